@@ -1,0 +1,30 @@
+import { readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { cloudflareTest } from "@cloudflare/vitest-plugin";
+import { defineConfig } from "vitest/config";
+
+const sqlAsText = {
+  name: "sql-as-text",
+  load: (id) => (id.endsWith(".sql") ? `export default ${JSON.stringify(readFileSync(id, "utf8"))}` : null),
+};
+
+const testSecrets = { TOLLGATE_KEY: Buffer.alloc(32, 7).toString("base64"), TOLLGATE_ADMIN_TOKEN: "a".repeat(32) };
+
+export default defineConfig({
+  test: {
+    projects: [
+      { test: { name: "unit", include: ["test/unit/**/*.test.js"] } },
+      {
+        plugins: [sqlAsText],
+        resolve: { alias: { "cloudflare:workers": fileURLToPath(new URL("test/world/platform.js", import.meta.url)) } },
+        test: { name: "world", include: ["test/world/**/*.test.js"], testTimeout: 120_000 },
+      },
+      {
+        plugins: [cloudflareTest({ wrangler: { configPath: "wrangler.toml" }, miniflare: { bindings: testSecrets } })],
+        test: { name: "workerd", include: ["test/workerd/**/*.test.js"], testTimeout: 30_000 },
+      },
+      { test: { name: "e2e", include: ["test/e2e/**/*.test.js"], testTimeout: 60_000, hookTimeout: 60_000 } },
+      { test: { name: "live", include: ["test/live/**/*.test.js"], testTimeout: 120_000, hookTimeout: 600_000 } },
+    ],
+  },
+});
