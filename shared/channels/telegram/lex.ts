@@ -1,0 +1,61 @@
+import { Lexer, type Token } from "marked";
+
+// marked is quadratic in a paragraph's unmatched delimiters, rereads its input at each level of nesting and pads
+// every table row to the header's width. Work is counted rather than timed, so the same answer always renders alike.
+// One unit is about a nanosecond on the worst input measured.
+const BLOCK_BUDGET = 100e6;
+const INLINE_BUDGET = 120e6;
+const COST = { call: 4_000, line: 1_000, character: 20, delimiter: 1_000, delimiterPair: 200, delimiterScan: 5 };
+const MAX_DEPTH = 16;
+
+/** Tokenizes Markdown in bounded time. Undefined means that its block structure is too costly to read. */
+export function lex(markdown: string): Token[] | undefined {
+  try {
+    return new MeteredLexer().lex(markdown);
+  } catch {
+    return undefined;
+  }
+}
+
+class MeteredLexer extends Lexer {
+  #blockBudget = BLOCK_BUDGET;
+  #inlineBudget = INLINE_BUDGET;
+  #depth = 0;
+
+  override blockTokens<Tokens extends Token[]>(source: string, tokens?: Tokens, clipped?: boolean): Tokens {
+    this.#spend(COST.call + count(source, /\n/g) * COST.line + source.length * COST.character);
+    if (++this.#depth > MAX_DEPTH) throw new RangeError("Markdown is nested too deeply");
+    const result = super.blockTokens(source, tokens, clipped);
+    this.#depth--;
+    return result as Tokens;
+  }
+
+  override inline(source: string, tokens?: Token[]): Token[] {
+    this.#spend(COST.call);
+    return super.inline(source, tokens);
+  }
+
+  /** A paragraph that is too costly stays as written, and the rest of the answer keeps its formatting. */
+  override inlineTokens(source: string, tokens: Token[] = []): Token[] {
+    const delimiters = count(source, /[*_~[<`\\]/g);
+    const cost = delimiters * (COST.delimiter + delimiters * COST.delimiterPair + source.length * COST.delimiterScan);
+    if (cost > this.#inlineBudget || this.#depth >= MAX_DEPTH) {
+      tokens.push({ type: "text", raw: source, text: source, escaped: true });
+      return tokens;
+    }
+    this.#inlineBudget -= cost;
+    this.#depth++;
+    super.inlineTokens(source, tokens);
+    this.#depth--;
+    return tokens;
+  }
+
+  #spend(cost: number): void {
+    this.#blockBudget -= cost;
+    if (this.#blockBudget < 0) throw new RangeError("Markdown has too many blocks");
+  }
+}
+
+function count(text: string, pattern: RegExp): number {
+  return text.match(pattern)?.length ?? 0;
+}

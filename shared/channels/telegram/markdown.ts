@@ -1,0 +1,272 @@
+import type { MarkedToken, Token, Tokens } from "marked";
+import { disarm } from "./disarm.ts";
+import { lex } from "./lex.ts";
+
+type Format =
+  | { type: "bold" | "italic" | "strikethrough" | "code" | "blockquote" }
+  | { type: "pre"; language?: string }
+  | { type: "text_link"; url: string };
+
+/** Offsets and lengths are in UTF-16 units. */
+export type Entity = Format & { offset: number; length: number };
+export type TelegramText = { text: string; entities: Entity[] };
+
+const MAYBE_MARKUP = /[\n\\`*_~[<&]|^[\s\d#>+-]/;
+const MAX_URL_LENGTH = 2048;
+/** Reference links can repeat one long URL thousands of times, and every few copies would cost a message. */
+const MAX_TOTAL_URL_LENGTH = 256 * 1024;
+const STYLES = { strong: "bold", em: "italic", del: "strikethrough" } as const;
+const NAMED_CHARACTERS = new Map(
+  `amp& lt< gt> quot" apos' nbsp\u00a0 copy© reg® trade™ mdash— ndash– hellip… lsquo‘ rsquo’ ldquo“ rdquo” laquo« raquo»
+  bull• middot· deg° plusmn± times× divide÷ minus− ne≠ le≤ ge≥ larr← rarr→ uarr↑ darr↓ euro€ pound£ yen¥ cent¢ sect§`
+    .split(/[ \n]+/)
+    .map((entry) => [entry.slice(0, -1), entry.slice(-1)]),
+);
+
+/** Converts a whole answer, of any length, to text and entities. */
+export function fromMarkdown(markdown: string): TelegramText {
+  const source = printable(markdown);
+  const tokens = MAYBE_MARKUP.test(source) ? lex(source) : undefined;
+  if (!tokens) return { text: source, entities: [] };
+  const writer = new Writer();
+  writer.blocks(tokens, "\n\n");
+  return { text: writer.text, entities: writer.entities };
+}
+
+class Writer {
+  text = "";
+  entities: Entity[] = [];
+  #open = new Set<Format["type"]>();
+  #indent = "";
+  #urlBudget = MAX_TOTAL_URL_LENGTH;
+
+  blocks(tokens: Token[], separator: string): void {
+    let gap = "";
+    for (const token of tokens as MarkedToken[]) {
+      if (token.type === "space") continue;
+      this.text += gap;
+      this.#token(token);
+      gap = token.type === "checkbox" ? "" : separator;
+    }
+  }
+
+  #inlines(tokens: Token[]): void {
+    let word = "";
+    for (const [index, token] of (tokens as MarkedToken[]).entries()) {
+      if (isPartOfPath(token, word, tokens[index + 1]?.raw ?? "")) this.text += token.raw;
+      else this.#token(token);
+      word = (word + token.raw).slice(-256);
+      word = word.slice(Math.max(word.lastIndexOf(" "), word.lastIndexOf("\n")) + 1);
+    }
+  }
+
+  #token(token: MarkedToken): void {
+    switch (token.type) {
+      case "text":
+        if (token.tokens) this.#inlines(token.tokens);
+        else this.text += token.escaped ? token.text : decodeReferences(token.text);
+        break;
+      case "paragraph":
+        this.#inlines(token.tokens);
+        break;
+      case "heading":
+        this.#format({ type: "bold" }, () => this.#inlines(token.tokens));
+        break;
+      case "strong":
+      case "em":
+      case "del":
+        this.#format({ type: STYLES[token.type] }, () => this.#inlines(token.tokens));
+        break;
+      case "blockquote":
+        this.#format({ type: "blockquote" }, () => this.blocks(token.tokens, "\n\n"));
+        break;
+      case "codespan":
+        this.#verbatim({ type: "code" }, token.text);
+        break;
+      case "code":
+        this.#code(token);
+        break;
+      case "table":
+        this.#verbatim({ type: "pre" }, alignTable(token, (cell) => this.#cellText(cell)) ?? token.raw.trimEnd());
+        break;
+      case "list":
+        this.#list(token);
+        break;
+      case "link":
+      case "image":
+        this.#link(token);
+        break;
+      case "checkbox":
+        this.text += token.checked ? "☑ " : "☐ ";
+        break;
+      case "escape":
+        this.text += token.text;
+        break;
+      case "br":
+        this.text += "\n";
+        break;
+      case "hr":
+        this.text += "———";
+        break;
+      default:
+        // Raw HTML, and link definitions, which are often footnotes that nothing refers to.
+        this.text += token.raw.trimEnd();
+    }
+  }
+
+  /** Telegram nests nothing in its own kind, and no code in a link. */
+  #format(format: Format, write: () => void): void {
+    const { type } = format;
+    const allowed = !this.#open.has(type) && !(type === "code" && this.#open.has("text_link"));
+    const offset = this.text.length;
+    if (allowed) this.#open.add(type);
+    write();
+    if (!allowed) return;
+    this.#open.delete(type);
+    this.entities.push({ ...format, offset, length: this.text.length - offset });
+  }
+
+  #verbatim(format: Format, text: string): void {
+    this.#format(format, () => {
+      this.text += text;
+    });
+  }
+
+  /** Runs `write` against an empty text and returns what it wrote. */
+  #capture(write: () => void): TelegramText {
+    const { text, entities } = this;
+    this.text = "";
+    this.entities = [];
+    write();
+    const captured = { text: this.text, entities: this.entities };
+    this.text = text;
+    this.entities = entities;
+    return captured;
+  }
+
+  #cellText(cell: Tokens.TableCell): string {
+    return spellOutLinks(this.#capture(() => this.#inlines(cell.tokens)));
+  }
+
+  #code({ lang = "", text }: Tokens.Code): void {
+    const language = text.trim() && /^[\w+#.-]{1,32}(?!\S)/.exec(lang)?.[0];
+    const caption = lang.slice(language?.length).trim();
+    if (caption) this.text += `${caption}\n`;
+    this.#verbatim(language ? { type: "pre", language } : { type: "pre" }, text);
+  }
+
+  #list({ items, ordered, start }: Tokens.List): void {
+    const indent = this.#indent;
+    this.#indent += "   ";
+    for (const [index, item] of items.entries()) {
+      // "1. 1. 1." asks to be counted; any other number may be a year or a rank.
+      const written = Number.parseInt(item.raw, 10);
+      const marker = ordered ? `${written === start ? written + index : written}. ` : item.task ? "" : "• ";
+      this.text += `${index > 0 ? "\n" : ""}${indent}${marker}`;
+      this.blocks(item.tokens, "\n");
+    }
+    this.#indent = indent;
+  }
+
+  #link(token: Tokens.Link | Tokens.Image): void {
+    // Telegram finds bare URLs and e-mail addresses by itself.
+    if (token.type === "link" && token.autolink) {
+      this.text += token.text;
+      return;
+    }
+    const url = webUrl(decodeReferences(token.href));
+    this.#urlBudget -= (url ?? token.href).length + (token.title?.length ?? 0);
+    if (this.#urlBudget < 0) {
+      this.text += token.raw;
+      return;
+    }
+    if (!token.text.trim()) this.text += token.href;
+    else if (url && url.length <= MAX_URL_LENGTH && !this.#open.has("text_link")) {
+      this.#format({ type: "text_link", url }, () => this.#label(token.tokens));
+    } else {
+      this.#inlines(token.tokens);
+      if (url) this.text += ` (${url})`;
+    }
+    if (token.title) this.text += ` (${decodeReferences(token.title)})`;
+  }
+
+  /** A label cannot hold code, so its triggers are broken instead, at the price of its styles. */
+  #label(tokens: Token[]): void {
+    const { text, entities } = this.#capture(() => this.#inlines(tokens));
+    const disarmed = disarm(text);
+    if (disarmed === text) this.entities.push(...entities.map((e) => ({ ...e, offset: e.offset + this.text.length })));
+    this.text += disarmed;
+  }
+}
+
+/** The text with each link's target after its label, for places where entities cannot go. */
+export function spellOutLinks({ text, entities }: TelegramText): string {
+  let spelled = "";
+  let from = 0;
+  for (const entity of entities) {
+    if (entity.type !== "text_link") continue;
+    const end = entity.offset + entity.length;
+    spelled += text.slice(from, end) + (text.slice(entity.offset, end) === entity.url ? "" : ` (${entity.url})`);
+    from = end;
+  }
+  return spelled + text.slice(from);
+}
+
+/** Markdown finds markup in `pkg/__init__.py`, in globs, in `C:\app\.env` and between the tildes of two homes. */
+function isPartOfPath({ type, raw }: MarkedToken, wordBefore: string, after: string): boolean {
+  if (type === "escape") return /^\W?[A-Za-z]:$|\\\w/.test(wordBefore.replaceAll("\\_", ""));
+  if (type === "del") return !raw.startsWith("~~");
+  if (type !== "strong" && type !== "em") return false;
+  if (raw.startsWith("_")) return /[/\\]$/.test(wordBefore) || /^(\.\w|\/)/.test(after);
+  return wordBefore.endsWith("/") && /^\*+[/.]/.test(raw);
+}
+
+/** Undefined when the table is better shown as written: marked dropped surplus cells, or padding would dwarf it. */
+function alignTable(table: Tokens.Table, textOf: (cell: Tokens.TableCell) => string): string | undefined {
+  const cells = [table.header, ...table.rows];
+  const content = (text: string) => text.replace(/[\s|:\\-]+/g, "");
+  if (content(table.raw) !== content(cells.map((row) => row.map((cell) => cell.text).join("")).join(""))) return;
+  const rows = cells.map((row) => row.map(textOf));
+  const widths = table.header.map((_, column) => rows.reduce((max, row) => Math.max(max, width(row[column])), 1));
+  if (rows.length * widths.reduce((sum, columns) => sum + columns + 3, 0) > 4 * table.raw.length + 256) return;
+  const pad = (text: string, column: number) => {
+    const spare = (widths[column] ?? 0) - width(text);
+    const before = { left: 0, center: spare >> 1, right: spare }[table.align[column] ?? "left"];
+    return " ".repeat(before) + text + " ".repeat(spare - before);
+  };
+  // The outer bars keep the padding from being trimmed at the edge of a message.
+  const lines = rows.map((row) => `| ${row.map(pad).join(" | ")} |`);
+  return lines.toSpliced(1, 0, `|-${widths.map((columns) => "-".repeat(columns)).join("-|-")}-|`).join("\n");
+}
+
+/** Columns taken in a monospaced font. */
+function width(text = ""): number {
+  const wide = /[\p{Emoji_Presentation}\u2e80-\ua4cf\uac00-\ud7a3\uff01-\uff60]/gu;
+  return [...text.replace(/[\p{Mn}\p{Cf}]/gu, "").replace(wide, "  ")].length;
+}
+
+/** One URL that Telegram dislikes fails the whole send, so only a plain public-looking host passes. */
+function webUrl(href: string): string | undefined {
+  if (!/^https?:\/\//i.test(href) || !URL.canParse(href)) return undefined;
+  const url = new URL(href);
+  const hasDomain = /^(?:[a-z\d][\w-]{0,62}\.)+[a-z\d-]{1,63}$/.test(url.hostname);
+  return hasDomain && url.port !== "0" && !url.username && !url.password ? url.href : undefined;
+}
+
+function decodeReferences(text: string): string {
+  const decoded = text.replace(/&(?:#(\d{1,7}|x[\da-f]{1,6})|([a-z]+));/gi, (reference, number, name) => {
+    if (name) return NAMED_CHARACTERS.get(name) ?? reference;
+    const codePoint = Number(`0${number}`);
+    return codePoint <= 0x10ffff ? String.fromCodePoint(codePoint) : reference;
+  });
+  return printable(decoded);
+}
+
+/** Telegram deletes some of these before it looks for mentions, which would join an "@" to a name behind our back. */
+function printable(text: string): string {
+  return text
+    .toWellFormed()
+    .replace(/\r\n?|[\u2028\u2029]/g, "\n")
+    .replace(/[^\P{Cc}\n\t]|[\u202a-\u202e]/gu, " ")
+    .replace(/(?<=[@/])(?:\u030a|\u0333|\u033f)+/g, "");
+}
