@@ -39,6 +39,7 @@ describe("formatting", () => {
     ["😀 **a *b*** ~~c~~ `d`", "😀 a b c d", ["bold:a b", "italic:b", "strikethrough:c", "code:d"]],
     ["# A `b` **c**\ntext\n\n---", "A b c\n\ntext\n\n———", ["bold:A ", "code:b", "bold: c"]],
     ["```ts a.ts\nif (a)\n\t@b &amp;\n```", "a.ts\nif (a)\n\t@b &amp;", ["pre:if (a)\n\t@b &amp;:ts"]],
+    ["Title\n===\ntext", "Title\n\ntext", ["bold:Title"]],
     ["> a\n>> b", "a\n\nb", ["blockquote:a\n\nb"]],
     ["- a\n  1. b\n  1. c\n- [x] d\n- [ ] e", "• a\n   1. b\n   2. c\n☑ d\n☐ e", []],
     ["1990. a\n2005. b", "1990. a\n2005. b", []],
@@ -101,6 +102,8 @@ describe("long answers", () => {
   it.each([
     ...["*", "[", "`", ">", "- ", ">_", "*a)", "[a](", "- a\n", "@ab ", "`a` "].map((unit) => [unit, fill(unit)]),
     ["many costly paragraphs", fill(`${">_".repeat(300)}\n\nx`)],
+    ["tables without a gap", fill("a|b\n-|-\n\t")],
+    ["a list that starts like a rule", `${"- ".repeat(5000)}${"a|b\n-|-\n- ".repeat(1000)}`],
     ["a sparse table", `${"|a".repeat(9000)}\n${"|-".repeat(9000)}\n${"b\n".repeat(9000)}`],
     ["one URL used often", `[a]: https://a.example/${"p".repeat(2000)}\n\n${fill("[a]\n\n")}`],
   ])("stays quick and compact on %j", (_, markdown) => {

@@ -1,4 +1,4 @@
-import { Lexer, type Token } from "marked";
+import { Lexer, type Token, Tokenizer, type Tokens } from "marked";
 
 // marked is quadratic in a paragraph's unmatched delimiters, rereads its input at each level of nesting and pads
 // every table row to the header's width. Work is counted rather than timed, so the same answer always renders alike.
@@ -11,9 +11,16 @@ const MAX_DEPTH = 16;
 /** Tokenizes Markdown in bounded time. Undefined means that its block structure is too costly to read. */
 export function lex(markdown: string): Token[] | undefined {
   try {
-    return new MeteredLexer().lex(markdown);
+    return new MeteredLexer({ gfm: true, tokenizer: new ShortHeadingTokenizer() }).lex(markdown);
   } catch {
     return undefined;
+  }
+}
+
+/** An underlined heading may have one line only: marked would otherwise seek an underline far ahead of every block. */
+class ShortHeadingTokenizer extends Tokenizer {
+  override lheading(source: string): Tokens.Heading | undefined {
+    return super.lheading(/^.*\n.*\n*/.exec(source)?.[0] ?? source);
   }
 }
 
@@ -22,12 +29,12 @@ class MeteredLexer extends Lexer {
   #inlineBudget = INLINE_BUDGET;
   #depth = 0;
 
-  override blockTokens<Tokens extends Token[]>(source: string, tokens?: Tokens, clipped?: boolean): Tokens {
-    this.#spend(COST.call + count(source, /\n/g) * COST.line + source.length * COST.character);
+  override blockTokens<List extends Token[]>(source: string, tokens?: List, clipped?: boolean): List {
+    this.#spend(blockCost(source));
     if (++this.#depth > MAX_DEPTH) throw new RangeError("Markdown is nested too deeply");
     const result = super.blockTokens(source, tokens, clipped);
     this.#depth--;
-    return result as Tokens;
+    return result as List;
   }
 
   override inline(source: string, tokens?: Token[]): Token[] {
@@ -37,7 +44,7 @@ class MeteredLexer extends Lexer {
 
   /** A paragraph that is too costly stays as written, and the rest of the answer keeps its formatting. */
   override inlineTokens(source: string, tokens: Token[] = []): Token[] {
-    const delimiters = count(source, /[*_~[<`\\]/g);
+    const delimiters = source.match(/[*_~[<`\\]/g)?.length ?? 0;
     const cost = delimiters * (COST.delimiter + delimiters * COST.delimiterPair + source.length * COST.delimiterScan);
     if (cost > this.#inlineBudget || this.#depth >= MAX_DEPTH) {
       tokens.push({ type: "text", raw: source, text: source, escaped: true });
@@ -56,6 +63,13 @@ class MeteredLexer extends Lexer {
   }
 }
 
-function count(text: string, pattern: RegExp): number {
-  return text.match(pattern)?.length ?? 0;
+/** In a list item, marked can rescan one long line for each line that follows it without a gap. */
+function blockCost(source: string): number {
+  let cost = COST.call;
+  let longest = 0;
+  for (const line of source.split("\n")) {
+    longest = line ? Math.max(longest, line.length) : 0;
+    cost += COST.line + longest * COST.character;
+  }
+  return cost;
 }
