@@ -1,0 +1,97 @@
+import { z } from "zod";
+import { HangUp } from "../faults.ts";
+import { answerOrRefuse, badGateway, parseJson } from "../http.ts";
+import type { Timers } from "../timers.ts";
+import { apiError, badRequest, tooManyRequests } from "./errors.ts";
+import {
+  deleteMessageArguments,
+  editMessageTextArguments,
+  type MessageMethods,
+  sendChatActionArguments,
+  sendMessageArguments,
+} from "./message-methods.ts";
+import { type Method, type Settings, telegramMethods } from "./types.ts";
+import {
+  deleteWebhookArguments,
+  getUpdatesArguments,
+  setWebhookArguments,
+  type UpdateMethods,
+} from "./update-methods.ts";
+
+type Arguments = Record<string, unknown>;
+
+const anyArguments = z.record(z.string(), z.unknown()).catch({});
+const methodsByLowerCase = new Map(telegramMethods.map((method) => [method.toLowerCase(), method]));
+
+/** The HTTP face of the Bot API: the token, the envelopes and the faults. */
+export class BotApi {
+  readonly #settings: Settings;
+  readonly #timers: Timers;
+  readonly #methods: Record<Method, (args: Arguments) => Response | Promise<Response>>;
+
+  constructor(settings: Settings, timers: Timers, messages: MessageMethods, updates: UpdateMethods) {
+    this.#settings = settings;
+    this.#timers = timers;
+    this.#methods = {
+      getMe: () => ok({ ...settings.bot, can_join_groups: true, can_read_all_group_messages: !settings.privacyMode }),
+      setWebhook: (args) => ok(true, updates.setWebhook(parse(setWebhookArguments, args))),
+      getWebhookInfo: () => ok(updates.getWebhookInfo()),
+      deleteWebhook: (args) => ok(true, updates.deleteWebhook(parse(deleteWebhookArguments, args))),
+      getUpdates: async (args) => ok(await updates.getUpdates(parse(getUpdatesArguments, args))),
+      sendMessage: (args) => ok(messages.sendMessage(parse(sendMessageArguments, args))),
+      editMessageText: (args) => ok(messages.editMessageText(parse(editMessageTextArguments, args))),
+      sendChatAction: (args) => ok(messages.sendChatAction(parse(sendChatActionArguments, args))),
+      deleteMessage: (args) => ok(messages.deleteMessage(parse(deleteMessageArguments, args))),
+    };
+  }
+
+  async handle(request: Request): Promise<Response> {
+    const url = new URL(request.url);
+    const args = { ...Object.fromEntries(url.searchParams), ...anyArguments.parse(parseJson(await request.text())) };
+    const [, token, name = ""] = url.pathname.replace(/%3A/i, ":").match(/\/bot(\d+:[^/]+)\/(\w+)$/) ?? [];
+    if (!token) throw apiError(404, "Not Found");
+    const method = methodsByLowerCase.get(name.toLowerCase());
+    if (method) this.#settings.calls[method]++;
+    if (token !== this.#settings.token || this.#settings.revoked) throw apiError(401, "Unauthorized");
+    if (!method) throw apiError(404, "Not Found: method not found");
+    return this.#callWithFault(method, args);
+  }
+
+  async #callWithFault(method: Method, args: Arguments): Promise<Response> {
+    const { faults, retryAfterSeconds, hangMs, storeLateMs } = this.#settings;
+    const call = () => answerOrRefuse(() => this.#methods[method](args));
+    const hasEntities = Array.isArray(args.entities) && args.entities.length > 0;
+    switch (faults.take(method, (fault) => fault !== "refuse-entities" || hasEntities)) {
+      case "429":
+        throw tooManyRequests(retryAfterSeconds);
+      case "refuse-entities":
+        throw badRequest("can't parse entities: the formatting was not accepted");
+      case "502-nothing-stored":
+        return badGateway();
+      case "store-then-500":
+        await call();
+        throw apiError(500, "Internal Server Error: restart");
+      case "store-then-hang-up":
+        await call();
+        throw new HangUp();
+      case "hang-then-store-late":
+        await this.#timers.sleep(hangMs);
+        this.#timers.after(storeLateMs, call);
+        throw new HangUp();
+      default:
+        return call();
+    }
+  }
+}
+
+function ok(result: unknown, description?: string): Response {
+  return Response.json({ ok: true, result, description });
+}
+
+function parse<Parsed>(schema: z.ZodType<Parsed>, args: Arguments): Parsed {
+  const parsed = schema.safeParse(args);
+  if (parsed.success) return parsed.data;
+  const { path = [], message } = parsed.error.issues[0] ?? {};
+  if (path[0] === "chat_id") throw badRequest("chat not found");
+  throw badRequest(`can't parse ${path[0] === "entities" ? "MessageEntity" : path.join(".")}: ${message}`);
+}
