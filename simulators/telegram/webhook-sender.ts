@@ -13,7 +13,7 @@ export interface Webhook {
 
 interface Lane {
   name: string;
-  updates: Update[];
+  updates: Set<Update>;
   failures: number;
 }
 
@@ -42,9 +42,9 @@ export class WebhookSender {
   }
 
   add(update: Update): void {
-    const lane = this.#lanes.get(update.lane) ?? { name: update.lane, updates: [], failures: 0 };
+    const lane = this.#lanes.get(update.lane) ?? { name: update.lane, updates: new Set(), failures: 0 };
     this.#lanes.set(lane.name, lane);
-    if (lane.updates.push(update) === 1) this.#resume(lane);
+    if (lane.updates.add(update).size === 1) this.#resume(lane);
   }
 
   stop(): void {
@@ -53,7 +53,7 @@ export class WebhookSender {
   }
 
   #resume(lane: Lane): void {
-    if (lane.updates.length > 0) this.#ready.add(lane);
+    if (lane.updates.size > 0) this.#ready.add(lane);
     else this.#lanes.delete(lane.name);
     this.#fillConnections();
   }
@@ -62,7 +62,8 @@ export class WebhookSender {
     for (const lane of this.#ready) {
       if (this.#stopped || this.#connections >= this.webhook.maxConnections) return;
       this.#ready.delete(lane);
-      if (lane.updates[0]) void this.#attempt(lane, lane.updates[0]);
+      const [oldest] = lane.updates;
+      if (oldest) void this.#attempt(lane, oldest);
     }
   }
 
@@ -82,7 +83,7 @@ export class WebhookSender {
         return;
       }
     }
-    lane.updates.shift();
+    lane.updates.delete(update);
     lane.failures = 0;
     this.#queue.remove(update);
     this.#resume(lane);
