@@ -1,0 +1,152 @@
+import { z } from "zod";
+import { bearerOf } from "../http.ts";
+import { contentSchema, countTokens, lastUserText, textOf } from "../model.ts";
+import { nowSeconds } from "../timers.ts";
+import { type Accepted, type Dialect, messageFor, type Outcome, parseBody, type Reply } from "./dialect.ts";
+import { openAiError, openAiRefusal } from "./openai-errors.ts";
+import { deltasOf, eventFrame } from "./wire.ts";
+
+const STATUSES = { complete: "completed", length: "incomplete", refusal: "completed", error: "failed" };
+
+const requestSchema = z.object({
+  model: z.string().min(1),
+  input: z.union([
+    z.string().transform((content) => [{ role: "user", content }]),
+    z.array(z.object({ role: z.string().optional(), content: contentSchema.nullish() })),
+  ]),
+  instructions: z.string().nullish(),
+  previous_response_id: z.string().nullish(),
+  max_output_tokens: z.int().positive().nullish(),
+  metadata: z.record(z.string().max(64), z.string().max(512)).nullish(),
+  safety_identifier: z.string().max(64).nullish(),
+  store: z.boolean().nullish(),
+  background: z.boolean().nullish(),
+  stream: z.boolean().nullish(),
+});
+type CreateRequest = z.infer<typeof requestSchema>;
+
+interface Stored {
+  key: string | undefined;
+  header: object;
+  outcome: Outcome;
+  /** What a response that continues from this one is billed for again. Instructions are not part of it. */
+  historyTokens: number;
+  cancelled?: true;
+  isBackground: boolean;
+}
+
+/** OpenAI's Responses API, the only dialect that remembers anything that it said. */
+export class ResponsesDialect implements Dialect {
+  readonly api = "responses";
+  readonly requestIdHeader = "x-request-id";
+  readonly keyOf = bearerOf;
+  readonly error = openAiError;
+  readonly stored = new Map<string, Stored>();
+
+  accept(body: unknown, key: string | undefined): Accepted {
+    const request = parseBody(this, requestSchema, body);
+    const previousId = request.previous_response_id;
+    const previous = previousId ? this.#find(previousId, key) : { historyTokens: 0 };
+    if (!previous) {
+      const message = `No response has the id ${previousId}`;
+      throw openAiRefusal(400, { message, code: "previous_response_not_found", param: "previous_response_id" });
+    }
+    const newTokens = countTokens(request.input.map(({ content }) => textOf(content)).join("\n"));
+    const inputTokens = newTokens + countTokens(request.instructions ?? "");
+    return {
+      model: request.model,
+      input: lastUserText(request.input),
+      maxTokens: request.max_output_tokens,
+      promptUsage: { inputTokens, cacheReadTokens: previous.historyTokens, cacheWriteTokens: 0 },
+      reply: (outcome) => this.#reply(request, key, outcome, previous.historyTokens + newTokens),
+    };
+  }
+
+  retrieve(id: string, key: string | undefined, cancels: boolean): Response {
+    const stored = this.#find(id, key);
+    if (!stored) throw openAiRefusal(404, { message: `No response has the id ${id}` });
+    if (cancels && !stored.isBackground) throw this.error("bad-request", "Only background responses can be cancelled");
+    const { header, outcome } = stored;
+    const isRunning = Date.now() < outcome.readyAtMs;
+    if (cancels && isRunning) stored.cancelled = true;
+    if (stored.cancelled) return Response.json(unfinished(header, "cancelled"));
+    return Response.json(isRunning ? unfinished(header, "in_progress") : finished(header, outcome));
+  }
+
+  #find(id: string, key: string | undefined): Stored | undefined {
+    const stored = this.stored.get(id);
+    return stored?.key === key ? stored : undefined;
+  }
+
+  #reply(request: CreateRequest, key: string | undefined, outcome: Outcome, promptTokens: number): Reply {
+    const { model, metadata, store, background, stream } = request;
+    const header = { id: `resp_${outcome.number}`, object: "response", created_at: nowSeconds(), model, metadata };
+    if (store !== false) {
+      const historyTokens = promptTokens + outcome.usage.outputTokens;
+      this.stored.set(header.id, { key, header, outcome, historyTokens, isBackground: background === true });
+    }
+    if (stream) return { frames: framesOf(header, outcome) };
+    return background ? { json: unfinished(header, "queued"), atOnce: true } : { json: finished(header, outcome) };
+  }
+}
+
+function unfinished(header: object, status: string) {
+  return { ...header, status, error: null, incomplete_details: null, output: [], usage: null };
+}
+
+function finished(header: object, outcome: Outcome) {
+  const { ending } = outcome;
+  return {
+    ...header,
+    status: STATUSES[ending],
+    error: ending === "error" ? { code: "server_error", message: messageFor("500") } : null,
+    incomplete_details: ending === "length" ? { reason: "max_output_tokens" } : null,
+    output: ending === "error" ? [] : outputOf(outcome),
+    usage: outcome.reportsUsage ? usageOf(outcome) : null,
+  };
+}
+
+function outputOf({ number, text, ending, withCommentary }: Outcome) {
+  const textPart = (text: string) => ({ type: "output_text", text, annotations: [] });
+  const message = (part: { type: string; text?: string; refusal?: string }, phase?: string) => ({
+    type: "message",
+    id: `msg_${number}_${phase ?? "only"}`,
+    role: "assistant",
+    status: ending === "length" ? "incomplete" : "completed",
+    phase,
+    content: [part],
+  });
+  const answer = ending === "refusal" ? { type: "refusal", refusal: "Simulated refusal" } : textPart(text);
+  const messages = withCommentary
+    ? [message(textPart("Simulated commentary"), "commentary"), message(answer, "final_answer")]
+    : [message(answer)];
+  return [{ type: "reasoning", id: `rs_${number}`, summary: [], content: [] }, ...messages];
+}
+
+function usageOf({ usage: { inputTokens, cacheReadTokens, outputTokens } }: Outcome) {
+  return {
+    input_tokens: inputTokens + cacheReadTokens,
+    input_tokens_details: { cached_tokens: cacheReadTokens, cache_write_tokens: 0 },
+    output_tokens: outputTokens,
+    output_tokens_details: { reasoning_tokens: 0 },
+    total_tokens: inputTokens + cacheReadTokens + outputTokens,
+  };
+}
+
+function framesOf(header: object, outcome: Outcome): string[] {
+  const itemEvents = outputOf(outcome).flatMap((item, output_index) => {
+    const place = { item_id: item.id, output_index, content_index: 0 };
+    const deltas = deltasOf(item.content[0]?.text ?? "");
+    return [
+      { type: "response.output_item.added", output_index, item: { ...item, content: [] } },
+      ...deltas.map((delta) => ({ type: "response.output_text.delta", ...place, delta })),
+      { type: "response.output_item.done", output_index, item },
+    ];
+  });
+  const last =
+    outcome.ending === "error"
+      ? { type: "error", code: "server_error", message: messageFor("500"), param: null }
+      : { type: `response.${STATUSES[outcome.ending]}`, response: finished(header, outcome) };
+  const events = [{ type: "response.created", response: unfinished(header, "in_progress") }, ...itemEvents, last];
+  return events.map((event, sequence_number) => eventFrame({ ...event, sequence_number }));
+}

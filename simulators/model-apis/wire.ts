@@ -1,0 +1,56 @@
+import { HangUp } from "../faults.ts";
+
+const [CARRIAGE_RETURN, FIRST_LEAD_BYTE] = [0x0d, 0xc0];
+const AWKWARD_CHUNK_BYTES = 37;
+
+export function dataFrame(data: object): string {
+  return `data: ${JSON.stringify(data)}\n\n`;
+}
+
+export function eventFrame<Event extends { type: string }>(event: Event): string {
+  return `event: ${event.type}\n${dataFrame(event)}`;
+}
+
+/** Two deltas, so that a reader has to join them, each a well-formed string. */
+export function deltasOf(text: string): string[] {
+  const characters = [...text];
+  const half = Math.ceil(characters.length / 2);
+  return [characters.slice(0, half).join(""), characters.slice(half).join("")].filter(Boolean);
+}
+
+/** Legal but unkind: CRLF, comment lines, and cuts inside line endings and multi-byte characters. */
+export function awkwardChunksOf(frames: string[]): Uint8Array[] {
+  const bytes = Buffer.from(frames.map((frame) => `: keep-alive\n\n${frame}`.replaceAll("\n", "\r\n")).join(""));
+  const chunks = [];
+  let start = 0;
+  for (const [index, byte] of bytes.entries()) {
+    const end = index + 1;
+    if (
+      byte === CARRIAGE_RETURN ||
+      byte >= FIRST_LEAD_BYTE ||
+      end % AWKWARD_CHUNK_BYTES === 0 ||
+      end === bytes.length
+    ) {
+      chunks.push(bytes.subarray(start, end));
+      start = end;
+    }
+  }
+  return chunks;
+}
+
+/** Hands over one chunk a read, because erroring a stream throws away whatever is still queued in it. */
+export function bodyOf(chunks: Uint8Array[], ready: Promise<void>, isCut: boolean): ReadableStream<Uint8Array> {
+  const remaining = chunks.values();
+  return new ReadableStream(
+    {
+      async pull(controller) {
+        await ready;
+        const { value } = remaining.next();
+        if (value) controller.enqueue(new Uint8Array(value));
+        else if (isCut) controller.error(new HangUp());
+        else controller.close();
+      },
+    },
+    { highWaterMark: 0 },
+  );
+}
