@@ -1,0 +1,104 @@
+import { DurableObject } from "cloudflare:workers";
+import { LEASE_MS, THREAD_KEPT_MS } from "../shared/domain/limits.ts";
+import { NO_USAGE, type Usage } from "../shared/domain/price.ts";
+import type { RunResult } from "../shared/domain/run.ts";
+import { type RuntimeTarget, runtimeKind } from "../shared/runtimes/index.ts";
+import { LOST } from "../shared/runtimes/model-api/refusals.ts";
+import type { CallKeeper, Submission, Turn } from "../shared/runtimes/runtime.ts";
+import { Vault } from "../shared/sealing.ts";
+import { within } from "../shared/timing.ts";
+import type { Env } from "./env.ts";
+
+/** The lane's newest call. Any older entry has had its chance, so one record is enough to refuse every late replay. */
+type CallRecord = { entry: number; atMs: number } & (
+  | { state: "calling" | "closed" }
+  | { state: "turned-away" | "finished"; sealed: Uint8Array }
+);
+
+/** Makes a model API safe to ask twice: it records the turn, calls once, outlives the step, and answers replays. */
+export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget> {
+  #live: { entry: number; result: Promise<RunResult>; controller: AbortController } | null = null;
+
+  async submit(target: RuntimeTarget, submission: Submission, waitMs: number): Promise<RunResult> {
+    if (this.#mayStart(submission.entry)) {
+      // Records are deleted in the end, so a replay from long ago must not start anything either.
+      if (Date.now() > submission.deadlineMs) return { kind: "deferred" };
+      this.#start(target, submission);
+    }
+    return this.result(submission, waitMs);
+  }
+
+  async result({ entry, key }: Turn, waitMs: number): Promise<RunResult> {
+    if (this.#live?.entry === entry) return within(waitMs, this.#live.result, { kind: "running", id: key });
+    // Recorded as calling, with no call in memory: the object died in mid-call, and the turn is not run again.
+    return this.#storedResult(entry) ?? LOST;
+  }
+
+  async cancel({ entry }: Turn): Promise<Usage | null> {
+    const result = this.#storedResult(entry);
+    const usage = this.#mayStart(entry) ? NO_USAGE : result && "usage" in result ? result.usage : null;
+    if (this.#live?.entry === entry) this.#live.controller.abort();
+    if ((this.#record()?.entry ?? 0) <= entry) this.#write({ entry, state: "closed", atMs: Date.now() });
+    return usage;
+  }
+
+  async collected({ entry }: Turn): Promise<void> {
+    const record = this.#record();
+    if (record?.entry === entry && record.state === "finished")
+      this.#write({ entry, state: "closed", atMs: Date.now() });
+  }
+
+  override async alarm(): Promise<void> {
+    const expiresAtMs = (this.#record()?.atMs ?? 0) + THREAD_KEPT_MS;
+    if (expiresAtMs > Date.now()) await this.ctx.storage.setAlarm(expiresAtMs);
+    else await this.ctx.storage.deleteAll();
+  }
+
+  #mayStart(entry: number): boolean {
+    const record = this.#record();
+    return !record || record.entry < entry || (record.entry === entry && record.state === "turned-away");
+  }
+
+  #start(target: RuntimeTarget, submission: Submission): void {
+    const kind = runtimeKind(target);
+    if (!("callOnce" in kind)) throw new TypeError("This runtime needs no Call object");
+    const { entry, deadlineMs } = submission;
+    // The platform holds the request back until this write is durable.
+    this.#write({ entry, state: "calling", atMs: Date.now() });
+    this.#live?.controller.abort();
+
+    const controller = new AbortController();
+    // The journal cancels a late turn. This is for when it cannot.
+    const backstop = setTimeout(() => controller.abort(), deadlineMs + LEASE_MS - Date.now());
+    const result = kind.callOnce(target, submission, controller.signal).then((result) => {
+      clearTimeout(backstop);
+      if (this.#live?.entry === entry) this.#live = null;
+      const record = this.#record();
+      if (record?.entry === entry && record.state === "calling") {
+        const state = result.kind === "deferred" ? "turned-away" : "finished";
+        this.#write({ entry, state, atMs: Date.now(), sealed: this.#vault().seal(String(entry), result) });
+      }
+      return result;
+    });
+    this.#live = { entry, result, controller };
+    this.ctx.waitUntil(result);
+  }
+
+  #storedResult(entry: number): RunResult | null {
+    const record = this.#record();
+    return record?.entry === entry && "sealed" in record ? this.#vault().open(String(entry), record.sealed) : null;
+  }
+
+  #record(): CallRecord | undefined {
+    return this.ctx.storage.kv.get<CallRecord>("call");
+  }
+
+  #write(record: CallRecord): void {
+    if (!this.#record()) this.ctx.waitUntil(this.ctx.storage.setAlarm(record.atMs + THREAD_KEPT_MS));
+    this.ctx.storage.kv.put("call", record);
+  }
+
+  #vault(): Vault {
+    return Vault.fromKeyList(this.env.TOLLGATE_KEY, this.ctx.id.toString());
+  }
+}

@@ -1,0 +1,24 @@
+import type { WakeUp } from "../shared/orders.ts";
+import type { Call } from "./call.ts";
+import type { Registry } from "./registry/index.ts";
+import type { Tenant } from "./tenant/index.ts";
+
+/** An object's methods as a caller sees them. The platform's own mapping turns every `unknown` into `never`. */
+export type Remote<Class> = {
+  [Name in keyof Class]: Class[Name] extends (...args: infer Args) => infer Result
+    ? (...args: Args) => Promise<Awaited<Result>>
+    : never;
+};
+
+interface Namespace<Class> {
+  getByName(name: string): Remote<Class>;
+}
+
+export interface Env {
+  TENANT: Namespace<Tenant>;
+  REGISTRY: Namespace<Registry>;
+  CALL: Namespace<Call>;
+  STEPS: Queue<WakeUp>;
+  TOLLGATE_KEY?: string;
+  TOLLGATE_ADMIN_TOKEN?: string;
+}

@@ -1,0 +1,166 @@
+import { eq, notInArray } from "drizzle-orm";
+import type { Applied } from "../../shared/admin.ts";
+import { type ChannelConfig, channelKind } from "../../shared/channels/index.ts";
+import { findClashes } from "../../shared/config/clashes.ts";
+import { type Fault, tenantPath } from "../../shared/config/faults.ts";
+import type { Service } from "../../shared/config/files.ts";
+import type { TenantPlan } from "../../shared/config/tenant-config.ts";
+import { MAX_TENANTS } from "../../shared/domain/limits.ts";
+import { splitRoomName } from "../../shared/domain/routing.ts";
+import { channels, moves, rooms, services, tenants } from "./schema.ts";
+import type { Store } from "./store.ts";
+
+type RoomRow = typeof rooms.$inferSelect;
+type Binding = Pick<RoomRow, "tenant" | "joined">;
+
+const channelOf = (room: string) => splitRoomName(room).channel;
+
+/** Swaps the directory in. It finds every fault before its first write, and writes only what differs. */
+export function apply(
+  store: Store,
+  offered: ChannelConfig[],
+  plans: TenantPlan[],
+): Omit<Applied, "warnings"> | { faults: Fault[] } {
+  const { db } = store;
+  const held = new Map(
+    db
+      .select({ name: tenants.name, fingerprint: tenants.fingerprint })
+      .from(tenants)
+      .all()
+      .map((row) => [row.name, row.fingerprint]),
+  );
+  const listed = new Set(plans.map(({ name }) => name));
+  const missing = [...held.keys()].filter((name) => !listed.has(name));
+  const heldRooms = db.select().from(rooms).all();
+
+  // A tenant that the directory leaves out keeps everything, its channels included.
+  const everyone = [...missing.flatMap((name) => store.tenant(name) ?? []).map((row) => store.plan(row)), ...plans];
+  const wanted = new Map(offered.map((channel) => [channel.name, channel]));
+  for (const { name, tenant } of heldRooms) {
+    const kept =
+      tenant !== null && !listed.has(tenant) && !wanted.has(channelOf(name)) && store.channel(channelOf(name));
+    if (kept) wanted.set(kept.name, kept);
+  }
+  const bindings = bindRooms(heldRooms, everyone, wanted);
+
+  const settings = Object.fromEntries([...wanted].map(([name, channel]) => [name, channel.settings]));
+  const faults = [...findClashes({ channels: settings, tenants: everyone }), ...findUndoneMoves(store, bindings)];
+  if (everyone.length > MAX_TENANTS) {
+    faults.push({
+      file: "tenants",
+      key: "",
+      problem: `The gateway would pass its limit of ${MAX_TENANTS} tenants.`,
+      fix: "Use a second gateway.",
+    });
+  }
+  if (faults.length > 0) return { faults };
+
+  const changedChannels = writeChannels(store, wanted);
+  const changed = new Set([...writeTenants(store, plans, held), ...writeRooms(store, heldRooms, bindings)]);
+  for (const [room, { tenant }] of bindings) if (tenant && changedChannels.has(channelOf(room))) changed.add(tenant);
+  for (const name of changed) store.touch(name);
+  return { changed: [...changed].sort(), missing };
+}
+
+/** The directory wins over an invitation, and otherwise leaves it be. */
+function bindRooms(
+  held: RoomRow[],
+  plans: TenantPlan[],
+  channelsByName: Map<string, ChannelConfig>,
+): Map<string, Binding> {
+  const bindings = new Map<string, Binding>();
+  for (const { name, tenant, joined } of held) {
+    const channel = channelsByName.get(channelOf(name));
+    if (joined && channel && channelKind(channel.settings).shareable) bindings.set(name, { tenant, joined });
+  }
+  for (const plan of plans) for (const room of plan.rooms) bindings.set(room, { tenant: plan.name, joined: false });
+  return bindings;
+}
+
+function findUndoneMoves({ db }: Store, bindings: Map<string, Binding>): Fault[] {
+  return db
+    .select()
+    .from(moves)
+    .all()
+    .flatMap(({ name, origin }) => {
+      const [claimant, owner] = [bindings.get(name)?.tenant, bindings.get(origin)?.tenant];
+      if (!claimant || !owner || claimant === owner) return [];
+      const problem = `"${name}" is the new id of "${origin}", which belongs to "${owner}".`;
+      return [
+        {
+          file: tenantPath(claimant),
+          key: "rooms",
+          problem,
+          fix: "Remove it from one of them: a room has one tenant.",
+        },
+      ];
+    });
+}
+
+function writeChannels({ db, vault }: Store, wanted: Map<string, ChannelConfig>): Set<string> {
+  const held = new Map(
+    db
+      .select({ name: channels.name, fingerprint: channels.fingerprint })
+      .from(channels)
+      .all()
+      .map((row) => [row.name, row.fingerprint]),
+  );
+  const changed = new Set<string>();
+  for (const [name, channel] of wanted) {
+    const fingerprint = vault.fingerprint(channel);
+    if (held.get(name) === fingerprint) continue;
+    const set = { fingerprint, sealed: vault.seal(`channel ${name}`, channel) };
+    db.insert(channels)
+      .values({ name, ...set })
+      .onConflictDoUpdate({ target: channels.name, set })
+      .run();
+    changed.add(name);
+  }
+  for (const name of held.keys()) if (!wanted.has(name)) db.delete(channels).where(eq(channels.name, name)).run();
+  return changed;
+}
+
+function writeTenants({ db, vault }: Store, plans: TenantPlan[], held: Map<string, string>): string[] {
+  const serviceFingerprints = new Map<Service, string>();
+  const writeService = (service: Service) => {
+    const fingerprint = vault.fingerprint(service);
+    db.insert(services)
+      .values({ fingerprint, sealed: vault.seal(`service ${fingerprint}`, service) })
+      .onConflictDoNothing()
+      .run();
+    serviceFingerprints.set(service, fingerprint);
+    return fingerprint;
+  };
+  const changed = plans.flatMap(({ service: definition, ...plan }) => {
+    const service = serviceFingerprints.get(definition) ?? writeService(definition);
+    const fingerprint = vault.fingerprint([plan, service]);
+    if (held.get(plan.name) === fingerprint) return [];
+    const set = { fingerprint, service, sealed: vault.seal(`tenant ${plan.name}`, plan) };
+    db.insert(tenants)
+      .values({ name: plan.name, version: 0, heldVersion: 0, ...set })
+      .onConflictDoUpdate({ target: tenants.name, set })
+      .run();
+    return [plan.name];
+  });
+  db.delete(services)
+    .where(notInArray(services.fingerprint, db.select({ used: tenants.service }).from(tenants)))
+    .run();
+  return changed;
+}
+
+/** Gives the tenants that gained or lost a room. */
+function writeRooms({ db }: Store, heldRooms: RoomRow[], bindings: Map<string, Binding>): string[] {
+  const held = new Map(heldRooms.map((room) => [room.name, room]));
+  return [...new Set([...held.keys(), ...bindings.keys()])].flatMap((name) => {
+    const before = held.get(name);
+    const { tenant, joined } = bindings.get(name) ?? { tenant: null, joined: false };
+    if (before?.tenant === tenant && before.joined === joined) return [];
+    const former = before?.releasing ?? before?.tenant ?? null;
+    const set = { tenant, joined, releasing: former === tenant ? null : former };
+    db.insert(rooms)
+      .values({ name, ...set })
+      .onConflictDoUpdate({ target: rooms.name, set })
+      .run();
+    return [tenant, before?.tenant].filter((affected) => typeof affected === "string");
+  });
+}

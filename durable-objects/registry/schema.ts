@@ -1,0 +1,46 @@
+import { index, integer, sqliteTable, text } from "drizzle-orm/sqlite-core";
+import { bytes } from "../storage.ts";
+
+export const channels = sqliteTable("channels", {
+  name: text().primaryKey(),
+  fingerprint: text().notNull(),
+  sealed: bytes().notNull(),
+});
+
+/** Kept once for all the tenants that use it, under the fingerprint of its content. */
+export const services = sqliteTable("services", { fingerprint: text().primaryKey(), sealed: bytes().notNull() });
+
+export const tenants = sqliteTable("tenants", {
+  id: integer().primaryKey(),
+  name: text().notNull().unique(),
+  /** Of the plan alone. */
+  fingerprint: text().notNull(),
+  service: text().notNull(),
+  /** Rises with every change to what the Tenant object should hold. */
+  version: integer().notNull(),
+  heldVersion: integer().notNull(),
+  verifiedIdentity: text(),
+  sealed: bytes().notNull(),
+});
+
+export const rooms = sqliteTable(
+  "rooms",
+  {
+    name: text().primaryKey(),
+    tenant: text(),
+    /** Bound by an invitation, so the directory does not list it. */
+    joined: integer({ mode: "boolean" }).notNull(),
+    /** The former tenant, until it has been told. Nobody is routed here before that. */
+    releasing: text(),
+  },
+  ({ tenant, releasing }) => [index("rooms_of_tenant").on(tenant), index("rooms_being_released").on(releasing)],
+);
+
+/** Chats that the channel has given a new id. `origin` is the room's name in `rooms`. */
+export const moves = sqliteTable("moves", { name: text().primaryKey(), origin: text().notNull() });
+
+export const invitations = sqliteTable("invitations", {
+  fingerprint: text().primaryKey(),
+  tenant: text().notNull(),
+  expiresAtMs: integer().notNull(),
+});

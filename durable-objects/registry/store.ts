@@ -1,0 +1,71 @@
+import { eq, sql } from "drizzle-orm";
+import type { ChannelConfig } from "../../shared/channels/index.ts";
+import type { Service } from "../../shared/config/files.ts";
+import type { TenantConfig, TenantPlan } from "../../shared/config/tenant-config.ts";
+import { splitRoomName } from "../../shared/domain/routing.ts";
+import type { Vault } from "../../shared/sealing.ts";
+import type { Database } from "../storage.ts";
+import { channels, rooms, services, tenants } from "./schema.ts";
+
+export type TenantRow = typeof tenants.$inferSelect;
+
+/** Opens what the Registry keeps sealed. */
+export class Store {
+  readonly db: Database;
+  readonly vault: Vault;
+  /** A fingerprint names one content for ever, so this cannot go stale. */
+  readonly #services = new Map<string, Service>();
+
+  constructor(db: Database, vault: Vault) {
+    this.db = db;
+    this.vault = vault;
+  }
+
+  channel(name: string): ChannelConfig | null {
+    const found = this.db.select().from(channels).where(eq(channels.name, name)).get();
+    return found ? this.vault.open(`channel ${name}`, found.sealed) : null;
+  }
+
+  tenant(name: string): TenantRow | undefined {
+    return this.db.select().from(tenants).where(eq(tenants.name, name)).get();
+  }
+
+  plan({ name, sealed, service }: TenantRow): TenantPlan {
+    return {
+      ...this.vault.open<Omit<TenantPlan, "service">>(`tenant ${name}`, sealed),
+      service: this.#service(service),
+    };
+  }
+
+  config(row: TenantRow): TenantConfig {
+    const bound = this.db
+      .select()
+      .from(rooms)
+      .where(eq(rooms.tenant, row.name))
+      .all()
+      .map((room) => room.name);
+    const used = new Set(bound.map((room) => splitRoomName(room).channel));
+    return {
+      ...this.plan(row),
+      rooms: bound,
+      version: row.version,
+      channels: [...used].flatMap((name) => this.channel(name) ?? []),
+      verification: row.verifiedIdentity === null ? null : { identity: row.verifiedIdentity },
+    };
+  }
+
+  /** Marks the Tenant object as out of date, so that it is pushed to until it holds the change. */
+  touch(name: string): void {
+    this.db.update(tenants).set({ version: sql`version + 1` }).where(eq(tenants.name, name)).run();
+  }
+
+  #service(fingerprint: string): Service {
+    const known = this.#services.get(fingerprint);
+    if (known) return known;
+    const found = this.db.select().from(services).where(eq(services.fingerprint, fingerprint)).get();
+    if (!found) throw new RangeError("A tenant's service is missing");
+    const service = this.vault.open<Service>(`service ${fingerprint}`, found.sealed);
+    this.#services.set(fingerprint, service);
+    return service;
+  }
+}

@@ -1,0 +1,40 @@
+import { Buffer } from "node:buffer";
+import { type SQL, sql } from "drizzle-orm";
+import { type DrizzleSqliteDODatabase, drizzle } from "drizzle-orm/durable-sqlite";
+import { customType } from "drizzle-orm/sqlite-core";
+import { randomKey, Vault } from "../shared/sealing.ts";
+import type { Env } from "./env.ts";
+
+/** Without `transaction`: drizzle's takes an async callback, and then commits before the callback ends. */
+export type Database = Omit<DrizzleSqliteDODatabase, "transaction">;
+
+export const bytes = customType<{ data: Uint8Array; driverData: ArrayBuffer | Uint8Array }>({
+  dataType: () => "blob",
+  fromDriver: (stored) => new Uint8Array(stored),
+});
+
+/** A value that a prepared statement is given later, passed to SQLite as it is. */
+export function given(name: string): SQL {
+  return sql`${sql.placeholder(name)}`;
+}
+
+/** Runs the migrations itself, because drizzle's migrator reports every failure as a bare "Rollback". */
+export function openDatabase(storage: DurableObjectStorage, migrations: string[]): Database {
+  const applied = storage.kv.get<number>("migrations") ?? 0;
+  if (applied < migrations.length) {
+    storage.transactionSync(() => {
+      for (const migration of migrations.slice(applied)) storage.sql.exec(migration);
+      storage.kv.put("migrations", migrations.length);
+    });
+  }
+  return drizzle(storage, { casing: "snake_case" });
+}
+
+/** The object's own random key, itself sealed under `TOLLGATE_KEY`. */
+export function openVault({ storage, id }: DurableObjectState, env: Env): Vault {
+  const master = Vault.fromKeyList(env.TOLLGATE_KEY, id.toString());
+  const sealed = storage.kv.get<Uint8Array>("key");
+  const key = sealed ? master.open<string>("key", sealed) : randomKey();
+  if (!sealed) storage.kv.put("key", master.seal("key", key));
+  return new Vault(Buffer.from(key, "base64"));
+}

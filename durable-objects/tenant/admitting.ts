@@ -1,0 +1,131 @@
+import {
+  type Admission,
+  actKey,
+  besideLane,
+  contentRefusal,
+  crowdingRefusal,
+  keepsOrder,
+  laneOf,
+} from "../../shared/domain/admission.ts";
+import type { OpenEntry, Refusal } from "../../shared/domain/entry.ts";
+import { type Gathering, gather, groupOf, isPiece, startsGathering } from "../../shared/domain/gathering.ts";
+import type { Message } from "../../shared/domain/message.ts";
+import { answer, type Reply, stoppedNotice } from "../../shared/domain/notices.ts";
+import { splitRoomName } from "../../shared/domain/routing.ts";
+import { stopLane } from "./commands.ts";
+import type { Journal } from "./journal.ts";
+import { notice, settleUnseen } from "./replies.ts";
+
+const ACCEPTED: Admission = { kind: "accepted" };
+const EVER = Number.MAX_SAFE_INTEGER;
+
+export function admit(journal: Journal, room: string, message: Message): Admission {
+  const known = journal.entries.act(actKey(message.act));
+  if (known) return { kind: known.fingerprint === fingerprint(journal, message) ? "duplicate" : "conflict" };
+
+  if (message.piece) {
+    const speaker = `${laneOf(room, message)} ${speakerKey(journal, room, message)} `;
+    if (isPiece(message)) {
+      const name = speaker + groupOf(message);
+      const before = journal.gatherings.get(name, 0);
+      if (before?.acts.includes(message.act)) return { kind: "duplicate" };
+      const { piece, ask } = message;
+      // A late picture adds nothing to an album that has been answered.
+      if (piece?.of === "album" && ask.text === "" && journal.entries.act(actKey(piece.albumAct)))
+        return { kind: "duplicate" };
+      if (before || startsGathering(message)) {
+        return hold(
+          journal,
+          name,
+          gather(before, room, message, journal.setup.config.limits.question_bytes, journal.nowMs),
+        );
+      }
+    } else {
+      // A command must find what its speaker sent before it already in the lane.
+      for (const name of journal.gatherings.expiring(EVER, speaker)) closeGathering(journal, name);
+    }
+  }
+  return message.addressed ? enter(journal, room, message, []) : { kind: "ignored" };
+}
+
+export function closeGathering(journal: Journal, name: string, gathering = journal.gatherings.get(name, 0)): void {
+  journal.gatherings.delete(name);
+  if (!gathering?.whole.addressed) return;
+  const { room, whole, acts } = gathering;
+  enter(journal, room, whole, whole.piece?.of === "album" ? [...acts, whole.piece.albumAct] : acts);
+}
+
+function hold(journal: Journal, name: string, gathering: Gathering): Admission {
+  if (gathering.dueAtMs <= journal.nowMs) {
+    closeGathering(journal, name, gathering);
+  } else {
+    journal.gatherings.put(name, gathering, gathering.dueAtMs);
+    journal.dueAt(gathering.dueAtMs);
+  }
+  return ACCEPTED;
+}
+
+function enter(journal: Journal, room: string, message: Message, otherActs: string[]): Admission {
+  const { ask, address, conversational } = message;
+  const { limits } = journal.setup.config;
+  const lane = laneOf(room, message);
+  const record = (home: string, reply?: Reply): OpenEntry => {
+    const key = actKey(message.act);
+    const kind = ask.kind === "question" ? "turn" : "command";
+    const entry = journal.append({ key, kind, room, lane: home, speaker: speakerKey(journal, room, message) });
+    const print = fingerprint(journal, message);
+    for (const act of [message.act, ...otherActs]) journal.entries.claimAct(actKey(act), entry.id, print);
+    journal.spool.put(entry.id, { address, conversational, speakerName: message.speaker?.name ?? null, ask, reply });
+    return entry;
+  };
+
+  const isStop = ask.kind === "command" && ask.name === "stop";
+  const stopped = isStop ? stopLane(journal, lane) : 0;
+  if (stopped > 0) {
+    record(lane, answer(stoppedNotice(stopped)));
+    return ACCEPTED;
+  }
+
+  const unfit = contentRefusal(ask, limits);
+  const home = keepsOrder(ask) && !unfit ? lane : besideLane(lane);
+  const inTenant = journal.entries.openCount;
+  const crowded = crowdingRefusal({ inLane: journal.entries.countInLane(home), inTenant }, limits);
+  const refusal = unfit ?? crowded;
+  if (refusal && journal.setup.channel(room).collection) {
+    return { kind: "declined", reason: refusal, notice: notice(journal, "refused", refusal).text };
+  }
+  if (crowded) turnAway(journal, home, crowded, record);
+  else record(home, unfit ? notice(journal, "refused", unfit) : isStop ? answer(stoppedNotice(0)) : undefined);
+  return ACCEPTED;
+}
+
+/** The first message past a limit gets a notice. A notice for each would be a flood of our own. */
+function turnAway(
+  journal: Journal,
+  fullLane: string,
+  reason: Refusal,
+  record: (lane: string, reply?: Reply) => OpenEntry,
+): void {
+  const { entries, setup } = journal;
+  const noticeLane = `${fullLane}!`;
+  const last = entries.lastInLane(fullLane);
+  if (
+    last?.saidFull ||
+    entries.countInLane(noticeLane) > 0 ||
+    entries.openCount >= 2 * setup.config.limits.open_per_tenant
+  ) {
+    journal.save(settleUnseen(journal, record(noticeLane), reason));
+    return;
+  }
+  if (last) entries.put({ ...last, saidFull: true });
+  journal.alarm(reason, record(noticeLane, notice(journal, "refused", reason)).room);
+}
+
+/** By channel and not by room, so that an allowance follows its person from room to room. */
+function speakerKey({ vault }: Journal, room: string, { speaker }: Message): string | null {
+  return speaker && vault.fingerprint([splitRoomName(room).channel, speaker.id]);
+}
+
+function fingerprint({ vault }: Journal, { ask, address, speaker }: Message): string {
+  return vault.fingerprint([ask, address.room, address.thread, speaker?.id]);
+}

@@ -1,0 +1,88 @@
+import { MINUTE_MS } from "../../shared/domain/limits.ts";
+import { logError } from "../../shared/log.ts";
+import type { WakeUp } from "../../shared/orders.ts";
+import { type Effects, type Journal, noEffects } from "./journal.ts";
+import { nextDueAtMs } from "./upkeep.ts";
+
+const QUEUE_BATCH = 100;
+
+type Job = () => void;
+
+/** Runs changes to the journal. Those that arrive together share one commit, one queue batch and one alarm. */
+export class Committer {
+  readonly #ctx: DurableObjectState;
+  readonly #queue: Queue<WakeUp>;
+  readonly #journal: Journal;
+  readonly #onCollectable: (key: string) => void;
+  #jobs: Job[] = [];
+  #effects: Effects[] = [];
+  /** Null when it is not known, as after a restart. */
+  #alarmAtMs: number | null = null;
+
+  constructor(ctx: DurableObjectState, queue: Queue<WakeUp>, journal: Journal, onCollectable: (key: string) => void) {
+    this.#ctx = ctx;
+    this.#queue = queue;
+    this.#journal = journal;
+    this.#onCollectable = onCollectable;
+  }
+
+  /** `change` is synchronous, so nothing can come between its reads and its writes. If it throws, only it is undone. */
+  run<Result>(change: (journal: Journal) => Result extends Promise<unknown> ? never : Result): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      if (this.#jobs.length === 0) setTimeout(() => this.#flush(), 0);
+      this.#jobs.push(() => {
+        const journal = this.#journal;
+        journal.nowMs = Date.now();
+        journal.effects = noEffects();
+        try {
+          resolve(this.#ctx.storage.transactionSync(() => change(journal)));
+          this.#effects.push(journal.effects);
+        } catch (error) {
+          journal.entries.forgetCount();
+          reject(error);
+        }
+      });
+    });
+  }
+
+  /** The alarm has fired, or may have been lost. */
+  forgetAlarm(): void {
+    this.#alarmAtMs = null;
+  }
+
+  #flush(): void {
+    for (const job of this.#jobs.splice(0)) job();
+    const effects = this.#effects.splice(0);
+    this.#arm(effects.reduce((soonest, { dueAtMs }) => Math.min(soonest, dueAtMs), Number.POSITIVE_INFINITY));
+    for (const key of effects.flatMap(({ collectable }) => collectable)) this.#onCollectable(key);
+    const wakeUps = effects.flatMap((effect) => effect.wakeUps);
+    if (wakeUps.length > 0) this.#ctx.waitUntil(this.#send(wakeUps));
+  }
+
+  /** Only ever moves the alarm earlier. One that fires with nothing due costs less than a write for every step. */
+  #arm(dueAtMs: number): void {
+    const nowMs = Date.now();
+    // An alarm that is long overdue will never fire.
+    const armedMs = this.#alarmAtMs !== null && this.#alarmAtMs > nowMs - MINUTE_MS ? this.#alarmAtMs : null;
+    const wantedMs = armedMs === null ? nextDueAtMs(this.#journal) : dueAtMs;
+    this.#alarmAtMs = armedMs ?? Number.POSITIVE_INFINITY;
+    if (wantedMs >= this.#alarmAtMs) return;
+    // An alarm set for this very moment from inside the handler is lost.
+    this.#alarmAtMs = Math.max(wantedMs, nowMs + 1);
+    this.#ctx.waitUntil(this.#ctx.storage.setAlarm(this.#alarmAtMs));
+  }
+
+  /** Nobody waits for this. If it fails, the alarm sends the wake-ups again. */
+  async #send(entries: number[]): Promise<void> {
+    const tenant = this.#journal.setup.config.name;
+    try {
+      for (let start = 0; start < entries.length; start += QUEUE_BATCH) {
+        await this.#queue.sendBatch(
+          entries.slice(start, start + QUEUE_BATCH).map((entry) => ({ body: { tenant, entry } })),
+        );
+      }
+    } catch (error) {
+      logError("queue-send-failed", error, { tenant });
+    }
+  }
+}

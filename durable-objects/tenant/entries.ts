@@ -1,0 +1,228 @@
+import { and, asc, count, desc, eq, gt, isNull, lt, lte, max, min, ne, type SQL, sql } from "drizzle-orm";
+import { type Entry, isOpen, mayHaveCost, type OpenEntry, outcomeOf } from "../../shared/domain/entry.ts";
+import type { Backlog } from "../../shared/domain/health.ts";
+import { dueAt, type Schedule } from "../../shared/domain/schedule.ts";
+import { type Database, given } from "../storage.ts";
+import { acts, entries } from "./schema.ts";
+
+const row = { id: entries.id, state: entries.state };
+const open = isNull(entries.outcome);
+const phase = sql`state ->> '$.progress.phase'`;
+const scheduleState = sql`state ->> '$.schedule.state'`;
+/** Left to itself, SQLite walks the whole journal whenever a query also has to order by id. */
+const openIds = (where: SQL = sql`1`) =>
+  sql`(SELECT id FROM entries INDEXED BY open_entries WHERE outcome IS NULL AND ${where})`;
+
+function prepare(db: Database) {
+  const byId = eq(entries.id, given("id"));
+  const inLane = and(open, eq(entries.lane, given("lane")));
+  const state = { state: given("state"), dueAtMs: given("dueAtMs") };
+  return {
+    get: db.select(row).from(entries).where(byId).prepare(),
+    first: db.select(row).from(entries).where(inLane).orderBy(asc(entries.id)).limit(1).prepare(),
+    countInLane: db.select({ count: count() }).from(entries).where(inLane).prepare(),
+    insert: db
+      .insert(entries)
+      .values({ ...state, lane: given("lane") })
+      .returning({ id: entries.id })
+      .prepare(),
+    // Naming `outcome` would rewrite the indexes, so only settling does.
+    update: db.update(entries).set(state).where(and(byId, open)).prepare(),
+    settle: db
+      .update(entries)
+      .set({ ...state, outcome: given("outcome") })
+      .where(and(byId, open))
+      .prepare(),
+    act: db
+      .select()
+      .from(acts)
+      .where(eq(acts.key, given("key")))
+      .prepare(),
+    claimAct: db
+      .insert(acts)
+      .values({ key: given("key"), entry: given("entry"), fingerprint: given("fingerprint") })
+      .onConflictDoNothing()
+      .prepare(),
+  };
+}
+
+/** The journal's rows. A settled entry can never be written again. */
+export class Entries {
+  readonly #db: Database;
+  readonly #sql: ReturnType<typeof prepare>;
+  #openCount: number | null = null;
+
+  constructor(db: Database) {
+    this.#db = db;
+    this.#sql = prepare(db);
+  }
+
+  get(id: number): Entry | null {
+    return read(this.#sql.get.all({ id }))[0] ?? null;
+  }
+
+  add(entry: Omit<OpenEntry, "id">): OpenEntry {
+    const { id } = this.#sql.insert.get({
+      lane: entry.lane,
+      state: JSON.stringify(entry),
+      dueAtMs: dueAt(entry.schedule),
+    });
+    if (this.#openCount !== null) this.#openCount++;
+    return { ...entry, id };
+  }
+
+  put(entry: Entry): void {
+    const values = { id: entry.id, state: JSON.stringify({ ...entry, id: undefined }) };
+    if (isOpen(entry)) {
+      this.#sql.update.run({ ...values, dueAtMs: dueAt(entry.schedule) });
+      return;
+    }
+    this.#sql.settle.run({ ...values, dueAtMs: null, outcome: outcomeOf(entry) });
+    if (this.#openCount !== null) this.#openCount--;
+  }
+
+  act(key: string): { entry: number; fingerprint: string } | undefined {
+    return this.#sql.act.get({ key });
+  }
+
+  claimAct(key: string, entry: number, fingerprint: string): void {
+    this.#sql.claimAct.run({ key, entry, fingerprint });
+  }
+
+  firstInLane(lane: string): OpenEntry | undefined {
+    return read<OpenEntry>(this.#sql.first.all({ lane }))[0];
+  }
+
+  inLane(lane: string): OpenEntry[] {
+    return this.#open(eq(entries.lane, lane));
+  }
+
+  lastInLane(lane: string): OpenEntry | undefined {
+    const last = this.#db
+      .select(row)
+      .from(entries)
+      .where(and(open, eq(entries.lane, lane)))
+      .orderBy(desc(entries.id))
+      .limit(1);
+    return read<OpenEntry>(last.all())[0];
+  }
+
+  countInLane(lane: string): number {
+    return this.#sql.countInLane.get({ lane })?.count ?? 0;
+  }
+
+  /** Counted once and then kept, since every admission asks. */
+  get openCount(): number {
+    this.#openCount ??= this.#count(open);
+    return this.#openCount;
+  }
+
+  forgetCount(): void {
+    this.#openCount = null;
+  }
+
+  countRunning(): number {
+    return this.#count(and(open, eq(phase, "running")));
+  }
+
+  countBusy(): number {
+    return this.#count(and(open, sql`(${phase} = 'running' OR ${scheduleState} = 'leased')`));
+  }
+
+  countParked(): number {
+    return this.#count(sql`outcome = 'needs-operator'`);
+  }
+
+  due(nowMs: number): OpenEntry[] {
+    return this.#open(lte(entries.dueAtMs, nowMs));
+  }
+
+  scheduled(state: Schedule["state"]): OpenEntry[] {
+    return this.#open(eq(scheduleState, state));
+  }
+
+  openChannels(): string[] {
+    const channel = sql<string>`substr(state ->> '$.room', 1, instr(state ->> '$.room', ':') - 1)`;
+    return this.#db
+      .selectDistinct({ channel })
+      .from(entries)
+      .where(open)
+      .all()
+      .map((found) => found.channel);
+  }
+
+  /** The lowest open entry. It is a query and not a column, so it cannot disagree with the entries. */
+  cursor(): number | null {
+    return this.#db.get<{ id: number | null }>(sql`SELECT min(id) AS id FROM ${openIds()}`).id;
+  }
+
+  nextDueAtMs(): number | null {
+    return (
+      this.#db
+        .select({ at: min(entries.dueAtMs) })
+        .from(entries)
+        .where(open)
+        .get()?.at ?? null
+    );
+  }
+
+  backlog(): Backlog {
+    const wakes = this.#db
+      .select({ most: max(sql`state ->> '$.schedule.wakes'`) })
+      .from(entries)
+      .where(open)
+      .get();
+    return { open: this.openCount, dueAtMs: this.nextDueAtMs(), unansweredWakes: Number(wakes?.most ?? 0) };
+  }
+
+  after(id: number, limit: number): Entry[] {
+    return read(
+      this.#db.select(row).from(entries).where(gt(entries.id, id)).orderBy(asc(entries.id)).limit(limit).all(),
+    );
+  }
+
+  /** Drops old entries from before the cursor, and says whether there may be more. */
+  compact(settledBeforeMs: number, limit: number): boolean {
+    // The newest row always stays, so that SQLite never gives out an id twice.
+    const end =
+      this.cursor() ??
+      this.#db
+        .select({ id: max(entries.id) })
+        .from(entries)
+        .get()?.id ??
+      0;
+    const oldest = this.#db
+      .select(row)
+      .from(entries)
+      .where(and(lt(entries.id, end), ne(entries.outcome, "needs-operator")))
+      .orderBy(asc(entries.id))
+      .limit(limit);
+    const expired = read(oldest.all()).filter(
+      (entry) => !isOpen(entry) && entry.progress.settledAtMs < settledBeforeMs,
+    );
+    for (const entry of expired) {
+      this.#db.delete(entries).where(eq(entries.id, entry.id)).run();
+      if (!mayHaveCost(entry)) this.#db.delete(acts).where(eq(acts.key, entry.key)).run();
+    }
+    return expired.length === limit;
+  }
+
+  #open(where: SQL): OpenEntry[] {
+    return read(
+      this.#db
+        .select(row)
+        .from(entries)
+        .where(sql`id IN ${openIds(where)}`)
+        .orderBy(asc(entries.id))
+        .all(),
+    );
+  }
+
+  #count(where: SQL | undefined): number {
+    return this.#db.select({ count: count() }).from(entries).where(where).get()?.count ?? 0;
+  }
+}
+
+function read<Found extends Entry = Entry>(rows: { id: number; state: string }[]): Found[] {
+  return rows.map(({ id, state }) => ({ ...JSON.parse(state), id }));
+}

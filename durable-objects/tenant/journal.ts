@@ -1,0 +1,120 @@
+import type { Bill } from "../../shared/domain/budget.ts";
+import { type Entry, isOpen, type OpenEntry, outcomeOf, type SettledEntry } from "../../shared/domain/entry.ts";
+import type { Gathering } from "../../shared/domain/gathering.ts";
+import type { AlarmCause } from "../../shared/domain/health.ts";
+import type { Reply } from "../../shared/domain/notices.ts";
+import { dueAt, woken } from "../../shared/domain/schedule.ts";
+import type { Thread } from "../../shared/domain/thread.ts";
+import { log } from "../../shared/log.ts";
+import type { Vault } from "../../shared/sealing.ts";
+import type { Database } from "../storage.ts";
+import { Alarms } from "./alarms.ts";
+import { ClosedRooms } from "./closed-rooms.ts";
+import { Entries } from "./entries.ts";
+import { Ledger } from "./ledger.ts";
+import { gatherings, mailbox, threads } from "./schema.ts";
+import type { Setup } from "./setup.ts";
+import { Shelf } from "./shelf.ts";
+import { Spool } from "./spool.ts";
+
+/** What must happen outside once a transaction has committed. */
+export interface Effects {
+  wakeUps: number[];
+  dueAtMs: number;
+  /** Acts whose reply has reached the mailbox. */
+  collectable: string[];
+}
+
+export function noEffects(): Effects {
+  return { wakeUps: [], dueAtMs: Number.POSITIVE_INFINITY, collectable: [] };
+}
+
+/** A tenant's stores, and the rules that hold for every write to an entry. */
+export class Journal {
+  readonly entries: Entries;
+  readonly spool: Spool;
+  readonly ledger: Ledger;
+  readonly alarms: Alarms;
+  readonly closedRooms: ClosedRooms;
+  readonly threads: Shelf<Thread>;
+  readonly mailbox: Shelf<Reply>;
+  readonly gatherings: Shelf<Gathering>;
+  readonly kv: SyncKvStorage;
+  readonly vault: Vault;
+  setup: Setup;
+  /** One reading of the clock serves a whole transaction. */
+  nowMs = 0;
+  effects = noEffects();
+  newTurnsHeldUntilMs = 0;
+
+  constructor(db: Database, kv: SyncKvStorage, vault: Vault, setup: Setup) {
+    this.entries = new Entries(db);
+    this.spool = new Spool(db, vault);
+    this.ledger = new Ledger(db);
+    this.alarms = new Alarms(db);
+    this.closedRooms = new ClosedRooms(db);
+    this.threads = new Shelf(db, threads, vault);
+    this.mailbox = new Shelf(db, mailbox, vault);
+    this.gatherings = new Shelf(db, gatherings, vault);
+    this.kv = kv;
+    this.vault = vault;
+    this.setup = setup;
+  }
+
+  /** Puts an entry at the end of its lane. */
+  append(facts: Pick<OpenEntry, "key" | "kind" | "room" | "lane" | "speaker">): OpenEntry {
+    const behind = { state: "behind" } as const;
+    const entry = this.entries.add({
+      ...facts,
+      admittedAtMs: this.nowMs,
+      bill: null,
+      progress: { phase: "queued", paced: false },
+      schedule: this.entries.countInLane(facts.lane) > 0 ? behind : woken(behind, this.nowMs),
+      epoch: 0,
+      saidFull: false,
+    });
+    this.#schedule(entry);
+    return entry;
+  }
+
+  save(entry: Entry): void {
+    this.entries.put(entry);
+    if (isOpen(entry)) this.#schedule(entry);
+    else this.#close(entry);
+  }
+
+  wake(entry: OpenEntry): void {
+    this.save({ ...entry, schedule: woken(entry.schedule, this.nowMs) });
+  }
+
+  waiting(entry: OpenEntry, waitMs: number): OpenEntry {
+    return waitMs > 0 ? { ...entry, schedule: { state: "waiting", dueAtMs: Math.ceil(this.nowMs + waitMs) } } : entry;
+  }
+
+  billed(entry: OpenEntry, bill: Bill): OpenEntry {
+    this.ledger.replace(entry.bill, bill, entry.speaker);
+    return { ...entry, bill };
+  }
+
+  alarm(cause: AlarmCause, subject: string): void {
+    this.alarms.raise(cause, subject, this.nowMs);
+    log("alarm", { tenant: this.setup.config.name, cause, subject });
+  }
+
+  dueAt(timeMs: number): void {
+    this.effects.dueAtMs = Math.min(this.effects.dueAtMs, timeMs);
+  }
+
+  #schedule({ id, schedule }: OpenEntry): void {
+    if (schedule.state === "woken") this.effects.wakeUps.push(id);
+    this.dueAt(dueAt(schedule) ?? Number.POSITIVE_INFINITY);
+  }
+
+  /** An entry that needs an operator keeps its text, and still gives up its lane. */
+  #close(entry: SettledEntry): void {
+    if (outcomeOf(entry) !== "needs-operator") this.spool.erase(entry.id);
+    if (entry.progress.undelivered) this.alarm(entry.progress.undelivered, entry.room);
+    const next = this.entries.firstInLane(entry.lane);
+    if (next?.schedule.state === "behind") this.wake(next);
+  }
+}

@@ -1,0 +1,100 @@
+import {
+  type Entry,
+  holdsLease,
+  isOpen,
+  mayClaim,
+  type OpenEntry,
+  settle,
+  timeNeededMs,
+} from "../../shared/domain/entry.ts";
+import { leased } from "../../shared/domain/schedule.ts";
+import type { Order, Report, Task } from "../../shared/orders.ts";
+import { runCommand } from "./commands.ts";
+import type { Journal } from "./journal.ts";
+import { end, placeOf, recordProbeResult, recordSendResult, sendTask } from "./replies.ts";
+import { cancelTask, mayLearnUsage, recordLateUsage, recordRunResult, runTask } from "./turn-run.ts";
+import { startTurn } from "./turn-start.ts";
+
+/** Null when there is nothing to do: queues redeliver, so that is routine. */
+export function claim(journal: Journal, id: number, leftMs: number): Order | null {
+  const entry = journal.entries.get(id);
+  return entry && isOpen(entry) && mayClaim(entry) ? advance(journal, entry, leftMs) : null;
+}
+
+/** "stale" when the lease has passed to another, in which case nothing is written. */
+export function report(
+  journal: Journal,
+  id: number,
+  epoch: number,
+  news: Report,
+  leftMs: number,
+): Order | null | "stale" {
+  const entry = journal.entries.get(id);
+  if (!entry || !isOpen(entry) || !holdsLease(entry, epoch)) return "stale";
+  return advance(journal, record(journal, entry, news), leftMs);
+}
+
+/** Moves the entry as far as it goes without the outside world, and writes it once. */
+function advance(journal: Journal, from: Entry, leftMs: number): Order | null {
+  let entry = from;
+  while (isOpen(entry) && entry.schedule.state !== "waiting") {
+    const next = nextMove(journal, entry);
+    if ("progress" in next) {
+      entry = next;
+    } else if (leftMs < timeNeededMs(entry.progress)) {
+      journal.wake(entry);
+      return null;
+    } else {
+      const epoch = entry.epoch + 1;
+      journal.save({ ...entry, epoch, schedule: leased(journal.nowMs) });
+      return { epoch, task: next };
+    }
+  }
+  journal.save(entry);
+  return null;
+}
+
+/** The entry after a move that needs nothing from outside, or else the task that it is waiting for. */
+function nextMove(journal: Journal, entry: OpenEntry): Entry | Task {
+  const { progress } = entry;
+  switch (progress.phase) {
+    case "queued": {
+      const contents = journal.spool.get(entry.id);
+      const { ask, reply } = contents;
+      if (reply) return end(journal, entry, contents, reply);
+      if (ask.kind === "command") return end(journal, entry, contents, runCommand(journal, entry, contents, ask));
+      if (journal.closedRooms.has(entry.room)) return { kind: "probe", ...placeOf(journal, entry, contents) };
+      return startTurn(journal, entry, contents, ask);
+    }
+    case "running":
+    case "metering":
+      return runTask(journal, entry, progress.run);
+    case "cancelling":
+      return cancelTask(journal, entry, progress.run);
+    case "showing": {
+      const task = sendTask(journal, entry, progress);
+      if (task) return task;
+      const { run, ending } = progress;
+      return run && ending.outcome === "answered" && mayLearnUsage(journal, entry)
+        ? { ...entry, progress: { ...progress, phase: "metering", run } }
+        : settle(entry, progress, null, journal.nowMs);
+    }
+  }
+}
+
+function record(journal: Journal, entry: OpenEntry, news: Report): Entry {
+  const { progress } = entry;
+  if (news.kind === "run" && progress.phase === "running")
+    return recordRunResult(journal, entry, progress, news.result);
+  if (news.kind === "send" && progress.phase === "showing")
+    return recordSendResult(journal, entry, progress, news.result);
+  if (news.kind === "send" && progress.phase === "queued") return recordProbeResult(journal, entry, news.result);
+  if (news.kind === "cancel" && progress.phase === "cancelling") {
+    return { ...recordLateUsage(journal, entry, news.usage), progress: { ...progress, phase: "showing" } };
+  }
+  if (news.kind === "run" && progress.phase === "metering") {
+    const usage = "usage" in news.result ? news.result.usage : null;
+    return settle(recordLateUsage(journal, entry, usage), progress, null, journal.nowMs);
+  }
+  throw new TypeError("The report does not answer the task");
+}

@@ -1,0 +1,81 @@
+import { and, eq, gte, lt, sql } from "drizzle-orm";
+import { type Bill, type DaySpend, firstDayOf } from "../../shared/domain/budget.ts";
+import { type Database, given } from "../storage.ts";
+import { speakers, usage } from "./schema.ts";
+
+const TOTALS = ["turns", "tokens", "microUsd", "unmeteredTurns", "unmeteredTokens", "unmeteredMicroUsd"] as const;
+type Total = (typeof TOTALS)[number];
+
+function eachTotal<Value>(value: (total: Total) => Value): Record<Total, Value> {
+  return Object.fromEntries(TOTALS.map((total) => [total, value(total)])) as Record<Total, Value>;
+}
+
+function prepare(db: Database) {
+  const { day, turns, tokens, microUsd } = usage;
+  return {
+    days: db
+      .select({ day, turns, tokens, microUsd, speakerTurns: sql<number>`coalesce(${speakers.turns}, 0)` })
+      .from(usage)
+      .leftJoin(speakers, and(eq(speakers.speaker, given("speaker")), eq(speakers.day, day)))
+      .where(gte(day, given("since")))
+      .prepare(),
+    addUsage: db
+      .insert(usage)
+      .values({ day: given("day"), ...eachTotal(given) })
+      .onConflictDoUpdate({ target: day, set: eachTotal((total) => sql`${usage[total]} + ${given(total)}`) })
+      .prepare(),
+    addSpeaker: db
+      .insert(speakers)
+      .values({ speaker: given("speaker"), day: given("day"), turns: given("turns") })
+      .onConflictDoUpdate({ target: [speakers.speaker, speakers.day], set: { turns: sql`turns + excluded.turns` } })
+      .prepare(),
+  };
+}
+
+/** Daily totals, which are always the sum of the entries' bills. */
+export class Ledger {
+  readonly #db: Database;
+  readonly #sql: ReturnType<typeof prepare>;
+
+  constructor(db: Database) {
+    this.#db = db;
+    this.#sql = prepare(db);
+  }
+
+  /** Every day that counts against some budget today. */
+  currentDays(today: number, speaker: string | null): DaySpend[] {
+    return this.#sql.days.all({ since: earliestCounted(today), speaker });
+  }
+
+  replace(before: Bill | null, after: Bill, speaker: string | null): void {
+    const [was, is] = [totalsOf(before), totalsOf(after)];
+    const change = eachTotal((total) => is[total] - was[total]);
+    this.#sql.addUsage.run({ day: after.day, ...change });
+    if (speaker !== null && change.turns !== 0)
+      this.#sql.addSpeaker.run({ speaker, day: after.day, turns: change.turns });
+  }
+
+  forgetOldSpeakers(today: number): void {
+    this.#db
+      .delete(speakers)
+      .where(lt(speakers.day, earliestCounted(today)))
+      .run();
+  }
+}
+
+function earliestCounted(today: number): number {
+  return Math.min(firstDayOf("week", today), firstDayOf("month", today));
+}
+
+function totalsOf(bill: Bill | null): Record<Total, number> {
+  const { turns, tokens, microUsd } = bill?.spend ?? { turns: 0, tokens: 0, microUsd: 0 };
+  const unmetered = bill?.state === "unmetered" ? 1 : 0;
+  return {
+    turns,
+    tokens,
+    microUsd,
+    unmeteredTurns: unmetered,
+    unmeteredTokens: unmetered * tokens,
+    unmeteredMicroUsd: unmetered * microUsd,
+  };
+}

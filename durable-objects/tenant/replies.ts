@@ -1,0 +1,95 @@
+import { nextPart, recordSend, type SendResult, startDelivery } from "../../shared/domain/delivery.ts";
+import {
+  type Ending,
+  type Entry,
+  type OpenEntry,
+  type Progress,
+  type Reason,
+  settle,
+} from "../../shared/domain/entry.ts";
+import { MAILBOX_KEPT_MS, SECOND_MS } from "../../shared/domain/limits.ts";
+import { noticeFor, type Reply } from "../../shared/domain/notices.ts";
+import type { Place, SendTask } from "../../shared/orders.ts";
+import type { Journal } from "./journal.ts";
+import type { Contents } from "./spool.ts";
+
+const PROBE_AGAIN_MS = 30 * SECOND_MS;
+
+export type Showing = Extract<Progress, { phase: "showing" }>;
+type Unanswered = Exclude<Ending["outcome"], "answered">;
+
+export function notice(journal: Journal, outcome: Unanswered, reason: Reason): Reply {
+  return { ending: { outcome, reason }, text: noticeFor(reason, journal.setup.config.limits), notes: [] };
+}
+
+export function placeOf(journal: Journal, entry: OpenEntry, { address }: Contents): Place {
+  return { channel: journal.setup.channelConfig(entry.room), address };
+}
+
+/** Gives the entry its one ending. The parts are rendered now, so that every attempt shows the same ones. */
+export function end(
+  journal: Journal,
+  entry: OpenEntry,
+  contents: Contents,
+  reply: Reply,
+): OpenEntry & { progress: Showing } {
+  const channel = journal.setup.channel(entry.room);
+  const parts = channel.render(reply, contents.address);
+  journal.spool.put(entry.id, { ...contents, reply: undefined, parts });
+  if (channel.collection) {
+    journal.mailbox.put(entry.key, reply, journal.nowMs + MAILBOX_KEPT_MS);
+    journal.effects.collectable.push(entry.key);
+  }
+  const delivery = startDelivery(parts.length, channel.open ? null : entry.key, journal.nowMs);
+  const run = "run" in entry.progress ? entry.progress.run : null;
+  return { ...entry, progress: { phase: "showing", run, ending: reply.ending, delivery } };
+}
+
+/** Null once every part is shown. */
+export function sendTask(journal: Journal, entry: OpenEntry, { delivery }: Showing): SendTask | null {
+  const next = nextPart(delivery);
+  if (!next) return null;
+  const { index, part } = next;
+  const contents = journal.spool.get(entry.id);
+  const place = placeOf(journal, entry, contents);
+  if (part.slot !== null) {
+    return {
+      kind: "fill",
+      ...place,
+      filling: { slot: part.slot, content: contents.parts?.[index], plain: part.plain },
+    };
+  }
+  const doubtSinceMs = part.lostSlots > 0 ? entry.admittedAtMs : null;
+  return { kind: "open", ...place, opening: { tag: `${entry.key}-${index}`, doubtSinceMs } };
+}
+
+export function recordSendResult(journal: Journal, entry: OpenEntry, progress: Showing, result: SendResult): Entry {
+  if (result.kind === "moved") follow(journal, entry, result.room);
+  const change = recordSend(progress.delivery, result, journal.nowMs);
+  const showing = { ...progress, delivery: change.delivery };
+  if (change.next === "continue") return journal.waiting({ ...entry, progress: showing }, change.waitMs);
+  if (change.fault === "room-closed" || change.fault === "channel-credential") journal.closedRooms.add(entry.room);
+  return settle(entry, showing, change.fault, journal.nowMs);
+}
+
+/** For a question in a closed room: it is paid for only once the channel would take its answer. */
+export function recordProbeResult(journal: Journal, entry: OpenEntry, result: SendResult): Entry {
+  if (result.kind === "unknown" || result.kind === "deferred") {
+    return journal.waiting(entry, result.retryAfterMs ?? PROBE_AGAIN_MS);
+  }
+  if (result.kind === "refused") return settleUnseen(journal, entry, result.cause);
+  if (result.kind === "moved") follow(journal, entry, result.room);
+  journal.closedRooms.delete(entry.room);
+  return entry;
+}
+
+/** Refuses an entry where no notice can or should be shown. */
+export function settleUnseen({ nowMs }: Journal, entry: OpenEntry, reason: Reason): Entry {
+  const ending: Ending = { outcome: "refused", reason };
+  return settle(entry, { run: null, ending, delivery: startDelivery(0, null, nowMs) }, null, nowMs);
+}
+
+/** Message ids do not carry over to the new chat, so nothing there can be replied to. */
+function follow(journal: Journal, entry: OpenEntry, room: string): void {
+  journal.spool.put(entry.id, { ...journal.spool.get(entry.id), address: { room, thread: null, replyTo: null } });
+}

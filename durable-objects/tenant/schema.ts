@@ -1,0 +1,73 @@
+import { sql } from "drizzle-orm";
+import { index, integer, primaryKey, sqliteTable, text } from "drizzle-orm/sqlite-core";
+import type { Outcome } from "../../shared/domain/entry.ts";
+import type { AlarmCause } from "../../shared/domain/health.ts";
+import { bytes } from "../storage.ts";
+
+/** The journal. An entry is open while it has no outcome. */
+export const entries = sqliteTable(
+  "entries",
+  {
+    id: integer().primaryKey(),
+    lane: text().notNull(),
+    outcome: text().$type<Outcome>(),
+    dueAtMs: integer(),
+    /** The entry as JSON, less its id. The other columns repeat what queries need of it. */
+    state: text().notNull(),
+  },
+  ({ lane, id }) => [
+    index("open_entries").on(lane).where(sql`outcome IS NULL`),
+    index("parked_entries").on(id).where(sql`outcome = 'needs-operator'`),
+  ],
+);
+
+/** What has been admitted. It outlives the entry when the act was paid for. */
+export const acts = sqliteTable("acts", {
+  key: text().primaryKey(),
+  entry: integer().notNull(),
+  fingerprint: text().notNull(),
+});
+
+/** An open entry's text. The id is the entry's, followed by a chunk number. */
+export const spool = sqliteTable("spool", { id: integer().primaryKey(), sealed: bytes().notNull() });
+
+/** Sealed values that are read by name and expire. */
+function shelf(name: string) {
+  return sqliteTable(name, { name: text().primaryKey(), expiresAtMs: integer().notNull(), sealed: bytes().notNull() });
+}
+export type ShelfTable = ReturnType<typeof shelf>;
+export const threads = shelf("threads");
+export const mailbox = shelf("mailbox");
+export const gatherings = shelf("gatherings");
+
+/** Priced when spent, and never compacted. */
+export const usage = sqliteTable("usage", {
+  day: integer().primaryKey(),
+  turns: integer().notNull(),
+  tokens: integer().notNull(),
+  microUsd: integer().notNull(),
+  /** Turns whose usage never arrived, and the part of the totals that is only their reservations. */
+  unmeteredTurns: integer().notNull(),
+  unmeteredTokens: integer().notNull(),
+  unmeteredMicroUsd: integer().notNull(),
+});
+
+export const speakers = sqliteTable(
+  "speakers",
+  { speaker: text().notNull(), day: integer().notNull(), turns: integer().notNull() },
+  ({ speaker, day }) => [primaryKey({ columns: [speaker, day] })],
+);
+
+export const alarms = sqliteTable(
+  "alarms",
+  {
+    cause: text().$type<AlarmCause>().notNull(),
+    subject: text().notNull(),
+    count: integer().notNull(),
+    lastAtMs: integer().notNull(),
+  },
+  ({ cause, subject }) => [primaryKey({ columns: [cause, subject] })],
+);
+
+/** Rooms that refused a reply. Nothing is paid for there until the channel takes one again. */
+export const closedRooms = sqliteTable("closed_rooms", { room: text().primaryKey() });

@@ -1,0 +1,176 @@
+import { type Cap, dayOf, meterBill, releaseBill } from "../../shared/domain/budget.ts";
+import type { OpenEntry, Progress } from "../../shared/domain/entry.ts";
+import { SECOND_MS, THREAD_KEPT_MS } from "../../shared/domain/limits.ts";
+import { answer, budgetWarning, CUT_SHORT, type Reply } from "../../shared/domain/notices.ts";
+import type { Usage } from "../../shared/domain/price.ts";
+import {
+  abandonAttempt,
+  mayHaveRun,
+  type Run,
+  type RunChange,
+  type RunResult,
+  recordAttempt,
+} from "../../shared/domain/run.ts";
+import { extend, retire } from "../../shared/domain/thread.ts";
+import type { CancelTask, RunTask } from "../../shared/orders.ts";
+import { runtimeIdentity, runtimeKind } from "../../shared/runtimes/index.ts";
+import type { Submission } from "../../shared/runtimes/runtime.ts";
+import type { Journal } from "./journal.ts";
+import { end, notice, placeOf } from "./replies.ts";
+import type { CommittedRequest, Contents } from "./spool.ts";
+import { buildRequest, capSubject } from "./turn-start.ts";
+
+/** IronClaw allows a member 120 reads a minute, shared by all its running turns. */
+const POLL_MS_A_TURN = 600;
+const POLL_RANGE_MS = [SECOND_MS, 15 * SECOND_MS] as const;
+
+export type Running = Extract<Progress, { phase: "running" }>;
+type Started = Contents & { request: CommittedRequest };
+
+export function runTask(journal: Journal, entry: OpenEntry, run: Run): RunTask {
+  const contents = started(journal, entry);
+  const { runtime } = contents.request;
+  const submission = submissionOf(entry, run, contents.request);
+  const showActivityIn = entry.progress.phase === "running" ? placeOf(journal, entry, contents) : null;
+  if (run.responseId === null) return { kind: "submit", runtime, turn: submission, showActivityIn };
+
+  const { body, ...turn } = submission;
+  const [fastestMs, slowestMs] = POLL_RANGE_MS;
+  const pollMs = Math.min(slowestMs, Math.max(fastestMs, POLL_MS_A_TURN * journal.entries.countRunning()));
+  return { kind: "fetch", runtime, turn, responseId: run.responseId, pollMs, showActivityIn };
+}
+
+export function cancelTask(journal: Journal, entry: OpenEntry, run: Run): CancelTask {
+  const { request } = started(journal, entry);
+  return {
+    kind: "cancel",
+    runtime: request.runtime,
+    turn: submissionOf(entry, run, request),
+    responseId: run.responseId,
+  };
+}
+
+export function recordRunResult(journal: Journal, before: OpenEntry, progress: Running, result: RunResult): OpenEntry {
+  const change = recordAttempt(progress.run, result, journal.nowMs);
+  const entry = { ...before, progress: { ...progress, run: change.run } };
+  if (change.next === "continue") return journal.waiting(entry, change.waitMs);
+
+  const contents = started(journal, entry);
+  if (change.next === "restart") return restart(journal, entry, contents);
+  if (change.next === "answer") return answered(journal, entry, contents, change, progress.nearly);
+
+  const fault = change.next === "cancel" ? "timed-out" : change.fault;
+  if (fault !== "model-declined") journal.alarm(fault, contents.request.runtime.kind);
+  const reply = notice(journal, change.next === "park" ? "needs-operator" : "failed", fault);
+  if (change.next === "cancel") return cancel(journal, entry, change.run, contents, reply);
+  if (fault === "context-full") retireThread(journal, entry);
+  if (change.next === "release") return end(journal, released(journal, entry), contents, reply);
+  if (change.next === "park") retireChain(journal, entry, change.run);
+  return end(journal, metered(journal, entry, change.usage, contents), contents, reply);
+}
+
+/** Ends a turn that has no answer yet. Its step loses its lease, so a late answer is refused. */
+export function stopTurn(journal: Journal, entry: OpenEntry): OpenEntry {
+  const reply = notice(journal, "cancelled", "stopped");
+  if (entry.progress.phase !== "running") return end(journal, entry, journal.spool.get(entry.id), reply);
+  const run = entry.schedule.state === "leased" ? abandonAttempt(entry.progress.run) : entry.progress.run;
+  const contents = started(journal, entry);
+  return mayHaveRun(run)
+    ? cancel(journal, entry, run, contents, reply)
+    : end(journal, released(journal, entry), contents, reply);
+}
+
+export function recordLateUsage(journal: Journal, entry: OpenEntry, usage: Usage | null): OpenEntry {
+  return usage ? metered(journal, entry, usage, started(journal, entry)) : entry;
+}
+
+/** A runtime that keeps its responses may report usage only on a later read. */
+export function mayLearnUsage(journal: Journal, entry: OpenEntry): boolean {
+  return entry.bill?.state === "unmetered" && "connect" in runtimeKind(started(journal, entry).request.runtime);
+}
+
+/** The response id, the thread, the usage and the answer are written in one transaction. */
+function answered(
+  journal: Journal,
+  entry: OpenEntry,
+  contents: Started,
+  { result }: Extract<RunChange, { next: "answer" }>,
+  nearly: Cap[],
+): OpenEntry {
+  const { ask, request, conversational } = contents;
+  if (conversational && ask.kind === "question") {
+    const keptByRuntime = "connect" in runtimeKind(request.runtime);
+    const continued = request.thread.turns > 0 && !keptByRuntime;
+    const history = (continued && journal.threads.get(entry.lane, 0)?.history) || [];
+    const turn = {
+      input: request.input,
+      question: ask.text,
+      answer: result.text,
+      responseId: keptByRuntime ? result.id : null,
+    };
+    journal.threads.put(entry.lane, extend({ ...request.thread, history }, turn), journal.nowMs + THREAD_KEPT_MS);
+  }
+  const reply = answer(result.text, [...(result.cutShort ? [CUT_SHORT] : []), ...warnOnce(journal, nearly)]);
+  // Nothing can be replayed now, and the bytes would be opened again for every part.
+  const lighter = { ...contents, request: { ...request, body: "", input: "" } };
+  return end(journal, metered(journal, entry, result.usage, contents), lighter, reply);
+}
+
+function warnOnce(journal: Journal, caps: Cap[]): string[] {
+  return caps.flatMap((cap) => {
+    const subject = capSubject(cap, dayOf(journal.nowMs));
+    if (journal.alarms.has("budget-warning", subject)) return [];
+    journal.alarm("budget-warning", subject);
+    return [budgetWarning(cap)];
+  });
+}
+
+function restart(journal: Journal, entry: OpenEntry, contents: Started): OpenEntry {
+  retireThread(journal, entry);
+  const { ask, request: old } = contents;
+  const request = ask.kind === "question" ? buildRequest(journal, contents, ask, retire(old.thread)) : "not-ready";
+  // The reservation was made for this member and its price.
+  if (typeof request === "string" || runtimeIdentity(request.runtime) !== runtimeIdentity(old.runtime)) {
+    return end(journal, released(journal, entry), contents, notice(journal, "failed", "not-ready"));
+  }
+  journal.spool.put(entry.id, { ...contents, request });
+  return entry;
+}
+
+function cancel(journal: Journal, entry: OpenEntry, run: Run, contents: Started, reply: Reply): OpenEntry {
+  retireChain(journal, entry, run);
+  const ended = end(journal, metered(journal, entry, null, contents), contents, reply);
+  return { ...ended, progress: { ...ended.progress, phase: "cancelling", run } };
+}
+
+/** The run may still be going, and a message sent to its thread would be fed into it. */
+function retireChain(journal: Journal, entry: OpenEntry, run: Run): void {
+  if (run.chained) retireThread(journal, entry);
+}
+
+function retireThread({ threads, nowMs }: Journal, { lane }: OpenEntry): void {
+  const thread = threads.get(lane, nowMs);
+  if (thread) threads.put(lane, retire(thread), nowMs + THREAD_KEPT_MS);
+}
+
+function metered(journal: Journal, entry: OpenEntry, usage: Usage | null, { request }: Started): OpenEntry {
+  return entry.bill ? journal.billed(entry, meterBill(entry.bill, usage, request.price)) : entry;
+}
+
+function released(journal: Journal, entry: OpenEntry): OpenEntry {
+  return entry.bill ? journal.billed(entry, releaseBill(entry.bill)) : entry;
+}
+
+function started(journal: Journal, entry: OpenEntry): Started {
+  const { request, ...contents } = journal.spool.get(entry.id);
+  if (!request) throw new RangeError("A started turn has no committed request");
+  return { ...contents, request };
+}
+
+function submissionOf(
+  { id, lane }: OpenEntry,
+  { key, deadlineMs }: Run,
+  { body, thread }: CommittedRequest,
+): Submission {
+  return { key, body, lane, entry: id, deadlineMs, threadId: thread.pointer?.threadId ?? null };
+}

@@ -1,0 +1,75 @@
+import { type Cap, checkBudget, dayOf, firstDayOf, type Spend } from "../../shared/domain/budget.ts";
+import type { OpenEntry } from "../../shared/domain/entry.ts";
+import { DAY_MS, SECOND_MS } from "../../shared/domain/limits.ts";
+import type { Question } from "../../shared/domain/message.ts";
+import { overBudgetNotice } from "../../shared/domain/notices.ts";
+import { bookStart, type Pace } from "../../shared/domain/pacing.ts";
+import { worstCostMicroUsd } from "../../shared/domain/price.ts";
+import { runKey, startRun } from "../../shared/domain/run.ts";
+import type { Thread } from "../../shared/domain/thread.ts";
+import { runtimeKind } from "../../shared/runtimes/index.ts";
+import type { Journal } from "./journal.ts";
+import { end, notice } from "./replies.ts";
+import type { CommittedRequest, Contents } from "./spool.ts";
+
+/** Checks everything that is free, and then commits the bytes, the key, the member and the reservation together. */
+export function startTurn(journal: Journal, entry: OpenEntry, contents: Contents, question: Question): OpenEntry {
+  const { nowMs, setup } = journal;
+  if (nowMs < journal.newTurnsHeldUntilMs) return journal.waiting(entry, journal.newTurnsHeldUntilMs - nowMs);
+  const thread = contents.conversational ? journal.threads.get(entry.lane, nowMs) : null;
+  const request = buildRequest(journal, contents, question, thread);
+  if (typeof request === "string") return end(journal, entry, contents, notice(journal, "refused", request));
+
+  const day = dayOf(nowMs);
+  const spend = worstCase(request);
+  const wanted = { ...spend, day, speakerTurns: entry.speaker === null ? 0 : 1 };
+  const verdict = checkBudget(setup.config.budget, journal.ledger.currentDays(day, entry.speaker), wanted);
+  if (!verdict.allowed) {
+    journal.alarm("over-budget", capSubject(verdict.cap, day));
+    return end(journal, entry, contents, {
+      ...notice(journal, "refused", "over-budget"),
+      text: overBudgetNotice(verdict.cap),
+    });
+  }
+  const waitMs = entry.progress.phase === "queued" && entry.progress.paced ? 0 : takeStartTime(journal) - nowMs;
+  if (waitMs > 0) return journal.waiting({ ...entry, progress: { phase: "queued", paced: true } }, waitMs);
+
+  journal.spool.put(entry.id, { ...contents, request });
+  const deadlineMs = nowMs + setup.config.limits.turn_seconds * SECOND_MS;
+  const run = startRun(runKey(setup.config.name, entry.key), deadlineMs, request.thread.pointer !== null);
+  const reserved = journal.billed(entry, { state: "reserved", day, spend, priced: request.price !== null });
+  return { ...reserved, progress: { phase: "running", run, nearly: verdict.nearly } };
+}
+
+export function buildRequest(
+  { setup }: Journal,
+  { speakerName }: Contents,
+  question: Question,
+  thread: Thread | null,
+): CommittedRequest | "not-ready" | "too-long-for-runtime" {
+  if (!setup.verified) return "not-ready";
+  const { runtime, price } = setup.config;
+  const kind = runtimeKind(runtime);
+  const request = setup.verified.buildRequest({ speakerName, question, thread }, kind.spareBytes);
+  if (!request) return "too-long-for-runtime";
+  const body = kind.encode(runtime, request);
+  return { runtime, price, body, input: request.input, thread: { ...request.thread, history: [] } };
+}
+
+/** Names one cap in one period, so that it raises one alarm. */
+export function capSubject({ meter, period }: Cap, day: number): string {
+  return `${meter}.${period} from ${new Date(firstDayOf(period, day) * DAY_MS).toISOString().slice(0, 10)}`;
+}
+
+function worstCase({ runtime, body, thread, price }: CommittedRequest): Spend {
+  const { input, output } = runtimeKind(runtime).worstCase(runtime, body, thread.turns);
+  return { turns: 1, tokens: input + output, microUsd: worstCostMicroUsd(input, output, price) };
+}
+
+function takeStartTime({ kv, nowMs, setup }: Journal): number {
+  const perMinute = setup.config.runtime.requests_per_minute;
+  if (perMinute === undefined) return nowMs;
+  const { pace, startAtMs } = bookStart(kv.get<Pace>("pace") ?? [], perMinute, nowMs);
+  kv.put("pace", pace);
+  return startAtMs;
+}

@@ -1,0 +1,47 @@
+import { dayOf } from "../../shared/domain/budget.ts";
+import { isOpen, type OpenEntry, revokeLease } from "../../shared/domain/entry.ts";
+import { healthOf } from "../../shared/domain/health.ts";
+import { ENTRY_KEPT_MS } from "../../shared/domain/limits.ts";
+import { closeGathering } from "./admitting.ts";
+import type { Journal } from "./journal.ts";
+
+const COMPACTION_PAGE = 200;
+const COMPACTION_PAGES = 50;
+
+/** Queues whatever is due: finished waits, lost wake-ups and expired leases. */
+export function requeueDue(journal: Journal): void {
+  for (const name of journal.gatherings.expiring(journal.nowMs)) closeGathering(journal, name);
+  for (const entry of journal.entries.due(journal.nowMs)) requeue(journal, entry);
+}
+
+/** For a restart that is known to have killed every step and emptied the queue. The epochs make it safe regardless. */
+export function requeueAll(journal: Journal): void {
+  const { entries } = journal;
+  for (const entry of [...entries.scheduled("woken"), ...entries.scheduled("leased")]) requeue(journal, entry);
+}
+
+export function nextDueAtMs({ entries, gatherings }: Journal): number {
+  return Math.min(
+    entries.nextDueAtMs() ?? Number.POSITIVE_INFINITY,
+    gatherings.nextExpiryMs() ?? Number.POSITIVE_INFINITY,
+  );
+}
+
+export function checkProgress(journal: Journal): void {
+  if (healthOf(journal.entries.backlog(), journal.nowMs) === "stalled") journal.alarm("stalled", "journal");
+}
+
+export function compact({ entries, threads, mailbox, ledger, nowMs }: Journal): void {
+  threads.dropExpired(nowMs);
+  mailbox.dropExpired(nowMs);
+  ledger.forgetOldSpeakers(dayOf(nowMs));
+  for (let page = 0; page < COMPACTION_PAGES; page++) {
+    if (!entries.compact(nowMs - ENTRY_KEPT_MS, COMPACTION_PAGE)) return;
+  }
+}
+
+function requeue(journal: Journal, entry: OpenEntry): void {
+  const freed = revokeLease(entry, journal.nowMs);
+  if (isOpen(freed)) journal.wake(freed);
+  else journal.save(freed);
+}

@@ -1,0 +1,48 @@
+import type { EntryView, TenantStatus } from "../../shared/admin.ts";
+import { dayOf } from "../../shared/domain/budget.ts";
+import { compose, fingerprint } from "../../shared/domain/composition.ts";
+import { type Entry, isOpen, outcomeOf } from "../../shared/domain/entry.ts";
+import { healthOf } from "../../shared/domain/health.ts";
+import type { Journal } from "./journal.ts";
+
+export function viewOf(entry: Entry): EntryView {
+  const { id, kind, room, progress, bill } = entry;
+  const settled = progress.phase === "settled" ? progress : null;
+  return {
+    id,
+    kind,
+    room,
+    open: isOpen(entry),
+    phase: progress.phase,
+    outcome: outcomeOf(entry),
+    reason: settled?.undelivered ?? ("ending" in progress ? progress.ending.reason : null),
+    admitted_at: new Date(entry.admittedAtMs).toISOString(),
+    settled_at: settled && new Date(settled.settledAtMs).toISOString(),
+    response_id: ("run" in progress && progress.run?.responseId) || null,
+    delivery: "delivery" in progress ? progress.delivery.parts.map((part) => part.evidence) : [],
+    billing: bill?.state ?? null,
+    usage: bill?.state === "metered" ? bill.usage : null,
+    usd: bill?.priced ? bill.spend.microUsd / 1e6 : null,
+  };
+}
+
+export function statusOf({ setup, entries, ledger, alarms, nowMs }: Journal): TenantStatus {
+  const { name, service, guidance } = setup.config;
+  const day = dayOf(nowMs);
+  const {
+    turns = 0,
+    tokens = 0,
+    microUsd = 0,
+  } = ledger.currentDays(day, null).find((spend) => spend.day === day) ?? {};
+  return {
+    tenant: name,
+    active: setup.verified !== null,
+    health: healthOf(entries.backlog(), nowMs),
+    open: entries.openCount,
+    cursor: entries.cursor(),
+    needs_operator: entries.countParked(),
+    instructions: fingerprint(compose(service.composition, guidance.text)),
+    today: { turns, tokens, microUsd },
+    alarms: alarms.newest(),
+  };
+}

@@ -1,0 +1,79 @@
+import type { Spend } from "./domain/budget.ts";
+import type { Outcome, Progress, Reason } from "./domain/entry.ts";
+import type { Evidence } from "./domain/evidence.ts";
+import type { AlarmCause, Health } from "./domain/health.ts";
+import type { Usage } from "./domain/price.ts";
+
+export const ADMIN_PATH = "/admin/v1";
+
+/** Pass `next` as `after` for the following page. It is null on the last. */
+export interface Page<Item> {
+  items: Item[];
+  next: number | null;
+}
+
+export interface Applied {
+  changed: string[];
+  /** Tenants that the gateway holds and the directory does not. They are left as they were. */
+  missing: string[];
+  warnings: string[];
+}
+
+export interface Activation {
+  tenant: string;
+  active: boolean;
+  finding: { problem: string; fix: string } | null;
+}
+
+export interface Invitation {
+  code: string;
+  expires_at: string;
+}
+
+export interface EntryView {
+  id: number;
+  kind: "turn" | "command";
+  room: string;
+  open: boolean;
+  phase: Progress["phase"] | "settled";
+  outcome: Outcome | null;
+  reason: Reason | null;
+  admitted_at: string;
+  settled_at: string | null;
+  response_id: string | null;
+  delivery: Evidence[];
+  billing: "reserved" | "metered" | "unmetered" | "released" | null;
+  usage: Usage | null;
+  /** Null where the model's price is unknown. */
+  usd: number | null;
+}
+
+export interface AlarmView {
+  cause: AlarmCause;
+  subject: string;
+  count: number;
+  last_at: string;
+}
+
+export interface TenantStatus {
+  tenant: string;
+  active: boolean;
+  health: Health;
+  open: number;
+  /** The lowest open entry. Every entry before it is settled. */
+  cursor: number | null;
+  needs_operator: number;
+  instructions: { sha256: string; label: string };
+  today: Spend;
+  alarms: AlarmView[];
+}
+
+/** `recover` takes every lease back at once, for when all steps are known to be dead. `drain` holds new turns briefly. */
+export const SWEEPS = ["recover", "drain"] as const;
+export type Sweep = (typeof SWEEPS)[number];
+
+export interface Swept {
+  tenant: string;
+  /** Entries with outside work under way. */
+  busy: number;
+}

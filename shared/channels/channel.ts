@@ -1,0 +1,63 @@
+import type { Admission } from "../domain/admission.ts";
+import type { SendResult } from "../domain/delivery.ts";
+import type { Address, Message } from "../domain/message.ts";
+import type { Reply } from "../domain/notices.ts";
+
+/** What the service says about our account with it. */
+export type Identity = Record<string, string>;
+
+export type Identification =
+  | { kind: "identified"; identity: Identity; warnings: string[] }
+  | { kind: "refused" | "unreachable"; problem: string; fix: string };
+
+export type Received =
+  | { kind: "forged" }
+  /** Authentic, and nothing for a tenant. */
+  | { kind: "handled"; response: Response }
+  | { kind: "message"; message: Message }
+  | { kind: "moved"; room: string; to: string }
+  | { kind: "removed"; room: string };
+
+export interface Filling<Content> {
+  slot: string;
+  content: Content;
+  plain: boolean;
+}
+
+export interface Opening {
+  /** The same on every attempt to open this part, for channels that can look a post up. */
+  tag: string;
+  /** When the reply began, if an earlier attempt may have left a placeholder. */
+  doubtSinceMs: number | null;
+}
+
+/** One configured way in and out. Each call makes one attempt and never throws: the journal owns retries. */
+export interface Channel<Content = unknown> {
+  /** Takes raw bytes, because a proof covers the body as sent. */
+  receive(headers: Headers, body: Uint8Array): Received;
+  acknowledge(admission: Admission, message: Message): Response;
+  /** Everything bound for the channel passes through here, to be split and disarmed. */
+  render(reply: Reply, address: Address): Content[];
+  /** Posts a placeholder. Left out where the receiver de-duplicates, so that filling alone is safe to repeat. */
+  open?(address: Address, opening: Opening, signal: AbortSignal): Promise<SendResult>;
+  /** Safe to repeat. */
+  fill(address: Address, filling: Filling<Content>, signal: AbortSignal): Promise<SendResult>;
+  /** Shows that we are working. It leaves nothing behind, so it also tests whether a room would take a reply. */
+  showActivity?(address: Address, signal: AbortSignal): Promise<SendResult>;
+  /** Set where callers come back for replies. They are also told of a limit at once, and not by a notice. */
+  collection?: {
+    /** The act whose reply this request may read, or null if it is forged. */
+    authorize(headers: Headers, id: string): string | null;
+    present(id: string, reply: Reply): unknown;
+  };
+}
+
+export interface ChannelKind<Settings> {
+  /** Whether tenants may share one. Not so where the holder of the secret could speak for any room. */
+  shareable: boolean;
+  roomId: { pattern: RegExp; example: string };
+  /** Two channels with the same account would take each other's messages. */
+  account(settings: Settings): string;
+  identify(settings: Settings, signal: AbortSignal): Promise<Identification>;
+  connect(name: string, settings: Settings, identity: Identity): Channel;
+}

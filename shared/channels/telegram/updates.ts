@@ -1,0 +1,169 @@
+import * as z from "zod";
+import { type Ask, askFromCommand, isCommandName, type Message, type Speaker } from "../../domain/message.ts";
+import type { Received } from "../channel.ts";
+
+/** Clients cut a paste at 4,096 characters, or at a paragraph break somewhat before that. */
+const PASTE_PIECE_CHARACTERS = 3500;
+const ATTACHMENTS = ["photo", "document", "video", "audio", "voice", "video_note", "animation", "rich_message"];
+
+const entity = z.object({
+  type: z.string(),
+  offset: z.int(),
+  length: z.int(),
+  url: z.string().optional(),
+  user: z.object({ id: z.number() }).optional(),
+});
+const user = z.object({
+  id: z.number(),
+  is_bot: z.boolean().optional(),
+  first_name: z.string().optional(),
+  last_name: z.string().optional(),
+});
+const chat = z.object({ id: z.number(), type: z.string().optional(), title: z.string().optional() });
+const message = z.looseObject({
+  message_id: z.number(),
+  chat,
+  from: user.optional(),
+  sender_chat: chat.optional(),
+  author_signature: z.string().optional(),
+  message_thread_id: z.number().optional(),
+  is_topic_message: z.boolean().optional(),
+  media_group_id: z.string().optional(),
+  text: z.string().optional(),
+  caption: z.string().optional(),
+  entities: z.array(entity).optional(),
+  caption_entities: z.array(entity).optional(),
+  quote: z.object({ text: z.string() }).optional(),
+  reply_to_message: z
+    .object({
+      from: user.optional(),
+      text: z.string().optional(),
+      caption: z.string().optional(),
+      forum_topic_created: z.object({}).optional(),
+    })
+    .optional(),
+  migrate_to_chat_id: z.number().optional(),
+  migrate_from_chat_id: z.number().optional(),
+});
+const update = z.object({
+  message: message.optional(),
+  my_chat_member: z.object({ chat, new_chat_member: z.object({ status: z.string() }) }).optional(),
+});
+
+type Entity = z.output<typeof entity>;
+type TelegramMessage = z.output<typeof message>;
+
+export interface Bot {
+  id: string;
+  username: string;
+}
+
+/** Null for everything that is not for a tenant: edits, other bots, service messages, and what we cannot read. */
+export function readUpdate(json: unknown, bot: Bot): Received | null {
+  const { message, my_chat_member: membership } = update.safeParse(json).data ?? {};
+  if (membership && ["kicked", "left"].includes(membership.new_chat_member.status)) {
+    return { kind: "removed", room: String(membership.chat.id) };
+  }
+  if (!message) return null;
+  const room = String(message.chat.id);
+  if (message.migrate_to_chat_id) return { kind: "moved", room, to: String(message.migrate_to_chat_id) };
+  if (message.migrate_from_chat_id) return { kind: "moved", room: String(message.migrate_from_chat_id), to: room };
+  const read = readMessage(message, bot);
+  return read && { kind: "message", message: read };
+}
+
+function readMessage(message: TelegramMessage, bot: Bot): Message | null {
+  const speaker = speakerOf(message);
+  const hasAttachments = ATTACHMENTS.some((field) => field in message);
+  const text = message.text ?? message.caption ?? (hasAttachments ? "" : null);
+  if (!speaker || text === null || message.message_id === 0) return null;
+
+  // In a topic, every message "replies" to the one that created the topic.
+  const repliedTo = message.reply_to_message?.forum_topic_created ? undefined : message.reply_to_message;
+  const direct = message.chat.type === "private" || String(repliedTo?.from?.id) === bot.id;
+  const forwarded = "forward_origin" in message;
+  const entities = message.entities ?? message.caption_entities ?? [];
+  // A forwarded mention or command is someone else's, and asks nothing of us.
+  const words = readWords(text, forwarded ? entities.filter(({ url }) => url) : entities, bot, direct);
+  if (!words) return null;
+
+  const quoted = message.quote?.text ?? repliedTo?.text ?? repliedTo?.caption;
+  const act = (id: string | number) => `telegram:${bot.id}:${message.chat.id}:${id}`;
+  const ask: Ask =
+    words.ask.kind === "command"
+      ? words.ask
+      : {
+          ...words.ask,
+          ...(quoted && { quoted }),
+          ...(forwarded && { forwarded }),
+          ...(hasAttachments && { hasAttachments }),
+        };
+  return {
+    act: act(message.message_id),
+    address: {
+      room: String(message.chat.id),
+      thread: message.is_topic_message && message.message_thread_id ? String(message.message_thread_id) : null,
+      replyTo: String(message.message_id),
+    },
+    conversational: true,
+    speaker,
+    addressed: words.addressed,
+    ask,
+    piece: message.media_group_id
+      ? { of: "album", albumAct: act(`album-${message.media_group_id}`) }
+      : { of: "paste", more: text.length >= PASTE_PIECE_CHARACTERS },
+  };
+}
+
+/** With `sender_chat`, `from` is a placeholder that many people share, so it is looked at first. */
+function speakerOf({
+  sender_chat,
+  from,
+  chat,
+  author_signature,
+  is_automatic_forward,
+}: TelegramMessage): Speaker | null {
+  if (is_automatic_forward) return null;
+  if (sender_chat) {
+    const name = sender_chat.id === chat.id ? (author_signature ?? "Anonymous admin") : (sender_chat.title ?? "");
+    return { id: String(sender_chat.id), name };
+  }
+  if (!from || from.is_bot) return null;
+  return { id: String(from.id), name: [from.first_name, from.last_name].filter(Boolean).join(" ") };
+}
+
+/** The one place that decides whether a message is meant for us. Null for another bot's command. */
+function readWords(
+  text: string,
+  entities: Entity[],
+  bot: Bot,
+  direct: boolean,
+): Pick<Message, "ask" | "addressed"> | null {
+  const covered = ({ offset, length }: Entity) => text.slice(offset, offset + length).toLowerCase();
+  const username = bot.username.toLowerCase();
+
+  const command = entities.find(({ type, offset }) => type === "bot_command" && offset === 0);
+  // Telegram marks the start of a path such as /usr/bin as a command too.
+  if (command && /^\s?$/.test(text.charAt(command.length))) {
+    const [name = "", target] = covered(command).slice(1).split("@");
+    const ours = target === undefined ? direct || name === "ask" || isCommandName(name) : target === username;
+    return ours
+      ? { addressed: true, ask: askFromCommand(name, withLinks(text, entities).slice(command.length + 1)) }
+      : null;
+  }
+
+  const mention = entities.find((entity) =>
+    entity.type === "mention" ? covered(entity) === `@${username}` : String(entity.user?.id) === bot.id,
+  );
+  const whole = withLinks(text, entities);
+  const question = mention?.offset === 0 ? whole.slice(mention.length).replace(/^[,:]?\s*/, "") : whole;
+  return { addressed: direct || mention !== undefined, ask: { kind: "question", text: question } };
+}
+
+/** A link's target is not in the text, so it is written out after its label. */
+function withLinks(text: string, entities: Entity[]): string {
+  return entities.reduceRight((written, { type, offset, length, url }) => {
+    const end = offset + length;
+    return type === "text_link" && url ? `${written.slice(0, end)} (${url})${written.slice(end)}` : written;
+  }, text);
+}

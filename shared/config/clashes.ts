@@ -1,0 +1,63 @@
+import { channelKind } from "../channels/index.ts";
+import { splitRoomName } from "../domain/routing.ts";
+import { runtimeKind } from "../runtimes/index.ts";
+import { type Fault, GATEWAY_FILE, tenantPath } from "./faults.ts";
+import type { Plan } from "./plan.ts";
+
+/** Finds whatever two parties hold that only one may. Each such clash would let one tenant reach another. */
+export function findClashes({ channels, tenants }: Plan): Fault[] {
+  const faults: Fault[] = [];
+  const holders = new Map<string, string>();
+  /** Gives the earlier holder, if there is another. */
+  const claim = (thing: string, holder: string) => {
+    const earlier = holders.get(thing) ?? holder;
+    holders.set(thing, earlier);
+    return earlier === holder ? null : earlier;
+  };
+
+  const exclusive = new Set<string>();
+  for (const [name, settings] of Object.entries(channels)) {
+    const kind = channelKind(settings);
+    if (!kind.shareable) exclusive.add(name);
+    const other = claim(`account ${settings.kind} ${kind.account(settings)}`, name);
+    if (!other) continue;
+    faults.push({
+      file: GATEWAY_FILE,
+      key: `channels.${name}`,
+      problem: `It has the same credential as the channel "${other}".`,
+      fix: "Give each channel its own.",
+    });
+  }
+
+  for (const { name, rooms, runtime } of tenants) {
+    const refuse = (key: string, problem: string, fix: string) =>
+      faults.push({ file: tenantPath(name), key, problem, fix });
+    for (const room of rooms) {
+      const { channel } = splitRoomName(room);
+      const owner = claim(`room ${room}`, name);
+      const user = exclusive.has(channel) ? claim(`channel ${channel}`, name) : null;
+      if (owner)
+        refuse(
+          "rooms",
+          `"${room}" also belongs to the tenant "${owner}".`,
+          "Remove it from one of them: a room has one tenant.",
+        );
+      else if (user)
+        refuse(
+          "rooms",
+          `The channel "${channel}" already serves "${user}", and its secret speaks for all its rooms.`,
+          "Give this tenant a channel of its own.",
+        );
+    }
+    const sharer = runtimeKind(runtime).needsMember
+      ? claim(`secret ${runtime.credential}`, `the member token of "${name}"`)
+      : null;
+    if (sharer)
+      refuse(
+        "chat.credential",
+        `It is the same as ${sharer}, so each could read the other's threads.`,
+        "Give each tenant an IronClaw member of its own.",
+      );
+  }
+  return faults;
+}

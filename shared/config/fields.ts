@@ -1,0 +1,34 @@
+import * as z from "zod";
+
+/**
+ * Makes the schema of a secret from the schema of its value. In a file a secret is a reference that the CLI
+ * resolves, and on the way to the Worker it is the value, so one set of schemas serves both.
+ */
+export type Secret = (value: z.ZodType<string, string>) => z.ZodType<string, string>;
+
+export const resolvedSecret: Secret = (value) => value;
+
+export const name = z
+  .string()
+  .regex(/^[a-z0-9][a-z0-9-]{0,62}$/, "Use lower-case letters, digits and hyphens, at most 63 of them.");
+
+export const token = z.string().regex(/^[!-~]+$/, "Use a value of visible ASCII characters, with no spaces.");
+
+export const model = z.string().regex(/^[!-~](?:[ -~]{0,254}[!-~])?$/, "Name the model exactly. There is no default.");
+
+export const count = z.int().positive();
+
+export const url = z
+  .string()
+  .refine(isSafeUrl, "Use an https:// URL with no user name or password. Plain http is for loopback addresses only.");
+
+export const baseUrl = url
+  .refine((text) => !/[?#]/.test(text), "Leave out the query and the fragment.")
+  .overwrite((text) => text.replace(/\/+$/, ""));
+
+function isSafeUrl(text: string): boolean {
+  const parsed = URL.parse(text);
+  if (!parsed || parsed.username || parsed.password) return false;
+  const loopback = /^(localhost|127(\.\d+){3}|\[::1\])$/.test(parsed.hostname);
+  return parsed.protocol === "https:" || (parsed.protocol === "http:" && loopback);
+}

@@ -1,0 +1,95 @@
+import * as z from "zod";
+import { channelSettings } from "../channels/index.ts";
+import { KIB } from "../domain/limits.ts";
+import { runtimeSettings } from "../runtimes/index.ts";
+import { count, model, name, resolvedSecret, type Secret, token } from "./fields.ts";
+
+const amount = z.number().nonnegative();
+const rates = { input: amount, output: amount, cache_read: amount.optional(), cache_write: amount.optional() };
+const price = z.strictObject({
+  ...rates,
+  tiers: z.array(z.strictObject({ ...rates, above_input_tokens: count })).optional(),
+});
+
+const caps = (cap: z.ZodNumber) =>
+  z.strictObject({ day: cap.optional(), week: cap.optional(), month: cap.optional() }).default({});
+const whole = z.int().nonnegative();
+const text = z.string().regex(/\S/, "It must not be empty.");
+const access = z.enum(["none", "read-only"]);
+
+/** tollgate.toml */
+export function gatewayFile(secret: Secret) {
+  return z.strictObject({
+    channels: z.record(name, channelSettings(secret)).default({}),
+    runtimes: z.record(name, runtimeSettings(secret)).default({}),
+    prices: z.record(z.string(), price).default({}),
+  });
+}
+
+/** tenants/NAME/tenant.toml */
+export function tenantFile(secret: Secret) {
+  return z.strictObject({
+    rooms: z.array(z.string().regex(/^[^:]+:.+$/, 'Write a room as "CHANNEL:ID", such as "telegram:-1001234567890".')),
+    chat: z.strictObject({
+      service: name,
+      runtime: name,
+      credential: secret(token).optional(),
+      model: model.optional(),
+      thread_turns: count.max(100).default(8),
+    }),
+    budget: z
+      .strictObject({ turns: caps(whole), turns_per_speaker: caps(whole), tokens: caps(whole), usd: caps(amount) })
+      .prefault({}),
+    limits: z
+      .strictObject({
+        question_bytes: count.max(128 * KIB).default(32 * KIB),
+        open_per_lane: count.default(20),
+        open_per_tenant: count.default(10_000),
+        // A Durable Object is only kept alive for 15 minutes by a call that it is waiting on.
+        turn_seconds: count.max(840).default(600),
+      })
+      .prefault({}),
+  });
+}
+
+/** services/NAME.json. `prose` is a path in the file, and that file's text once it is loaded. */
+export function serviceFile(prose: (value: typeof text) => z.ZodType<string, string>) {
+  return z.strictObject({
+    service: name,
+    version: whole,
+    responsibility: text,
+    composition: z.strictObject({
+      parts: z.array(prose(text)).min(1),
+      guidance_heading: text,
+      safety_tail: prose(text),
+    }),
+    capabilities: z
+      .strictObject({
+        records: access,
+        writes: access,
+        egress: access,
+        outreach: access,
+        runtime_tools: z.enum(["none", "sandbox"]),
+      })
+      .refine(({ runtime_tools, egress }) => runtime_tools !== "sandbox" || egress !== "none", {
+        path: ["egress"],
+        error: 'A sandbox can reach the network: set egress to "read-only", or runtime_tools to "none".',
+      }),
+    evaluation: z.string().optional(),
+  });
+}
+
+/** A whole directory with every reference resolved, as `tollgate apply` sends it. */
+export function deploymentSchema() {
+  return gatewayFile(resolvedSecret).extend({
+    services: z.record(
+      name,
+      serviceFile((value) => value),
+    ),
+    tenants: z.record(name, tenantFile(resolvedSecret).extend({ guidance: z.string(), list_price: price.optional() })),
+  });
+}
+
+export type Deployment = z.output<ReturnType<typeof deploymentSchema>>;
+export type Service = Deployment["services"][string];
+export type TenantSettings = Deployment["tenants"][string];

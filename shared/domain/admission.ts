@@ -1,0 +1,47 @@
+import { digest } from "./digest.ts";
+import type { Refusal } from "./entry.ts";
+import type { Limits } from "./limits.ts";
+import type { Ask, Message } from "./message.ts";
+import { byteLength } from "./text.ts";
+
+/** What became of a message. A channel turns this into its own reply to the webhook. */
+export type Admission =
+  | { kind: "accepted" | "duplicate" | "ignored" }
+  /** The same act arrived before with other content. */
+  | { kind: "conflict" }
+  /** Nothing was recorded: the caller is told to its face and may try again. */
+  | { kind: "declined"; reason: Refusal; notice: string }
+  | { kind: "unbound" };
+
+export interface Crowding {
+  inLane: number;
+  inTenant: number;
+}
+
+export function actKey(act: string): string {
+  return digest(act);
+}
+
+export function laneOf(room: string, { address, conversational, act }: Message): string {
+  return conversational ? digest(room, address.thread) : digest(room, null, act);
+}
+
+/** Replies that need no turn are shown from beside the lane, so that they do not wait behind a slow answer. */
+export function besideLane(lane: string): string {
+  return `${lane}+`;
+}
+
+export function crowdingRefusal({ inLane, inTenant }: Crowding, limits: Limits): Refusal | null {
+  if (inLane >= limits.open_per_lane) return "lane-full";
+  return inTenant >= limits.open_per_tenant ? "tenant-full" : null;
+}
+
+export function contentRefusal(ask: Ask, limits: Limits): Refusal | null {
+  if (byteLength(ask.kind === "question" ? ask.text : ask.argument) > limits.question_bytes) return "too-long";
+  return ask.kind === "question" && ask.text.trim() === "" ? "no-text" : null;
+}
+
+/** Whether it changes the thread, and so must keep its place in the lane. */
+export function keepsOrder(ask: Ask): boolean {
+  return ask.kind === "question" || ask.name === "new";
+}

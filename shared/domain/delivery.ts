@@ -1,0 +1,102 @@
+import { type Evidence, join, mayHaveBeenSeen } from "./evidence.ts";
+import { backoffMs, DAY_MS, MINUTE_MS } from "./limits.ts";
+
+const MAX_LOST_SLOTS = 3;
+
+export type SendRefusal = "room-closed" | "channel-credential" | "send-refused";
+export type DeliveryFault = SendRefusal | "slots-lost" | "slot-vanished" | "channel-down";
+
+/** What one attempt to reach a room proved. */
+export type SendResult =
+  | { kind: "opened"; slot: string }
+  | { kind: "done" }
+  /** Provably not sent, and worth another try. */
+  | { kind: "deferred"; retryAfterMs?: number }
+  | { kind: "unformattable" }
+  | { kind: "slot-gone" }
+  | { kind: "moved"; room: string }
+  | { kind: "refused"; cause: SendRefusal }
+  /** It may be visible already, or may yet become so. */
+  | { kind: "unknown"; retryAfterMs?: number };
+
+export interface Part {
+  /** About the text, not about its placeholder. */
+  evidence: Evidence;
+  slot: string | null;
+  /** Placeholders that may be standing somewhere, or that vanished. */
+  lostSlots: number;
+  plain: boolean;
+}
+
+export interface Delivery {
+  parts: Part[];
+  startedAtMs: number;
+  failures: number;
+}
+
+export type DeliveryChange =
+  { next: "continue"; delivery: Delivery; waitMs: number } | { next: "park"; delivery: Delivery; fault: DeliveryFault };
+
+/** `slot` is given where the receiver de-duplicates, so that no placeholder is needed. */
+export function startDelivery(partCount: number, slot: string | null, nowMs: number): Delivery {
+  const parts = Array.from(
+    { length: partCount },
+    (): Part => ({ evidence: "pending", slot, lostSlots: 0, plain: false }),
+  );
+  return { parts, startedAtMs: nowMs, failures: 0 };
+}
+
+export function nextPart({ parts }: Delivery): { index: number; part: Part } | null {
+  const index = parts.findIndex((part) => part.evidence !== "delivered");
+  const part = parts[index];
+  return part ? { index, part } : null;
+}
+
+export function recordSend(delivery: Delivery, result: SendResult, nowMs: number): DeliveryChange {
+  const current = nextPart(delivery);
+  if (!current) return { next: "continue", delivery, waitMs: 0 };
+  const part = learn(current.part, result);
+  const progressed = result.kind === "opened" || result.kind === "done";
+  const changed: Delivery = {
+    ...delivery,
+    parts: delivery.parts.with(current.index, part),
+    failures: progressed ? 0 : delivery.failures + 1,
+  };
+
+  const fault = progressed ? null : faultOf(current.part, part, result, nowMs - delivery.startedAtMs);
+  if (fault) return { next: "park", delivery: changed, fault };
+  const mustWait = result.kind === "deferred" || result.kind === "unknown";
+  const waitMs = mustWait ? (result.retryAfterMs ?? backoffMs(delivery.failures, 5 * MINUTE_MS)) : 0;
+  return { next: "continue", delivery: changed, waitMs };
+}
+
+function learn(part: Part, result: SendResult): Part {
+  const unsent = { ...part, evidence: join(part.evidence, "unsent") };
+  switch (result.kind) {
+    case "opened":
+      return { ...part, slot: result.slot };
+    case "done":
+      return { ...part, evidence: join(part.evidence, "delivered") };
+    case "unknown":
+      return part.slot === null
+        ? { ...part, lostSlots: part.lostSlots + 1 }
+        : { ...part, evidence: join(part.evidence, "uncertain") };
+    case "unformattable":
+      return { ...unsent, plain: true };
+    case "slot-gone":
+    case "moved":
+      return { ...unsent, slot: null, lostSlots: part.lostSlots + 1 };
+    case "deferred":
+    case "refused":
+      return unsent;
+  }
+}
+
+function faultOf(before: Part, after: Part, result: SendResult, elapsedMs: number): DeliveryFault | null {
+  if (result.kind === "refused") return result.cause;
+  if (result.kind === "unformattable" && before.plain) return "send-refused";
+  // People may have read the text before its slot went, so a new slot could show it twice.
+  if (after.slot === null && mayHaveBeenSeen(after.evidence)) return "slot-vanished";
+  if (after.lostSlots >= MAX_LOST_SLOTS) return "slots-lost";
+  return elapsedMs > DAY_MS ? "channel-down" : null;
+}

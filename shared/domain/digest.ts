@@ -1,0 +1,10 @@
+import { createHash } from "node:crypto";
+
+export function sha256(text: string): string {
+  return createHash("sha256").update(text).digest("hex");
+}
+
+/** 128 bits in hex. The values are JSON-encoded first, so that no two lists run together. */
+export function digest(...values: unknown[]): string {
+  return sha256(JSON.stringify(values)).slice(0, 32);
+}

@@ -1,0 +1,110 @@
+import type { Bill, Cap } from "./budget.ts";
+import { type Delivery, type DeliveryFault, recordSend } from "./delivery.ts";
+import { SECOND_MS, SEND_NEEDS_MS } from "./limits.ts";
+import { abandonAttempt, type Run, type RunFault } from "./run.ts";
+import type { Schedule } from "./schedule.ts";
+
+export type Outcome = "answered" | "refused" | "failed" | "cancelled" | "needs-operator";
+
+export type Refusal =
+  "not-ready" | "no-text" | "too-long" | "too-long-for-runtime" | "lane-full" | "tenant-full" | "over-budget";
+
+export type Reason = Refusal | RunFault | DeliveryFault | "stopped";
+
+/** Decided once, and committed before anything is shown. */
+export type Ending = { outcome: "answered"; reason: null } | { outcome: Exclude<Outcome, "answered">; reason: Reason };
+
+export type Progress =
+  | { phase: "queued"; paced: boolean }
+  | { phase: "running"; run: Run; nearly: Cap[] }
+  /** The ending is fixed, and the runtime is being told to stop. */
+  | { phase: "cancelling"; run: Run; ending: Ending; delivery: Delivery }
+  | { phase: "showing"; run: Run | null; ending: Ending; delivery: Delivery }
+  /** Shown, and the runtime is asked once more for the usage that it left out. */
+  | { phase: "metering"; run: Run; ending: Ending; delivery: Delivery };
+
+export interface Settled {
+  phase: "settled";
+  settledAtMs: number;
+  run: Run | null;
+  ending: Ending;
+  delivery: Delivery;
+  /** Why the ending could not be shown, if it could not. */
+  undelivered: DeliveryFault | null;
+}
+
+/** Identifiers, states and counts. Text lives in the spool. */
+interface EntryFacts {
+  id: number;
+  key: string;
+  kind: "turn" | "command";
+  room: string;
+  lane: string;
+  speaker: string | null;
+  admittedAtMs: number;
+  bill: Bill | null;
+}
+
+export interface OpenEntry extends EntryFacts {
+  progress: Progress;
+  schedule: Schedule;
+  /** Rises with every task handed out, so that a report on any earlier one is refused. */
+  epoch: number;
+  /** The room has been told that the lane is full behind this entry. */
+  saidFull: boolean;
+}
+
+export interface SettledEntry extends EntryFacts {
+  progress: Settled;
+}
+
+export type Entry = OpenEntry | SettledEntry;
+
+export function isOpen(entry: Entry): entry is OpenEntry {
+  return entry.progress.phase !== "settled";
+}
+
+export function outcomeOf({ progress }: Entry): Outcome | null {
+  if (progress.phase !== "settled") return null;
+  return progress.undelivered ? "needs-operator" : progress.ending.outcome;
+}
+
+/** Asked of the bill and not of the state, so that no new state can be forgotten here. */
+export function mayHaveCost({ bill }: Entry): boolean {
+  return bill !== null && bill.state !== "released";
+}
+
+export function mayClaim({ schedule }: OpenEntry): boolean {
+  return schedule.state === "woken";
+}
+
+export function holdsLease(entry: OpenEntry, epoch: number): boolean {
+  return entry.schedule.state === "leased" && entry.epoch === epoch;
+}
+
+/** The least time that a step must have left to start on this phase. */
+export function timeNeededMs({ phase }: Progress): number {
+  return phase === "showing" || phase === "queued" ? SEND_NEEDS_MS : 5 * SECOND_MS;
+}
+
+export function settle(
+  { schedule, epoch, saidFull, ...facts }: OpenEntry,
+  { run, ending, delivery }: Pick<Settled, "run" | "ending" | "delivery">,
+  undelivered: DeliveryFault | null,
+  nowMs: number,
+): SettledEntry {
+  return { ...facts, progress: { phase: "settled", settledAtMs: nowMs, run, ending, delivery, undelivered } };
+}
+
+/** Takes a lease away. Its task may have been carried out, so it counts as an attempt with an unknown result. */
+export function revokeLease(entry: OpenEntry, nowMs: number): Entry {
+  const { progress } = entry;
+  if (entry.schedule.state !== "leased") return entry;
+  const freed: OpenEntry = { ...entry, schedule: { state: "waiting", dueAtMs: nowMs } };
+  if (progress.phase === "running") return { ...freed, progress: { ...progress, run: abandonAttempt(progress.run) } };
+  if (progress.phase !== "showing") return freed;
+  // Our own absence is no sign that the channel is down, so its clock starts again.
+  const change = recordSend({ ...progress.delivery, startedAtMs: nowMs }, { kind: "unknown" }, nowMs);
+  const showing = { ...progress, delivery: change.delivery };
+  return change.next === "park" ? settle(entry, showing, change.fault, nowMs) : { ...freed, progress: showing };
+}

@@ -1,0 +1,33 @@
+export const SECOND_MS = 1000;
+export const MINUTE_MS = 60 * SECOND_MS;
+export const HOUR_MS = 60 * MINUTE_MS;
+export const DAY_MS = 24 * HOUR_MS;
+export const KIB = 1024;
+
+export const MAX_CHAT_BODY_BYTES = 1024 * KIB;
+export const MAX_TENANTS = 10_000;
+export const MAX_INSTRUCTIONS_BYTES = 256 * KIB;
+export const MAX_ANSWER_BYTES = 256 * KIB;
+
+/** Cloudflare cancels background work after 30 s. */
+export const STEP_MS = 25 * SECOND_MS;
+export const LEASE_MS = 30 * SECOND_MS;
+/** Telegram sleeps through up to 8 s of flood waits itself, and a send that we abandon may still land. */
+export const SEND_NEEDS_MS = 15 * SECOND_MS;
+
+export const THREAD_KEPT_MS = 14 * DAY_MS;
+export const MAILBOX_KEPT_MS = DAY_MS;
+export const ENTRY_KEPT_MS = 90 * DAY_MS;
+
+/** The limits that a tenant's configuration may change. */
+export interface Limits {
+  question_bytes: number;
+  open_per_lane: number;
+  open_per_tenant: number;
+  turn_seconds: number;
+}
+
+/** The wait before the next attempt: the first repeat is quick, since most faults are brief. */
+export function backoffMs(failures: number, ceilingMs: number): number {
+  return Math.min(ceilingMs, 250 * 2 ** failures);
+}

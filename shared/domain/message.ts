@@ -1,0 +1,67 @@
+/** Where a reply goes, in the channel's own identifiers. */
+export interface Address {
+  room: string;
+  thread: string | null;
+  replyTo: string | null;
+  /** The caller will come for the reply, so nothing is sent. */
+  collectOnly?: true;
+}
+
+export interface Speaker {
+  id: string;
+  name: string;
+}
+
+export interface Question {
+  kind: "question";
+  text: string;
+  /** The message that this one replies to. */
+  quoted?: string;
+  forwarded?: true;
+  hasAttachments?: true;
+}
+
+export const COMMAND_NAMES = ["new", "stop", "id", "join", "help"] as const;
+export type CommandName = (typeof COMMAND_NAMES)[number];
+
+export interface Command {
+  kind: "command";
+  name: CommandName;
+  argument: string;
+}
+
+export type Ask = Question | Command;
+
+/** One thing that somebody did, as every channel reports it. */
+export interface Message {
+  /** Names the act and not its delivery, so that a redelivery has the same name. */
+  act: string;
+  address: Address;
+  /** False for a request that stands alone, with no thread before or after it. */
+  conversational: boolean;
+  speaker: Speaker | null;
+  /** Whether it was meant for us. A message that was not may still complete one that was. */
+  addressed: boolean;
+  ask: Ask;
+  /** Set where the channel splits one act into several messages. */
+  piece?: { of: "paste"; more: boolean } | { of: "album"; albumAct: string };
+}
+
+export function isCommandName(name: string): name is CommandName {
+  return COMMAND_NAMES.some((known) => known === name);
+}
+
+/** `/ask` is a question, for rooms where only commands reach the bot. An unknown command gets the help text. */
+export function askFromCommand(name: string, argument: string): Ask {
+  if (name === "ask") return { kind: "question", text: argument };
+  // A link to the bot arrives as /start with the link's payload.
+  if (name === "start" && argument !== "") return { kind: "command", name: "join", argument };
+  return { kind: "command", name: isCommandName(name) ? name : "help", argument };
+}
+
+/** For channels that do not mark commands up. A path such as `/etc/hosts` is not a command. */
+export function askFromText(text: string): Ask {
+  const [matched, name] = /^\/([a-z]+)(?:\s|$)/i.exec(text) ?? [];
+  if (matched === undefined || name === undefined) return { kind: "question", text };
+  return askFromCommand(name.toLowerCase(), text.slice(matched.length));
+}

@@ -1,0 +1,111 @@
+import type { Cap, Meter, Period } from "./budget.ts";
+import type { Ending, Reason } from "./entry.ts";
+import { KIB, type Limits } from "./limits.ts";
+
+/** What a room is shown. `text` is Markdown. */
+export interface Reply {
+  ending: Ending;
+  text: string;
+  /** Our own remarks about an answer, kept apart from the model's words. */
+  notes: string[];
+}
+
+const TRY_LATER = "The assistant is unavailable at the moment. Please try again later.";
+const NOT_ANSWERED = "The assistant could not answer that. Please ask again.";
+const INTERRUPTED = "The answer was lost on its way here, and the question was not run again. Please ask again.";
+
+const METER_WORDS: Record<Meter, string> = {
+  turns: "question budget",
+  turns_per_speaker: "question allowance",
+  tokens: "token budget",
+  usd: "spending budget",
+};
+const PERIOD_WORDS: Record<Period, { adjective: string; resets: string }> = {
+  day: { adjective: "daily", resets: "at midnight UTC" },
+  week: { adjective: "weekly", resets: "on Monday (UTC)" },
+  month: { adjective: "monthly", resets: "on the first of the month (UTC)" },
+};
+
+export const CUT_SHORT = "This answer reached the length limit and was cut short.";
+export const FRESH_THREAD = "Started a fresh conversation.";
+export const BAD_INVITATION = "That code is not valid, or has been used or has expired. Please ask for a new one.";
+export const HELP = [
+  "Mention me, reply to me, or write `/ask` and your question.",
+  "",
+  "- `/new` starts a fresh conversation",
+  "- `/stop` cancels the questions that are waiting here",
+  "- `/id` shows this room's id",
+].join("\n");
+
+/** The reason is for the operator. The room gets what it can act on, and nothing of our plumbing. */
+export function noticeFor(reason: Reason, limits: Limits): string {
+  switch (reason) {
+    case "stopped":
+      return "This question was stopped before it was answered.";
+    case "no-text":
+      return "I can only read text. Please write your question out.";
+    case "too-long":
+      return `That message is over the limit of ${sizeWords(limits.question_bytes)}. Please shorten it.`;
+    case "too-long-for-runtime":
+      return "That message is longer than this assistant can take. Please shorten it.";
+    case "context-full":
+      return "This conversation is longer than the model can read. Please ask again, more briefly if you can.";
+    case "lane-full":
+      return `The limit of ${limits.open_per_lane} waiting messages is reached here. This one, and any sent before those are answered, will not be answered.`;
+    case "tenant-full":
+      return `The team's limit of ${limits.open_per_tenant} waiting messages is reached. This one, and any sent before there is room, will not be answered.`;
+    case "timed-out":
+      return "No answer came in time. Please ask again.";
+    case "model-declined":
+      return "The model declined to answer that.";
+    case "run-failed":
+    case "empty-answer":
+    case "run-parked":
+      return NOT_ANSWERED;
+    case "call-lost":
+    case "key-conflict":
+    case "response-missing":
+      return INTERRUPTED;
+    default:
+      return TRY_LATER;
+  }
+}
+
+export function overBudgetNotice(cap: Cap): string {
+  const whose = cap.meter === "turns_per_speaker" ? "Your" : "This team's";
+  return `${whose} ${capWords(cap)} does not cover another question. It resets ${PERIOD_WORDS[cap.period].resets}.`;
+}
+
+export function budgetWarning(cap: Cap): string {
+  return `This team has used 80% of its ${capWords(cap)}.`;
+}
+
+export function stoppedNotice(count: number): string {
+  return count === 0 ? "There is nothing to stop." : `Stopped ${count} ${count === 1 ? "question" : "questions"}.`;
+}
+
+export function roomIdNotice(room: string, bound: boolean): string {
+  const id = `This room's id is \`${room}\`.`;
+  return bound ? id : `${id} It belongs to no team yet: an operator can add it to a tenant's rooms.`;
+}
+
+export function joinedNotice(tenant: string): string {
+  return `This room belongs to \`${tenant}\`.\n\n${HELP}`;
+}
+
+/** For channels that show a reply as one text. */
+export function replyMarkdown({ text, notes }: Reply): string {
+  return [text, ...notes.map((note) => `_${note}_`)].join("\n\n");
+}
+
+export function answer(text: string, notes: string[] = []): Reply {
+  return { ending: { outcome: "answered", reason: null }, text, notes };
+}
+
+function capWords({ meter, period }: Cap): string {
+  return `${PERIOD_WORDS[period].adjective} ${METER_WORDS[meter]}`;
+}
+
+function sizeWords(bytes: number): string {
+  return bytes % KIB === 0 ? `${bytes / KIB} KiB` : `${bytes} bytes`;
+}

@@ -1,0 +1,24 @@
+import { SECOND_MS } from "./limits.ts";
+
+/** Starts, counted by the second and in order. Some are promised for the future. */
+export type Pace = [second: number, starts: number][];
+
+/** Starts are only known to the second, so the window is a second longer than a minute. */
+const WINDOW_SECONDS = 61;
+
+/** Gives the next turn its own start time, so that turns which must wait do not all wake together. */
+export function bookStart(pace: Pace, perMinute: number, nowMs: number): { pace: Pace; startAtMs: number } {
+  const now = Math.floor(nowMs / SECOND_MS);
+  const recent = pace.filter(([second]) => second > now - WINDOW_SECONDS);
+  const last = recent.at(-1);
+  let start = Math.max(now, last?.[0] ?? now);
+  let counted = 0;
+  for (const [second, starts] of recent.toReversed()) {
+    counted += starts;
+    if (counted < perMinute) continue;
+    start = Math.max(start, second + WINDOW_SECONDS);
+    break;
+  }
+  const booked: Pace = last?.[0] === start ? recent.with(-1, [start, last[1] + 1]) : [...recent, [start, 1]];
+  return { pace: booked, startAtMs: Math.max(nowMs, start * SECOND_MS) };
+}

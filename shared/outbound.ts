@@ -1,0 +1,59 @@
+import { SECOND_MS } from "./domain/limits.ts";
+
+/** A whole reply. `json` is undefined when the body is not JSON. */
+export interface Answer {
+  status: number;
+  headers: Headers;
+  text: string;
+  json: unknown;
+}
+
+export interface Outbound {
+  method?: "GET" | "POST";
+  headers?: Record<string, string>;
+  body?: string;
+  signal: AbortSignal;
+}
+
+/** Never follows a redirect, which could carry a credential to another host. */
+export function send(url: string, { method, headers, body, signal }: Outbound): Promise<Response> {
+  return fetch(url, {
+    method: method ?? (body === undefined ? "GET" : "POST"),
+    headers: body === undefined ? headers : { "content-type": "application/json", ...headers },
+    body,
+    signal,
+    redirect: "manual",
+  });
+}
+
+/** Null when no whole reply came. The error is dropped: it proves nothing, and may quote a URL that holds a token. */
+export async function exchange(url: string, request: Outbound): Promise<Answer | null> {
+  try {
+    return await readAnswer(await send(url, request));
+  } catch {
+    return null;
+  }
+}
+
+export async function readAnswer(response: Response): Promise<Answer> {
+  const text = await response.text();
+  return { status: response.status, headers: response.headers, text, json: parseJson(text) };
+}
+
+export function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+export function retryAfterMs(headers: Headers): number | undefined {
+  const stated = headers.get("retry-after") ?? "";
+  const waitMs = [
+    Number.parseFloat(headers.get("retry-after-ms") ?? ""),
+    stated === "" ? Number.NaN : Number(stated) * SECOND_MS,
+    Date.parse(stated) - Date.now(),
+  ].find(Number.isFinite);
+  return waitMs !== undefined && waitMs > 0 ? waitMs : undefined;
+}

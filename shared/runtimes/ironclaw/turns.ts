@@ -1,0 +1,110 @@
+import * as z from "zod";
+import { SECOND_MS } from "../../domain/limits.ts";
+import type { RunResult } from "../../domain/run.ts";
+import { type Answer, retryAfterMs } from "../../outbound.ts";
+import { sleep, withTimeout } from "../../timing.ts";
+import { readResponse, responseObject } from "../responses-format.ts";
+import type { Patience, Runtime, Submission } from "../runtime.ts";
+import { asMember, type Member, WEBCHAT } from "./client.ts";
+
+const RESPONSES = "/v1/responses";
+const POLL_NEEDS_MS = 2 * SECOND_MS;
+
+const failure = z.object({ error: z.object({ param: z.string().nullish() }) });
+const chained = z.object({ previous_response_id: z.string() });
+const timeline = z.object({ messages: z.array(z.object({ turn_run_id: z.string().nullish() })) });
+
+export function connectMember(member: Member): Runtime {
+  return {
+    submit: (submission, { waitMs }) => withTimeout(waitMs, (signal) => create(member, submission, signal)),
+    fetch: (_turn, id, patience) => poll(member, id, patience),
+    async cancel(submission, id, { waitMs }) {
+      await withTimeout(waitMs, (signal) => cancelRun(member, submission, id, signal));
+      return null;
+    },
+  };
+}
+
+async function create(member: Member, { key, body }: Submission, signal: AbortSignal): Promise<RunResult> {
+  const answer = await asMember(member, RESPONSES, { headers: { "idempotency-key": key }, body, signal });
+  if (!answer) return { kind: "unknown" };
+  if (answer.status === 200) return readAnswer(answer);
+  const error = failure.safeParse(answer.json).data?.error;
+
+  switch (answer.status) {
+    case 401:
+    case 403:
+      return { kind: "rejected", cause: "runtime-credential" };
+    case 400:
+    case 413:
+    case 501:
+      return { kind: "rejected", cause: "runtime-rejected" };
+    case 404:
+      return error?.param === "response_id"
+        ? checkPointer(member, body, signal)
+        : { kind: "rejected", cause: "runtime-rejected" };
+    case 409:
+      return { kind: "stuck", cause: "key-conflict", usage: null };
+    case 429:
+      // Only the limiter's plain-text 429 comes before the message is stored.
+      return error ? { kind: "thread-busy" } : { kind: "deferred", retryAfterMs: retryAfterMs(answer.headers) };
+    case 503:
+      // A proxy's 503 is not JSON either, and proves nothing.
+      return answer.text.startsWith("Reborn runtime is starting") ? { kind: "deferred" } : { kind: "unknown" };
+    default:
+      return { kind: "unknown" };
+  }
+}
+
+/** This 404 is given both before and after submitting. Only a pointer that is really dead proves it was before. */
+async function checkPointer(member: Member, body: string, signal: AbortSignal): Promise<RunResult> {
+  const previous = chained.safeParse(JSON.parse(body)).data?.previous_response_id;
+  const answer = previous ? await asMember(member, `${RESPONSES}/${previous}`, { signal }) : null;
+  return isNotFound(answer) ? { kind: "thread-gone" } : { kind: "unknown" };
+}
+
+async function poll(member: Member, id: string, { waitMs, pollMs }: Patience): Promise<RunResult> {
+  const endMs = Date.now() + waitMs;
+  for (;;) {
+    const answer = await withTimeout(endMs - Date.now(), (signal) =>
+      asMember(member, `${RESPONSES}/${id}`, { signal }),
+    );
+    if (isNotFound(answer)) return { kind: "stuck", cause: "response-missing", usage: null };
+    if (answer?.status === 429) return { kind: "running", id, retryAfterMs: retryAfterMs(answer.headers) ?? pollMs };
+    const result = answer?.status === 200 ? readAnswer(answer) : ({ kind: "unknown" } as const);
+    if (result.kind !== "running") return result;
+    if (Date.now() + pollMs + POLL_NEEDS_MS > endMs) return { ...result, retryAfterMs: pollMs };
+    await sleep(pollMs);
+  }
+}
+
+/** The Responses cancel route always answers 400, so this goes by the web chat's, which wants the run's own id. */
+async function cancelRun(
+  member: Member,
+  submission: Submission,
+  id: string | null,
+  signal: AbortSignal,
+): Promise<void> {
+  let threadId = submission.threadId ?? id;
+  if (threadId === null) {
+    // A new thread is named after its first response, and only a replay reveals that.
+    const replay = await create(member, submission, signal);
+    if (replay.kind !== "running") return;
+    threadId = replay.id;
+  }
+  const thread = `${WEBCHAT}/threads/${threadId}`;
+  const messages = timeline.safeParse((await asMember(member, `${thread}/timeline`, { signal }))?.json).data?.messages;
+  const runId = messages?.findLast((message) => message.turn_run_id)?.turn_run_id;
+  if (!runId) return;
+  const body = JSON.stringify({ client_action_id: `cancel-${submission.key}` });
+  await asMember(member, `${thread}/runs/${encodeURIComponent(runId)}/cancel`, { body, signal });
+}
+
+function readAnswer({ json }: Answer): RunResult {
+  const response = responseObject.safeParse(json).data;
+  return response ? readResponse(response) : { kind: "unknown" };
+}
+
+function isNotFound(answer: Answer | null): boolean {
+  return answer?.status === 404 && failure.safeParse(answer.json).success;
+}

@@ -1,0 +1,56 @@
+import * as z from "zod";
+import type { ModelRequest } from "../../domain/verified-tenant.ts";
+import { type Completion, cacheDetails, resultOf, splitUsage, tokens } from "../answers.ts";
+import { conversation, type StreamReader } from "./index.ts";
+
+const ENDINGS: Record<string, Completion["ended"]> = {
+  length: "cut-short",
+  content_filter: "declined",
+  error: "failed",
+};
+
+const words = z.object({ content: z.string().nullish(), refusal: z.string().nullish() }).nullish();
+const chunk = z.object({
+  choices: z.array(z.object({ delta: words, message: words, finish_reason: z.string().nullish() })).default([]),
+  usage: z
+    .object({ prompt_tokens: tokens, completion_tokens: tokens, prompt_tokens_details: cacheDetails })
+    .nullish()
+    .catch(null),
+  error: z.unknown().optional(),
+});
+
+export function chatBody(request: ModelRequest): object {
+  return {
+    model: request.model,
+    stream: true,
+    stream_options: { include_usage: true },
+    messages: [{ role: "system", content: request.instructions }, ...conversation(request)],
+  };
+}
+
+export function chatReader(id: string): StreamReader {
+  let text = "";
+  let declined = false;
+  let ended: Completion["ended"] | undefined;
+  let usage: Completion["usage"] = null;
+  return {
+    read(event) {
+      if (event === "[DONE]") ended ??= "whole";
+      const { choices = [], usage: counted, error } = chunk.safeParse(event).data ?? {};
+      const [choice] = choices;
+      const said = choice?.delta ?? choice?.message;
+      text += said?.content ?? "";
+      declined ||= Boolean(said?.refusal);
+      if (choice?.finish_reason) ended ??= ENDINGS[choice.finish_reason] ?? "whole";
+      if (error) ended = "failed";
+      if (counted) usage = splitUsage(counted.prompt_tokens, counted.completion_tokens, counted.prompt_tokens_details);
+    },
+    result: () => (ended ? resultOf({ id, text, usage, ended: declined ? "declined" : ended }) : null),
+  };
+}
+
+export function readWholeChat(id: string, json: unknown) {
+  const reader = chatReader(id);
+  reader.read(json);
+  return reader.result();
+}

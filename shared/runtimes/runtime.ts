@@ -1,0 +1,72 @@
+import type { Usage } from "../domain/price.ts";
+import type { RunResult } from "../domain/run.ts";
+import type { ModelRequest, SpareBytes } from "../domain/verified-tenant.ts";
+
+/** One turn, as it was committed. Every attempt is given the same one. */
+export interface Submission {
+  key: string;
+  body: string;
+  lane: string;
+  /** Rises along a lane, so that a late replay of an older turn can be told from a new one. */
+  entry: number;
+  deadlineMs: number;
+  /** Set when it continues a thread that the runtime keeps. */
+  threadId: string | null;
+}
+
+export type Turn = Omit<Submission, "body">;
+
+export interface Patience {
+  /** How long to wait for a final result before returning what is known. */
+  waitMs: number;
+  pollMs: number;
+}
+
+/** Where a tenant's turns go. Each call makes one attempt, and throwing counts as an unknown result. */
+export interface Runtime {
+  /** Safe to repeat: the same submission runs at most once. */
+  submit(submission: Submission, patience: Patience): Promise<RunResult>;
+  fetch(turn: Turn, responseId: string, patience: Patience): Promise<RunResult>;
+  /** Best effort. Gives the usage if it is known. */
+  cancel(submission: Submission, responseId: string | null, patience: Patience): Promise<Usage | null>;
+  /** The result is in the journal, so any copy kept for replays can go. */
+  collected?(turn: Turn): Promise<void>;
+}
+
+export type Probe = { kind: "verified" } | { kind: "refused" | "unreachable"; problem: string; fix: string };
+
+/** What lends the contract to an API that lacks it. There is one for each lane. */
+export interface CallKeeper<Target> {
+  submit(target: Target, submission: Submission, waitMs: number): Promise<RunResult>;
+  result(turn: Turn, waitMs: number): Promise<RunResult>;
+  cancel(turn: Turn): Promise<Usage | null>;
+  collected(turn: Turn): Promise<void>;
+}
+
+interface CommonKind<Target> {
+  /** Who sets the list price, where that is known. */
+  pricedBy?: string;
+  /** A member keeps threads and memory, so each tenant needs its own. */
+  needsMember: boolean;
+  spareBytes: SpareBytes;
+  encode(target: Target, request: ModelRequest): string;
+  /** The tokens to reserve. */
+  worstCase(target: Target, body: string, earlierTurns: number): { input: number; output: number };
+  probe?(target: Target, signal: AbortSignal): Promise<Probe>;
+}
+
+/** Keeps threads and de-duplicates by itself. */
+export interface AgentKind<Target> extends CommonKind<Target> {
+  connect(target: Target): Runtime;
+}
+
+/** Runs and bills every request that it is sent. */
+export interface ModelApiKind<Target> extends CommonKind<Target> {
+  /** Never throws, and never returns `unknown`: a call that cannot be repeated is `stuck`. */
+  callOnce(target: Target, submission: Submission, signal: AbortSignal): Promise<RunResult>;
+}
+
+export type RuntimeKind<Target> = AgentKind<Target> | ModelApiKind<Target>;
+
+/** A runtime's settings, with the credential that this tenant uses. */
+export type Targeted<Settings> = Settings & { credential: string | null };

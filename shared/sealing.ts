@@ -1,0 +1,71 @@
+import { Buffer } from "node:buffer";
+import { createCipheriv, createDecipheriv, createHash, createHmac, randomBytes, timingSafeEqual } from "node:crypto";
+
+const KEY_BYTES = 32;
+const NONCE_BYTES = 12;
+const TAG_BYTES = 16;
+
+/**
+ * Seals JSON with AES-256-GCM. It is synchronous, unlike WebCrypto, so it works inside a storage transaction.
+ * `place` is authenticated: a sealed value that is copied to another row does not open there.
+ */
+export class Vault {
+  readonly #newest: Uint8Array;
+  readonly #keys: Uint8Array[];
+
+  constructor(newest: Uint8Array, ...older: Uint8Array[]) {
+    this.#newest = newest;
+    this.#keys = [newest, ...older];
+  }
+
+  /** Takes `TOLLGATE_KEY`: base64 keys, newest first, separated by commas. Each scope gets keys of its own. */
+  static fromKeyList(keyList: string | undefined, scope: string): Vault {
+    const keys = (keyList ?? "").split(",").map((key) => Buffer.from(key.trim(), "base64"));
+    const [newest, ...older] = keys.map((key) => createHmac("sha256", key).update(scope).digest());
+    if (!newest || keys.some((key) => key.length < KEY_BYTES)) {
+      throw new KeyError("TOLLGATE_KEY must be one or more base64 keys of 32 bytes: try `openssl rand -base64 32`.");
+    }
+    return new Vault(newest, ...older);
+  }
+
+  seal(place: string, value: unknown): Buffer {
+    const nonce = randomBytes(NONCE_BYTES);
+    const cipher = createCipheriv("aes-256-gcm", this.#newest, nonce).setAAD(Buffer.from(place));
+    return Buffer.concat([nonce, cipher.update(JSON.stringify(value), "utf8"), cipher.final(), cipher.getAuthTag()]);
+  }
+
+  open<Value>(place: string, sealed: Uint8Array): Value {
+    for (const key of this.#keys) {
+      const decipher = createDecipheriv("aes-256-gcm", key, sealed.subarray(0, NONCE_BYTES));
+      decipher.setAAD(Buffer.from(place)).setAuthTag(sealed.subarray(-TAG_BYTES));
+      const clear = decipher.update(sealed.subarray(NONCE_BYTES, -TAG_BYTES));
+      try {
+        decipher.final();
+      } catch {
+        continue;
+      }
+      return JSON.parse(clear.toString());
+    }
+    throw new KeyError("No key in TOLLGATE_KEY opens the stored data. Add the key that sealed it to the list.");
+  }
+
+  /** A digest that cannot be tested against guesses without the key. */
+  fingerprint(value: unknown): string {
+    return createHmac("sha256", this.#newest).update(JSON.stringify(value)).digest("hex").slice(0, 32);
+  }
+}
+
+/** Its message is written for the operator, and holds no data. */
+export class KeyError extends Error {
+  override name = "KeyError";
+}
+
+export function randomKey(): string {
+  return randomBytes(KEY_BYTES).toString("base64");
+}
+
+/** Compares digests, so that neither the content nor the length of the secret shows in the timing. */
+export function isSameSecret(presented: string, secret: string): boolean {
+  const hashed = (text: string) => createHash("sha256").update(text).digest();
+  return secret !== "" && timingSafeEqual(hashed(presented), hashed(secret));
+}

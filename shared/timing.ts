@@ -1,0 +1,39 @@
+/** Runs `work` with a signal that aborts in time. The timer is cleared after: a pending one keeps an object billed. */
+export async function withTimeout<Result>(ms: number, work: (signal: AbortSignal) => Promise<Result>): Promise<Result> {
+  const controller = new AbortController();
+  const timer = setTimeout(() => controller.abort(), Math.max(0, ms));
+  try {
+    return await work(controller.signal);
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+/** The promise's value, or `otherwise` if it takes longer. The work behind it goes on. */
+export function within<Result>(ms: number, promise: Promise<Result>, otherwise: Result): Promise<Result> {
+  return withTimeout(ms, (signal) =>
+    Promise.race([
+      promise,
+      new Promise<Result>((resolve) => signal.addEventListener("abort", () => resolve(otherwise))),
+    ]),
+  );
+}
+
+export function sleep(ms: number): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve, ms));
+}
+
+/** Like `Promise.all` over `map`, with no more than `limit` under way at once. */
+export async function mapConcurrently<Item, Result>(
+  items: Item[],
+  limit: number,
+  work: (item: Item) => Promise<Result>,
+): Promise<Result[]> {
+  const results: Result[] = [];
+  const pending = items.entries();
+  const drain = async () => {
+    for (const [index, item] of pending) results[index] = await work(item);
+  };
+  await Promise.all(Array.from({ length: limit }, drain));
+  return results;
+}

@@ -1,0 +1,57 @@
+import type { Env } from "../durable-objects/env.ts";
+import type { Activation } from "../shared/admin.ts";
+import type { TenantConfig } from "../shared/config/tenant-config.ts";
+import { SECOND_MS } from "../shared/domain/limits.ts";
+import type { Verification } from "../shared/domain/verified-tenant.ts";
+import { logError } from "../shared/log.ts";
+import { runtimeIdentity, runtimeKind } from "../shared/runtimes/index.ts";
+import { mapConcurrently, withTimeout } from "../shared/timing.ts";
+import { registry, TENANTS_AT_ONCE, tenantObject } from "./objects.ts";
+
+const PROBE_MS = 10 * SECOND_MS;
+const NOT_PUSHED = {
+  problem: "The tenant does not hold its new configuration yet.",
+  fix: "Apply again. The watchdog also keeps trying.",
+};
+
+/** Asks each tenant's runtime whether the tenant may serve, and brings its object up to date. */
+export async function activate(env: Env, configs: TenantConfig[]): Promise<Activation[]> {
+  const verdicts = await mapConcurrently(configs, TENANTS_AT_ONCE, async (config) => {
+    const { name, version } = config;
+    return { name, version, ...(await verify(config)) };
+  });
+  const failed = await push(env, await registry(env).recordActivations(verdicts));
+  return verdicts.map(({ name, verification, finding }) =>
+    failed.has(name)
+      ? { tenant: name, active: false, finding: NOT_PUSHED }
+      : { tenant: name, active: verification !== null, finding },
+  );
+}
+
+/** Gives the tenants that could not be reached. */
+export async function push(env: Env, configs: TenantConfig[]): Promise<Set<string>> {
+  const failed = new Set<string>();
+  await mapConcurrently(configs, TENANTS_AT_ONCE, async (config) => {
+    try {
+      await tenantObject(env, config.name).configure(config);
+    } catch (error) {
+      logError("push-failed", error, { tenant: config.name });
+      failed.add(config.name);
+    }
+  });
+  const pushed = configs.filter(({ name }) => !failed.has(name)).map(({ name, version }) => ({ name, version }));
+  if (pushed.length > 0) await registry(env).recordPushes(pushed);
+  return failed;
+}
+
+async function verify({
+  runtime,
+  verification,
+}: TenantConfig): Promise<{ verification: Verification | null; finding: Activation["finding"] }> {
+  const identity = runtimeIdentity(runtime);
+  const probe = await withTimeout(PROBE_MS, async (signal) => runtimeKind(runtime).probe?.(runtime, signal));
+  if (!probe || probe.kind === "verified") return { verification: { identity }, finding: null };
+  // Silence verifies nobody, but it does not undo what was shown of this same member before.
+  const stands = probe.kind === "unreachable" && verification?.identity === identity;
+  return { verification: stands ? verification : null, finding: { problem: probe.problem, fix: probe.fix } };
+}

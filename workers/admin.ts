@@ -1,0 +1,83 @@
+import { randomBytes } from "node:crypto";
+import { type Context, Hono } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import * as z from "zod";
+import type { Env } from "../durable-objects/env.ts";
+import { type EntryView, type Invitation, type Page, SWEEPS, type Swept } from "../shared/admin.ts";
+import { HOUR_MS, KIB } from "../shared/domain/limits.ts";
+import { logError } from "../shared/log.ts";
+import { parseJson } from "../shared/outbound.ts";
+import { problem } from "../shared/problem.ts";
+import { isSameSecret } from "../shared/sealing.ts";
+import { mapConcurrently } from "../shared/timing.ts";
+import { activate } from "./activation.ts";
+import { applyDeployment } from "./deployment.ts";
+import { Directory } from "./directory.ts";
+import { registry, TENANTS_A_PAGE, TENANTS_AT_ONCE, tenantObject } from "./objects.ts";
+
+const ENTRIES_A_PAGE = 1000;
+const INVITATION_MS = HOUR_MS;
+/** What the Registry is sent must fit one RPC, which carries 32 MiB. */
+const MAX_BODY_MIB = 24;
+
+const cursor = z.coerce.number().int().nonnegative().default(0);
+const after = (c: Context) => cursor.parse(c.req.query("after"));
+
+export const admin = new Hono<{ Bindings: Env }>()
+  .use(async (c, next) => {
+    const [, token = ""] = /^Bearer (.+)$/i.exec(c.req.header("authorization") ?? "") ?? [];
+    if (isSameSecret(token, c.env.TOLLGATE_ADMIN_TOKEN ?? "")) return next();
+    return problem(401, "The admin token is missing or wrong.", {}, { "www-authenticate": "Bearer" });
+  })
+  .use(
+    bodyLimit({
+      maxSize: MAX_BODY_MIB * KIB * KIB,
+      onError: () => problem(413, `The body is over the limit of ${MAX_BODY_MIB} MiB.`),
+    }),
+  )
+  .use("/tenants/:tenant/*", async (c, next) =>
+    (await registry(c.env).hasTenant(c.req.param("tenant")))
+      ? next()
+      : problem(404, "The gateway has no tenant of that name."),
+  )
+
+  .put("/deployment", async (c) => {
+    const applied = await applyDeployment(c.env, parseJson(await c.req.text()));
+    return "faults" in applied ? problem(422, "The configuration was refused whole.", applied) : c.json(applied);
+  })
+  .post("/activations", async (c) => {
+    const { items, next } = await registry(c.env).configs(after(c), TENANTS_A_PAGE);
+    const activations = await activate(c.env, items);
+    Directory.of(c.env).forgetAll();
+    return c.json({ items: activations, next });
+  })
+  .post("/sweeps/:sweep", async (c) => {
+    const sweep = z.enum(SWEEPS).parse(c.req.param("sweep"));
+    const { items, next } = await registry(c.env).tenantNames(after(c), TENANTS_A_PAGE);
+    const swept = await mapConcurrently(items, TENANTS_AT_ONCE, async (tenant) => ({
+      tenant,
+      busy: await tenantObject(c.env, tenant).sweep(sweep),
+    }));
+    return c.json({ items: swept, next } satisfies Page<Swept>);
+  })
+
+  .get("/tenants/:tenant", async (c) => {
+    const status = await tenantObject(c.env, c.req.param("tenant")).status();
+    return status ? c.json(status) : problem(409, "The tenant has not been activated. Run `tollgate apply`.");
+  })
+  .get("/tenants/:tenant/entries", async (c) => {
+    const items = await tenantObject(c.env, c.req.param("tenant")).entries(after(c), ENTRIES_A_PAGE);
+    return c.json({ items, next: items[ENTRIES_A_PAGE - 1]?.id ?? null } satisfies Page<EntryView>);
+  })
+  .post("/tenants/:tenant/invitations", async (c) => {
+    const code = randomBytes(12).toString("hex");
+    const expiresAtMs = Date.now() + INVITATION_MS;
+    await registry(c.env).invite(c.req.param("tenant"), code, expiresAtMs);
+    return c.json({ code, expires_at: new Date(expiresAtMs).toISOString() } satisfies Invitation, 201);
+  })
+
+  .onError((error) => {
+    if (error instanceof z.ZodError) return problem(400, z.prettifyError(error));
+    logError("admin-failed", error);
+    return problem(500, error.name === "KeyError" ? error.message : "The gateway failed. Its log says where.");
+  });

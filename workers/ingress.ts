@@ -1,0 +1,117 @@
+import { type Context, Hono } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import type { Env } from "../durable-objects/env.ts";
+import type { Channel } from "../shared/channels/channel.ts";
+import { type ChannelConfig, channelKind, connectChannel } from "../shared/channels/index.ts";
+import type { Admission } from "../shared/domain/admission.ts";
+import { MAX_CHAT_BODY_BYTES, SECOND_MS } from "../shared/domain/limits.ts";
+import type { Message } from "../shared/domain/message.ts";
+import { roomName } from "../shared/domain/routing.ts";
+import { problem } from "../shared/problem.ts";
+import { Directory } from "./directory.ts";
+import { tenantObject } from "./objects.ts";
+import { greetStranger } from "./strangers.ts";
+
+const MAX_WAIT_SECONDS = 25;
+const TRUST = ["usual", "doubted"] as const;
+
+const limitBody = bodyLimit({
+  maxSize: MAX_CHAT_BODY_BYTES,
+  onError: () => problem(413, "The body is over the limit of 1 MiB."),
+});
+
+export const ingress = new Hono<{ Bindings: Env }>()
+  .post("/:channel", limitBody, async (c) => {
+    const body = new Uint8Array(await c.req.arrayBuffer());
+    return withProof(c.env, c.req.param("channel"), (channel, config) => receive(c, channel, config, body));
+  })
+  .get("/:channel/answers/:id", (c) => {
+    const seconds = Number(c.req.query("wait") ?? MAX_WAIT_SECONDS);
+    if (!(seconds >= 0 && seconds <= MAX_WAIT_SECONDS))
+      return problem(400, `wait must be 0 to ${MAX_WAIT_SECONDS} seconds.`);
+    return withProof(c.env, c.req.param("channel"), (channel, { name }) =>
+      collect(c, channel, name, seconds * SECOND_MS),
+    );
+  });
+
+/** `handle` gives null for a failed proof. The secret may have just been rotated, so it is tried again on a fresh one. */
+async function withProof(
+  env: Env,
+  name: string,
+  handle: (channel: Channel, config: ChannelConfig) => Promise<Response | null>,
+): Promise<Response> {
+  for (const trust of TRUST) {
+    const config = await Directory.of(env).channel(name, trust);
+    if (!config) return problem(404, "There is no such channel.");
+    const response = await handle(connectChannel(config), config);
+    if (response) return response;
+  }
+  return problem(401, "The request's secret or signature is missing or wrong.");
+}
+
+async function receive(
+  c: Context<{ Bindings: Env }>,
+  channel: Channel,
+  config: ChannelConfig,
+  body: Uint8Array,
+): Promise<Response | null> {
+  const received = channel.receive(c.req.raw.headers, body);
+  const directory = Directory.of(c.env);
+  const named = (room: string) => roomName(config.name, room);
+  switch (received.kind) {
+    case "forged":
+      return null;
+    case "handled":
+      return received.response;
+    case "moved":
+      await directory.move(named(received.room), named(received.to));
+      return new Response();
+    case "removed": {
+      const route = await directory.route(named(received.room), "usual");
+      if (route.state === "bound") await tenantObject(c.env, route.tenant).closeRoom(route.room);
+      return new Response();
+    }
+    case "message": {
+      const { message } = received;
+      const room = named(message.address.room);
+      let admission = await admit(c.env, room, message);
+      if (admission?.kind === "unbound" && channelKind(config.settings).shareable) {
+        const joined = await greetStranger(c.env, c.executionCtx, channel, room, message);
+        if (joined) admission = await admit(c.env, room, message);
+      }
+      if (admission) return channel.acknowledge(admission, message);
+      return problem(503, "The room's configuration is changing. Send the request again.", {}, { "retry-after": "1" });
+    }
+  }
+}
+
+/** Null when no tenant can take it yet. */
+async function admit(env: Env, room: string, message: Message): Promise<Admission | null> {
+  for (const trust of TRUST) {
+    const route = await Directory.of(env).route(room, trust);
+    if (route.state !== "bound") return route.state === "unbound" ? { kind: "unbound" } : null;
+    const admission = await tenantObject(env, route.tenant).admit(route.room, message);
+    if (admission !== "not-mine") return admission;
+  }
+  return null;
+}
+
+async function collect(
+  c: Context<{ Bindings: Env }>,
+  { collection }: Channel,
+  name: string,
+  waitMs: number,
+): Promise<Response | null> {
+  const id = c.req.param("id") ?? "";
+  const act = collection?.authorize(c.req.raw.headers, id);
+  if (!collection || !act) return null;
+  for (const trust of TRUST) {
+    const tenant = await Directory.of(c.env).soleTenant(name, trust);
+    const reply = tenant === null ? "unknown" : await tenantObject(c.env, tenant).collect(act, waitMs);
+    if (reply === "pending") return Response.json({ type: "pending", id }, { status: 202 });
+    if (reply === "expired") return problem(410, "Answers are kept for 24 hours, and this one is gone.");
+    if (reply !== "unknown")
+      return Response.json(collection.present(id, reply), { headers: { "cache-control": "no-store" } });
+  }
+  return problem(404, "No request with that id was accepted.");
+}

@@ -1,0 +1,22 @@
+import type { Env } from "../durable-objects/env.ts";
+import type { Page } from "../shared/admin.ts";
+
+/** A stub is useless once it has thrown, so each call takes a fresh one. */
+export const registry = (env: Env) => env.REGISTRY.getByName("registry");
+export const tenantObject = (env: Env, tenant: string) => env.TENANT.getByName(tenant);
+export const callObject = (env: Env, tenant: string, lane: string) => env.CALL.getByName(`${tenant} ${lane}`);
+
+/** How many tenants one request or one turn of a sweep takes on, and how many of them at once. */
+export const TENANTS_A_PAGE = 100;
+export const TENANTS_AT_ONCE = 6;
+
+export async function eachPage<Item>(
+  page: (after: number) => Promise<Page<Item>>,
+  work: (items: Item[]) => Promise<unknown>,
+): Promise<void> {
+  for (let after: number | null = 0; after !== null; ) {
+    const { items, next }: Page<Item> = await page(after);
+    if (items.length > 0) await work(items);
+    after = next;
+  }
+}

@@ -1,0 +1,124 @@
+import type { Env } from "../durable-objects/env.ts";
+import { connectChannel } from "../shared/channels/index.ts";
+import type { SendResult } from "../shared/domain/delivery.ts";
+import { SECOND_MS, STEP_MS } from "../shared/domain/limits.ts";
+import { roomName } from "../shared/domain/routing.ts";
+import type { RunResult } from "../shared/domain/run.ts";
+import { logError } from "../shared/log.ts";
+import type { CancelTask, Order, Report, RunTask, SendTask, Task, WakeUp } from "../shared/orders.ts";
+import { connectRuntime, type RuntimeTarget } from "../shared/runtimes/index.ts";
+import type { Runtime } from "../shared/runtimes/runtime.ts";
+import { within, withTimeout } from "../shared/timing.ts";
+import { Activity } from "./activity.ts";
+import { Directory } from "./directory.ts";
+import { callObject, tenantObject } from "./objects.ts";
+
+/** Kept back from every task, for reporting on it. */
+const REPORT_MS = 2 * SECOND_MS;
+const BRIEF_WAIT_MS = 4 * SECOND_MS;
+
+/** Returns at once. A consumer that awaited its steps would make every tenant wait for the slowest turn. */
+export function startSteps({ messages }: MessageBatch<WakeUp>, env: Env, ctx: ExecutionContext): void {
+  const activity = new Activity();
+  for (const { body } of messages) {
+    const step = new Step(env, body, activity).run().catch((error) => logError("step-failed", error, { ...body }));
+    ctx.waitUntil(within(STEP_MS, step, undefined));
+  }
+}
+
+/** Carries out what the Tenant object orders, and decides nothing. If it dies, its lease runs out. */
+class Step {
+  readonly #env: Env;
+  readonly #wakeUp: WakeUp;
+  readonly #activity: Activity;
+  readonly #endsAtMs = Date.now() + STEP_MS;
+
+  constructor(env: Env, wakeUp: WakeUp, activity: Activity) {
+    this.#env = env;
+    this.#wakeUp = wakeUp;
+    this.#activity = activity;
+  }
+
+  async run(): Promise<void> {
+    const { tenant, entry } = this.#wakeUp;
+    const tidying: Promise<unknown>[] = [];
+    let order = await tenantObject(this.#env, tenant).claim(entry, this.#leftMs());
+    while (order && this.#leftMs() > REPORT_MS) {
+      const { task } = order;
+      const news = await this.#perform(task);
+      const next = await this.#report(order, news);
+      if (next === "stale") break;
+      if (news.kind === "run" && "turn" in task && ("usage" in news.result || news.result.kind === "rejected")) {
+        tidying.push(Promise.allSettled([this.#runtime(task.runtime).collected?.(task.turn)]));
+      }
+      order = next;
+    }
+    await Promise.all(tidying);
+  }
+
+  async #perform(task: Task): Promise<Report> {
+    switch (task.kind) {
+      case "submit":
+      case "fetch":
+        return { kind: "run", result: await this.#activity.during(task.showActivityIn, this.#ask(task)) };
+      case "cancel":
+        return this.#cancel(task);
+      default:
+        return { kind: "send", result: await this.#send(task) };
+    }
+  }
+
+  async #ask(task: RunTask): Promise<RunResult> {
+    const runtime = this.#runtime(task.runtime);
+    // Even past its deadline a turn gets a brief look, since the answer may be waiting.
+    const waitMs = Math.min(this.#leftMs() - REPORT_MS, Math.max(BRIEF_WAIT_MS, task.turn.deadlineMs - Date.now()));
+    try {
+      return await (task.kind === "submit"
+        ? runtime.submit(task.turn, { waitMs, pollMs: 0 })
+        : runtime.fetch(task.turn, task.responseId, { waitMs, pollMs: task.pollMs }));
+    } catch (error) {
+      logError("runtime-failed", error, { ...this.#wakeUp });
+      return { kind: "unknown" };
+    }
+  }
+
+  async #cancel({ runtime, turn, responseId }: CancelTask): Promise<Report> {
+    const patience = { waitMs: Math.min(BRIEF_WAIT_MS, this.#leftMs() - REPORT_MS), pollMs: 0 };
+    return {
+      kind: "cancel",
+      usage: await this.#runtime(runtime)
+        .cancel(turn, responseId, patience)
+        .catch(() => null),
+    };
+  }
+
+  async #send(task: SendTask): Promise<SendResult> {
+    const channel = connectChannel(task.channel);
+    const { address } = task;
+    const result = await withTimeout(this.#leftMs() - REPORT_MS, async (signal): Promise<SendResult> => {
+      if (task.kind === "fill") return channel.fill(address, task.filling, signal);
+      if (task.kind === "probe") return channel.showActivity?.(address, signal) ?? { kind: "done" };
+      return channel.open?.(address, task.opening, signal) ?? { kind: "opened", slot: task.opening.tag };
+    });
+    if (result.kind === "moved") {
+      const named = (room: string) => roomName(task.channel.name, room);
+      await Directory.of(this.#env).move(named(address.room), named(result.room));
+    }
+    return result;
+  }
+
+  /** Tries twice, because an object's restart is routine and an unreported send leaves doubt. A repeat is only stale. */
+  #report({ epoch }: Order, news: Report): Promise<Order | null | "stale"> {
+    const { tenant, entry } = this.#wakeUp;
+    const attempt = () => tenantObject(this.#env, tenant).report(entry, epoch, news, this.#leftMs());
+    return attempt().catch((error) => (error?.overloaded ? Promise.reject(error) : attempt()));
+  }
+
+  #runtime(target: RuntimeTarget): Runtime {
+    return connectRuntime(target, (lane) => callObject(this.#env, this.#wakeUp.tenant, lane));
+  }
+
+  #leftMs(): number {
+    return this.#endsAtMs - Date.now();
+  }
+}
