@@ -1,0 +1,11 @@
+import { gatewayUrl } from "../client.ts";
+import { Conversation } from "../conversation.ts";
+import { loadDirectory } from "../directory/load.ts";
+import { environmentOf } from "../environment.ts";
+
+export async function chat(tenant: string, question: string | undefined, { dir }: { dir: string }): Promise<void> {
+  const env = environmentOf(dir);
+  const conversation = new Conversation(gatewayUrl(env), loadDirectory(dir, env).plan, tenant);
+  if (question === undefined) await conversation.run();
+  else if (!(await conversation.ask(question))) process.exitCode = 1;
+}

@@ -1,0 +1,46 @@
+import { join } from "node:path";
+import { ModelApiSimulator } from "../../simulators/model-apis/index.ts";
+import { serve } from "../../simulators/serve.ts";
+import { Conversation } from "../conversation.ts";
+import { loadDirectory } from "../directory/load.ts";
+import { startGateway, stopRequested } from "../local/gateway.ts";
+import { runtimeFrom, STARTER_TENANT, type StarterRuntime, writeStarter } from "../starter.ts";
+import { printInvitation } from "./invite.ts";
+
+const FIRST_QUESTION = "In one sentence, what can you help with?";
+
+export async function demo({ state }: { state: string }): Promise<void> {
+  const real = runtimeFrom(process.env);
+  const runtime = real ?? (await simulatedRuntime());
+  const directory = join(state, "config");
+  const env = { ...process.env, ...writeStarter(directory, runtime, process.env) };
+  const loaded = loadDirectory(directory, env);
+  const hasBot = "telegram" in loaded.plan.channels;
+  const gateway = await startGateway(loaded, env, { port: 0, state, poll: hasBot, quiet: true });
+  const stopping = stopRequested();
+
+  console.log(`Tollgate is running at ${gateway.admin.url}`);
+  console.log(
+    real
+      ? `Model: ${real.model} (${real.kind}). Each question is a real call.`
+      : "Model: SIMULATED. For a real one, set ANTHROPIC_API_KEY, OPENAI_API_KEY or TOLLGATE_MODEL_URL.",
+  );
+  if (hasBot) await printInvitation(gateway.admin, STARTER_TENANT);
+  const conversation = new Conversation(gateway.admin.url, loaded.plan, STARTER_TENANT);
+  if (process.stdin.isTTY) {
+    console.log("Ask anything. /new starts afresh, /stop cancels, and Ctrl-D leaves.");
+    await Promise.race([conversation.run(), stopping]);
+  } else {
+    console.log(`\n> ${FIRST_QUESTION}`);
+    if (!(await conversation.ask(FIRST_QUESTION))) process.exitCode = 1;
+    if (hasBot) await stopping;
+  }
+  await gateway.stop();
+}
+
+async function simulatedRuntime(): Promise<StarterRuntime> {
+  const answer = (input: string) =>
+    `[simulated] No model was called, but the rest was real. A model would have read:\n${input}`;
+  const { url } = await serve(new ModelApiSimulator({ answer }));
+  return { kind: "openai-compatible", url: `${url}/v1`, model: "simulated" };
+}

@@ -1,0 +1,16 @@
+import { join } from "node:path";
+import { loadDirectory } from "../directory/load.ts";
+import { environmentOf } from "../environment.ts";
+import { type LocalOptions, startGateway, stopRequested } from "../local/gateway.ts";
+
+export async function dev(directory: string, options: Omit<LocalOptions, "state"> & { state?: string }): Promise<void> {
+  const env = environmentOf(directory);
+  const state = options.state ?? join(directory, ".tollgate");
+  const gateway = await startGateway(loadDirectory(directory, env), env, { ...options, state });
+  const stopping = stopRequested();
+  if (gateway.adminTokenFile)
+    console.error(`For other commands: export TOLLGATE_ADMIN_TOKEN=$(cat '${gateway.adminTokenFile}')`);
+  console.log(`ready ${gateway.admin.url}`);
+  await stopping;
+  await gateway.stop();
+}

@@ -1,0 +1,45 @@
+import type { EntryView, TenantStatus } from "../../shared/admin.ts";
+import { totalTokens } from "../../shared/domain/price.ts";
+import { AdminClient, tenantRoute } from "../client.ts";
+import { environmentOf } from "../environment.ts";
+import { plural, printJson, printTable } from "../output.ts";
+
+export interface ReadOptions {
+  dir: string;
+  json?: boolean;
+}
+
+export async function entries(tenant: string, { dir, json }: ReadOptions): Promise<void> {
+  const found = await AdminClient.from(environmentOf(dir)).all<EntryView>("GET", tenantRoute(tenant, "/entries"));
+  if (json) return printJson(found);
+  if (found.length === 0) return console.log(`${tenant} has no entries yet.`);
+  printTable(
+    ["ID", "ADMITTED", "KIND", "ROOM", "STATE", "REASON", "TOKENS", "USD"],
+    found.map(({ id, admitted_at, kind, room, outcome, phase, reason, usage, billing, usd }) => [
+      id,
+      admitted_at.replace(/\.\d+/, ""),
+      kind,
+      room,
+      outcome ?? phase,
+      reason,
+      usage ? totalTokens(usage) : billing,
+      usd?.toFixed(4) ?? null,
+    ]),
+  );
+}
+
+export async function status(tenant: string, { dir, json }: ReadOptions): Promise<void> {
+  const found = await AdminClient.from(environmentOf(dir)).call<TenantStatus>("GET", tenantRoute(tenant));
+  if (json) return printJson(found);
+  const { active, health, open, needs_operator, today, instructions, alarms } = found;
+  console.log(`${tenant}: ${active ? health : "not activated"}, ${open} open, ${needs_operator} needing an operator`);
+  console.log(
+    `Today (UTC): ${plural(today.turns, "turn")}, ${plural(today.tokens, "token")}, $${(today.microUsd / 1e6).toFixed(2)} at known prices`,
+  );
+  console.log(`Instructions: ${instructions.label}`);
+  if (alarms.length > 0)
+    printTable(
+      ["ALARM", "ABOUT", "TIMES", "LAST"],
+      alarms.map(({ cause, subject, count, last_at }) => [cause, subject, count, last_at]),
+    );
+}

@@ -1,0 +1,109 @@
+import { existsSync, readdirSync, statSync } from "node:fs";
+import { basename, join, resolve } from "node:path";
+import { parse as parseToml, TomlError } from "smol-toml";
+import type * as z from "zod";
+import { type Fault, GATEWAY_FILE, guidancePath, servicePath, tenantPath } from "../../shared/config/faults.ts";
+import { name as validName } from "../../shared/config/fields.ts";
+import { type Deployment, gatewayFile, serviceFile, tenantFile } from "../../shared/config/files.ts";
+import { lookUp, type Plan, planDeployment } from "../../shared/config/plan.ts";
+import type { Environment } from "../environment.ts";
+import { ConfigError } from "../errors.ts";
+import { readText } from "../text-files.ts";
+import { faultsOf } from "./issues.ts";
+import { listPrice } from "./prices.ts";
+import { following, resolveSecret } from "./references.ts";
+
+export interface Loaded {
+  deployment: Deployment;
+  plan: Plan;
+}
+
+/** Reads and checks a whole directory, with no network. Throws with every fault that it finds. */
+export function loadDirectory(root: string, env: Environment): Loaded {
+  const reader = new Reader(root);
+  const secret = following((reference) => resolveSecret(reference, reader.current, env));
+  const prose = following((path) => {
+    // The services of other tools give these paths from the top of the directory.
+    const besideFile = resolve(root, "services", path);
+    return readText(existsSync(besideFile) ? besideFile : resolve(root, path));
+  });
+  const [serviceSchema, tenantSchema] = [serviceFile(prose), tenantFile(secret)];
+
+  const gateway = reader.document(GATEWAY_FILE, parseToml, gatewayFile(secret));
+  const services: Deployment["services"] = {};
+  for (const name of reader.names("services", (path) => path.endsWith(".json"))) {
+    const service = reader.document(servicePath(name), JSON.parse, serviceSchema);
+    if (service) services[name] = service;
+  }
+  const tenants: Deployment["tenants"] = {};
+  for (const name of reader.names("tenants", (path) => statSync(path).isDirectory() || path.endsWith(".toml"))) {
+    const settings = reader.document(tenantPath(name), parseToml, tenantSchema);
+    const guidance = reader.text(guidancePath(name));
+    if (!settings || guidance === null || !gateway) continue;
+    const runtime = lookUp(gateway.runtimes, settings.chat.runtime);
+    tenants[name] = {
+      ...settings,
+      guidance,
+      list_price: runtime && listPrice(runtime, settings.chat.model ?? runtime.model),
+    };
+  }
+  if (!gateway || reader.faults.length > 0) throw new ConfigError(reader.faults);
+
+  const deployment = { ...gateway, services, tenants };
+  const planned = planDeployment(deployment);
+  if ("faults" in planned) throw new ConfigError(planned.faults);
+  return { deployment, plan: planned.plan };
+}
+
+class Reader {
+  readonly faults: Fault[] = [];
+  /** The file being read, which its references are relative to. */
+  current = "";
+  readonly #root: string;
+
+  constructor(root: string) {
+    this.#root = root;
+  }
+
+  names(folder: string, counts: (path: string) => boolean): string[] {
+    const path = join(this.#root, folder);
+    const found = existsSync(path)
+      ? readdirSync(path).filter((entry) => !entry.startsWith(".") && counts(join(path, entry)))
+      : [];
+    return found.sort().flatMap((entry) => {
+      const name = basename(entry, folder === "services" ? ".json" : "");
+      const [issue] = validName.safeParse(name).error?.issues ?? [];
+      if (!issue) return [name];
+      const fix = entry.endsWith(".toml")
+        ? `Move it to ${tenantPath(basename(entry, ".toml"))}.`
+        : `Rename it. ${issue.message}`;
+      this.faults.push({ file: `${folder}/${entry}`, key: "", problem: "That is not a valid name.", fix });
+      return [];
+    });
+  }
+
+  text(file: string): string | null {
+    this.current = join(this.#root, file);
+    const read = readText(this.current);
+    if (typeof read === "string") return read;
+    this.faults.push({ file, key: "", ...read });
+    return null;
+  }
+
+  document<Value>(file: string, parse: (text: string) => unknown, schema: z.ZodType<Value>): Value | null {
+    const text = this.text(file);
+    if (text === null) return null;
+    try {
+      const parsed = schema.safeParse(parse(text), { reportInput: true });
+      this.faults.push(...(parsed.error?.issues.flatMap((issue) => faultsOf(file, issue)) ?? []));
+      return parsed.data ?? null;
+    } catch (error) {
+      if (!(error instanceof TomlError || error instanceof SyntaxError)) throw error;
+      // The rest of a TOML error quotes the lines around it, where a secret may have been pasted.
+      const [problem = ""] = error.message.split("\n");
+      const key = error instanceof TomlError ? `line ${error.line}, column ${error.column}` : "";
+      this.faults.push({ file, key, problem, fix: "Correct the syntax there." });
+      return null;
+    }
+  }
+}

@@ -1,0 +1,34 @@
+import { calcPrice, type ModelPrice } from "@pydantic/genai-prices";
+import type { Price, Rates } from "../../shared/domain/price.ts";
+import { type RuntimeSettings, runtimeKind } from "../../shared/runtimes/index.ts";
+
+const RATES = ["input", "output", "cache_read", "cache_write"] as const;
+
+/** Looked up here and sent with the configuration, which keeps a megabyte of prices out of the Worker. */
+export function listPrice(runtime: RuntimeSettings, model: string): Price | undefined {
+  const { pricedBy, needsMember } = runtimeKind(runtime);
+  // Who serves the model behind IronClaw is unknown, and so is what it charges.
+  if (needsMember) return undefined;
+  const listed = calcPrice({}, model, pricedBy ? { providerId: pricedBy } : { providerApiUrl: runtime.url });
+  const isThisServer = pricedBy !== undefined || (listed && new RegExp(listed.provider.api_pattern).test(runtime.url));
+  if (!listed || !isThisServer || listed.model_price.input_mtok === undefined) return undefined;
+
+  const prices = listed.model_price;
+  const starts = Object.values(prices).flatMap((price) =>
+    typeof price === "object" ? price.tiers.map(({ start }) => start) : [],
+  );
+  const tiers = [...new Set(starts)]
+    .sort((a, b) => a - b)
+    .map((start) => ({ ...ratesAbove(prices, start), above_input_tokens: start }));
+  return { ...ratesAbove(prices, -1), tiers };
+}
+
+function ratesAbove(prices: ModelPrice, inputTokens: number): Rates {
+  const rates: Rates = { input: 0, output: 0 };
+  for (const rate of RATES) {
+    const price = prices[`${rate}_mtok`];
+    if (typeof price === "number") rates[rate] = price;
+    else if (price) rates[rate] = price.tiers.findLast(({ start }) => start <= inputTokens)?.price ?? price.base;
+  }
+  return rates;
+}

@@ -1,0 +1,27 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { parseEnv } from "node:util";
+import { UserError } from "./errors.ts";
+import { readText } from "./text-files.ts";
+
+export type Environment = Record<string, string | undefined>;
+
+/** The operator's own credentials. No configuration may refer to one, and none is ever printed. */
+export const OPERATOR_VARIABLES = ["TOLLGATE_KEY", "TOLLGATE_ADMIN_TOKEN", "IRONCLAW_OPERATOR_TOKEN"];
+
+/** The process's variables, over those in the directory's `.env`. */
+export function environmentOf(directory: string): Environment {
+  const path = join(directory, ".env");
+  if (!existsSync(path)) return process.env;
+  const read = readText(path);
+  if (typeof read !== "string") throw new UserError(`${path}: ${read.problem} ${read.fix}`);
+  return { ...parseEnv(read), ...process.env };
+}
+
+export function operatorSecrets(env: Environment): string[] {
+  return OPERATOR_VARIABLES.flatMap((name) => env[name]?.trim() || []);
+}
+
+export function redact(text: string, env: Environment): string {
+  return operatorSecrets(env).reduce((safe, secret) => safe.replaceAll(secret, "[redacted]"), text);
+}

@@ -1,0 +1,77 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { build } from "esbuild";
+import { convertV4MiniflareOptions, Miniflare, NoOpLog } from "miniflare";
+import { parse as parseToml } from "smol-toml";
+import { PACKAGE_ROOT } from "../package-root.ts";
+
+interface WranglerConfig {
+  name: string;
+  main: string;
+  compatibility_date: string;
+  compatibility_flags: string[];
+  triggers: { crons: string[] };
+  durable_objects: { bindings: { name: string; class_name: string }[] };
+  queues: {
+    producers: { binding: string; queue: string }[];
+    consumers: { queue: string; max_batch_size: number; max_batch_timeout: number }[];
+  };
+}
+
+export interface WorkerdOptions {
+  port: number;
+  storage: string;
+  secrets: Record<string, string>;
+  onLog(line: string): void;
+  /** Another entry point, to run under the same bindings. */
+  main?: string;
+}
+
+export function wranglerConfig(): WranglerConfig {
+  return parseToml(readFileSync(join(PACKAGE_ROOT, "wrangler.toml"), "utf8")) as unknown as WranglerConfig;
+}
+
+/** Runs the Worker as wrangler.toml describes it. `wrangler dev` would add a proxy to every request and seconds to a start. */
+export async function startWorkerd({ port, storage, secrets, onLog, main }: WorkerdOptions): Promise<Miniflare> {
+  const config = wranglerConfig();
+  const { outputFiles } = await build({
+    entryPoints: [main ?? join(PACKAGE_ROOT, config.main)],
+    bundle: true,
+    write: false,
+    format: "esm",
+    conditions: ["workerd", "worker", "browser"],
+    external: ["cloudflare:*", "node:*"],
+    loader: { ".sql": "text" },
+  });
+  const { bindings } = config.durable_objects;
+  const { producers, consumers } = config.queues;
+  const miniflare = new Miniflare(
+    convertV4MiniflareOptions({
+      name: config.name,
+      host: "127.0.0.1",
+      port,
+      modules: true,
+      script: outputFiles[0]?.text ?? "",
+      compatibilityDate: config.compatibility_date,
+      compatibilityFlags: config.compatibility_flags,
+      bindings: secrets,
+      durableObjects: Object.fromEntries(
+        bindings.map(({ name, class_name }) => [name, { className: class_name, useSQLite: true }]),
+      ),
+      queueProducers: Object.fromEntries(producers.map(({ binding, queue }) => [binding, queue])),
+      queueConsumers: Object.fromEntries(
+        consumers.map(({ queue, max_batch_size, max_batch_timeout }) => [
+          queue,
+          { maxBatchSize: max_batch_size, maxBatchTimeout: max_batch_timeout },
+        ]),
+      ),
+      resourcePersistencePath: storage,
+      cf: false,
+      log: new NoOpLog(),
+      logRequests: false,
+      handleStructuredLogs: ({ message }) => onLog(message),
+    }),
+  );
+  await miniflare.ready;
+  return miniflare;
+}

@@ -1,0 +1,94 @@
+import { InvalidArgumentError, Option, program } from "commander";
+import { DEFAULT_PORT } from "./defaults.ts";
+import { redact } from "./environment.ts";
+import { UserError } from "./errors.ts";
+
+const DIRECTORY = ["[dir]", "the deployment directory", "."] as const;
+const TENANT = ["<tenant>", "the tenant's name"] as const;
+const DIR_OPTION = ["--dir <dir>", "the deployment directory, whose .env counts", "."] as const;
+const JSON_OPTION = ["--json", "print JSON"] as const;
+const PUBLIC_URL = ["--public-url <url>", "point each Telegram bot's webhook at this address"] as const;
+
+function port(text: string): number {
+  if (!/^\d+$/.test(text) || Number(text) > 65_535) throw new InvalidArgumentError("Give a port from 0 to 65535.");
+  return Number(text);
+}
+
+// Each command is loaded only when it runs, which keeps the others and --help quick.
+program
+  .name("tollgate")
+  .description("A gateway between the places where people ask and the agents that cost money.")
+  .addHelpText("after", "\nA running gateway is found through TOLLGATE_URL and TOLLGATE_ADMIN_TOKEN.");
+program
+  .command("demo")
+  .description("run a gateway with a demo tenant, and talk to it")
+  .option("--state <path>", "where the demo keeps its files", ".tollgate/demo")
+  .action(async (options) => (await import("./commands/demo.ts")).demo(options));
+program
+  .command("init")
+  .description("write a new deployment directory")
+  .argument(...DIRECTORY)
+  .action(async (dir) => (await import("./commands/init.ts")).init(dir));
+program
+  .command("check")
+  .description("validate a deployment directory offline")
+  .argument(...DIRECTORY)
+  .action(async (dir) => (await import("./commands/check.ts")).check(dir));
+program
+  .command("dev")
+  .description("run the gateway on this machine, and apply a directory to it")
+  .argument(...DIRECTORY)
+  .option("--port <number>", "the port on 127.0.0.1", port, DEFAULT_PORT)
+  .option("--state <path>", "where storage is kept (default: DIR/.tollgate)")
+  .option(...PUBLIC_URL)
+  .addOption(new Option("--poll", "poll Telegram, so that no public address is needed").conflicts("publicUrl"))
+  .action(async (dir, options) => (await import("./commands/dev.ts")).dev(dir, options));
+program
+  .command("apply")
+  .description("send a directory to a running gateway, and activate its tenants")
+  .argument(...DIRECTORY)
+  .option(...PUBLIC_URL)
+  .action(async (dir, options) => (await import("./commands/apply.ts")).apply(dir, options));
+program
+  .command("chat")
+  .description("talk to a tenant through its HTTP channel")
+  .argument(...TENANT)
+  .argument("[question]", "ask just this, and exit 1 if it is not answered")
+  .option(...DIR_OPTION)
+  .action(async (tenant, question, options) => (await import("./commands/chat.ts")).chat(tenant, question, options));
+program
+  .command("entries")
+  .description("list a tenant's journal")
+  .argument(...TENANT)
+  .option(...DIR_OPTION)
+  .option(...JSON_OPTION)
+  .action(async (tenant, options) => (await import("./commands/inspect.ts")).entries(tenant, options));
+program
+  .command("status")
+  .description("show a tenant's health, spending and alarms")
+  .argument(...TENANT)
+  .option(...DIR_OPTION)
+  .option(...JSON_OPTION)
+  .action(async (tenant, options) => (await import("./commands/inspect.ts")).status(tenant, options));
+program
+  .command("invite")
+  .description("print a one-use code that binds a chat to a tenant")
+  .argument(...TENANT)
+  .option(...DIR_OPTION)
+  .action(async (tenant, options) => (await import("./commands/invite.ts")).invite(tenant, options));
+
+if (process.env.TOLLGATE_LAUNCHER_PID === String(process.ppid)) {
+  // npm runs scripts from the checkout, but a path is meant from where it was typed.
+  process.chdir(process.env.INIT_CWD ?? ".");
+  const launcher = process.ppid;
+  setInterval(() => process.ppid !== launcher && process.kill(process.pid, "SIGKILL"), 50).unref();
+}
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  console.error(redact(error instanceof UserError ? error.message : String((error as Error).stack), process.env));
+  process.exitCode = 1;
+}
+// A local gateway leaves servers open, and an early exit would cut short output that is going down a pipe.
+process.stdout.write("", () => process.stderr.write("", () => process.exit()));

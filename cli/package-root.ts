@@ -1,0 +1,3 @@
+import { dirname } from "node:path";
+
+export const PACKAGE_ROOT = dirname(import.meta.dirname);

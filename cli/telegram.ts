@@ -1,0 +1,90 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import * as z from "zod";
+import { callTelegram, SECRET_HEADER, UPDATE_TYPES } from "../shared/channels/telegram/api.ts";
+import type { TelegramSettings } from "../shared/channels/telegram/settings.ts";
+import type { Plan } from "../shared/config/plan.ts";
+import { backoffMs, SECOND_MS } from "../shared/domain/limits.ts";
+import { exchange } from "../shared/outbound.ts";
+import { UserError } from "./errors.ts";
+
+const CALL_MS = 15 * SECOND_MS;
+const POLL_SECONDS = 25;
+const LONGEST_WAIT_MS = 30 * SECOND_MS;
+
+export interface Bot {
+  channel: string;
+  settings: TelegramSettings;
+}
+
+export function botsOf({ channels }: Plan): Bot[] {
+  return Object.entries(channels).flatMap(([channel, settings]) =>
+    settings.kind === "telegram" ? [{ channel, settings }] : [],
+  );
+}
+
+export async function registerWebhook({ channel, settings }: Bot, publicUrl: string): Promise<void> {
+  const url = `${publicUrl}/hooks/${channel}`;
+  // Telegram drops the old webhook before it looks at the new one, so a bad address would leave the bot with none.
+  if (settings.api_url === "https://api.telegram.org" && !/^https:\/\/[^/:]+(:(443|80|88|8443))?\//.test(url)) {
+    throw new UserError("--public-url must be https, on port 443, 80, 88 or 8443. Telegram accepts no other.");
+  }
+  const args = { url, secret_token: settings.webhook_secret, allowed_updates: UPDATE_TYPES };
+  const attempt = () => callTelegram(settings, "setWebhook", args, z.unknown(), AbortSignal.timeout(CALL_MS));
+  let verdict = await attempt();
+  if (verdict?.ok === false && verdict.status === 429) verdict = await sleep(1.1 * SECOND_MS).then(attempt);
+  if (!verdict?.ok)
+    throw new UserError(
+      `channels.${channel}: Telegram did not take the webhook: ${verdict?.description ?? "no reply"}.`,
+    );
+}
+
+/** Taking a webhook away would silently cut off whatever is serving the bot now. */
+export async function refuseIfHooked({ channel, settings }: Bot): Promise<void> {
+  const verdict = await callTelegram(
+    settings,
+    "getWebhookInfo",
+    {},
+    z.object({ url: z.string() }),
+    AbortSignal.timeout(CALL_MS),
+  );
+  if (!verdict?.ok || verdict.result.url === "") return;
+  throw new UserError(
+    `channels.${channel}: the bot's webhook points to ${URL.parse(verdict.result.url)?.origin}, so it cannot be polled. Use another bot, or call Telegram's deleteWebhook first.`,
+  );
+}
+
+/** No offset is stored. Asking from past a batch erases it at Telegram, so that waits until the gateway has all of it. */
+export async function poll(bot: Bot, gatewayUrl: string, stop: AbortSignal): Promise<void> {
+  const updates = z.array(z.looseObject({ update_id: z.number() }));
+  let offset: number | undefined;
+  for (let failures = 0; !stop.aborted; ) {
+    const args = { offset, timeout: POLL_SECONDS, allowed_updates: UPDATE_TYPES };
+    const signal = AbortSignal.any([stop, AbortSignal.timeout(POLL_SECONDS * SECOND_MS + CALL_MS)]);
+    const verdict = await callTelegram(bot.settings, "getUpdates", args, updates, signal);
+    if (verdict?.ok) {
+      failures = 0;
+      for (const update of verdict.result) await forward(bot, gatewayUrl, update, stop);
+      // The last id and not the highest ever seen, because Telegram may start its ids again from lower down.
+      const last = verdict.result.at(-1);
+      offset = last && last.update_id + 1;
+    } else if (!stop.aborted) {
+      console.error(`channels.${bot.channel}: polling failed (${verdict?.description ?? "no reply"}), and will go on.`);
+      await sleep(
+        Math.max(backoffMs(failures++, LONGEST_WAIT_MS), (verdict?.parameters?.retry_after ?? 0) * SECOND_MS),
+      );
+    }
+  }
+}
+
+async function forward(
+  { channel, settings }: Bot,
+  gatewayUrl: string,
+  update: unknown,
+  signal: AbortSignal,
+): Promise<void> {
+  const request = { headers: { [SECRET_HEADER]: settings.webhook_secret }, body: JSON.stringify(update), signal };
+  for (let failures = 0; !signal.aborted; failures++) {
+    if ((await exchange(`${gatewayUrl}/hooks/${channel}`, request))?.status === 200) return;
+    await sleep(backoffMs(failures, LONGEST_WAIT_MS));
+  }
+}

@@ -1,0 +1,99 @@
+import { join } from "node:path";
+import { spawnTollgate, tollgate, until } from "./cli.js";
+import { Directory } from "./directory.js";
+
+export const ADMIN_TOKEN = "admin-token-of-the-test-gateway";
+
+/** `tollgate dev` as a process, driven as an operator would. */
+export class Gateway {
+  url = null;
+  #runs = [];
+
+  static async start(config, options) {
+    const gateway = new Gateway(config, options);
+    await gateway.start().catch(async (error) => {
+      await gateway.close();
+      throw error;
+    });
+    return gateway;
+  }
+
+  constructor(config, { args = [], env = {} } = {}) {
+    this.directory = new Directory(config);
+    this.state = join(this.directory.root, "state");
+    this.args = args;
+    this.extraEnv = env;
+  }
+
+  get env() {
+    const found = this.url ? { TOLLGATE_URL: this.url } : {};
+    return { ...this.directory.env, TOLLGATE_ADMIN_TOKEN: ADMIN_TOKEN, ...found, ...this.extraEnv };
+  }
+
+  /** Everything that it has printed, over all its runs. */
+  get log() {
+    return this.#runs.map((run) => run.stdout + run.stderr).join("");
+  }
+
+  /** A restart keeps the port and the storage. */
+  async start() {
+    const port = this.url ? new URL(this.url).port : "0";
+    const run = spawnTollgate(["dev", this.directory.path, "--port", port, "--state", this.state, ...this.args], {
+      env: this.env,
+    });
+    this.#runs.push(run);
+    this.url = await until(() => {
+      if (run.child.exitCode !== null) throw new Error(`tollgate dev exited:\n${run.stderr}`);
+      return /^ready (\S+)$/m.exec(run.stdout)?.[1];
+    }, 50_000);
+  }
+
+  kill(signal = "SIGKILL") {
+    const run = this.#runs.at(-1);
+    run?.child.kill(signal);
+    return run?.exited;
+  }
+
+  async close() {
+    await this.kill();
+    this.directory.remove();
+  }
+
+  run(args, options) {
+    return tollgate(args, { env: this.env, ...options });
+  }
+
+  apply(config) {
+    this.directory.write(config);
+    return this.run(["apply", this.directory.path]);
+  }
+
+  async admin(method, path, body) {
+    const headers = { authorization: `Bearer ${ADMIN_TOKEN}` };
+    const response = await fetch(`${this.url}/admin/v1${path}`, { method, headers, body: JSON.stringify(body) });
+    if (!response.ok) throw new Error(`${method} ${path}: ${await response.text()}`);
+    return response.json();
+  }
+
+  async entries(tenant) {
+    const all = [];
+    for (let after = 0; after !== null; ) {
+      const { items, next } = await this.admin("GET", `/tenants/${tenant}/entries?after=${after}`);
+      all.push(...items);
+      after = next;
+    }
+    return all;
+  }
+
+  status(tenant) {
+    return this.admin("GET", `/tenants/${tenant}`);
+  }
+
+  /** Waits until the tenant has at least `count` entries and none is open. */
+  settled(tenant, count, timeoutMs) {
+    return until(async () => {
+      const entries = await this.entries(tenant);
+      return entries.length >= count && entries.every((entry) => !entry.open) && entries;
+    }, timeoutMs);
+  }
+}
