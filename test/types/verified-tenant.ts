@@ -1,0 +1,46 @@
+// Compiled, never run. Each @ts-expect-error fails the build if its line ever becomes legal.
+import type { Question } from "../../shared/domain/message.ts";
+import type { Thread } from "../../shared/domain/thread.ts";
+import * as gate from "../../shared/domain/verified-tenant.ts";
+import { type RuntimeTarget, runtimeKind } from "../../shared/runtimes/index.ts";
+
+declare const profile: gate.ChatProfile;
+declare const verification: gate.Verification | null;
+declare const target: RuntimeTarget;
+declare const question: Question;
+declare const thread: Thread;
+declare const input: gate.TurnInput;
+
+const { encode, spareBytes } = runtimeKind(target);
+const tenant = gate.VerifiedTenant.from(profile, verification);
+
+// The one legal road, which shows that the refusals below are not typing mistakes.
+const request = tenant?.buildRequest({ ...input, question, thread }, spareBytes);
+if (request) encode(target, request);
+
+// @ts-expect-error A tenant that may have failed verification builds nothing.
+tenant.buildRequest(input, spareBytes);
+
+// @ts-expect-error Verification cannot be skipped.
+new gate.VerifiedTenant(profile);
+
+// @ts-expect-error A look-alike is not a verified tenant.
+export const lookAlike: gate.VerifiedTenant = { buildRequest: () => null };
+
+// @ts-expect-error A request has no constructor to call.
+new gate.ModelRequest("model", "instructions", "input", thread);
+
+// @ts-expect-error A request cannot be written out by hand.
+encode(target, { model: "model", instructions: "mine", input: "mine", history: [], thread });
+
+// @ts-expect-error Nor can a real one be copied with other words.
+if (request) encode(target, { ...request, instructions: "mine" });
+
+// @ts-expect-error Nor changed in place.
+if (request) request.input = "mine";
+
+// @ts-expect-error A turn has no field for ready-made text.
+tenant?.buildRequest({ ...input, envelope: "mine" }, spareBytes);
+
+// @ts-expect-error A profile has no field for a credential.
+gate.VerifiedTenant.from({ ...profile, credential: "token" }, verification);

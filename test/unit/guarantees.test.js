@@ -1,0 +1,31 @@
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, it } from "vitest";
+import { ROOT } from "../support/cli.js";
+
+const REFERENCE = join(ROOT, "..", "shared", "invariants.txt");
+const GROUPS_BUILT = ["chat turn"];
+
+const rows = [...readFileSync(join(ROOT, "docs", "guarantees.md"), "utf8").matchAll(/^\| ([A-Z]+-[\w-]+) \|/gm)].map(
+  ([, id]) => id,
+);
+
+it("has one row in docs/guarantees.md for each id that ends a test's title, and no other", () => {
+  const files = readdirSync(join(ROOT, "test"), { recursive: true }).filter((file) => file.endsWith(".js"));
+  const titles = files.flatMap((file) => [
+    ...readFileSync(join(ROOT, "test", file), "utf8").matchAll(/ \[([A-Z]+-[\w-]+)\]["'`]/g),
+  ]);
+  expect(rows.length).toBeGreaterThan(0);
+  expect(rows.toSorted()).toEqual([...new Set(titles.map(([, id]) => id))].sort());
+});
+
+it.skipIf(!existsSync(REFERENCE))("has a row for every id that the specification lists", () => {
+  const lines = readFileSync(REFERENCE, "utf8").split("\n");
+  const wanted = GROUPS_BUILT.flatMap((group) =>
+    lines
+      .find((line) => line.startsWith(`${group}:`))
+      .split(": ")[1]
+      .split(" "),
+  );
+  expect(rows).toEqual(expect.arrayContaining(wanted));
+});
