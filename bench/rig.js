@@ -1,0 +1,86 @@
+import { subscribe } from "node:diagnostics_channel";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { AdminClient } from "../cli/client.ts";
+import { applyLoaded } from "../cli/commands/apply.ts";
+import { loadDirectory } from "../cli/directory/load.ts";
+import { startWorkerd } from "../cli/local/workerd.ts";
+import { randomKey } from "../shared/sealing.ts";
+import { Directory } from "../test/support/directory.js";
+import { SMALL } from "./inputs.js";
+import { Outside } from "./outside.js";
+
+const PLENTY = { day: 1e12 };
+const BUDGET = { turns: PLENTY, turns_per_speaker: PLENTY, tokens: PLENTY, usd: { day: 1e6 } };
+const MS_A_CLOCK_TICK = 10;
+
+// Miniflare does not say which process it started.
+const children = [];
+subscribe("child_process", ({ process: child }) => children.push(child));
+
+/**
+ * Runs `measure` on `{ floor, tollgate }`, each in its own workerd with its own simulators, and then checks the bills.
+ * `tenants` maps a name to `{ runtime, rooms }`. `entries` replaces either side's entry point.
+ */
+export async function withRig({ tenants, persona = SMALL.persona, entries }, measure) {
+  const cleanUps = [];
+  try {
+    const sides = {};
+    for (const [name, main] of Object.entries({ floor: "floor.js", tollgate: undefined, ...entries }))
+      sides[name] = await startSide({ name, main, tenants, persona }, cleanUps);
+    const result = await measure(sides);
+    for (const { outside } of Object.values(sides)) outside.checkEachAnsweredAndBilledOnce();
+    return result;
+  } finally {
+    for (const cleanUp of cleanUps.reverse()) await cleanUp();
+  }
+}
+
+/** The sides' names, with the other one first in each round, so that drift and going first favour neither. */
+export function inTurn(round) {
+  return round % 2 === 0 ? ["floor", "tollgate"] : ["tollgate", "floor"];
+}
+
+async function startSide({ name, main, tenants, persona }, cleanUps) {
+  const outside = await Outside.start();
+  cleanUps.push(() => outside.close());
+  const config = configOf(outside, tenants);
+  const directory = new Directory({ ...config, files: { "personas/assistant.md": persona } });
+  cleanUps.push(() => directory.remove());
+
+  const adminToken = randomKey();
+  const miniflare = await startWorkerd({
+    port: 0,
+    storage: join(directory.root, "state"),
+    main: main && join(import.meta.dirname, "workers", main),
+    secrets:
+      name === "floor"
+        ? { CONFIG: JSON.stringify({ ...config, persona }) }
+        : { TOLLGATE_KEY: randomKey(), TOLLGATE_ADMIN_TOKEN: adminToken },
+    onLog: (line) => console.error(`${name}: ${line}`),
+  });
+  cleanUps.push(() => miniflare.dispose());
+  const { pid } = children.findLast((child) => child.spawnfile?.includes("workerd")) ?? {};
+  const url = (await miniflare.ready).origin;
+  if (name !== "floor")
+    await applyLoaded(new AdminClient(url, adminToken), loadDirectory(directory.path, directory.env), { say() {} });
+  outside.connect(url);
+  return { url, outside, cpuMs: () => cpuMsOf(pid) };
+}
+
+function configOf({ channels, runtimes, claw }, tenants) {
+  const settings = Object.entries(tenants).map(([name, { runtime, rooms }]) => {
+    const credential = runtime === "ironclaw" ? claw.addMember().token : undefined;
+    return [name, { rooms, chat: { runtime, credential }, budget: BUDGET }];
+  });
+  const prices = Object.fromEntries(Object.values(runtimes).map(({ model }) => [model, { input: 1, output: 5 }]));
+  return { channels, runtimes, prices, tenants: Object.fromEntries(settings) };
+}
+
+/** NaN where there is no /proc, which leaves the row out of the table. */
+function cpuMsOf(pid) {
+  const path = `/proc/${pid}/stat`;
+  if (!existsSync(path)) return Number.NaN;
+  const [user, system] = readFileSync(path, "utf8").split(") ")[1].split(" ").slice(11, 13);
+  return (Number(user) + Number(system)) * MS_A_CLOCK_TICK;
+}

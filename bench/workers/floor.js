@@ -1,0 +1,140 @@
+// The hops and commits of a quick turn, and nothing else: no proof, sealing, order, budget, lease, alarm or history.
+import { DurableObject, env } from "cloudflare:workers";
+import { createHmac } from "node:crypto";
+
+const MESSAGE_CHARACTERS = 4096;
+
+const { channels, runtimes, tenants, persona } = JSON.parse(env.CONFIG);
+const tenantOf = new Map(Object.entries(tenants).flatMap(([name, { rooms }]) => rooms.map((room) => [room, name])));
+
+export default {
+  async fetch(request) {
+    const { message, text = message.text, room: httpRoom } = await request.json();
+    const room = message ? `telegram:${message.chat.id}` : `http:${httpRoom}`;
+    const tenant = tenantOf.get(room);
+    const object = env.TENANT.getByName(tenant);
+    if (message && text.length === MESSAGE_CHARACTERS) await object.hold(room, text);
+    else await object.admit(tenant, room, text);
+    return new Response(null, { status: message ? 200 : 202 });
+  },
+
+  queue({ messages }, _env, ctx) {
+    for (const { body } of messages) ctx.waitUntil(step(body));
+  },
+};
+
+async function step({ tenant, id }) {
+  const object = env.TENANT.getByName(tenant);
+  const { room, text } = await object.claim(id);
+  const { runtime, credential } = tenants[tenant].chat;
+  const call = runtime === "ironclaw" ? null : env.CALL.getByName(room);
+  const answer = await (call ? call.submit(text) : askIronClaw(credential, `${tenant}-${id}`, text));
+  await object.answer(id, answer);
+  const erased = call?.erase();
+  const [channel, chat] = room.split(":");
+  const commit = (progress) => object.advance(id, progress);
+  await (channel === "telegram" ? showInTelegram(Number(chat), answer, commit) : callBack(id, answer, commit));
+  await erased;
+}
+
+async function showInTelegram(chat_id, answer, commit) {
+  const { api_url, token } = channels.telegram;
+  const call = async (method, args) => (await post(`${api_url}/bot${token}/${method}`, {}, args)).json();
+  for (let at = 0; at < answer.length; at += MESSAGE_CHARACTERS) {
+    const { message_id } = (await call("sendMessage", { chat_id, text: "…" })).result;
+    await commit(`opened ${message_id}`);
+    await call("editMessageText", { chat_id, message_id, text: answer.slice(at, at + MESSAGE_CHARACTERS) });
+    await commit(`filled ${message_id}`);
+  }
+}
+
+/** Signed only because the receiver takes nothing else. */
+async function callBack(id, text, commit) {
+  const { callback_url, webhook_secret } = channels.http;
+  const seconds = Math.floor(Date.now() / 1000);
+  const signature = createHmac("sha256", Buffer.from(webhook_secret.slice("whsec_".length), "base64"))
+    .update(`${id}.${seconds}.${JSON.stringify({ text })}`)
+    .digest("base64");
+  const headers = { "webhook-id": id, "webhook-timestamp": seconds, "webhook-signature": `v1,${signature}` };
+  await post(callback_url, headers, { text });
+  await commit("filled");
+}
+
+async function askIronClaw(credential, key, input) {
+  const { url, model } = runtimes.ironclaw;
+  const headers = { authorization: `Bearer ${credential}`, "idempotency-key": key };
+  const response = await post(`${url}/v1/responses`, headers, { model, instructions: persona, input });
+  return (await response.json()).output[0].content[0].text;
+}
+
+async function askModelApi(content) {
+  const { url, key, model } = runtimes["model-api"];
+  const messages = [
+    { role: "system", content: persona },
+    { role: "user", content },
+  ];
+  const body = { model, messages, stream: true };
+  const response = await post(`${url}/chat/completions`, { authorization: `Bearer ${key}` }, body);
+  const events = (await response.text()).match(/(?<=^data: )\{.*/gm);
+  return events.map((event) => JSON.parse(event).choices[0].delta.content ?? "").join("");
+}
+
+function post(url, headers, body) {
+  return fetch(url, {
+    method: "POST",
+    headers: { "content-type": "application/json", ...headers },
+    body: JSON.stringify(body),
+  });
+}
+
+/** Each method is one commit, since the runtime holds a reply back until the writes before it are durable. */
+export class Tenant extends DurableObject {
+  #sql = this.ctx.storage.sql;
+  #pieces = new Map();
+
+  constructor(ctx, env) {
+    super(ctx, env);
+    this.#sql.exec("CREATE TABLE IF NOT EXISTS turns (id INTEGER PRIMARY KEY, room TEXT, text TEXT, progress TEXT)");
+  }
+
+  /** A piece of a long paste, which Telegram sends as several messages. */
+  hold(room, text) {
+    this.#sql.exec("INSERT INTO turns (room, text) VALUES (?, ?)", room, text);
+    this.#pieces.set(room, (this.#pieces.get(room) ?? "") + text);
+  }
+
+  admit(tenant, room, text) {
+    const whole = (this.#pieces.get(room) ?? "") + text;
+    this.#pieces.delete(room);
+    const { id } = this.#sql.exec("INSERT INTO turns (room, text) VALUES (?, ?) RETURNING id", room, whole).one();
+    this.ctx.waitUntil(env.STEPS.send({ tenant, id }));
+  }
+
+  claim(id) {
+    return this.#sql.exec("UPDATE turns SET progress = 'claimed' WHERE id = ? RETURNING room, text", id).one();
+  }
+
+  answer(id, text) {
+    this.#sql.exec("UPDATE turns SET text = ? WHERE id = ?", text, id);
+  }
+
+  advance(id, progress) {
+    this.#sql.exec("UPDATE turns SET progress = ? WHERE id = ?", progress, id);
+  }
+}
+
+export class Call extends DurableObject {
+  async submit(text) {
+    this.ctx.storage.kv.put("call", "calling");
+    const answer = await askModelApi(text);
+    this.ctx.storage.kv.put("call", answer);
+    return answer;
+  }
+
+  erase() {
+    this.ctx.storage.kv.put("call", "closed");
+  }
+}
+
+/** Only here because wrangler.toml binds it. A warm gateway does not visit it either. */
+export class Registry extends DurableObject {}
