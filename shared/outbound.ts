@@ -1,4 +1,7 @@
-import { SECOND_MS } from "./domain/limits.ts";
+import { KIB, SECOND_MS } from "./domain/limits.ts";
+
+/** Tenants share an isolate's memory, so no one service may fill it. */
+const MAX_REPLY_BYTES = 8 * KIB * KIB;
 
 /** A whole reply. `json` is undefined when the body is not JSON. */
 export interface Answer {
@@ -36,7 +39,14 @@ export async function exchange(url: string, request: Outbound): Promise<Answer |
 }
 
 export async function readAnswer(response: Response): Promise<Answer> {
-  const text = await response.text();
+  const decoder = new TextDecoder();
+  let text = "";
+  let bytes = 0;
+  for await (const chunk of response.body ?? []) {
+    bytes += chunk.length;
+    if (bytes > MAX_REPLY_BYTES) throw new RangeError("The reply is too large to read");
+    text += decoder.decode(chunk, { stream: true });
+  }
   return { status: response.status, headers: response.headers, text, json: parseJson(text) };
 }
 

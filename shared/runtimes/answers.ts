@@ -29,5 +29,7 @@ export function resultOf({ id, text, ended, usage }: Completion): RunResult {
   if (ended === "declined") return { kind: "failed", cause: "model-declined", usage };
   if (text.trim() === "") return { kind: "failed", cause: "empty-answer", usage };
   const kept = truncateToBytes(text, MAX_ANSWER_BYTES);
-  return { kind: "answered", id, text: kept, cutShort: ended === "cut-short" || kept !== text, usage };
+  const cutShort = ended === "cut-short" || kept !== text;
+  // The answer is sent back as history, and an API refuses a request that holds half a character.
+  return { kind: "answered", id, text: kept.toWellFormed(), cutShort, usage };
 }

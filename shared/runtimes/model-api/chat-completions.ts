@@ -9,9 +9,11 @@ const ENDINGS: Record<string, Completion["ended"]> = {
   error: "failed",
 };
 
-const words = z.object({ content: z.string().nullish(), refusal: z.string().nullish() }).nullish();
+/** Workers AI sends a token such as `6` or `true` as that JSON value, and not as a string. */
+const content = z.union([z.string(), z.number(), z.boolean()]).nullish();
+const words = z.object({ content, refusal: z.string().nullish() }).nullish();
 const chunk = z.object({
-  choices: z.array(z.object({ delta: words, message: words, finish_reason: z.string().nullish() })).default([]),
+  choices: z.array(z.object({ delta: words, message: words, finish_reason: z.string().nullish() })).nullish(),
   usage: z
     .object({ prompt_tokens: tokens, completion_tokens: tokens, prompt_tokens_details: cacheDetails })
     .nullish()
@@ -36,14 +38,17 @@ export function chatReader(id: string): StreamReader {
   return {
     read(event) {
       if (event === "[DONE]") ended ??= "whole";
-      const { choices = [], usage: counted, error } = chunk.safeParse(event).data ?? {};
-      const [choice] = choices;
+      const { choices, usage: counted, error } = chunk.safeParse(event).data ?? {};
+      const choice = choices?.[0];
       const said = choice?.delta ?? choice?.message;
       text += said?.content ?? "";
       declined ||= Boolean(said?.refusal);
       if (choice?.finish_reason) ended ??= ENDINGS[choice.finish_reason] ?? "whole";
       if (error) ended = "failed";
-      if (counted) usage = splitUsage(counted.prompt_tokens, counted.completion_tokens, counted.prompt_tokens_details);
+      // Workers AI also counts each chunk by itself. Only a count of the prompt, given at the end, is the total.
+      if (counted?.prompt_tokens && (ended || !choice)) {
+        usage = splitUsage(counted.prompt_tokens, counted.completion_tokens, counted.prompt_tokens_details);
+      }
     },
     result: () => (ended ? resultOf({ id, text, usage, ended: declined ? "declined" : ended }) : null),
   };
