@@ -36,7 +36,8 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
 
   async cancel({ entry }: Turn): Promise<Usage | null> {
     const result = this.#storedResult(entry);
-    const usage = this.#mayStart(entry) ? NO_USAGE : result && "usage" in result ? result.usage : null;
+    const neverRan = this.#mayStart(entry) || result?.kind === "rejected";
+    const usage = neverRan ? NO_USAGE : result && "usage" in result ? result.usage : null;
     if (this.#live?.entry === entry) this.#live.controller.abort();
     if ((this.#record()?.entry ?? 0) <= entry) this.#write({ entry, state: "closed", atMs: Date.now() });
     return usage;

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { SECOND_MS } from "../../domain/limits.ts";
+import type { Usage } from "../../domain/price.ts";
 import type { RunResult } from "../../domain/run.ts";
 import { type Answer, retryAfterMs } from "../../outbound.ts";
 import { sleep, withTimeout } from "../../timing.ts";
@@ -9,6 +10,7 @@ import { asMember, type Member, WEBCHAT } from "./client.ts";
 
 const RESPONSES = "/v1/responses";
 const POLL_NEEDS_MS = 2 * SECOND_MS;
+const REPLAY_MS = SECOND_MS;
 
 const failure = z.object({ error: z.object({ param: z.string().nullish() }) });
 const chained = z.object({ previous_response_id: z.string() });
@@ -18,10 +20,7 @@ export function connectMember(member: Member): Runtime {
   return {
     submit: (submission, { waitMs }) => withTimeout(waitMs, (signal) => create(member, submission, signal)),
     fetch: (_turn, id, patience) => poll(member, id, patience),
-    async cancel(submission, id, { waitMs }) {
-      await withTimeout(waitMs, (signal) => cancelRun(member, submission, id, signal));
-      return null;
-    },
+    cancel: (submission, id, { waitMs }) => withTimeout(waitMs, (signal) => cancel(member, submission, id, signal)),
   };
 }
 
@@ -78,31 +77,50 @@ async function poll(member: Member, id: string, { waitMs, pollMs }: Patience): P
   }
 }
 
-/** The Responses cancel route always answers 400, so this goes by the web chat's, which wants the run's own id. */
-async function cancelRun(
+async function cancel(
   member: Member,
   submission: Submission,
-  id: string | null,
+  knownId: string | null,
   signal: AbortSignal,
-): Promise<void> {
-  let threadId = submission.threadId ?? id;
-  if (threadId === null) {
-    // A new thread is named after its first response, and only a replay reveals that.
-    const replay = await create(member, submission, signal);
-    if (replay.kind !== "running") return;
-    threadId = replay.id;
+): Promise<Usage | null> {
+  let id = knownId;
+  if (id === null && submission.threadId === null) {
+    const replay = await reveal(member, submission, signal);
+    if (replay.kind !== "running") return usageOf(replay);
+    id = replay.id;
   }
+  const threadId = submission.threadId ?? id;
+  if (threadId !== null) await cancelNewestRun(member, threadId, submission.key, signal);
+  const answer = id === null ? null : await asMember(member, `${RESPONSES}/${id}`, { signal });
+  return answer?.status === 200 ? usageOf(readAnswer(answer)) : null;
+}
+
+/**
+ * A new thread is named after its first response, and only a replay reveals that. A replay is answered at once,
+ * unless the first attempt never arrived: then it starts the run and waits, and it takes a second one to learn the id.
+ */
+async function reveal(member: Member, submission: Submission, signal: AbortSignal): Promise<RunResult> {
+  const first = await withTimeout(REPLAY_MS, (soon) => create(member, submission, AbortSignal.any([signal, soon])));
+  return first.kind === "unknown" ? create(member, submission, signal) : first;
+}
+
+/** The Responses cancel route always answers 400, so this goes by the web chat's, which wants the run's own id. */
+async function cancelNewestRun(member: Member, threadId: string, key: string, signal: AbortSignal): Promise<void> {
   const thread = `${WEBCHAT}/threads/${threadId}`;
   const messages = timeline.safeParse((await asMember(member, `${thread}/timeline`, { signal }))?.json).data?.messages;
   const runId = messages?.findLast((message) => message.turn_run_id)?.turn_run_id;
   if (!runId) return;
-  const body = JSON.stringify({ client_action_id: `cancel-${submission.key}` });
+  const body = JSON.stringify({ client_action_id: `cancel-${key}` });
   await asMember(member, `${thread}/runs/${encodeURIComponent(runId)}/cancel`, { body, signal });
 }
 
 function readAnswer({ json }: Answer): RunResult {
   const response = responseObject.safeParse(json).data;
   return response ? readResponse(response) : { kind: "unknown" };
+}
+
+function usageOf(result: RunResult): Usage | null {
+  return "usage" in result ? result.usage : null;
 }
 
 function isNotFound(answer: Answer | null): boolean {
