@@ -37,13 +37,13 @@ export class Execution {
     return this.isRunning || this.isParked || Date.now() < this.#settledAtMs + this.#settings.threadHoldMs;
   }
 
-  /** Starts the run, or resumes a parked one. */
-  work(): void {
+  /** Starts the run, or resumes one that is parked or waits on a gate. */
+  work(gateIsOpen = false): void {
     const { fault, input } = this.run;
     const parks = fault === "parked" && !this.isParked;
     this.isParked = false;
     this.run.status = "in_progress";
-    if (fault === "gate-stuck") return;
+    if (fault === "gate-stuck" && !gateIsOpen) return;
     this.#schedule(durationOf(this.#settings.turnMs, input), () => {
       if (fault === "failed") return "failed";
       if (parks) this.isParked = true;

@@ -4,7 +4,7 @@ import { type CreateRequest, checkMessage } from "./create-request.ts";
 import { responsesError, webchatError } from "./errors.ts";
 import { Execution } from "./execution.ts";
 import { Thread } from "./thread.ts";
-import type { IronClawFault, Settings } from "./types.ts";
+import type { IronClawFault, Run, Settings } from "./types.ts";
 
 /** A response id, from the moment that its key is reserved. */
 export interface Reservation {
@@ -104,6 +104,10 @@ export class Responses {
     const thread = this.#byId.get(id)?.thread;
     if (thread?.id !== id || thread.member !== member) throw webchatError(404);
     return thread;
+  }
+
+  clearGate({ id, member, threadId }: Run): void {
+    this.thread(member, threadId).executions.get(id)?.work(true);
   }
 
   forgetIds(): void {

@@ -1,0 +1,154 @@
+import { abortAllDurableObjects, runDurableObjectAlarm, runInDurableObject } from "cloudflare:test";
+import { env } from "cloudflare:workers";
+import { afterEach, beforeEach, expect, it, vi } from "vitest";
+import { THREAD_KEPT_MS } from "../../shared/domain/limits.ts";
+import { NO_USAGE } from "../../shared/domain/price.ts";
+import { ModelApiSimulator } from "../../simulators/model-apis/index.ts";
+
+const TARGET = { kind: "openai-compatible", url: "https://model.example/v1", credential: "private-key" };
+const PATIENT_MS = 20_000;
+const ANSWERED = { kind: "answered", text: "private-answer" };
+const LOST = { kind: "stuck", cause: "call-lost" };
+
+let apis;
+let lane;
+/** While true, a request is billed and its reply is kept back. */
+let holding;
+
+beforeEach(() => {
+  apis = new ModelApiSimulator({ key: TARGET.credential, answer: () => ANSWERED.text });
+  lane = crypto.randomUUID();
+  holding = false;
+  vi.spyOn(globalThis, "fetch").mockImplementation(async (url, init) => {
+    const response = await apis.fetch(new Request(url, init));
+    // A promise made by the test cannot be awaited inside the object, so this looks at a flag.
+    while (holding) await scheduler.wait(5, { signal: init.signal });
+    return response;
+  });
+});
+afterEach(() => {
+  holding = false;
+  vi.restoreAllMocks();
+});
+
+const call = () => env.CALL.getByName(lane);
+const turn = (entry = 1, deadlineMs = Date.now() + 60_000) => ({
+  key: `key${entry}`,
+  body: JSON.stringify({ model: "m", stream: true, messages: [{ role: "user", content: "private-question" }] }),
+  lane,
+  entry,
+  deadlineMs,
+  threadId: null,
+});
+const submit = (submission = turn(), waitMs = PATIENT_MS) => call().submit(TARGET, submission, waitMs);
+const stored = () => runInDurableObject(call(), (_call, { storage }) => [...storage.kv.list()].map(([, row]) => row));
+
+async function startHeld() {
+  holding = true;
+  expect(await submit(turn(), 0)).toEqual({ kind: "running", id: "key1" });
+  await vi.waitUntil(() => apis.runs.length === 1, PATIENT_MS);
+}
+
+it("runs once for submissions that overlap or are repeated, and again for the next turn", async () => {
+  await startHeld();
+  const overlapping = Promise.all([submit(), submit(), call().result(turn(), PATIENT_MS)]);
+  holding = false;
+  expect([...(await overlapping), await submit()]).toMatchObject(Array(4).fill(ANSWERED));
+  expect(apis.runs).toHaveLength(1);
+  expect(await submit(turn(2))).toMatchObject(ANSWERED);
+  expect(apis.runs).toHaveLength(2);
+});
+
+it("finishes a call that its caller has left, and keeps the result through a reset", async () => {
+  await startHeld();
+  holding = false;
+  await vi.waitUntil(async () => (await stored())[0].state === "finished", PATIENT_MS);
+  await abortAllDurableObjects();
+  expect(await submit()).toMatchObject(ANSWERED);
+  expect(apis.runs).toHaveLength(1);
+});
+
+it("never runs a turn again after a reset in mid-call", async () => {
+  await startHeld();
+  await abortAllDurableObjects();
+  holding = false;
+  expect([await submit(), await call().result(turn(), 0)]).toMatchObject([LOST, LOST]);
+  expect(apis.runs).toHaveLength(1);
+  expect(await submit(turn(2))).toMatchObject(ANSWERED);
+});
+
+it("stores the result sealed, and erases it once it is collected", async () => {
+  await submit();
+  const [{ sealed, ...clear }] = await stored();
+  expect(sealed.length).toBeGreaterThan(ANSWERED.text.length);
+  expect(JSON.stringify(clear) + new TextDecoder().decode(sealed.buffer)).not.toContain("private");
+
+  await call().collected(turn(0));
+  expect(await submit()).toMatchObject(ANSWERED);
+  await call().collected(turn());
+  expect(await stored()).toEqual([{ entry: 1, state: "closed", atMs: expect.any(Number) }]);
+  expect(await submit()).toMatchObject(LOST);
+  expect(apis.runs).toHaveLength(1);
+});
+
+it("refuses a replay of an older turn, and gives it nothing of the newer one's", async () => {
+  await submit();
+  await submit(turn(2));
+  expect(await submit()).toEqual({ ...LOST, usage: null });
+  await call().cancel(turn());
+  expect(await submit(turn(2))).toMatchObject(ANSWERED);
+  expect(apis.runs).toHaveLength(2);
+});
+
+it("forgets a lane after 14 days, and still starts nothing for a replay from before", async () => {
+  const old = turn();
+  await submit(old);
+  await runDurableObjectAlarm(call());
+  expect(await stored()).toHaveLength(1);
+
+  vi.spyOn(Date, "now").mockReturnValue(Date.now() + THREAD_KEPT_MS + 1);
+  await runDurableObjectAlarm(call());
+  expect(await stored()).toEqual([]);
+  expect(await submit(old)).toEqual({ kind: "deferred" });
+  expect(apis.runs).toHaveLength(1);
+});
+
+it("calls again after a throttle, and after nothing else", async () => {
+  apis.faults.next("create", "rate-limit");
+  apis.faults.next("create", "502-html");
+  const results = [await submit(), await submit(), await submit()];
+  expect(results).toMatchObject([{ kind: "deferred", retryAfterMs: 1000 }, LOST, LOST]);
+  expect(apis.calls.create).toBe(2);
+});
+
+it("drops the connection at a cancel, and does not claim to know what was used", async () => {
+  await startHeld();
+  expect(await call().cancel(turn())).toBeNull();
+  expect(await submit()).toMatchObject(LOST);
+  expect(fetch.mock.calls).toHaveLength(1);
+  expect(holding).toBe(true);
+});
+
+it.each([
+  ["overtook its submission", () => {}],
+  ["follows a throttle", () => apis.faults.next("create", "rate-limit") ?? submit()],
+  ["follows a refusal", () => apis.faults.next("create", "quota") ?? submit()],
+])("reports no usage, and lets nothing run, for a cancel that %s", async (_when, before) => {
+  await before();
+  expect(await call().cancel(turn())).toEqual(NO_USAGE);
+  expect(await submit()).toMatchObject(LOST);
+  expect(apis.runs).toEqual([]);
+});
+
+it("does not follow a redirect, which would take the key to another host", async () => {
+  const asked = [];
+  // Follows unless told not to, as the platform does.
+  fetch.mockImplementation(async (url, init) => {
+    asked.push(url);
+    const elsewhere = "https://elsewhere.example/v1/chat/completions";
+    if (url === elsewhere) return apis.fetch(new Request(url, init));
+    return init.redirect === "manual" ? Response.redirect(elsewhere, 307) : fetch(elsewhere, init);
+  });
+  expect(await submit()).toMatchObject(LOST);
+  expect(asked).toEqual([`${TARGET.url}/chat/completions`]);
+});
