@@ -11,3 +11,8 @@ export class ConfigError extends UserError {
     super(`${[...new Set(listed)].join("\n\n")}\n\nThe configuration was refused, and nothing was changed.`);
   }
 }
+
+/** What the system refuses, such as a folder that may not be written, is no bug of ours and needs no stack. */
+export function explain(error: Error): string {
+  return error instanceof UserError || "syscall" in error ? error.message : String(error.stack);
+}

@@ -1,7 +1,8 @@
 import { InvalidArgumentError, Option, program } from "commander";
 import { DEFAULT_PORT } from "./defaults.ts";
 import { redact } from "./environment.ts";
-import { UserError } from "./errors.ts";
+import { explain } from "./errors.ts";
+import { printable } from "./output.ts";
 
 const DIRECTORY = ["[dir]", "the deployment directory", "."] as const;
 const TENANT = ["<tenant>", "the tenant's name"] as const;
@@ -87,7 +88,7 @@ if (process.env.TOLLGATE_LAUNCHER_PID === String(process.ppid)) {
 try {
   await program.parseAsync();
 } catch (error) {
-  console.error(redact(error instanceof UserError ? error.message : String((error as Error).stack), process.env));
+  console.error(printable(redact(explain(error as Error))));
   process.exitCode = 1;
 }
 // A local gateway leaves servers open, and an early exit would cut short output that is going down a pipe.

@@ -1,6 +1,8 @@
+import { TomlError } from "smol-toml";
 import type * as z from "zod";
 import type { Fault } from "../../shared/config/faults.ts";
 
+const MISSING = "It is missing.";
 const TYPE_WORDS: Record<string, string> = {
   string: "text in quotes",
   number: "a number without quotes",
@@ -10,6 +12,10 @@ const TYPE_WORDS: Record<string, string> = {
   object: "a table of keys",
   record: "a table of keys",
 };
+
+/** The fix for a wrong type, where the schema has none of its own. */
+export const typeFix: z.core.$ZodErrorMap = (issue) =>
+  issue.code === "invalid_type" ? `Write it as ${TYPE_WORDS[issue.expected] ?? issue.expected}.` : undefined;
 
 /** Never quotes a value, since a secret may have been pasted in its place. */
 export function faultsOf(file: string, issue: z.core.$ZodIssue): Fault[] {
@@ -21,16 +27,10 @@ export function faultsOf(file: string, issue: z.core.$ZodIssue): Fault[] {
       return issue.keys.map((key) =>
         at("This key is unknown.", "Remove it, or check its spelling in docs/configuration.md.", [...issue.path, key]),
       );
-    case "invalid_type": {
-      const wanted = TYPE_WORDS[issue.expected] ?? issue.expected;
-      return [
-        issue.input === undefined
-          ? at("It is missing.", `Add it, as ${wanted}.`)
-          : at("It has the wrong type.", `Write it as ${wanted}.`),
-      ];
-    }
+    case "invalid_type":
+      return [at(issue.input === undefined ? MISSING : "It has the wrong type.", issue.message)];
     case "invalid_value":
-      return [at("That is not one of its values.", choices(issue.values))];
+      return [at(issue.input === undefined ? MISSING : "That is not one of its values.", choices(issue.values))];
     case "invalid_union":
       return [
         at(
@@ -47,4 +47,20 @@ export function faultsOf(file: string, issue: z.core.$ZodIssue): Fault[] {
     default:
       return [at((issue.code === "custom" && issue.params?.problem) || "The value is not valid.", issue.message)];
   }
+}
+
+/** Both parsers quote the text around a fault, where a secret may have been pasted, so that part is left out. */
+export function syntaxFault(file: string, error: TomlError | SyntaxError): Fault {
+  if (error instanceof TomlError) {
+    const [problem = ""] = error.message.split("\n");
+    const fix = 'Correct the syntax there. Text goes in "straight quotes", and a key or a [table] is given once.';
+    return { file, key: `line ${error.line}, column ${error.column}`, problem, fix };
+  }
+  const [, line, column] = /\(line (\d+) column (\d+)\)$/.exec(error.message) ?? [];
+  return {
+    file,
+    key: line ? `line ${line}, column ${column}` : "",
+    problem: "It is not valid JSON.",
+    fix: 'Put keys and text in "straight quotes", with no comments and no comma after a last item.',
+  };
 }

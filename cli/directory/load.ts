@@ -9,9 +9,9 @@ import { lookUp, type Plan, planDeployment } from "../../shared/config/plan.ts";
 import type { Environment } from "../environment.ts";
 import { ConfigError } from "../errors.ts";
 import { readText } from "../text-files.ts";
-import { faultsOf } from "./issues.ts";
+import { faultsOf, syntaxFault, typeFix } from "./issues.ts";
 import { listPrice } from "./prices.ts";
-import { following, resolveSecret } from "./references.ts";
+import { following, secretsFrom } from "./references.ts";
 
 export interface Loaded {
   deployment: Deployment;
@@ -20,9 +20,13 @@ export interface Loaded {
 
 /** Reads and checks a whole directory, with no network. Throws with every fault that it finds. */
 export function loadDirectory(root: string, env: Environment): Loaded {
+  if (!existsSync(join(root, GATEWAY_FILE))) {
+    const fix = "Name the deployment directory, or make one with `tollgate init DIR`.";
+    throw new ConfigError([{ file: GATEWAY_FILE, key: "", problem: `There is none in ${resolve(root)}.`, fix }]);
+  }
   const reader = new Reader(root);
-  const secret = following((reference) => resolveSecret(reference, reader.current, env));
-  const prose = following((path) => {
+  const secret = secretsFrom(() => reader.current, env);
+  const prose = following("Write it as the path of a file, in quotes.", (path) => {
     // The services of other tools give these paths from the top of the directory.
     const besideFile = resolve(root, "services", path);
     return readText(existsSync(besideFile) ? besideFile : resolve(root, path));
@@ -36,7 +40,7 @@ export function loadDirectory(root: string, env: Environment): Loaded {
     if (service) services[name] = service;
   }
   const tenants: Deployment["tenants"] = {};
-  for (const name of reader.names("tenants", (path) => statSync(path).isDirectory() || path.endsWith(".toml"))) {
+  for (const name of reader.names("tenants", (path) => isFolder(path) || path.endsWith(".toml"))) {
     const settings = reader.document(tenantPath(name), parseToml, tenantSchema);
     const guidance = reader.text(guidancePath(name));
     if (!settings || guidance === null || !gateway) continue;
@@ -53,6 +57,11 @@ export function loadDirectory(root: string, env: Environment): Loaded {
   const planned = planDeployment(deployment);
   if ("faults" in planned) throw new ConfigError(planned.faults);
   return { deployment, plan: planned.plan };
+}
+
+/** A dangling link counts, so that it is reported and its tenant is not silently left out. */
+function isFolder(path: string): boolean {
+  return statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? true;
 }
 
 class Reader {
@@ -94,15 +103,12 @@ class Reader {
     const text = this.text(file);
     if (text === null) return null;
     try {
-      const parsed = schema.safeParse(parse(text), { reportInput: true });
+      const parsed = schema.safeParse(parse(text), { reportInput: true, error: typeFix });
       this.faults.push(...(parsed.error?.issues.flatMap((issue) => faultsOf(file, issue)) ?? []));
       return parsed.data ?? null;
     } catch (error) {
       if (!(error instanceof TomlError || error instanceof SyntaxError)) throw error;
-      // The rest of a TOML error quotes the lines around it, where a secret may have been pasted.
-      const [problem = ""] = error.message.split("\n");
-      const key = error instanceof TomlError ? `line ${error.line}, column ${error.column}` : "";
-      this.faults.push({ file, key, problem, fix: "Correct the syntax there." });
+      this.faults.push(syntaxFault(file, error));
       return null;
     }
   }

@@ -4,11 +4,13 @@ import type { Secret } from "../../shared/config/fields.ts";
 import { type Environment, OPERATOR_VARIABLES, operatorSecrets } from "../environment.ts";
 import { readText, type Unreadable } from "../text-files.ts";
 
+const HOW_TO_REFER = 'Write "env:NAME" or "file:PATH".';
+
 /** Makes schemas for text that stands for other text. */
-export function following(follow: (reference: string) => string | Unreadable): Secret {
+export function following(howToWrite: string, follow: (reference: string) => string | Unreadable): Secret {
   return (value) =>
     z
-      .string()
+      .string(howToWrite)
       .transform((reference, context) => {
         const found = follow(reference);
         if (typeof found === "string") return found;
@@ -18,8 +20,12 @@ export function following(follow: (reference: string) => string | Unreadable): S
       .pipe(value);
 }
 
-/** `file` is the one that holds the reference. */
-export function resolveSecret(reference: string, file: string, env: Environment): string | Unreadable {
+/** `file` gives the one that holds the reference. */
+export function secretsFrom(file: () => string, env: Environment): Secret {
+  return following(HOW_TO_REFER, (reference) => resolveSecret(reference, file(), env));
+}
+
+function resolveSecret(reference: string, file: string, env: Environment): string | Unreadable {
   const found = lookUp(reference, file, env);
   if (typeof found !== "string") return found;
   if (!operatorSecrets(env).includes(found.trim())) return found.trim();
@@ -29,16 +35,16 @@ export function resolveSecret(reference: string, file: string, env: Environment)
   };
 }
 
+/** The secret itself may have been pasted after the prefix, so only what is plainly a variable's name is repeated. */
 function lookUp(reference: string, file: string, env: Environment): string | Unreadable {
   const [, source, name = ""] = /^(env|file):(.+)$/.exec(reference) ?? [];
-  if (source === "file") return readText(resolve(dirname(file), name));
-  if (source === "env") {
-    return (
-      (Object.hasOwn(env, name) && env[name]) || {
-        problem: `${name} is not set.`,
-        fix: `Set ${name} in the environment, or in the directory's .env file.`,
-      }
-    );
-  }
-  return { problem: "A secret is never written in the file itself.", fix: 'Write "env:NAME" or "file:PATH".' };
+  if (source === "file") return readText(resolve(dirname(file), name), `That path, taken from ${dirname(file)},`);
+  if (source !== "env") return { problem: "A secret is never written in the file itself.", fix: HOW_TO_REFER };
+  const shown = /^[A-Z][A-Z\d_]*$/.test(name) ? name : 'The variable named after "env:"';
+  return (
+    (Object.hasOwn(env, name) && env[name]) || {
+      problem: `${shown} is not set.`,
+      fix: "Set it in the environment, or in the directory's .env file.",
+    }
+  );
 }

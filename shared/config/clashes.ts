@@ -19,6 +19,7 @@ export function findClashes({ channels, tenants }: Plan): Fault[] {
   for (const [name, settings] of Object.entries(channels)) {
     const kind = channelKind(settings);
     if (!kind.shareable) exclusive.add(name);
+    claim(`secret ${settings.webhook_secret}`, `the secret of channels.${name}`);
     const other = claim(`account ${settings.kind} ${kind.account(settings)}`, name);
     if (!other) continue;
     faults.push({
@@ -27,6 +28,12 @@ export function findClashes({ channels, tenants }: Plan): Fault[] {
       problem: `It has the same credential as the channel "${other}".`,
       fix: "Give each channel its own.",
     });
+  }
+
+  // Tenants may share a model's key. It is claimed only so that no member token can be the same.
+  for (const { name, runtime } of tenants) {
+    if (runtimeKind(runtime).needsMember || runtime.credential === null) continue;
+    claim(`secret ${runtime.credential}`, `the model key of "${name}"`);
   }
 
   for (const { name, rooms, runtime } of tenants) {
@@ -55,7 +62,7 @@ export function findClashes({ channels, tenants }: Plan): Fault[] {
     if (sharer)
       refuse(
         "chat.credential",
-        `It is the same as ${sharer}, so each could read the other's threads.`,
+        `It is the same as ${sharer}, and whoever holds that could read this tenant's threads.`,
         "Give each tenant an IronClaw member of its own.",
       );
   }

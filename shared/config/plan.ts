@@ -1,6 +1,6 @@
 import { type ChannelSettings, channelKind } from "../channels/index.ts";
 import type { Budget } from "../domain/budget.ts";
-import { compose } from "../domain/composition.ts";
+import { compose, withoutFrontMatter } from "../domain/composition.ts";
 import { parseGuidance } from "../domain/guidance.ts";
 import { KIB, MAX_INSTRUCTIONS_BYTES, MAX_TENANTS } from "../domain/limits.ts";
 import { splitRoomName } from "../domain/routing.ts";
@@ -8,7 +8,7 @@ import { byteLength } from "../domain/text.ts";
 import { runtimeKind } from "../runtimes/index.ts";
 import { findClashes } from "./clashes.ts";
 import { type Fault, GATEWAY_FILE, guidancePath, oneOf, servicePath, tenantPath } from "./faults.ts";
-import type { Deployment, TenantSettings } from "./files.ts";
+import type { Deployment, Service, TenantSettings } from "./files.ts";
 import type { TenantPlan } from "./tenant-config.ts";
 
 const ROOM_FOR_A_QUESTION_BYTES = 4 * KIB;
@@ -26,15 +26,7 @@ export function planDeployment(deployment: Deployment): { plan: Plan } | { fault
     faults.push(...roomFaults(name, settings.rooms, deployment), ...(Array.isArray(planned) ? planned : []));
     return Array.isArray(planned) ? [] : [planned];
   });
-  for (const [name, { service }] of Object.entries(deployment.services)) {
-    if (service === name) continue;
-    faults.push({
-      file: servicePath(name),
-      key: "service",
-      problem: `It says "${service}".`,
-      fix: `Make it "${name}", like the file.`,
-    });
-  }
+  for (const [name, service] of Object.entries(deployment.services)) faults.push(...serviceFaults(name, service));
   if (tenants.length > MAX_TENANTS) {
     faults.push({
       file: "tenants",
@@ -125,6 +117,19 @@ function planTenant(name: string, settings: TenantSettings, deployment: Deployme
   };
 }
 
+function serviceFaults(name: string, { service, composition }: Service): Fault[] {
+  const file = servicePath(name);
+  const faults = composition.parts.flatMap((part, index): Fault[] => {
+    if (withoutFrontMatter(part).trim() !== "") return [];
+    const problem = "Its file has nothing after the front matter.";
+    return [{ file, key: `composition.parts.${index}`, problem, fix: "Write the persona below the second ---." }];
+  });
+  if (service !== name) {
+    faults.push({ file, key: "service", problem: `It says "${service}".`, fix: `Make it "${name}", like the file.` });
+  }
+  return faults;
+}
+
 function withDefaults({ turns, turns_per_speaker, tokens, usd }: Budget, priced: boolean): Budget {
   return {
     turns: { day: 1000, ...turns },
@@ -134,21 +139,22 @@ function withDefaults({ turns, turns_per_speaker, tokens, usd }: Budget, priced:
   };
 }
 
+/** A bot token looks just like a room, so a room is given by its place in the list and not quoted. */
 function roomFaults(tenant: string, rooms: string[], { channels }: Deployment): Fault[] {
-  return rooms.flatMap((name) => {
+  return rooms.flatMap((name, index) => {
     const { channel, room } = splitRoomName(name);
-    const at = { file: tenantPath(tenant), key: "rooms" };
+    const at = { file: tenantPath(tenant), key: `rooms.${index}` };
     const settings = lookUp(channels, channel);
     if (!settings) {
       const fix = oneOf(Object.keys(channels), `Add [channels.${channel}] to ${GATEWAY_FILE}`);
-      return [{ ...at, problem: `"${name}" names a channel that does not exist.`, fix }];
+      return [{ ...at, problem: `There is no channel "${channel}".`, fix }];
     }
     const { pattern, example } = channelKind(settings).roomId;
     if (pattern.test(room)) return [];
     return [
       {
         ...at,
-        problem: `"${name}" is not a ${settings.kind} room.`,
+        problem: `That is not the id of a room on "${channel}".`,
         fix: `Write it like "${channel}:${example}". /id in the room shows it.`,
       },
     ];

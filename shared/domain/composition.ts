@@ -20,7 +20,7 @@ export function fingerprint(instructions: string): { sha256: string; label: stri
 }
 
 /** A header that is never closed stays in, where its author will notice it. */
-function withoutFrontMatter(part: string): string {
+export function withoutFrontMatter(part: string): string {
   const end = part.startsWith("---\n") ? part.indexOf("\n---\n", 3) : -1;
   return end === -1 ? part : part.slice(end + "\n---\n".length);
 }

@@ -1,0 +1,351 @@
+import { cpSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { loadDirectory } from "../../cli/directory/load.ts";
+import { environmentOf, OPERATOR_VARIABLES, redact } from "../../cli/environment.ts";
+import { ConfigError } from "../../cli/errors.ts";
+import { compose, fingerprint } from "../../shared/domain/composition.ts";
+import { Directory, guidanceFor } from "../support/directory.js";
+
+const GATEWAY = "tollgate.toml";
+const ACME = "tenants/acme/tenant.toml";
+const BETA = "tenants/beta/tenant.toml";
+const GUIDANCE = "tenants/acme/guidance.md";
+const SERVICE = "services/assistant.json";
+const PERSONA = "personas/assistant.md";
+const PASTED = "sk-pasted-by-mistake";
+
+const ENV = {
+  BOT: "7001:token-of-the-bot",
+  HOOK: "secret-of-the-webhook",
+  API: `whsec_${btoa("the secret of the http channel")}`,
+  KEY: "key-of-the-model",
+  ACME: "member-token-of-acme",
+  BETA: "member-token-of-beta",
+};
+const FILES = {
+  [GATEWAY]: `[channels.bot]
+kind = "telegram"
+token = "env:BOT"
+webhook_secret = "env:HOOK"
+[channels.api]
+kind = "http"
+webhook_secret = "env:API"
+[runtimes.claw]
+kind = "ironclaw"
+url = "https://claw.example"
+model = "qwen"
+[runtimes.claude]
+kind = "anthropic"
+key = "env:KEY"
+model = "claude-sonnet-4-5"
+`,
+  [ACME]:
+    'rooms = ["bot:-1", "api:default"]\n[chat]\nservice = "assistant"\nruntime = "claw"\ncredential = "env:ACME"\n',
+  [BETA]: 'rooms = ["bot:-2"]\n[chat]\nservice = "assistant"\nruntime = "claude"\n',
+  [GUIDANCE]: guidanceFor("acme"),
+  "tenants/beta/guidance.md": guidanceFor("beta"),
+};
+
+const rewrite = (file, change) => (directory) =>
+  directory.file(file, change(readFileSync(join(directory.path, file), "utf8")));
+const swap = (file, from, to) => rewrite(file, (text) => text.replace(from, to));
+const append = (file, more) => rewrite(file, (text) => `${text}${more}\n`);
+const put = (file, text) => (directory) => directory.file(file, text);
+const remove = (file) => (directory) => rmSync(join(directory.path, file), { recursive: true });
+const setEnv = (env) => (directory) => Object.assign(directory.env, env);
+const both = (first, second) => (directory) => [first(directory), second(directory)];
+const betaOnClaw = (variable) => swap(BETA, '"claude"', `"claw"\ncredential = "env:${variable}"`);
+
+function prepare(...changes) {
+  const directory = new Directory({ tenants: {}, files: FILES });
+  onTestFinished(() => directory.remove());
+  for (const change of [setEnv(ENV), ...changes]) change(directory);
+  return directory;
+}
+
+function load(...changes) {
+  const { path, env } = prepare(...changes);
+  const { channels, tenants } = loadDirectory(path, env).plan;
+  return { channels, ...Object.fromEntries(tenants.map((tenant) => [tenant.name, tenant])) };
+}
+
+function refusal(...changes) {
+  try {
+    load(...changes);
+  } catch (error) {
+    if (error instanceof ConfigError) return error.message;
+    throw error;
+  }
+  throw new Error("The configuration was accepted");
+}
+
+/** `at` is the fault's heading, and `says` is part of its problem or its fix. */
+function expectFault(change, at, says) {
+  const faults = refusal(change).split("\n\n");
+  const fault = faults.find((text) => text.startsWith(`${at}\n`));
+  expect(fault, faults.join("\n")).toMatch(/\n {2}\S.+\n {2}Fix: \S.+$/);
+  expect(fault).toContain(says);
+}
+
+const instructionsOf = ({ service, guidance }) => compose(service.composition, guidance.text);
+
+describe("a directory", () => {
+  it("is checked with no network [B-12]", () => {
+    const fetch = vi.spyOn(globalThis, "fetch").mockRejectedValue(new Error("offline"));
+    onTestFinished(() => fetch.mockRestore());
+    expect(load()).toMatchObject({
+      channels: { bot: { token: ENV.BOT } },
+      acme: { rooms: ["bot:-1", "api:default"], runtime: { credential: ENV.ACME } },
+      beta: { runtime: { credential: ENV.KEY }, price: { input: 3 } },
+    });
+    expect(fetch).not.toHaveBeenCalled();
+  });
+
+  it("is refused whole for one broken tenant, and the faults of several files come together [B-4]", () => {
+    const broken = append(BETA, "colour = 1");
+    expect(refusal(broken)).toMatch(/^tenants\/beta.*The configuration was refused/s);
+    const headings = refusal(broken, remove(GUIDANCE), append(GATEWAY, "size = 1")).match(/^\S+\.(toml|md)/gm);
+    expect(headings).toEqual([GATEWAY, GUIDANCE, BETA]);
+  });
+
+  // biome-ignore format: one fault a line
+  it.each([
+    [GATEWAY, "tollgate init", remove(GATEWAY)],
+    [`${GATEWAY}: chanels`, "unknown", append(GATEWAY, "[chanels.x]")],
+    [`${GATEWAY}: channels.bot.tokn`, "unknown", swap(GATEWAY, "token", "tokn")],
+    [`${GATEWAY}: channels.bot.token`, '"env:NAME"', swap(GATEWAY, 'token = "env:BOT"', "")],
+    [`${GATEWAY}: channels.bot.token`, "@BotFather", setEnv({ BOT: "not-a-token" })],
+    [`${GATEWAY}: channels.bot.token`, "BOT is not set", setEnv({ BOT: "" })],
+    [`${GATEWAY}: channels.bot.kind`, '"telegram"', swap(GATEWAY, "telegram", "irc")],
+    [`${GATEWAY}: channels.My_Bot`, "lower-case", swap(GATEWAY, "channels.bot", "channels.My_Bot")],
+    [`${GATEWAY}: channels.api.webhook_secret`, "openssl rand", setEnv({ API: "short" })],
+    [`${GATEWAY}: prices.qwen.input`, "at least 0", append(GATEWAY, "[prices.qwen]\ninput = -1\noutput = 1")],
+    [`${GATEWAY}: line 16, column 2`, "given once", append(GATEWAY, "[channels.bot]")],
+    [`${ACME}: rooms`, "[brackets]", swap(ACME, /\[.*\]/, '"bot:-1"')],
+    [`${ACME}: rooms.0`, '"CHANNEL:ID"', swap(ACME, "bot:-1", "-1")],
+    [`${ACME}: rooms.0`, '"bot" or "api"', swap(ACME, "bot:-1", "constructor:-1")],
+    [`${ACME}: rooms.0`, "/id", swap(ACME, "bot:-1", "bot:@group")],
+    [`${ACME}: chat.runtime`, '"claw" or "claude"', swap(ACME, "claw", "clam")],
+    [`${ACME}: chat.credential`, "member of its own", swap(ACME, /credential.*/, "")],
+    [`${BETA}: chat.credential`, "has no key", swap(GATEWAY, /key.*/, "")],
+    [`${ACME}: budget.turns.year`, "unknown", append(ACME, "[budget]\nturns = { year = 1 }")],
+    [`${ACME}: budget.turns.day`, "without quotes", append(ACME, '[budget]\nturns = { day = "5" }')],
+    [`${ACME}: budget.turns.day`, "whole number", append(ACME, "[budget]\nturns = { day = 1.5 }")],
+    [`${ACME}: budget.usd`, '[prices."qwen"]', append(ACME, "[budget]\nusd = { day = 5 }")],
+    [`${ACME}: limits.turn_seconds`, "at most 840", append(ACME, "[limits]\nturn_seconds = 900")],
+    [`${ACME}: chat.service`, "64 KiB", put(PERSONA, "long ".repeat(13_000))],
+    ["tenants/Acme", "lower-case", put("tenants/Acme/tenant.toml", "")],
+    ["tenants/gamma.toml", "tenants/gamma/tenant.toml", put("tenants/gamma.toml", "")],
+    ["tenants/gone/tenant.toml", "does not exist", ({ path }) => symlinkSync("moved", join(path, "tenants/gone"))],
+    [`${SERVICE}: model`, "unknown", swap(SERVICE, "{", '{"model":"x",')],
+    [`${SERVICE}: service`, 'Make it "assistant"', swap(SERVICE, '"assistant"', '"other"')],
+    [`${SERVICE}: capabilities.writes`, "missing", swap(SERVICE, '"writes": "none",', "")],
+    [`${SERVICE}: capabilities.writes`, '"read-only"', swap(SERVICE, '"writes": "none"', '"writes": "all"')],
+    [`${SERVICE}: capabilities.egress`, "sandbox", swap(SERVICE, '_tools": "none"', '_tools": "sandbox"')],
+    [`${SERVICE}: line 3, column 16`, "comma", swap(SERVICE, "1,", "1,,")],
+    [GUIDANCE, "slug: acme service: assistant", swap(GUIDANCE, /.*/, "# Acme")],
+    [GUIDANCE, "distinct", swap(GUIDANCE, " -->", ' facts: ["a","a"] -->')],
+    [GUIDANCE, "closes no comment", append(GUIDANCE, "a --> b")],
+    [GUIDANCE, "TO BE WRITTEN", append(GUIDANCE, "TO BE WRITTEN")],
+  ])("is refused at %s, saying %s", (at, says, change) => expectFault(change, at, says));
+
+  it("is refused for each thing that two parties hold and only one may [B-6]", () => {
+    const secondChannel = (settings) => append(GATEWAY, `[channels.other]\n${settings}`);
+    const secondBot = secondChannel('kind = "telegram"\ntoken = "env:OTHER"\nwebhook_secret = "env:HOOK"');
+    expect(load(betaOnClaw("BETA"), secondBot, setEnv({ OTHER: "7002:another" })).channels).toHaveProperty("other");
+    for (const [change, at, says] of [
+      [swap(BETA, "bot:-2", "bot:-1"), `${BETA}: rooms`, 'belongs to the tenant "acme"'],
+      [swap(BETA, "bot:-2", "api:other"), `${BETA}: rooms`, 'already serves "acme"'],
+      [betaOnClaw("ACME"), `${BETA}: chat.credential`, 'member token of "acme"'],
+      [setEnv({ IRONCLAW_OPERATOR_TOKEN: ENV.ACME }), `${ACME}: chat.credential`, "operator's credential"],
+      [setEnv({ KEY: ENV.ACME }), `${ACME}: chat.credential`, 'model key of "beta"'],
+      [setEnv({ HOOK: ENV.ACME }), `${ACME}: chat.credential`, "channels.bot"],
+      [both(secondBot, setEnv({ OTHER: "7001:reissued" })), `${GATEWAY}: channels.other`, '"bot"'],
+      [secondChannel('kind = "http"\nwebhook_secret = "env:API"'), `${GATEWAY}: channels.other`, '"api"'],
+    ]) {
+      expectFault(change, at, says);
+    }
+  });
+
+  it("takes the model only from a file, and refuses an absent or empty one [C-6]", () => {
+    expect(load(setEnv({ TOLLGATE_MODEL: "other" })).acme.runtime.model).toBe("qwen");
+    expect(load(append(ACME, 'model = "own"')).acme.runtime.model).toBe("own");
+    expectFault(swap(GATEWAY, 'model = "qwen"', ""), `${GATEWAY}: runtimes.claw.model`, "missing");
+    expectFault(swap(GATEWAY, '"qwen"', '""'), `${GATEWAY}: runtimes.claw.model`, "no default");
+    expectFault(append(ACME, 'model = " "'), `${ACME}: chat.model`, "no default");
+  });
+
+  it.each([
+    ["http://127.0.0.1:8080", true],
+    ["http://localhost", true],
+    ["http://[::1]:1", true],
+    ["http://claw.example", false],
+    ["http://127.0.0.1.claw.example", false],
+    ["http://localhost@claw.example", false],
+    ["https://name:password@claw.example", false],
+    ["claw.example", false],
+  ])("takes plain http on loopback only: %s is %s", (url, accepted) => {
+    const change = swap(GATEWAY, "https://claw.example", `${url}/`);
+    if (accepted) expect(load(change).acme.runtime.url).toBe(url);
+    else expectFault(change, `${GATEWAY}: runtimes.claw.url`, "https://");
+  });
+});
+
+describe("a secret", () => {
+  it("comes from a file beside the one that names it", () => {
+    const { acme } = load(swap(ACME, "env:ACME", "file:member"), put("tenants/acme/member", "from-a-file\r\n"));
+    expect(acme.runtime.credential).toBe("from-a-file");
+  });
+
+  it("comes from .env, however that was saved, unless the process has its own", () => {
+    vi.stubEnv("SECOND", "from the process");
+    onTestFinished(() => vi.unstubAllEnvs());
+    const { path } = prepare(put(".env", '\ufeffFIRST=a+b/c=\r\n# note\r\nSECOND=b\r\nexport THIRD="c d"\r\n'));
+    expect(environmentOf(path)).toMatchObject({ FIRST: "a+b/c=", SECOND: "from the process", THIRD: "c d" });
+  });
+
+  it.each([
+    ["in place of its reference", swap(GATEWAY, "env:KEY", PASTED)],
+    ["after env:", swap(GATEWAY, "env:KEY", `env:${PASTED}`)],
+    ["after file:", swap(GATEWAY, "env:KEY", `file:${PASTED}`)],
+    ["without quotes", swap(GATEWAY, '"env:KEY"', PASTED)],
+    ["above a syntax error", swap(GATEWAY, '"env:KEY"', `"${PASTED}"\n= 1`)],
+    ["under an unknown key", append(GATEWAY, `api_key = "${PASTED}"`)],
+    ["in a URL", swap(GATEWAY, "claw.example", `claw.example?key=${PASTED}`)],
+    ["as a room", swap(ACME, "bot:-1", `7001:${PASTED}`)],
+    ["in broken JSON", swap(SERVICE, '"none"', PASTED)],
+    ["in the wrong variable", setEnv({ BOT: PASTED })],
+  ])("is refused and not printed when pasted %s", (_, change) => {
+    expect(refusal(change)).not.toContain(PASTED.slice(0, 6));
+  });
+
+  it("of the operator's is both refused in a file and hidden in output, from one list [B-16]", () => {
+    expect(OPERATOR_VARIABLES).toEqual(expect.arrayContaining(["TOLLGATE_KEY", "TOLLGATE_ADMIN_TOKEN"]));
+    for (const variable of OPERATOR_VARIABLES) {
+      const value = `value-of-${variable}`;
+      expectFault(setEnv({ [variable]: value, KEY: value }), `${GATEWAY}: runtimes.claude.key`, variable);
+      environmentOf(prepare(put(".env", `${variable}=${value}`)).path);
+      expect(redact(`It said ${value}.`)).toBe("It said [redacted].");
+    }
+  });
+});
+
+describe("prices and budgets", () => {
+  const counts = { turns: { day: 1000 }, turns_per_speaker: { day: 100 } };
+  const ownPrice = (model) => append(GATEWAY, `[prices."${model}"]\ninput = 1\noutput = 2`);
+
+  it("cap money where the price is listed, and tokens where it is unknown", () => {
+    const { acme, beta } = load();
+    expect(beta.price).toMatchObject({ input: 3, output: 15, cache_read: 0.3, cache_write: 3.75 });
+    expect(beta.budget).toEqual({ ...counts, tokens: {}, usd: { day: 50 } });
+    expect(acme.price).toBeNull();
+    expect(acme.budget).toEqual({ ...counts, tokens: { day: 10_000_000 }, usd: {} });
+  });
+
+  it("take the operator's price over the listed one, and the price of a tenant's own model", () => {
+    const { acme, beta } = load(ownPrice("qwen"), ownPrice("claude-sonnet-4-5"));
+    expect([acme.price, beta.price]).toEqual(Array(2).fill({ input: 1, output: 2 }));
+    expect(load(append(BETA, 'model = "claude-haiku-4-5"')).beta.price).toMatchObject({ input: 1, output: 5 });
+  });
+
+  it("do not lend a vendor's price to another server that uses the model's name", () => {
+    const compatible = swap(GATEWAY, '"anthropic"', '"openai-compatible"\nurl = "http://127.0.0.1:8080/v1"');
+    expect(load(compatible).beta.price).toBeNull();
+  });
+
+  it("keep the daily default beside a longer cap, and let a day be zero", () => {
+    const { budget } = load(append(BETA, "[budget]\nturns = { month = 8000 }\nusd = { day = 0 }")).beta;
+    expect(budget).toMatchObject({ turns: { day: 1000, month: 8000 }, usd: { day: 0 } });
+  });
+});
+
+describe("instructions", () => {
+  const persona = (text) => instructionsOf(load(put(PERSONA, text)).acme).split("\n\n---\n\n# About")[0];
+
+  it("are the parts in their declared order, the guidance, and the safety tail last [C-1]", () => {
+    const { acme } = load(
+      swap(SERVICE, `"${PERSONA}"`, `"z.md", "${PERSONA}"`),
+      put("services/z.md", "First.\n"),
+      put(PERSONA, "Second.\n"),
+      put("personas/safety.md", "Last.\n"),
+    );
+    const guidance = guidanceFor("acme").split("\n")[2].trim();
+    expect(instructionsOf(acme)).toBe(
+      `First.\n\n---\n\nSecond.\n\n---\n\n# About this team\n\n${guidance}\n\n---\n\nLast.`,
+    );
+  });
+
+  it("differ between tenants by their guidance alone, whatever a tenant is called [C-3]", () => {
+    const copy = ({ path }) => cpSync(join(path, "tenants/beta"), join(path, "tenants/internal"), { recursive: true });
+    const { acme, internal } = load(
+      copy,
+      swap("tenants/internal/tenant.toml", "-2", "-3"),
+      put("tenants/internal/guidance.md", guidanceFor("internal")),
+    );
+    expect(instructionsOf(internal).replaceAll("of internal", "of acme")).toBe(instructionsOf(acme));
+  });
+
+  it("lose front matter only when it opens the file and is closed [A-9]", () => {
+    expect(persona("---\nname: skill\n---\nBody.\n---\nMore.")).toBe("Body.\n---\nMore.");
+    for (const kept of ["---\nname: skill\nBody.", "Body.\n---\nname: skill\n---\nMore."]) {
+      expect(persona(kept)).toBe(kept);
+    }
+  });
+
+  it("hold no comment from the guidance, and comments do not count towards its length [A-8]", () => {
+    const commented = load(append(GUIDANCE, "<!-- private\nnote -->Shown.<!-- never closed, and private")).acme;
+    expect(commented.guidance.text).toMatch(/Shown\.$/);
+    expect(instructionsOf(commented)).not.toMatch(/private|slug/);
+    const padded = (text) => swap(GUIDANCE, /\n.*/s, `\n<!-- ${"padding ".repeat(99)} -->${text}`);
+    expectFault(padded("x".repeat(399)), GUIDANCE, "399 bytes");
+    expect(load(padded("é".repeat(200))).acme.guidance.text).toHaveLength(200);
+  });
+
+  it("have a digest that follows what the model reads, and a short label [C-7]", () => {
+    const of = (...changes) => fingerprint(instructionsOf(load(...changes).acme));
+    expect(of(append(GUIDANCE, "<!-- a note -->"))).toEqual(of());
+    expect(of(append(GUIDANCE, "More.")).sha256).not.toBe(of().sha256);
+    expect(fingerprint("abc")).toEqual({
+      sha256: "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
+      label: "ba7816bf8f01cfea",
+    });
+  });
+
+  it("need guidance, and no key makes it optional [C-2]", () => {
+    expectFault(remove(GUIDANCE), GUIDANCE, "does not exist");
+    expectFault(swap(SERVICE, "{", '{"guidance":"optional",'), `${SERVICE}: guidance`, "unknown");
+  });
+
+  it("take guidance only from its one path, marked for this tenant and service [B-15]", () => {
+    expectFault(put(GUIDANCE, guidanceFor("beta")), GUIDANCE, 'the tenant "beta"');
+    expectFault(put(GUIDANCE, guidanceFor("acme", "other")), GUIDANCE, 'the service "other"');
+    expectFault(swap(GUIDANCE, " service: assistant", ""), GUIDANCE, "no service");
+    expectFault(swap(ACME, "rooms", 'guidance = "../beta/guidance.md"\nrooms'), `${ACME}: guidance`, "unknown");
+  });
+
+  it("take the older marker, and facts in their order", () => {
+    const guidanceWith = (marker) => load(swap(GUIDANCE, /.*/, `\n<!-- ${marker} -->`)).acme.guidance;
+    expect(guidanceWith("client-guidance v1 slug: acme")).toEqual(load().acme.guidance);
+    expect(guidanceWith('tenant-guidance v1 slug: acme service: assistant facts: ["b","a"]').facts).toEqual(["b", "a"]);
+  });
+
+  it("have no default service or persona to fall back on [C-5]", () => {
+    expectFault(swap(ACME, /service.*/, ""), `${ACME}: chat.service`, "missing");
+    expectFault(remove("services"), `${ACME}: chat.service`, `Add ${SERVICE}`);
+    expectFault(swap(SERVICE, `"${PERSONA}"`, ""), `${SERVICE}: composition.parts`, "at least 1");
+    expectFault(remove(PERSONA), `${SERVICE}: composition.parts.0`, "does not exist");
+    expectFault(put(PERSONA, " \n"), `${SERVICE}: composition.parts.0`, "empty");
+    expectFault(put(PERSONA, "---\nname: skill\n---\n"), `${SERVICE}: composition.parts.0`, "front matter");
+  });
+});
+
+describe.each([GATEWAY, ACME, SERVICE, GUIDANCE, PERSONA])("%s", (file) => {
+  it("reads the same with a byte-order mark and CRLF", () => {
+    expect(load(rewrite(file, (text) => `\ufeff${text.replaceAll("\n", "\r\n")}`))).toEqual(load());
+  });
+
+  it("is refused as UTF-16, with the way to save it", () => {
+    expect(refusal(rewrite(file, (text) => Buffer.from(`\ufeff${text}`, "utf16le")))).toContain("Save it as UTF-8");
+  });
+});
