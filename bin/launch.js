@@ -57,6 +57,18 @@ function installDependencies(env) {
   writeFileSync(stamp, lock);
 }
 
+/** npm's process id, if a shell of npm's stands between it and us. dash stays there, where other shells step aside. */
+function npmBehind(shell) {
+  if (!process.env.npm_lifecycle_event) return undefined;
+  try {
+    return /^\d+ \(sh\) \S (\d+)/.exec(readFileSync(`/proc/${shell}/stat`, "utf8"))?.[1];
+  } catch {
+    return undefined;
+  }
+}
+
+const parent = process.ppid;
+const npm = npmBehind(parent);
 const node = isNewEnough(process.versions.node) ? process.execPath : provideNode();
 const env = {
   ...process.env,
@@ -75,5 +87,9 @@ child.on("exit", (code, signal) => process.exit(code ?? 128 + constants.signals[
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => child.kill(signal));
 
 // SIGKILL cannot be passed on, so each process in the chain watches the one above it.
-const parent = process.ppid;
-setInterval(() => process.ppid !== parent && child.kill("SIGKILL"), 100).unref();
+const watch = setInterval(() => {
+  if (process.ppid === parent && npmBehind(parent) === npm) return;
+  clearInterval(watch);
+  // npm passes SIGTERM to its shell, which dies of it and tells nobody. That was a request to stop gently.
+  child.kill(npm && process.ppid !== parent ? "SIGTERM" : "SIGKILL");
+}, 100).unref();

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { HttpAnswer, HttpRequest } from "../shared/channels/http/index.ts";
@@ -8,10 +9,11 @@ import type { Plan } from "../shared/config/plan.ts";
 import { backoffMs, SECOND_MS } from "../shared/domain/limits.ts";
 import { splitRoomName } from "../shared/domain/routing.ts";
 import { callGateway, Unreachable } from "./client.ts";
-import { UserError } from "./errors.ts";
+import { explain, UserError } from "./errors.ts";
 import { printable } from "./output.ts";
 
 const ATTEMPTS = 5;
+const STOP = "/stop";
 
 /** One thread with a tenant, through its HTTP channel like any other caller. */
 export class Conversation {
@@ -38,35 +40,64 @@ export class Conversation {
   async ask(text: string): Promise<boolean> {
     const id = randomUUID();
     await this.#signed(id, this.#hook, { text, room: this.#room, thread: this.#thread, callback: false });
-    for (;;) {
+    for (let waits = 0; ; waits++) {
       const reply = await this.#signed<Partial<HttpAnswer>>(id, `${this.#hook}/answers/${id}`);
-      if (reply.type !== "answer") continue;
+      if (reply.type !== "answer") {
+        if (waits === 0)
+          console.error("Still waiting. The model is slow, or the gateway cannot reach it and is trying again.");
+        continue;
+      }
       console.log(printable([reply.text, ...(reply.notes ?? [])].join("\n\n")));
       return reply.outcome === "answered";
     }
   }
 
-  /** Answers each line of standard input in turn. In a terminal, `/stop` need not wait. */
-  async run(): Promise<void> {
-    const { stdin, stdout } = process;
-    const lines = createInterface({ input: stdin, output: stdin.isTTY ? stdout : undefined, prompt: "\n> " });
-    const isUrgent = (line: string) => stdin.isTTY && line.trim() === "/stop";
-    const attempt = (line: string) =>
-      this.ask(line).catch((error) => {
-        if (!(error instanceof UserError) || !stdin.isTTY) throw error;
-        console.error(error.message);
-      });
-    let open = true;
-    lines.on("close", () => {
-      open = false;
-    });
-    lines.on("line", (line) => isUrgent(line) && attempt(line));
-    lines.on("SIGINT", () => lines.close());
-    lines.prompt();
-    for await (const line of lines) {
-      if (line.trim() !== "" && !isUrgent(line)) await attempt(line);
-      if (open) lines.prompt();
+  /** Answers each line of standard input in turn, and says whether all went well. */
+  async run(): Promise<boolean> {
+    if (process.stdin.isTTY) return this.#runInTerminal().then(() => true);
+    let answered = true;
+    for await (const line of createInterface({ input: process.stdin })) {
+      if (line.trim() !== "" && !(await this.ask(line))) answered = false;
     }
+    return answered;
+  }
+
+  /** `/stop` does not wait its turn. Ctrl-C is the same while an answer is awaited, and otherwise leaves. */
+  async #runInTerminal(): Promise<void> {
+    console.log("Ask anything. /new starts afresh, /stop or Ctrl-C cancels a question, and Ctrl-D leaves.");
+    const lines = createInterface({ input: process.stdin, output: process.stdout });
+    const left = once(lines, "close");
+    let open = true;
+    let awaited = 0;
+    let stopping = false;
+    let queue = Promise.resolve();
+    const prompt = () => {
+      if (!open || awaited > 0) return;
+      stopping = false;
+      console.log();
+      lines.prompt(true);
+    };
+    const attempt = async (line: string, after?: Promise<void>) => {
+      awaited++;
+      await after;
+      if (open) await this.ask(line).catch((error) => console.error(explain(error)));
+      awaited--;
+      prompt();
+    };
+    const stop = () => {
+      stopping = true;
+      void attempt(STOP);
+    };
+    lines.on("line", (line) => {
+      if (line.trim() === "") prompt();
+      else if (line.trim() === STOP) stop();
+      else queue = attempt(line, queue);
+    });
+    lines.on("SIGINT", () => (awaited > 0 && !stopping ? stop() : lines.close()));
+    prompt();
+    await left;
+    open = false;
+    console.log();
   }
 
   /** A repeat carries the same id, so it is paid for once. */

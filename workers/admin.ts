@@ -38,7 +38,7 @@ export const admin = new Hono<{ Bindings: Env }>()
   .use("/tenants/:tenant/*", async (c, next) =>
     (await registry(c.env).hasTenant(c.req.param("tenant")))
       ? next()
-      : problem(404, "The gateway has no tenant of that name."),
+      : problem(404, `The gateway has no tenant "${c.req.param("tenant")}".`),
   )
 
   .put("/deployment", async (c) => {

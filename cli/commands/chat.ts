@@ -6,6 +6,5 @@ import { environmentOf } from "../environment.ts";
 export async function chat(tenant: string, question: string | undefined, { dir }: { dir: string }): Promise<void> {
   const env = environmentOf(dir);
   const conversation = new Conversation(gatewayUrl(env), loadDirectory(dir, env).plan, tenant);
-  if (question === undefined) await conversation.run();
-  else if (!(await conversation.ask(question))) process.exitCode = 1;
+  if (!(await (question === undefined ? conversation.run() : conversation.ask(question)))) process.exitCode = 1;
 }

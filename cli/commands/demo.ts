@@ -22,13 +22,12 @@ export async function demo({ state }: { state: string }): Promise<void> {
   console.log(`Tollgate is running at ${gateway.admin.url}`);
   console.log(
     real
-      ? `Model: ${real.model} (${real.kind}). Each question is a real call.`
+      ? `Model: ${real.model} at ${real.url ?? real.kind}. Each question is a real call.`
       : "Model: SIMULATED. For a real one, set ANTHROPIC_API_KEY, OPENAI_API_KEY or TOLLGATE_MODEL_URL.",
   );
   if (hasBot) await printInvitation(gateway.admin, STARTER_TENANT);
   const conversation = new Conversation(gateway.admin.url, loaded.plan, STARTER_TENANT);
   if (process.stdin.isTTY) {
-    console.log("Ask anything. /new starts afresh, /stop cancels, and Ctrl-D leaves.");
     await Promise.race([conversation.run(), stopping]);
   } else {
     console.log(`\n> ${FIRST_QUESTION}`);

@@ -9,7 +9,9 @@ export async function dev(directory: string, options: Omit<LocalOptions, "state"
   const gateway = await startGateway(loadDirectory(directory, env), env, { ...options, state });
   const stopping = stopRequested();
   if (gateway.adminTokenFile)
-    console.error(`For other commands: export TOLLGATE_ADMIN_TOKEN=$(cat '${gateway.adminTokenFile}')`);
+    console.error(
+      `For other commands: export TOLLGATE_URL=${gateway.admin.url} TOLLGATE_ADMIN_TOKEN=$(cat '${gateway.adminTokenFile}')`,
+    );
   console.log(`ready ${gateway.admin.url}`);
   await stopping;
   await gateway.stop();

@@ -20,9 +20,10 @@ export function init(directory: string): void {
   const lines = Object.entries(secrets).map(([name, value]) => `${name}=${value}\n`);
   writeFileSync(join(directory, ".env"), lines.join(""), { mode: 0o600 });
   writeFileSync(join(directory, ".gitignore"), ".env\n.tollgate/\n");
+  const tollgate = process.env.npm_lifecycle_event === "tollgate" ? "npm run -s tollgate --" : "tollgate";
   console.log(`Wrote a deployment to ${directory}, with its secrets in .env.
 Its model is "${runtime.model}" at ${runtime.url ?? runtime.kind}. To use another, edit ${GATEWAY_FILE}.
 
-  tollgate dev ${directory}
-  tollgate chat ${STARTER_TENANT} --dir ${directory}`);
+  ${tollgate} dev ${directory}
+  ${tollgate} chat ${STARTER_TENANT} --dir ${directory}`);
 }

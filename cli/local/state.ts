@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer, type ListenOptions, type Server } from "node:net";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -50,7 +50,7 @@ function keptSecret(file: string): string {
  * socket, because the system takes that back from a killed process.
  */
 async function lock(root: string): Promise<void> {
-  const name = `tollgate-${digest(root)}`;
+  const name = `tollgate-${digest(realpathSync(root))}`;
   const path = { linux: `\0${name}`, win32: `\\\\.\\pipe\\${name}` }[process.platform as string] ?? `/tmp/${name}`;
   const locked = await eventually(async () => {
     if (path.startsWith("/") && !(await answers(path))) rmSync(path, { force: true });

@@ -1,0 +1,71 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, expect, it, onTestFinished } from "vitest";
+import { spawnTollgate, tollgate, until } from "../support/cli.js";
+import { startModelApis, startTelegram } from "../support/services.js";
+
+// One state for all, as a person has who runs the demo again with other variables.
+const state = mkdtempSync(join(tmpdir(), "tollgate-demo-"));
+const DEMO = ["demo", "--state", state];
+afterAll(() => rmSync(state, { recursive: true, force: true, maxRetries: 3 }));
+
+it("with no terminal and no key, asks one question and labels the answer as simulated", async () => {
+  const { code, stdout, stderr } = await tollgate(DEMO);
+  expect({ code, stderr }).toEqual({ code: 0, stderr: "" });
+  expect(stdout).toMatch(/Model: SIMULATED.*\n\n> .+\n\[simulated\] /);
+  expect(stdout.match(/^> /gm)).toHaveLength(1);
+});
+
+it.each([
+  ["TOLLGATE_MODEL_URL", ({ url, key }) => ({ TOLLGATE_MODEL_URL: `${url}/v1`, TOLLGATE_MODEL_KEY: key })],
+  ["ANTHROPIC_API_KEY", ({ url, key }) => ({ ANTHROPIC_BASE_URL: url, ANTHROPIC_API_KEY: key })],
+])("with %s, bills that model once and prints its answer", async (_, variables) => {
+  const apis = await startModelApis({ answer: () => "A paid answer." });
+  onTestFinished(() => apis.close());
+  const { code, stdout, stderr } = await tollgate(DEMO, { env: variables(apis) });
+  expect({ code, stderr }).toEqual({ code: 0, stderr: "" });
+  expect(stdout).toMatch(/real call.*\nA paid answer\.\n$/s);
+  expect(stdout).not.toMatch(new RegExp(`simulated|${apis.key}`, "i"));
+  expect(apis.runs).toHaveLength(1);
+});
+
+it("with a key that the model refuses, exits 1 and names the cause", async () => {
+  const apis = await startModelApis();
+  onTestFinished(() => apis.close());
+  const { code, stderr } = await tollgate(DEMO, {
+    env: { ANTHROPIC_BASE_URL: apis.url, ANTHROPIC_API_KEY: "mistaken" },
+  });
+  expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringMatching(/runtime-credential/) });
+  expect(apis.runs).toEqual([]);
+});
+
+it("with a bot token, polls, and answers only the chat that sent the printed code", async () => {
+  const [member, stranger] = [101, 102];
+  const [telegram, apis] = await Promise.all([startTelegram(), startModelApis({ answer: () => "A paid answer." })]);
+  const run = spawnTollgate(DEMO, {
+    env: {
+      TELEGRAM_BOT_TOKEN: telegram.token,
+      TELEGRAM_API_URL: telegram.url,
+      TOLLGATE_MODEL_URL: `${apis.url}/v1`,
+      TOLLGATE_MODEL_KEY: apis.key,
+    },
+  });
+  onTestFinished(() => Promise.all([run.child.kill("SIGKILL"), telegram.close(), apis.close()]));
+  const joining = await until(() => /\/join \w+\n/.exec(run.stdout)?.[0].trim());
+  const shown = (chat) => telegram.botMessages(chat).map(({ text }) => text);
+
+  telegram.say({ chat: member, text: "too early" });
+  telegram.say({ chat: member, text: joining });
+  telegram.say({ chat: stranger, text: joining });
+  telegram.say({ chat: stranger, text: "from a stranger" });
+  telegram.say({ chat: member, text: "from a member" });
+  await until(() => shown(member).includes("A paid answer.") && shown(stranger).some((text) => text !== "…"));
+  run.child.kill("SIGINT");
+
+  expect(await run.exited).toBe(0);
+  expect(shown(stranger)).toEqual([expect.stringContaining("not valid")]);
+  expect(apis.runs.map(({ input }) => input).join()).not.toMatch(/too early|from a stranger/);
+  expect(apis.runs).toHaveLength(2);
+  expect(telegram.calls.setWebhook).toBe(0);
+});
