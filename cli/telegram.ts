@@ -84,7 +84,11 @@ async function forward(
 ): Promise<void> {
   const request = { headers: { [SECRET_HEADER]: settings.webhook_secret }, body: JSON.stringify(update), signal };
   for (let failures = 0; !signal.aborted; failures++) {
-    if ((await exchange(`${gatewayUrl}/hooks/${channel}`, request))?.status === 200) return;
+    const status = (await exchange(`${gatewayUrl}/hooks/${channel}`, request))?.status;
+    if (status === 200) return;
+    if (status === 401 || status === 404) {
+      console.error(`channels.${channel}: its settings have changed since polling began. Restart \`tollgate dev\`.`);
+    }
     await sleep(backoffMs(failures, LONGEST_WAIT_MS));
   }
 }

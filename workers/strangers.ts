@@ -25,16 +25,19 @@ export async function greetStranger(
 ): Promise<boolean> {
   const { ask } = message;
   if (ask.kind !== "command" || (ask.name !== "id" && ask.name !== "join")) return false;
-  const joined = ask.name === "join" ? await registry(env).join(room, ask.argument.trim().toLowerCase()) : null;
-  if (joined) {
-    Directory.of(env).forgetRoute(room);
-    await push(env, [joined]);
-    return true;
-  }
+  if (ask.name === "join" && (await join(env, room, ask.argument))) return true;
   const text = ask.name === "id" ? roomIdNotice(room, false) : BAD_INVITATION;
   if (mayReply(env, `${room} ${ask.name}`))
     ctx.waitUntil(withTimeout(STEP_MS, (signal) => tell(channel, message, text, signal)));
   return false;
+}
+
+async function join(env: Env, room: string, code: string): Promise<boolean> {
+  const joined = await registry(env).join(room, code.trim().toLowerCase());
+  if (joined) await push(env, [joined]);
+  // Asked even when the code failed, because an overlapping delivery of the same message may have just used it.
+  Directory.of(env).forgetRoute(room);
+  return (await Directory.of(env).route(room, "doubted")).state !== "unbound";
 }
 
 function mayReply(env: Env, what: string): boolean {

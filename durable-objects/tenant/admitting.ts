@@ -23,29 +23,27 @@ export function admit(journal: Journal, room: string, message: Message): Admissi
   const known = journal.entries.act(actKey(message.act));
   if (known) return { kind: known.fingerprint === fingerprint(journal, message) ? "duplicate" : "conflict" };
 
-  if (message.piece) {
-    const speaker = `${laneOf(room, message)} ${speakerKey(journal, room, message)} `;
-    if (isPiece(message)) {
-      const name = speaker + groupOf(message);
-      const before = journal.gatherings.get(name, 0);
-      if (before?.acts.includes(message.act)) return { kind: "duplicate" };
-      const { piece, ask } = message;
-      // A late picture adds nothing to an album that has been answered.
-      if (piece?.of === "album" && ask.text === "" && journal.entries.act(actKey(piece.albumAct)))
-        return { kind: "duplicate" };
-      if (before || startsGathering(message)) {
-        return hold(
-          journal,
-          name,
-          gather(before, room, message, journal.setup.config.limits.question_bytes, journal.nowMs),
-        );
-      }
-    } else {
-      // A command must find what its speaker sent before it already in the lane.
-      for (const name of journal.gatherings.expiring(EVER, speaker)) closeGathering(journal, name);
-    }
+  const gathered = message.piece && admitPiece(journal, room, message);
+  return gathered ?? (message.addressed ? enter(journal, room, message, []) : { kind: "ignored" });
+}
+
+/** Null when the message stands alone. */
+function admitPiece(journal: Journal, room: string, message: Message): Admission | null {
+  const { act, ask, piece } = message;
+  const speaker = `${laneOf(room, message)} ${speakerKey(journal, room, message)} `;
+  const name = speaker + groupOf(message);
+  const before = isPiece(message) ? journal.gatherings.get(name, 0) : null;
+  const isBarePicture = piece?.of === "album" && ask.kind === "question" && ask.text === "";
+  // A late picture adds nothing to an album that has been answered.
+  if (before?.acts.includes(act) || (isBarePicture && journal.entries.act(actKey(piece.albumAct)))) {
+    return { kind: "duplicate" };
   }
-  return message.addressed ? enter(journal, room, message, []) : { kind: "ignored" };
+  if (message.addressed && !before) {
+    // What its speaker sent earlier goes into the lane first.
+    for (const earlier of journal.gatherings.expiring(EVER, speaker)) closeGathering(journal, earlier);
+  }
+  if (!isPiece(message) || !(before || startsGathering(message))) return null;
+  return hold(journal, name, gather(before, room, message, journal.setup.config.limits.question_bytes, journal.nowMs));
 }
 
 export function closeGathering(journal: Journal, name: string, gathering = journal.gatherings.get(name, 0)): void {

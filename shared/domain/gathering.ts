@@ -42,8 +42,11 @@ export function gather(
 }
 
 function append(whole: Piece, next: Piece, maxBytes: number): Piece {
-  const joined = [whole.ask.text, next.ask.text].filter((text) => text !== "").join("\n");
+  // The channel trims each piece, so a break that it cut at has to be put back.
+  const joint = whole.piece?.of === "paste" && whole.piece.midWord ? "" : "\n";
+  const joined = [whole.ask.text, next.ask.text].filter((text) => text !== "").join(joint);
   // Keeping one character more than the limit is enough for the whole to be refused as too long.
   const text = truncateToBytes(joined, maxBytes + 4);
-  return { ...whole, addressed: whole.addressed || next.addressed, ask: { ...next.ask, ...whole.ask, text } };
+  const addressed = whole.addressed || next.addressed;
+  return { ...whole, addressed, piece: next.piece, ask: { ...next.ask, ...whole.ask, text } };
 }

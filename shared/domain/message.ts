@@ -43,8 +43,8 @@ export interface Message {
   /** Whether it was meant for us. A message that was not may still complete one that was. */
   addressed: boolean;
   ask: Ask;
-  /** Set where the channel splits one act into several messages. */
-  piece?: { of: "paste"; more: boolean } | { of: "album"; albumAct: string };
+  /** Set where the channel splits one act into several messages. `midWord` is a cut with no break at it. */
+  piece?: { of: "paste"; more: boolean; midWord?: boolean } | { of: "album"; albumAct: string };
 }
 
 export function isCommandName(name: string): name is CommandName {

@@ -95,7 +95,18 @@ export function joinedNotice(tenant: string): string {
 
 /** For channels that show a reply as one text. */
 export function replyMarkdown({ text, notes }: Reply): string {
-  return [text, ...notes.map((note) => `_${note}_`)].join("\n\n");
+  return notes.length === 0 ? text : [withCodeClosed(text), ...notes.map((note) => `_${note}_`)].join("\n\n");
+}
+
+/** An answer that ends inside a code block would swallow whatever follows it. */
+function withCodeClosed(markdown: string): string {
+  let open = "";
+  for (const [, indent, fence = "", rest = ""] of markdown.matchAll(/^( {0,3})(`{3,}|~{3,})(.*)$/gm)) {
+    if (open !== "" && fence.startsWith(open) && rest.trim() === "") open = "";
+    // An indented block is most likely in a list, and ends with it.
+    else if (open === "" && indent === "" && !rest.includes("`")) open = fence;
+  }
+  return open === "" ? markdown : `${markdown}\n${open}`;
 }
 
 export function answer(text: string, notes: string[] = []): Reply {

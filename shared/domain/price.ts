@@ -28,7 +28,8 @@ export function totalTokens(usage: Usage): number {
 export function costMicroUsd(usage: Usage, price: Price | null): number {
   if (!price) return 0;
   const promptTokens = totalTokens(usage) - usage.output;
-  const rates = price.tiers?.findLast((tier) => promptTokens > tier.above_input_tokens) ?? price;
+  const highestFirst = price.tiers?.toSorted((a, b) => b.above_input_tokens - a.above_input_tokens);
+  const rates = highestFirst?.find((tier) => promptTokens > tier.above_input_tokens) ?? price;
   return Math.ceil(
     usage.input * rates.input +
       usage.cacheRead * (rates.cache_read ?? rates.input) +

@@ -2,7 +2,8 @@ import * as z from "zod";
 import { type Ask, askFromCommand, isCommandName, type Message, type Speaker } from "../../domain/message.ts";
 import type { Received } from "../channel.ts";
 
-/** Clients cut a paste at 4,096 characters, or at a paragraph break somewhat before that. */
+const MESSAGE_CHARACTERS = 4096;
+/** Clients cut a paste where a message is full, or at a paragraph break somewhat before that. */
 const PASTE_PIECE_CHARACTERS = 3500;
 const ATTACHMENTS = ["photo", "document", "video", "audio", "voice", "video_note", "animation", "rich_message"];
 
@@ -45,9 +46,14 @@ const message = z.looseObject({
   migrate_to_chat_id: z.number().optional(),
   migrate_from_chat_id: z.number().optional(),
 });
+const member = z.object({
+  status: z.string(),
+  is_member: z.boolean().optional(),
+  can_send_messages: z.boolean().optional(),
+});
 const update = z.object({
   message: message.optional(),
-  my_chat_member: z.object({ chat, new_chat_member: z.object({ status: z.string() }) }).optional(),
+  my_chat_member: z.object({ chat, new_chat_member: member }).optional(),
 });
 
 type Entity = z.output<typeof entity>;
@@ -61,7 +67,7 @@ export interface Bot {
 /** Null for everything that is not for a tenant: edits, other bots, service messages, and what we cannot read. */
 export function readUpdate(json: unknown, bot: Bot): Received | null {
   const { message, my_chat_member: membership } = update.safeParse(json).data ?? {};
-  if (membership && ["kicked", "left"].includes(membership.new_chat_member.status)) {
+  if (membership && !mayPost(membership.new_chat_member)) {
     return { kind: "removed", room: String(membership.chat.id) };
   }
   if (!message) return null;
@@ -70,6 +76,10 @@ export function readUpdate(json: unknown, bot: Bot): Received | null {
   if (message.migrate_from_chat_id) return { kind: "moved", room: String(message.migrate_from_chat_id), to: room };
   const read = readMessage(message, bot);
   return read && { kind: "message", message: read };
+}
+
+function mayPost({ status, is_member, can_send_messages }: z.output<typeof member>): boolean {
+  return status !== "kicked" && status !== "left" && is_member !== false && can_send_messages !== false;
 }
 
 function readMessage(message: TelegramMessage, bot: Bot): Message | null {
@@ -111,7 +121,7 @@ function readMessage(message: TelegramMessage, bot: Bot): Message | null {
     ask,
     piece: message.media_group_id
       ? { of: "album", albumAct: act(`album-${message.media_group_id}`) }
-      : { of: "paste", more: text.length >= PASTE_PIECE_CHARACTERS },
+      : { of: "paste", more: text.length >= PASTE_PIECE_CHARACTERS, midWord: text.length >= MESSAGE_CHARACTERS },
   };
 }
 
