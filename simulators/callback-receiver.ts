@@ -2,7 +2,7 @@ import { Webhook } from "standardwebhooks";
 import { Faults, HangUp } from "./faults.ts";
 import { parseJson } from "./http.ts";
 
-export const callbackFaults = ["500", "store-then-hang-up", "410"] as const;
+export const callbackFaults = ["500", "store-then-hang-up", "410", "429"] as const;
 export type CallbackFault = (typeof callbackFaults)[number];
 
 export interface Delivery {
@@ -39,6 +39,7 @@ export class CallbackReceiver {
     }
     const fault = this.faults.take("callback");
     if (fault === "500" || fault === "410") return new Response(null, { status: Number(fault) });
+    if (fault === "429") return new Response(null, { status: 429, headers: { "retry-after": "1" } });
 
     const id = headers["webhook-id"] ?? "";
     const delivery = { id, path: new URL(request.url).pathname, headers, rawBody, body: parseJson(rawBody) };
