@@ -30,11 +30,15 @@ export function openDatabase(storage: DurableObjectStorage, migrations: string[]
   return drizzle(storage, { casing: "snake_case" });
 }
 
-/** The object's own random key, itself sealed under `TOLLGATE_KEY`. */
+/** The object's own random key, itself sealed under the newest `TOLLGATE_KEY`, so that older ones can be dropped. */
 export function openVault({ storage, id }: DurableObjectState, env: Env): Vault {
   const master = Vault.fromKeyList(env.TOLLGATE_KEY, id.toString());
   const sealed = storage.kv.get<Uint8Array>("key");
   const key = sealed ? master.open<string>("key", sealed) : randomKey();
-  if (!sealed) storage.kv.put("key", master.seal("key", key));
+  const newest = master.fingerprint("key");
+  if (storage.kv.get("key-sealed-by") !== newest) {
+    storage.kv.put("key", master.seal("key", key));
+    storage.kv.put("key-sealed-by", newest);
+  }
   return new Vault(Buffer.from(key, "base64"));
 }

@@ -1,7 +1,7 @@
 import type { Env } from "../durable-objects/env.ts";
 import { connectChannel } from "../shared/channels/index.ts";
 import type { SendResult } from "../shared/domain/delivery.ts";
-import { SECOND_MS, STEP_MS } from "../shared/domain/limits.ts";
+import { SECOND_MS, SEND_NEEDS_MS, STEP_MS } from "../shared/domain/limits.ts";
 import { roomName } from "../shared/domain/routing.ts";
 import type { RunResult } from "../shared/domain/run.ts";
 import { logError } from "../shared/log.ts";
@@ -16,6 +16,8 @@ import { callObject, tenantObject } from "./objects.ts";
 /** Kept back from every task, for reporting on it. */
 const REPORT_MS = 2 * SECOND_MS;
 const BRIEF_WAIT_MS = 4 * SECOND_MS;
+/** What an order may take to reach its step, and still be carried out as granted. */
+const TRANSIT_MS = SECOND_MS / 2;
 
 /** Returns at once. A consumer that awaited its steps would make every tenant wait for the slowest turn. */
 export function startSteps({ messages }: MessageBatch<WakeUp>, env: Env, ctx: ExecutionContext): void {
@@ -93,6 +95,8 @@ class Step {
   }
 
   async #send(task: SendTask): Promise<SendResult> {
+    // The journal granted this by the time that was left when we asked, and its reply may have been slow.
+    if (this.#leftMs() < SEND_NEEDS_MS - TRANSIT_MS) return { kind: "deferred", retryAfterMs: 0 };
     const channel = connectChannel(task.channel);
     const { address } = task;
     const result = await withTimeout(this.#leftMs() - REPORT_MS, async (signal): Promise<SendResult> => {

@@ -1,4 +1,10 @@
-import { nextPart, recordSend, type SendResult, startDelivery } from "../../shared/domain/delivery.ts";
+import {
+  mayHaveStraySlot,
+  nextPart,
+  recordSend,
+  type SendResult,
+  startDelivery,
+} from "../../shared/domain/delivery.ts";
 import {
   type Ending,
   type Entry,
@@ -59,7 +65,7 @@ export function sendTask(journal: Journal, entry: OpenEntry, { delivery }: Showi
       filling: { slot: part.slot, content: contents.parts?.[index], plain: part.plain },
     };
   }
-  const doubtSinceMs = part.lostSlots > 0 ? entry.admittedAtMs : null;
+  const doubtSinceMs = mayHaveStraySlot(part) ? entry.admittedAtMs : null;
   return { kind: "open", ...place, opening: { tag: `${entry.key}-${index}`, doubtSinceMs } };
 }
 

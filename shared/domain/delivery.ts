@@ -2,6 +2,8 @@ import { type Evidence, join, mayHaveBeenSeen } from "./evidence.ts";
 import { backoffMs, DAY_MS, MINUTE_MS } from "./limits.ts";
 
 const MAX_LOST_SLOTS = 3;
+/** Our own restarts come in runs and seldom leave a placeholder, so they are allowed more. */
+const MAX_ABANDONED_OPENS = 10;
 
 export type SendRefusal = "room-closed" | "channel-credential" | "send-refused";
 export type DeliveryFault = SendRefusal | "slots-lost" | "slot-vanished" | "channel-down";
@@ -25,6 +27,8 @@ export interface Part {
   slot: string | null;
   /** Placeholders that may be standing somewhere, or that vanished. */
   lostSlots: number;
+  /** Steps that went silent while they were to post a placeholder. */
+  abandonedOpens: number;
   plain: boolean;
 }
 
@@ -41,7 +45,7 @@ export type DeliveryChange =
 export function startDelivery(partCount: number, slot: string | null, nowMs: number): Delivery {
   const parts = Array.from(
     { length: partCount },
-    (): Part => ({ evidence: "pending", slot, lostSlots: 0, plain: false }),
+    (): Part => ({ evidence: "pending", slot, lostSlots: 0, abandonedOpens: 0, plain: false }),
   );
   return { parts, startedAtMs: nowMs, failures: 0 };
 }
@@ -68,6 +72,22 @@ export function recordSend(delivery: Delivery, result: SendResult, nowMs: number
   const mustWait = result.kind === "deferred" || result.kind === "unknown";
   const waitMs = mustWait ? (result.retryAfterMs ?? backoffMs(delivery.failures, 5 * MINUTE_MS)) : 0;
   return { next: "continue", delivery: changed, waitMs };
+}
+
+/** The attempt's holder went silent. That is no sign that the channel is down, so its clock starts again. */
+export function abandonSend(before: Delivery, nowMs: number): DeliveryChange {
+  const delivery = { ...before, startedAtMs: nowMs };
+  const current = nextPart(delivery);
+  if (current?.part.slot !== null) return recordSend(delivery, { kind: "unknown" }, nowMs);
+  const abandonedOpens = current.part.abandonedOpens + 1;
+  const changed = { ...delivery, parts: delivery.parts.with(current.index, { ...current.part, abandonedOpens }) };
+  return abandonedOpens < MAX_ABANDONED_OPENS
+    ? { next: "continue", delivery: changed, waitMs: 0 }
+    : { next: "park", delivery: changed, fault: "slots-lost" };
+}
+
+export function mayHaveStraySlot({ lostSlots, abandonedOpens }: Part): boolean {
+  return lostSlots + abandonedOpens > 0;
 }
 
 function learn(part: Part, result: SendResult): Part {

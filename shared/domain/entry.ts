@@ -1,5 +1,5 @@
 import type { Bill, Cap } from "./budget.ts";
-import { type Delivery, type DeliveryFault, recordSend } from "./delivery.ts";
+import { abandonSend, type Delivery, type DeliveryFault } from "./delivery.ts";
 import { SECOND_MS, SEND_NEEDS_MS } from "./limits.ts";
 import { abandonAttempt, type Run, type RunFault } from "./run.ts";
 import type { Schedule } from "./schedule.ts";
@@ -103,8 +103,7 @@ export function revokeLease(entry: OpenEntry, nowMs: number): Entry {
   const freed: OpenEntry = { ...entry, schedule: { state: "waiting", dueAtMs: nowMs } };
   if (progress.phase === "running") return { ...freed, progress: { ...progress, run: abandonAttempt(progress.run) } };
   if (progress.phase !== "showing") return freed;
-  // Our own absence is no sign that the channel is down, so its clock starts again.
-  const change = recordSend({ ...progress.delivery, startedAtMs: nowMs }, { kind: "unknown" }, nowMs);
+  const change = abandonSend(progress.delivery, nowMs);
   const showing = { ...progress, delivery: change.delivery };
   return change.next === "park" ? settle(entry, showing, change.fault, nowMs) : { ...freed, progress: showing };
 }
