@@ -1,0 +1,45 @@
+import { AsyncLocalStorage } from "node:async_hooks";
+
+const context = new AsyncLocalStorage();
+
+/** Undefined for the test itself and for the simulators, which never crash. */
+export const acting = () => context.getStore();
+
+/** What the platform throws when the fault is its own. Any other error is the product's. */
+export class PlatformError extends Error {
+  name = "PlatformError";
+}
+
+/** One Worker invocation, or one life of an object. It only ever resumes at a boundary, and never once it is killed. */
+export class Actor {
+  alive = true;
+  startedAtMs = Date.now();
+  awaitingHeaders = new Set();
+  #mourners = new Set();
+
+  /** `kind` is a handler's name or an object's class. */
+  constructor(kind, name = kind) {
+    this.kind = kind;
+    this.name = name;
+  }
+
+  get ageMs() {
+    return Date.now() - this.startedAtMs;
+  }
+
+  run(work) {
+    return context.run(this, work);
+  }
+
+  /** Returns a function that stops listening. */
+  onDeath(listener) {
+    this.#mourners.add(listener);
+    return () => this.#mourners.delete(listener);
+  }
+
+  kill() {
+    if (!this.alive) return;
+    this.alive = false;
+    for (const listener of this.#mourners) listener(new PlatformError(`${this.name} was killed`));
+  }
+}

@@ -1,0 +1,94 @@
+import { acting } from "./actor.js";
+
+const MAX_CONNECTIONS = 6;
+/** The journal grants a send with 15 s left, and its reply takes a moment to reach the step. */
+const LATEST_SEND_MS = 11_000;
+
+/** The global `fetch`. It reaches the simulators and the gateway, and nothing else. */
+export class Network {
+  /** Every request that the gateway made. */
+  requests = [];
+  #platform;
+  #hosts = new Map();
+
+  constructor(platform) {
+    this.#platform = platform;
+  }
+
+  /** `isSend` picks the requests that show something in a room. Gives the host's URL. */
+  serve(host, service, isSend = () => false) {
+    this.#hosts.set(host, { service, isSend });
+    return `https://${host}`;
+  }
+
+  fetch = async (url, { signal, ...init } = {}) => {
+    const { host, pathname } = new URL(url);
+    const actor = acting();
+    if (!this.#hosts.has(host)) throw new TypeError(this.#platform.breach(`network: nothing serves ${host}`));
+    const { service, isSend } = this.#hosts.get(host);
+    const deliver = () => service.fetch(new Request(url, init));
+    if (!actor) return deliver();
+
+    signal?.throwIfAborted();
+    const label = `${host} ${pathname.split("/").at(-1)}`;
+    this.#check(actor, label, isSend(pathname));
+    const request = { ...init, host, pathname, atMs: Date.now() };
+    this.requests.push(request);
+    actor.awaitingHeaders.add(request);
+    try {
+      return await abortable(signal, this.#exchange(actor, label, deliver, signal));
+    } finally {
+      actor.awaitingHeaders.delete(request);
+    }
+  };
+
+  #check(actor, label, isSend) {
+    const platform = this.#platform;
+    platform.checkOutsideCall(actor, label);
+    if (actor.awaitingHeaders.size >= MAX_CONNECTIONS) platform.breach(`connections: ${actor.name} opened a seventh`);
+    if (isSend && actor.kind === "queue" && actor.ageMs > LATEST_SEND_MS) {
+      platform.breach(`late send: ${label} began ${actor.ageMs} ms into its step`);
+    }
+  }
+
+  /** A request that has left takes effect even if it is aborted or its sender dies. */
+  async #exchange(actor, label, deliver, signal) {
+    const platform = this.#platform;
+    await platform.cross(actor, `fetches ${label}`);
+    const response = await new Promise((resolve) =>
+      platform.clock.after(platform.faults.latencyMs(`fetch ${label}`), () => resolve(deliver())),
+    ).catch((error) => this.#dropped(error));
+    await platform.cross(actor, `has headers from ${label}`);
+    if (response instanceof Error) throw response;
+    return new Response(response.body && this.#guarded(actor, label, response.body.getReader(), signal), response);
+  }
+
+  #guarded(actor, label, reader, signal) {
+    const next = async () => {
+      const read = await reader.read().catch((error) => this.#dropped(error));
+      if (!read.done || !actor.alive) await this.#platform.cross(actor, `reads from ${label}`);
+      if (read instanceof Error) throw read;
+      return read;
+    };
+    const pull = async (controller) => {
+      const { done, value } = await abortable(signal, next());
+      if (done) controller.close();
+      else controller.enqueue(value);
+    };
+    return new ReadableStream({ pull }, { highWaterMark: 0 });
+  }
+
+  #dropped(error) {
+    if (error.name !== "HangUp") this.#platform.breach(`simulator: ${error.stack}`);
+    return new TypeError("Network connection lost");
+  }
+}
+
+function abortable(signal, work) {
+  return new Promise((resolve, reject) => {
+    const abort = () => reject(signal.reason);
+    if (signal?.aborted) abort();
+    signal?.addEventListener("abort", abort);
+    work.then(resolve, reject).finally(() => signal?.removeEventListener("abort", abort));
+  });
+}

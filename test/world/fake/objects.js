@@ -1,0 +1,98 @@
+import { Actor, acting, PlatformError } from "./actor.js";
+import { Storage } from "./storage.js";
+
+const ALARM_RETRIES = 6;
+
+/** One Durable Object: storage and an alarm that last, and an instance that lasts until it is killed. */
+export class ObjectHost {
+  storage = Object.assign(new Storage(), {
+    setAlarm: async (atMs) => this.#setAlarm(atMs, 0),
+    getAlarm: async () => this.#alarm?.atMs ?? null,
+    deleteAlarm: async () => this.#setAlarm(null),
+  });
+  #platform;
+  #Class;
+  #life = null;
+  #alarm = null;
+
+  constructor(platform, Class, name) {
+    this.#platform = platform;
+    this.#Class = Class;
+    this.kind = Class.name;
+    this.name = `${Class.name} ${name}`;
+  }
+
+  stub() {
+    let broken = null;
+    const call = (method, args) =>
+      broken ??
+      this.#call(method, structuredClone(args)).catch((error) => {
+        if (error instanceof PlatformError) broken = Promise.reject(error);
+        return broken ?? Promise.reject(error);
+      });
+    const methodOf = (_, method) => (method === "then" ? undefined : (...args) => call(method, args));
+    return new Proxy({}, { get: methodOf });
+  }
+
+  restart() {
+    this.#life?.kill();
+  }
+
+  /** A call that has left is delivered even if its caller dies. */
+  async #call(method, args) {
+    const platform = this.#platform;
+    const caller = acting();
+    const label = `${this.name}.${method}`;
+    platform.checkOutsideCall(caller, label);
+    await platform.cross(caller, `calls ${label}`);
+    await platform.travel(`to ${label}`);
+    const reply = this.#run(method, args);
+    await Promise.allSettled([reply]);
+    await platform.travel(`from ${label}`);
+    await platform.cross(caller, `hears from ${label}`);
+    return reply;
+  }
+
+  #run(method, args) {
+    const platform = this.#platform;
+    const life = this.#wake();
+    return new Promise((resolve, reject) => {
+      const forget = life.onDeath(reject);
+      life
+        .run(async () => {
+          await platform.cross(life, `enters ${method}`);
+          const result = structuredClone(await life.instance[method](...args));
+          await platform.cross(life, `leaves ${method}`);
+          return result;
+        })
+        .then(resolve, (error) => reject(platform.noteThrown(life, error)))
+        .finally(forget);
+    });
+  }
+
+  #wake() {
+    if (this.#life?.alive) return this.#life;
+    const life = this.#platform.admit(new Actor(this.kind, this.name));
+    const ctx = {
+      id: { toString: () => this.name },
+      storage: this.storage,
+      waitUntil: (work) => void work.catch((error) => this.#platform.noteThrown(life, error)),
+    };
+    life.instance = life.run(() => new this.#Class(ctx, this.#platform.newEnv()));
+    this.#life = life;
+    return life;
+  }
+
+  #setAlarm(atMs, retries) {
+    const { clock, faults } = this.#platform;
+    clock.cancel(this.#alarm);
+    const ring = () => {
+      this.#alarm = null;
+      if (faults.dropsAlarm(this)) return;
+      this.#run("alarm", []).catch(() => {
+        if (!this.#alarm && retries < ALARM_RETRIES) this.#setAlarm(clock.nowMs + 2000 * 2 ** retries, retries + 1);
+      });
+    };
+    this.#alarm = atMs === null ? null : clock.after(atMs - clock.nowMs, ring);
+  }
+}

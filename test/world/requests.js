@@ -1,0 +1,34 @@
+const FILLER = " and so on";
+
+/** Every text carries the number of its request, so that wherever it turns up it can be traced. */
+export const questionOf = (id) => `question-${id}.`;
+export const paragraphOf = (id, index = 0) => `answer-${id}-${index}.`;
+export const MARKS = /(?:question|answer)-(\d+)(?:-\d+)?\./g;
+export const PARAGRAPHS = /answer-\d+-\d+\./g;
+
+/** The last one named, since a fresh thread also carries the question before. */
+export const idIn = (input) => Number([...input.matchAll(/question-(\d+)\./g)].at(-1)?.[1]);
+
+export function answerTo({ id, paragraphs }) {
+  const filler = paragraphs > 1 ? FILLER.repeat(100) : "";
+  return Array.from({ length: paragraphs }, (_, index) => paragraphOf(id, index) + filler).join("\n\n");
+}
+
+const question = { weight: 1, via: "send", owed: "answer", words: questionOf, turnMs: 1000, paragraphs: 1 };
+const command = (text, reply) => ({ weight: 1, via: "send", owed: "reply", words: () => text, reply });
+
+/** The kinds of request. `owed` is what each must get, and `weight` how often a random schedule makes one. */
+export const REQUESTS = {
+  question: { ...question, weight: 6 },
+  instant: { ...question, turnMs: 0 },
+  // Answered by the runtime too late in a step for the reply to be sent in it.
+  middling: { ...question, turnMs: 12_000 },
+  slow: { ...question, weight: 2, turnMs: 55_000 },
+  long: { ...question, paragraphs: 9 },
+  paste: { ...question, words: (id) => questionOf(id) + FILLER.repeat(900) },
+  redelivered: { ...question, sentTwice: true },
+  stop: command("/stop", /^Stopped \d|nothing to stop/),
+  new: command("/new", /fresh conversation/),
+  forged: { ...question, via: "forge", owed: "nothing" },
+  unbound: { ...question, elsewhere: true, owed: "nothing" },
+};

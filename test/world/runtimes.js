@@ -1,0 +1,56 @@
+import { IronClawSimulator, ironClawFaults } from "../../simulators/ironclaw/index.ts";
+import { ModelApiSimulator, modelApiFaults } from "../../simulators/model-apis/index.ts";
+
+/**
+ * The paid side. A driver has:
+ * - `settings`, and `enrol(tenant)`, which gives the tenant's credential;
+ * - `bills()`: every time a question was paid for, as `{ tenant, input, body }`;
+ * - `replayable`: whether a call that a crash cut off can still be answered;
+ * - `misbehave(choose)`, as for a channel.
+ */
+export const RUNTIMES = {
+  ironclaw,
+  openai: modelApi("openai", "/v1"),
+  anthropic: modelApi("anthropic", ""),
+  "openai-compatible": modelApi("openai-compatible", "/v1"),
+};
+
+function ironclaw({ network }, model) {
+  const simulator = new IronClawSimulator(model);
+  const tenants = new Map();
+  return {
+    simulator,
+    replayable: true,
+    settings: { kind: "ironclaw", url: network.serve("ironclaw.test", simulator), model: "test/model" },
+    enrol(tenant) {
+      const { token, userId } = simulator.addMember();
+      tenants.set(userId, tenant);
+      return token;
+    },
+    bills: () =>
+      simulator.runs.flatMap(({ member, input, steered, rawBody }) =>
+        [input, ...steered].map((each) => ({ tenant: tenants.get(member), input: each, body: rawBody })),
+      ),
+    misbehave(choose) {
+      simulator.faults.decide = (operation) => choose(ironClawFaults[operation]);
+    },
+  };
+}
+
+function modelApi(kind, path) {
+  const PREFIX = "secret-key-of-";
+  return ({ network }, model) => {
+    const simulator = new ModelApiSimulator(model);
+    return {
+      simulator,
+      replayable: false,
+      settings: { kind, url: network.serve(`${kind}.test`, simulator) + path, model: "test-model" },
+      enrol: (tenant) => PREFIX + tenant,
+      bills: () =>
+        simulator.runs.map(({ key, input, rawBody }) => ({ tenant: key.slice(PREFIX.length), input, body: rawBody })),
+      misbehave(choose) {
+        simulator.faults.decide = () => choose(modelApiFaults);
+      },
+    };
+  };
+}

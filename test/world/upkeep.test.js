@@ -1,0 +1,126 @@
+import { expect, it } from "vitest";
+import { DAY, HOUR, MINUTE, SECOND, simulate } from "./world.js";
+
+const PAST_RETENTION = 91 * DAY;
+const idsOf = async (world) => (await world.entries()).map(({ id }) => id);
+
+it("rescues every tenant from a lost wake-up and a dropped alarm within a quarter of an hour", () => {
+  const tenants = Object.fromEntries(Array.from({ length: 20 }, (_, index) => [`team-${index}`, {}]));
+  return simulate({ tenants }, async (world) => {
+    Object.assign(world.faults, { queueDelays: () => [], dropsAlarm: () => true, dropsCron: () => true });
+    for (const room of world.rooms) world.ask("question", { room });
+    await world.run(MINUTE);
+    world.stopFaults();
+    world.faults.dropsCron = () => true;
+    await world.run(HOUR);
+    expect(world.bills()).toEqual([]);
+
+    world.stopFaults();
+    await world.run(15 * MINUTE + 2 * SECOND);
+    expect(world.telegram.botMessages()).toHaveLength(20);
+    expect(await world.verdict()).toEqual([]);
+  });
+});
+
+it("writes nothing and wakes nobody while a tenant is idle", () =>
+  simulate({}, async (world) => {
+    await world.converse();
+    const effort = () => [world.storage().rowsWritten, world.platform.queue.sent.length];
+    const before = effort();
+    await world.run(HOUR);
+    world.platform.kill();
+    await world.run(HOUR);
+    expect(effort()).toEqual(before);
+    expect(world.platform.trace).toContainEqual(expect.stringContaining("Tenant acme leaves watch"));
+  }));
+
+it("calls a tenant stalled when its work stops moving, and not when it is new, slow or idle [E-13]", () =>
+  simulate({}, async (world) => {
+    const health = async () => (await world.status()).health;
+    expect(await health()).toBe("idle");
+    world.ask("slow", { turnMs: 9 * MINUTE });
+    for (const ms of [10, 8 * MINUTE]) {
+      await world.run(ms);
+      world.platform.kill();
+      expect(await health()).toBe("working");
+    }
+    await world.settle();
+    expect(await world.status()).toMatchObject({ health: "idle", alarms: [] });
+
+    world.faults.queueDelays = () => [];
+    world.ask();
+    await world.run(MINUTE);
+    expect(await health()).toBe("working");
+    await world.run(20 * MINUTE);
+    expect(await world.status()).toMatchObject({ health: "stalled", alarms: [{ cause: "stalled" }] });
+    world.stopFaults();
+    expect(await world.verdict()).toEqual([]);
+    expect(await health()).toBe("idle");
+  }));
+
+it("derives the cursor from the entries, so it stays at the lowest open one through any crash [E-17]", () =>
+  simulate({ tenants: { acme: { channels: ["telegram", "telegram", "telegram"] } } }, async (world) => {
+    for (const [index, turnMs] of [2 * MINUTE, SECOND, 4 * MINUTE].entries()) {
+      world.ask("question", { room: world.rooms[index], turnMs });
+      await world.run(SECOND);
+    }
+    const cursors = [];
+    for (let look = 0; look < 3; look++) {
+      await world.run(look === 0 ? MINUTE : 2 * MINUTE);
+      world.platform.kill();
+      cursors.push([(await world.status()).cursor, (await world.entries()).map(({ open }) => open)]);
+    }
+    expect(cursors).toEqual([
+      [1, [true, false, true]],
+      [3, [false, false, true]],
+      [null, [false, false, false]],
+    ]);
+  }));
+
+it("keeps an entry that needs an operator, with its text and its alarm, when those around it age out [E-9]", () =>
+  simulate({ tenants: { acme: { runtime: "openai" } } }, async (world) => {
+    await world.converse();
+    world.runtimes.openai.simulator.faults.next("create", "cut-stream");
+    for (let turn = 0; turn < 3; turn++) await world.converse();
+    await world.skip(PAST_RETENTION);
+
+    expect(await idsOf(world)).toEqual([2, 4]);
+    expect(await world.status()).toMatchObject({ needs_operator: 1, alarms: [{ cause: "call-lost" }] });
+    expect(world.storage().count("spool")).toBe(1);
+  }));
+
+it("compacts nothing past the lowest open entry, however old [E-10]", () =>
+  simulate({ tenants: { acme: { channels: ["telegram", "telegram"] } } }, async (world) => {
+    await world.converse();
+    world.telegram.retryAfterSeconds = (PAST_RETENTION + DAY) / SECOND;
+    world.telegram.faults.next("sendMessage", "429");
+    const held = world.ask();
+    await world.run(MINUTE);
+    for (let turn = 0; turn < 2; turn++) world.ask("question", { room: world.rooms[1] });
+    await world.skip(PAST_RETENTION);
+    expect(await idsOf(world)).toEqual([2, 3, 4]);
+
+    await world.skip(2 * DAY);
+    expect(world.shown(held)).toEqual([held.answer]);
+    expect(await idsOf(world)).toEqual([2, 4]);
+  }));
+
+it("still knows every request that may have cost a turn after its entry is compacted [E-22]", () =>
+  simulate({ tenants: { acme: { runtime: "openai", channels: ["http"] } } }, async (world) => {
+    const { simulator } = world.runtimes.openai;
+    for (const fault of ["no-usage", "refusal", "empty-answer", "error-in-stream", "length", "quota"]) {
+      simulator.faults.next("create", fault);
+      await world.converse();
+    }
+    world.ask("slow");
+    await world.run(5 * SECOND);
+    await world.converse("stop");
+    await world.skip(PAST_RETENTION);
+    expect(await idsOf(world)).toEqual([8]);
+
+    const paid = world.bills().length;
+    for (const request of world.requests) world.channels.http.send(request);
+    await world.settle();
+    // Only the one that the provider turned away unpaid has been forgotten.
+    expect(world.bills().slice(paid)).toMatchObject([{ request: { id: 5 } }]);
+  }));
