@@ -7,6 +7,10 @@ export const shareOfFloor = (share) => ({
   isMet: ({ floor, tollgate }) => tollgate >= share * floor,
 });
 
+export function mean(samples) {
+  return samples.reduce((sum, sample) => sum + sample, 0) / samples.length;
+}
+
 export function percentile(samples, share) {
   return samples.toSorted((a, b) => a - b)[Math.ceil(share * samples.length) - 1];
 }

@@ -14,6 +14,12 @@ const PLENTY = { day: 1e12 };
 const BUDGET = { turns: PLENTY, turns_per_speaker: PLENTY, tokens: PLENTY, usd: { day: 1e6 } };
 const MS_A_CLOCK_TICK = 10;
 
+// Removed on exit, which also follows Ctrl-C.
+const directories = [];
+process.on("exit", () => {
+  for (const directory of directories) directory.remove();
+});
+
 // Miniflare does not say which process it started.
 const children = [];
 subscribe("child_process", ({ process: child }) => children.push(child));
@@ -36,17 +42,12 @@ export async function withRig({ tenants, persona = SMALL.persona, entries }, mea
   }
 }
 
-/** The sides' names, with the other one first in each round, so that drift and going first favour neither. */
-export function inTurn(round) {
-  return round % 2 === 0 ? ["floor", "tollgate"] : ["tollgate", "floor"];
-}
-
 async function startSide({ name, main, tenants, persona }, cleanUps) {
   const outside = await Outside.start();
   cleanUps.push(() => outside.close());
   const config = configOf(outside, tenants);
   const directory = new Directory({ ...config, files: { "personas/assistant.md": persona } });
-  cleanUps.push(() => directory.remove());
+  directories.push(directory);
 
   const adminToken = randomKey();
   const miniflare = await startWorkerd({

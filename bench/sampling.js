@@ -1,6 +1,5 @@
 import { sleep } from "../shared/timing.ts";
 import { percentile } from "./report.js";
-import { inTurn } from "./rig.js";
 
 /** A turn's last commit comes after its answer is visible, and must not run into the next sample. */
 const PAUSE_MS = 5;
@@ -15,7 +14,8 @@ export async function sampleLatency(sides, rooms, input, forMs) {
   const endMs = performance.now() + forMs;
   for (let round = 0; performance.now() < endMs; round++) {
     for (const room of rooms) {
-      for (const name of inTurn(round)) {
+      // Going first is taken in turns too.
+      for (const name of round % 2 === 0 ? ["floor", "tollgate"] : ["tollgate", "floor"]) {
         samples[room][name].push(await sides[name].outside.ask(room, input));
         await sleep(PAUSE_MS);
       }

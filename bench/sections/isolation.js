@@ -22,9 +22,7 @@ export async function isolation() {
   const rows = Object.entries(RUNTIMES).flatMap(([runtime, label]) => {
     const room = QUICK[runtime];
     const around = (name) => [...before[room][name], ...after[room][name]];
-    const quiet = row(`Added ms, p50, alone: ${label}`, { floor: "floor", tollgate: "tollgate" }, (name) =>
-      p50(around(name)),
-    );
+    const quiet = row(`Added ms, p50, alone: ${label}`, { floor: around("floor"), tollgate: around("tollgate") }, p50);
     const limit = Math.min(LATENCY_TARGET_MS, quiet.tollgate * (1 + NOISE));
     const target = atMost(limit, `≤ ${LATENCY_TARGET_MS}, ≤ alone + ${NOISE * 100}%`);
     return [quiet, row(`Added ms, p50, beside an 8 s turn: ${label}`, during[room], p50, target)];

@@ -1,68 +1,86 @@
 import { sleep } from "../../shared/timing.ts";
 import { RUNTIMES, SMALL } from "../inputs.js";
-import { row, shareOfFloor } from "../report.js";
-import { inTurn, withRig } from "../rig.js";
+import { mean, row, shareOfFloor } from "../report.js";
+import { withRig } from "../rig.js";
 
 const TENANTS = 50;
 const MODEL_MS = 1000;
-const CHATS_A_TENANT = [6, 12, 24, 48];
-/** A chat asks at most once a second. A Worker that gets near that rate is being held back by the load. */
-const MOST_OF_OFFERED = 0.7;
-const RAMP_MS = 2000;
-const WARM_UP_MS = 1500;
-const WINDOW_MS = 4000;
+const FIRST_CHATS = 200;
+const MOST_CHATS = 2000;
+const TIMED_TURNS = 2;
 const ROUNDS = 2;
 
 /** Neighbouring chats belong to different tenants, so any leading slice is spread evenly. */
-const ROOMS = Array.from({ length: TENANTS * CHATS_A_TENANT.at(-1) }, (_, index) => `telegram:${index + 1}`);
+const ROOMS = Array.from({ length: MOST_CHATS }, (_, index) => `telegram:${index + 1}`);
 
 export async function throughput() {
   const rows = [];
-  const notes = [];
+  const notes = [
+    "Locally each commit stops the whole Worker until the disk has it. Set TMPDIR to a RAM disk to compare CPU alone.",
+  ];
   for (const [runtime, label] of Object.entries(RUNTIMES)) {
     const tenants = {};
     for (let tenant = 0; tenant < TENANTS; tenant++)
       tenants[`tenant-${tenant}`] = { runtime, rooms: ROOMS.filter((_, index) => index % TENANTS === tenant) };
     const { chats, rounds } = await withRig({ tenants }, measure);
-    const mean = (figure) => (all) => all.reduce((sum, round) => sum + round[figure], 0) / all.length;
+    const meanOf = (figure) => (all) => mean(all.map((round) => round[figure]));
     rows.push(
-      row(`Turns a second: ${label}`, rounds, mean("turnsASecond"), shareOfFloor(0.7)),
-      row(`workerd CPU ms a turn: ${label}`, rounds, mean("cpuMsATurn")),
+      row(`Turns a second: ${label}`, rounds, meanOf("turnsASecond"), shareOfFloor(0.7)),
+      row(`workerd CPU ms a turn: ${label}`, rounds, meanOf("cpuMsATurn")),
     );
     notes.push(`Turns a second, ${label}: ${TENANTS} tenants, a 1 s model, and ${chats} chats that ask without pause.`);
+    if (!rounds.floor.every(({ turnsASecond }) => isSaturated(turnsASecond, chats)))
+      notes.push(
+        "  The floor nearly kept up with them, so this ratio flatters Tollgate. Run it again on a quiet machine.",
+      );
   }
   return { rows, notes };
 }
 
 async function measure(sides) {
-  let chats;
-  for (const each of CHATS_A_TENANT) {
-    chats = each * TENANTS;
-    const { turnsASecond } = await load(sides.floor, chats, WARM_UP_MS);
-    if (turnsASecond < MOST_OF_OFFERED * chats) break;
-  }
-  await load(sides.tollgate, chats, WARM_UP_MS);
+  const chats = await chatsToSaturate(sides.floor, FIRST_CHATS);
+  await load(sides.tollgate, chats, 1);
   const rounds = { floor: [], tollgate: [] };
+  // Strictly alternating, because idle objects are evicted: a side that went twice running would find its own awake.
   for (let round = 0; round < ROUNDS; round++)
-    for (const name of inTurn(round)) rounds[name].push(await load(sides[name], chats, WINDOW_MS));
+    for (const [name, side] of Object.entries(sides)) rounds[name].push(await load(side, chats, TIMED_TURNS));
   return { chats, rounds };
 }
 
-/** Counts only the answers inside the window, when the load is neither building up nor draining. */
-async function load({ outside, cpuMs }, chats, windowMs) {
-  const cpuBeforeMs = cpuMs();
-  const opensMs = performance.now() + RAMP_MS;
-  const closesMs = opensMs + windowMs;
-  const answeredAtMs = [];
+/** Twice what the floor can serve. More would only lengthen each turn, and the run with it. */
+async function chatsToSaturate(floor, chats) {
+  const { turnsASecond } = await load(floor, chats, 1);
+  const enough = Math.min(MOST_CHATS, Math.ceil((2 * turnsASecond) / TENANTS) * TENANTS);
+  return isSaturated(turnsASecond, chats) || enough <= chats ? enough : chatsToSaturate(floor, enough);
+}
+
+/** A chat asks at most once a second. A Worker that gets near that rate is being held back by the load. */
+function isSaturated(turnsASecond, chats) {
+  return turnsASecond < 0.8 * chats;
+}
+
+/**
+ * Under load answers come in waves, so a count over a few seconds depends on where it starts. The rate is taken from
+ * Little's law instead: the chats, over the mean time of a turn. A chat's first turn only wakes its objects, and every
+ * chat keeps asking until all have been timed.
+ */
+async function load({ outside, cpuMs }, chats, timedTurns) {
+  const timesMs = [];
+  let answered = 0;
+  let awake = 0;
+  let steady;
   const keepAsking = async (room, index) => {
-    // Chats that started together would be answered in waves.
-    await sleep((index / chats) * RAMP_MS);
-    while (performance.now() < closesMs) {
-      await outside.ask(room, { ...SMALL, modelMs: MODEL_MS });
-      answeredAtMs.push(performance.now());
+    await sleep((index / chats) * MODEL_MS);
+    for (let turn = 0; timesMs.length < chats * timedTurns; turn++) {
+      const addedMs = await outside.ask(room, { ...SMALL, modelMs: MODEL_MS });
+      answered++;
+      if (turn === 0 && ++awake === chats) steady = { answered, cpuMs: cpuMs() };
+      if (turn > 0 && turn <= timedTurns) timesMs.push(MODEL_MS + addedMs);
     }
   };
   await Promise.all(ROOMS.slice(0, chats).map(keepAsking));
-  const inWindow = answeredAtMs.filter((atMs) => atMs >= opensMs && atMs < closesMs).length;
-  return { turnsASecond: (inWindow * 1000) / windowMs, cpuMsATurn: (cpuMs() - cpuBeforeMs) / answeredAtMs.length };
+  return {
+    turnsASecond: (chats * 1000) / mean(timesMs),
+    cpuMsATurn: (cpuMs() - steady.cpuMs) / (answered - steady.answered),
+  };
 }
