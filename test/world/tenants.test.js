@@ -97,6 +97,15 @@ it("passes a room to another tenant only once the first has let it go", () =>
     expect(world.bills()[1]).toMatchObject({ tenant: "globex", request });
   }));
 
+it("does not run a message again for the next tenant, when it is redelivered after its room has passed on", () =>
+  simulate({ tenants: { acme: {}, globex: {} } }, async (world) => {
+    world.telegram.faults.next("webhook", "lose-ack", 4);
+    world.ask();
+    await world.until(() => world.bills().length === 1);
+    await reconfigure(world, ({ tenants }) => tenants.globex.rooms.push(tenants.acme.rooms.pop()));
+    expect(await world.verdict()).toEqual([]);
+  }));
+
 it.each([
   ["never activated", () => {}],
   [
