@@ -1,4 +1,5 @@
 import type { WakeUp } from "../shared/orders.ts";
+import type { Book } from "./book/index.ts";
 import type { Call } from "./call.ts";
 import type { Registry } from "./registry/index.ts";
 import type { Tenant } from "./tenant/index.ts";
@@ -17,6 +18,7 @@ interface Namespace<Class> {
 export interface Env {
   TENANT: Namespace<Tenant>;
   REGISTRY: Namespace<Registry>;
+  BOOK: Namespace<Book>;
   CALL: Namespace<Call>;
   STEPS: Queue<WakeUp>;
   TOLLGATE_KEY?: string;

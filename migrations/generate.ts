@@ -2,7 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 
-for (const object of ["tenant", "registry"]) {
+for (const object of ["tenant", "registry", "book"]) {
   const folder = `migrations/${object}`;
   const list = () => readdirSync(folder).filter((file) => file.endsWith(".sql"));
   const before = list();

@@ -1,4 +1,5 @@
 import type { Spend } from "./domain/budget.ts";
+import type { CapabilityProfile } from "./domain/capabilities.ts";
 import type { Outcome, Progress, Reason } from "./domain/entry.ts";
 import type { Evidence } from "./domain/evidence.ts";
 import type { AlarmCause, Health } from "./domain/health.ts";
@@ -7,9 +8,9 @@ import type { Usage } from "./domain/price.ts";
 export const ADMIN_PATH = "/admin/v1";
 
 /** Pass `next` as `after` for the following page. It is null on the last. */
-export interface Page<Item> {
+export interface Page<Item, Cursor = number> {
   items: Item[];
-  next: number | null;
+  next: Cursor | null;
 }
 
 export interface Applied {
@@ -22,7 +23,7 @@ export interface Applied {
 export interface Activation {
   tenant: string;
   active: boolean;
-  finding: { problem: string; fix: string } | null;
+  finding: { key: string; problem: string; fix: string } | null;
 }
 
 export interface Invitation {
@@ -58,6 +59,8 @@ export interface AlarmView {
 export interface TenantStatus {
   tenant: string;
   active: boolean;
+  rooms: string[];
+  capabilities: CapabilityProfile;
   health: Health;
   open: number;
   /** The lowest open entry. Every entry before it is settled. */

@@ -1,9 +1,12 @@
-import type { Filling, Opening } from "./channels/channel.ts";
+import type { Filling, Opening, Probed, Probing } from "./channels/channel.ts";
 import type { ChannelConfig } from "./channels/index.ts";
 import type { SendResult } from "./domain/delivery.ts";
 import type { Address } from "./domain/message.ts";
 import type { Usage } from "./domain/price.ts";
 import type { RunResult } from "./domain/run.ts";
+import type { RecordsQuery, Selection } from "./domain/selection.ts";
+import type { AppendResult, Note } from "./domain/sharing.ts";
+import type { RecordsSettings } from "./records/settings.ts";
 import type { RuntimeTarget } from "./runtimes/index.ts";
 import type { Submission, Turn } from "./runtimes/runtime.ts";
 
@@ -31,10 +34,28 @@ export interface CancelTask {
 }
 
 export type SendTask = Place &
-  ({ kind: "probe" } | { kind: "open"; opening: Opening } | { kind: "fill"; filling: Filling<unknown> });
+  (
+    | { kind: "probe"; probing: Probing }
+    | { kind: "open"; opening: Opening }
+    | { kind: "fill"; filling: Filling<unknown> }
+  );
+
+export interface ReadTask {
+  kind: "read";
+  store: RecordsSettings;
+  query: RecordsQuery;
+  /** Comes back with the report, to show what the query was made from. */
+  basis: string;
+}
+
+export interface AppendTask {
+  kind: "append";
+  store: RecordsSettings;
+  note: Note;
+}
 
 /** One piece of outside work. The Tenant object decides it, and a step carries it out. */
-export type Task = RunTask | CancelTask | SendTask;
+export type Task = RunTask | CancelTask | SendTask | ReadTask | AppendTask;
 
 export interface Order {
   epoch: number;
@@ -42,4 +63,9 @@ export interface Order {
 }
 
 export type Report =
-  { kind: "run"; result: RunResult } | { kind: "cancel"; usage: Usage | null } | { kind: "send"; result: SendResult };
+  | { kind: "run"; result: RunResult }
+  | { kind: "cancel"; usage: Usage | null }
+  | { kind: "send"; result: SendResult }
+  | { kind: "probe"; result: Probed }
+  | { kind: "read"; basis: string; selection: Selection }
+  | { kind: "append"; result: AppendResult };

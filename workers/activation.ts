@@ -1,20 +1,22 @@
 import type { Env } from "../durable-objects/env.ts";
 import type { Activation } from "../shared/admin.ts";
-import type { TenantConfig } from "../shared/config/tenant-config.ts";
+import { identityOf, type TenantConfig } from "../shared/config/tenant-config.ts";
 import { SECOND_MS } from "../shared/domain/limits.ts";
 import type { Verification } from "../shared/domain/verified-tenant.ts";
 import { logError } from "../shared/log.ts";
-import { runtimeIdentity, runtimeKind } from "../shared/runtimes/index.ts";
+import { probeAccountService } from "../shared/records/account-service.ts";
+import { runtimeKind } from "../shared/runtimes/index.ts";
 import { mapConcurrently, withTimeout } from "../shared/timing.ts";
 import { registry, TENANTS_AT_ONCE, tenantObject } from "./objects.ts";
 
 const PROBE_MS = 10 * SECOND_MS;
 const NOT_PUSHED = {
+  key: "",
   problem: "The tenant does not hold its new configuration yet.",
   fix: "Apply again. The watchdog also keeps trying.",
 };
 
-/** Asks each tenant's runtime whether the tenant may serve, and brings its object up to date. */
+/** Asks each tenant's runtime and record store whether the tenant may serve, and brings its object up to date. */
 export async function activate(env: Env, configs: TenantConfig[]): Promise<Activation[]> {
   const verdicts = await mapConcurrently(configs, TENANTS_AT_ONCE, async (config) => {
     const { name, version } = config;
@@ -44,14 +46,24 @@ export async function push(env: Env, configs: TenantConfig[]): Promise<Set<strin
   return failed;
 }
 
-async function verify({
-  runtime,
-  verification,
-}: TenantConfig): Promise<{ verification: Verification | null; finding: Activation["finding"] }> {
-  const identity = runtimeIdentity(runtime);
-  const probe = await withTimeout(PROBE_MS, async (signal) => runtimeKind(runtime).probe?.(runtime, signal));
-  if (!probe || probe.kind === "verified") return { verification: { identity }, finding: null };
-  // Silence verifies nobody, but it does not undo what was shown of this same member before.
-  const stands = probe.kind === "unreachable" && verification?.identity === identity;
-  return { verification: stands ? verification : null, finding: { problem: probe.problem, fix: probe.fix } };
+async function verify(
+  config: TenantConfig,
+): Promise<{ verification: Verification | null; finding: Activation["finding"] }> {
+  const { runtime, records, verification } = config;
+  const probes = {
+    "chat.credential": await withTimeout(PROBE_MS, async (signal) => runtimeKind(runtime).probe?.(runtime, signal)),
+    "records.credential":
+      records?.store === "http"
+        ? await withTimeout(PROBE_MS, (signal) => probeAccountService(records, signal))
+        : undefined,
+  };
+  const failures = Object.entries(probes).flatMap(([key, probe]) =>
+    probe && probe.kind !== "verified" ? [{ key, ...probe }] : [],
+  );
+  const worst = failures.find(({ kind }) => kind === "refused") ?? failures[0];
+  const identity = identityOf(config);
+  if (!worst) return { verification: { identity }, finding: null };
+  // Silence verifies nobody, but it does not undo what was shown of this same identity before.
+  const { kind, ...finding } = worst;
+  return { verification: kind === "unreachable" && verification?.identity === identity ? verification : null, finding };
 }

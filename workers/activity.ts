@@ -20,8 +20,8 @@ export class Activity {
     const show = () => {
       this.#line = this.#line.then(async () => {
         if (!working) return;
-        const result = await withTimeout(TIMEOUT_MS, async (signal) => channel.showActivity?.(place.address, signal));
-        if (working && result?.kind === "done") timer = setTimeout(show, AGAIN_AFTER_MS);
+        const fades = await withTimeout(TIMEOUT_MS, async (signal) => channel.showActivity?.(place.address, signal));
+        if (working && fades) timer = setTimeout(show, AGAIN_AFTER_MS);
       });
     };
     let timer = setTimeout(show, FIRST_AFTER_MS);

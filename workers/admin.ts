@@ -10,7 +10,8 @@ import { parseJson } from "../shared/outbound.ts";
 import { problem } from "../shared/problem.ts";
 import { isSameSecret } from "../shared/sealing.ts";
 import { mapConcurrently } from "../shared/timing.ts";
-import { activate } from "./activation.ts";
+import { activate, push } from "./activation.ts";
+import { adminRecords } from "./admin-records.ts";
 import { applyDeployment } from "./deployment.ts";
 import { Directory } from "./directory.ts";
 import { registry, TENANTS_A_PAGE, TENANTS_AT_ONCE, tenantObject } from "./objects.ts";
@@ -75,6 +76,18 @@ export const admin = new Hono<{ Bindings: Env }>()
     await registry(c.env).invite(c.req.param("tenant"), code, expiresAtMs);
     return c.json({ code, expires_at: new Date(expiresAtMs).toISOString() } satisfies Invitation, 201);
   })
+
+  .delete("/tenants/:tenant/rooms/:room", async (c) => {
+    const config = await registry(c.env).leave(c.req.param("tenant"), c.req.param("room"));
+    if (!config)
+      return problem(404, "No invitation bound that room to the tenant. A room in tenant.toml is removed there.");
+    const failed = await push(c.env, [config]);
+    Directory.of(c.env).forgetAll();
+    return failed.size > 0
+      ? problem(503, "The room is unbound, and its tenant will be told within a minute.")
+      : c.json({ rooms: config.rooms });
+  })
+  .route("/tenants/:tenant/records", adminRecords)
 
   .onError((error) => {
     if (error instanceof z.ZodError) return problem(400, z.prettifyError(error));

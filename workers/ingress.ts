@@ -7,6 +7,7 @@ import type { Admission } from "../shared/domain/admission.ts";
 import { MAX_CHAT_BODY_BYTES, SECOND_MS } from "../shared/domain/limits.ts";
 import type { Message } from "../shared/domain/message.ts";
 import { roomName } from "../shared/domain/routing.ts";
+import { log } from "../shared/log.ts";
 import { problem } from "../shared/problem.ts";
 import { Directory } from "./directory.ts";
 import { tenantObject } from "./objects.ts";
@@ -63,6 +64,10 @@ async function receive(
       return null;
     case "handled":
       return received.response;
+    case "uninstalled":
+      // Nothing more will arrive, and a scheduled turn finds out by its probe before it is paid for.
+      log("channel-uninstalled", { channel: config.name });
+      return new Response();
     case "moved":
       await directory.move(named(received.room), named(received.to));
       return new Response();
@@ -90,6 +95,7 @@ async function admit(env: Env, room: string, message: Message): Promise<Admissio
   for (const trust of TRUST) {
     const route = await Directory.of(env).route(room, trust);
     if (route.state !== "bound") return route.state === "unbound" ? { kind: "unbound" } : null;
+    if (route.former && (await tenantObject(env, route.former).hasAdmitted(message.act))) return { kind: "duplicate" };
     const admission = await tenantObject(env, route.tenant).admit(route.room, message);
     if (admission !== "not-mine") return admission;
   }

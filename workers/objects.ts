@@ -4,6 +4,7 @@ import type { Page } from "../shared/admin.ts";
 /** A stub is useless once it has thrown, so each call takes a fresh one. */
 export const registry = (env: Env) => env.REGISTRY.getByName("registry");
 export const tenantObject = (env: Env, tenant: string) => env.TENANT.getByName(tenant);
+export const bookObject = (env: Env, tenant: string) => env.BOOK.getByName(tenant);
 export const callObject = (env: Env, tenant: string, lane: string) => env.CALL.getByName(`${tenant} ${lane}`);
 
 /** How many tenants one request or one turn of a sweep takes on, and how many of them at once. */
@@ -19,4 +20,9 @@ export async function eachPage<Item>(
     if (items.length > 0) await work(items);
     after = next;
   }
+}
+
+/** For calls that are safe to repeat. An object's restart is routine, but one that is overloaded is left alone. */
+export function twice<Result>(attempt: () => Promise<Result>): Promise<Result> {
+  return attempt().catch((error) => (error?.overloaded ? Promise.reject(error) : attempt()));
 }

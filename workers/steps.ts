@@ -1,17 +1,31 @@
 import type { Env } from "../durable-objects/env.ts";
+import type { Channel, Probed } from "../shared/channels/channel.ts";
 import { connectChannel } from "../shared/channels/index.ts";
 import type { SendResult } from "../shared/domain/delivery.ts";
 import { SECOND_MS, SEND_NEEDS_MS, STEP_MS } from "../shared/domain/limits.ts";
 import { roomName } from "../shared/domain/routing.ts";
 import type { RunResult } from "../shared/domain/run.ts";
 import { logError } from "../shared/log.ts";
-import type { CancelTask, Order, Report, RunTask, SendTask, Task, WakeUp } from "../shared/orders.ts";
+import type {
+  AppendTask,
+  CancelTask,
+  Order,
+  ReadTask,
+  Report,
+  RunTask,
+  SendTask,
+  Task,
+  WakeUp,
+} from "../shared/orders.ts";
+import { accountService } from "../shared/records/account-service.ts";
+import type { RecordsSettings } from "../shared/records/settings.ts";
+import type { RecordStore } from "../shared/records/store.ts";
 import { connectRuntime, type RuntimeTarget } from "../shared/runtimes/index.ts";
 import type { Runtime } from "../shared/runtimes/runtime.ts";
 import { within, withTimeout } from "../shared/timing.ts";
 import { Activity } from "./activity.ts";
 import { Directory } from "./directory.ts";
-import { callObject, tenantObject } from "./objects.ts";
+import { bookObject, callObject, tenantObject, twice } from "./objects.ts";
 
 /** Kept back from every task, for reporting on it. */
 const REPORT_MS = 2 * SECOND_MS;
@@ -65,8 +79,33 @@ class Step {
         return { kind: "run", result: await this.#activity.during(task.showActivityIn, this.#ask(task)) };
       case "cancel":
         return this.#cancel(task);
-      default:
-        return { kind: "send", result: await this.#send(task) };
+      case "read":
+        return this.#read(task);
+      case "append":
+        return this.#append(task);
+      case "probe":
+        return {
+          kind: "probe",
+          result: await this.#reach<Probed>(
+            task,
+            async (channel, signal) =>
+              channel.probe?.(task.address, task.probing, signal) ?? { kind: "reachable", exposures: [] },
+          ),
+        };
+      case "open":
+        return {
+          kind: "send",
+          result: await this.#reach(
+            task,
+            async (channel, signal) =>
+              channel.open?.(task.address, task.opening, signal) ?? { kind: "opened", slot: task.opening.tag },
+          ),
+        };
+      case "fill":
+        return {
+          kind: "send",
+          result: await this.#reach(task, (channel, signal) => channel.fill(task.address, task.filling, signal)),
+        };
     }
   }
 
@@ -94,28 +133,53 @@ class Step {
     };
   }
 
-  async #send(task: SendTask): Promise<SendResult> {
+  async #read({ store, query, basis }: ReadTask): Promise<Report> {
+    const selection = await this.#useStore(store, (records, waitMs) => records.select(query, waitMs));
+    return { kind: "read", basis, selection: selection ?? { state: "unavailable" } };
+  }
+
+  async #append({ store, note }: AppendTask): Promise<Report> {
+    return {
+      kind: "append",
+      result: (await this.#useStore(store, (records, waitMs) => records.append(note, waitMs))) ?? { kind: "unknown" },
+    };
+  }
+
+  /** Null if the store fails or is too slow. Which Book it is follows from the tenant alone. */
+  #useStore<Result>(
+    settings: RecordsSettings,
+    use: (store: RecordStore, waitMs: number) => Promise<Result>,
+  ): Promise<Result | null> {
+    const waitMs = this.#leftMs() - 2 * REPORT_MS;
+    const attempt = () =>
+      use(settings.store === "http" ? accountService(settings) : bookObject(this.#env, this.#wakeUp.tenant), waitMs);
+    const result = twice(attempt).catch((error) => {
+      logError("records-failed", error, { ...this.#wakeUp });
+      return null;
+    });
+    return within(waitMs + REPORT_MS, result, null);
+  }
+
+  async #reach<Result extends Probed = SendResult>(
+    task: SendTask,
+    attempt: (channel: Channel, signal: AbortSignal) => Promise<Result>,
+  ): Promise<Result | SendResult> {
     // The journal granted this by the time that was left when we asked, and its reply may have been slow.
     if (this.#leftMs() < SEND_NEEDS_MS - TRANSIT_MS) return { kind: "deferred", retryAfterMs: 0 };
-    const channel = connectChannel(task.channel);
-    const { address } = task;
-    const result = await withTimeout(this.#leftMs() - REPORT_MS, async (signal): Promise<SendResult> => {
-      if (task.kind === "fill") return channel.fill(address, task.filling, signal);
-      if (task.kind === "probe") return channel.showActivity?.(address, signal) ?? { kind: "done" };
-      return channel.open?.(address, task.opening, signal) ?? { kind: "opened", slot: task.opening.tag };
-    });
+    const result = await withTimeout(this.#leftMs() - REPORT_MS, (signal) =>
+      attempt(connectChannel(task.channel), signal),
+    );
     if (result.kind === "moved") {
       const named = (room: string) => roomName(task.channel.name, room);
-      await Directory.of(this.#env).move(named(address.room), named(result.room));
+      await Directory.of(this.#env).move(named(task.address.room), named(result.room));
     }
     return result;
   }
 
-  /** Tries twice, because an object's restart is routine and an unreported send leaves doubt. A repeat is only stale. */
+  /** An unreported send leaves doubt, and a repeated report is only stale. */
   #report({ epoch }: Order, news: Report): Promise<Order | null | "stale"> {
     const { tenant, entry } = this.#wakeUp;
-    const attempt = () => tenantObject(this.#env, tenant).report(entry, epoch, news, this.#leftMs());
-    return attempt().catch((error) => (error?.overloaded ? Promise.reject(error) : attempt()));
+    return twice(() => tenantObject(this.#env, tenant).report(entry, epoch, news, this.#leftMs()));
   }
 
   #runtime(target: RuntimeTarget): Runtime {

@@ -24,9 +24,9 @@ export async function greetStranger(
   message: Message,
 ): Promise<boolean> {
   const { ask } = message;
-  if (ask.kind !== "command" || (ask.name !== "id" && ask.name !== "join")) return false;
+  if (message.addressed !== true || ask.kind !== "command" || (ask.name !== "id" && ask.name !== "join")) return false;
   if (ask.name === "join" && (await join(env, room, ask.argument))) return true;
-  const text = ask.name === "id" ? roomIdNotice(room, false) : BAD_INVITATION;
+  const text = ask.name === "id" ? roomIdNotice(room, message.speaker?.id ?? null, false) : BAD_INVITATION;
   if (mayReply(env, `${room} ${ask.name}`))
     ctx.waitUntil(withTimeout(STEP_MS, (signal) => tell(channel, message, text, signal)));
   return false;

@@ -31,7 +31,7 @@ export async function applyLoaded(
   const activations = await admin.all<Activation>("POST", "/activations", (count) => say(`Activated ${count} …`));
   const refusals = activations.flatMap(({ tenant, active, finding }) => {
     if (!finding) return [];
-    const report = `${tenantPath(tenant)}: chat.credential\n  ${finding.problem}\n  Fix: ${finding.fix}`;
+    const report = `${[tenantPath(tenant), finding.key].filter(Boolean).join(": ")}\n  ${finding.problem}\n  Fix: ${finding.fix}`;
     if (!active && !missing.includes(tenant)) return [report];
     console.error(
       `Warning: ${report}\n  The tenant ${active ? "goes on serving, on its earlier check" : "is not serving"}.`,

@@ -36,6 +36,7 @@ export async function status(tenant: string, { dir, json }: ReadOptions): Promis
   console.log(
     `Today (UTC): ${plural(today.turns, "turn")}, ${plural(today.tokens, "token")}, $${(today.microUsd / 1e6).toFixed(2)} at known prices`,
   );
+  console.log(`Rooms: ${found.rooms.join(", ") || "none"}`);
   console.log(`Instructions: ${instructions.label}`);
   if (alarms.length > 0)
     printTable(

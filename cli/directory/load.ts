@@ -9,11 +9,17 @@ import { lookUp, type Plan, planDeployment } from "../../shared/config/plan.ts";
 import type { Environment } from "../environment.ts";
 import { ConfigError } from "../errors.ts";
 import { readText } from "../text-files.ts";
+import { defaultsSchema, type Table, withDefaults } from "./defaults.ts";
 import { faultsOf, syntaxFault, typeFix } from "./issues.ts";
 import { listPrice } from "./prices.ts";
 import { following, secretsFrom } from "./references.ts";
 
+/** Stands in for a tollgate.toml with faults, so that those of the other files are found too. */
+const UNREAD = { channels: {}, runtimes: {} as Deployment["runtimes"], prices: {}, defaults: {} };
+
 export interface Loaded {
+  /** What [defaults] gives every tenant. */
+  defaults: Table;
   deployment: Deployment;
   plan: Plan;
 }
@@ -33,7 +39,8 @@ export function loadDirectory(root: string, env: Environment): Loaded {
   });
   const [serviceSchema, tenantSchema] = [serviceFile(prose), tenantFile(secret)];
 
-  const gateway = reader.document(GATEWAY_FILE, parseToml, gatewayFile(secret));
+  const gatewaySchema = gatewayFile(secret).extend({ defaults: defaultsSchema });
+  const { defaults, ...gateway } = reader.document(GATEWAY_FILE, parseToml, gatewaySchema) ?? UNREAD;
   const services: Deployment["services"] = {};
   for (const name of reader.names("services", (path) => path.endsWith(".json"))) {
     const service = reader.document(servicePath(name), JSON.parse, serviceSchema);
@@ -41,9 +48,9 @@ export function loadDirectory(root: string, env: Environment): Loaded {
   }
   const tenants: Deployment["tenants"] = {};
   for (const name of reader.names("tenants", (path) => isFolder(path) || path.endsWith(".toml"))) {
-    const settings = reader.document(tenantPath(name), parseToml, tenantSchema);
+    const settings = reader.document(tenantPath(name), (text) => withDefaults(parseToml(text), defaults), tenantSchema);
     const guidance = reader.text(guidancePath(name));
-    if (!settings || guidance === null || !gateway) continue;
+    if (!settings || guidance === null) continue;
     const runtime = lookUp(gateway.runtimes, settings.chat.runtime);
     tenants[name] = {
       ...settings,
@@ -51,12 +58,12 @@ export function loadDirectory(root: string, env: Environment): Loaded {
       list_price: runtime && listPrice(runtime, settings.chat.model ?? runtime.model),
     };
   }
-  if (!gateway || reader.faults.length > 0) throw new ConfigError(reader.faults);
+  if (reader.faults.length > 0) throw new ConfigError(reader.faults);
 
   const deployment = { ...gateway, services, tenants };
   const planned = planDeployment(deployment);
   if ("faults" in planned) throw new ConfigError(planned.faults);
-  return { deployment, plan: planned.plan };
+  return { deployment, defaults, plan: planned.plan };
 }
 
 /** A dangling link counts, so that it is reported and its tenant is not silently left out. */

@@ -1,7 +1,11 @@
-import { and, eq, gt, isNull, lte } from "drizzle-orm";
+import { and, eq, gt, lte } from "drizzle-orm";
+import { DAY_MS } from "../../shared/domain/limits.ts";
 import type { Route } from "../../shared/domain/routing.ts";
 import { invitations, moves, rooms } from "./schema.ts";
 import type { Store } from "./store.ts";
+
+/** Telegram and Slack both give up on a delivery after a day. */
+const REDELIVERY_MS = 2 * DAY_MS;
 
 export function route({ db }: Store, name: string): Route {
   const find = (room: string) => db.select().from(rooms).where(eq(rooms.name, room)).get();
@@ -9,7 +13,9 @@ export function route({ db }: Store, name: string): Route {
   const origin = direct?.tenant ? undefined : db.select().from(moves).where(eq(moves.name, name)).get()?.origin;
   const room = origin === undefined ? direct : find(origin);
   if (!room?.tenant) return { state: "unbound" };
-  return room.releasing === null ? { state: "bound", tenant: room.tenant, room: room.name } : { state: "unsettled" };
+  if (room.releasing !== null) return { state: "unsettled" };
+  const isRecent = room.former !== room.tenant && Date.now() - (room.releasedAtMs ?? 0) < REDELIVERY_MS;
+  return { state: "bound", tenant: room.tenant, room: room.name, former: isRecent ? room.former : null };
 }
 
 export function move(store: Store, from: string, to: string): void {
@@ -19,10 +25,10 @@ export function move(store: Store, from: string, to: string): void {
 }
 
 export function release({ db }: Store, tenant: string): void {
-  db.delete(rooms)
-    .where(and(eq(rooms.releasing, tenant), isNull(rooms.tenant)))
+  db.update(rooms)
+    .set({ releasing: null, former: tenant, releasedAtMs: Date.now() })
+    .where(eq(rooms.releasing, tenant))
     .run();
-  db.update(rooms).set({ releasing: null }).where(eq(rooms.releasing, tenant)).run();
 }
 
 export function invite({ db, vault }: Store, tenant: string, code: string, expiresAtMs: number, nowMs: number): void {
@@ -46,4 +52,16 @@ export function join(store: Store, room: string, code: string, nowMs: number): s
     .run();
   store.touch(invitation.tenant);
   return invitation.tenant;
+}
+
+export function leave(store: Store, tenant: string, room: string): boolean {
+  const joined = and(eq(rooms.name, room), eq(rooms.tenant, tenant), eq(rooms.joined, true));
+  const left = store.db
+    .update(rooms)
+    .set({ tenant: null, joined: false, releasing: tenant })
+    .where(joined)
+    .returning()
+    .all();
+  if (left.length > 0) store.touch(tenant);
+  return left.length > 0;
 }

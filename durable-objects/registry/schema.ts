@@ -32,6 +32,8 @@ export const rooms = sqliteTable(
     joined: integer({ mode: "boolean" }).notNull(),
     /** The former tenant, until it has been told. Nobody is routed here before that. */
     releasing: text(),
+    former: text(),
+    releasedAtMs: integer(),
   },
   ({ tenant, releasing }) => [index("rooms_of_tenant").on(tenant), index("rooms_being_released").on(releasing)],
 );

@@ -1,6 +1,7 @@
 import {
   type Admission,
   actKey,
+  audienceRefusal,
   besideLane,
   contentRefusal,
   crowdingRefusal,
@@ -67,34 +68,56 @@ function enter(journal: Journal, room: string, message: Message, otherActs: stri
   const { ask, address, conversational } = message;
   const { limits } = journal.setup.config;
   const lane = laneOf(room, message);
+  const channel = journal.setup.channel(room);
+  const unfit = audienceRefusal(message.exposures ?? [], journal.setup.allowedIn(room)) ?? contentRefusal(ask, limits);
+  const overheard = message.addressed === "if-ongoing";
+  if (overheard && (unfit || !isOngoing(journal, lane))) return { kind: "ignored" };
+
+  const speakerId = message.speaker?.id ?? null;
+  // A schedule cannot know whether its room still exists, or who has been let in.
+  const unchecked =
+    channel.probe && (channel.hidesAudience || address.schedule)
+      ? { speaker: speakerId, room: speakerId === null }
+      : undefined;
+  const facts = {
+    speakerId,
+    speakerName: message.speaker?.name ?? null,
+    inPrivate: message.private === true,
+    overheard,
+    unchecked,
+  };
   const record = (home: string, reply?: Reply): OpenEntry => {
     const key = actKey(message.act);
     const kind = ask.kind === "question" ? "turn" : "command";
     const entry = journal.append({ key, kind, room, lane: home, speaker: speakerKey(journal, room, message) });
     const print = fingerprint(journal, message);
     for (const act of [message.act, ...otherActs]) journal.entries.claimAct(actKey(act), entry.id, print);
-    journal.spool.put(entry.id, { address, conversational, speakerName: message.speaker?.name ?? null, ask, reply });
+    journal.spool.put(entry.id, { address, conversational, ...facts, ask, reply });
     return entry;
   };
 
-  const isStop = ask.kind === "command" && ask.name === "stop";
+  // A /stop acts at once unless its speaker has to be looked up first, and then it is a command like any other.
+  const isStop = ask.kind === "command" && ask.name === "stop" && !unchecked && !unfit;
   const stopped = isStop ? stopLane(journal, lane) : 0;
   if (stopped > 0) {
     record(lane, answer(stoppedNotice(stopped)));
     return ACCEPTED;
   }
 
-  const unfit = contentRefusal(ask, limits);
   const home = keepsOrder(ask) && !unfit ? lane : besideLane(lane);
   const inTenant = journal.entries.openCount;
   const crowded = crowdingRefusal({ inLane: journal.entries.countInLane(home), inTenant }, limits);
   const refusal = unfit ?? crowded;
-  if (refusal && journal.setup.channel(room).collection) {
+  if (refusal && channel.collection) {
     return { kind: "declined", reason: refusal, notice: notice(journal, "refused", refusal).text };
   }
   if (crowded) turnAway(journal, home, crowded, record);
-  else record(home, unfit ? notice(journal, "refused", unfit) : isStop ? answer(stoppedNotice(0)) : undefined);
+  else record(home, unfit ? notice(journal, "refused", unfit) : undefined);
   return ACCEPTED;
+}
+
+function isOngoing({ entries, threads, nowMs }: Journal, lane: string): boolean {
+  return entries.countInLane(lane) > 0 || threads.get(lane, nowMs) !== null;
 }
 
 /** The first message past a limit gets a notice. A notice for each would be a flood of our own. */

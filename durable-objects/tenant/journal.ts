@@ -1,9 +1,17 @@
 import type { Bill } from "../../shared/domain/budget.ts";
-import { type Entry, isOpen, type OpenEntry, outcomeOf, type SettledEntry } from "../../shared/domain/entry.ts";
+import {
+  type Entry,
+  isOpen,
+  NEWLY_QUEUED,
+  type OpenEntry,
+  outcomeOf,
+  type SettledEntry,
+} from "../../shared/domain/entry.ts";
 import type { Gathering } from "../../shared/domain/gathering.ts";
 import type { AlarmCause } from "../../shared/domain/health.ts";
 import type { Reply } from "../../shared/domain/notices.ts";
 import { dueAt, woken } from "../../shared/domain/schedule.ts";
+import type { Proposal } from "../../shared/domain/sharing.ts";
 import type { Thread } from "../../shared/domain/thread.ts";
 import { log } from "../../shared/log.ts";
 import type { Vault } from "../../shared/sealing.ts";
@@ -12,7 +20,7 @@ import { Alarms } from "./alarms.ts";
 import { ClosedRooms } from "./closed-rooms.ts";
 import { Entries } from "./entries.ts";
 import { Ledger } from "./ledger.ts";
-import { gatherings, mailbox, threads } from "./schema.ts";
+import { gatherings, mailbox, proposals, threads } from "./schema.ts";
 import type { Setup } from "./setup.ts";
 import { Shelf } from "./shelf.ts";
 import { Spool } from "./spool.ts";
@@ -39,6 +47,7 @@ export class Journal {
   readonly threads: Shelf<Thread>;
   readonly mailbox: Shelf<Reply>;
   readonly gatherings: Shelf<Gathering>;
+  readonly proposals: Shelf<Proposal>;
   readonly kv: SyncKvStorage;
   readonly vault: Vault;
   setup: Setup;
@@ -56,6 +65,7 @@ export class Journal {
     this.threads = new Shelf(db, threads, vault);
     this.mailbox = new Shelf(db, mailbox, vault);
     this.gatherings = new Shelf(db, gatherings, vault);
+    this.proposals = new Shelf(db, proposals, vault);
     this.kv = kv;
     this.vault = vault;
     this.setup = setup;
@@ -68,7 +78,7 @@ export class Journal {
       ...facts,
       admittedAtMs: this.nowMs,
       bill: null,
-      progress: { phase: "queued", paced: false },
+      progress: NEWLY_QUEUED,
       schedule: this.entries.countInLane(facts.lane) > 0 ? behind : woken(behind, this.nowMs),
       epoch: 0,
       saidFull: false,

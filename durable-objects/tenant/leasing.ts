@@ -11,7 +11,10 @@ import { leased } from "../../shared/domain/schedule.ts";
 import type { Order, Report, Task } from "../../shared/orders.ts";
 import { runCommand } from "./commands.ts";
 import type { Journal } from "./journal.ts";
-import { end, placeOf, recordProbeResult, recordSendResult, sendTask } from "./replies.ts";
+import { probeTask, recordProbe } from "./probing.ts";
+import { appendTask, recordAppend } from "./proposals.ts";
+import { end, recordSendResult, sendTask } from "./replies.ts";
+import { readTask, recordRead } from "./turn-records.ts";
 import { cancelTask, mayLearnUsage, recordLateUsage, recordRunResult, runTask } from "./turn-run.ts";
 import { startTurn } from "./turn-start.ts";
 
@@ -62,10 +65,13 @@ function nextMove(journal: Journal, entry: OpenEntry): Entry | Task {
       const contents = journal.spool.get(entry.id);
       const { ask, reply } = contents;
       if (reply) return end(journal, entry, contents, reply);
-      if (ask.kind === "command") return end(journal, entry, contents, runCommand(journal, entry, contents, ask));
-      if (journal.closedRooms.has(entry.room)) return { kind: "probe", ...placeOf(journal, entry, contents) };
-      return startTurn(journal, entry, contents, ask);
+      const probe = probeTask(journal, entry, contents);
+      if (probe) return probe;
+      if (ask.kind === "command") return runCommand(journal, entry, contents, ask);
+      return readTask(journal, entry, contents, ask) ?? startTurn(journal, entry, contents, ask, null);
     }
+    case "appending":
+      return appendTask(journal, entry);
     case "running":
     case "metering":
       return runTask(journal, entry, progress.run);
@@ -88,7 +94,11 @@ function record(journal: Journal, entry: OpenEntry, news: Report): Entry {
     return recordRunResult(journal, entry, progress, news.result);
   if (news.kind === "send" && progress.phase === "showing")
     return recordSendResult(journal, entry, progress, news.result);
-  if (news.kind === "send" && progress.phase === "queued") return recordProbeResult(journal, entry, news.result);
+  if (news.kind === "probe" && progress.phase === "queued") return recordProbe(journal, entry, progress, news.result);
+  if (news.kind === "read" && progress.phase === "queued")
+    return recordRead(journal, entry, news.basis, news.selection);
+  if (news.kind === "append" && progress.phase === "appending")
+    return recordAppend(journal, entry, progress, news.result);
   if (news.kind === "cancel" && progress.phase === "cancelling") {
     return { ...recordLateUsage(journal, entry, news.usage), progress: { ...progress, phase: "showing" } };
   }

@@ -1,9 +1,18 @@
 import { and, eq, gte, lt, sql } from "drizzle-orm";
-import { type Bill, type DaySpend, firstDayOf } from "../../shared/domain/budget.ts";
+import { type Bill, type DayReserved, type DaySpend, firstDayOf } from "../../shared/domain/budget.ts";
 import { type Database, given } from "../storage.ts";
 import { speakers, usage } from "./schema.ts";
 
-const TOTALS = ["turns", "tokens", "microUsd", "unmeteredTurns", "unmeteredTokens", "unmeteredMicroUsd"] as const;
+const TOTALS = [
+  "turns",
+  "tokens",
+  "microUsd",
+  "reservedTokens",
+  "reservedMicroUsd",
+  "unmeteredTurns",
+  "unmeteredTokens",
+  "unmeteredMicroUsd",
+] as const;
 type Total = (typeof TOTALS)[number];
 
 function eachTotal<Value>(value: (total: Total) => Value): Record<Total, Value> {
@@ -11,10 +20,18 @@ function eachTotal<Value>(value: (total: Total) => Value): Record<Total, Value> 
 }
 
 function prepare(db: Database) {
-  const { day, turns, tokens, microUsd } = usage;
+  const { day, turns, tokens, microUsd, reservedTokens, reservedMicroUsd } = usage;
   return {
     days: db
-      .select({ day, turns, tokens, microUsd, speakerTurns: sql<number>`coalesce(${speakers.turns}, 0)` })
+      .select({
+        day,
+        turns,
+        tokens,
+        microUsd,
+        reservedTokens,
+        reservedMicroUsd,
+        speakerTurns: sql<number>`coalesce(${speakers.turns}, 0)`,
+      })
       .from(usage)
       .leftJoin(speakers, and(eq(speakers.speaker, given("speaker")), eq(speakers.day, day)))
       .where(gte(day, given("since")))
@@ -43,7 +60,7 @@ export class Ledger {
   }
 
   /** Every day that counts against some budget today. */
-  currentDays(today: number, speaker: string | null): DaySpend[] {
+  currentDays(today: number, speaker: string | null): (DaySpend & DayReserved)[] {
     return this.#sql.days.all({ since: earliestCounted(today), speaker });
   }
 
@@ -74,6 +91,8 @@ function totalsOf(bill: Bill | null): Record<Total, number> {
     turns,
     tokens,
     microUsd,
+    reservedTokens: bill?.state === "reserved" ? tokens : 0,
+    reservedMicroUsd: bill?.state === "reserved" ? microUsd : 0,
     unmeteredTurns: unmetered,
     unmeteredTokens: unmetered * tokens,
     unmeteredMicroUsd: unmetered * microUsd,

@@ -13,13 +13,11 @@ import {
   type Reason,
   settle,
 } from "../../shared/domain/entry.ts";
-import { MAILBOX_KEPT_MS, SECOND_MS } from "../../shared/domain/limits.ts";
+import { MAILBOX_KEPT_MS } from "../../shared/domain/limits.ts";
 import { noticeFor, type Reply } from "../../shared/domain/notices.ts";
 import type { Place, SendTask } from "../../shared/orders.ts";
 import type { Journal } from "./journal.ts";
 import type { Contents } from "./spool.ts";
-
-const PROBE_AGAIN_MS = 30 * SECOND_MS;
 
 export type Showing = Extract<Progress, { phase: "showing" }>;
 type Unanswered = Exclude<Ending["outcome"], "answered">;
@@ -78,17 +76,6 @@ export function recordSendResult(journal: Journal, entry: OpenEntry, progress: S
   return settle(entry, showing, change.fault, journal.nowMs);
 }
 
-/** For a question in a closed room: it is paid for only once the channel would take its answer. */
-export function recordProbeResult(journal: Journal, entry: OpenEntry, result: SendResult): Entry {
-  if (result.kind === "unknown" || result.kind === "deferred") {
-    return journal.waiting(entry, result.retryAfterMs ?? PROBE_AGAIN_MS);
-  }
-  if (result.kind === "refused") return settleUnseen(journal, entry, result.cause);
-  if (result.kind === "moved") follow(journal, entry, result.room);
-  journal.closedRooms.delete(entry.room);
-  return entry;
-}
-
 /** Refuses an entry where no notice can or should be shown. */
 export function settleUnseen({ nowMs }: Journal, entry: OpenEntry, reason: Reason): Entry {
   const ending: Ending = { outcome: "refused", reason };
@@ -96,6 +83,7 @@ export function settleUnseen({ nowMs }: Journal, entry: OpenEntry, reason: Reaso
 }
 
 /** Message ids do not carry over to the new chat, so nothing there can be replied to. */
-function follow(journal: Journal, entry: OpenEntry, room: string): void {
-  journal.spool.put(entry.id, { ...journal.spool.get(entry.id), address: { room, thread: null, replyTo: null } });
+export function follow(journal: Journal, entry: OpenEntry, room: string): void {
+  const contents = journal.spool.get(entry.id);
+  journal.spool.put(entry.id, { ...contents, address: { ...contents.address, room, thread: null, replyTo: null } });
 }

@@ -39,6 +39,7 @@ export type ShelfTable = ReturnType<typeof shelf>;
 export const threads = shelf("threads");
 export const mailbox = shelf("mailbox");
 export const gatherings = shelf("gatherings");
+export const proposals = shelf("proposals");
 
 /** Priced when spent, and never compacted. */
 export const usage = sqliteTable("usage", {
@@ -46,6 +47,9 @@ export const usage = sqliteTable("usage", {
   turns: integer().notNull(),
   tokens: integer().notNull(),
   microUsd: integer().notNull(),
+  /** The part of the totals that is held for turns still running. */
+  reservedTokens: integer().notNull(),
+  reservedMicroUsd: integer().notNull(),
   /** Turns whose usage never arrived, and the part of the totals that is only their reservations. */
   unmeteredTurns: integer().notNull(),
   unmeteredTokens: integer().notNull(),

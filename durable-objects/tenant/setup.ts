@@ -1,6 +1,7 @@
 import type { Channel } from "../../shared/channels/channel.ts";
 import { type ChannelConfig, connectChannel } from "../../shared/channels/index.ts";
 import { chatProfile, type TenantConfig } from "../../shared/config/tenant-config.ts";
+import type { Exposure } from "../../shared/domain/message.ts";
 import { splitRoomName } from "../../shared/domain/routing.ts";
 import { VerifiedTenant } from "../../shared/domain/verified-tenant.ts";
 
@@ -14,6 +15,10 @@ export class Setup {
     this.config = config;
     this.verified = VerifiedTenant.from(chatProfile(config), config.verification);
     this.rooms = new Set(config.rooms);
+  }
+
+  allowedIn(room: string): Exposure[] {
+    return this.config.allow[room] ?? [];
   }
 
   channelConfig(room: string): ChannelConfig {

@@ -1,4 +1,4 @@
-import { and, asc, eq, getTableName, gt, lte, min, sql } from "drizzle-orm";
+import { and, asc, between, eq, getTableName, gt, lte, min, sql } from "drizzle-orm";
 import type { Vault } from "../../shared/sealing.ts";
 import { type Database, given } from "../storage.ts";
 import type { ShelfTable } from "./schema.ts";
@@ -10,6 +10,12 @@ function prepare(db: Database, table: ShelfTable) {
       .select({ sealed: table.sealed })
       .from(table)
       .where(and(named, gt(table.expiresAtMs, given("nowMs"))))
+      .prepare(),
+    expiring: db
+      .select({ name: table.name })
+      .from(table)
+      .where(and(lte(table.expiresAtMs, given("byMs")), between(table.name, given("first"), given("last"))))
+      .orderBy(asc(table.expiresAtMs))
       .prepare(),
     put: db
       .insert(table)
@@ -51,15 +57,7 @@ export class Shelf<Value> {
 
   /** The names of the values that expire by then, soonest first. */
   expiring(byMs: number, prefix = ""): string[] {
-    const { name, expiresAtMs } = this.#table;
-    const where = and(lte(expiresAtMs, byMs), prefix ? sql`${name} BETWEEN ${prefix} AND ${`${prefix}~`}` : undefined);
-    return this.#db
-      .select({ name })
-      .from(this.#table)
-      .where(where)
-      .orderBy(asc(expiresAtMs))
-      .all()
-      .map((found) => found.name);
+    return this.#sql.expiring.all({ byMs, first: prefix, last: `${prefix}~` }).map(({ name }) => name);
   }
 
   nextExpiryMs(): number | null {

@@ -1,10 +1,12 @@
 import { Buffer } from "node:buffer";
 import { asc, between, sql } from "drizzle-orm";
+import type { Probing } from "../../shared/channels/channel.ts";
 import { KIB } from "../../shared/domain/limits.ts";
 import type { Address, Ask } from "../../shared/domain/message.ts";
 import type { Reply } from "../../shared/domain/notices.ts";
 import type { Price } from "../../shared/domain/price.ts";
 import type { Thread } from "../../shared/domain/thread.ts";
+import type { AppendTask } from "../../shared/orders.ts";
 import type { RuntimeTarget } from "../../shared/runtimes/index.ts";
 import type { Vault } from "../../shared/sealing.ts";
 import { type Database, given } from "../storage.ts";
@@ -22,16 +24,24 @@ export interface CommittedRequest {
   input: string;
   /** Without its history, which the body holds already. */
   thread: Thread;
+  starved: boolean;
 }
 
 export interface Contents {
   address: Address;
   conversational: boolean;
+  speakerId: string | null;
   speakerName: string | null;
+  inPrivate: boolean;
+  /** It carries a conversation on without naming us, so refusing it needs no notice. */
+  overheard: boolean;
+  /** What the channel has yet to be asked about. */
+  unchecked?: Probing;
   ask: Ask;
   /** Known at admission, for an entry that needs no turn. */
   reply?: Reply;
   request?: CommittedRequest;
+  append?: AppendTask;
   /** The ending, as the channel will show it. */
   parts?: unknown[];
 }

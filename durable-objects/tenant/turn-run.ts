@@ -1,7 +1,7 @@
-import { type Cap, dayOf, meterBill, releaseBill } from "../../shared/domain/budget.ts";
-import type { OpenEntry, Progress } from "../../shared/domain/entry.ts";
+import { capsNearlySpent, dayOf, meterBill, releaseBill } from "../../shared/domain/budget.ts";
+import { NEWLY_QUEUED, type OpenEntry, type Progress } from "../../shared/domain/entry.ts";
 import { SECOND_MS, THREAD_KEPT_MS } from "../../shared/domain/limits.ts";
-import { answer, budgetWarning, CUT_SHORT, type Reply } from "../../shared/domain/notices.ts";
+import { answer, budgetWarning, CUT_SHORT, RESTARTED_FOR_RECORDS, type Reply } from "../../shared/domain/notices.ts";
 import type { Usage } from "../../shared/domain/price.ts";
 import {
   abandonAttempt,
@@ -13,12 +13,12 @@ import {
 } from "../../shared/domain/run.ts";
 import { extend, retire } from "../../shared/domain/thread.ts";
 import type { CancelTask, RunTask } from "../../shared/orders.ts";
-import { runtimeIdentity, runtimeKind } from "../../shared/runtimes/index.ts";
+import { runtimeKind } from "../../shared/runtimes/index.ts";
 import type { Submission } from "../../shared/runtimes/runtime.ts";
 import type { Journal } from "./journal.ts";
 import { end, notice, placeOf } from "./replies.ts";
 import type { CommittedRequest, Contents } from "./spool.ts";
-import { buildRequest, capSubject } from "./turn-start.ts";
+import { capSubject } from "./turn-start.ts";
 
 /** IronClaw allows a member 120 reads a minute, shared by all its running turns. */
 const POLL_MS_A_TURN = 600;
@@ -56,8 +56,8 @@ export function recordRunResult(journal: Journal, before: OpenEntry, progress: R
   if (change.next === "continue") return journal.waiting(entry, change.waitMs);
 
   const contents = started(journal, entry);
-  if (change.next === "restart") return restart(journal, entry, contents);
-  if (change.next === "answer") return answered(journal, entry, contents, change, progress.nearly);
+  if (change.next === "restart") return restart(journal, entry, change.run);
+  if (change.next === "answer") return answered(journal, entry, contents, change);
 
   const fault = change.next === "cancel" ? "timed-out" : change.fault;
   if (fault !== "model-declined") journal.alarm(fault, contents.request.runtime.kind);
@@ -95,7 +95,6 @@ function answered(
   entry: OpenEntry,
   contents: Started,
   { result }: Extract<RunChange, { next: "answer" }>,
-  nearly: Cap[],
 ): OpenEntry {
   const { ask, request, conversational } = contents;
   if (conversational && ask.kind === "question") {
@@ -110,31 +109,31 @@ function answered(
     };
     journal.threads.put(entry.lane, extend({ ...request.thread, history }, turn), journal.nowMs + THREAD_KEPT_MS);
   }
-  const reply = answer(result.text, [...(result.cutShort ? [CUT_SHORT] : []), ...warnOnce(journal, nearly)]);
+  const billed = metered(journal, entry, result.usage, contents);
+  const notes = [
+    result.cutShort ? CUT_SHORT : [],
+    request.starved ? RESTARTED_FOR_RECORDS : [],
+    warnOnce(journal),
+  ].flat();
   // Nothing can be replayed now, and the bytes would be opened again for every part.
-  const lighter = { ...contents, request: { ...request, body: "", input: "" } };
-  return end(journal, metered(journal, entry, result.usage, contents), lighter, reply);
+  const lighter = { ...contents, request: { ...request, body: "", input: "", thread: retire(request.thread) } };
+  return end(journal, billed, lighter, answer(result.text, notes));
 }
 
-function warnOnce(journal: Journal, caps: Cap[]): string[] {
-  return caps.flatMap((cap) => {
-    const subject = capSubject(cap, dayOf(journal.nowMs));
+function warnOnce(journal: Journal): string[] {
+  const today = dayOf(journal.nowMs);
+  return capsNearlySpent(journal.setup.config.budget, journal.ledger.currentDays(today, null), today).flatMap((cap) => {
+    const subject = capSubject(cap, today);
     if (journal.alarms.has("budget-warning", subject)) return [];
     journal.alarm("budget-warning", subject);
     return [budgetWarning(cap)];
   });
 }
 
-function restart(journal: Journal, entry: OpenEntry, contents: Started): OpenEntry {
+/** Back to the start, since a fresh thread needs its records again, and so another reservation. */
+function restart(journal: Journal, entry: OpenEntry, secondRun: Run): OpenEntry {
   retireThread(journal, entry);
-  const { ask, request: old } = contents;
-  const request = ask.kind === "question" ? buildRequest(journal, contents, ask, retire(old.thread)) : "not-ready";
-  // The reservation was made for this member and its price.
-  if (typeof request === "string" || runtimeIdentity(request.runtime) !== runtimeIdentity(old.runtime)) {
-    return end(journal, released(journal, entry), contents, notice(journal, "failed", "not-ready"));
-  }
-  journal.spool.put(entry.id, { ...contents, request });
-  return entry;
+  return { ...released(journal, entry), progress: { ...NEWLY_QUEUED, paced: true, secondRun } };
 }
 
 function cancel(journal: Journal, entry: OpenEntry, run: Run, contents: Started, reply: Reply): OpenEntry {

@@ -1,5 +1,5 @@
-import { type Cap, checkBudget, dayOf, firstDayOf, type Spend } from "../../shared/domain/budget.ts";
-import type { OpenEntry } from "../../shared/domain/entry.ts";
+import { type Cap, capInTheWay, dayOf, firstDayOf, type Spend } from "../../shared/domain/budget.ts";
+import { NEWLY_QUEUED, type OpenEntry } from "../../shared/domain/entry.ts";
 import { DAY_MS, SECOND_MS } from "../../shared/domain/limits.ts";
 import type { Question } from "../../shared/domain/message.ts";
 import { overBudgetNotice } from "../../shared/domain/notices.ts";
@@ -7,53 +7,69 @@ import { bookStart, type Pace } from "../../shared/domain/pacing.ts";
 import { worstCostMicroUsd } from "../../shared/domain/price.ts";
 import { runKey, startRun } from "../../shared/domain/run.ts";
 import type { Thread } from "../../shared/domain/thread.ts";
+import type { TurnInput } from "../../shared/domain/verified-tenant.ts";
 import { runtimeKind } from "../../shared/runtimes/index.ts";
 import type { Journal } from "./journal.ts";
 import { end, notice } from "./replies.ts";
 import type { CommittedRequest, Contents } from "./spool.ts";
 
 /** Checks everything that is free, and then commits the bytes, the key, the member and the reservation together. */
-export function startTurn(journal: Journal, entry: OpenEntry, contents: Contents, question: Question): OpenEntry {
+export function startTurn(
+  journal: Journal,
+  entry: OpenEntry,
+  contents: Contents,
+  question: Question,
+  selection: TurnInput["selection"],
+): OpenEntry {
   const { nowMs, setup } = journal;
   if (nowMs < journal.newTurnsHeldUntilMs) return journal.waiting(entry, journal.newTurnsHeldUntilMs - nowMs);
-  const thread = contents.conversational ? journal.threads.get(entry.lane, nowMs) : null;
-  const request = buildRequest(journal, contents, question, thread);
+  const thread = threadOf(journal, entry, contents);
+  const request = buildRequest(journal, { speakerName: contents.speakerName, question, thread, selection });
   if (typeof request === "string") return end(journal, entry, contents, notice(journal, "refused", request));
 
   const day = dayOf(nowMs);
   const spend = worstCase(request);
   const wanted = { ...spend, day, speakerTurns: entry.speaker === null ? 0 : 1 };
-  const verdict = checkBudget(setup.config.budget, journal.ledger.currentDays(day, entry.speaker), wanted);
-  if (!verdict.allowed) {
-    journal.alarm("over-budget", capSubject(verdict.cap, day));
-    return end(journal, entry, contents, {
-      ...notice(journal, "refused", "over-budget"),
-      text: overBudgetNotice(verdict.cap),
-    });
+  const cap = capInTheWay(setup.config.budget, journal.ledger.currentDays(day, entry.speaker), wanted);
+  if (cap) {
+    journal.alarm("over-budget", capSubject(cap, day));
+    return end(journal, entry, contents, { ...notice(journal, "refused", "over-budget"), text: overBudgetNotice(cap) });
   }
-  const waitMs = entry.progress.phase === "queued" && entry.progress.paced ? 0 : takeStartTime(journal) - nowMs;
-  if (waitMs > 0) return journal.waiting({ ...entry, progress: { phase: "queued", paced: true } }, waitMs);
+  const queued = entry.progress.phase === "queued" ? entry.progress : NEWLY_QUEUED;
+  const waitMs = queued.paced ? 0 : takeStartTime(journal) - nowMs;
+  if (waitMs > 0) return journal.waiting({ ...entry, progress: { ...queued, paced: true } }, waitMs);
 
   journal.spool.put(entry.id, { ...contents, request });
   const deadlineMs = nowMs + setup.config.limits.turn_seconds * SECOND_MS;
-  const run = startRun(runKey(setup.config.name, entry.key), deadlineMs, request.thread.pointer !== null);
+  const run =
+    queued.secondRun ?? startRun(runKey(setup.config.name, entry.key), deadlineMs, request.thread.pointer !== null);
   const reserved = journal.billed(entry, { state: "reserved", day, spend, priced: request.price !== null });
-  return { ...reserved, progress: { phase: "running", run, nearly: verdict.nearly } };
+  return { ...reserved, progress: { phase: "running", run } };
 }
 
-export function buildRequest(
-  { setup }: Journal,
-  { speakerName }: Contents,
-  question: Question,
-  thread: Thread | null,
-): CommittedRequest | "not-ready" | "too-long-for-runtime" {
+export function threadOf(
+  { threads, nowMs }: Journal,
+  { lane }: OpenEntry,
+  { conversational }: Contents,
+): Thread | null {
+  return conversational ? threads.get(lane, nowMs) : null;
+}
+
+function buildRequest({ setup }: Journal, input: TurnInput): CommittedRequest | "not-ready" | "too-long-for-runtime" {
   if (!setup.verified) return "not-ready";
   const { runtime, price } = setup.config;
   const kind = runtimeKind(runtime);
-  const request = setup.verified.buildRequest({ speakerName, question, thread }, kind.spareBytes);
+  const request = setup.verified.buildRequest(input, kind.spareBytes);
   if (!request) return "too-long-for-runtime";
   const body = kind.encode(runtime, request);
-  return { runtime, price, body, input: request.input, thread: { ...request.thread, history: [] } };
+  return {
+    runtime,
+    price,
+    body,
+    input: request.input,
+    starved: request.starved,
+    thread: { ...request.thread, history: [] },
+  };
 }
 
 /** Names one cap in one period, so that it raises one alarm. */

@@ -4,12 +4,14 @@ import { healthOf } from "../../shared/domain/health.ts";
 import { ENTRY_KEPT_MS } from "../../shared/domain/limits.ts";
 import { closeGathering } from "./admitting.ts";
 import type { Journal } from "./journal.ts";
+import { admitDueTicks, nextTickAtMs } from "./ticks.ts";
 
 const COMPACTION_PAGE = 200;
 const COMPACTION_PAGES = 50;
 
-/** Queues whatever is due: finished waits, lost wake-ups and expired leases. */
+/** Queues whatever is due: scheduled questions, finished waits, lost wake-ups and expired leases. */
 export function requeueDue(journal: Journal): void {
+  admitDueTicks(journal);
   for (const name of journal.gatherings.expiring(journal.nowMs)) closeGathering(journal, name);
   for (const entry of journal.entries.due(journal.nowMs)) requeue(journal, entry);
 }
@@ -20,8 +22,10 @@ export function requeueAll(journal: Journal): void {
   for (const entry of [...entries.scheduled("woken"), ...entries.scheduled("leased")]) requeue(journal, entry);
 }
 
-export function nextDueAtMs({ entries, gatherings }: Journal): number {
+export function nextDueAtMs(journal: Journal): number {
+  const { entries, gatherings } = journal;
   return Math.min(
+    nextTickAtMs(journal),
     entries.nextDueAtMs() ?? Number.POSITIVE_INFINITY,
     gatherings.nextExpiryMs() ?? Number.POSITIVE_INFINITY,
   );
@@ -31,9 +35,10 @@ export function checkProgress(journal: Journal): void {
   if (healthOf(journal.entries.backlog(), journal.nowMs) === "stalled") journal.alarm("stalled", "journal");
 }
 
-export function compact({ entries, threads, mailbox, ledger, nowMs }: Journal): void {
+export function compact({ entries, threads, mailbox, proposals, ledger, nowMs }: Journal): void {
   threads.dropExpired(nowMs);
   mailbox.dropExpired(nowMs);
+  proposals.dropExpired(nowMs);
   ledger.forgetOldSpeakers(dayOf(nowMs));
   for (let page = 0; page < COMPACTION_PAGES; page++) {
     if (!entries.compact(nowMs - ENTRY_KEPT_MS, COMPACTION_PAGE)) return;

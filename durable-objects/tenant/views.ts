@@ -27,7 +27,7 @@ export function viewOf(entry: Entry): EntryView {
 }
 
 export function statusOf({ setup, entries, ledger, alarms, nowMs }: Journal): TenantStatus {
-  const { name, service, guidance } = setup.config;
+  const { name, service, guidance, rooms, capabilities } = setup.config;
   const day = dayOf(nowMs);
   const {
     turns = 0,
@@ -36,6 +36,8 @@ export function statusOf({ setup, entries, ledger, alarms, nowMs }: Journal): Te
   } = ledger.currentDays(day, null).find((spend) => spend.day === day) ?? {};
   return {
     tenant: name,
+    rooms,
+    capabilities,
     active: setup.verified !== null,
     health: healthOf(entries.backlog(), nowMs),
     open: entries.openCount,

@@ -19,7 +19,9 @@ CREATE TABLE `rooms` (
 	`name` text PRIMARY KEY NOT NULL,
 	`tenant` text,
 	`joined` integer NOT NULL,
-	`releasing` text
+	`releasing` text,
+	`former` text,
+	`released_at_ms` integer
 ) WITHOUT ROWID;
 --> statement-breakpoint
 CREATE INDEX `rooms_of_tenant` ON `rooms` (`tenant`);--> statement-breakpoint

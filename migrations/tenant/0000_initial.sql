@@ -38,6 +38,12 @@ CREATE TABLE `mailbox` (
 	`sealed` blob NOT NULL
 );
 --> statement-breakpoint
+CREATE TABLE `proposals` (
+	`name` text PRIMARY KEY NOT NULL,
+	`expires_at_ms` integer NOT NULL,
+	`sealed` blob NOT NULL
+);
+--> statement-breakpoint
 CREATE TABLE `speakers` (
 	`speaker` text NOT NULL,
 	`day` integer NOT NULL,
@@ -61,6 +67,8 @@ CREATE TABLE `usage` (
 	`turns` integer NOT NULL,
 	`tokens` integer NOT NULL,
 	`micro_usd` integer NOT NULL,
+	`reserved_tokens` integer NOT NULL,
+	`reserved_micro_usd` integer NOT NULL,
 	`unmetered_turns` integer NOT NULL,
 	`unmetered_tokens` integer NOT NULL,
 	`unmetered_micro_usd` integer NOT NULL

@@ -1,7 +1,9 @@
 import type { Admission } from "../domain/admission.ts";
 import type { SendResult } from "../domain/delivery.ts";
-import type { Address, Message } from "../domain/message.ts";
+import type { Address, Exposure, Message } from "../domain/message.ts";
 import type { Reply } from "../domain/notices.ts";
+
+export const PLACEHOLDER = "…";
 
 /** What the service says about our account with it. */
 export type Identity = Record<string, string>;
@@ -16,7 +18,17 @@ export type Received =
   | { kind: "handled"; response: Response }
   | { kind: "message"; message: Message }
   | { kind: "moved"; room: string; to: string }
-  | { kind: "removed"; room: string };
+  | { kind: "removed"; room: string }
+  | { kind: "uninstalled" };
+
+export interface Probing {
+  /** The person to look up. */
+  speaker: string | null;
+  /** Whether to look at the room too. */
+  room: boolean;
+}
+
+export type Probed = { kind: "reachable"; exposures: Exposure[]; speakerName?: string } | SendResult;
 
 export interface Filling<Content> {
   slot: string;
@@ -42,8 +54,12 @@ export interface Channel<Content = unknown> {
   open?(address: Address, opening: Opening, signal: AbortSignal): Promise<SendResult>;
   /** Safe to repeat. */
   fill(address: Address, filling: Filling<Content>, signal: AbortSignal): Promise<SendResult>;
-  /** Shows that we are working. It leaves nothing behind, so it also tests whether a room would take a reply. */
-  showActivity?(address: Address, signal: AbortSignal): Promise<SendResult>;
+  /** Shows that we are working. True if that fades, and should be shown again. */
+  showActivity?(address: Address, signal: AbortSignal): Promise<boolean>;
+  /** Finds out whether a reply could be shown, and to whom, and leaves nothing behind. */
+  probe?(address: Address, probing: Probing, signal: AbortSignal): Promise<Probed>;
+  /** Set where a message does not say enough about its speaker, so that each must be probed. */
+  hidesAudience?: true;
   /** Set where callers come back for replies. They are also told of a limit at once, and not by a notice. */
   collection?: {
     /** The act whose reply this request may read, or null if it is forged. */

@@ -36,7 +36,7 @@ export function findClashes({ channels, tenants }: Plan): Fault[] {
     claim(`secret ${runtime.credential}`, `the model key of "${name}"`);
   }
 
-  for (const { name, rooms, runtime } of tenants) {
+  for (const { name, rooms, runtime, records } of tenants) {
     const refuse = (key: string, problem: string, fix: string) =>
       faults.push({ file: tenantPath(name), key, problem, fix });
     for (const room of rooms) {
@@ -64,6 +64,24 @@ export function findClashes({ channels, tenants }: Plan): Fault[] {
         "chat.credential",
         `It is the same as ${sharer}, and whoever holds that could read this tenant's threads.`,
         "Give each tenant an IronClaw member of its own.",
+      );
+    for (const [index, { room, actor }] of (records?.contributors ?? []).entries()) {
+      const other = claim(`actor ${splitRoomName(room).channel} ${actor}`, name);
+      if (other)
+        refuse(`records.contributors.${index}`, `That person also contributes to "${other}".`, "Remove them from one.");
+    }
+    if (records?.store !== "http") continue;
+    for (const key of ["credential", "append_credential"] as const) {
+      const other = records[key] && claim(`secret ${records[key]}`, `records.${key} of "${name}"`);
+      if (other)
+        refuse(`records.${key}`, `It is the same as ${other}.`, "Give each tenant, and each use, a token of its own.");
+    }
+    const reader = claim(`org ${records.url} ${records.org}`, name);
+    if (reader)
+      refuse(
+        "records.org",
+        `The tenant "${reader}" reads the same org, so two audiences would hear one book.`,
+        "Give each tenant its own org, or make them one tenant.",
       );
   }
   return faults;

@@ -16,3 +16,5 @@ export function oneOf(names: string[], otherwise: string): string {
     ? `${otherwise}.`
     : `Use ${names.map((name) => `"${name}"`).join(" or ")}. Or: ${otherwise}.`;
 }
+
+export type Refuse = (key: string, problem: string, fix: string) => void;

@@ -32,3 +32,7 @@ function isSafeUrl(text: string): boolean {
   const loopback = /^(localhost|127(\.\d+){3}|\[::1\])$/.test(parsed.hostname);
   return parsed.protocol === "https:" || (parsed.protocol === "http:" && loopback);
 }
+
+export const roomReference = z
+  .string()
+  .regex(/^[^:]+:.+$/, 'Write a room as "CHANNEL:ID", such as "telegram:-1001234567890".');

@@ -1,8 +1,11 @@
 import * as z from "zod";
 import { channelSettings } from "../channels/index.ts";
 import { KIB } from "../domain/limits.ts";
+import { EXPOSURES } from "../domain/message.ts";
+import { recordsSettings } from "../records/settings.ts";
 import { runtimeSettings } from "../runtimes/index.ts";
-import { count, model, name, resolvedSecret, type Secret, token } from "./fields.ts";
+import { scheduleSettings } from "../schedules.ts";
+import { count, model, name, resolvedSecret, roomReference, type Secret, token } from "./fields.ts";
 
 const amount = z.number().nonnegative();
 const rates = { input: amount, output: amount, cache_read: amount.optional(), cache_write: amount.optional() };
@@ -29,7 +32,10 @@ export function gatewayFile(secret: Secret) {
 /** tenants/NAME/tenant.toml */
 export function tenantFile(secret: Secret) {
   return z.strictObject({
-    rooms: z.array(z.string().regex(/^[^:]+:.+$/, 'Write a room as "CHANNEL:ID", such as "telegram:-1001234567890".')),
+    rooms: z.array(roomReference),
+    allow: z.record(roomReference, z.array(z.enum(EXPOSURES))).default({}),
+    records: recordsSettings(secret).optional(),
+    schedules: z.array(scheduleSettings).max(100).default([]),
     chat: z.strictObject({
       service: name,
       runtime: name,
@@ -70,6 +76,7 @@ export function serviceFile(prose: (value: typeof text) => z.ZodType<string, str
         egress: access,
         outreach: access,
         runtime_tools: z.enum(["none", "sandbox"]),
+        append: z.enum(["none", "confirmed"]).default("confirmed"),
       })
       .refine(({ runtime_tools, egress }) => runtime_tools !== "sandbox" || egress !== "none", {
         path: ["egress"],

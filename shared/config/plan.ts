@@ -9,6 +9,7 @@ import { runtimeKind } from "../runtimes/index.ts";
 import { findClashes } from "./clashes.ts";
 import { type Fault, GATEWAY_FILE, guidancePath, oneOf, servicePath, tenantPath } from "./faults.ts";
 import type { Deployment, Service, TenantSettings } from "./files.ts";
+import { checkSchedules, planCapabilities, roomsOf } from "./plan-records.ts";
 import type { TenantPlan } from "./tenant-config.ts";
 
 const ROOM_FOR_A_QUESTION_BYTES = 4 * KIB;
@@ -23,7 +24,7 @@ export function planDeployment(deployment: Deployment): { plan: Plan } | { fault
   const faults: Fault[] = [];
   const tenants = Object.entries(deployment.tenants).flatMap(([name, settings]) => {
     const planned = planTenant(name, settings, deployment);
-    faults.push(...roomFaults(name, settings.rooms, deployment), ...(Array.isArray(planned) ? planned : []));
+    faults.push(...roomFaults(name, settings, deployment), ...(Array.isArray(planned) ? planned : []));
     return Array.isArray(planned) ? [] : [planned];
   });
   for (const [name, service] of Object.entries(deployment.services)) faults.push(...serviceFaults(name, service));
@@ -41,7 +42,7 @@ export function planDeployment(deployment: Deployment): { plan: Plan } | { fault
 }
 
 function planTenant(name: string, settings: TenantSettings, deployment: Deployment): TenantPlan | Fault[] {
-  const { chat, rooms, limits } = settings;
+  const { chat, limits, records = null, schedules, allow } = settings;
   const faults: Fault[] = [];
   const refuse = (key: string, problem: string, fix: string) =>
     faults.push({ file: tenantPath(name), key, problem, fix });
@@ -102,11 +103,17 @@ function planTenant(name: string, settings: TenantSettings, deployment: Deployme
       "Shorten them: IronClaw takes 64 KiB with the question, and a model API 256 KiB.",
     );
   }
+  const capabilities = planCapabilities(settings, service, refuse);
+  checkSchedules(settings, refuse);
   if (faults.length > 0) return faults;
   const budget = withDefaults(settings.budget, price !== null);
   return {
     name,
-    rooms: [...new Set(rooms)],
+    rooms: [...new Set(roomsOf(settings).map(([, room]) => room))],
+    capabilities,
+    records,
+    schedules,
+    allow,
     service,
     guidance,
     runtime,
@@ -140,16 +147,17 @@ function withDefaults({ turns, turns_per_speaker, tokens, usd }: Budget, priced:
 }
 
 /** A bot token looks just like a room, so a room is given by its place in the list and not quoted. */
-function roomFaults(tenant: string, rooms: string[], { channels }: Deployment): Fault[] {
-  return rooms.flatMap((name, index) => {
+function roomFaults(tenant: string, settings: TenantSettings, { channels }: Deployment): Fault[] {
+  const optedIn = Object.keys(settings.allow).map((room): [string, string] => ["allow", room]);
+  return [...roomsOf(settings), ...optedIn].flatMap(([key, name]) => {
     const { channel, room } = splitRoomName(name);
-    const at = { file: tenantPath(tenant), key: `rooms.${index}` };
-    const settings = lookUp(channels, channel);
-    if (!settings) {
+    const at = { file: tenantPath(tenant), key };
+    const found = lookUp(channels, channel);
+    if (!found) {
       const fix = oneOf(Object.keys(channels), `Add [channels.${channel}] to ${GATEWAY_FILE}`);
       return [{ ...at, problem: `There is no channel "${channel}".`, fix }];
     }
-    const { pattern, example } = channelKind(settings).roomId;
+    const { pattern, example } = channelKind(found).roomId;
     if (pattern.test(room)) return [];
     return [
       {

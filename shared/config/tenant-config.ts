@@ -1,10 +1,15 @@
 import type { ChannelConfig } from "../channels/index.ts";
 import type { Budget } from "../domain/budget.ts";
+import type { CapabilityProfile } from "../domain/capabilities.ts";
+import { digest } from "../domain/digest.ts";
 import type { Guidance } from "../domain/guidance.ts";
 import type { Limits } from "../domain/limits.ts";
+import type { Exposure } from "../domain/message.ts";
 import type { Price } from "../domain/price.ts";
 import type { ChatProfile, Verification } from "../domain/verified-tenant.ts";
+import { maxAgeMs, orgOf, type RecordsSettings, storeIdentity } from "../records/settings.ts";
 import { type RuntimeTarget, runtimeIdentity } from "../runtimes/index.ts";
+import type { ScheduledQuestion } from "../schedules.ts";
 import type { Service } from "./files.ts";
 
 /** One tenant's part of a deployment, with its references followed and its defaults filled in. */
@@ -18,6 +23,10 @@ export interface TenantPlan {
   threadTurns: number;
   budget: Budget;
   limits: Limits;
+  capabilities: CapabilityProfile;
+  records: RecordsSettings | null;
+  schedules: ScheduledQuestion[];
+  allow: Record<string, Exposure[]>;
 }
 
 /** What the Registry gives a Tenant object. */
@@ -27,11 +36,18 @@ export interface TenantConfig extends TenantPlan {
   verification: Verification | null;
 }
 
-export function chatProfile({ name, runtime, service, guidance, threadTurns }: TenantPlan): ChatProfile {
+/** What activation verifies. */
+export function identityOf({ name, runtime, records }: TenantPlan): string {
+  return digest(runtimeIdentity(runtime), records && storeIdentity(name, records));
+}
+
+export function chatProfile(plan: TenantPlan): ChatProfile {
+  const { name, runtime, service, guidance, threadTurns, records } = plan;
   return {
     tenant: name,
     model: runtime.model,
-    identity: runtimeIdentity(runtime),
+    identity: identityOf(plan),
+    records: records && { org: orgOf(name, records), maxBytes: records.max_bytes, maxAgeMs: maxAgeMs(records) },
     composition: service.composition,
     guidance,
     threadTurns,

@@ -1,7 +1,7 @@
 import { digest } from "./digest.ts";
 import type { Refusal } from "./entry.ts";
 import type { Limits } from "./limits.ts";
-import type { Ask, Message } from "./message.ts";
+import type { Ask, Exposure, Message } from "./message.ts";
 import { byteLength } from "./text.ts";
 
 /** What became of a message. A channel turns this into its own reply to the webhook. */
@@ -31,6 +31,15 @@ export function besideLane(lane: string): string {
   return `${lane}+`;
 }
 
+export function threadLaneOf(lane: string): string {
+  return lane.replace(/\+$/, "");
+}
+
+export function audienceRefusal(exposures: Exposure[], allowed: Exposure[]): Refusal | null {
+  const refused = exposures.filter((exposure) => !allowed.includes(exposure));
+  return refused.length === 0 ? null : refused.includes("shared") ? "room-shared" : "speaker-outside";
+}
+
 export function crowdingRefusal({ inLane, inTenant }: Crowding, limits: Limits): Refusal | null {
   if (inLane >= limits.open_per_lane) return "lane-full";
   return inTenant >= limits.open_per_tenant ? "tenant-full" : null;
@@ -41,7 +50,7 @@ export function contentRefusal(ask: Ask, limits: Limits): Refusal | null {
   return ask.kind === "question" && ask.text.trim() === "" ? "no-text" : null;
 }
 
-/** Whether it changes the thread, and so must keep its place in the lane. */
+/** Whether it reads or changes what came before it, and so must keep its place in the lane. */
 export function keepsOrder(ask: Ask): boolean {
-  return ask.kind === "question" || ask.name === "new";
+  return ask.kind === "question" || ["new", "why", "share", "confirm"].includes(ask.name);
 }

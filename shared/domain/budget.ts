@@ -26,13 +26,17 @@ export interface DaySpend extends Spend {
   speakerTurns: number;
 }
 
+/** The part of a day's totals that is held for turns still running. */
+export interface DayReserved {
+  reservedTokens: number;
+  reservedMicroUsd: number;
+}
+
 /** What an entry has on the books. A reservation stands until the runtime says what was really used. */
 export type Bill = { day: number; spend: Spend; priced: boolean } & (
   | { state: "reserved" | "unmetered" | "released" }
   | { state: "metered"; usage: Usage }
 );
-
-export type BudgetVerdict = { allowed: true; nearly: Cap[] } | { allowed: false; cap: Cap };
 
 export function dayOf(timeMs: number): number {
   return Math.floor(timeMs / DAY_MS);
@@ -44,22 +48,37 @@ export function firstDayOf(period: Period, day: number): number {
   return period === "week" ? day - ((day + 3) % 7) : day - (new Date(day * DAY_MS).getUTCDate() - 1);
 }
 
-export function checkBudget(budget: Budget, days: DaySpend[], wanted: DaySpend): BudgetVerdict {
-  const nearly: Cap[] = [];
-  for (const meter of METERS) {
-    for (const period of PERIODS) {
+/** The first cap that this turn's worst case would pass. */
+export function capInTheWay(budget: Budget, days: DaySpend[], wanted: DaySpend): Cap | null {
+  const passed = standings(budget, days, wanted.day).find(({ cap, spent, limit }) => {
+    const applies = cap.meter !== "turns_per_speaker" || wanted.speakerTurns > 0;
+    return applies && spent + reading(cap.meter, wanted) > limit;
+  });
+  return passed?.cap ?? null;
+}
+
+/** Reservations are worst cases, so they raise no warning. */
+export function capsNearlySpent(budget: Budget, days: (DaySpend & DayReserved)[], today: number): Cap[] {
+  const settled = days.map((day) => ({
+    ...day,
+    tokens: day.tokens - day.reservedTokens,
+    microUsd: day.microUsd - day.reservedMicroUsd,
+  }));
+  return standings(budget, settled, today).flatMap(({ cap, spent, limit }) =>
+    cap.meter !== "turns_per_speaker" && spent >= limit * WARNING_SHARE ? [cap] : [],
+  );
+}
+
+function standings(budget: Budget, days: DaySpend[], today: number): { cap: Cap; spent: number; limit: number }[] {
+  return METERS.flatMap((meter) =>
+    PERIODS.flatMap((period) => {
       const configured = budget[meter][period];
-      if (configured === undefined || (meter === "turns_per_speaker" && wanted.speakerTurns === 0)) continue;
-      const cap = meter === "usd" ? Math.round(configured * 1e6) : configured;
-      const since = firstDayOf(period, wanted.day);
+      if (configured === undefined) return [];
+      const since = firstDayOf(period, today);
       const spent = days.reduce((sum, spend) => (spend.day >= since ? sum + reading(meter, spend) : sum), 0);
-      if (spent + reading(meter, wanted) > cap) return { allowed: false, cap: { meter, period } };
-      // This turn's tokens are only a worst case, so they raise no warning.
-      const certain = meter === "turns" ? spent + wanted.turns : spent;
-      if (meter !== "turns_per_speaker" && certain >= cap * WARNING_SHARE) nearly.push({ meter, period });
-    }
-  }
-  return { allowed: true, nearly };
+      return [{ cap: { meter, period }, spent, limit: meter === "usd" ? Math.round(configured * 1e6) : configured }];
+    }),
+  );
 }
 
 function reading(meter: Meter, spend: DaySpend): number {

@@ -1,22 +1,46 @@
-import type { Bill, Cap } from "./budget.ts";
+import type { Bill } from "./budget.ts";
 import { abandonSend, type Delivery, type DeliveryFault } from "./delivery.ts";
 import { SECOND_MS, SEND_NEEDS_MS } from "./limits.ts";
 import { abandonAttempt, type Run, type RunFault } from "./run.ts";
 import type { Schedule } from "./schedule.ts";
+import type { AppendFault } from "./sharing.ts";
 
 export type Outcome = "answered" | "refused" | "failed" | "cancelled" | "needs-operator";
 
 export type Refusal =
-  "not-ready" | "no-text" | "too-long" | "too-long-for-runtime" | "lane-full" | "tenant-full" | "over-budget";
+  | "not-ready"
+  | "no-text"
+  | "too-long"
+  | "too-long-for-runtime"
+  | "lane-full"
+  | "tenant-full"
+  | "over-budget"
+  | "room-shared"
+  | "speaker-outside"
+  | "records-wrong-org"
+  | "not-shared";
 
-export type Reason = Refusal | RunFault | DeliveryFault | "stopped";
+export type Reason = Refusal | RunFault | DeliveryFault | AppendFault | "append-unresolved" | "stopped";
 
 /** Decided once, and committed before anything is shown. */
 export type Ending = { outcome: "answered"; reason: null } | { outcome: Exclude<Outcome, "answered">; reason: Reason };
 
+/** Nothing is on the books yet. The channel and the records may be read, since both are free and safe to repeat. */
+export interface Queued {
+  phase: "queued";
+  /** It has been given its start time. */
+  paced: boolean;
+  failures: number;
+  /** The key and deadline to use, when a first key provably never ran. */
+  secondRun: Run | null;
+}
+
+export const NEWLY_QUEUED: Queued = { phase: "queued", paced: false, failures: 0, secondRun: null };
+
 export type Progress =
-  | { phase: "queued"; paced: boolean }
-  | { phase: "running"; run: Run; nearly: Cap[] }
+  | Queued
+  | { phase: "running"; run: Run }
+  | { phase: "appending"; failures: number; deadlineMs: number }
   /** The ending is fixed, and the runtime is being told to stop. */
   | { phase: "cancelling"; run: Run; ending: Ending; delivery: Delivery }
   | { phase: "showing"; run: Run | null; ending: Ending; delivery: Delivery }
@@ -84,7 +108,7 @@ export function holdsLease(entry: OpenEntry, epoch: number): boolean {
 
 /** The least time that a step must have left to start on this phase. */
 export function timeNeededMs({ phase }: Progress): number {
-  return phase === "showing" || phase === "queued" ? SEND_NEEDS_MS : 5 * SECOND_MS;
+  return phase === "showing" || phase === "queued" || phase === "appending" ? SEND_NEEDS_MS : 5 * SECOND_MS;
 }
 
 export function settle(

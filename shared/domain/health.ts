@@ -1,11 +1,13 @@
 import type { Reason } from "./entry.ts";
 import { MINUTE_MS } from "./limits.ts";
+import type { Absence } from "./selection.ts";
 
 /** An alarm can be a minute late while its object fails over. */
 const GRACE_MS = 2 * MINUTE_MS;
 
 export type Health = "idle" | "working" | "stalled";
-export type AlarmCause = Reason | "budget-warning" | "stalled";
+export type AlarmCause =
+  Reason | Absence["cause"] | "records-unavailable" | "records-stale" | "budget-warning" | "stalled";
 
 export interface Backlog {
   open: number;

@@ -5,6 +5,8 @@ export interface Address {
   replyTo: string | null;
   /** The caller will come for the reply, so nothing is sent. */
   collectOnly?: true;
+  /** The schedule that asked, where no person did. */
+  schedule?: string;
 }
 
 export interface Speaker {
@@ -21,8 +23,14 @@ export interface Question {
   hasAttachments?: true;
 }
 
-export const COMMAND_NAMES = ["new", "stop", "id", "join", "help"] as const;
-export type CommandName = (typeof COMMAND_NAMES)[number];
+export const COMMAND_NAMES = ["new", "stop", "why", "id", "join", "help"] as const;
+/** Only for contributors, so they are not taken from a group or listed in the help. */
+const PRIVATE_COMMAND_NAMES = ["share", "confirm"] as const;
+export type CommandName = (typeof COMMAND_NAMES | typeof PRIVATE_COMMAND_NAMES)[number];
+
+/** The ways in which a room's audience can be wider than its team. Each is refused unless the room opts in. */
+export const EXPOSURES = ["guests", "outsiders", "shared"] as const;
+export type Exposure = (typeof EXPOSURES)[number];
 
 export interface Command {
   kind: "command";
@@ -40,14 +48,17 @@ export interface Message {
   /** False for a request that stands alone, with no thread before or after it. */
   conversational: boolean;
   speaker: Speaker | null;
-  /** Whether it was meant for us. A message that was not may still complete one that was. */
-  addressed: boolean;
+  /** The channel vouches that only the speaker reads this room. */
+  private?: boolean;
+  exposures?: Exposure[];
+  /** Whether it was meant for us. One that was not may still complete one that was, or carry on a conversation. */
+  addressed: boolean | "if-ongoing";
   ask: Ask;
   /** Set where the channel splits one act into several messages. `midWord` is a cut with no break at it. */
   piece?: { of: "paste"; more: boolean; midWord?: boolean } | { of: "album"; albumAct: string };
 }
 
-export function isCommandName(name: string): name is CommandName {
+export function isCommandName(name: string): boolean {
   return COMMAND_NAMES.some((known) => known === name);
 }
 
@@ -56,7 +67,8 @@ export function askFromCommand(name: string, argument: string): Ask {
   if (name === "ask") return { kind: "question", text: argument };
   // A link to the bot arrives as /start with the link's payload.
   if (name === "start" && argument !== "") return { kind: "command", name: "join", argument };
-  return { kind: "command", name: isCommandName(name) ? name : "help", argument };
+  const known = [...COMMAND_NAMES, ...PRIVATE_COMMAND_NAMES].find((command) => command === name);
+  return { kind: "command", name: known ?? "help", argument };
 }
 
 /** For channels that do not mark commands up. A path such as `/etc/hosts` is not a command. */

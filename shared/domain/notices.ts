@@ -1,6 +1,7 @@
 import type { Cap, Meter, Period } from "./budget.ts";
 import type { Ending, Reason } from "./entry.ts";
 import { KIB, type Limits } from "./limits.ts";
+import { literal, openFenceAfter } from "./markdown.ts";
 
 /** What a room is shown. `text` is Markdown. */
 export interface Reply {
@@ -12,7 +13,7 @@ export interface Reply {
 
 const TRY_LATER = "The assistant is unavailable at the moment. Please try again later.";
 const NOT_ANSWERED = "The assistant could not answer that. Please ask again.";
-const INTERRUPTED = "The answer was lost on its way here, and the question was not run again. Please ask again.";
+const INTERRUPTED = "The assistant's answer did not arrive, and the question was not run again. Please ask again.";
 
 const METER_WORDS: Record<Meter, string> = {
   turns: "question budget",
@@ -27,6 +28,8 @@ const PERIOD_WORDS: Record<Period, { adjective: string; resets: string }> = {
 };
 
 export const CUT_SHORT = "This answer reached the length limit and was cut short.";
+export const RESTARTED_FOR_RECORDS =
+  "The records are available now, so I started a fresh conversation. Please repeat anything from before that still matters.";
 export const FRESH_THREAD = "Started a fresh conversation.";
 export const BAD_INVITATION = "That code is not valid, or has been used or has expired. Please ask for a new one.";
 export const HELP = [
@@ -34,6 +37,7 @@ export const HELP = [
   "",
   "- `/new` starts a fresh conversation",
   "- `/stop` cancels the questions that are waiting here",
+  "- `/why` lists the records behind the last answer",
   "- `/id` shows this room's id",
 ].join("\n");
 
@@ -54,6 +58,17 @@ export function noticeFor(reason: Reason, limits: Limits): string {
       return `The limit of ${limits.open_per_lane} waiting messages is reached here. This one, and any sent before those are answered, will not be answered.`;
     case "tenant-full":
       return `The team's limit of ${limits.open_per_tenant} waiting messages is reached. This one, and any sent before there is room, will not be answered.`;
+    case "room-shared":
+      return "I do not answer in a channel that is shared with another organisation.";
+    case "speaker-outside":
+      return "I can only answer full members of this workspace here.";
+    case "unknown-account":
+      return "No account has that id, so nothing was added.";
+    case "append-conflict":
+    case "append-refused":
+      return "The records did not accept that note, so nothing was added.";
+    case "append-unresolved":
+      return "I could not tell whether the note was added. Write `/confirm` again: it cannot be added twice.";
     case "timed-out":
       return "No answer came in time. Please ask again.";
     case "model-declined":
@@ -84,9 +99,9 @@ export function stoppedNotice(count: number): string {
   return count === 0 ? "There is nothing to stop." : `Stopped ${count} ${count === 1 ? "question" : "questions"}.`;
 }
 
-export function roomIdNotice(room: string, bound: boolean): string {
-  const id = `This room's id is \`${room}\`.`;
-  return bound ? id : `${id} It belongs to no team yet: an operator can add it to a tenant's rooms.`;
+export function roomIdNotice(room: string, speakerId: string | null, bound: boolean): string {
+  const id = `This room's id is ${literal(room)}.${speakerId === null ? "" : ` Yours is ${literal(speakerId)}.`}`;
+  return bound ? id : `${id} The room belongs to no team yet: an operator can add it to a tenant's rooms.`;
 }
 
 export function joinedNotice(tenant: string): string {
@@ -100,12 +115,7 @@ export function replyMarkdown({ text, notes }: Reply): string {
 
 /** An answer that ends inside a code block would swallow whatever follows it. */
 function withCodeClosed(markdown: string): string {
-  let open = "";
-  for (const [, indent, fence = "", rest = ""] of markdown.matchAll(/^( {0,3})(`{3,}|~{3,})(.*)$/gm)) {
-    if (open !== "" && fence.startsWith(open) && rest.trim() === "") open = "";
-    // An indented block is most likely in a list, and ends with it.
-    else if (open === "" && indent === "" && !rest.includes("`")) open = fence;
-  }
+  const open = markdown.split("\n").reduce((fence, line) => openFenceAfter(line, fence), "");
   return open === "" ? markdown : `${markdown}\n${open}`;
 }
 

@@ -58,8 +58,9 @@ export function startRun(key: string, deadlineMs: number, chained: boolean): Run
   return { key, deadlineMs, chained, responseId: null, inDoubt: false, failures: 0, busyAnswers: 0 };
 }
 
+/** A busy thread may have fed the message to the run that it was busy with. */
 export function mayHaveRun(run: Run): boolean {
-  return run.inDoubt || run.responseId !== null;
+  return run.inDoubt || run.responseId !== null || run.busyAnswers > 0;
 }
 
 /** The attempt's holder went silent. The deadline is not looked at: after an outage, the answer may be waiting. */
@@ -96,7 +97,7 @@ export function recordAttempt(run: Run, result: RunResult, nowMs: number): RunCh
 }
 
 function mayRestart(run: Run): boolean {
-  return run.chained && !mayHaveRun(run);
+  return run.chained && !run.inDoubt && run.responseId === null;
 }
 
 function restart(run: Run): RunChange {

@@ -1,4 +1,6 @@
 import { KIB } from "./limits.ts";
+import type { Supplied } from "./selection.ts";
+import type { Provenance } from "./supply.ts";
 import { byteLength, truncateToBytes } from "./text.ts";
 
 const MAX_HISTORY_BYTES = 768 * KIB;
@@ -29,6 +31,11 @@ export interface Thread {
   history: Exchange[];
   pointer: ThreadPointer | null;
   last: LastExchange | null;
+  supplied: Supplied | null;
+  /** Unlike `supplied`, it is not undone when records are removed or shown another way. */
+  everSupplied: boolean;
+  /** Of the last answer, whichever thread that was in. */
+  provenance: Provenance | null;
 }
 
 export interface FinishedTurn extends Exchange {
@@ -38,11 +45,11 @@ export interface FinishedTurn extends Exchange {
 }
 
 export function freshThread(owner: string, last: LastExchange | null): Thread {
-  return { owner, turns: 0, history: [], pointer: null, last };
+  return { owner, turns: 0, history: [], pointer: null, last, supplied: null, everSupplied: false, provenance: null };
 }
 
 export function retire(thread: Thread): Thread {
-  return freshThread(thread.owner, thread.last);
+  return { ...freshThread(thread.owner, thread.last), provenance: thread.provenance };
 }
 
 export function threadToUse(stored: Thread | null, owner: string, maxTurns: number): Thread {

@@ -3,17 +3,22 @@ import { digest } from "./digest.ts";
 import { renderEnvelope } from "./envelope.ts";
 import type { Guidance } from "./guidance.ts";
 import type { Question } from "./message.ts";
-import { type Exchange, type Thread, threadToUse } from "./thread.ts";
+import { type RecordsQuery, type Selection, shownRecord } from "./selection.ts";
+import { type RecordsProfile, suppliedUnder, supply } from "./supply.ts";
+import { type Exchange, freshThread, type Thread, threadToUse } from "./thread.ts";
+
+const MOST_REMOVED_NAMED = 50;
 
 /** What a tenant's turns are made from. It has no place for a credential. */
 export interface ChatProfile {
   tenant: string;
   model: string;
-  /** A digest of the runtime's address and credential. */
+  /** A digest of the runtime's address and member, and of the record store's address and org. */
   identity: string;
   composition: Composition;
   guidance: Guidance;
   threadTurns: number;
+  records: RecordsProfile | null;
 }
 
 /** Activation's finding that this identity may serve. It is void once the credential changes. */
@@ -25,6 +30,8 @@ export interface TurnInput {
   speakerName: string | null;
   question: Question;
   thread: Thread | null;
+  /** Null for a tenant with no records. A reply from another org has no place here. */
+  selection: Exclude<Selection, { state: "wrong-org" }> | null;
 }
 
 /** How many more bytes the runtime would take in a request like this one. Negative when it is too large. */
@@ -36,8 +43,11 @@ class Request {
   readonly model: string;
   readonly instructions: string;
   readonly input: string;
+  /** The conversation so far was dropped, because it had never been given the records. */
+  readonly starved: boolean;
 
-  constructor(model: string, instructions: string, input: string, thread: Thread) {
+  constructor(model: string, instructions: string, input: string, thread: Thread, starved: boolean) {
+    this.starved = starved;
     this.model = model;
     this.instructions = instructions;
     this.input = input;
@@ -48,7 +58,7 @@ class Request {
     return this.#thread.history;
   }
 
-  /** The thread that this request continues or starts. */
+  /** The thread that this request continues or starts, with its records counted as given. Keep it only with an answer. */
   get thread(): Thread {
     return this.#thread;
   }
@@ -70,15 +80,65 @@ export class VerifiedTenant {
     return verification?.identity === profile.identity ? new VerifiedTenant(profile) : null;
   }
 
-  /** Null when the question cannot fit. The instructions go with every turn, since a long thread forgets them. */
-  buildRequest({ speakerName, question, thread: stored }: TurnInput, spareBytes: SpareBytes): ModelRequest | null {
-    const thread = threadToUse(stored, this.#threadOwner, this.#profile.threadTurns);
-    for (const earlier of thread.turns === 0 && thread.last ? [thread.last, null] : [null]) {
-      const input = renderEnvelope({ speakerName, question, earlier });
-      if (spareBytes(this.#instructions, input) >= 0) {
-        return new Request(this.#profile.model, this.#instructions, input, thread);
-      }
-    }
-    return null;
+  /** Null for a tenant with no records. The speaker is not in it, so a person's name can never select an account. */
+  recordsQuery(question: Question, stored: Thread | null, spareBytes: SpareBytes): RecordsQuery | null {
+    const { records, guidance } = this.#profile;
+    if (!records) return null;
+    const supplied = suppliedUnder(this.#threadToUse(stored).supplied, guidance.facts);
+    const maxBytes = Math.min(records.maxBytes, spareBytes(this.#instructions, ""));
+    return { question: question.text, supplied, declaredFacts: guidance.facts, maxBytes };
   }
+
+  /** Null when the question cannot fit. The instructions go with every turn, since a long thread forgets them. */
+  buildRequest(
+    { speakerName, question, thread: stored, selection }: TurnInput,
+    spareBytes: SpareBytes,
+  ): ModelRequest | null {
+    const { model, records: profile } = this.#profile;
+    const query = this.recordsQuery(question, stored, spareBytes);
+    const read = query && selection?.state === "read" ? selection : null;
+    const shown = query && read ? read.records.map((record) => shownRecord(record, query)) : [];
+    const continued = this.#threadToUse(stored);
+    // A model that has been saying it has no records goes on saying so.
+    const starved = continued.turns > 0 && !continued.everSupplied && shown.length > 0;
+    const base = starved ? freshThread(continued.owner, null) : continued;
+
+    const attempt = (earlier: Thread["last"], count: number): ModelRequest | null => {
+      const given = profile && query && { org: profile.org, ...supply(query.supplied, read, count, profile.maxAgeMs) };
+      const records = given && {
+        ...given,
+        shown: shown.slice(0, count),
+        removed: read?.removed.slice(0, MOST_REMOVED_NAMED) ?? [],
+      };
+      const input = renderEnvelope({ speakerName, question, earlier, records });
+      if (spareBytes(this.#instructions, input) < 0) return null;
+      const everSupplied = base.everSupplied || count > 0;
+      const thread = {
+        ...base,
+        everSupplied,
+        supplied: given?.supplied ?? null,
+        provenance: given?.provenance ?? null,
+      };
+      return new Request(model, this.#instructions, input, thread, starved);
+    };
+    const earlier = base.turns === 0 ? base.last : null;
+    const mostThatFits = (carried: Thread["last"]) => largest(shown.length, (count) => attempt(carried, count));
+    return mostThatFits(earlier) ?? (earlier && mostThatFits(null));
+  }
+
+  #threadToUse(stored: Thread | null): Thread {
+    return threadToUse(stored, this.#threadOwner, this.#profile.threadTurns);
+  }
+}
+
+/** The result for the highest count that has one. It tries the whole first, which usually fits. */
+function largest<Result>(most: number, attempt: (count: number) => Result | null): Result | null {
+  let best: Result | null = null;
+  for (let [low, high, count] = [0, most, most]; low <= high; count = Math.floor((low + high) / 2)) {
+    const result = attempt(count);
+    best = result ?? best;
+    if (result) low = count + 1;
+    else high = count - 1;
+  }
+  return best;
 }

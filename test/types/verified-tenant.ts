@@ -25,13 +25,13 @@ tenant.buildRequest(input, spareBytes);
 new gate.VerifiedTenant(profile);
 
 // @ts-expect-error A look-alike is not a verified tenant.
-export const lookAlike: gate.VerifiedTenant = { buildRequest: () => null };
+export const lookAlike: gate.VerifiedTenant = { buildRequest: () => null, recordsQuery: () => null };
 
 // @ts-expect-error A request has no constructor to call.
-new gate.ModelRequest("model", "instructions", "input", thread);
+new gate.ModelRequest("model", "instructions", "input", thread, false);
 
 // @ts-expect-error A request cannot be written out by hand.
-encode(target, { model: "model", instructions: "mine", input: "mine", history: [], thread });
+encode(target, { model: "model", instructions: "mine", input: "mine", history: [], thread, starved: false });
 
 // @ts-expect-error Nor can a real one be copied with other words.
 if (request) encode(target, { ...request, instructions: "mine" });
@@ -44,3 +44,14 @@ tenant?.buildRequest({ ...input, envelope: "mine" }, spareBytes);
 
 // @ts-expect-error A profile has no field for a credential.
 gate.VerifiedTenant.from({ ...profile, credential: "token" }, verification);
+
+// @ts-expect-error The org comes from the verified tenant, and no turn can name another.
+tenant?.buildRequest({ ...input, org: "theirs" }, spareBytes);
+
+tenant?.buildRequest({ ...input, selection: { state: "unavailable" } }, spareBytes);
+
+// @ts-expect-error A store gives a cause, and cannot put a sentence before the model.
+tenant?.buildRequest({ ...input, selection: { state: "unavailable", reason: "mine" } }, spareBytes);
+
+// @ts-expect-error Another org's reply cannot become a request.
+tenant?.buildRequest({ ...input, selection: { state: "wrong-org" } }, spareBytes);

@@ -116,6 +116,7 @@ function readMessage(message: TelegramMessage, bot: Bot): Message | null {
       replyTo: String(message.message_id),
     },
     conversational: true,
+    private: message.chat.type === "private",
     speaker,
     addressed: words.addressed,
     ask,

@@ -1,0 +1,78 @@
+import { existsSync, rmSync } from "node:fs";
+import { dirname, join, resolve } from "node:path";
+import { guidancePath, tenantPath } from "../../shared/config/faults.ts";
+import { name as validName } from "../../shared/config/fields.ts";
+import { AdminClient, tenantRoute, Unreachable } from "../client.ts";
+import { type Loaded, loadDirectory } from "../directory/load.ts";
+import { environmentOf } from "../environment.ts";
+import { UserError } from "../errors.ts";
+import { writeTenant } from "../starter.ts";
+import { applyLoaded } from "./apply.ts";
+import { printInvitation } from "./invite.ts";
+
+interface AddOptions {
+  dir: string;
+  service?: string;
+  runtime?: string;
+  credential?: string;
+}
+
+export async function addTenant(name: string, options: AddOptions): Promise<void> {
+  const { dir } = options;
+  const [issue] = validName.safeParse(name).error?.issues ?? [];
+  if (issue) throw new UserError(`That is not a tenant's name. ${issue.message}`);
+  const folder = dirname(join(dir, tenantPath(name)));
+  if (existsSync(folder))
+    throw new UserError(`${folder} exists already. For another /join code, run \`tollgate invite ${name}\`.`);
+
+  const env = environmentOf(dir);
+  const { service, chat } = chatSettings(loadDirectory(dir, env), options);
+  writeTenant(dir, name, service, { rooms: [], chat });
+  let loaded: Loaded;
+  try {
+    loaded = loadDirectory(dir, env);
+  } catch (error) {
+    rmSync(folder, { recursive: true });
+    throw error;
+  }
+  console.log(`Wrote ${tenantPath(name)} and ${guidancePath(name)}. The guidance is generic until you edit it.`);
+
+  const later = `Once a gateway is running, \`tollgate apply ${dir}\` and then \`tollgate invite ${name} --dir ${dir}\` print the /join code.`;
+  if (!env.TOLLGATE_ADMIN_TOKEN) return console.log(`TOLLGATE_ADMIN_TOKEN is not set. ${later}`);
+  const admin = AdminClient.from(env);
+  try {
+    await applyLoaded(admin, loaded, { say: console.log });
+  } catch (error) {
+    if (!(error instanceof Unreachable)) throw error;
+    throw new UserError(`${error.message}\n${later}`);
+  }
+  await printInvitation(admin, name);
+}
+
+export async function unbind(tenant: string, room: string, { dir }: { dir: string }): Promise<void> {
+  await AdminClient.from(environmentOf(dir)).call("DELETE", tenantRoute(tenant, `/rooms/${encodeURIComponent(room)}`));
+  console.log(`"${tenant}" no longer answers in ${room}.`);
+}
+
+/** Writes only what [defaults] does not already say. */
+function chatSettings({ deployment, defaults }: Loaded, options: AddOptions) {
+  const inherited = (defaults.chat ?? {}) as Pick<AddOptions, "service" | "runtime">;
+  const choose = (key: "service" | "runtime", names: string[]) => {
+    const chosen = options[key] ?? inherited[key] ?? (names.length === 1 ? names[0] : undefined);
+    if (chosen === undefined)
+      throw new UserError(`Say which ${key} with --${key}: ${names.join(", ") || "the directory has none yet"}.`);
+    return chosen;
+  };
+  const [service, runtime] = [
+    choose("service", Object.keys(deployment.services)),
+    choose("runtime", Object.keys(deployment.runtimes)),
+  ];
+  // A path was typed from here, and in the file it would be read from the tenant's folder.
+  const credential = options.credential?.replace(/^file:(.+)$/, (_, path) => `file:${resolve(path)}`);
+  const chat = {
+    service: service === inherited.service ? undefined : service,
+    runtime: runtime === inherited.runtime ? undefined : runtime,
+    credential,
+  };
+  return { service, chat };
+}

@@ -1,0 +1,109 @@
+import { type OpenEntry, outcomeOf, type Progress } from "../../shared/domain/entry.ts";
+import { backoffMs, MINUTE_MS, SECOND_MS, THREAD_KEPT_MS } from "../../shared/domain/limits.ts";
+import { answer, HELP, type Reply } from "../../shared/domain/notices.ts";
+import {
+  ALREADY_APPENDED,
+  type AppendResult,
+  appendedNotice,
+  BARE_CONFIRM,
+  echoOf,
+  NOTHING_TO_CONFIRM,
+  noteId,
+  parseShare,
+} from "../../shared/domain/sharing.ts";
+import type { AppendTask } from "../../shared/orders.ts";
+import { orgOf, storeIdentity } from "../../shared/records/settings.ts";
+import type { Journal } from "./journal.ts";
+import { end, notice } from "./replies.ts";
+import type { Contents } from "./spool.ts";
+
+type Appending = Extract<Progress, { phase: "appending" }>;
+
+const proposerOf = ({ room, speaker }: OpenEntry) => `${room} ${speaker}`;
+const declined = (text: string): Reply => ({ ending: { outcome: "refused", reason: "not-shared" }, text, notes: [] });
+
+export function share(journal: Journal, entry: OpenEntry, contents: Contents, argument: string): Reply {
+  const right = rightToAppend(journal, entry, contents);
+  if (!right) return answer(HELP);
+  // Even a share that fails takes the place of the last, so that /confirm never reaches back to an older note.
+  journal.proposals.delete(proposerOf(entry));
+  const parsed = parseShare(argument);
+  if ("problem" in parsed) return declined(parsed.problem);
+  const { account, body } = parsed;
+  const note = {
+    activity_id: noteId(right.org, account, entry.key),
+    account_id: account,
+    body,
+    contributor: right.contributor,
+  };
+  const proposal = { echo: entry.id, store: right.identity, note, occurredAt: null, appended: false };
+  journal.proposals.put(proposerOf(entry), proposal, journal.nowMs + THREAD_KEPT_MS);
+  return answer(echoOf(note));
+}
+
+/** The reply, or the entry with its append committed and about to be sent. */
+export function confirm(journal: Journal, entry: OpenEntry, contents: Contents, argument: string): Reply | OpenEntry {
+  const { proposals, entries, nowMs, setup } = journal;
+  const right = rightToAppend(journal, entry, contents);
+  if (!right) return answer(HELP);
+  if (argument.trim() !== "") return declined(BARE_CONFIRM);
+  const proposal = proposals.get(proposerOf(entry), nowMs);
+  const echo = proposal && proposal.echo < entry.id ? entries.get(proposal.echo) : null;
+  const stillHolds = proposal?.store === right.identity && proposal.note.contributor === right.contributor;
+  if (!proposal || !stillHolds || !echo || outcomeOf(echo) !== "answered") return declined(NOTHING_TO_CONFIRM);
+  if (proposal.appended) return answer(ALREADY_APPENDED);
+
+  const occurredAt = proposal.occurredAt ?? new Date(nowMs).toISOString().slice(0, 10);
+  proposals.put(proposerOf(entry), { ...proposal, occurredAt }, nowMs + THREAD_KEPT_MS);
+  const append: AppendTask = {
+    kind: "append",
+    store: right.store,
+    note: { ...proposal.note, occurred_at: occurredAt },
+  };
+  journal.spool.put(entry.id, { ...contents, append });
+  return {
+    ...entry,
+    progress: { phase: "appending", failures: 0, deadlineMs: nowMs + setup.config.limits.turn_seconds * SECOND_MS },
+  };
+}
+
+export function appendTask(journal: Journal, entry: OpenEntry): AppendTask {
+  const { append } = journal.spool.get(entry.id);
+  if (!append) throw new RangeError("A confirmed note is missing");
+  return append;
+}
+
+export function recordAppend(journal: Journal, entry: OpenEntry, progress: Appending, result: AppendResult): OpenEntry {
+  const { proposals, nowMs } = journal;
+  if (result.kind === "unknown" && nowMs < progress.deadlineMs) {
+    return journal.waiting(
+      { ...entry, progress: { ...progress, failures: progress.failures + 1 } },
+      backoffMs(progress.failures, MINUTE_MS),
+    );
+  }
+  const contents = journal.spool.get(entry.id);
+  const { note } = appendTask(journal, entry);
+  if (result.kind === "appended") {
+    const proposal = proposals.get(proposerOf(entry), nowMs);
+    if (proposal?.note.activity_id === note.activity_id)
+      proposals.put(proposerOf(entry), { ...proposal, appended: true }, nowMs + THREAD_KEPT_MS);
+    return end(journal, entry, contents, answer(appendedNotice(note)));
+  }
+  // The proposal stays: confirming it again sends the same note, which cannot be added twice.
+  const reason = result.kind === "unknown" ? "append-unresolved" : result.cause;
+  if (reason !== "unknown-account") journal.alarm(reason, "records");
+  return end(
+    journal,
+    entry,
+    contents,
+    notice(journal, result.kind === "unknown" ? "needs-operator" : "failed", reason),
+  );
+}
+
+/** Asked before the command is parsed, so that anyone else sees only what an unknown command gets. */
+function rightToAppend({ setup }: Journal, { room }: OpenEntry, { speakerId, inPrivate }: Contents) {
+  const { name, records: store, capabilities } = setup.config;
+  const contributor = store?.contributors.find((bound) => bound.room === room && bound.actor === speakerId)?.name;
+  if (!store || !contributor || !inPrivate || !setup.verified || capabilities.append !== "confirmed") return null;
+  return { store, contributor, org: orgOf(name, store), identity: storeIdentity(name, store) };
+}

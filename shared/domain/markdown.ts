@@ -1,0 +1,28 @@
+/** Outside text as inline code, on one line, where none of it can act as Markdown. */
+export function literal(text: string): string {
+  const line =
+    text
+      .replace(/[\s\p{Cc}]+/gu, " ")
+      .trim()
+      .slice(0, 120) || "?";
+  const fence = fenceFor(line, 1);
+  return line.includes("`") ? `${fence} ${line} ${fence}` : fence + line + fence;
+}
+
+/** Outside text as a block, with every character as it is. */
+export function verbatim(text: string): string {
+  const fence = fenceFor(text, 3);
+  return `${fence}\n${text}\n${fence}`;
+}
+
+function fenceFor(text: string, shortest: number): string {
+  return "`".repeat((text.match(/`+/g) ?? []).reduce((longest, run) => Math.max(longest, run.length + 1), shortest));
+}
+
+/** The fence of the code block that is open after this line, or "" for none. */
+export function openFenceAfter(line: string, open: string): string {
+  const [, indent, fence = "", rest = ""] = /^( {0,3})(`{3,}|~{3,})(.*)$/.exec(line) ?? [];
+  if (open !== "") return fence.startsWith(open) && rest.trim() === "" ? "" : open;
+  // An indented block is most likely in a list, and ends with it.
+  return indent === "" && !rest.includes("`") ? fence : "";
+}

@@ -1,0 +1,118 @@
+import { present, type VersionedRecord } from "./account.ts";
+import { searchTerms } from "./naming.ts";
+import { byteLength } from "./text.ts";
+
+/** No record is smaller than this, which bounds how many can fit. */
+const SMALLEST_RECORD_BYTES = 40;
+/** Each turn's records stay in the thread, so later turns on a large book add less. */
+const FOLLOW_UP_SHARE = 1 / 4;
+
+/** A listed account that could not be read, with the catalog's stamp on it when that was found. */
+export interface Absence {
+  id: string;
+  cause: "record-missing" | "record-unreadable";
+  stamp: string | null;
+  tries: number;
+}
+
+/** What a thread has been given. It is written only with an answer. */
+export interface Supplied {
+  /** Under any other way of showing records, none of them counts as given. */
+  policy: string;
+  given: [id: string, version: string][];
+  book: "unsent" | "part" | "whole";
+  absences: Absence[];
+}
+
+export interface RecordsQuery {
+  question: string;
+  supplied: Supplied;
+  declaredFacts: string[];
+  maxBytes: number;
+}
+
+/** One tenant's book at one moment. */
+export interface BookView {
+  /** Accounts that can be read. */
+  size: number;
+  isListed(id: string): boolean;
+  version(id: string): string | null;
+  get(id: string): VersionedRecord | null;
+  firstIds(limit: number): string[];
+  /** Best match first. */
+  search(terms: string[], limit: number): string[];
+}
+
+export interface Choice {
+  scope: "named" | "book";
+  /** Most wanted first. The envelope takes as many as fit. */
+  records: VersionedRecord[];
+  named: string[];
+  removed: string[];
+  total: number;
+}
+
+/** A store reports causes and counts. The words that a model reads are chosen elsewhere. */
+export type Selection =
+  | (Choice & {
+      state: "read";
+      readAtMs: number;
+      /** Null for a store that is read live. */
+      importedAtMs: number | null;
+      absences: Absence[];
+      /** Rows that could not be read, named or not. */
+      dropped: number;
+      /** The store may hold more accounts than it lists. */
+      listCut: boolean;
+    })
+  | { state: "unavailable" }
+  | { state: "wrong-org" };
+
+/** One record may take half the room, so that a long history cannot crowd out the rest. */
+export function shownRecord(
+  { record }: VersionedRecord,
+  { declaredFacts, maxBytes }: Pick<RecordsQuery, "declaredFacts" | "maxBytes">,
+): object {
+  return present(record, declaredFacts, maxBytes / 2);
+}
+
+/** No model takes part, and how the question is worded never decides whether a record is fresh. */
+export function choose(book: BookView, named: string[], query: RecordsQuery): Choice {
+  const { supplied, maxBytes, question } = query;
+  const held = new Map(supplied.given);
+  const isNews = (id: string) => ![null, held.get(id)].includes(book.version(id));
+  const changed = [...held.keys()].filter(isNews);
+  const facts = { named, total: book.size, removed: [...held.keys()].filter((id) => !book.isListed(id)) };
+  const take = (ids: string[], roomBytes = maxBytes) => takeFitting(book, ids, roomBytes, query);
+  if (named.length > 0) return { ...facts, scope: "named", records: take([...named.filter(isNews), ...changed]) };
+
+  const most = Math.ceil(maxBytes / SMALLEST_RECORD_BYTES);
+  const matches = (limit: number) => book.search(searchTerms(question), limit);
+  if (supplied.book === "part") {
+    const best = take(matches(most * FOLLOW_UP_SHARE), maxBytes * FOLLOW_UP_SHARE).map(
+      ({ record }) => record.record_id,
+    );
+    return { ...facts, scope: "book", records: take([...changed, ...best.filter(isNews)]) };
+  }
+  const everyId = book.firstIds(most + held.size);
+  const wanted = supplied.book === "whole" ? everyId.filter(isNews) : everyId;
+  // Ranked even when all would fit here, since only the envelope knows the runtime's exact limit.
+  const isWanted = (id: string) => supplied.book === "unsent" || isNews(id);
+  const ranked = wanted.length > 0 ? matches(most).filter(isWanted) : [];
+  return { ...facts, scope: "book", records: take([...changed, ...ranked, ...wanted]) };
+}
+
+function takeFitting(book: BookView, ids: string[], roomBytes: number, query: RecordsQuery): VersionedRecord[] {
+  const taken: VersionedRecord[] = [];
+  let spareBytes = roomBytes;
+  for (const id of new Set(ids)) {
+    const found = book.get(id);
+    const bytes = found ? byteLength(JSON.stringify(shownRecord(found, query))) : 0;
+    // One that could never fit must not keep the rest out.
+    if (!found || bytes > roomBytes * 0.75) continue;
+    if (bytes > spareBytes) break;
+    spareBytes -= bytes;
+    taken.push(found);
+  }
+  return taken;
+}

@@ -1,0 +1,53 @@
+import * as z from "zod";
+import { type AccountRecord, type Activity, SHARED_NOTE } from "../domain/account.ts";
+import { accountRecord, activity, recordId } from "./format.ts";
+import type { BookSettings } from "./settings.ts";
+
+export const MAX_ACCOUNTS = 100_000;
+const MOST_LOST_SHARE = 0.2;
+
+/** One request's worth of an import: only what differs from the book. */
+export const importBatch = z.strictObject({
+  records: z.array(accountRecord).default([]),
+  notes: z.array(z.strictObject({ account_id: recordId, activity })).default([]),
+  remove: z.array(recordId).default([]),
+});
+export type ImportBatch = z.output<typeof importBatch>;
+
+export const importEnd = z.strictObject({
+  /** How many accounts the book must then hold. It shows up a batch that went missing. */
+  accounts: z.int().nonnegative(),
+  force: z.boolean().default(false),
+});
+export type ImportEnd = z.output<typeof importEnd>;
+
+export type Columns = Pick<BookSettings, "id_column" | "name_column" | "ignore">;
+
+export interface BookSummary {
+  accounts: number;
+  imported_at: string | null;
+}
+
+export interface BookListing {
+  id: string;
+  name: string;
+  /** Of the imported record, without its shared notes. */
+  version: string;
+  notes: number;
+}
+
+/** A file that was cut short or filtered looks just like a book that lost its accounts. */
+export function importRefusal(before: number, after: number, force: boolean): string | null {
+  if (after > MAX_ACCOUNTS) return `A book may hold ${MAX_ACCOUNTS} accounts, and this has ${after}.`;
+  if (force || before - after <= before * MOST_LOST_SHARE) return null;
+  return `This would shrink the book from ${before} accounts to ${after}, which is over 20%. If that is meant, pass --force.`;
+}
+
+/** Shared notes belong to the book and not to the file, so an export that comes back keeps them as notes. */
+export function splitNotes(whole: AccountRecord): { record: AccountRecord; notes: Activity[] } {
+  const isNote = ({ kind, activity_id }: Activity) => kind === SHARED_NOTE && activity_id.startsWith("share-");
+  return {
+    record: { ...whole, activities: whole.activities.filter((item) => !isNote(item)) },
+    notes: whole.activities.filter(isNote),
+  };
+}

@@ -1,0 +1,40 @@
+import { Cron } from "croner";
+import * as z from "zod";
+import { name, roomReference } from "./config/fields.ts";
+
+const timeZone = z
+  .string()
+  .refine(
+    (zone) => works(() => Intl.DateTimeFormat("en", { timeZone: zone })),
+    'Use a name such as "Europe/Berlin" or "UTC".',
+  );
+
+/** The library would also take a date here, and run it once. */
+const pattern = z
+  .string()
+  .refine(
+    (cron) => /^(@\w+|\S+(\s+\S+){4,5})$/.test(cron) && works(() => new Cron(cron).nextRun()),
+    'Use a cron pattern that can occur, such as "0 9 * * MON": minute, hour, day of the month, month, weekday.',
+  );
+
+export const scheduleSettings = z.strictObject({
+  name,
+  cron: pattern,
+  time_zone: timeZone,
+  room: roomReference,
+  question: z.string().regex(/\S/, "Write the question to ask."),
+});
+export type ScheduledQuestion = z.output<typeof scheduleSettings>;
+
+/** A time that the clocks skip comes as they jump, and one that they repeat comes once. */
+export function nextTickMs({ cron, time_zone }: ScheduledQuestion, afterMs: number): number {
+  return new Cron(cron, { timezone: time_zone }).nextRun(new Date(afterMs))?.getTime() ?? Number.POSITIVE_INFINITY;
+}
+
+function works(attempt: () => unknown): boolean {
+  try {
+    return Boolean(attempt());
+  } catch {
+    return false;
+  }
+}
