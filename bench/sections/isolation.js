@@ -4,7 +4,7 @@ import { withRig } from "../rig.js";
 import { LATENCY_TARGET_MS, p50, sampleLatency } from "../sampling.js";
 
 const WARM_UP_MS = 3000;
-const QUIET_MS = 3000;
+const QUIET_MS = 2000;
 const SLOW_TURN_MS = 8000;
 /** Two medians of the same thing differ by about this much. */
 const NOISE = 0.1;

@@ -3,8 +3,8 @@ import { atMost, row } from "../report.js";
 import { withRig } from "../rig.js";
 import { LATENCY_TARGET_MS, p50, p95, sampleLatency } from "../sampling.js";
 
-const WARM_UP_MS = 3000;
-const SAMPLE_MS = 7000;
+const WARM_UP_MS = 2000;
+const SAMPLE_MS = 5000;
 
 const PATHS = {
   "telegram:1": "Telegram, IronClaw",

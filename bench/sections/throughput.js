@@ -39,7 +39,7 @@ export async function throughput() {
 
 async function measure(sides) {
   const chats = await chatsToSaturate(sides.floor, FIRST_CHATS);
-  await load(sides.tollgate, chats, 1);
+  await Promise.all(ROOMS.slice(0, chats).map((room) => sides.tollgate.outside.ask(room, SMALL)));
   const rounds = { floor: [], tollgate: [] };
   // Strictly alternating, because idle objects are evicted: a side that went twice running would find its own awake.
   for (let round = 0; round < ROUNDS; round++)
@@ -47,11 +47,11 @@ async function measure(sides) {
   return { chats, rounds };
 }
 
-/** Twice what the floor can serve. More would only lengthen each turn, and the run with it. */
+/** At least twice what the floor can serve. Many more would only lengthen each turn, and the run with it. */
 async function chatsToSaturate(floor, chats) {
   const { turnsASecond } = await load(floor, chats, 1);
   const enough = Math.min(MOST_CHATS, Math.ceil((2 * turnsASecond) / TENANTS) * TENANTS);
-  return isSaturated(turnsASecond, chats) || enough <= chats ? enough : chatsToSaturate(floor, enough);
+  return isSaturated(turnsASecond, chats) || enough <= chats ? Math.max(enough, chats) : chatsToSaturate(floor, enough);
 }
 
 /** A chat asks at most once a second. A Worker that gets near that rate is being held back by the load. */
