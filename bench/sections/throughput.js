@@ -47,10 +47,10 @@ async function measure(sides) {
   return { chats, rounds };
 }
 
-/** At least twice what the floor can serve. Many more would only lengthen each turn, and the run with it. */
+/** Well over what the floor can serve. Many more would only lengthen each turn, and the run with it. */
 async function chatsToSaturate(floor, chats) {
   const { turnsASecond } = await load(floor, chats, 1);
-  const enough = Math.min(MOST_CHATS, Math.ceil((2 * turnsASecond) / TENANTS) * TENANTS);
+  const enough = Math.min(MOST_CHATS, Math.ceil((1.6 * turnsASecond) / TENANTS) * TENANTS);
   return isSaturated(turnsASecond, chats) || enough <= chats ? Math.max(enough, chats) : chatsToSaturate(floor, enough);
 }
 
