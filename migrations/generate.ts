@@ -24,7 +24,7 @@ for (const object of ["tenant", "registry", "book"]) {
   );
 }
 
-/** Otherwise a narrow table's key is a second index, and Cloudflare bills each write twice. drizzle cannot say this. */
+/** Otherwise a table's key is a second index, and Cloudflare bills each write twice. drizzle cannot say this. */
 function withoutRowId(statement: string): string {
-  return /integer PRIMARY KEY| blob/.test(statement) ? statement : `${statement} WITHOUT ROWID`;
+  return statement.includes("integer PRIMARY KEY") ? statement : `${statement} WITHOUT ROWID`;
 }

@@ -1,5 +1,14 @@
 import { Buffer } from "node:buffer";
-import { createCipheriv, createDecipheriv, createHash, createHmac, randomBytes, timingSafeEqual } from "node:crypto";
+import {
+  createCipheriv,
+  createDecipheriv,
+  createHash,
+  createHmac,
+  createSecretKey,
+  type KeyObject,
+  randomBytes,
+  timingSafeEqual,
+} from "node:crypto";
 
 const KEY_BYTES = 32;
 const NONCE_BYTES = 12;
@@ -10,12 +19,12 @@ const TAG_BYTES = 16;
  * `place` is authenticated: a sealed value that is copied to another row does not open there.
  */
 export class Vault {
-  readonly #newest: Uint8Array;
-  readonly #keys: Uint8Array[];
+  readonly #newest: KeyObject;
+  readonly #keys: KeyObject[];
 
   constructor(newest: Uint8Array, ...older: Uint8Array[]) {
-    this.#newest = newest;
-    this.#keys = [newest, ...older];
+    this.#newest = createSecretKey(newest);
+    this.#keys = [this.#newest, ...older.map((key) => createSecretKey(key))];
   }
 
   /** Takes `TOLLGATE_KEY`: base64 keys, newest first, separated by commas. Each scope gets keys of its own. */

@@ -35,10 +35,18 @@ export class Committer {
         journal.nowMs = Date.now();
         journal.effects = noEffects();
         try {
-          resolve(this.#ctx.storage.transactionSync(() => change(journal)));
+          resolve(
+            this.#ctx.storage.transactionSync(() => {
+              const result = change(journal);
+              journal.spool.flush();
+              return result;
+            }),
+          );
           this.#effects.push(journal.effects);
         } catch (error) {
-          journal.entries.forgetCount();
+          // Memory does not roll back with the transaction.
+          journal.entries.forget();
+          journal.spool.forget();
           reject(error);
         }
       });

@@ -5,6 +5,8 @@ import { dueAt, type Schedule } from "../../shared/domain/schedule.ts";
 import { type Database, given } from "../storage.ts";
 import { acts, entries } from "./schema.ts";
 
+const MOST_HELD = 256;
+
 const row = { id: entries.id, state: entries.state };
 const open = isNull(entries.outcome);
 const phase = sql`state ->> '$.progress.phase'`;
@@ -51,6 +53,8 @@ export class Entries {
   readonly #db: Database;
   readonly #sql: ReturnType<typeof prepare>;
   #openCount: number | null = null;
+  /** Entries that a step is about to claim or report on. */
+  readonly #moving = new Map<number, OpenEntry>();
 
   constructor(db: Database) {
     this.#db = db;
@@ -58,7 +62,7 @@ export class Entries {
   }
 
   get(id: number): Entry | null {
-    return read(this.#sql.get.all({ id }))[0] ?? null;
+    return this.#moving.get(id) ?? read(this.#sql.get.all({ id }))[0] ?? null;
   }
 
   add(entry: Omit<OpenEntry, "id">): OpenEntry {
@@ -68,10 +72,13 @@ export class Entries {
       dueAtMs: dueAt(entry.schedule),
     });
     if (this.#openCount !== null) this.#openCount++;
-    return { ...entry, id };
+    const added = { ...entry, id };
+    this.#hold(added);
+    return added;
   }
 
   put(entry: Entry): void {
+    this.#hold(entry);
     const values = { id: entry.id, state: JSON.stringify({ ...entry, id: undefined }) };
     if (isOpen(entry)) {
       this.#sql.update.run({ ...values, dueAtMs: dueAt(entry.schedule) });
@@ -90,7 +97,7 @@ export class Entries {
   }
 
   firstInLane(lane: string): OpenEntry | undefined {
-    return read<OpenEntry>(this.#sql.first.all({ lane }))[0];
+    return this.openCount === 0 ? undefined : read<OpenEntry>(this.#sql.first.all({ lane }))[0];
   }
 
   inLane(lane: string): OpenEntry[] {
@@ -108,7 +115,7 @@ export class Entries {
   }
 
   countInLane(lane: string): number {
-    return this.#sql.countInLane.get({ lane })?.count ?? 0;
+    return this.openCount === 0 ? 0 : (this.#sql.countInLane.get({ lane })?.count ?? 0);
   }
 
   /** Counted once and then kept, since every admission asks. */
@@ -117,7 +124,8 @@ export class Entries {
     return this.#openCount;
   }
 
-  forgetCount(): void {
+  forget(): void {
+    this.#moving.clear();
     this.#openCount = null;
   }
 
@@ -205,6 +213,12 @@ export class Entries {
       if (!mayHaveCost(entry)) this.#db.delete(acts).where(eq(acts.key, entry.key)).run();
     }
     return expired.length === limit;
+  }
+
+  #hold(entry: Entry): void {
+    const isMoving = isOpen(entry) && (entry.schedule.state === "woken" || entry.schedule.state === "leased");
+    if (isMoving && this.#moving.size < MOST_HELD) this.#moving.set(entry.id, entry);
+    else this.#moving.delete(entry.id);
   }
 
   #open(where: SQL): OpenEntry[] {

@@ -15,6 +15,8 @@ import { spool } from "./schema.ts";
 /** A row may hold 2 MB. */
 const CHUNK_BYTES = 1024 * KIB;
 const CHUNKS_AN_ENTRY = 64;
+/** Many objects share one isolate's 128 MB. */
+const HELD_BYTES = 512 * KIB;
 
 /** All that a replay needs. Nothing is derived again, so no later change can alter the bytes or the member. */
 export interface CommittedRequest {
@@ -59,34 +61,76 @@ function prepare(db: Database) {
   };
 }
 
-/** The sealed text of entries that are open or need an operator. */
+/**
+ * The sealed text of entries that are open or need an operator. A step's every task reads it, so the latest are
+ * also held in memory, and what one transaction puts is written once, by `flush`.
+ */
 export class Spool {
   readonly #sql: ReturnType<typeof prepare>;
   readonly #vault: Vault;
+  readonly #held = new Map<number, { contents: Contents; bytes: number }>();
+  readonly #unwritten = new Map<number, Contents>();
+  #heldBytes = 0;
 
   constructor(db: Database, vault: Vault) {
     this.#sql = prepare(db);
     this.#vault = vault;
   }
 
-  get(entry: number): Contents {
-    const chunks = this.#sql.get.all(chunksFrom(entry, 0)).map(({ sealed }) => sealed);
-    return this.#vault.open(`spool ${entry}`, Buffer.concat(chunks));
+  get(entry: number): Readonly<Contents> {
+    const known = this.#unwritten.get(entry) ?? this.#held.get(entry)?.contents;
+    if (known) return known;
+    const sealed = Buffer.concat(this.#sql.get.all(chunksFrom(entry, 0)).map((chunk) => chunk.sealed));
+    const contents = this.#vault.open<Contents>(`spool ${entry}`, sealed);
+    this.#hold(entry, contents, sealed.length);
+    return contents;
   }
 
   put(entry: number, contents: Contents): void {
-    const sealed = this.#vault.seal(`spool ${entry}`, contents);
-    const chunks = Math.ceil(sealed.length / CHUNK_BYTES);
-    if (chunks > CHUNKS_AN_ENTRY) throw new RangeError("Too large for the spool");
-    for (let chunk = 0; chunk < chunks; chunk++) {
-      const id = chunksFrom(entry, chunk).first;
-      this.#sql.put.run({ id, sealed: sealed.subarray(chunk * CHUNK_BYTES, (chunk + 1) * CHUNK_BYTES) });
-    }
-    this.#sql.erase.run(chunksFrom(entry, chunks));
+    this.#unwritten.set(entry, contents);
   }
 
   erase(entry: number): void {
+    this.#unwritten.delete(entry);
+    this.#release(entry);
     this.#sql.erase.run(chunksFrom(entry, 0));
+  }
+
+  flush(): void {
+    for (const [entry, contents] of this.#unwritten) {
+      const sealed = this.#vault.seal(`spool ${entry}`, contents);
+      const chunks = Math.ceil(sealed.length / CHUNK_BYTES);
+      if (chunks > CHUNKS_AN_ENTRY) throw new RangeError("Too large for the spool");
+      for (let chunk = 0; chunk < chunks; chunk++) {
+        const id = chunksFrom(entry, chunk).first;
+        this.#sql.put.run({ id, sealed: sealed.subarray(chunk * CHUNK_BYTES, (chunk + 1) * CHUNK_BYTES) });
+      }
+      const mayHaveShrunk = (this.#held.get(entry)?.bytes ?? Number.POSITIVE_INFINITY) > chunks * CHUNK_BYTES;
+      if (mayHaveShrunk) this.#sql.erase.run(chunksFrom(entry, chunks));
+      this.#hold(entry, contents, sealed.length);
+    }
+    this.#unwritten.clear();
+  }
+
+  forget(): void {
+    this.#unwritten.clear();
+    this.#held.clear();
+    this.#heldBytes = 0;
+  }
+
+  #hold(entry: number, contents: Contents, bytes: number): void {
+    this.#release(entry);
+    this.#held.set(entry, { contents, bytes });
+    this.#heldBytes += bytes;
+    for (const oldest of this.#held.keys()) {
+      if (this.#heldBytes <= HELD_BYTES) return;
+      this.#release(oldest);
+    }
+  }
+
+  #release(entry: number): void {
+    this.#heldBytes -= this.#held.get(entry)?.bytes ?? 0;
+    this.#held.delete(entry);
   }
 }
 

@@ -2,7 +2,7 @@ CREATE TABLE `channels` (
 	`name` text PRIMARY KEY NOT NULL,
 	`fingerprint` text NOT NULL,
 	`sealed` blob NOT NULL
-);
+) WITHOUT ROWID;
 --> statement-breakpoint
 CREATE TABLE `invitations` (
 	`fingerprint` text PRIMARY KEY NOT NULL,
@@ -29,7 +29,7 @@ CREATE INDEX `rooms_being_released` ON `rooms` (`releasing`);--> statement-break
 CREATE TABLE `services` (
 	`fingerprint` text PRIMARY KEY NOT NULL,
 	`sealed` blob NOT NULL
-);
+) WITHOUT ROWID;
 --> statement-breakpoint
 CREATE TABLE `tenants` (
 	`id` integer PRIMARY KEY NOT NULL,

@@ -30,19 +30,19 @@ CREATE TABLE `gatherings` (
 	`name` text PRIMARY KEY NOT NULL,
 	`expires_at_ms` integer NOT NULL,
 	`sealed` blob NOT NULL
-);
+) WITHOUT ROWID;
 --> statement-breakpoint
 CREATE TABLE `mailbox` (
 	`name` text PRIMARY KEY NOT NULL,
 	`expires_at_ms` integer NOT NULL,
 	`sealed` blob NOT NULL
-);
+) WITHOUT ROWID;
 --> statement-breakpoint
 CREATE TABLE `proposals` (
 	`name` text PRIMARY KEY NOT NULL,
 	`expires_at_ms` integer NOT NULL,
 	`sealed` blob NOT NULL
-);
+) WITHOUT ROWID;
 --> statement-breakpoint
 CREATE TABLE `speakers` (
 	`speaker` text NOT NULL,
@@ -60,7 +60,7 @@ CREATE TABLE `threads` (
 	`name` text PRIMARY KEY NOT NULL,
 	`expires_at_ms` integer NOT NULL,
 	`sealed` blob NOT NULL
-);
+) WITHOUT ROWID;
 --> statement-breakpoint
 CREATE TABLE `usage` (
 	`day` integer PRIMARY KEY NOT NULL,

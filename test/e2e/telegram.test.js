@@ -124,7 +124,7 @@ describe("what is meant for the bot", () => {
     for (const text of ["/help", "/weather@toll_bot", "/id", "@toll_bot"]) say(text);
     await settled();
     const noText = "I can only read text. Please write your question out.";
-    expect(shown()).toEqual([HELP, HELP, `This room's id is telegram:${chat}.`, noText]);
+    expect(shown()).toEqual([HELP, HELP, `This room's id is telegram:${chat}. Yours is 1.`, noText]);
     expect(model.billed()).toEqual([]);
   });
 
@@ -414,7 +414,9 @@ describe("a chat that has no tenant", () => {
   it("is told its id, once however often it asks", async () => {
     chat = -1007000;
     for (const text of ["/id", "/id@toll_bot", "/help", "/ask why?"]) await tell(text);
-    expect(await replied(chat)).toEqual([expect.stringContaining(`telegram:${chat}. It belongs to no team`)]);
+    expect(await replied(chat)).toEqual([
+      expect.stringContaining(`telegram:${chat}. Yours is 1. The room belongs to no team`),
+    ]);
     expect(model.billed()).toEqual([]);
   });
 
