@@ -1,0 +1,41 @@
+import type { Usage } from "../domain/price.ts";
+import type { RuntimeTarget } from "../runtimes/index.ts";
+import type { ModelApi } from "./protocol.ts";
+
+export interface GitAccess {
+  /** Ends in `.git`. */
+  url: string;
+  authorization: string;
+  branch: string;
+}
+
+export interface PackageRegistry {
+  /** Such as `@acme`, or null for the default. */
+  scope: string | null;
+  url: string;
+  token: string | null;
+}
+
+export interface CallRequest {
+  api: ModelApi;
+  /** The most that the request can cost as input. */
+  inputTokens: number;
+  /** Null if the request names no limit. */
+  outputTokens: number | null;
+}
+
+export type CallGrant =
+  /** The reservation is committed. `outputTokens` is the limit that the request must be sent with. */
+  | { kind: "granted"; call: number; runtime: RuntimeTarget; outputTokens: number }
+  | { kind: "over-cap" }
+  | { kind: "wrong-api" };
+
+/** What the broker may ask of one job's journal. Null means that the token is dead. */
+export interface JobDesk {
+  gitAccess(): Promise<GitAccess | null>;
+  /** Always holds a default registry. */
+  registries(): Promise<PackageRegistry[] | null>;
+  reserveCall(request: CallRequest): Promise<CallGrant | null>;
+  /** Safe to repeat. A call that is never settled keeps its reservation. */
+  settleCall(call: number, outcome: Usage | "not-run"): Promise<void>;
+}

@@ -1,0 +1,66 @@
+// What the gateway, a runner and a job's container say to each other. Types only, so that the image needs no copy.
+import type { Subject } from "../domain/forge-event.ts";
+
+export type { JobResult, ReviewRequest } from "../domain/job-result.ts";
+
+export type ModelApi = "anthropic" | "responses" | "chat-completions";
+
+/**
+ * `POST /broker/venues/{venue}/claims`, with the venue's token as bearer. It waits up to 20 s, and gives this, or
+ * 204 if there is no job. A job is handed out once.
+ */
+export interface Assignment {
+  /** Safe in a container's name. */
+  id: string;
+  /** The bearer of every route under `/broker/job`. Letters, digits, `_` and `-`. It dies with the job. */
+  token: string;
+  memoryMb: number;
+  diskMb: number;
+  timeoutSeconds: number;
+  /** Host names, or `*.suffix`, that the job may reach on ports 80 and 443. */
+  egress: string[];
+}
+
+/**
+ * `GET /broker/job`. The other routes under it, which all answer 401 once the job is over:
+ *
+ * | Route | From | |
+ * |---|---|---|
+ * | `POST /model/v1/messages`, `/model/v1/responses`, `/model/v1/chat/completions` | container | The one that `model.api` names |
+ * | `/git/info/refs`, `/git/git-upload-pack`, `/git/git-receive-pack` | container | The token may be the Basic password |
+ * | `GET /npm/…` | container | |
+ * | `PUT /log/{n}` | container | Up to 64 KiB of text. `n` counts from 0, and a repeat is harmless |
+ * | `POST /result` | container | A `JobResult`. It ends the job |
+ * | `POST /heartbeat` | runner | Every 5 s |
+ * | `POST /exit` | runner | A `ContainerExit`. It ends a job that sent no result |
+ */
+export interface JobSpec {
+  repository: string;
+  /** Skills and context files come from this commit, and from no other. */
+  defaultBranch: { name: string; sha: string };
+  /** Fetch `ref`, and start from `sha`. For a pull request the ref may have moved on since. */
+  checkout: { ref: string; sha: string };
+  /** The one branch that may be pushed. */
+  branch: string;
+  /** A skill in the default branch's `.pi/skills`, or else one that the image ships. */
+  flow: string;
+  /** The operator's words: a rule's `instructions`, or the task of `tollgate run`. */
+  instructions: string | null;
+  /** Other people's words. Null for a job started by hand. */
+  event: { subject: Subject; comment: string | null; actor: string } | null;
+  model: { api: ModelApi; id: string; maxOutputTokens: number };
+  setup: string | null;
+  verify: string | null;
+  repoContext: "none" | "text" | "all";
+  /** The real addresses behind `/npm`, for putting a lock file right. A null scope is the default registry. */
+  registries: { scope: string | null; url: string }[];
+  /** The token dies this long after the spec was given, so work must be pushed before then. */
+  secondsLeft: number;
+}
+
+export interface ContainerExit {
+  /** Null if the container could not be started. */
+  code: number | null;
+  /** The end of what it or the engine printed. */
+  output: string;
+}
