@@ -1,0 +1,49 @@
+import * as z from "zod";
+import type { Actor } from "../../domain/forge-event.ts";
+import type { Asked } from "../forge/forge.ts";
+import { isNotFound, mapAsked, ok } from "../forge/wire.ts";
+import { type Api, escaped, repoPath } from "./api.ts";
+import { id, list } from "./shapes.ts";
+
+const WRITING = ["write", "admin", "owner"];
+
+const identified = z.object({ id });
+const standing = z.object({ permission: z.string(), user: identified });
+const teams = list(z.object({ id, permission: z.string(), units_map: z.record(z.string(), z.string()).nullish() }));
+
+/** `api` must speak for an admin of the repository. Anyone else is refused, which is not a no. */
+export async function mayWrite(api: Api, repo: string, actor: Actor): Promise<Asked<boolean>> {
+  const asked = await api.get(`${repoPath(repo)}/collaborators/${escaped(actor.login)}/permission`, standing);
+  // Either the account is gone, or the token cannot see the repository.
+  if (isNotFound(asked)) return mapAsked(await api.get(repoPath(repo), identified), () => false);
+  if (asked.kind !== "ok") return asked;
+  // A login can pass to another account.
+  if (asked.value.user.id !== actor.id) return ok(false);
+  return WRITING.includes(asked.value.permission) ? ok(true) : writesThroughTeam(api, repo, actor);
+}
+
+/** Someone who can push only through a team is reported as a reader. */
+async function writesThroughTeam(api: Api, repo: string, actor: Actor): Promise<Asked<boolean>> {
+  const asked = await api.get(`${repoPath(repo)}/teams`, teams);
+  // A person's repository has no teams, and says so with a 405.
+  if (asked.kind === "refused" && asked.cause === "rejected") return ok(false);
+  if (asked.kind !== "ok") return asked;
+
+  let verdict = ok(false);
+  for (const team of asked.value) {
+    const isCountedAlready = team.permission === "owner" || team.permission === "admin";
+    if (isCountedAlready || !WRITING.includes(team.units_map?.["repo.code"] ?? "")) continue;
+    const member = await isMember(api, team.id, actor);
+    if (member.kind !== "ok") verdict = member;
+    else if (member.value) return member;
+  }
+  return verdict;
+}
+
+async function isMember(api: Api, team: string, actor: Actor): Promise<Asked<boolean>> {
+  const member = await api.get(`/teams/${team}/members/${escaped(actor.login)}`, identified);
+  if (!isNotFound(member)) return mapAsked(member, ({ id }) => id === actor.id);
+  // A token from outside the organisation gets the same 404 for a true member.
+  const seen = await api.get(`/teams/${team}`, identified);
+  return isNotFound(seen) ? { kind: "refused", cause: "credential" } : mapAsked(seen, () => false);
+}

@@ -1,0 +1,51 @@
+import * as z from "zod";
+import type { ReviewRequest } from "../../domain/job-result.ts";
+import type { Asked, NewPullRequest, PullRequest } from "../forge/forge.ts";
+import { isNotFound, mapAsked, ok } from "../forge/wire.ts";
+import { type Api, escaped, getAll, repoPath } from "./api.ts";
+import { id, isFromFork, list, sides } from "./shapes.ts";
+
+const pull = sides.extend({ number: z.int(), html_url: z.string(), state: z.string() });
+type Pull = z.output<typeof pull>;
+
+export async function findPullRequest(
+  api: Api,
+  repo: string,
+  head: string,
+  base: string,
+): Promise<Asked<PullRequest | null>> {
+  const isWanted = (found: Pull) =>
+    found.state === "open" && found.head.ref === head && found.base.ref === base && !isFromFork(found);
+
+  // This route is quick, but cannot take a slash in the base, and gives a closed one even when another is open.
+  if (!base.includes("/")) {
+    const first = await api.get(`${repoPath(repo)}/pulls/${escaped(base)}/${escaped(head)}`, pull);
+    if (isNotFound(first)) return ok(null);
+    if (first.kind !== "ok" || isWanted(first.value)) return mapAsked(first, brief);
+  }
+  const open = await getAll(api, `${repoPath(repo)}/pulls?state=open&base_branch=${escaped(base)}`, list(pull));
+  return mapAsked(open, (pulls) => pulls.filter(isWanted).map(brief)[0] ?? null);
+}
+
+export async function openPullRequest(api: Api, repo: string, wanted: NewPullRequest): Promise<Asked<PullRequest>> {
+  const { head, base, body, draft } = wanted;
+  const title = draft ? `WIP: ${wanted.title}` : wanted.title;
+  return mapAsked(await api.send("POST", `${repoPath(repo)}/pulls`, { head, base, title, body }, pull), brief);
+}
+
+export async function postReview(
+  api: Api,
+  repo: string,
+  number: number,
+  sha: string,
+  review: ReviewRequest,
+): Promise<Asked<null>> {
+  const comments = review.comments.map(({ path, line, body }) => ({ path, body, new_position: line }));
+  const request = { event: "COMMENT", commit_id: sha, body: review.body, comments };
+  const posted = await api.send("POST", `${repoPath(repo)}/pulls/${number}/reviews`, request, z.object({ id }));
+  return mapAsked(posted, () => null);
+}
+
+function brief({ number, html_url }: Pull): PullRequest {
+  return { number, url: html_url };
+}
