@@ -1,0 +1,419 @@
+import { execFile, spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import {
+  chownSync,
+  closeSync,
+  copyFileSync,
+  existsSync,
+  mkdtempSync,
+  openSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { createServer } from "node:http";
+import { tmpdir, userInfo } from "node:os";
+import { delimiter, dirname, join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { promisify } from "node:util";
+import { ROOT, until } from "./cli.js";
+
+const run = promisify(execFile);
+const INSTALL_PREFIX = join(ROOT, ".tools", "gitea");
+const PASSWORD = "password-of-a-test-account";
+const NOBODY = { uid: 65534, gid: 65534 };
+
+export const WEBHOOK_SECRET = "secret-of-the-test-hook";
+/** The least that the docs ask for. Tests use no more, so that the docs stay true. */
+export const SCOPES = {
+  token: ["write:repository", "write:issue", "read:user"],
+  gate_token: ["read:repository", "read:organization"],
+};
+export const HOOK_EVENTS = [
+  "issue_label",
+  "issue_comment",
+  "pull_request_only",
+  "pull_request_label",
+  "pull_request_comment",
+  "pull_request_sync",
+];
+
+/** Resolves to a running `Gitea`, or to `{ skip: reason }` where there is none to be had. */
+export async function startGitea() {
+  const program = await findOrInstall();
+  if (!program) return { skip: "Gitea is not on PATH, and micromamba could not install it from conda-forge." };
+  const gitea = new Gitea(await launch(program));
+  try {
+    await gitea.populate();
+    return gitea;
+  } catch (error) {
+    await gitea.stop();
+    throw error;
+  }
+}
+
+/** Accounts are named for their roles, and `as` is always such a name. `owner` owns the organisation `acme`. */
+class Gitea {
+  accounts = {};
+  #repos = 0;
+  #receivers = [];
+  #stop;
+
+  constructor({ url, stop }) {
+    this.url = url;
+    this.#stop = stop;
+  }
+
+  async populate() {
+    for (const login of ["owner", "writer", "stranger", "bot"]) await this.createAccount(login);
+    await this.api("owner", "POST", "/orgs", { username: "acme" });
+    /** A channel's settings, with the secrets as values. */
+    this.settings = {
+      kind: "forgejo",
+      api_url: this.url,
+      token: await this.createToken("bot", SCOPES.token),
+      gate_token: await this.createToken("owner", SCOPES.gate_token),
+      webhook_secret: WEBHOOK_SECRET,
+    };
+  }
+
+  async stop() {
+    await this.#stop();
+    for (const server of this.#receivers) server.close().closeAllConnections();
+  }
+
+  /** Throws unless it succeeds, with the `status` on the error. */
+  async api(as, method, path, body) {
+    const response = await fetch(`${this.url}/api/v1${path}`, {
+      method,
+      headers: { authorization: `Basic ${btoa(`${as}:${PASSWORD}`)}`, "content-type": "application/json" },
+      body: body && JSON.stringify(body),
+    });
+    const { ok, status } = response;
+    const text = await response.text();
+    if (!ok) throw Object.assign(new Error(`${method} ${path} as ${as}: ${status} ${text}`), { status });
+    return text === "" ? null : JSON.parse(text);
+  }
+
+  /** Posts a form as a browser would, for what the API cannot do or does differently. */
+  async submit(as, path, fields = {}) {
+    const cookies = new Map();
+    const visit = async (to, form) => {
+      const response = await fetch(`${this.url}${to}`, {
+        method: form ? "POST" : "GET",
+        headers: { cookie: [...cookies].map((pair) => pair.join("=")).join("; ") },
+        body: form && new URLSearchParams({ _csrf: cookies.get("_csrf") ?? "", ...form }),
+        redirect: "manual",
+      });
+      for (const cookie of response.headers.getSetCookie()) cookies.set(...cookie.split(/[=;]/, 2));
+      const text = await response.text();
+      if (response.status >= 400) throw new Error(`${to} as ${as}: ${response.status}`);
+      return response.headers.get("location") ?? text;
+    };
+    await visit("/user/login", { user_name: as, password: PASSWORD });
+    await visit("/user/settings/appearance");
+    return visit(path, fields);
+  }
+
+  /** Resolves to the account as an `Actor`. */
+  async createAccount(login) {
+    const account = { username: login, email: `${login}@example.test`, password: PASSWORD };
+    const { id } = await this.api("operator", "POST", "/admin/users", { ...account, must_change_password: false });
+    this.accounts[login] = { id: String(id), login, isBot: false };
+    return this.accounts[login];
+  }
+
+  async createToken(as, scopes) {
+    return (await this.api(as, "POST", `/users/${as}/tokens`, { name: randomUUID(), scopes })).sha1;
+  }
+
+  /** `writer` and `bot` can write to it. `under` is `acme` or `owner`. */
+  async createRepo({ name = `repo-${++this.#repos}`, under = "acme", files, protect = true, isPrivate = false } = {}) {
+    const route = under === "owner" ? "/user/repos" : `/orgs/${under}/repos`;
+    const created = await this.api("owner", "POST", route, {
+      name,
+      private: isPrivate,
+      default_branch: "main",
+      auto_init: true,
+    });
+    const repo = new Repo(this, created);
+    if (files) await repo.commit("owner", files);
+    for (const login of ["writer", "bot"]) await repo.grant(login, "write");
+    if (protect) await repo.api("owner", "POST", "/branch_protections", { rule_name: "main" });
+    return repo;
+  }
+
+  /** A loopback address for hooks. `deliveries` fills with `{ headers, body, json }`. */
+  async startReceiver() {
+    const deliveries = [];
+    const server = createServer(async (request, response) => {
+      const body = await buffer(request);
+      const json = request.headers["content-type"] === "application/json" ? JSON.parse(body) : null;
+      deliveries.push({ headers: new Headers(request.headers), body, json });
+      response.end();
+    });
+    this.#receivers.push(server);
+    return { url: `http://127.0.0.1:${await listen(server)}`, deliveries };
+  }
+}
+
+class Repo {
+  #gitea;
+  #labels = new Map();
+
+  constructor(gitea, { id, full_name }) {
+    this.#gitea = gitea;
+    this.id = String(id);
+    this.name = full_name;
+  }
+
+  api(as, method, path, body) {
+    return this.#gitea.api(as, method, `/repos/${this.name}${path}`, body);
+  }
+
+  grant(login, permission) {
+    return this.api("owner", "PUT", `/collaborators/${login}`, { permission });
+  }
+
+  /** Resolves to the hook's id. */
+  async addHook(url, { secret = WEBHOOK_SECRET, contentType = "json", events = HOOK_EVENTS } = {}) {
+    const config = { url, secret, content_type: contentType };
+    return (await this.api("owner", "POST", "/hooks", { type: "gitea", active: true, events, config })).id;
+  }
+
+  /** Presses Replay on a delivery of that hook: by default, its latest. */
+  async replay(hook, deliveryId) {
+    const page = `/${this.name}/settings/hooks/${hook}`;
+    const id = deliveryId ?? /\/replay\/([\w-]+)/.exec(await this.#gitea.submit("owner", page, null))[1];
+    await this.#gitea.submit("owner", `${page}/replay/${id}`);
+  }
+
+  /** Resolves to the issue's number. */
+  async openIssue(as, { title = "An issue", body = "", labels = [] } = {}) {
+    return (await this.api(as, "POST", "/issues", { title, body, labels: await this.#labelIds(labels) })).number;
+  }
+
+  /** Sends what the form of an issue template with these labels sends, which is open to a stranger. */
+  async openIssueFromTemplate(as, { title = "An issue", body = "", labels }) {
+    const label_ids = (await this.#labelIds(labels)).join();
+    const answer = await this.#gitea.submit(as, `/${this.name}/issues/new`, { title, content: body, label_ids });
+    return Number(/\/issues\/(\d+)/.exec(answer)[1]);
+  }
+
+  async label(as, number, ...labels) {
+    await this.api(as, "POST", `/issues/${number}/labels`, { labels: await this.#labelIds(labels) });
+  }
+
+  async labelInBrowser(as, number, label) {
+    const [id] = await this.#labelIds([label]);
+    const { id: issue_ids } = await this.api(as, "GET", `/issues/${number}`);
+    await this.#gitea.submit(as, `/${this.name}/issues/labels`, { action: "attach", id, issue_ids });
+  }
+
+  async replaceLabels(as, number, ...labels) {
+    await this.api(as, "PUT", `/issues/${number}/labels`, { labels: await this.#labelIds(labels) });
+  }
+
+  async unlabel(as, number, label) {
+    await this.api(as, "DELETE", `/issues/${number}/labels/${await this.#labelIds([label])}`);
+  }
+
+  /** Resolves to the comment's id. */
+  async comment(as, number, body) {
+    return String((await this.api(as, "POST", `/issues/${number}/comments`, { body })).id);
+  }
+
+  editComment(as, id, body) {
+    return this.api(as, "PATCH", `/issues/comments/${id}`, { body });
+  }
+
+  /** `changes` may have `title`, `body` and `state`. */
+  edit(as, number, changes) {
+    return this.api(as, "PATCH", `/issues/${number}`, changes);
+  }
+
+  /** Writes `{ path: text }` to a branch, which is made from `from` if that is given. Resolves to the sha. */
+  async commit(as, files, { branch = "main", from } = {}) {
+    const changes = Object.entries(files).map(([path, text]) => ({
+      operation: "upload",
+      path,
+      content: Buffer.from(text).toString("base64"),
+    }));
+    const request = { files: changes, branch: from ?? branch, new_branch: branch, message: "Change files" };
+    return (await this.api(as, "POST", "/contents", request)).commit.sha;
+  }
+
+  /** From a new branch, which is in a fork if `fork` is set. Resolves to `{ number, branch, sha }`. */
+  async openPull(as, { fork = false, branch = `topic-${randomUUID()}`, files, labels = [], ...text } = {}) {
+    const source = fork ? await this.#fork(as) : this;
+    const sha = await source.commit(as, files ?? { "change.txt": `${branch}\n` }, { branch, from: "main" });
+    const pull = { title: "A change", ...text, base: "main", head: fork ? `${as}:${branch}` : branch };
+    const { number } = await this.api(as, "POST", "/pulls", { ...pull, labels: await this.#labelIds(labels) });
+    return { number, branch, sha };
+  }
+
+  /** Opens a pull request with no branch, by pushing to refs/for/main. */
+  async openAgitPull(as, topic) {
+    const cwd = mkdtempSync(join(tmpdir(), "tollgate-agit-"));
+    const env = { PATH: process.env.PATH, HOME: cwd, GIT_CONFIG_NOSYSTEM: "1" };
+    const git = (...args) => run("git", ["-c", `user.name=${as}`, "-c", "user.email=", ...args], { cwd, env });
+    try {
+      await git("clone", `${this.#gitea.url.replace("//", `//${as}:${PASSWORD}@`)}/${this.name}.git`, ".");
+      await git("commit", "--allow-empty", "-m", "A change");
+      await git("push", "origin", "HEAD:refs/for/main", "-o", `topic=${topic}`);
+    } finally {
+      rmSync(cwd, { recursive: true, force: true });
+    }
+  }
+
+  /** This and the next two give Gitea's own objects. */
+  comments(number) {
+    return this.api("owner", "GET", `/issues/${number}/comments`);
+  }
+
+  pulls(state = "all") {
+    return this.api("owner", "GET", `/pulls?state=${state}&limit=50`);
+  }
+
+  /** Each has its inline remarks as `comments`. */
+  async reviews(number) {
+    const reviews = await this.api("owner", "GET", `/pulls/${number}/reviews`);
+    for (const review of reviews)
+      review.comments = await this.api("owner", "GET", `/pulls/${number}/reviews/${review.id}/comments`);
+    return reviews;
+  }
+
+  async branches() {
+    return (await this.api("owner", "GET", "/branches?limit=50")).map(({ name }) => name);
+  }
+
+  /** Null if there is no such file. */
+  async readFile(path, ref = "main") {
+    const file = await this.api("owner", "GET", `/contents/${path}?ref=${ref}`).catch(unless(404));
+    return file && Buffer.from(file.content, "base64").toString();
+  }
+
+  async #fork(as) {
+    const made = await this.api(as, "POST", "/forks", {}).catch(unless(409));
+    return new Repo(this.#gitea, made ?? { full_name: `${as}/${this.name.split("/")[1]}` });
+  }
+
+  /** A label is made when it is first used. */
+  #labelIds(names) {
+    for (const name of names)
+      if (!this.#labels.has(name))
+        this.#labels.set(name, this.api("owner", "POST", "/labels", { name, color: "00aabb" }));
+    return Promise.all(names.map(async (name) => (await this.#labels.get(name)).id));
+  }
+}
+
+const unless = (status) => (error) => (error.status === status ? null : Promise.reject(error));
+
+async function findOrInstall() {
+  const installed = join(INSTALL_PREFIX, "bin", "gitea");
+  const onPath = (process.env.PATH ?? "").split(delimiter).map((directory) => join(directory, "gitea"));
+  const found = [installed, ...onPath].find(existsSync);
+  if (found) return found;
+  const install = run("micromamba", ["create", "-y", "-p", INSTALL_PREFIX, "-c", "conda-forge", "gitea"]);
+  return install.then(
+    () => installed,
+    () => null,
+  );
+}
+
+async function launch(original) {
+  const home = mkdtempSync(join(tmpdir(), "tollgate-gitea-"));
+  const probe = createServer();
+  const port = await listen(probe);
+  await once(probe.close(), "close");
+  const url = `http://127.0.0.1:${port}`;
+
+  // Gitea refuses to run as root, and another user may be unable to reach a checkout in root's home.
+  const isRoot = process.getuid() === 0;
+  const program = isRoot ? join(home, "gitea") : original;
+  const user = isRoot ? "nobody" : userInfo().username;
+  const config = join(home, "app.ini");
+  writeFileSync(config, configuration(home, user, port));
+  if (isRoot) {
+    copyFileSync(original, program);
+    for (const path of [home, config]) chownSync(path, NOBODY.uid, NOBODY.gid);
+  }
+  const PATH = [process.env.PATH, dirname(original)].join(delimiter);
+  const options = { cwd: home, env: { PATH, HOME: home, USER: user, GITEA_WORK_DIR: home }, ...(isRoot && NOBODY) };
+
+  // The shell ends the group once our end of its stdin closes, so Gitea goes even if the test is killed.
+  const log = openSync(join(home, "log.txt"), "w");
+  const script = '("$0" web -c "$1"; kill -KILL 0) & read _; kill -KILL 0';
+  const child = spawn("sh", ["-c", script, program, config], { ...options, detached: true, stdio: ["pipe", log, log] });
+  closeSync(log);
+  const exited = once(child, "exit");
+  const stop = async () => {
+    child.stdin.destroy();
+    await exited;
+    rmSync(home, { recursive: true, force: true, maxRetries: 5 });
+  };
+
+  try {
+    await until(async () => {
+      if (child.signalCode !== null) throw new Error("It exited.");
+      return (await fetch(`${url}/api/v1/version`).catch(() => null))?.ok;
+    }, 50_000);
+    const account = ["--username", "operator", "--password", PASSWORD, "--email", "operator@example.test"];
+    const flags = ["--admin", "--must-change-password=false", "-c", config];
+    await run(program, ["admin", "user", "create", ...account, ...flags], options);
+    return { url, stop };
+  } catch (cause) {
+    const output = readFileSync(join(home, "log.txt"), "utf8").slice(-2000);
+    await stop();
+    throw new Error(`Gitea did not start. Its last output:\n${output}`, { cause });
+  }
+}
+
+async function listen(server) {
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  return server.address().port;
+}
+
+const configuration = (home, user, port) => `
+RUN_USER = ${user}
+WORK_PATH = ${home}
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = ${port}
+ROOT_URL = http://127.0.0.1:${port}/
+LOCAL_ROOT_URL = http://127.0.0.1:${port}/
+DISABLE_SSH = true
+OFFLINE_MODE = true
+[database]
+DB_TYPE = sqlite3
+PATH = ${home}/gitea.db
+SQLITE_JOURNAL_MODE = WAL
+SQLITE_TIMEOUT = 20000
+[security]
+INSTALL_LOCK = true
+PASSWORD_HASH_ALGO = pbkdf2$1$16
+[oauth2]
+ENABLED = false
+[webhook]
+ALLOWED_HOST_LIST = loopback
+[queue]
+TYPE = channel
+[queue.webhook_sender]
+BATCH_LENGTH = 1
+[indexer]
+ISSUE_INDEXER_TYPE = db
+[cron]
+ENABLED = false
+[cron.update_checker]
+ENABLED = false
+[actions]
+ENABLED = false
+[mailer]
+ENABLED = false
+[picture]
+DISABLE_GRAVATAR = true
+ENABLE_FEDERATED_AVATAR = false
+[log]
+LEVEL = Warn
+`;
