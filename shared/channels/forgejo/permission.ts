@@ -5,7 +5,8 @@ import { isNotFound, mapAsked, ok } from "../forge/wire.ts";
 import { type Api, escaped, repoPath } from "./api.ts";
 import { id, list } from "./shapes.ts";
 
-const WRITING = ["write", "admin", "owner"];
+const ADMINISTERING = ["admin", "owner"];
+const WRITING = ["write", ...ADMINISTERING];
 
 const identified = z.object({ id });
 const standing = z.object({ permission: z.string(), user: identified });
@@ -13,16 +14,23 @@ const teams = list(z.object({ id, permission: z.string(), units_map: z.record(z.
 
 /** `api` must speak for an admin of the repository. Anyone else is refused, which is not a no. */
 export async function mayWrite(api: Api, repo: string, actor: Actor): Promise<Asked<boolean>> {
-  const asked = await api.get(`${repoPath(repo)}/collaborators/${escaped(actor.login)}/permission`, standing);
+  const collaborator = `${repoPath(repo)}/collaborators/${escaped(actor.login)}`;
+  const asked = await api.get(`${collaborator}/permission`, standing);
   // Either the account is gone, or the token cannot see the repository.
   if (isNotFound(asked)) return mapAsked(await api.get(repoPath(repo), identified), () => false);
   if (asked.kind !== "ok") return asked;
   // A login can pass to another account.
   if (asked.value.user.id !== actor.id) return ok(false);
-  return WRITING.includes(asked.value.permission) ? ok(true) : writesThroughTeam(api, repo, actor);
+  if (ADMINISTERING.includes(asked.value.permission)) return ok(true);
+  if (asked.value.permission === "write") {
+    // A team's level need not be its level for code: it may only triage issues.
+    const direct = await api.get(collaborator, z.unknown());
+    if (!isNotFound(direct)) return mapAsked(direct, () => true);
+  }
+  return writesThroughTeam(api, repo, actor);
 }
 
-/** Someone who can push only through a team is reported as a reader. */
+/** Gitea reports someone who can push through a team as a reader, unless it is a team of admins. */
 async function writesThroughTeam(api: Api, repo: string, actor: Actor): Promise<Asked<boolean>> {
   const asked = await api.get(`${repoPath(repo)}/teams`, teams);
   // A person's repository has no teams, and says so with a 405.
@@ -31,8 +39,7 @@ async function writesThroughTeam(api: Api, repo: string, actor: Actor): Promise<
 
   let verdict = ok(false);
   for (const team of asked.value) {
-    const isCountedAlready = team.permission === "owner" || team.permission === "admin";
-    if (isCountedAlready || !WRITING.includes(team.units_map?.["repo.code"] ?? "")) continue;
+    if (ADMINISTERING.includes(team.permission) || !WRITING.includes(team.units_map?.["repo.code"] ?? "")) continue;
     const member = await isMember(api, team.id, actor);
     if (member.kind !== "ok") verdict = member;
     else if (member.value) return member;
