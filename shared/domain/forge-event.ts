@@ -1,3 +1,8 @@
+import { KIB } from "./limits.ts";
+import { truncateToBytes } from "./text.ts";
+
+const MAX_TEXT_BYTES = 128 * KIB;
+
 export interface Actor {
   id: string;
   login: string;
@@ -35,4 +40,14 @@ export interface LabelAddition {
   id: string;
   label: string;
   actor: Actor;
+}
+
+/** A forge allows a megabyte of text, which no model call could afford to read. */
+export function withBoundedText(event: ForgeEvent): ForgeEvent {
+  const bounded = (text: string) => {
+    const kept = truncateToBytes(text, MAX_TEXT_BYTES);
+    return kept === text ? text : `${kept}\n[The rest of this text was cut.]`;
+  };
+  const { subject, act } = event;
+  return { ...event, subject: { ...subject, body: bounded(subject.body) }, act: act.type === "comment" ? { ...act, body: bounded(act.body) } : act };
 }

@@ -1,0 +1,48 @@
+import type { OpenEntry } from "../../../shared/domain/entry.ts";
+import { branchFor, finalBill } from "../../../shared/domain/job.ts";
+import { phrasesOf } from "../../../shared/domain/matcher.ts";
+import { type Conclusion, conclude, type Story } from "../../../shared/domain/reporter.ts";
+import type { Journal } from "../journal.ts";
+import { end, settleWithout } from "../replies.ts";
+import { warnOnce } from "../turn-run.ts";
+import { contentsOf, tallyOf } from "./contents.ts";
+import { writeLog } from "./logs.ts";
+
+
+
+export function storyOf(journal: Journal, entry: OpenEntry): Story {
+  const { request, result = null, pull = null, reviewed = false } = contentsOf(journal, entry);
+  const phrases = phrasesOf(journal.setup.config.jobs?.rules ?? []);
+  const priced = entry.bill?.priced ?? false;
+  return { id: entry.id, request, tally: tallyOf(entry), priced, branch: branchFor(request, entry.id), result, pull, reviewed, phrases };
+}
+
+/** Gives the job its one ending, and closes its bill. A job that no container ever took is given back. */
+export function endJob(journal: Journal, entry: OpenEntry, conclusion: Conclusion): OpenEntry {
+  const tally = tallyOf(entry);
+  const { kind } = conclusion;
+  if (kind !== "done" && kind !== "stopped" && kind !== "over-budget") journal.alarm(kind, entry.room);
+  const billed = entry.bill && tally.claims > 0 ? journal.billed(entry, finalBill(entry.bill, tally)) : journal.released(entry);
+  const reply = conclude(storyOf(journal, billed), conclusion);
+  const text = [reply.text, ...(tally.claims > 0 ? warnOnce(journal) : [])].join("\n\n");
+  writeLog(journal, entry, "ending", `\n${text}\n`);
+
+  const ended = end(journal, billed, contentsOf(journal, entry), { ...reply, text });
+  const { delivery } = ended.progress;
+  // An announcement that was cut off may be standing, and is found again by its mark.
+  const announced = entry.progress.phase === "announcing" ? { abandonedOpens: 1 } : { slot: tally.slot };
+  const parts = delivery.parts.map((part, index) => (index === 0 ? { ...part, ...announced } : part));
+  return { ...ended, progress: { ...ended.progress, delivery: { ...delivery, parts } } };
+}
+
+/** False if it is past stopping. Leaving the working phase kills the token, and the runner then removes the container. */
+export function cancelJob(journal: Journal, entry: OpenEntry): boolean {
+  const { phase } = entry.progress;
+  if (phase === "gating") {
+    journal.save(settleWithout(journal, entry, { outcome: "cancelled", reason: "stopped" }));
+    return true;
+  }
+  if (phase !== "surveying" && phase !== "announcing" && phase !== "offering" && phase !== "working") return false;
+  journal.interrupt(endJob(journal, entry, { kind: "stopped" }));
+  return true;
+}

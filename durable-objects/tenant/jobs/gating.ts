@@ -1,0 +1,35 @@
+import type { ForgeAnswer } from "../../../shared/channels/forge/questions.ts";
+import { actKey } from "../../../shared/domain/admission.ts";
+import type { Entry, OpenEntry } from "../../../shared/domain/entry.ts";
+import { match } from "../../../shared/domain/matcher.ts";
+import { splitRoomName } from "../../../shared/domain/routing.ts";
+import type { Journal } from "../journal.ts";
+import { settleUnseen, settleWithout } from "../replies.ts";
+import { addressOf, keepForRerun, laneOfJob } from "./admitting.ts";
+import { contentsOf, type JobContents } from "./contents.ts";
+import { cancelJob } from "./ending.ts";
+
+/** The act is claimed only now, with the permission known, so that a stranger cannot use its key up. */
+export function recordGate(journal: Journal, entry: OpenEntry, { repository, mayWrite, added }: Extract<ForgeAnswer, { type: "gate" }>): Entry {
+  const { entries, setup, nowMs } = journal;
+  const asked = contentsOf(journal, entry).request;
+  if (!mayWrite) return settleUnseen(journal, entry, "not-permitted");
+  const found = asked.event && match(setup.rulesIn(entry.room), asked.event, added);
+  if (!found) return settleUnseen(journal, entry, "not-triggered");
+  const key = actKey(`forge:${splitRoomName(entry.room).channel}:${found.act}`);
+  if (entries.act(key)) return settleUnseen(journal, entry, "duplicate-act");
+  entries.claimAct(key, entry.id, "");
+
+  const lane = laneOfJob(entry.room, asked, entry.key);
+  if (found.kind === "cancel") {
+    const cancelled = entries.inLane(lane).filter((job) => job.id < entry.id && cancelJob(journal, job));
+    return cancelled.length > 0 ? settleWithout(journal, entry, { outcome: "answered", reason: null }) : settleUnseen(journal, entry, "nothing-to-cancel");
+  }
+  const request = { ...asked, flow: found.flow, instructions: found.rule.instructions };
+  journal.spool.put<JobContents>(entry.id, { address: addressOf(repository.name, request), request });
+  keepForRerun(journal, entry, request);
+  const schedule = entries.countInLane(lane) > 0 ? ({ state: "behind" } as const) : entry.schedule;
+  entries.move(entry.id, lane);
+  // The ledger counts a speaker's entries, and for a job the issue stands in that place.
+  return { ...entry, lane, speaker: lane, schedule, progress: { phase: "surveying", failures: 0, sinceMs: nowMs } };
+}

@@ -1,0 +1,75 @@
+import type { Asked } from "../../../shared/channels/forge/forge.ts";
+import type { ForgeQuestion } from "../../../shared/channels/forge/questions.ts";
+import { mayHaveStraySlot } from "../../../shared/domain/delivery.ts";
+import type { Entry, OpenEntry } from "../../../shared/domain/entry.ts";
+import { branchFor, type JobProgress } from "../../../shared/domain/job.ts";
+import { backoffMs, DAY_MS, MINUTE_MS, SECOND_MS } from "../../../shared/domain/limits.ts";
+import { announcement } from "../../../shared/domain/reporter.ts";
+import type { Report, Task } from "../../../shared/orders.ts";
+import type { Journal } from "../journal.ts";
+import { placeOf, settleUnseen, settleWithout, tagOf } from "../replies.ts";
+import { contentsOf, startedOf } from "./contents.ts";
+import { endJob } from "./ending.ts";
+import { recordGate } from "./gating.ts";
+import { publishQuestion, recordPublishing } from "./publishing.ts";
+import { recordAnnouncement, recordSurvey } from "./starting.ts";
+import { watchOver } from "./working.ts";
+
+/** An offer is lost when its venue sleeps, or when it goes to a runner that has just died. */
+const OFFER_AGAIN_MS = 5 * SECOND_MS;
+const FAILURES_BEFORE_AN_ALARM = 6;
+
+type Reading = Extract<JobProgress, { phase: "gating" | "surveying" }>;
+
+export function nextJobMove(journal: Journal, entry: OpenEntry, progress: JobProgress): Entry | Task {
+  const contents = contentsOf(journal, entry);
+  const { request } = contents;
+  const ask = (question: ForgeQuestion): Task => ({ kind: "forge", channel: journal.setup.channelConfig(entry.room), question });
+  switch (progress.phase) {
+    case "gating":
+      return request.event ? ask({ type: "gate", event: request.event }) : settleUnseen(journal, entry, "not-triggered");
+    case "surveying":
+      return ask({ type: "survey", request, branch: branchFor(request, entry.id) });
+    case "announcing": {
+      const doubtSinceMs = progress.delivery.parts.some(mayHaveStraySlot) ? entry.admittedAtMs : null;
+      return { kind: "open", ...placeOf(journal, entry, contents), opening: { tag: tagOf(entry, 0), doubtSinceMs, text: announcement(entry.id, request) } };
+    }
+    case "offering":
+      if (journal.nowMs - progress.sinceMs > DAY_MS) return endJob(journal, entry, { kind: "no-runner" });
+      return { kind: "offer", venue: startedOf(journal, entry).started.jobs.settings.venue };
+    case "working":
+      return watchOver(journal, entry, progress);
+    case "publishing":
+      return ask(publishQuestion(journal, entry, progress));
+  }
+}
+
+/** Null if the report is not about this phase. */
+export function recordJobReport(journal: Journal, entry: OpenEntry, news: Report): Entry | null {
+  const { progress } = entry;
+  if (news.kind === "send" && progress.phase === "announcing") return recordAnnouncement(journal, entry, progress, news.result);
+  if (news.kind === "offer" && progress.phase === "offering") {
+    const waitMs = Math.min(MINUTE_MS, OFFER_AGAIN_MS * (progress.failures + 1));
+    return journal.waiting({ ...entry, progress: { ...progress, failures: progress.failures + 1 } }, waitMs);
+  }
+  if (news.kind !== "forge") return null;
+  const { result } = news;
+  if (progress.phase === "publishing") return recordPublishing(journal, entry, progress, result);
+  if (progress.phase !== "gating" && progress.phase !== "surveying") return null;
+  if (result.kind !== "ok") return recordUnsure(journal, entry, progress, result);
+  if (result.value.type === "gate") return recordGate(journal, entry, result.value);
+  return result.value.type === "survey" ? recordSurvey(journal, entry, result.value.survey) : null;
+}
+
+/** Unsure is never denied and never allowed. A token that lacks a right is retried too, since an operator can mend it. */
+function recordUnsure(journal: Journal, entry: OpenEntry, progress: Reading, asked: Exclude<Asked<unknown>, { kind: "ok" }>): Entry {
+  const { failures, phase } = progress;
+  const fault = asked.kind === "refused" ? "forge-refused" : "forge-down";
+  const sinceMs = failures === 0 ? journal.nowMs : progress.sinceMs;
+  if (failures === (asked.kind === "refused" ? 0 : FAILURES_BEFORE_AN_ALARM)) journal.alarm(fault, entry.room);
+  if (journal.nowMs - sinceMs > DAY_MS) {
+    return phase === "gating" ? settleWithout(journal, entry, { outcome: "needs-operator", reason: fault }) : endJob(journal, entry, { kind: fault });
+  }
+  const waitMs = (asked.kind === "deferred" && asked.retryAfterMs) || backoffMs(failures, 5 * MINUTE_MS);
+  return journal.waiting({ ...entry, progress: { ...progress, failures: failures + 1, sinceMs } }, waitMs);
+}

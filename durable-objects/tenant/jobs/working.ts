@@ -1,0 +1,149 @@
+import { forgeOf } from "../../../shared/channels/index.ts";
+import { capInTheWay, type Spend } from "../../../shared/domain/budget.ts";
+import { isOpen, type OpenEntry } from "../../../shared/domain/entry.ts";
+import { branchFor, type JobTally, mayOfferAgain, reserveCall, settleCall, spendOf, type Working, watch } from "../../../shared/domain/job.ts";
+import { KIB, SECOND_MS } from "../../../shared/domain/limits.ts";
+import type { Usage } from "../../../shared/domain/price.ts";
+import type { CallGrant, CallRequest, GitAccess, PackageRegistry } from "../../../shared/jobs/desk.ts";
+import type { Assignment, ContainerExit, JobResult, JobSpec } from "../../../shared/jobs/protocol.ts";
+import { registriesOf } from "../../../shared/jobs/settings.ts";
+import { modelApiOf } from "../../../shared/runtimes/index.ts";
+import type { Journal } from "../journal.ts";
+import { type JobContents, startedOf, tallyOf } from "./contents.ts";
+import { endJob } from "./ending.ts";
+import { appendLog, writeLog } from "./logs.ts";
+import { afterResult } from "./publishing.ts";
+import { offering } from "./starting.ts";
+
+type WorkingEntry = OpenEntry & { progress: Working };
+
+/** Null if another runner was first, or the job has ended. */
+export function claimJob(journal: Journal, id: number, venue: string, claim: string): Omit<Assignment, "id" | "token"> | null {
+  const entry = journal.entries.get(id);
+  if (!entry || !isOpen(entry) || entry.progress.phase !== "offering") return null;
+  const { settings } = startedOf(journal, entry).started.jobs;
+  if (settings.venue !== venue) return null;
+  const { nowMs } = journal;
+  const tally = tallyOf(entry);
+  const working: Working = { phase: "working", claim, deadlineMs: nowMs + settings.timeout_seconds * SECOND_MS, seenAtMs: nowMs, suspected: false };
+  journal.save(watchOver(journal, { ...entry, tally: { ...tally, claims: tally.claims + 1 } }, working));
+  return { memoryMb: settings.memory_mb, diskMb: settings.disk_mb, timeoutSeconds: settings.timeout_seconds, egress: settings.egress };
+}
+
+export function watchOver(journal: Journal, entry: OpenEntry, working: Working): OpenEntry {
+  const seen = watch(working, journal.nowMs);
+  if (seen.verdict === "wait") return journal.waiting({ ...entry, progress: seen.working }, seen.waitMs);
+  return seen.verdict === "runner-lost" ? lose(journal, entry, "runner-lost") : endJob(journal, entry, { kind: "timed-out" });
+}
+
+/** What a job's token allows. There is none for a token that is dead. */
+export class Workbench {
+  readonly #journal: Journal;
+  readonly #entry: WorkingEntry;
+  readonly #contents: ReturnType<typeof startedOf>;
+
+  private constructor(journal: Journal, entry: WorkingEntry) {
+    this.#journal = journal;
+    this.#entry = entry;
+    this.#contents = startedOf(journal, entry);
+  }
+
+  static open(journal: Journal, id: number, claim: string): Workbench | null {
+    const entry = journal.entries.get(id);
+    if (!entry || !isOpen(entry)) return null;
+    const { progress } = entry;
+    const isLive = progress.phase === "working" && progress.claim === claim && journal.nowMs < progress.deadlineMs;
+    return isLive ? new Workbench(journal, { ...entry, progress }) : null;
+  }
+
+  spec(): JobSpec {
+    const { request, started } = this.#contents;
+    const { jobs, survey, defaultSha } = started;
+    const { settings, runtime, caps } = jobs;
+    const { event } = request;
+    const branch = branchFor(request, this.#entry.id);
+    const pull = event?.subject.pull;
+    const resumes = survey.branchSha !== null && pull?.headRef !== branch;
+    const fromDefault = { ref: `refs/heads/${survey.repository.defaultBranch}`, sha: defaultSha };
+    const fresh = pull && survey.pullRef ? { ref: survey.pullRef, sha: pull.headSha } : fromDefault;
+    return {
+      repository: survey.repository.name,
+      defaultBranch: { name: survey.repository.defaultBranch, sha: defaultSha },
+      checkout: resumes && survey.branchSha ? { ref: `refs/heads/${branch}`, sha: survey.branchSha } : fresh,
+      branch,
+      flow: request.flow,
+      instructions: request.instructions,
+      event: event && { subject: event.subject, comment: event.act.type === "comment" ? event.act.body : null, actor: event.actor.login },
+      model: { api: modelApiOf(runtime) ?? "chat-completions", id: runtime.model, maxOutputTokens: caps.outputTokens },
+      setup: settings.setup ?? null,
+      verify: settings.verify ?? null,
+      repoContext: settings.repo_context,
+      registries: this.registries().map(({ scope, url }) => ({ scope, url })),
+      secondsLeft: Math.floor((this.#entry.progress.deadlineMs - this.#journal.nowMs) / SECOND_MS),
+    };
+  }
+
+  gitAccess(): GitAccess {
+    const { request, address } = this.#contents;
+    const forge = forgeOf(this.#journal.setup.channelConfig(this.#entry.room));
+    return { ...forge.gitRemote(address.room), branch: branchFor(request, this.#entry.id) };
+  }
+
+  registries(): PackageRegistry[] {
+    return registriesOf(this.#contents.started.jobs.settings);
+  }
+
+  /** One transaction checks and commits, so calls that race cannot pass a cap together. */
+  reserveCall({ api, ...wanted }: CallRequest): CallGrant {
+    const { runtime, caps, price } = this.#contents.started.jobs;
+    if (modelApiOf(runtime) !== api) return { kind: "wrong-api" };
+    const { ledger, setup } = this.#journal;
+    const tally = tallyOf(this.#entry);
+    const day = this.#entry.bill?.day ?? 0;
+    const days = ledger.currentDays(day, null);
+    const canAfford = (call: Spend) => capInTheWay(setup.config.budget, days, { ...call, day, speakerCount: 0 }) === null;
+    const granted = reserveCall(tally, caps, wanted, price, canAfford);
+    this.#saveTally({ ...(granted?.tally ?? tally), capped: !granted });
+    return granted ? { kind: "granted", call: granted.call, outputTokens: granted.outputTokens, runtime } : { kind: "over-cap" };
+  }
+
+  settleCall(call: number, outcome: Usage | "not-run"): true {
+    this.#saveTally(settleCall(tallyOf(this.#entry), call, outcome, this.#contents.started.jobs.price));
+    return true;
+  }
+
+  heartbeat(): true {
+    const { progress } = this.#entry;
+    this.#journal.entries.put({ ...this.#entry, progress: { ...progress, seenAtMs: this.#journal.nowMs, suspected: false } });
+    return true;
+  }
+
+  log(chunk: number, text: string): true {
+    this.#journal.entries.put(appendLog(this.#journal, this.#entry, chunk, text));
+    return true;
+  }
+
+  finish(result: JobResult): true {
+    this.#journal.spool.put<JobContents>(this.#entry.id, { ...this.#contents, result });
+    this.#journal.wake(afterResult(this.#journal, this.#entry, result));
+    return true;
+  }
+
+  exit({ code, output }: ContainerExit): true {
+    const what = code === null ? "could not be started" : `exited with status ${code} and sent no result`;
+    writeLog(this.#journal, this.#entry, "exit", `\n[The container ${what}.]\n${output.slice(-16 * KIB)}\n`);
+    this.#journal.wake(lose(this.#journal, this.#entry, "job-failed"));
+    return true;
+  }
+
+  #saveTally(tally: JobTally): void {
+    const { bill } = this.#entry;
+    const entry = { ...this.#entry, tally };
+    this.#journal.entries.put(bill ? this.#journal.billed(entry, { ...bill, spend: spendOf(tally) }) : entry);
+  }
+}
+
+/** The commit that offers it again is the one that kills its token. */
+function lose(journal: Journal, entry: OpenEntry, kind: "runner-lost" | "job-failed"): OpenEntry {
+  return mayOfferAgain(tallyOf(entry)) ? offering(journal, entry) : endJob(journal, entry, { kind });
+}

@@ -1,0 +1,38 @@
+import type { SendResult } from "../../domain/delivery.ts";
+import { MINUTE_MS } from "../../domain/limits.ts";
+import { type Outlet, PLACEHOLDER } from "../channel.ts";
+import type { Asked, Forge } from "./forge.ts";
+import { isOurs, marked } from "./marks.ts";
+
+const CLOCK_SKEW_MS = 10 * MINUTE_MS;
+
+/** Comments as slots, so that a job's status is shown by the same code as a chat's answer. A room is a repository's name. */
+export function forgeOutlet(connect: (signal: AbortSignal) => Forge, ourId: string): Outlet<string> {
+  return {
+    // The reporter has disarmed it. A job that was started by hand has no issue to write on.
+    render: ({ text, notes }, { thread }) => (thread === null ? [] : [text, ...notes]),
+
+    async open({ room, thread }, { tag, doubtSinceMs, text = PLACEHOLDER }, signal) {
+      const forge = connect(signal);
+      if (doubtSinceMs !== null) {
+        const listed = await forge.comments(room, Number(thread), doubtSinceMs - CLOCK_SKEW_MS);
+        if (listed.kind !== "ok") return listed.kind === "unknown" ? { kind: "deferred" } : failureOf(listed);
+        const found = listed.value.find((posted) => isOurs(posted, ourId, tag));
+        if (found) return { kind: "opened", slot: found.id };
+      }
+      const posted = await forge.postComment(room, Number(thread), marked(text, tag));
+      return posted.kind === "ok" ? { kind: "opened", slot: posted.value.id } : failureOf(posted);
+    },
+
+    async fill({ room }, { slot, content }, signal) {
+      const edited = await connect(signal).editComment(room, slot, content);
+      if (edited.kind === "ok") return { kind: "done" };
+      return edited.kind === "refused" && edited.cause === "not-found" ? { kind: "slot-gone" } : failureOf(edited);
+    },
+  };
+}
+
+function failureOf(asked: Exclude<Asked<unknown>, { kind: "ok" }>): SendResult {
+  if (asked.kind !== "refused") return asked;
+  return { kind: "refused", cause: asked.cause === "credential" ? "channel-credential" : "send-refused" };
+}

@@ -1,0 +1,157 @@
+import type { Bill, Spend } from "./budget.ts";
+import type { Delivery } from "./delivery.ts";
+import type { ForgeEvent } from "./forge-event.ts";
+import { SECOND_MS } from "./limits.ts";
+import { costMicroUsd, NO_USAGE, type Price, totalTokens, type Usage, worstCostMicroUsd } from "./price.ts";
+
+export const BUILT_IN_FLOWS = ["fix", "review", "address-review"];
+const OWN_BRANCHES = "pi/";
+const MAX_CLAIMS = 3;
+/** A runner reports every 5 s. */
+const SILENCE_MS = 20 * SECOND_MS;
+/** Silence may be our own outage, so the runner gets this long again from when we notice. */
+const GRACE_MS = 15 * SECOND_MS;
+/** Below this a model cannot say anything useful, so the call is refused and not shortened further. */
+const LEAST_OUTPUT_TOKENS = 1024;
+
+/** Why an event started nothing. None of these is told to the actor. */
+export type GateRefusal =
+  | "own-identity"
+  | "bot-actor"
+  | "not-permitted"
+  | "not-triggered"
+  | "duplicate-act"
+  | "too-many-events"
+  | "nothing-to-cancel";
+export type SurveyRefusal = "unprotected-branch" | "unknown-flow" | "lands-by-itself" | "empty-repository";
+export type JobFault = "forge-refused" | "forge-down" | "no-runner" | "runner-lost" | "over-cap" | "job-failed" | "publish-failed";
+export type JobReason = GateRefusal | SurveyRefusal | JobFault;
+
+interface Retrying {
+  failures: number;
+  sinceMs: number;
+}
+
+export type JobProgress =
+  /** Who asked is not yet known to be allowed, so it holds no lane and has claimed no act. */
+  | ({ phase: "gating" } & Retrying)
+  | ({ phase: "surveying" } & Retrying)
+  /** Reserved, and its status comment is being posted. */
+  | { phase: "announcing"; delivery: Delivery }
+  | ({ phase: "offering" } & Retrying)
+  /** `claim` is the one token that works. Leaving this phase kills it. */
+  | { phase: "working"; claim: string; deadlineMs: number; seenAtMs: number; suspected: boolean }
+  | ({ phase: "publishing"; output: "pull" | "review"; inDoubt: boolean } & Retrying);
+
+export type Working = Extract<JobProgress, { phase: "working" }>;
+
+export interface JobTally {
+  /** The status comment. */
+  slot: string | null;
+  claims: number;
+  /** Numbers every reservation, including those given back. */
+  grants: number;
+  /** Calls that ran or may have. */
+  calls: number;
+  reserved: { call: number; tokens: number; microUsd: number }[];
+  usage: Usage;
+  microUsd: number;
+  capped: boolean;
+  logBytes: number;
+}
+
+export const NEW_TALLY: JobTally = { slot: null, claims: 0, grants: 0, calls: 0, reserved: [], usage: NO_USAGE, microUsd: 0, capped: false, logBytes: 0 };
+
+export interface JobCaps {
+  calls: number;
+  outputTokens: number;
+  microUsd: number | null;
+  tokens: number | null;
+}
+
+/** What was approved. It is kept whole for a rerun. */
+export interface JobRequest {
+  repositoryId: string;
+  event: ForgeEvent | null;
+  flow: string;
+  instructions: string | null;
+}
+
+/** Never a pull request's own branch unless we made it: a fork's may be called `main`. */
+export function branchFor({ event }: JobRequest, entry: number): string {
+  if (!event) return `${OWN_BRANCHES}job-${entry}`;
+  const { number, pull } = event.subject;
+  if (!pull) return `${OWN_BRANCHES}issue-${number}`;
+  return !pull.fromFork && pull.headRef.startsWith(OWN_BRANCHES) ? pull.headRef : `${OWN_BRANCHES}pr-${number}-${pull.headSha.slice(0, 7)}`;
+}
+
+/** Work on a colleague's pull request is proposed to their branch. */
+export function baseFor({ event }: JobRequest, branch: string, defaultBranch: string): string {
+  const pull = event?.subject.pull;
+  if (!pull) return defaultBranch;
+  return pull.fromFork || pull.headRef === branch ? pull.baseRef : pull.headRef;
+}
+
+export function spendOf({ reserved, usage, microUsd }: JobTally): Spend {
+  return {
+    turns: 0,
+    jobs: 1,
+    tokens: reserved.reduce((sum, held) => sum + held.tokens, totalTokens(usage)),
+    microUsd: reserved.reduce((sum, held) => sum + held.microUsd, microUsd),
+  };
+}
+
+/** A call whose usage never came keeps its reservation. */
+export function finalBill({ day, priced }: Bill, tally: JobTally): Bill {
+  const bill = { day, priced, spend: spendOf(tally) };
+  return tally.reserved.length > 0 ? { ...bill, state: "unmetered" } : { ...bill, state: "metered", usage: tally.usage };
+}
+
+export function worstCall(inputTokens: number, outputTokens: number, price: Price | null): Spend {
+  return { turns: 0, jobs: 0, tokens: inputTokens + outputTokens, microUsd: worstCostMicroUsd(inputTokens, outputTokens, price) };
+}
+
+/** Reserves a call's worst case, with a lower output limit if that is what it takes. Null when even the least does not fit. */
+export function reserveCall(
+  tally: JobTally,
+  caps: JobCaps,
+  wanted: { inputTokens: number; outputTokens: number | null },
+  price: Price | null,
+  tenantCanAfford: (call: Spend) => boolean,
+): { tally: JobTally; call: number; outputTokens: number } | null {
+  if (tally.calls >= caps.calls) return null;
+  const spent = spendOf(tally);
+  const most = Math.min(caps.outputTokens, wanted.outputTokens ?? caps.outputTokens);
+  for (let outputTokens = most; outputTokens >= Math.min(most, LEAST_OUTPUT_TOKENS) && outputTokens > 0; outputTokens = Math.floor(outputTokens / 2)) {
+    const worst = worstCall(wanted.inputTokens, outputTokens, price);
+    const passes = (cap: number | null, total: number) => cap !== null && total > cap;
+    if (passes(caps.microUsd, spent.microUsd + worst.microUsd) || passes(caps.tokens, spent.tokens + worst.tokens) || !tenantCanAfford(worst)) continue;
+    const call = tally.grants;
+    const reserved = [...tally.reserved, { call, tokens: worst.tokens, microUsd: worst.microUsd }];
+    return { tally: { ...tally, grants: call + 1, calls: tally.calls + 1, reserved }, call, outputTokens };
+  }
+  return null;
+}
+
+export function settleCall(tally: JobTally, call: number, outcome: Usage | "not-run", price: Price | null): JobTally {
+  const reserved = tally.reserved.filter((held) => held.call !== call);
+  if (reserved.length === tally.reserved.length) return tally;
+  if (outcome === "not-run") return { ...tally, reserved, calls: tally.calls - 1 };
+  const sum = (field: keyof Usage) => tally.usage[field] + outcome[field];
+  const usage = { input: sum("input"), cacheRead: sum("cacheRead"), cacheWrite: sum("cacheWrite"), output: sum("output") };
+  return { ...tally, reserved, usage, microUsd: tally.microUsd + costMicroUsd(outcome, price) };
+}
+
+/** Only a job that cannot have cost a token is ever run again without a person asking. */
+export function mayOfferAgain({ calls, claims }: JobTally): boolean {
+  return calls === 0 && claims < MAX_CLAIMS;
+}
+
+export function watch(working: Working, nowMs: number): { verdict: "timed-out" | "runner-lost" } | { verdict: "wait"; working: Working; waitMs: number } {
+  if (nowMs >= working.deadlineMs) return { verdict: "timed-out" };
+  if (working.suspected) return { verdict: "runner-lost" };
+  const quietUntilMs = working.seenAtMs + SILENCE_MS;
+  const suspected = nowMs >= quietUntilMs;
+  const untilMs = Math.min(working.deadlineMs, suspected ? nowMs + GRACE_MS : quietUntilMs);
+  return { verdict: "wait", working: { ...working, suspected }, waitMs: untilMs - nowMs };
+}

@@ -1,0 +1,17 @@
+import * as z from "zod";
+import type { ContainerExit, JobResult } from "./protocol.ts";
+
+export const jobResult: z.ZodType<JobResult> = z.object({
+  status: z.enum(["done", "stopped", "timed-out", "failed"]),
+  stage: z.enum(["checkout", "setup", "agent", "push"]).optional(),
+  summary: z.string(),
+  pushed: z.boolean(),
+  verified: z.boolean().nullable(),
+  pullRequest: z.object({ title: z.string(), body: z.string() }).nullable(),
+  comments: z.array(z.string()),
+  review: z
+    .object({ body: z.string(), comments: z.array(z.object({ path: z.string().max(1024), line: z.int().positive(), body: z.string() })) })
+    .nullable(),
+});
+
+export const containerExit: z.ZodType<ContainerExit> = z.object({ code: z.int().nullable(), output: z.string() });

@@ -1,0 +1,26 @@
+import { Buffer } from "node:buffer";
+import { Vault } from "../sealing.ts";
+
+const PREFIX = "tgj_";
+
+/** One claim of one job. It works only while the journal holds the same claim. */
+export interface JobPass {
+  tenant: string;
+  entry: number;
+  claim: string;
+}
+
+const vaultOf = (keyList: string | undefined) => Vault.fromKeyList(keyList, "job tokens");
+
+/** Sealed, so that a made-up token is refused before any tenant is touched. */
+export function sealPass(keyList: string | undefined, pass: JobPass): string {
+  return PREFIX + vaultOf(keyList).seal("pass", pass).toString("base64url");
+}
+
+export function openPass(keyList: string | undefined, token: string): JobPass | null {
+  try {
+    return token.startsWith(PREFIX) ? vaultOf(keyList).open("pass", Buffer.from(token.slice(PREFIX.length), "base64url")) : null;
+  } catch {
+    return null;
+  }
+}

@@ -1,0 +1,21 @@
+import type { Context, MiddlewareHandler } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import type * as z from "zod";
+import { KIB } from "../shared/domain/limits.ts";
+import { parseJson } from "../shared/outbound.ts";
+import { problem } from "../shared/problem.ts";
+
+export function bearerOf(c: Context): string {
+  return /^Bearer (.+)$/i.exec(c.req.header("authorization") ?? "")?.[1] ?? "";
+}
+
+/** Throws a ZodError, which the app answers with a 400. */
+export async function bodyOf<Value>(c: Context, schema: z.ZodType<Value>): Promise<Value> {
+  return schema.parse(parseJson(await c.req.text()));
+}
+
+/** Checked while the body is read, so one with no stated length is stopped too. */
+export function limitBody(maxSize: number): MiddlewareHandler {
+  const size = maxSize >= KIB * KIB ? `${maxSize / KIB / KIB} MiB` : `${maxSize / KIB} KiB`;
+  return bodyLimit({ maxSize, onError: () => problem(413, `The body is over the limit of ${size}.`) });
+}
