@@ -1,7 +1,7 @@
 import type { Probed } from "../../shared/channels/channel.ts";
 import { audienceRefusal } from "../../shared/domain/admission.ts";
-import type { Entry, OpenEntry, Queued } from "../../shared/domain/entry.ts";
-import { backoffMs, MINUTE_MS } from "../../shared/domain/limits.ts";
+import type { Entry, OpenEntry, Queued, Reason } from "../../shared/domain/entry.ts";
+import { backoffMs, DAY_MS, MINUTE_MS } from "../../shared/domain/limits.ts";
 import type { SendTask } from "../../shared/orders.ts";
 import type { Journal } from "./journal.ts";
 import { end, follow, notice, placeOf, settleUnseen } from "./replies.ts";
@@ -15,18 +15,18 @@ export function probeTask(journal: Journal, entry: OpenEntry, contents: Contents
   return { kind: "probe", ...placeOf(journal, entry, contents), probing };
 }
 
-/** No reply is neither a yes nor a no, so the entry waits. */
+/** No reply is neither a yes nor a no, so the entry waits, for as long as a reply would. */
 export function recordProbe(journal: Journal, entry: OpenEntry, progress: Queued, result: Probed): Entry {
   const { closedRooms, spool, setup } = journal;
   const contents = spool.get(entry.id);
+  // Somebody who was not speaking to us is owed no notice.
+  const refuse = (reason: Reason, unseen = contents.overheard) =>
+    unseen ? settleUnseen(journal, entry, reason) : end(journal, entry, contents, notice(journal, "refused", reason));
   switch (result.kind) {
     case "reachable": {
       if (entry.kind === "turn") closedRooms.delete(entry.room);
       const refusal = audienceRefusal(result.exposures, setup.allowedIn(entry.room));
-      if (refusal)
-        return contents.overheard
-          ? settleUnseen(journal, entry, refusal)
-          : end(journal, entry, contents, notice(journal, "refused", refusal));
+      if (refusal) return refuse(refusal);
       spool.put(entry.id, {
         ...contents,
         speakerName: result.speakerName ?? contents.speakerName,
@@ -39,10 +39,12 @@ export function recordProbe(journal: Journal, entry: OpenEntry, progress: Queued
       return entry;
     case "refused":
       journal.alarm(result.cause, entry.room);
-      return result.cause === "room-closed" || closedRooms.has(entry.room)
-        ? settleUnseen(journal, entry, result.cause)
-        : end(journal, entry, contents, notice(journal, "refused", result.cause));
+      return refuse(result.cause, contents.overheard || result.cause === "room-closed" || closedRooms.has(entry.room));
     default: {
+      if (journal.nowMs - entry.admittedAtMs > DAY_MS) {
+        journal.alarm("channel-down", entry.room);
+        return refuse("channel-down");
+      }
       const waitMs = ("retryAfterMs" in result && result.retryAfterMs) || backoffMs(progress.failures, MINUTE_MS);
       return journal.waiting({ ...entry, progress: { ...progress, failures: progress.failures + 1 } }, waitMs);
     }

@@ -1,7 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { Webhook } from "standardwebhooks";
+import { actKey } from "../../shared/domain/admission.ts";
 import { CallbackReceiver } from "../../simulators/callback-receiver.ts";
 import { served, startTelegram } from "./services.js";
+import { signedBySlack, startSlack } from "./slack.js";
 
 /**
  * One driver a channel, for the contract suite. Starting one gives:
@@ -16,7 +18,7 @@ import { served, startTelegram } from "./services.js";
  * - `junk`: authentic bodies that ask nothing
  * - `answersCaller`: whether a refusal is the webhook's own 4xx. A chat service must always get a 2xx.
  */
-export const channelDrivers = { telegram: startTelegramDriver, http: startHttpDriver };
+export const channelDrivers = { telegram: startTelegramDriver, slack: startSlackDriver, http: startHttpDriver };
 
 async function startTelegramDriver() {
   const telegram = await startTelegram();
@@ -42,6 +44,36 @@ async function startTelegramDriver() {
     doubtSends: () => failSends("store-then-hang-up"),
     throttleSends: () => failSends("429"),
     junk: ["", "{", "null", '{"update_id":1,"poll":{}}', '{"update_id":2,"message":{"chat":"none"}}'],
+    answersCaller: false,
+  };
+}
+
+async function startSlackDriver() {
+  const slack = await startSlack();
+  const failSends = (fault) => {
+    for (const method of ["chat.postMessage", "chat.update"]) slack.faults.next(method, fault);
+  };
+  const roots = new Map();
+  return {
+    settings: slack.settings,
+    close: slack.close,
+    room: (number) => `C${2000 + number}`,
+    say({ room, thread = 0, text }) {
+      const place = `${room} ${thread}`;
+      const message = slack.say({ channel: room, thread: roots.get(place), text: `<@UBOT> ${text}` });
+      roots.set(place, message.thread_ts ?? message.ts);
+      return { id: message.ts, room, root: roots.get(place), bodies: slack.eventsOf(message) };
+    },
+    proof: (_id, body, { forged }) => signedBySlack(forged ? "another-secret" : slack.signingSecret, body),
+    // A reply names only its thread, so its metadata is the one sign of which message it answers.
+    shown: ({ id, room, root }) =>
+      slack
+        .botMessages(room)
+        .filter(({ metadata }) => metadata.event_payload.id.startsWith(actKey(`slack:T1:UBOT:${room}:${id}`)))
+        .flatMap(({ thread, text }) => (thread === root && text !== "…" ? [text] : [])),
+    doubtSends: () => failSends("store-then-hang-up"),
+    throttleSends: () => failSends("429"),
+    junk: ["", "{", "null", '{"type":"app_rate_limited"}', '{"type":"event_callback","event":{"type":"message"}}'],
     answersCaller: false,
   };
 }

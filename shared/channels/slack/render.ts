@@ -2,63 +2,110 @@ import { openFenceAfter } from "../../domain/markdown.ts";
 import { byteLength } from "../../domain/text.ts";
 import { splitRanges } from "../split.ts";
 
-/** An edit's `text` may have 4,000 bytes, and it must hold the whole part in case the block is refused. */
-const MAX_TEXT_BYTES = 3800;
-const FIRST_CUT = 3500;
+/**
+ * An edit's `text` may have 4,000 bytes, and it must hold the whole part in case the block is refused.
+ * The rest is for reopening and closing a code block.
+ */
+const MAX_PIECE_BYTES = 3600;
 const MAX_FENCE = 16;
+const MAX_INDENT = 80;
 const JOINER = "\u2060";
 const ESCAPES: Record<string, string> = { "&": "&amp;", "<": "&lt;", ">": "&gt;" };
+/** What may stand before the fence of a code block in a list. */
+const MARGIN = /^ {0,12}(?:(?:[-*+]|\d{1,3}[.)]) {1,3})?/;
+const CODE_SPAN_OR_RISK = /(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)|<|@(?=(?:here|channel|everyone)\b)/g;
 
 export interface SlackText {
   markdown: string;
   text: string;
 }
 
+interface CodeBlock {
+  fence: string;
+  language: string;
+  margin: number;
+}
+
 export function render(answer: string): SlackText[] {
-  let fence = "";
-  return cut(answer.replace(/\r\n?/g, "\n").toWellFormed(), FIRST_CUT).map((piece) => {
-    // A code block that is cut is closed here and opened again in the next part.
-    const lines = fence ? [fence] : [];
-    for (const line of piece.split("\n")) {
-      const before = fence;
-      fence = openFenceAfter(line, fence).slice(0, MAX_FENCE);
-      lines.push(before || fence ? disarmCode(line) : disarmLine(line));
+  let block: CodeBlock | null = null;
+  return cut(answer.replace(/\r\n?/g, "\n").toWellFormed()).map(({ indent, piece }) => {
+    // A code block that is cut is closed, and opened again in the next part, where it is in no list.
+    const carried = block;
+    const lines = carried ? [{ line: carried.fence + carried.language, isCode: true }] : [];
+    for (const line of (carried ? indent + piece : piece).split("\n")) {
+      const before = block;
+      block = blockAfter(line, before);
+      lines.push({
+        line: carried && before === carried ? outdent(line, carried) : line,
+        isCode: before !== null || block !== null,
+      });
     }
-    return { markdown: [...lines, ...(fence ? [fence] : [])].join("\n"), text: escaped(piece) };
+    if (block) lines.push({ line: " ".repeat(block === carried ? 0 : block.margin) + block.fence, isCode: true });
+    return {
+      markdown: disarm(lines.map(({ line, isCode }) => (isCode ? line : escapedProse(line))).join("\n")),
+      text: escaped(lines.map(({ line }) => line).join("\n")),
+    };
   });
 }
 
-function cut(text: string, maxLength: number): string[] {
-  return splitRanges(text, maxLength).flatMap(([start, end]) => {
-    const piece = text.slice(start, end);
-    const overBy = byteLength(escaped(piece)) / MAX_TEXT_BYTES;
-    return overBy <= 1 ? [piece] : cut(piece, Math.floor(piece.length / overBy));
-  });
+/** `indent` is what the cut took from the start of the piece's first line. */
+function cut(text: string): { indent: string; piece: string }[] {
+  const pieces = [];
+  const nonSpace = /\S/g;
+  for (let next = nonSpace.exec(text); next; next = nonSpace.exec(text)) {
+    const start = next.index;
+    const ahead = text.slice(start, start + 2 * MAX_PIECE_BYTES);
+    const [, length = ahead.length] = splitRanges(ahead, lengthThatFits(ahead))[0] ?? [];
+    const indent = /(?<=\n)[ \t]*$/.exec(text.slice(Math.max(0, start - MAX_INDENT), start))?.[0] ?? "";
+    pieces.push({ indent, piece: ahead.slice(0, length) });
+    nonSpace.lastIndex = start + length;
+  }
+  return pieces;
+}
+
+function lengthThatFits(text: string): number {
+  for (let length = MAX_PIECE_BYTES; ; ) {
+    const overBy = byteLength(escaped(text.slice(0, length))) / MAX_PIECE_BYTES;
+    if (overBy <= 1) return length;
+    length = Math.floor(length / overBy);
+  }
+}
+
+function blockAfter(line: string, open: CodeBlock | null): CodeBlock | null {
+  if (open) return openFenceAfter(outdent(line, open), open.fence) ? open : null;
+  const margin = MARGIN.exec(line)?.[0].length ?? 0;
+  const fence = openFenceAfter(line.slice(margin), "");
+  if (!fence) return null;
+  const language = /^[\w+#-]{1,20}/.exec(line.slice(margin + fence.length))?.[0] ?? "";
+  return { fence: fence.slice(0, MAX_FENCE), language, margin };
+}
+
+function outdent(line: string, { margin }: CodeBlock): string {
+  return line.replace(/^ +/, (spaces) => spaces.slice(margin));
 }
 
 function escaped(text: string): string {
   return text.replace(/[&<>]/g, (character) => ESCAPES[character] ?? character);
 }
 
-/** Slack fetches an image with no click, which would let an answer leak data, so an image becomes a link. */
-function disarmLine(line: string): string {
-  return line
-    .split(/(`[^`]*`)/)
-    .map((span, index) =>
-      index % 2 === 1
-        ? disarmCode(span)
-        : span
-            .replaceAll("<", "&lt;")
-            .replace(/!+/g, (marks, at) => (span[at + marks.length] === "[" ? "" : marks))
-            .replace(/@(?=(here|channel|everyone)\b)/g, `@${JOINER}`),
-    )
-    .join("");
+/** Code is left alone, because there an escape would be shown as written. */
+function escapedProse(line: string): string {
+  return line.replace(CODE_SPAN_OR_RISK, (found) => (found === "@" ? found + JOINER : (ESCAPES[found] ?? found)));
 }
 
-/** Code must stay exact for copying. Only what would be live, should Slack not take it for code, is broken up. */
-function disarmCode(code: string): string {
-  return code.replace(
-    /<(?=@\w|!(here|channel|everyone|subteam|group))|!(?=\[[^\]]{0,256}\]\(\s*<?https?:)/g,
-    `$&${JOINER}`,
-  );
+/**
+ * Slack may not see code where we do, so this holds for code too. That must stay fit for copying, so only what could
+ * be live is broken up: a mention, and an image, which would be fetched with no click and could leak data.
+ */
+function disarm(markdown: string): string {
+  // An image takes its address from later in its paragraph, or from a definition anywhere.
+  const hasDefinition = markdown.includes("]:");
+  return markdown
+    .replace(/<(?=@\w|!(here|channel|everyone|subteam|group))/gi, `<${JOINER}`)
+    .split("\n\n")
+    .map((paragraph) => {
+      const lastAddress = paragraph.lastIndexOf("](");
+      return paragraph.replace(/!(?=\[)/g, (mark, at) => (hasDefinition || at < lastAddress ? mark + JOINER : mark));
+    })
+    .join("\n\n");
 }
