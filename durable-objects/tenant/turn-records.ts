@@ -43,7 +43,10 @@ export function recordRead(journal: Journal, entry: OpenEntry, basis: string, se
 /** The model is told only that the book is short. The operator is told which rows, and why. */
 function troubles(selection: Selection, maxAge: number | null): [AlarmCause, string][] {
   if (selection.state !== "read") return [["records-unavailable", "records"]];
-  const found = selection.absences.map(({ cause, id }): [AlarmCause, string] => [cause, id]);
+  const found = selection.absences.map(({ cause, id }): [AlarmCause, string] => [
+    cause,
+    cause === "records-unavailable" ? "records" : id,
+  ]);
   if (selection.dropped > selection.absences.length) found.push(["record-unreadable", "catalog"]);
   if (isStale(selection, maxAge)) found.push(["records-stale", "records"]);
   return found;

@@ -1,5 +1,5 @@
 import { digest } from "./digest.ts";
-import { byteLength } from "./text.ts";
+import { quotedBytes } from "./quoting.ts";
 
 /** The fields that have a place of their own, in the order that a model is shown them. Any other is a fact. */
 export const ACCOUNT_FIELDS = [
@@ -93,11 +93,11 @@ export function present(
     contacts: contacts.length > 0 ? contacts : undefined,
   };
 
-  let spareBytes = maxBytes - byteLength(JSON.stringify(shown));
+  let spareBytes = maxBytes - quotedBytes(shown);
   const history = inOrder(activities).map(({ activity_id, ...activity }) => activity);
   const leftOut =
     history.findLastIndex((activity) => {
-      spareBytes -= byteLength(JSON.stringify(activity)) + 1;
+      spareBytes -= quotedBytes(activity);
       return spareBytes < 0;
     }) + 1;
   return {

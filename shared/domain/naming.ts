@@ -1,25 +1,23 @@
 import type { AccountRecord } from "./account.ts";
+import { EVERYDAY, isOrdinary, isUnspaced, type Word, wordsOf } from "./words.ts";
 
-/** Part of a name picks accounts out only if it could mean very few. */
-const MOST_FOR_A_PARTIAL_NAME = 3;
+/** Part of a name, or a shared domain, picks accounts out only if it could mean very few. */
+const FEW = 3;
 const MOST_NAMED = 50;
 const MOST_SEARCH_TERMS = 32;
 
-const WORD =
-  /&|[\p{Script=Han}\p{Script=Hiragana}\p{Script=Katakana}]|(?:(?![\p{Script=Han}\p{Script=Hiragana}\p{Script=Katakana}])[\p{L}\p{N}])+/gu;
-const LEGAL_FORM =
-  / (and co|inc|llc|llp|ltd|limited|plc|corp|corporation|co|gmbh|ag|sa|s a|sas|srl|bv|b v|nv|ab|oy|pty)$/;
-
-/** Words that questions are made of. Alone they name no account, and they say nothing of which is meant. */
-const EVERYDAY = new Set(
-  `a about account accounts after all also an and any anything are as at be been before best big book brief but by can
-   client clients company could customer customers did do does each every first for from get give good great had has have
-   hello help here hi how i if in is it its just know last latest least let list many me more most much my need new next no
-   not now of on one open or our out over please s see should show so some status still summarise summarize summary tell than
-   thanks that the their them then there these they this those to today top two up update us was we week were what when where
-   which who why will with would yes you your monday tuesday wednesday thursday friday saturday sunday january february march
-   april may june july august september october november december`.split(/\s+/),
-);
+const FORMS =
+  "inc|incorporated|llc|l l c|llp|lp|ltd|limited|plc|corp|corporation|co|gmbh|kg|ag|se|sa|s a|sas|sarl|srl|s p a|bv|b v|nv|n v|ab|a s|oy|pty|pte|pvt";
+const LEGAL_FORM = new RegExp(`( (and )?(${FORMS})){1,4}$| (股 份 )?有 限 公 司$| 株 式 会 社$|^株 式 会 社 `);
+const IS_FORM = new RegExp(`^(${FORMS})$`);
+/** "Which accounts use Stripe?" holds a name, and is about the book. */
+const ABOUT_THE_BOOK =
+  /\b((which|what|all|any|many|other|our|top \d+)( of| our| the| other){0,3} (accounts|customers|clients|companies|prospects)|(each|every|other) (account|customer|client)|(whole|entire|of the) book|who else)\b/;
+const ACCOUNTS = /^(accounts|customers|clients|companies|prospects)$/;
+/** What comes before a name that is typed without its capital, before a place, and before a number that is an id. */
+const BEFORE_A_NAME = /^(about|and|at|compare|did|does|for|from|has|is|of|on|or|summari[sz]e|to|vs|will|with)$/;
+const BEFORE_A_PLACE = /^(in|near|around|across)$/;
+const BEFORE_AN_ID = /^(account|client|customer|id|record)$/;
 
 export interface NameMatch {
   key: string;
@@ -29,64 +27,144 @@ export interface NameMatch {
 /** The keys that equal `words` or go on from it at a word break, in order, so that equal ones come first. */
 export type NameIndex = (words: string, limit: number) => NameMatch[];
 
-function wordsOf(text: string): string[] {
-  return (text.normalize("NFKD").replace(/\p{M}/gu, "").match(WORD) ?? []).map((word) => (word === "&" ? "and" : word));
+/** A possible mention narrows nothing itself, but is not left out when a sure one does. */
+type Certainty = "sure" | "possible" | "chance";
+
+/** Words of the question that match, and what stands around them. */
+interface Phrase {
+  said: [Word, ...Word[]];
+  before: Word | undefined;
+  after: Word | undefined;
 }
 
-function keyOf(text: string): string {
-  return wordsOf(text).join(" ").toLowerCase();
+/** How the question as a whole is written. */
+interface Manner {
+  /** False when every word has one. */
+  capitalsTell: boolean;
+  speaksOfAccounts: boolean;
+  unusualWords: number;
 }
+
+const keyOf = (words: Word[]) => words.map(({ key }) => key).join(" ");
 
 /** The ways to name an account. An id or a domain is marked, because only the whole of one counts. */
 export function nameKeys({ record_id, account }: Pick<AccountRecord, "record_id" | "account">): string[] {
-  const name = keyOf(account.name);
-  const domain =
-    typeof account.domain === "string" ? keyOf(account.domain.replace(/^(https?:\/\/)?(www\.)?/i, "")) : "";
-  // "The top 5 for 2027" must not find the accounts with those ids.
-  const id = /^\d{0,4}$/.test(keyOf(record_id)) ? "" : keyOf(record_id);
-  const exact = [id, domain].filter((key) => key !== "").map((key) => `#${key}`);
-  return [...new Set([name.replace(LEGAL_FORM, "").replace(/^the /, ""), ...exact])].filter((key) => key !== "");
+  const names = [...new Set([account.name, account.name.replace(/['’]/g, "")])].map((name) =>
+    keyOf(wordsOf(name.replace(/(?<=\S) \([^()]*\)$/, "")))
+      .replace(/^the /, "")
+      .replace(LEGAL_FORM, ""),
+  );
+  const host = typeof account.domain === "string" ? account.domain.replace(/^(https?:\/\/)?(www\.)?|\/.*/gi, "") : "";
+  const exact = [record_id, host].map((text) => `#${keyOf(wordsOf(text))}`);
+  return [...new Set([...names, ...exact])].filter((key) => key !== "" && key !== "#");
 }
 
 /** Only a deliberate mention narrows. A miss is cheap, since the caller then widens to the whole book. */
 export function namedAccounts(question: string, index: NameIndex): string[] {
   const words = wordsOf(question);
+  if (ABOUT_THE_BOOK.test(keyOf(words))) return [];
+  const manner = {
+    capitalsTell: words.length < 4 || /(?<!\p{L})\p{Ll}/u.test(question),
+    speaksOfAccounts: words.some(({ key }) => ACCOUNTS.test(key)),
+    unusualWords: words.filter((word) => !isOrdinary(word)).length,
+  };
   const named = new Set<string>();
-  for (let start = 0; start < words.length && named.size < MOST_NAMED; ) {
-    const [name, exact] = [longestMatch(words, start, "", index), longestMatch(words, start, "#", index)];
-    const { ids, length } = exact.length > name.length ? exact : name;
+  let isSure = false;
+  for (let start = 0; start < words.length && named.size <= MOST_NAMED; ) {
+    const [name, exact] = [mentionAt(words, start, "", index, manner), mentionAt(words, start, "#", index, manner)];
+    const { ids, length, sure } = exact.length > name.length ? exact : name;
     for (const id of ids) named.add(id);
+    isSure ||= sure;
     start += Math.max(1, length);
   }
-  return [...named];
+  return isSure && named.size <= MOST_NAMED ? [...named] : [];
 }
 
-function longestMatch(
-  words: string[],
-  start: number,
-  mark: "" | "#",
-  index: NameIndex,
-): { ids: string[]; length: number } {
-  let best = { ids: [] as string[], length: 0 };
+/** The longest, so that "Redwood Logistics EMEA" does not also name "Redwood Logistics". */
+function mentionAt(words: Word[], start: number, mark: "" | "#", index: NameIndex, manner: Manner) {
+  let best = { ids: [] as string[], length: 0, sure: false };
   for (let end = start + 1; end <= words.length; end++) {
-    const said = words.slice(start, end);
-    const key = mark + said.join(" ").toLowerCase();
-    const found = index(key, MOST_FOR_A_PARTIAL_NAME + 1);
+    const said = words.slice(start, end) as Phrase["said"];
+    const key = mark + keyOf(said);
+    // A name has two keys at most.
+    const found = index(key, 2 * FEW + 1);
     if (found.length === 0) break;
-    const telling = said.filter((word) => !EVERYDAY.has(word.toLowerCase()));
-    const capitalised = said.every((word) => /^\p{Lu}/u.test(word));
-    if (found[0]?.key === key) {
-      if (telling.length === 0 && !(capitalised && start > 0 && key.length > 1)) continue;
-      best = {
-        ids: index(key, MOST_NAMED).flatMap((match) => (match.key === key ? [match.id] : [])),
-        length: said.length,
-      };
-    } else if (mark === "" && found.length <= MOST_FOR_A_PARTIAL_NAME) {
-      if (telling.length > 1 || (telling.length === 1 && capitalised && key.length > 3))
-        best = { ids: found.map(({ id }) => id), length: said.length };
-    }
+    const whole = found[0]?.key === key;
+    if (mark === "#" && !whole) continue;
+    const matches = whole ? index(key, MOST_NAMED + 1).filter((match) => match.key === key) : found;
+    const ids = [...new Set(matches.map(({ id }) => id))];
+    if (ids.length > FEW && (mark === "#" || !whole)) continue;
+    const phrase = { said, before: words[start - 1], after: words[end] };
+    const certainty = (mark === "#" ? asIdentifier : whole ? asName : asPartOfName)(phrase, manner);
+    if (certainty !== "chance") best = { ids, length: said.length, sure: certainty === "sure" };
   }
   return best;
+}
+
+function asIdentifier(phrase: Phrase, manner: Manner): Certainty {
+  const { said, before, after } = phrase;
+  const [first, ...rest] = said;
+  if (runsOn(phrase) || (after && /^[-,.]$/.test(after.gap) && /^\d/.test(after.key))) return "chance";
+  const key = keyOf(said);
+  // "The top 5 for 2027" and "over 50000" must not find the accounts with those ids.
+  if (/^\d+$/.test(key)) {
+    const introduced = BEFORE_AN_ID.test(before?.key ?? "") || (first.gap.endsWith("#") && key.length > 2);
+    return introduced || (key.length > 6 && !key.endsWith("000")) ? "sure" : "chance";
+  }
+  if (/^([qh] [1-4]|fy \d+|\d+ [kmb])$/.test(key)) return "chance";
+  return rest.length > 0 && rest.every(({ gap }) => !/\s/.test(gap)) ? "sure" : asName(phrase, manner);
+}
+
+function asName(phrase: Phrase, manner: Manner): Certainty {
+  const { said, before } = phrase;
+  const [first] = said;
+  if (runsOn(phrase)) return "chance";
+  if (said.some(isUnspaced)) return said.length > 1 ? "sure" : "chance";
+  const capitals = said.filter((word) => hasTellingCapital(word, manner));
+  if (said.every(isOrdinary)) {
+    // A month or a weekday has its capital too.
+    if (said.length === 1 && (EVERYDAY.has(first.key) || first.key.length < 2)) return "chance";
+    if (capitals.length === 0 && !(first.possessive && first.typed !== first.key)) return "chance";
+  }
+  if (said.length > 1) return "sure";
+  if (isInAnotherName(phrase, manner)) return "possible";
+  const placed = first.opensSentence || first.possessive || BEFORE_A_NAME.test(before?.key ?? "");
+  const isCaseless = first.key === first.key.toUpperCase();
+  return capitals.length > 0 || isCaseless || (placed && !manner.speaksOfAccounts) ? "sure" : "possible";
+}
+
+function asPartOfName(phrase: Phrase, manner: Manner): Certainty {
+  const { said, before } = phrase;
+  const [first] = said;
+  if (runsOn(phrase) || said.some(isUnspaced) || said.every(isOrdinary)) return "chance";
+  if (EVERYDAY.has(said.at(-1)?.key ?? "") || keyOf(said).length < 3) return "chance";
+  if (manner.speaksOfAccounts || BEFORE_A_PLACE.test(before?.key ?? "") || isInAnotherName(phrase, manner))
+    return "possible";
+  const standsAlone = first.opensSentence && first.typed !== first.key && manner.unusualWords === 1;
+  const marked = said.some((word) => hasTellingCapital(word, manner) || word.possessive);
+  return marked || standsAlone || said.filter((word) => !isOrdinary(word)).length > 1 ? "sure" : "possible";
+}
+
+/** A sentence begins with a capital whatever its first word is. */
+function hasTellingCapital({ typed, opensSentence }: Word, { capitalsTell }: Manner): boolean {
+  return capitalsTell && /\p{Lu}/u.test(opensSentence ? typed.slice(1) : typed);
+}
+
+/** It is a piece of something longer: a code, an amount or somebody's handle. */
+function runsOn({ said, before, after }: Phrase): boolean {
+  const [first] = said;
+  const touches = (left?: Word, right?: Word) =>
+    right?.gap === "" && left !== undefined && ![left, right].some((word) => isUnspaced(word) || word.typed === "&");
+  const isHandle = /\s@$/.test(before ? first.gap : ` ${first.gap}`);
+  return isHandle || /\p{Sc}$/u.test(first.gap) || touches(before, first) || touches(said.at(-1), after);
+}
+
+/** "Owen Marsh" is not the account Marsh, and "Redwood City" is not Redwood Logistics. */
+function isInAnotherName({ said, before, after }: Phrase, { capitalsTell }: Manner): boolean {
+  const isProper = (word: Word) => /^\p{Lu}\p{Ll}/u.test(word.typed) && !IS_FORM.test(word.key);
+  const led = said[0].gap === " " && before && isProper(before) && !isOrdinary(before);
+  const followed = after?.gap === " " && !said.at(-1)?.possessive && isProper(after) && !EVERYDAY.has(after.key);
+  return capitalsTell && Boolean(led || followed);
 }
 
 export function indexOfNames(records: Pick<AccountRecord, "record_id" | "account">[]): NameIndex {

@@ -4,7 +4,7 @@ import type { Provenance } from "./supply.ts";
 const minute = (timeMs: number) => `${new Date(timeMs).toISOString().slice(0, 16).replace("T", " ")} UTC`;
 
 /** For the model. Numbers, because it can act on "three" and cannot on "some". */
-export function recordsStatus({ sentCount, earlierCount, book }: Provenance): string {
+export function recordsStatus({ sentCount, earlierCount, outdatedCount, book }: Provenance): string {
   const earlier = earlierCount > 0 && `${earlierCount} given earlier in this conversation`;
   if (!book) {
     const standing = earlier ? ` The ${earlier} may be out of date.` : "";
@@ -20,7 +20,8 @@ export function recordsStatus({ sentCount, earlierCount, book }: Provenance): st
         ? `${sentCount} follow, being those that the message names or that have changed.`
         : `${sentCount} follow.`),
     earlier && `The ${earlier} are unchanged.`,
-    earlier && sentCount > 0 && "A record here replaces any earlier copy of it.",
+    outdatedCount > 0 && `Another ${outdatedCount} given earlier may be out of date.`,
+    sentCount > 0 && "A record here replaces any earlier copy of it.",
     leftOut > 0 &&
       `${leftOut} were left out for lack of room, those least like the message first. Say so if the answer could depend on them.`,
     dropped > 0 && `${dropped} more could not be read, so the book is short by that many.`,
@@ -36,7 +37,7 @@ export function recordsStatus({ sentCount, earlierCount, book }: Provenance): st
 /** For the room, in answer to `/why`. */
 export function explain(provenance: Provenance | null): string {
   if (!provenance) return "No answer in this conversation has been given any records.";
-  const { sent, sentCount, earlier, earlierCount, book } = provenance;
+  const { sent, sentCount, earlier, earlierCount, outdatedCount, book } = provenance;
   const more = (shown: number, count: number) => (count > shown ? `and ${count - shown} more` : []);
   const lines = sent.map(
     ({ id, name, updatedAt }) =>
@@ -54,8 +55,10 @@ export function explain(provenance: Provenance | null): string {
     earlierCount > 0
       ? `It had ${earlierCount} from earlier in the conversation: ${[earlier.map(literal), more(earlier.length, earlierCount)].flat().join(", ")}.`
       : [],
+    outdatedCount > 0 ? `It had ${outdatedCount} in an earlier copy that may be out of date.` : [],
     book?.leftOut ? `${book.leftOut} did not fit.` : [],
     book?.dropped ? `${book.dropped} could not be read.` : [],
+    book?.listCut ? "The store lists only its first 50 accounts." : [],
     freshness,
   ]
     .flat()

@@ -1,16 +1,19 @@
 import { present, type VersionedRecord } from "./account.ts";
 import { searchTerms } from "./naming.ts";
-import { byteLength } from "./text.ts";
+import { quotedBytes } from "./quoting.ts";
 
 /** No record is smaller than this, which bounds how many can fit. */
 const SMALLEST_RECORD_BYTES = 40;
 /** Each turn's records stay in the thread, so later turns on a large book add less. */
 const FOLLOW_UP_SHARE = 1 / 4;
+/** The rest is for the envelope's own words. */
+const LARGEST_RECORD_SHARE = 3 / 4;
+const MOST_PASSED_OVER = 20;
 
 /** A listed account that could not be read, with the catalog's stamp on it when that was found. */
 export interface Absence {
   id: string;
-  cause: "record-missing" | "record-unreadable";
+  cause: "record-missing" | "record-unreadable" | "records-unavailable";
   stamp: string | null;
   tries: number;
 }
@@ -47,7 +50,10 @@ export interface Choice {
   scope: "named" | "book";
   /** Most wanted first. The envelope takes as many as fit. */
   records: VersionedRecord[];
+  /** Those of the named accounts that can be read. */
   named: string[];
+  /** The thread's copy of these has changed, or could not be checked. */
+  outdated: string[];
   removed: string[];
   total: number;
 }
@@ -81,8 +87,13 @@ export function choose(book: BookView, named: string[], query: RecordsQuery): Ch
   const { supplied, maxBytes, question } = query;
   const held = new Map(supplied.given);
   const isNews = (id: string) => ![null, held.get(id)].includes(book.version(id));
-  const changed = [...held.keys()].filter(isNews);
-  const facts = { named, total: book.size, removed: [...held.keys()].filter((id) => !book.isListed(id)) };
+  const facts = {
+    total: book.size,
+    named: named.filter((id) => book.version(id) !== null),
+    outdated: [...held.keys()].filter((id) => book.isListed(id) && book.version(id) !== held.get(id)),
+    removed: [...held.keys()].filter((id) => !book.isListed(id)),
+  };
+  const changed = facts.outdated.filter(isNews);
   const take = (ids: string[], roomBytes = maxBytes) => takeFitting(book, ids, roomBytes, query);
   if (named.length > 0) return { ...facts, scope: "named", records: take([...named.filter(isNews), ...changed]) };
 
@@ -105,14 +116,16 @@ export function choose(book: BookView, named: string[], query: RecordsQuery): Ch
 function takeFitting(book: BookView, ids: string[], roomBytes: number, query: RecordsQuery): VersionedRecord[] {
   const taken: VersionedRecord[] = [];
   let spareBytes = roomBytes;
+  let passedOver = 0;
   for (const id of new Set(ids)) {
     const found = book.get(id);
-    const bytes = found ? byteLength(JSON.stringify(shownRecord(found, query))) : 0;
-    // One that could never fit must not keep the rest out.
-    if (!found || bytes > roomBytes * 0.75) continue;
-    if (bytes > spareBytes) break;
-    spareBytes -= bytes;
-    taken.push(found);
+    if (!found) continue;
+    const bytes = quotedBytes(shownRecord(found, query));
+    // The best match may overrun a follow-up's share, and one that does not fit must not keep the rest out.
+    if (bytes <= query.maxBytes * LARGEST_RECORD_SHARE && (bytes <= spareBytes || taken.length === 0)) {
+      spareBytes -= bytes;
+      taken.push(found);
+    } else if (++passedOver === MOST_PASSED_OVER) break;
   }
   return taken;
 }

@@ -22,6 +22,8 @@ export interface Provenance {
   /** The first few of those that the thread already held. */
   earlier: string[];
   earlierCount: number;
+  /** Held in a copy that has changed or could not be checked, and that nothing here replaces. */
+  outdatedCount: number;
   /** Null when the store could not be read. */
   book:
     | (Pick<Read, "scope" | "total" | "dropped" | "listCut" | "readAtMs" | "importedAtMs"> & {
@@ -47,12 +49,14 @@ export function supply(
   count: number,
   maxAgeMs: number | null,
 ): { supplied: Supplied; provenance: Provenance } {
-  const chosen = read?.records ?? [];
-  const sent = chosen.slice(0, count);
+  const sent = read?.records.slice(0, count) ?? [];
   const given = new Map(before.given);
-  // A changed record that did not fit is no longer held: the thread's copy is out of date.
-  for (const id of [...(read?.removed ?? []), ...chosen.map(({ record }) => record.record_id)]) given.delete(id);
-  const earlier = [...given.keys()];
+  for (const id of read?.removed ?? []) given.delete(id);
+  // An outdated copy keeps its old version, so that a later turn replaces it.
+  const outdated = new Set(read?.outdated);
+  const sentIds = new Set(sent.map(({ record }) => record.record_id));
+  const earlier = [...given.keys()].filter((id) => !outdated.has(id) && !sentIds.has(id));
+  const current = new Set([...earlier, ...sentIds]);
   for (const { record, version } of sent) given.set(record.record_id, version);
 
   const provenance = {
@@ -64,11 +68,12 @@ export function supply(
     sentCount: sent.length,
     earlier: earlier.slice(0, MOST_REMEMBERED),
     earlierCount: earlier.length,
+    outdatedCount: given.size - current.size,
   };
   if (!read) return { supplied: before, provenance: { ...provenance, book: null } };
 
   const { scope, total, dropped, listCut, readAtMs, importedAtMs, named, absences } = read;
-  const leftOut = scope === "named" ? named.filter((id) => !given.has(id)).length : Math.max(0, total - given.size);
+  const leftOut = scope === "named" ? named.filter((id) => !current.has(id)).length : Math.max(0, total - current.size);
   const book = scope === "named" || total === 0 ? before.book : leftOut === 0 ? "whole" : "part";
   return {
     supplied: { policy: before.policy, given: [...given], book, absences },

@@ -3,11 +3,10 @@ import { digest } from "./digest.ts";
 import { renderEnvelope } from "./envelope.ts";
 import type { Guidance } from "./guidance.ts";
 import type { Question } from "./message.ts";
+import { quote } from "./quoting.ts";
 import { type RecordsQuery, type Selection, shownRecord } from "./selection.ts";
 import { type RecordsProfile, suppliedUnder, supply } from "./supply.ts";
 import { type Exchange, freshThread, type Thread, threadToUse } from "./thread.ts";
-
-const MOST_REMOVED_NAMED = 50;
 
 /** What a tenant's turns are made from. It has no place for a credential. */
 export interface ChatProfile {
@@ -85,7 +84,7 @@ export class VerifiedTenant {
     const { records, guidance } = this.#profile;
     if (!records) return null;
     const supplied = suppliedUnder(this.#threadToUse(stored).supplied, guidance.facts);
-    const maxBytes = Math.min(records.maxBytes, spareBytes(this.#instructions, ""));
+    const maxBytes = Math.max(0, Math.min(records.maxBytes, spareBytes(this.#instructions, quote(question.text))));
     return { question: question.text, supplied, declaredFacts: guidance.facts, maxBytes };
   }
 
@@ -108,7 +107,7 @@ export class VerifiedTenant {
       const records = given && {
         ...given,
         shown: shown.slice(0, count),
-        removed: read?.removed.slice(0, MOST_REMOVED_NAMED) ?? [],
+        removed: read?.removed ?? [],
       };
       const input = renderEnvelope({ speakerName, question, earlier, records });
       if (spareBytes(this.#instructions, input) < 0) return null;

@@ -1,5 +1,6 @@
 import * as z from "zod";
-import { type AccountRecord, searchText, type VersionedRecord, versionOf } from "../domain/account.ts";
+import { searchText, type VersionedRecord, versionOf } from "../domain/account.ts";
+import { SECOND_MS } from "../domain/limits.ts";
 import { indexOfNames, namedAccounts, searchTerms } from "../domain/naming.ts";
 import { type Absence, type BookView, choose, type RecordsQuery, type Selection } from "../domain/selection.ts";
 import type { AppendResult, Note } from "../domain/sharing.ts";
@@ -15,12 +16,14 @@ const CATALOG_ROWS = 50;
 const MOST_SEARCHES = 5;
 const TRIES_WITHOUT_A_STAMP = 3;
 const FAILURES_THAT_MEAN_DOWN = 3;
+/** Well short of a step, so that one stuck record leaves time for the rest. */
+const REQUEST_MS = 8 * SECOND_MS;
 
 const ofOrg = z.object({ org: z.string() });
 const catalog = z.object({ accounts: z.array(z.unknown()) });
 const matches = z.object({ matches: z.array(z.unknown()) });
-const listing = z.object({
-  account_id: z.string().min(1),
+const identified = z.object({ account_id: z.string().min(1) });
+const listing = identified.extend({
   name: z.string().min(1),
   domain: z.unknown().optional(),
   updated_at: z.string().nullish().catch(null),
@@ -36,7 +39,7 @@ class WrongOrg extends Error {}
 export function accountService(settings: ServiceSettings): RecordStore {
   return {
     select: (query, waitMs) =>
-      withTimeout(waitMs, (signal) => select(settings, query, signal)).catch((error) => ({
+      select(settings, query, Date.now() + waitMs).catch((error) => ({
         state: error instanceof WrongOrg ? "wrong-org" : "unavailable",
       })),
     append: (note, waitMs) => withTimeout(waitMs, (signal) => append(settings, note, signal)),
@@ -62,12 +65,18 @@ export async function probeAccountService(settings: ServiceSettings, signal: Abo
   };
 }
 
-async function select(settings: ServiceSettings, query: RecordsQuery, signal: AbortSignal): Promise<Selection> {
-  const get: Get = (path) => read(settings, path, signal);
+async function select(settings: ServiceSettings, query: RecordsQuery, endsAtMs: number): Promise<Selection> {
+  const get: Get = async (path) => {
+    const waitMs = Math.min(REQUEST_MS, endsAtMs - Date.now());
+    return waitMs > 0 ? withTimeout(waitMs, (signal) => read(settings, path, signal)) : null;
+  };
   const rows = catalog.parse((await get("/list_accounts"))?.json).accounts;
   const listCut = rows.length >= CATALOG_ROWS;
   const listed = new Map(listings(rows).map((row) => [row.account_id, row]));
   const badRows = rows.length - listed.size;
+  const nameless = rows
+    .flatMap((row) => identified.safeParse(row).data?.account_id ?? [])
+    .filter((id) => !listed.has(id));
   if (listCut)
     for (const row of await findUnlisted(get, query.question))
       if (!listed.has(row.account_id)) listed.set(row.account_id, row);
@@ -77,32 +86,34 @@ async function select(settings: ServiceSettings, query: RecordsQuery, signal: Ab
   );
   const named = namedAccounts(query.question, names);
   // A note does not move the catalog's stamp, so whatever the thread holds has to be read again.
-  const held = query.supplied.given.map(([id]) => id).filter((id) => listCut || listed.has(id));
+  const held = query.supplied.given
+    .map(([id]) => id)
+    .filter((id) => listed.has(id) || (listCut && !nameless.includes(id)));
   const wanted = new Set([...(named.length > 0 ? named : listed.keys()), ...held]);
-  const { records, absences, failed } = await fetchRecords(get, wanted, listed, query.supplied.absences);
+  const { records, absences: unread } = await fetchRecords(get, wanted, listed, query.supplied.absences);
+  const absences = [...unread, ...nameless.map((id) => notYetTried(id, "record-unreadable"))];
 
-  const isListed = (id: string) => listed.has(id) || records.has(id) || failed.includes(id);
-  const unread = [...absences.map(({ id }) => id), ...failed].filter((id) => listed.has(id)).length;
-  const size = new Set([...listed.keys(), ...records.keys()]).size - unread;
-  const choice = choose(
-    viewOf(records, size, isListed),
-    named.filter((id) => records.has(id)),
-    query,
-  );
+  const known = new Set([...listed.keys(), ...records.keys(), ...unread.map(({ id }) => id)]);
+  const view = viewOf(records, known.size - unread.length, (id) => known.has(id) || nameless.includes(id));
   return {
-    ...choice,
+    ...choose(view, named, query),
     state: "read",
     readAtMs: Date.now(),
     importedAtMs: null,
     absences,
-    dropped: badRows + unread,
+    dropped: badRows + unread.length,
     listCut,
   };
 }
 
+/** It is reported, and stands in the way of no later read. */
+function notYetTried(id: string, cause: Absence["cause"]): Absence {
+  return { id, cause, stamp: null, tries: 0 };
+}
+
 type Get = (path: string) => Promise<Answer | null>;
 
-/** Null unless the reply is the service's own, about our org. */
+/** Only a reply that names our org is read. A 200 that does not is given with no content, and anything else as null. */
 async function read(
   { url, credential, org }: ServiceSettings,
   path: string,
@@ -111,7 +122,8 @@ async function read(
   const answer = await exchange(url + path, { headers: { "x-service-token": credential }, signal });
   const named = ofOrg.safeParse(answer?.json).data?.org;
   if (named !== undefined && named !== org) throw new WrongOrg();
-  return named === undefined ? null : answer;
+  if (named !== undefined) return answer;
+  return answer?.status === 200 ? { ...answer, json: undefined } : null;
 }
 
 function listings(rows: unknown[]): Listing[] {
@@ -137,7 +149,9 @@ async function fetchRecords(get: Get, wanted: Set<string>, listed: Map<string, L
   const stampOf = (id: string) => listed.get(id)?.updated_at ?? null;
   // An absence holds until the catalog's stamp moves, so that a repaired row comes back by itself.
   const absences = new Map(
-    known.filter(({ id, stamp }) => listed.has(id) && stamp === stampOf(id)).map((absence) => [absence.id, absence]),
+    known
+      .filter(({ id, stamp, tries }) => tries > 0 && listed.has(id) && stamp === stampOf(id))
+      .map((absence) => [absence.id, absence]),
   );
   const records = new Map<string, VersionedRecord>();
   const failed: string[] = [];
@@ -151,33 +165,35 @@ async function fetchRecords(get: Get, wanted: Set<string>, listed: Map<string, L
       records.set(id, { record, version: versionOf(record) });
     } else if (answer?.status === 200 || answer?.status === 404) {
       const cause = answer.status === 404 ? "record-missing" : "record-unreadable";
-      if (listed.has(id)) absences.set(id, { id, cause, stamp: stampOf(id), tries: (before?.tries ?? 0) + 1 });
-    } else if (failed.push(id) >= FAILURES_THAT_MEAN_DOWN && records.size === 0) {
-      throw new Error("The account service is down");
-    }
+      // Past the catalog's cut, a 404 is the only sign that an account has been removed.
+      if (listed.has(id) || answer.status === 200)
+        absences.set(id, { id, cause, stamp: stampOf(id), tries: (before?.tries ?? 0) + 1 });
+    } else if (failed.push(id) >= FAILURES_THAT_MEAN_DOWN && records.size === 0) break;
   }
-  return { records, absences: [...absences.values()], failed };
+  if (failed.length > 0 && records.size === 0) throw new Error("The account service is down");
+  return { records, absences: [...absences.values(), ...failed.map((id) => notYetTried(id, "records-unavailable"))] };
 }
 
 function viewOf(records: Map<string, VersionedRecord>, size: number, isListed: (id: string) => boolean): BookView {
-  const score = (record: AccountRecord, terms: string[]) => {
-    const text = searchText(record).toLowerCase();
-    return terms.filter((term) => text.includes(term)).length;
-  };
   return {
     size,
     isListed,
     get: (id) => records.get(id) ?? null,
     version: (id) => records.get(id)?.version ?? null,
     firstIds: (limit) => [...records.keys()].slice(0, limit),
-    search: (terms, limit) =>
-      [...records]
-        .map(([id, { record }]) => ({ id, score: score(record, terms) }))
-        .filter((match) => match.score > 0)
-        .sort((a, b) => b.score - a.score)
-        .slice(0, limit)
-        .map(({ id }) => id),
+    search: (terms, limit) => rank(records, terms).slice(0, limit),
   };
+}
+
+/** The fewer records hold a term, the more it counts. */
+function rank(records: Map<string, VersionedRecord>, terms: string[]): string[] {
+  const texts = [...records].map(([id, { record }]) => ({ id, text: searchText(record).toLowerCase() }));
+  const scores = new Map<string, number>();
+  for (const term of terms) {
+    const holders = texts.filter(({ text }) => text.includes(term));
+    for (const { id } of holders) scores.set(id, (scores.get(id) ?? 0) + 1 / holders.length);
+  }
+  return [...scores].sort(([, a], [, b]) => b - a).map(([id]) => id);
 }
 
 async function append(
