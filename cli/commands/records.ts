@@ -20,7 +20,7 @@ export async function importRecords(tenant: string, file: string, options: Impor
   const admin = clientOf(options);
   const { columns } = await admin.call<{ columns: Columns }>("GET", route(tenant));
   const { records, remarks } = readBookFile(file, columns);
-  console.error(printable([`Read ${plural(records.length, "account")} from ${file}.`, ...remarks].join(" ")));
+  console.error(printable([`Read ${plural(records.length, "account")} from ${file}.`, ...remarks].join("\n")));
 
   const tenth = (sent: number, of: number) => Math.floor((sent / of) * PROGRESS_STEPS);
   const imported = await uploadBook(admin, tenant, records, {

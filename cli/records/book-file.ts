@@ -1,15 +1,17 @@
-import { type AccountRecord, fieldKey } from "../../shared/domain/account.ts";
+import type * as z from "zod";
+import type { AccountRecord } from "../../shared/domain/account.ts";
 import { KIB } from "../../shared/domain/limits.ts";
-import { byteLength } from "../../shared/domain/text.ts";
 import { accountRecord, MAX_RECORD_BYTES } from "../../shared/records/format.ts";
-import { type Columns, importRefusal } from "../../shared/records/importing.ts";
+import { type Columns, MAX_ACCOUNTS, splitNotes, TOO_MANY_ACCOUNTS } from "../../shared/records/importing.ts";
+import { typeFix } from "../directory/issues.ts";
 import { UserError } from "../errors.ts";
 import { readText } from "../text-files.ts";
 import { readCsv } from "./csv.ts";
 import { readJson } from "./json.ts";
-import type { Row } from "./rows.ts";
+import { listed, type Row, Sorter } from "./rows.ts";
 
 const MOST_PROBLEMS_SHOWN = 10;
+const ESSENTIALS: Record<string, string> = { record_id: "id", "account.name": "name" };
 
 export interface BookFile {
   records: AccountRecord[];
@@ -17,14 +19,16 @@ export interface BookFile {
 }
 
 /** Reads every row or none: a row that was skipped would be removed from the book. */
-export function readBookFile(path: string, settings: Columns): BookFile {
+export function readBookFile(path: string, columns: Columns): BookFile {
+  if (/\.(xlsx?|ods|numbers)$/i.test(path)) throw new UserError(`${path} is a workbook. Save it as "CSV UTF-8".`);
   const text = readText(path);
   if (typeof text !== "string") throw new UserError(`${text.problem} ${text.fix}`);
-  const ignore = new Set(settings.ignore.map(fieldKey));
+  const sorter = new Sorter(columns.ignore);
   try {
-    const { rows, remarks } = /\.json$/i.test(path) ? readJson(text, ignore) : readCsv(text, settings, ignore);
-    const tooMany = importRefusal(0, rows.length, true);
-    if (tooMany) throw new UserError(tooMany);
+    const { rows, remarks } = /\.json$/i.test(path) ? readJson(text, sorter) : readCsv(text, columns, sorter);
+    if (rows.length > MAX_ACCOUNTS) throw new UserError(TOO_MANY_ACCOUNTS);
+    const unused = sorter.unusedIgnores();
+    if (unused.length > 0) remarks.push(`records.ignore lists ${listed(unused)}, which the file does not have.`);
     return { records: checked(rows), remarks };
   } catch (error) {
     throw error instanceof UserError ? new UserError(`${path}: ${error.message}\nNothing was imported.`) : error;
@@ -35,17 +39,31 @@ function checked(rows: Row[]): AccountRecord[] {
   const problems: string[] = [];
   const firstSeen = new Map<string, string>();
   const records = rows.flatMap(({ where, value }) => {
-    const { data: record, error } = accountRecord.safeParse(value);
-    const [issue] = error?.issues ?? [];
-    const earlier = record && firstSeen.get(record.record_id);
-    if (!record) problems.push(`${where}: ${issue?.path.join(".") || "the record"}: ${issue?.message}`);
-    else if (earlier) problems.push(`${where}: the id ${JSON.stringify(record.record_id)} is also on ${earlier}.`);
-    else if (byteLength(JSON.stringify(record)) > MAX_RECORD_BYTES)
-      problems.push(`${where}: it is over the limit of ${MAX_RECORD_BYTES / KIB} KiB.`);
-    else firstSeen.set(record.record_id, where);
+    const record = accountRecord.safeParse(value).data;
+    const problem = record ? flawOf(record, firstSeen.get(record.record_id)) : misshapen(value);
+    if (problem) problems.push(`${where}: ${problem}`);
+    else if (record) firstSeen.set(record.record_id, where);
     return record ?? [];
   });
   if (problems.length === 0) return records;
   const more = problems.length > MOST_PROBLEMS_SHOWN ? [`and ${problems.length - MOST_PROBLEMS_SHOWN} more.`] : [];
   throw new UserError(["Some rows cannot be used.", ...problems.slice(0, MOST_PROBLEMS_SHOWN), ...more].join("\n  "));
+}
+
+function misshapen(value: unknown): string {
+  const { error } = accountRecord.safeParse(value, { reportInput: true, error: typeFix });
+  const [{ path, input, message }] = (error as z.ZodError).issues as [z.core.$ZodIssue];
+  const key = path.join(".") || "the record";
+  const isBlank = String(input ?? "").trim() === "";
+  if (isBlank && ESSENTIALS[key]) return `it has no ${ESSENTIALS[key]}. Fill that in, or delete the row.`;
+  return `${key}: ${isBlank ? "It is missing." : message}`;
+}
+
+function flawOf(record: AccountRecord, earlier: string | undefined): string | null {
+  if (earlier) return `the id ${listed([record.record_id])} is also on ${earlier}. Keep one row for each account.`;
+  if (Buffer.byteLength(JSON.stringify(splitNotes(record).record)) > MAX_RECORD_BYTES)
+    return `it is over the limit of ${MAX_RECORD_BYTES / KIB} KiB. Shorten it.`;
+  // Activities are put in order by this text, and the oldest are the first to be left out.
+  const date = record.activities.find(({ occurred_at }) => occurred_at && !/^\d{4}-\d\d/.test(occurred_at));
+  return date ? `occurred_at is ${listed([date.occurred_at ?? ""])}. Write it like "2027-01-31".` : null;
 }

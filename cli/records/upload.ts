@@ -1,6 +1,5 @@
 import { type AccountRecord, versionOf } from "../../shared/domain/account.ts";
 import { KIB } from "../../shared/domain/limits.ts";
-import { byteLength } from "../../shared/domain/text.ts";
 import { type BookListing, type ImportBatch, importRefusal, splitNotes } from "../../shared/records/importing.ts";
 import { type AdminClient, tenantRoute } from "../client.ts";
 import { UserError } from "../errors.ts";
@@ -27,7 +26,7 @@ export async function uploadBook(
   const held = new Map(
     (await admin.all<BookListing>("GET", route("/accounts"))).map((listed) => [listed.id, listed.version]),
   );
-  const refusal = importRefusal(held.size, records.length, force);
+  const refusal = importRefusal(held.size, records.length, force) ?? (force ? null : renumbering(held, records));
   if (refusal) throw new UserError(`${refusal}\nNothing was imported.`);
 
   const counts = { added: 0, changed: 0, unchanged: 0 };
@@ -53,6 +52,18 @@ export async function uploadBook(
   return { accounts: records.length, ...counts, removed: held.size };
 }
 
+/** A spreadsheet turns 007 into 7, and keeps 15 digits. The account would come back as a new one, without its notes. */
+function renumbering(held: ReadonlyMap<string, unknown>, records: AccountRecord[]): string | null {
+  const asNumber = (id: string) =>
+    /^\d+(\.0+)?$/.test(id) ? id.replace(/^0+|\.0+$/g, "").replace(/(?<=.{15})./g, "0") : null;
+  const ids = new Set(records.map(({ record_id }) => record_id));
+  const gone = new Map([...held.keys()].filter((id) => !ids.has(id)).map((id) => [asNumber(id), id]));
+  gone.delete(null);
+  const mangled = gone.size > 0 && [...ids].find((id) => !held.has(id) && gone.has(asNumber(id)));
+  if (!mangled) return null;
+  return `The book's id "${gone.get(asNumber(mangled))}" is "${mangled}" in the file, as if a spreadsheet had read it as a number. Keep that column as text, or pass --force.`;
+}
+
 function inBatches(changes: Partial<ImportBatch>[]): ImportBatch[] {
   const batches: ImportBatch[] = [];
   let bytes = 0;
@@ -66,7 +77,7 @@ function inBatches(changes: Partial<ImportBatch>[]): ImportBatch[] {
     batch.records.push(...(change.records ?? []));
     batch.notes.push(...(change.notes ?? []));
     batch.remove.push(...(change.remove ?? []));
-    bytes += byteLength(JSON.stringify(change));
+    bytes += Buffer.byteLength(JSON.stringify(change));
   }
   return batches;
 }

@@ -12,7 +12,7 @@ const optional = z
   .transform((text) => text || undefined);
 
 export const recordId = z
-  .union([z.string().trim(), z.int().transform(String)])
+  .union([z.string().trim(), z.int().transform(String)], "Write it as text in quotes.")
   .pipe(z.string().regex(/^\P{Cc}{1,128}$/u, "An id is 1 to 128 characters."));
 
 export const activity: z.ZodType<Activity> = z.object({

@@ -4,6 +4,7 @@ import { accountRecord, activity, recordId } from "./format.ts";
 import type { BookSettings } from "./settings.ts";
 
 export const MAX_ACCOUNTS = 100_000;
+export const TOO_MANY_ACCOUNTS = `A book may hold ${MAX_ACCOUNTS.toLocaleString("en")} accounts, and this has more.`;
 const MOST_LOST_SHARE = 0.2;
 
 /** One request's worth of an import: only what differs from the book. */
@@ -38,7 +39,7 @@ export interface BookListing {
 
 /** A file that was cut short or filtered looks just like a book that lost its accounts. */
 export function importRefusal(before: number, after: number, force: boolean): string | null {
-  if (after > MAX_ACCOUNTS) return `A book may hold ${MAX_ACCOUNTS} accounts, and this has ${after}.`;
+  if (after > MAX_ACCOUNTS) return TOO_MANY_ACCOUNTS;
   if (force || before - after <= before * MOST_LOST_SHARE) return null;
   return `This would shrink the book from ${before} accounts to ${after}, which is over 20%. If that is meant, pass --force.`;
 }

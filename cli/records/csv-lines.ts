@@ -1,0 +1,60 @@
+import { CsvError, type Options, parse } from "csv-parse/sync";
+import { MAX_ACCOUNTS, TOO_MANY_ACCOUNTS } from "../../shared/records/importing.ts";
+import { UserError } from "../errors.ts";
+
+/** Reading stops here, so that a huge file is refused quickly. The margin is for a report's headings and totals. */
+const MOST_LINES = MAX_ACCOUNTS * 1.2;
+/** Relaxed, because people write 5" pipe without quoting it. */
+const AS_SAVED = { trim: true, relax_quotes: true, relax_column_count: true };
+
+/** A row that is not empty. */
+export interface Line {
+  /** Of the line that it starts on. */
+  number: number;
+  cells: string[];
+  afterGap: boolean;
+}
+
+/** No cells if the text is not CSV. */
+export function firstRow(text: string, delimiter: string, options: Options = AS_SAVED): string[] {
+  try {
+    return (parse(text, { ...options, delimiter, to: 1 }) as string[][])[0] ?? [];
+  } catch (error) {
+    if (error instanceof CsvError) return [];
+    throw error;
+  }
+}
+
+/** The rows below the one that starts on line `header`. */
+export function linesBelow(source: string[], header: number, delimiter: string): Line[] {
+  const lines: Line[] = [];
+  let [next, afterGap] = [header, false];
+  const unclosed = () =>
+    new UserError(
+      `Line ${next} opens a quote that is not closed properly. Close it, and write a quote inside it as "".`,
+    );
+  const take = (cells: string[]) => {
+    const end =
+      next + cells.reduce((breaks, cell) => breaks + (cell.includes("\n") ? cell.split("\n").length - 1 : 0), 1);
+    // Read loosely, a stray quote runs on to the next one and swallows the rows between.
+    const suspect = cells.some((cell) => cell.startsWith('"') && cell.includes("\n"));
+    if (suspect && firstRow(source.slice(next - 1, end - 1).join("\n"), delimiter, { trim: true }).length === 0)
+      throw unclosed();
+    const isEmpty = cells.every((cell) => cell.trim() === "");
+    if (!isEmpty && next > header) lines.push({ number: next, cells: cells.map(plain), afterGap });
+    if (lines.length > MOST_LINES) throw new UserError(TOO_MANY_ACCOUNTS);
+    [next, afterGap] = [end, isEmpty];
+    return null;
+  };
+  try {
+    parse(source.slice(header - 1).join("\n"), { ...AS_SAVED, delimiter, on_record: take });
+  } catch (error) {
+    throw error instanceof CsvError ? unclosed() : error;
+  }
+  return lines;
+}
+
+/** Exports write ="007" so that a spreadsheet keeps the zeros. */
+function plain(cell: string): string {
+  return (cell.startsWith('="') ? cell.replace(/^="([^"]*)"$/, "$1") : cell).trim();
+}
