@@ -26,8 +26,12 @@ export async function addTenant(name: string, options: AddOptions): Promise<void
     throw new UserError(`${folder} exists already. For another /join code, run \`tollgate invite ${name}\`.`);
 
   const env = environmentOf(dir);
-  const { service, chat } = chatSettings(loadDirectory(dir, env), options);
-  writeTenant(dir, name, service, { rooms: [], chat });
+  const admin = env.TOLLGATE_ADMIN_TOKEN ? AdminClient.from(env) : null;
+  // Its book and rooms outlive its folder, and would pass to the new team.
+  if (await admin?.call("GET", tenantRoute(name)).catch(() => null))
+    throw new UserError(`The gateway still has a tenant "${name}", with its rooms and records. Choose another name.`);
+  const { service, settings } = settingsFor(loadDirectory(dir, env), options);
+  writeTenant(dir, name, service, settings);
   let loaded: Loaded;
   try {
     loaded = loadDirectory(dir, env);
@@ -38,8 +42,7 @@ export async function addTenant(name: string, options: AddOptions): Promise<void
   console.log(`Wrote ${tenantPath(name)} and ${guidancePath(name)}. The guidance is generic until you edit it.`);
 
   const later = `Once a gateway is running, \`tollgate apply ${dir}\` and then \`tollgate invite ${name} --dir ${dir}\` print the /join code.`;
-  if (!env.TOLLGATE_ADMIN_TOKEN) return console.log(`TOLLGATE_ADMIN_TOKEN is not set. ${later}`);
-  const admin = AdminClient.from(env);
+  if (!admin) return console.log(`TOLLGATE_ADMIN_TOKEN is not set. ${later}`);
   try {
     await applyLoaded(admin, loaded, { say: console.log });
   } catch (error) {
@@ -55,7 +58,7 @@ export async function unbind(tenant: string, room: string, { dir }: { dir: strin
 }
 
 /** Writes only what [defaults] does not already say. */
-function chatSettings({ deployment, defaults }: Loaded, options: AddOptions) {
+function settingsFor({ deployment, defaults }: Loaded, options: AddOptions) {
   const inherited = (defaults.chat ?? {}) as Pick<AddOptions, "service" | "runtime">;
   const choose = (key: "service" | "runtime", names: string[]) => {
     const chosen = options[key] ?? inherited[key] ?? (names.length === 1 ? names[0] : undefined);
@@ -74,5 +77,6 @@ function chatSettings({ deployment, defaults }: Loaded, options: AddOptions) {
     runtime: runtime === inherited.runtime ? undefined : runtime,
     credential,
   };
-  return { service, chat };
+  const optsOut = defaults.records && deployment.services[service]?.capabilities?.records === "none";
+  return { service, settings: { rooms: [], records: optsOut ? false : undefined, chat } };
 }

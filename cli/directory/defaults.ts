@@ -1,6 +1,8 @@
 import * as z from "zod";
+import { type Fault, GATEWAY_FILE } from "../../shared/config/faults.ts";
 import { resolvedSecret } from "../../shared/config/fields.ts";
 import { tenantFile } from "../../shared/config/files.ts";
+import { typeFix } from "./issues.ts";
 
 export type Table = Record<string, unknown>;
 
@@ -19,20 +21,49 @@ const shareable = z.strictObject({
 export const defaultsSchema = z
   .record(z.string(), z.unknown())
   .superRefine((table, context) => {
-    for (const issue of shareable.safeParse(table, { reportInput: true }).error?.issues ?? [])
+    for (const issue of shareable.safeParse(table, { reportInput: true, error: typeFix }).error?.issues ?? [])
       context.addIssue({ ...issue });
   })
   .default({});
 
-/** Tables merge key by key, and the tenant's value wins. A tenant on another record store takes nothing from the default one. */
+/** Tables merge key by key, and the tenant's value wins. */
 export function withDefaults(own: Table, defaults: Table): Table {
+  const differs = (path: string) => {
+    const [ours, theirs] = [valueAt(own, path), valueAt(defaults, path)];
+    return ours !== undefined && theirs !== undefined && ours !== theirs;
+  };
+  // What was said of one store, or one runtime's model, means nothing to another.
+  const inherited = { ...defaults };
+  if (differs("records.store")) delete inherited.records;
+  if (differs("chat.runtime")) inherited.chat = { ...(defaults.chat as Table), model: undefined };
+  const merged = merge(own, inherited);
+  if (own.records === false) delete merged.records;
+  return merged;
+}
+
+/** Moves a fault in a value that its tenant only inherited to where that value was written. */
+export function atItsSource(fault: Fault, own: Table | undefined, defaults: Table): Fault {
+  if (!own || valueAt(own, fault.key) !== undefined || valueAt(defaults, fault.key) === undefined) return fault;
+  const fix = fault.key === "records" ? `${fault.fix} Or write records = false in ${fault.file}.` : fault.fix;
+  return { ...fault, file: GATEWAY_FILE, key: `defaults.${fault.key}`, fix };
+}
+
+/** While tollgate.toml has faults, nobody knows whether [defaults] supplies these. */
+export function mayBeInherited({ key, problem }: Fault): boolean {
+  return /^(chat|chat\.(service|runtime)|records\.store)$/.test(key) && problem.startsWith("It is missing");
+}
+
+function merge(own: Table, defaults: Table): Table {
   const merged = new Map(Object.entries(defaults));
   for (const [key, value] of Object.entries(own)) {
     const inherited = merged.get(key);
-    const blends = isTable(value) && isTable(inherited) && (value.store ?? inherited.store) === inherited.store;
-    merged.set(key, blends ? withDefaults(value, inherited) : value);
+    merged.set(key, isTable(value) && isTable(inherited) ? merge(value, inherited) : value);
   }
   return Object.fromEntries(merged);
+}
+
+function valueAt(table: Table, path: string): unknown {
+  return path.split(".").reduce<unknown>((value, key) => (isTable(value) ? value[key] : undefined), table);
 }
 
 function isTable(value: unknown): value is Table {

@@ -9,7 +9,7 @@ import { lookUp, type Plan, planDeployment } from "../../shared/config/plan.ts";
 import type { Environment } from "../environment.ts";
 import { ConfigError } from "../errors.ts";
 import { readText } from "../text-files.ts";
-import { defaultsSchema, type Table, withDefaults } from "./defaults.ts";
+import { atItsSource, defaultsSchema, mayBeInherited, type Table, withDefaults } from "./defaults.ts";
 import { faultsOf, syntaxFault, typeFix } from "./issues.ts";
 import { listPrice } from "./prices.ts";
 import { following, secretsFrom } from "./references.ts";
@@ -40,15 +40,22 @@ export function loadDirectory(root: string, env: Environment): Loaded {
   const [serviceSchema, tenantSchema] = [serviceFile(prose), tenantFile(secret)];
 
   const gatewaySchema = gatewayFile(secret).extend({ defaults: defaultsSchema });
-  const { defaults, ...gateway } = reader.document(GATEWAY_FILE, parseToml, gatewaySchema) ?? UNREAD;
+  const read = reader.document(GATEWAY_FILE, parseToml, gatewaySchema);
+  const { defaults, ...gateway } = read ?? UNREAD;
   const services: Deployment["services"] = {};
   for (const name of reader.names("services", (path) => path.endsWith(".json"))) {
     const service = reader.document(servicePath(name), JSON.parse, serviceSchema);
     if (service) services[name] = service;
   }
   const tenants: Deployment["tenants"] = {};
+  const written = new Map<string, Table>();
   for (const name of reader.names("tenants", (path) => isFolder(path) || path.endsWith(".toml"))) {
-    const settings = reader.document(tenantPath(name), (text) => withDefaults(parseToml(text), defaults), tenantSchema);
+    const inheriting = (text: string) => {
+      const own = parseToml(text);
+      written.set(tenantPath(name), own);
+      return withDefaults(own, defaults);
+    };
+    const settings = reader.document(tenantPath(name), inheriting, tenantSchema);
     const guidance = reader.text(guidancePath(name));
     if (!settings || guidance === null) continue;
     const runtime = lookUp(gateway.runtimes, settings.chat.runtime);
@@ -58,11 +65,15 @@ export function loadDirectory(root: string, env: Environment): Loaded {
       list_price: runtime && listPrice(runtime, settings.chat.model ?? runtime.model),
     };
   }
-  if (reader.faults.length > 0) throw new ConfigError(reader.faults);
+  if (reader.faults.length > 0)
+    throw new ConfigError(reader.faults.filter((fault) => read || !written.has(fault.file) || !mayBeInherited(fault)));
 
   const deployment = { ...gateway, services, tenants };
   const planned = planDeployment(deployment);
-  if ("faults" in planned) throw new ConfigError(planned.faults);
+  if ("faults" in planned) {
+    const placed = planned.faults.map((fault) => atItsSource(fault, written.get(fault.file), defaults));
+    throw new ConfigError([...new Map(placed.map((fault) => [JSON.stringify(fault), fault])).values()]);
+  }
   return { deployment, defaults, plan: planned.plan };
 }
 

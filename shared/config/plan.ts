@@ -64,7 +64,7 @@ function planTenant(name: string, settings: TenantSettings, deployment: Deployme
     );
   }
   const guidance = parseGuidance(settings.guidance, name, chat.service);
-  if ("problem" in guidance) faults.push({ file: guidancePath(name), key: "", ...guidance });
+  if (service && "problem" in guidance) faults.push({ file: guidancePath(name), key: "", ...guidance });
   if (!service || !shared || "problem" in guidance) return faults;
 
   const kind = runtimeKind(shared);

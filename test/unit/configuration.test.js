@@ -1,10 +1,12 @@
-import { cpSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { cpSync, existsSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
+import { stringify } from "smol-toml";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { loadDirectory } from "../../cli/directory/load.ts";
 import { environmentOf, OPERATOR_VARIABLES, redact } from "../../cli/environment.ts";
 import { ConfigError } from "../../cli/errors.ts";
 import { compose, fingerprint } from "../../shared/domain/composition.ts";
+import { ROOT } from "../support/cli.js";
 import { Directory, guidanceFor } from "../support/directory.js";
 
 const GATEWAY = "tollgate.toml";
@@ -13,6 +15,7 @@ const BETA = "tenants/beta/tenant.toml";
 const GUIDANCE = "tenants/acme/guidance.md";
 const SERVICE = "services/assistant.json";
 const PERSONA = "personas/assistant.md";
+const EXAMPLE = join(ROOT, "..", "shared", "example");
 const PASTED = "sk-pasted-by-mistake";
 
 const ENV = {
@@ -21,6 +24,7 @@ const ENV = {
   API: `whsec_${btoa("the secret of the http channel")}`,
   KEY: "key-of-the-model",
   ACME: "member-token-of-acme",
+  BOOK: "token-of-the-account-service",
   BETA: "member-token-of-beta",
 };
 const FILES = {
@@ -56,6 +60,12 @@ const remove = (file) => (directory) => rmSync(join(directory.path, file), { rec
 const setEnv = (env) => (directory) => Object.assign(directory.env, env);
 const both = (first, second) => (directory) => [first(directory), second(directory)];
 const betaOnClaw = (variable) => swap(BETA, '"claude"', `"claw"\ncredential = "env:${variable}"`);
+const noRecords = swap(SERVICE, '"read-only"', '"none"');
+const service = (file, variable = "BOOK", org = "org") =>
+  append(
+    file,
+    `[records]\nstore = "http"\nurl = "https://records.example"\norg = "${org}"\ncredential = "env:${variable}"`,
+  );
 
 function prepare(...changes) {
   const directory = new Directory({ tenants: {}, files: FILES });
@@ -190,6 +200,118 @@ describe("a directory", () => {
     if (accepted) expect(load(change).acme.runtime.url).toBe(url);
     else expectFault(change, `${GATEWAY}: runtimes.claw.url`, "https://");
   });
+});
+
+describe("[defaults]", () => {
+  const defaults = (text) => append(GATEWAY, `[defaults]\n${text}`);
+  const inherits = (key) => (directory) =>
+    [ACME, BETA].map((file) => swap(file, new RegExp(`${key}.*`), "")(directory));
+  const book = defaults('records = { store = "builtin", max_age = "7d", ignore = ["a"] }');
+
+  it("gives each tenant what it does not say itself, key by key", () => {
+    const { acme, beta } = load(
+      book,
+      append(GATEWAY, 'chat.service = "assistant"\nbudget.turns = { day = 5, week = 9 }'),
+      inherits("service"),
+      append(BETA, '[budget]\nturns = { day = 7 }\n[records]\nignore = ["b"]'),
+    );
+    expect(acme).toMatchObject({ budget: { turns: { day: 5, week: 9 } }, records: { max_age: "7d", ignore: ["a"] } });
+    expect(beta).toMatchObject({ budget: { turns: { day: 7, week: 9 } }, records: { max_age: "7d", ignore: ["b"] } });
+  });
+
+  it("gives no book to a tenant on another store, or to one that says records = false", () => {
+    const { acme, beta } = load(book, service(ACME), swap(BETA, "rooms", "records = false\nrooms"));
+    expect(acme.records).toEqual(load(service(ACME)).acme.records);
+    expect(beta.records).toBeNull();
+  });
+
+  it("gives its model only to the tenants on its runtime", () => {
+    const { acme, beta } = load(defaults('chat = { runtime = "claw", model = "larger" }'));
+    expect([acme.runtime.model, beta.runtime.model]).toEqual(["larger", "claude-sonnet-4-5"]);
+  });
+
+  // biome-ignore format: one fault a line
+  it.each([
+    ["rooms", "unknown", defaults('rooms = ["bot:-3"]')],
+    ["chat.credential", "unknown", defaults('chat.credential = "env:ACME"')],
+    ["records.store", '"builtin"', defaults('records.store = "http"')],
+    ["records.contributors", "unknown", defaults('records = { store = "builtin", contributors = [] }')],
+    ["limits.turn_seconds", "without quotes", both(defaults('chat.service = "assistant"\nlimits.turn_seconds = "9"'), inherits("service"))],
+    ["chat.service", 'no service "gone"', both(defaults('chat.service = "gone"'), inherits("service"))],
+    ["budget.usd", '[prices."qwen"]', defaults("budget.usd.day = 5")],
+  ])("has a fault at %s reported once, where it was written", (key, says, change) => {
+    expectFault(change, `${GATEWAY}: defaults.${key}`, says);
+    expect(refusal(change).match(/Fix:/g)).toHaveLength(1);
+  });
+
+  it("says how to opt out when a tenant's service allows no records", () => {
+    expectFault(both(book, noRecords), `${GATEWAY}: defaults.records`, `records = false in ${ACME}`);
+  });
+});
+
+describe("records, schedules and exposure", () => {
+  const builtin = (file, more = "") => append(file, `[records]\nstore = "builtin"\n${more}`);
+  const bound = (room, name = "one", actor = 5) =>
+    `[[records.contributors]]\nname = "${name}"\nroom = "${room}"\nactor = "${actor}"\n`;
+  const BRIEF = { name: "brief", cron: "0 9 * * MON", time_zone: "Europe/Berlin", room: "bot:-1", question: "News?" };
+  const schedule = (change) => append(ACME, stringify({ schedules: [{ ...BRIEF, ...change }] }));
+  const allow = (text) => append(ACME, `[allow]\n${text}`);
+
+  it("are accepted, and a contributor's chat becomes one of the tenant's rooms", () => {
+    const { acme, beta } = load(
+      builtin(ACME, bound("bot:5")),
+      service(BETA),
+      schedule(),
+      allow('"bot:-1" = ["guests"]'),
+    );
+    expect(acme).toMatchObject({ schedules: [BRIEF], allow: { "bot:-1": ["guests"] } });
+    expect(acme.rooms).toContain("bot:5");
+    expect([acme.capabilities.append, beta.capabilities.append]).toEqual(["confirmed", "none"]);
+    expect(load(service(ACME), service(BETA, "BETA", "other")).beta.records.org).toBe("other");
+  });
+
+  // biome-ignore format: one fault a line
+  it.each([
+    [`${ACME}: records`, "allows no records", both(builtin(ACME), noRecords)],
+    [`${ACME}: records.store`, '"builtin", "http"', append(ACME, "[records]")],
+    [`${ACME}: records.max_age`, '"7d"', builtin(ACME, 'max_age = "7 days"')],
+    [`${ACME}: records.max_bytes`, "at least 2048", builtin(ACME, "max_bytes = 1")],
+    [`${ACME}: records.url`, "unknown", builtin(ACME, 'url = "https://records.example"')],
+    [`${ACME}: records.contributors`, "capabilities.append", both(builtin(ACME, bound("bot:5")), swap(SERVICE, '"writes"', '"append": "none", "writes"'))],
+    [`${ACME}: records.contributors.0.room`, "/id", builtin(ACME, bound("bot:@one"))],
+    [`${ACME}: records.contributors.1`, 'already bound, as "one"', builtin(ACME, bound("bot:5") + bound("bot:6", "two"))],
+    [`${BETA}: records.contributors.0`, 'contributes to "acme"', both(builtin(ACME, bound("bot:5")), builtin(BETA, bound("bot:6")))],
+    [`${ACME}: records.append_credential`, "Contributors need it", both(service(ACME), append(ACME, bound("bot:5")))],
+    [`${ACME}: records.append_credential`, "each use", both(service(ACME), append(ACME, 'append_credential = "env:BOOK"'))],
+    [`${ACME}: records.credential`, 'member token of "acme"', service(ACME, "ACME")],
+    [`${BETA}: records.credential`, 'records.credential of "acme"', both(service(ACME), service(BETA, "BOOK", "other"))],
+    [`${BETA}: records.org`, "same org", both(service(ACME), service(BETA, "BETA"))],
+    [`${ACME}: schedules.0.cron`, "0 9 * * MON", schedule({ cron: "Mondays at nine" })],
+    [`${ACME}: schedules.0.cron`, "can occur", schedule({ cron: "0 9 30 2 *" })],
+    [`${ACME}: schedules.0.time_zone`, "Europe/Berlin", schedule({ time_zone: "Berlin" })],
+    [`${ACME}: schedules.0.time_zone`, "missing", schedule({ time_zone: undefined })],
+    [`${ACME}: schedules.0.room`, "this tenant's rooms", schedule({ room: "bot:-2" })],
+    [`${ACME}: schedules.0.question`, "Write the question", schedule({ question: " " })],
+    [`${ACME}: schedules.0.question`, "question_bytes", schedule({ question: "x".repeat(40_000) })],
+    [`${ACME}: schedules.1.name`, "Rename", both(schedule(), schedule())],
+    [`${ACME}: allow.bot:-1.0`, '"guests"', allow('"bot:-1" = ["everyone"]')],
+    [`${ACME}: allow.general`, '"CHANNEL:ID"', allow('general = ["guests"]')],
+    [`${ACME}: allow`, 'no channel "slack"', allow('"slack:C1" = ["guests"]')],
+  ])("are refused at %s, saying %s", (at, says, change) => expectFault(change, at, says));
+});
+
+it.skipIf(!existsSync(EXAMPLE))("loads the specification's example, less the parts for coding jobs", () => {
+  const copy = ({ path }) => cpSync(EXAMPLE, path, { recursive: true });
+  const { acme, channels } = load(
+    copy,
+    both(remove("tenants/widgets"), remove("tenants/beta")),
+    swap(GATEWAY, /^\[(channels\.github|venues\.office)\].*(\n.+)+/gm, ""),
+    setEnv({ TELEGRAM_BOT_TOKEN: ENV.BOT, TELEGRAM_WEBHOOK_SECRET: ENV.HOOK, API_WEBHOOK_SECRET: ENV.API }),
+    setEnv({ SLACK_BOT_TOKEN: "xoxb-1-of-the-app", SLACK_SIGNING_SECRET: "5".repeat(32) }),
+    setEnv({ ANTHROPIC_API_KEY: ENV.KEY, ACME_RUNTIME_TOKEN: ENV.ACME }),
+  );
+  expect(Object.keys(channels)).toEqual(["telegram", "acme-slack", "acme-api"]);
+  expect(acme).toMatchObject({ service: { service: "analyst" }, records: { store: "builtin" } });
 });
 
 describe("a secret", () => {
