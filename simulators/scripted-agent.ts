@@ -1,0 +1,65 @@
+import { bearerOf, parseJson } from "./http.ts";
+import { countTokens } from "./model.ts";
+import { type AgentApi, type Conversation, DIALECTS, type Move, type Tokens } from "./scripted-agent/dialects.ts";
+
+export interface AgentRequest extends Conversation {
+  api: AgentApi;
+  headers: Record<string, string>;
+  body: Record<string, unknown>;
+  arrivedAtMs: number;
+}
+
+type Play = Move & { usage?: Tokens };
+/** A function may read the results so far, or hold the reply back. */
+export type Step = Play | ((request: AgentRequest) => Play | Promise<Play>);
+export type Script = Step[] | ((request: AgentRequest) => Step[]);
+
+export const bash = (command: string): Step => ({ tool: "bash", args: { command } });
+
+/**
+ * A model that plays one step of a script for each request. It finds its place by counting the tool results in the
+ * request, so several jobs can share it, and a repeated request gets the same reply.
+ */
+export class ScriptedAgent {
+  /** Every billed call, from the moment it is accepted. */
+  readonly calls: (AgentRequest & { usage: Tokens })[] = [];
+  /** Undefined accepts any key, or none. */
+  key: string | undefined;
+  script: Script;
+
+  constructor({ key, script = [] }: { key?: string; script?: Script } = {}) {
+    this.key = key;
+    this.script = script;
+  }
+
+  async fetch(incoming: Request): Promise<Response> {
+    const arrivedAtMs = Date.now();
+    const dialect = DIALECTS.find(({ path }) => new URL(incoming.url).pathname.endsWith(path));
+    if (!dialect || incoming.method !== "POST") return refusal(404, "not_found_error", "No such route");
+    const key = (dialect.api === "anthropic" && incoming.headers.get("x-api-key")) || bearerOf(incoming.headers);
+    if (this.key !== undefined && key !== this.key) return refusal(401, "authentication_error", "Invalid API key");
+
+    const text = await incoming.text();
+    const body = parseJson(text) as Record<string, unknown>;
+    const conversation = dialect.read(body);
+    if (!conversation) return refusal(400, "invalid_request_error", "The body is not a request of this API");
+
+    const request = { ...conversation, api: dialect.api, headers: Object.fromEntries(incoming.headers), body };
+    const call = { ...request, arrivedAtMs, usage: { inputTokens: countTokens(text), outputTokens: 0 } };
+    const number = this.calls.push(call);
+    const steps = typeof this.script === "function" ? this.script(call) : this.script;
+    const step = steps[call.toolResults.length] ?? { text: "Done." };
+    const { usage, ...move } = typeof step === "function" ? await step(call) : step;
+    call.usage = usage ?? { ...call.usage, outputTokens: countTokens(JSON.stringify(move)) };
+
+    const { whole, frames } = dialect.reply({ number, body, move, usage: call.usage });
+    if (!body.stream) return Response.json(whole);
+    return new Response(ReadableStream.from(frames.map((frame) => Buffer.from(frame))), {
+      headers: { "content-type": "text/event-stream" },
+    });
+  }
+}
+
+function refusal(status: number, type: string, message: string): Response {
+  return Response.json({ type: "error", error: { type, message } }, { status });
+}
