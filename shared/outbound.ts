@@ -14,7 +14,7 @@ export interface Answer {
 export interface Outbound {
   method?: "GET" | "POST";
   headers?: Record<string, string>;
-  body?: string;
+  body?: string | ReadableStream<Uint8Array>;
   signal: AbortSignal;
 }
 
@@ -26,6 +26,8 @@ export function send(url: string, { method, headers, body, signal }: Outbound): 
     body,
     signal,
     redirect: "manual",
+    // Node sends a stream only when told this.
+    ...(typeof body === "object" && { duplex: "half" }),
   });
 }
 
@@ -39,15 +41,22 @@ export async function exchange(url: string, request: Outbound): Promise<Answer |
 }
 
 export async function readAnswer(response: Response): Promise<Answer> {
+  const text = await readText(response.body, MAX_REPLY_BYTES);
+  if (text === null) throw new RangeError("The reply is too large to read");
+  return { status: response.status, headers: response.headers, text, json: parseJson(text) };
+}
+
+/** Null if the body is longer than `maxBytes`. */
+export async function readText(body: ReadableStream<Uint8Array> | null, maxBytes: number): Promise<string | null> {
   const decoder = new TextDecoder();
   let text = "";
   let bytes = 0;
-  for await (const chunk of response.body ?? []) {
+  for await (const chunk of body ?? []) {
     bytes += chunk.length;
-    if (bytes > MAX_REPLY_BYTES) throw new RangeError("The reply is too large to read");
+    if (bytes > maxBytes) return null;
     text += decoder.decode(chunk, { stream: true });
   }
-  return { status: response.status, headers: response.headers, text, json: parseJson(text) };
+  return text;
 }
 
 export function parseJson(text: string): unknown {

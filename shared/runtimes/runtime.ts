@@ -1,6 +1,8 @@
 import type { Usage } from "../domain/price.ts";
 import type { RunResult } from "../domain/run.ts";
 import type { ModelRequest, SpareBytes } from "../domain/verified-tenant.ts";
+import type { ModelApi } from "../jobs/protocol.ts";
+import type { Answer } from "../outbound.ts";
 
 /** One turn, as it was committed. Every attempt is given the same one. */
 export interface Submission {
@@ -60,8 +62,27 @@ export interface AgentKind<Target> extends CommonKind<Target> {
   connect(target: Target): Runtime;
 }
 
+export interface StreamReader {
+  /** Takes each event's data: parsed where it is JSON, and otherwise as it came. */
+  read(event: unknown): void;
+  /** Null until the stream has said how it ended. */
+  result(): RunResult | null;
+}
+
+/** Where a call goes and how its reply is read, whoever wrote the request: we, or a job's agent. */
+export interface Wire<Target> {
+  api: ModelApi;
+  endpoint(target: Target): { url: string; headers: Record<string, string> };
+  outputLimitField(target: Target): string;
+  reader(id: string): StreamReader;
+  /** For a reply that is one JSON document. */
+  readWhole(id: string, json: unknown): RunResult | null;
+  /** For a status other than 2xx. */
+  readRefusal(answer: Answer): RunResult;
+}
+
 /** Runs and bills every request that it is sent. */
-export interface ModelApiKind<Target> extends CommonKind<Target> {
+export interface ModelApiKind<Target> extends CommonKind<Target>, Wire<Target> {
   /** Never throws, and never returns `unknown`: a call that cannot be repeated is `stuck`. */
   callOnce(target: Target, submission: Submission, signal: AbortSignal): Promise<RunResult>;
 }

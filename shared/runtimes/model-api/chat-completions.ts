@@ -1,7 +1,8 @@
 import * as z from "zod";
 import type { ModelRequest } from "../../domain/verified-tenant.ts";
 import { type Completion, cacheDetails, resultOf, splitUsage, tokens } from "../answers.ts";
-import { conversation, type StreamReader } from "./index.ts";
+import type { StreamReader } from "../runtime.ts";
+import { conversation } from "./index.ts";
 
 const ENDINGS: Record<string, Completion["ended"]> = {
   length: "cut-short",

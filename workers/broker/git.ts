@@ -1,0 +1,108 @@
+import { MINUTE_MS } from "../../shared/domain/limits.ts";
+import { sectionReader } from "../../shared/domain/pkt-line.ts";
+import { objectionToPush, type Push, parsePush, refusalReport } from "../../shared/domain/push.ts";
+import type { GitAccess, JobDesk } from "../../shared/jobs/desk.ts";
+import { send } from "../../shared/outbound.ts";
+import { discard, pickHeaders, type WaitUntil } from "./proxy.ts";
+import { Upload } from "./upload.ts";
+
+const MB = 1_000_000;
+/** Cloudflare refuses a body of 100 MB, and says nothing that git would print. */
+const MAX_PUSH_MB = 95;
+const MAX_FETCH_REQUEST_MB = 10;
+const TRANSFER_MS = 30 * MINUTE_MS;
+const FETCH = "git-upload-pack";
+const PUSH = "git-receive-pack";
+
+export async function proxyGit(
+  request: Request,
+  path: string,
+  desk: JobDesk,
+  _waitUntil: WaitUntil,
+): Promise<Response> {
+  const listsRefs = path === "/info/refs";
+  const service = listsRefs ? new URL(request.url).searchParams.get("service") : path.slice(1);
+  if ((service !== FETCH && service !== PUSH) || request.method !== (listsRefs ? "GET" : "POST")) {
+    return plain(404, "The broker serves only git's smart HTTP requests, for the job's own repository.");
+  }
+  const access = await desk.gitAccess();
+  if (!access) return plain(401, "This job is over.", { "www-authenticate": 'Basic realm="tollgate"' });
+
+  const headers = pickHeaders(request, ["git-protocol"]);
+  if (listsRefs) return ask(access, `info/refs?service=${service}`, `${service}-advertisement`, headers);
+  if (service === PUSH) return push(request, access);
+  const upload = new Upload(request, MAX_FETCH_REQUEST_MB * MB);
+  const response = await post(access, FETCH, upload, { ...headers, ...pickHeaders(request, ["content-encoding"]) });
+  if (!upload.isTooLarge) return response;
+  await discard(response);
+  return plain(413, `The request is over ${MAX_FETCH_REQUEST_MB} MB. Fetch fewer refs at a time.`);
+}
+
+async function push(request: Request, access: GitAccess): Promise<Response> {
+  if (request.headers.has("content-encoding")) return plain(415, "A push cannot be checked if it is compressed.");
+  const upload = new Upload(request, MAX_PUSH_MB * MB);
+  const section = await upload.peek(sectionReader());
+  if (section?.kind !== "flushed") {
+    await upload.drain();
+    return section?.kind === "too-long"
+      ? plain(413, `The push has too many lines before its pack. Push only ${access.branch}.`)
+      : plain(400, "The body is not a git push.");
+  }
+  const asked = parsePush(section.lines);
+  const objection = objectionToPush(asked, access.branch);
+  if (objection) return refusePush(upload, asked, objection);
+  // Git sends a lone flush before a large push, and only `shallow` lines when it has nothing to push.
+  if (asked.commands.length === 0) return gitResponse(`${PUSH}-result`, "");
+
+  const response = await post(access, PUSH, upload, {});
+  if (!upload.isTooLarge) return response;
+  await discard(response);
+  return refusePush(upload, asked, `a push may be ${MAX_PUSH_MB} MB at most: leave out large files`);
+}
+
+async function refusePush(upload: Upload, asked: Push, reason: string): Promise<Response> {
+  await upload.drain();
+  const report = refusalReport(asked, reason);
+  return report === null ? plain(403, `Refused: ${reason}.`) : gitResponse(`${PUSH}-result`, report);
+}
+
+function post(access: GitAccess, service: string, upload: Upload, headers: Record<string, string>): Promise<Response> {
+  const typed = { ...headers, "content-type": mediaType(`${service}-request`) };
+  return ask(access, service, `${service}-result`, typed, upload.stream());
+}
+
+/** Passes on git's own protocol and nothing else. A forge's error page could quote the credential. */
+async function ask(
+  { url, authorization }: GitAccess,
+  route: string,
+  expected: string,
+  headers: Record<string, string>,
+  body?: ReadableStream<Uint8Array>,
+): Promise<Response> {
+  const response = await send(`${url}/${route}`, {
+    // Some forges speak git only to a client that is named like it.
+    headers: { ...headers, authorization, accept: "*/*", "user-agent": "git/2 (tollgate)" },
+    body,
+    signal: AbortSignal.timeout(TRANSFER_MS),
+  }).catch(() => null);
+  if (!response) return plain(502, "The forge could not be reached.");
+  if (response.status === 200 && response.headers.get("content-type")?.startsWith(mediaType(expected))) {
+    return gitResponse(expected, response.body);
+  }
+  await discard(response);
+  const fix = response.status < 500 ? " Check the repository's address, and that the forge's token may use it." : "";
+  return plain(502, `The forge did not answer as git does (HTTP ${response.status}).${fix}`);
+}
+
+function mediaType(name: string): string {
+  return `application/x-${name}`;
+}
+
+function gitResponse(name: string, body: string | ReadableStream | null): Response {
+  return new Response(body, { headers: { "content-type": mediaType(name), "cache-control": "no-store" } });
+}
+
+/** Git prints an error's body only if it is plain text. */
+function plain(status: number, text: string, headers: Record<string, string> = {}): Response {
+  return new Response(`${text}\n`, { status, headers: { "content-type": "text/plain; charset=utf-8", ...headers } });
+}

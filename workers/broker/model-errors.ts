@@ -1,0 +1,77 @@
+// pi decides whether to retry, or to compact, by the words of an error and not by its status, so the words here are
+// chosen for it. A provider's own words are never passed on: some quote the key.
+import { SECOND_MS } from "../../shared/domain/limits.ts";
+import type { RunRejection, RunResult } from "../../shared/domain/run.ts";
+import type { ModelApi } from "../../shared/jobs/protocol.ts";
+
+export interface ModelError {
+  status: number;
+  type: string;
+  message: string;
+  /** Only on an error that is worth another try. */
+  retry?: { afterMs?: number };
+}
+
+export function invalid(message: string, status = 400): ModelError {
+  return { status, type: "invalid_request_error", message };
+}
+
+export const JOB_OVER: ModelError = { status: 401, type: "authentication_error", message: "This job is over." };
+export const OVER_CAP: ModelError = {
+  status: 402,
+  type: "billing_error",
+  message: "Job quota exceeded: this call could cost more than the job has left.",
+};
+export const TOO_LARGE: ModelError = {
+  status: 413,
+  type: "request_too_large",
+  message: "The prompt is too long for the broker. Send fewer or smaller messages.",
+};
+export const WRONG_API = invalid("This job's model speaks another API. Use the one that the job's spec names.");
+export const NO_ROUTE = invalid("The broker takes a POST to /v1/messages, /v1/responses or /v1/chat/completions.", 404);
+export const PROVIDER_FAILED: ModelError = {
+  status: 502,
+  type: "api_error",
+  message: "Server error: the model's provider gave no whole answer.",
+  retry: {},
+};
+
+const REJECTIONS: Record<RunRejection, ModelError> = {
+  "context-full": invalid("The prompt is too long for the model's context window."),
+  "runtime-rejected": invalid("The provider rejected the request. Check the runtime's model and max_output_tokens."),
+  "runtime-credential": {
+    status: 403,
+    type: "permission_error",
+    message: "The provider refused the gateway's key. Check the runtime's key.",
+  },
+  "runtime-quota": {
+    status: 402,
+    type: "billing_error",
+    message: "Provider quota exceeded. Add credit to the account behind the runtime's key.",
+  },
+};
+
+export function errorFor(result: RunResult | null): ModelError {
+  if (result?.kind === "rejected") return REJECTIONS[result.cause];
+  if (result?.kind !== "deferred") return PROVIDER_FAILED;
+  const message = "The provider is overloaded, or its rate limit was reached.";
+  return { status: 429, type: "rate_limit_error", message, retry: { afterMs: result.retryAfterMs } };
+}
+
+export function errorResponse(api: ModelApi, error: ModelError): Response {
+  const headers = new Headers(error.retry ? {} : { "x-should-retry": "false" });
+  if (error.retry?.afterMs) headers.set("retry-after", `${Math.ceil(error.retry.afterMs / SECOND_MS)}`);
+  return Response.json(errorBody(api, error), { status: error.status, headers });
+}
+
+/** The same error, for a stream that has begun. */
+export function errorEvent(api: ModelApi, error: ModelError): { event?: string; data: string } {
+  const { type: code, message } = error;
+  const body = api === "responses" ? { type: "error", code, message, param: null } : errorBody(api, error);
+  return { event: api === "chat-completions" ? undefined : "error", data: JSON.stringify(body) };
+}
+
+function errorBody(api: ModelApi, { type, message }: ModelError): object {
+  if (api === "anthropic") return { type: "error", error: { type, message } };
+  return { error: { message, type, param: null, code: null } };
+}

@@ -1,0 +1,120 @@
+import { backoffMs, KIB, MINUTE_MS, SECOND_MS } from "../../shared/domain/limits.ts";
+import { judgeCall, pinCall } from "../../shared/domain/model-call.ts";
+import type { Json } from "../../shared/domain/model-call-rules.ts";
+import type { Usage } from "../../shared/domain/price.ts";
+import type { RunResult } from "../../shared/domain/run.ts";
+import type { CallGrant, JobDesk } from "../../shared/jobs/desk.ts";
+import type { ModelApi } from "../../shared/jobs/protocol.ts";
+import { logError } from "../../shared/log.ts";
+import { parseJson, readAnswer, readText, send } from "../../shared/outbound.ts";
+import { runtimeKind } from "../../shared/runtimes/index.ts";
+import { isWhole } from "../../shared/runtimes/model-api/index.ts";
+import { overflowIn } from "../../shared/runtimes/model-api/refusals.ts";
+import { sleep } from "../../shared/timing.ts";
+import {
+  errorFor,
+  errorResponse,
+  invalid,
+  JOB_OVER,
+  NO_ROUTE,
+  OVER_CAP,
+  PROVIDER_FAILED,
+  TOO_LARGE,
+  WRONG_API,
+} from "./model-errors.ts";
+import { hasFailed, relayStream } from "./model-stream.ts";
+import { pickHeaders, type WaitUntil } from "./proxy.ts";
+
+const MAX_REQUEST_BYTES = 8 * KIB * KIB;
+const CALL_MS = 60 * MINUTE_MS;
+const SETTLE_ATTEMPTS = 3;
+const APIS = new Map<string, ModelApi>([
+  ["/v1/messages", "anthropic"],
+  ["/v1/responses", "responses"],
+  ["/v1/chat/completions", "chat-completions"],
+]);
+const ANTHROPIC_HEADERS = ["anthropic-version", "anthropic-beta"];
+
+interface Call {
+  api: ModelApi;
+  body: Json;
+  headers: Record<string, string>;
+  grant: Extract<CallGrant, { kind: "granted" }>;
+}
+
+export async function proxyModel(
+  request: Request,
+  path: string,
+  desk: JobDesk,
+  waitUntil: WaitUntil,
+): Promise<Response> {
+  const api = APIS.get(path);
+  if (!api || request.method !== "POST") return errorResponse(api ?? "responses", NO_ROUTE);
+  const text = await readText(request.body, MAX_REQUEST_BYTES);
+  if (text === null) return errorResponse(api, TOO_LARGE);
+  const verdict = judgeCall(api, parseJson(text));
+  if (verdict.kind === "refused") return errorResponse(api, invalid(verdict.reason));
+
+  const { body, inputTokens, outputTokens } = verdict;
+  const headers = pickHeaders(request, api === "anthropic" ? ANTHROPIC_HEADERS : []);
+  const response = desk.reserveCall({ api, inputTokens, outputTokens }).then((grant) => {
+    if (grant?.kind === "granted") return forward({ api, body, headers, grant }, desk, waitUntil);
+    return errorResponse(api, !grant ? JOB_OVER : grant.kind === "over-cap" ? OVER_CAP : WRONG_API);
+  });
+  // A client that leaves before the first byte must not stop the call from being settled.
+  waitUntil(response.catch(() => {}));
+  return response;
+}
+
+async function forward({ api, body, headers, grant }: Call, desk: JobDesk, waitUntil: WaitUntil): Promise<Response> {
+  const { call, runtime, outputTokens } = grant;
+  const kind = runtimeKind(runtime);
+  if (!("api" in kind) || kind.api !== api || !runtime.model) {
+    await settleCall(desk, call, "not-run");
+    return errorResponse(api, WRONG_API);
+  }
+  const settle = (result: RunResult | null) => settleCall(desk, call, outcomeOf(result));
+  const endpoint = kind.endpoint(runtime);
+  const pins = { model: runtime.model, outputLimitField: kind.outputLimitField(runtime), outputTokens };
+  try {
+    const upstream = await send(endpoint.url, {
+      headers: { ...endpoint.headers, ...headers },
+      body: JSON.stringify(pinCall(api, body, pins)),
+      signal: AbortSignal.timeout(CALL_MS),
+    });
+    if (upstream.ok && !isWhole(upstream)) {
+      const stream = relayStream(api, upstream, kind.reader(`${call}`), settle);
+      waitUntil(stream.finished);
+      return new Response(stream.body, {
+        headers: { "content-type": "text/event-stream", "cache-control": "no-store" },
+      });
+    }
+    const answer = await readAnswer(upstream);
+    const result = upstream.ok ? kind.readWhole(`${call}`, answer.json) : kind.readRefusal(answer);
+    await settle(result);
+    if (!upstream.ok) return errorResponse(api, errorFor(result));
+    if (!result || hasFailed(result)) return errorResponse(api, errorFor(overflowIn(answer.json)));
+    return new Response(answer.text, { headers: { "content-type": "application/json" } });
+  } catch {
+    // It may have run, so the reservation stays.
+    return errorResponse(api, PROVIDER_FAILED);
+  }
+}
+
+function outcomeOf(result: RunResult | null): Usage | "not-run" | null {
+  if (result?.kind === "rejected" || result?.kind === "deferred") return "not-run";
+  return result && "usage" in result ? result.usage : null;
+}
+
+/** Never throws: the answer is paid for, and a call that is not settled only keeps its reservation. */
+async function settleCall(desk: JobDesk, call: number, outcome: Usage | "not-run" | null): Promise<void> {
+  if (outcome === null) return;
+  for (let failures = 0; failures < SETTLE_ATTEMPTS; failures++) {
+    if (failures > 0) await sleep(backoffMs(failures - 1, SECOND_MS));
+    try {
+      return await desk.settleCall(call, outcome);
+    } catch (error) {
+      logError("call-not-settled", error, { call });
+    }
+  }
+}
