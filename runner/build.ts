@@ -1,0 +1,36 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { join } from "node:path";
+import { UserError } from "../cli/errors.ts";
+import { DEFAULT_IMAGE, findEngine } from "./engine.ts";
+
+export const IMAGE_FOLDER = join(import.meta.dirname, "image");
+
+export interface BuildOptions {
+  engine?: string;
+  image?: string;
+  /** Any Debian image with Node 22.19 or later and npm. */
+  base?: string;
+}
+
+/** Prints the engine's progress on stderr, and gives the image's name. */
+export async function buildImage({ engine: wanted, image = DEFAULT_IMAGE, base }: BuildOptions = {}): Promise<string> {
+  const engine = await findEngine(wanted);
+  const args = [
+    ...engine.globalFlags,
+    "build",
+    ...engine.ulimitFlags,
+    // Jobs use no container network, so the machine need not have one set up for the build's sake.
+    "--network=host",
+    ...(base ? [`--build-arg=BASE=${base}`] : []),
+    `--tag=${image}`,
+    `--file=${join(IMAGE_FOLDER, "Containerfile")}`,
+    IMAGE_FOLDER,
+  ];
+  const [code] = await once(spawn(engine.name, args, { stdio: ["ignore", 2, 2] }), "exit");
+  if (code === 0) return image;
+  throw new UserError(
+    "The job image did not build: see the output above. The build needs npm's registry and its base image. " +
+      "If no image registry is reachable, name a local Debian image that has Node 24 with --base.",
+  );
+}

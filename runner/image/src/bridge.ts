@@ -1,0 +1,31 @@
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import { Worker } from "node:worker_threads";
+import { BROKER_SOCKET, EGRESS_SOCKET } from "./paths.ts";
+
+export interface Bridge {
+  port: number;
+  socket: string;
+}
+
+/** Gives each socket that the runner mounted a loopback port, since git, npm and pi speak only TCP. */
+export async function openBridges(brokerUrl: string): Promise<void> {
+  if (!existsSync(BROKER_SOCKET)) return;
+  const port = Number(new URL(brokerUrl).port);
+  const bridges: Bridge[] = [{ port, socket: BROKER_SOCKET }];
+  if (existsSync(EGRESS_SOCKET)) {
+    bridges.push({ port: port + 1, socket: EGRESS_SOCKET });
+    useProxy(`http://127.0.0.1:${port + 1}`);
+  }
+  // In a thread of its own, so that the clone goes on while this one is busy loading pi.
+  await once(new Worker(new URL("bridge-thread.ts", import.meta.url), { workerData: bridges }), "message");
+}
+
+function useProxy(url: string): void {
+  const settings = { HTTP_PROXY: url, HTTPS_PROXY: url, NO_PROXY: "127.0.0.1,localhost" };
+  for (const [name, value] of Object.entries(settings)) {
+    process.env[name] = value;
+    process.env[name.toLowerCase()] = value;
+  }
+  process.env.NODE_USE_ENV_PROXY = "1";
+}

@@ -1,0 +1,39 @@
+import { mkdirSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import type { JobSpec } from "../../../shared/jobs/protocol.ts";
+import type { Broker } from "./broker.ts";
+import { git, gitOverNetwork } from "./git.ts";
+import { WORKSPACE } from "./paths.ts";
+
+/** The flows compare a pull request with this. */
+const BASE = "refs/tollgate/base";
+
+export async function createRepository({ url, token }: Broker): Promise<void> {
+  const settings = [
+    "[user]\nname = Tollgate\nemail = tollgate@noreply.invalid",
+    `[safe]\ndirectory = ${WORKSPACE}`,
+    `[remote "origin"]\nurl = ${url}/git`,
+    `[http "${url}/git"]\nextraHeader = Authorization: Bearer ${token}`,
+  ];
+  mkdirSync(homedir(), { recursive: true });
+  writeFileSync(join(homedir(), ".gitconfig"), `${settings.join("\n")}\n`);
+  process.env.GIT_TERMINAL_PROMPT = "0";
+  await git("init", "--quiet");
+}
+
+export async function checkOut({ defaultBranch, checkout, branch, event }: JobSpec): Promise<void> {
+  const fetch = (...refs: string[]) => gitOverNetwork("fetch", "--quiet", "--no-tags", "origin", ...refs);
+  const base = `+refs/heads/${event?.subject.pull?.baseRef ?? defaultBranch.name}:${BASE}`;
+  const main = `+refs/heads/${defaultBranch.name}:refs/remotes/origin/${defaultBranch.name}`;
+  await fetch(main, base, `+${checkout.ref}:refs/tollgate/latest`);
+  for (const sha of new Set([checkout.sha, defaultBranch.sha])) {
+    // A force push may have left the approved commit on no ref. Whatever replaced it was not approved.
+    await git("cat-file", "-e", `${sha}^{commit}`)
+      .catch(() => fetch(sha))
+      .catch((error) => {
+        throw new Error(`Commit ${sha} is no longer in the repository. Start a new job. (${error.message})`);
+      });
+  }
+  await git("checkout", "--quiet", "-B", branch, checkout.sha);
+}

@@ -1,0 +1,35 @@
+import { execFile } from "node:child_process";
+import { WORKSPACE } from "./paths.ts";
+import { throughOutage } from "./retry.ts";
+
+/** `setup` may install hooks and signing that were meant for people. */
+const SETTINGS = ["core.hooksPath=/dev/null", "commit.gpgSign=false", "gc.auto=0", "maintenance.auto=false"];
+const OUTAGE = /(error:|HTTP) 5\d\d|Failed to connect|Connection reset|Empty reply|curl (18|52|55|56) /;
+
+export function gitBytes(args: string[], input = ""): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    const options = { cwd: WORKSPACE, encoding: "buffer", maxBuffer: 2 ** 28 } as const;
+    const settings = SETTINGS.flatMap((setting) => ["-c", setting]);
+    const child = execFile("git", [...settings, ...args], options, (error, stdout, stderr) => {
+      if (error) reject(new Error(`git ${args[0]} failed: ${stderr.toString().trim() || error.message}`));
+      else resolve(stdout);
+    });
+    child.stdin?.on("error", () => {}).end(input);
+  });
+}
+
+export async function git(...args: string[]): Promise<string> {
+  return (await gitBytes(args)).toString().trim();
+}
+
+/** For a command that was given `-z`. */
+export async function gitList(...args: string[]): Promise<string[]> {
+  return (await gitBytes(args)).toString().split("\0").filter(Boolean);
+}
+
+export function gitOverNetwork(...args: string[]): Promise<string> {
+  return throughOutage(
+    () => git(...args),
+    ({ message }) => OUTAGE.test(message),
+  );
+}

@@ -1,0 +1,63 @@
+import { appendFileSync, lstatSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { git, gitBytes, gitList } from "./git.ts";
+import { WORKSPACE } from "./paths.ts";
+
+/** Tells the agent's work from what `setup` left behind, and commits only the first. */
+export class WorkTree {
+  readonly #changedBySetup = new Map<string, number | undefined>();
+
+  constructor() {
+    exclude(["node_modules/"]);
+  }
+
+  /** Hides them from git itself, so that the agent's own `git add -A` passes over them too. */
+  async hideProductsOfSetup(): Promise<void> {
+    const created = await gitList(
+      "ls-files",
+      "-z",
+      "--others",
+      "--exclude-standard",
+      "--directory",
+      "--no-empty-directory",
+    );
+    exclude(created.map((path) => `/${path.replace(/[\\*?[ ]/g, "\\$&").replaceAll("\n", "?")}`));
+    const changed = await gitList("ls-files", "-z", "--modified");
+    for (const path of changed) this.#changedBySetup.set(path, modifiedAtMs(path));
+    await mark("--assume-unchanged", changed);
+  }
+
+  /** Gives the commit to push. */
+  async commit(message: string): Promise<string> {
+    // An agent that was stopped in the middle of a git command leaves this.
+    rmSync(join(WORKSPACE, ".git/index.lock"), { force: true });
+    await this.#revealAgentsChanges();
+    await git("add", "--all");
+    if (await git("diff", "--cached", "--name-only")) await gitBytes(["commit", "--quiet", "--file=-"], message);
+    return git("rev-parse", "HEAD");
+  }
+
+  /** A hidden file that has been written again, such as a lock file after an install, is now part of the work. */
+  async #revealAgentsChanges(): Promise<void> {
+    const tracked = new Set(await gitList("ls-files", "-z"));
+    const written = [...this.#changedBySetup].filter(
+      ([path, atMs]) => tracked.has(path) && modifiedAtMs(path) !== atMs,
+    );
+    await mark(
+      "--no-assume-unchanged",
+      written.map(([path]) => path),
+    );
+  }
+}
+
+function exclude(patterns: string[]): void {
+  appendFileSync(join(WORKSPACE, ".git/info/exclude"), patterns.map((pattern) => `${pattern}\n`).join(""));
+}
+
+async function mark(flag: string, paths: string[]): Promise<void> {
+  if (paths.length > 0) await gitBytes(["update-index", flag, "-z", "--stdin"], paths.join("\0"));
+}
+
+function modifiedAtMs(path: string): number | undefined {
+  return lstatSync(join(WORKSPACE, path), { throwIfNoEntry: false })?.mtimeMs;
+}

@@ -1,0 +1,42 @@
+import { createServer, request as httpRequest, type IncomingHttpHeaders, type Server } from "node:http";
+import { request as httpsRequest } from "node:https";
+import { forward, headersToForward, refuse } from "./forward.ts";
+
+/** What the container calls the broker. Its entry program listens there, on a port that a project's tests are unlikely to want. */
+export const BROKER_URL = "http://127.0.0.1:18790";
+
+/** Heartbeats and exits are left out: those are the runner's word. */
+const CONTAINER_ROUTES = /^\/broker\/job(\/result|\/(model|git|npm|log)\/.*)?$/;
+
+/** The path to ask the gateway for, with dot segments resolved before it is judged. */
+export function relayedPath(target: string): string | null {
+  const url = URL.parse(target, BROKER_URL);
+  return url?.origin === BROKER_URL && CONTAINER_ROUTES.test(url.pathname) ? url.pathname + url.search : null;
+}
+
+function presents(token: string, { authorization = "", "x-api-key": key }: IncomingHttpHeaders): boolean {
+  const [scheme = "", value = ""] = authorization.split(" ");
+  const secret = /^basic$/i.test(scheme)
+    ? Buffer.from(value, "base64")
+        .toString()
+        .replace(/^[^:]*:/, "")
+    : value;
+  return secret === token || key === token;
+}
+
+/** A container's way to the gateway. It serves one job, so another job's token is worth nothing here. */
+export function createRelay(gatewayUrl: string, token: string): Server {
+  const send = gatewayUrl.startsWith("https:") ? httpsRequest : httpRequest;
+  // A large push takes as long as it takes, and the job has its own deadline.
+  return createServer({ requestTimeout: 0, keepAliveTimeout: 0 }, (request, response) => {
+    const path = relayedPath(request.url ?? "");
+    if (!path) return refuse(response, 403, "A job may reach only its own routes under /broker/job.");
+    if (!presents(token, request.headers)) {
+      response.setHeader("www-authenticate", 'Basic realm="tollgate"');
+      return refuse(response, 401, "Send this job's token.");
+    }
+    const { "x-api-key": _, ...passed } = headersToForward(request);
+    const headers = { ...passed, authorization: `Bearer ${token}`, "x-broker-origin": BROKER_URL };
+    forward(request, response, send(gatewayUrl + path, { method: request.method, headers }));
+  });
+}

@@ -1,0 +1,65 @@
+import { once } from "node:events";
+import { chmod, mkdir, mkdtemp, rm } from "node:fs/promises";
+import type { Server } from "node:http";
+import { connect, type Socket } from "node:net";
+import { tmpdir } from "node:os";
+import { basename, join } from "node:path";
+
+const PREFIX = "tollgate-job-";
+/** One job must not use up the runner's file descriptors. */
+const MAX_CONNECTIONS = 256;
+
+/** The part of a job's folder that its container sees. The folder around it keeps this machine's other users out. */
+export const mountedPart = (folder: string) => join(folder, "sockets");
+
+export interface JobSockets {
+  folder: string;
+  close(): Promise<void>;
+}
+
+/** Puts each server on `NAME.sock` in a new folder. */
+export async function openSockets(servers: { broker: Server; egress?: Server }): Promise<JobSockets> {
+  const folder = await mkdtemp(join(tmpdir(), PREFIX));
+  const connections = new Set<Socket>();
+  async function close(): Promise<void> {
+    for (const server of Object.values(servers)) server.close();
+    for (const connection of connections) connection.destroy();
+    await removeFolder(folder);
+  }
+  try {
+    await mkdir(mountedPart(folder));
+    await chmod(mountedPart(folder), 0o755);
+    for (const [name, server] of Object.entries(servers)) {
+      server.maxConnections = MAX_CONNECTIONS;
+      server.on("connection", (connection) =>
+        connections.add(connection.on("close", () => connections.delete(connection))),
+      );
+      await once(
+        server.listen({ path: join(mountedPart(folder), `${name}.sock`), readableAll: true, writableAll: true }),
+        "listening",
+      );
+    }
+  } catch (error) {
+    await close();
+    throw error;
+  }
+  return { folder, close };
+}
+
+/** A live runner listens for as long as its container exists. Unlike a process id, that cannot be inherited by another. */
+export async function isAbandoned(folder: string): Promise<boolean> {
+  const probe = connect(join(mountedPart(folder), "broker.sock"));
+  try {
+    await once(probe, "connect");
+    return false;
+  } catch (error) {
+    return ["ECONNREFUSED", "ENOENT"].includes((error as NodeJS.ErrnoException).code ?? "");
+  } finally {
+    probe.destroy();
+  }
+}
+
+/** The path may come from a container's label, so it is checked first. */
+export async function removeFolder(folder: string): Promise<void> {
+  if (basename(folder).startsWith(PREFIX)) await rm(folder, { recursive: true, force: true });
+}

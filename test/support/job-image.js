@@ -1,0 +1,166 @@
+import { execFile } from "node:child_process";
+import { createHash } from "node:crypto";
+import { once } from "node:events";
+import {
+  appendFileSync,
+  cpSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+} from "node:fs";
+import { createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
+import { buildImage, IMAGE_FOLDER } from "../../runner/build.ts";
+import { findEngine } from "../../runner/engine.ts";
+
+const PACKAGES = "git,ca-certificates,ripgrep,libstdc++6,libatomic1";
+const TRUSTED_CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt";
+
+const run = async (command, ...args) =>
+  (await promisify(execFile)(command, args, { maxBuffer: 2 ** 26 })).stdout.trim();
+const succeeds = (promise) =>
+  promise.then(
+    () => true,
+    () => false,
+  );
+const exists = (image) => succeeds(run("podman", "image", "exists", image));
+const digest = (parts) =>
+  parts
+    .reduce((hash, part) => hash.update(part).update("\0"), createHash("sha256"))
+    .digest("hex")
+    .slice(0, 16);
+
+class CannotRun extends Error {}
+
+async function required(promise, reason) {
+  return promise.catch((error) => {
+    throw new CannotRun(`${reason}: ${error.message.trim().split("\n").at(-1)}`);
+  });
+}
+
+/**
+ * Gives `{ image, env }`, where `env` is what to add to a runner's environment, or `{ skip }` with the reason why this
+ * machine runs no containers. A first call takes minutes, so await it at the top of a file, where no timeout applies.
+ * It needs no image registry. An image that fails to build on a working machine is a bug, and throws.
+ */
+export async function prepareJobImage() {
+  try {
+    const engine = await required(findEngine("podman"), "podman cannot run here");
+    const base = `localhost/tollgate-test-base:${digest([PACKAGES, process.version, process.arch])}`;
+    const image = `localhost/tollgate-test-job:${digest([base, ...contentsOf(IMAGE_FOLDER)])}`;
+    await ensure(base, () => buildBase(base));
+    const trial = [
+      ...engine.globalFlags,
+      "run",
+      "--rm",
+      "--init",
+      "--network=none",
+      ...engine.ulimitFlags,
+      base,
+      "true",
+    ];
+    await required(run("podman", ...trial), "podman cannot start a container here");
+    await ensure(image, () => buildImage({ engine: "podman", image, base }));
+    return { image, env: {} };
+  } catch (error) {
+    if (error instanceof CannotRun) return { skip: error.message };
+    throw error;
+  }
+}
+
+function contentsOf(folder) {
+  const names = readdirSync(folder).filter((name) => name !== "node_modules");
+  return names.sort().flatMap((name) => {
+    const path = join(folder, name);
+    return [name, ...(statSync(path).isDirectory() ? contentsOf(path) : [readFileSync(path)])];
+  });
+}
+
+/** Test files run side by side, and only one should build. An abstract socket is a lock that dies with its holder. */
+async function ensure(image, build) {
+  while (!(await exists(image))) {
+    const lock = createServer();
+    if (await succeeds(once(lock.listen(`\0${image}`), "listening"))) {
+      try {
+        if (!(await exists(image))) await build();
+        return;
+      } finally {
+        lock.close();
+      }
+    }
+    await sleep(1000);
+  }
+}
+
+async function buildBase(base) {
+  if (process.getuid() !== 0) throw new CannotRun("the test image's base is made with debootstrap, which needs root");
+  const folder = mkdtempSync(join(tmpdir(), "tollgate-base-"));
+  const root = join(folder, "root");
+  try {
+    const { suite, mirror } = await required(aptSource(), "apt names no mirror to make the test image's base from");
+    await required(
+      run("debootstrap", "--variant=minbase", `--include=${PACKAGES}`, suite, root, mirror),
+      "debootstrap failed",
+    );
+    for (const cache of ["var/cache/apt", "var/lib/apt/lists"]) rmSync(join(root, cache), { recursive: true });
+    await addNode(root);
+    // The build reaches npm's registry as this machine does, which may be through a mirror with its own certificate.
+    appendFileSync(
+      join(root, TRUSTED_CERTIFICATES),
+      readFileSync(process.env.NODE_EXTRA_CA_CERTS ?? TRUSTED_CERTIFICATES),
+    );
+    const settings = [
+      "PATH=/opt/node/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin",
+      `NODE_EXTRA_CA_CERTS=${TRUSTED_CERTIFICATES}`,
+      `npm_config_registry=${await run("npm", "config", "get", "registry")}`,
+    ];
+    await run("tar", "-C", root, "-cf", join(folder, "root.tar"), ".");
+    await run(
+      "podman",
+      "import",
+      ...settings.map((setting) => `--change=ENV ${setting}`),
+      join(folder, "root.tar"),
+      base,
+    );
+  } finally {
+    // A failed debootstrap can leave /proc mounted in there.
+    await run("rm", "-rf", "--one-file-system", folder);
+  }
+}
+
+async function aptSource() {
+  const suite = /^VERSION_CODENAME=(\w+)/m.exec(readFileSync("/etc/os-release", "utf8"))?.[1];
+  const mirrors = await run(
+    "apt-get",
+    "indextargets",
+    "--no-release-info",
+    "--format",
+    "$(REPO_URI)",
+    `Release: ${suite}`,
+  );
+  const mirror = mirrors.split("\n").find((address) => /^https?:.*\/(debian|ubuntu)\/$/.test(address));
+  if (!mirror) throw new Error(`none serves ${suite}`);
+  return { suite, mirror };
+}
+
+async function addNode(root) {
+  const prefix = dirname(dirname(process.execPath));
+  const target = join(root, "opt/node");
+  // conda-forge's Node is linked against the libraries beside it.
+  if (existsSync(join(prefix, "conda-meta")))
+    return cpSync(prefix, target, { recursive: true, verbatimSymlinks: true });
+  mkdirSync(join(target, "bin"), { recursive: true });
+  cpSync(process.execPath, join(target, "bin/node"));
+  const npm = dirname(dirname(realpathSync(await run("sh", "-c", "command -v npm"))));
+  cpSync(npm, join(target, "npm"), { recursive: true, dereference: true });
+  for (const name of ["npm", "npx"]) symlinkSync(`../npm/bin/${name}-cli.js`, join(target, "bin", name));
+}
