@@ -24,7 +24,7 @@ export class Upload {
     return null;
   }
 
-  /** The body from its first byte. At the limit it breaks off, so that the receiver cannot take it for whole. */
+  /** The body from its first byte. At the limit it breaks off, and git takes no pack that lacks its checksum. */
   stream(): ReadableStream<Uint8Array> {
     return new ReadableStream({
       pull: async (controller) => {

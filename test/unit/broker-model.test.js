@@ -1,0 +1,280 @@
+import { beforeEach, describe, expect, it, vi } from "vitest";
+import { judgeCall, pinCall } from "../../shared/domain/model-call.ts";
+import { ModelApiSimulator } from "../../simulators/model-apis/index.ts";
+import { HOSTS, useProxies, useService } from "../support/broker-proxies.js";
+
+const KEY = "sk-the-real-key";
+const said = (...content) => ({ messages: [{ role: "user", content }] });
+const hello = { messages: [{ role: "user", content: "Hello" }] };
+const APIS = {
+  anthropic: { path: "messages", kind: "anthropic", limit: "max_tokens", body: hello, end: "message_stop" },
+  responses: {
+    path: "responses",
+    kind: "openai",
+    limit: "max_output_tokens",
+    body: { input: "Hello" },
+    end: "response.completed",
+  },
+  "chat-completions": {
+    path: "chat/completions",
+    kind: "openai-compatible",
+    limit: "max_tokens",
+    body: hello,
+    end: "[DONE]",
+  },
+};
+const PIXEL = "data:image/png;base64,AAAA";
+const tool = { name: "read", input_schema: { properties: { file_id: {}, content: { type: "file" } } } };
+const addition = (definition) => said({ type: "tool_addition", tool: { type: "tool_definition", definition } });
+const inResult = (source) => said({ type: "tool_result", content: [{ type: "image", source }] });
+const items = (...input) => ({ input });
+
+describe("the rules for a call", () => {
+  it.each([
+    ["a hosted tool", "anthropic", { tools: [tool, { type: "web_search_20250305" }] }, { tools: [tool] }],
+    ["a hosted tool added later", "anthropic", addition({ type: "web_fetch_20250910" }), addition(tool)],
+    ["remote MCP", "anthropic", { mcp_servers: [{ name: "a" }] }, { mcp_servers: [] }],
+    ["a container", "anthropic", { container: "c" }, { container: null }],
+    ["a thread", "anthropic", { thread: { type: "continue" } }, { novel: { type: "continue" } }],
+    ["a fast speed", "anthropic", { speed: "fast" }, { speed: "standard" }],
+    ["an hour's cache", "anthropic", { cache_control: { ttl: "1h" } }, { cache_control: { type: "ephemeral" } }],
+    ["an image by address", "anthropic", inResult({ type: "url", url: "u" }), inResult({ type: "base64", data: "AA" })],
+    ["a document", "anthropic", said({ type: "document" }), said({ type: "tool_use", input: { type: "document" } })],
+    ["an MCP tool", "responses", { tools: [{ type: "mcp" }] }, { tools: [{ type: "function" }] }],
+    [
+      "a hosted tool in an item",
+      "responses",
+      items({ type: "additional_tools", tools: [{ type: "shell" }] }),
+      items({ type: "additional_tools", tools: [{ type: "custom" }] }),
+    ],
+    ["background mode", "responses", { background: true }, { background: false }],
+    ["an earlier response", "responses", { previous_response_id: "r" }, { previous_response_id: null }],
+    ["a conversation", "responses", { conversation: "c" }, { prompt_cache_key: "c" }],
+    ["a stored prompt", "responses", { prompt: { id: "p" } }, { instructions: "p" }],
+    ["an item reference", "responses", items({ type: "item_reference", id: "m" }), items({ type: "message", id: "m" })],
+    ["an untyped reference", "responses", items({ id: "m" }), items({ role: "user", content: "m" })],
+    [
+      "stored reasoning",
+      "responses",
+      items({ type: "reasoning", id: "r" }),
+      items({ type: "reasoning", id: "r", encrypted_content: "e" }),
+    ],
+    [
+      "a file id",
+      "responses",
+      items({ type: "function_call_output", output: [{ type: "input_image", file_id: "f", image_url: PIXEL }] }),
+      items({ type: "function_call_output", output: [{ type: "input_image", image_url: PIXEL }] }),
+    ],
+    ["a priced tier", "responses", { service_tier: "priority" }, { service_tier: "default" }],
+    ["a dearer mode", "responses", { reasoning: { mode: "pro" } }, { reasoning: { effort: "high" } }],
+    ["several answers", "chat-completions", { n: 2 }, { n: 1 }],
+    ["a field in another case", "chat-completions", { N: 2 }, { N: 1 }],
+    ["web search", "chat-completions", { web_search_options: {} }, { tools: [{ type: "function" }] }],
+    ["fallback models", "chat-completions", { models: ["b"] }, { model: "b" }],
+    [
+      "an image by address",
+      "chat-completions",
+      said({ type: "image_url", image_url: { url: "https://example.com/a" } }),
+      said({ type: "image_url", image_url: { url: PIXEL } }),
+    ],
+    ["endless nesting", "chat-completions", { a: JSON.parse("[".repeat(5000) + "]".repeat(5000)) }, { a: [[[]]] }],
+  ])("refuses %s (%s)", (_, api, refused, allowed) => {
+    expect([refused, allowed].map((body) => judgeCall(api, body).kind)).toEqual(["refused", "allowed"]);
+  });
+
+  it("reserves for an image's area, whatever its bytes", () => {
+    const tokensFor = (data) => judgeCall("anthropic", inResult({ type: "base64", data })).inputTokens;
+    expect(tokensFor("A")).toBeGreaterThan(48_169);
+    expect(tokensFor("A".repeat(1e6))).toBe(tokensFor("A"));
+  });
+
+  it.each([
+    [8000, { type: "enabled", budget_tokens: 5000 }],
+    [4096, { type: "enabled", budget_tokens: 2048 }],
+    [1025, { type: "enabled", budget_tokens: 1024 }],
+    [1024, { type: "disabled" }],
+  ])("leaves one model, one limit of %i and a thinking budget under it", (outputTokens, thinking) => {
+    const asked = {
+      Model: "b",
+      fallbacks: [{ model: "c" }],
+      n_predict: -1,
+      thinking: { type: "enabled", budget_tokens: 5000 },
+    };
+    const pins = { model: "a", outputLimitField: "max_tokens", outputTokens };
+    expect(pinCall("anthropic", judgeCall("anthropic", asked).body, pins)).toEqual({
+      model: "a",
+      max_tokens: outputTokens,
+      thinking,
+    });
+  });
+});
+
+describe.each(HOSTS)("the model proxy in %s", (host) => {
+  let model, script, reserved, settled, verdict, whileSettling;
+  const provider = useService((request) => (script ?? model.fetch)(request));
+  const broker = useProxies(host, {
+    async reserveCall(request) {
+      if (verdict !== undefined) return verdict;
+      const runtime = {
+        kind: APIS[request.api].kind,
+        url: `${provider.url}/v1`,
+        model: "pinned",
+        credential: KEY,
+        max_tokens_field: "max_tokens",
+      };
+      return { kind: "granted", call: reserved.push(request), runtime, outputTokens: 500 };
+    },
+    async settleCall(_call, outcome) {
+      await whileSettling?.();
+      settled.push(outcome);
+    },
+  });
+  beforeEach(() => {
+    model = new ModelApiSimulator({ key: KEY, awkwardChunks: true });
+    [reserved, settled, script, verdict, whileSettling] = [[], []];
+    return () => model.stop();
+  });
+  const call = (api, extra, init) =>
+    fetch(`${broker.url}/model/v1/${APIS[api].path}?beta=true`, {
+      method: "POST",
+      headers: {
+        authorization: "Bearer job-token",
+        "x-api-key": "job-token",
+        "openai-project": "job-token",
+        "anthropic-beta": "a,b",
+      },
+      body: JSON.stringify({ model: "dearer", stream: true, ...APIS[api].body, ...extra }),
+      ...init,
+    });
+  const billed = () =>
+    model.runs.map(({ usage }) => ({
+      input: usage.inputTokens,
+      cacheRead: usage.cacheReadTokens,
+      cacheWrite: usage.cacheWriteTokens,
+      output: usage.outputTokens,
+    }));
+
+  describe.each(Object.keys(APIS))("%s", (api) => {
+    const { limit, end } = APIS[api];
+
+    it.each([true, false])("pins a call, adds the key and books what was billed (stream: %s)", async (stream) => {
+      const response = await call(api, { stream, store: true, novel: 1, [limit]: 128_000 });
+      expect(await response.text()).toContain(stream ? end : "Simulated answer to: Hello");
+      const [{ body, headers, rawBody }] = model.runs;
+      expect(body).toMatchObject({ model: "pinned", [limit]: 500, store: false, novel: 1 });
+      expect(JSON.stringify(headers)).not.toContain("job-token");
+      expect(headers["anthropic-beta"]).toBe(api === "anthropic" ? "a,b" : undefined);
+      expect(reserved).toMatchObject([{ api, outputTokens: 128_000 }]);
+      expect(reserved[0].inputTokens).toBeGreaterThan(rawBody.length);
+      expect(settled).toEqual(billed());
+    });
+
+    it("streams the answer at once, and its end only when the call is settled", async () => {
+      const gate = Promise.withResolvers();
+      whileSettling = vi.fn(() => gate.promise);
+      let seen = "";
+      const { body } = await call(api);
+      const reading = body.pipeThrough(new TextDecoderStream()).pipeTo(
+        new WritableStream({
+          write: (text) => {
+            seen += text;
+          },
+        }),
+      );
+      await vi.waitFor(
+        () => expect([whileSettling.mock.calls.length, seen]).toEqual([1, expect.stringContaining("Sim")]),
+        5000,
+      );
+      expect(seen).not.toContain(end);
+      gate.resolve();
+      await reading;
+      expect(seen).toContain(end);
+    });
+
+    it.each([
+      ["rate-limit", 429, ["not-run"], "rate limit"],
+      ["quota", 402, ["not-run"], "quota exceeded"],
+      ["bad-request", 400, ["not-run"], "rejected"],
+      ["500", 502, [], "Server error"],
+      ["502-html", 502, [], "Server error"],
+      ["run-then-hang-up", 502, [], "Server error"],
+      ["cut-stream", 200, [], "data:"],
+      ["no-usage", 200, [], end],
+    ])("frees the reservation only on proof: %s", async (fault, status, outcomes, words) => {
+      model.faults.next("create", fault);
+      const response = await call(api);
+      expect([response.status, await response.text()]).toEqual([status, expect.stringContaining(words)]);
+      expect([settled, model.calls.create]).toEqual([outcomes, 1]);
+      expect(response.headers.get("retry-after")).toBe(fault === "rate-limit" ? "1" : null);
+    });
+
+    it("words a failure in mid-stream itself", async () => {
+      model.faults.next("create", "error-in-stream");
+      const text = await (await call(api)).text();
+      expect(text).toContain("Server error");
+      expect(text).not.toContain("Simulated error");
+    });
+
+    it.each([
+      [{ kind: "over-cap" }, 402, /quota exceeded/],
+      [{ kind: "wrong-api" }, 400, /another API/],
+      [null, 401, /over/],
+    ])("sends nothing when the desk says %j", async (answer, status, words) => {
+      verdict = answer;
+      const response = await call(api);
+      const body = await response.json();
+      expect([response.status, response.headers.get("x-should-retry"), model.calls.create]).toEqual([
+        status,
+        "false",
+        0,
+      ]);
+      expect([body.type, body.error.message]).toEqual([
+        api === "anthropic" ? "error" : undefined,
+        expect.stringMatching(words),
+      ]);
+    });
+  });
+
+  it("books a call whose client left in mid-stream", async () => {
+    const gate = Promise.withResolvers();
+    model.awkwardChunks = false;
+    script = async (request) => {
+      const whole = Buffer.from(await (await model.fetch(request)).arrayBuffer());
+      const cut = whole.indexOf("\n\n") + 2;
+      const parts = async function* () {
+        yield whole.subarray(0, cut);
+        await gate.promise;
+        for (let at = cut; at < whole.length; at += 50)
+          yield await new Promise((go) => setTimeout(go, 2, whole.subarray(at, at + 50)));
+      };
+      return new Response(ReadableStream.from(parts()), { headers: { "content-type": "text/event-stream" } });
+    };
+    const leaving = new AbortController();
+    await (await call("anthropic", {}, { signal: leaving.signal })).body.getReader().read();
+    leaving.abort();
+    gate.resolve();
+    await vi.waitFor(() => expect(settled).toHaveLength(1), 4000);
+    expect(settled).toEqual(billed());
+  });
+
+  it("reserves nothing for a request that it refuses", async () => {
+    const statuses = [];
+    for (const [extra, init] of [
+      [{ background: true }],
+      [{}, { body: "{" }],
+      [{}, { method: "PUT" }],
+      [{ input: "a".repeat(8 * 2 ** 20) }],
+    ]) {
+      statuses.push((await call("responses", extra, init)).status);
+    }
+    expect([statuses, reserved]).toEqual([[400, 400, 404, 413], []]);
+  });
+
+  it.each([401, 400, 307, 200])("shows nothing of a provider's %i error, and follows no redirect", async (status) => {
+    const headers = { "x-key": KEY, location: `${provider.url}/elsewhere` };
+    script = vi.fn(async () => Response.json({ error: { message: `Bad key ${KEY}` } }, { status, headers }));
+    const response = await call("chat-completions");
+    expect(`${[...response.headers]} ${await response.text()}`).not.toContain(KEY);
+    expect([response.ok, script.mock.calls.length]).toEqual([false, 1]);
+  });
+});
