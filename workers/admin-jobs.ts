@@ -9,11 +9,19 @@ import { bodyOf } from "./requests.ts";
 
 /** The caller's own id for the request, so that sending it again starts nothing more. */
 const repeatable = z.strictObject({ request_id: z.string().min(1).max(128) });
-const byHand = repeatable.extend({ repository: z.string(), flow: flowName, task: z.string().regex(/\S/, "Write the task.").max(32 * KIB) });
+const byHand = repeatable.extend({
+  repository: z.string(),
+  flow: flowName,
+  task: z
+    .string()
+    .regex(/\S/, "Write the task.")
+    .max(32 * KIB),
+});
 
 const tenant = (c: Context) => tenantObject(c.env, c.req.param("tenant") ?? "");
 const jobId = (c: Context) => z.coerce.number().int().positive().parse(c.req.param("id"));
-const reply = (result: { entry: number } | { problem: string }) => ("problem" in result ? problem(409, result.problem) : Response.json(result));
+const reply = (result: { entry: number } | { problem: string }) =>
+  "problem" in result ? problem(409, result.problem) : Response.json(result);
 
 /** Mounted under a tenant. */
 export const adminJobs = new Hono<{ Bindings: Env }>()

@@ -10,7 +10,12 @@ import { tenantObject } from "./objects.ts";
  * Null for a failed proof. A forge does not deliver again, so the event is stored before its actor is looked up.
  * A replay has a new delivery id and the same body, so it is the body that names a delivery.
  */
-export async function receiveEvent(env: Env, config: ChannelConfig, headers: Headers, body: Uint8Array): Promise<Response | null> {
+export async function receiveEvent(
+  env: Env,
+  config: ChannelConfig,
+  headers: Headers,
+  body: Uint8Array,
+): Promise<Response | null> {
   const delivered = forgeOf(config).receive(headers, body);
   if (delivered.kind === "forged") return null;
   if (delivered.kind === "misconfigured") return problem(415, delivered.problem);
@@ -18,7 +23,10 @@ export async function receiveEvent(env: Env, config: ChannelConfig, headers: Hea
     const bodyDigest = createHash("sha256").update(body).digest("hex");
     for (const trust of TRUST) {
       const tenant = await Directory.of(env).soleTenant(config.name, trust);
-      const admission = tenant === null ? "not-mine" : await tenantObject(env, tenant).admitEvent(config.name, withBoundedText(delivered.event), bodyDigest);
+      const admission =
+        tenant === null
+          ? "not-mine"
+          : await tenantObject(env, tenant).admitEvent(config.name, withBoundedText(delivered.event), bodyDigest);
       if (admission === "no-rule") break;
       if (admission !== "not-mine") return new Response(null, { status: 202 });
     }

@@ -14,7 +14,10 @@ interface FollowOptions extends ReadOptions {
 const clientOf = ({ dir }: ReadOptions) => AdminClient.from(environmentOf(dir));
 const route = (tenant: string, rest = "") => tenantRoute(tenant, `/jobs${rest}`);
 
-export function run(tenant: string, options: FollowOptions & { repo: string; task: string; flow: string }): Promise<void> {
+export function run(
+  tenant: string,
+  options: FollowOptions & { repo: string; task: string; flow: string },
+): Promise<void> {
   return start(tenant, "", { repository: options.repo, task: options.task, flow: options.flow }, options);
 }
 
@@ -42,8 +45,14 @@ export async function logs(tenant: string, job: number, options: FollowOptions):
 }
 
 async function start(tenant: string, path: string, asked: object, options: FollowOptions): Promise<void> {
-  const { entry } = await clientOf(options).call<{ entry: number }>("POST", route(tenant, path), { request_id: randomUUID(), ...asked });
+  const { entry } = await clientOf(options).call<{ entry: number }>("POST", route(tenant, path), {
+    request_id: randomUUID(),
+    ...asked,
+  });
   if (options.json) printJson({ id: entry });
-  else console.log(`Started job ${entry}.${options.follow ? "" : ` To watch it: tollgate logs ${tenant} ${entry} --follow`}`);
+  else
+    console.log(
+      `Started job ${entry}.${options.follow ? "" : ` To watch it: tollgate logs ${tenant} ${entry} --follow`}`,
+    );
   if (options.follow) await logs(tenant, entry, options);
 }

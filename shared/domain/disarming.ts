@@ -1,5 +1,6 @@
 const BREAK = "\u200b";
-const CLOSING_WORD = /\b(?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|reopen(?:s|ed|ing)?|implement(?:s|ed|ing)?)\b(?=[\s:*_`]{0,16}(?:[\w./-]{0,256}[#!]\d|<?https?:))/gi;
+const CLOSING_WORD =
+  /\b(?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|reopen(?:s|ed|ing)?|implement(?:s|ed|ing)?)\b(?=[\s:*_`]{0,16}(?:[\w./-]{0,256}[#!]\d|<?https?:))/gi;
 
 /**
  * Makes an agent's text inert on a forge: it notifies nobody, closes nothing, runs no quick action, loads no image,

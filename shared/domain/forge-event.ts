@@ -49,5 +49,9 @@ export function withBoundedText(event: ForgeEvent): ForgeEvent {
     return kept === text ? text : `${kept}\n[The rest of this text was cut.]`;
   };
   const { subject, act } = event;
-  return { ...event, subject: { ...subject, body: bounded(subject.body) }, act: act.type === "comment" ? { ...act, body: bounded(act.body) } : act };
+  return {
+    ...event,
+    subject: { ...subject, body: bounded(subject.body) },
+    act: act.type === "comment" ? { ...act, body: bounded(act.body) } : act,
+  };
 }

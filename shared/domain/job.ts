@@ -24,7 +24,8 @@ export type GateRefusal =
   | "too-many-events"
   | "nothing-to-cancel";
 export type SurveyRefusal = "unprotected-branch" | "unknown-flow" | "lands-by-itself" | "empty-repository";
-export type JobFault = "forge-refused" | "forge-down" | "no-runner" | "runner-lost" | "over-cap" | "job-failed" | "publish-failed";
+export type JobFault =
+  "forge-refused" | "forge-down" | "no-runner" | "runner-lost" | "over-cap" | "job-failed" | "publish-failed";
 export type JobReason = GateRefusal | SurveyRefusal | JobFault;
 
 interface Retrying {
@@ -60,7 +61,17 @@ export interface JobTally {
   logBytes: number;
 }
 
-export const NEW_TALLY: JobTally = { slot: null, claims: 0, grants: 0, calls: 0, reserved: [], usage: NO_USAGE, microUsd: 0, capped: false, logBytes: 0 };
+export const NEW_TALLY: JobTally = {
+  slot: null,
+  claims: 0,
+  grants: 0,
+  calls: 0,
+  reserved: [],
+  usage: NO_USAGE,
+  microUsd: 0,
+  capped: false,
+  logBytes: 0,
+};
 
 export interface JobCaps {
   calls: number;
@@ -82,7 +93,9 @@ export function branchFor({ event }: JobRequest, entry: number): string {
   if (!event) return `${OWN_BRANCHES}job-${entry}`;
   const { number, pull } = event.subject;
   if (!pull) return `${OWN_BRANCHES}issue-${number}`;
-  return !pull.fromFork && pull.headRef.startsWith(OWN_BRANCHES) ? pull.headRef : `${OWN_BRANCHES}pr-${number}-${pull.headSha.slice(0, 7)}`;
+  return !pull.fromFork && pull.headRef.startsWith(OWN_BRANCHES)
+    ? pull.headRef
+    : `${OWN_BRANCHES}pr-${number}-${pull.headSha.slice(0, 7)}`;
 }
 
 /** Work on a colleague's pull request is proposed to their branch. */
@@ -104,11 +117,18 @@ export function spendOf({ reserved, usage, microUsd }: JobTally): Spend {
 /** A call whose usage never came keeps its reservation. */
 export function finalBill({ day, priced }: Bill, tally: JobTally): Bill {
   const bill = { day, priced, spend: spendOf(tally) };
-  return tally.reserved.length > 0 ? { ...bill, state: "unmetered" } : { ...bill, state: "metered", usage: tally.usage };
+  return tally.reserved.length > 0
+    ? { ...bill, state: "unmetered" }
+    : { ...bill, state: "metered", usage: tally.usage };
 }
 
 export function worstCall(inputTokens: number, outputTokens: number, price: Price | null): Spend {
-  return { turns: 0, jobs: 0, tokens: inputTokens + outputTokens, microUsd: worstCostMicroUsd(inputTokens, outputTokens, price) };
+  return {
+    turns: 0,
+    jobs: 0,
+    tokens: inputTokens + outputTokens,
+    microUsd: worstCostMicroUsd(inputTokens, outputTokens, price),
+  };
 }
 
 /** Reserves a call's worst case, with a lower output limit if that is what it takes. Null when even the least does not fit. */
@@ -122,10 +142,19 @@ export function reserveCall(
   if (tally.calls >= caps.calls) return null;
   const spent = spendOf(tally);
   const most = Math.min(caps.outputTokens, wanted.outputTokens ?? caps.outputTokens);
-  for (let outputTokens = most; outputTokens >= Math.min(most, LEAST_OUTPUT_TOKENS) && outputTokens > 0; outputTokens = Math.floor(outputTokens / 2)) {
+  for (
+    let outputTokens = most;
+    outputTokens >= Math.min(most, LEAST_OUTPUT_TOKENS) && outputTokens > 0;
+    outputTokens = Math.floor(outputTokens / 2)
+  ) {
     const worst = worstCall(wanted.inputTokens, outputTokens, price);
     const passes = (cap: number | null, total: number) => cap !== null && total > cap;
-    if (passes(caps.microUsd, spent.microUsd + worst.microUsd) || passes(caps.tokens, spent.tokens + worst.tokens) || !tenantCanAfford(worst)) continue;
+    if (
+      passes(caps.microUsd, spent.microUsd + worst.microUsd) ||
+      passes(caps.tokens, spent.tokens + worst.tokens) ||
+      !tenantCanAfford(worst)
+    )
+      continue;
     const call = tally.grants;
     const reserved = [...tally.reserved, { call, tokens: worst.tokens, microUsd: worst.microUsd }];
     return { tally: { ...tally, grants: call + 1, calls: tally.calls + 1, reserved }, call, outputTokens };
@@ -138,7 +167,12 @@ export function settleCall(tally: JobTally, call: number, outcome: Usage | "not-
   if (reserved.length === tally.reserved.length) return tally;
   if (outcome === "not-run") return { ...tally, reserved, calls: tally.calls - 1 };
   const sum = (field: keyof Usage) => tally.usage[field] + outcome[field];
-  const usage = { input: sum("input"), cacheRead: sum("cacheRead"), cacheWrite: sum("cacheWrite"), output: sum("output") };
+  const usage = {
+    input: sum("input"),
+    cacheRead: sum("cacheRead"),
+    cacheWrite: sum("cacheWrite"),
+    output: sum("output"),
+  };
   return { ...tally, reserved, usage, microUsd: tally.microUsd + costMicroUsd(outcome, price) };
 }
 
@@ -147,7 +181,10 @@ export function mayOfferAgain({ calls, claims }: JobTally): boolean {
   return calls === 0 && claims < MAX_CLAIMS;
 }
 
-export function watch(working: Working, nowMs: number): { verdict: "timed-out" | "runner-lost" } | { verdict: "wait"; working: Working; waitMs: number } {
+export function watch(
+  working: Working,
+  nowMs: number,
+): { verdict: "timed-out" | "runner-lost" } | { verdict: "wait"; working: Working; waitMs: number } {
   if (nowMs >= working.deadlineMs) return { verdict: "timed-out" };
   if (working.suspected) return { verdict: "runner-lost" };
   const quietUntilMs = working.seenAtMs + SILENCE_MS;

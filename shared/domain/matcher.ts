@@ -45,7 +45,12 @@ export function phrasesOf(rules: Rule[]): string[] {
   return rules.flatMap(({ on }) => (on.type === "comment" ? [on.phrase] : []));
 }
 
-function matchRule(rule: Rule, rules: Rule[], { act, subject, actor, repository }: ForgeEvent, added: LabelAddition[]): Match | null {
+function matchRule(
+  rule: Rule,
+  rules: Rule[],
+  { act, subject, actor, repository }: ForgeEvent,
+  added: LabelAddition[],
+): Match | null {
   const { on } = rule;
   const named = (what: string) => `${repository.id} ${subject.number} ${what}`;
   const run = (what: string, flow = rule.flow): Match => ({ kind: "run", act: named(what), rule, flow });
@@ -60,7 +65,9 @@ function matchRule(rule: Rule, rules: Rule[], { act, subject, actor, repository 
   }
   if ((on.type === "pull") !== (subject.pull !== null) || !selects(on.labels, subject.labels)) return null;
   if (act.type === "pull") {
-    return on.type === "pull" && on.actions.includes(act.action) ? run(`sha ${subject.pull?.headSha} ${rule.flow}`) : null;
+    return on.type === "pull" && on.actions.includes(act.action)
+      ? run(`sha ${subject.pull?.headSha} ${rule.flow}`)
+      : null;
   }
   if (act.type !== "labels" || (on.type === "pull" && !on.actions.includes("labelled"))) return null;
   // A label that is merely present approves nothing: a stranger's template may have put it there.
@@ -87,7 +94,8 @@ function afterPhrase(comment: string, phrase: string): string | null {
     const prose = line.replace(/`[^`]*`/g, "`");
     for (let at = prose.indexOf(phrase); at !== -1; at = prose.indexOf(phrase, at + 1)) {
       const end = at + phrase.length;
-      if (!continuesWord.test(prose.charAt(at - 1)) && !continuesWord.test(prose.charAt(end))) return prose.slice(end).replace(/^[,:]/, "").trim();
+      if (!continuesWord.test(prose.charAt(at - 1)) && !continuesWord.test(prose.charAt(end)))
+        return prose.slice(end).replace(/^[,:]/, "").trim();
     }
   }
   return null;

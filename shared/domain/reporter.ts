@@ -31,7 +31,12 @@ export type Conclusion =
   | { kind: "over-budget"; cap: Cap }
   | { kind: SurveyRefusal | JobFault | "not-ready" | "timed-out" | "stopped" };
 
-const STAGES = { checkout: "checking the code out", setup: "running `setup`", agent: "the agent was working", push: "pushing" };
+const STAGES = {
+  checkout: "checking the code out",
+  setup: "running `setup`",
+  agent: "the agent was working",
+  push: "pushing",
+};
 
 export function announcement(id: number, { flow }: JobRequest): string {
   return `**Job ${id} is under way**, with the flow ${literal(flow)}. This comment will say how it ends.`;
@@ -45,7 +50,10 @@ export function conclude(story: Story, conclusion: Conclusion): Reply {
   const kept = result?.pushed && !story.pull ? `Its commits are on the branch ${literal(story.branch)}.` : "";
   const text = [headline(story, conclusion), kept, summary, accounts(story)].filter(Boolean).join("\n\n");
   // A review that could not be posted as one is still worth reading.
-  const asked = conclusion.kind === "done" && result ? [...result.comments.slice(0, MAX_COMMENTS), ...(result.review && !reviewed ? [inProse(result.review)] : [])] : [];
+  const asked =
+    conclusion.kind === "done" && result
+      ? [...result.comments.slice(0, MAX_COMMENTS), ...(result.review && !reviewed ? [inProse(result.review)] : [])]
+      : [];
   return { ending: endingOf(conclusion), text, notes: asked.map((comment) => safe(comment, MAX_BODY)).filter(Boolean) };
 }
 
@@ -60,11 +68,17 @@ export function pullRequestText(story: Story): { title: string; body: string; dr
     subject && (subject.pull ? `Follows #${subject.number}.` : `Closes #${subject.number}.`),
     accounts(story),
   ];
-  return { title: disarm(asked.replace(/\s+/g, " "), MAX_TITLE, phrases), body: body.filter(Boolean).join("\n\n"), draft };
+  return {
+    title: disarm(asked.replace(/\s+/g, " "), MAX_TITLE, phrases),
+    body: body.filter(Boolean).join("\n\n"),
+    draft,
+  };
 }
 
 export function reviewText({ body, comments }: ReviewRequest, phrases: string[]): ReviewRequest {
-  const remarks = comments.slice(0, MAX_REMARKS).map((remark) => ({ ...remark, body: disarm(remark.body, MAX_SUMMARY, phrases) }));
+  const remarks = comments
+    .slice(0, MAX_REMARKS)
+    .map((remark) => ({ ...remark, body: disarm(remark.body, MAX_SUMMARY, phrases) }));
   return { body: withCodeClosed(disarm(body, MAX_BODY, phrases)), comments: remarks };
 }
 
@@ -72,7 +86,8 @@ function headline({ pull, result, reviewed, request, id }: Story, conclusion: Co
   const seeLog = `An operator can read why with \`tollgate logs\`, for job ${id}.`;
   switch (conclusion.kind) {
     case "done":
-      if (pull) return `**Pull request [#${pull.number}](${pull.url})**${result?.verified === false ? ". `verify` failed on it." : "."}`;
+      if (pull)
+        return `**Pull request [#${pull.number}](${pull.url})**${result?.verified === false ? ". `verify` failed on it." : "."}`;
       return reviewed ? "**Reviewed.** No change was made." : "**No change needed.**";
     case "over-budget":
       return `**Refused.** The ${capWords(conclusion.cap)} does not cover another job. It resets ${resetWords(conclusion.cap)}.`;
@@ -132,5 +147,8 @@ function accounts({ id, tally, priced }: Story): string {
 }
 
 function inProse({ body, comments }: ReviewRequest): string {
-  return [body, ...comments.slice(0, MAX_REMARKS).map(({ path, line, body: remark }) => `${literal(`${path}:${line}`)}: ${remark}`)].join("\n\n");
+  return [
+    body,
+    ...comments.slice(0, MAX_REMARKS).map(({ path, line, body: remark }) => `${literal(`${path}:${line}`)}: ${remark}`),
+  ].join("\n\n");
 }

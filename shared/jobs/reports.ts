@@ -10,7 +10,10 @@ export const jobResult: z.ZodType<JobResult> = z.object({
   pullRequest: z.object({ title: z.string(), body: z.string() }).nullable(),
   comments: z.array(z.string()),
   review: z
-    .object({ body: z.string(), comments: z.array(z.object({ path: z.string().max(1024), line: z.int().positive(), body: z.string() })) })
+    .object({
+      body: z.string(),
+      comments: z.array(z.object({ path: z.string().max(1024), line: z.int().positive(), body: z.string() })),
+    })
     .nullable(),
 });
 

@@ -19,7 +19,9 @@ export function sealPass(keyList: string | undefined, pass: JobPass): string {
 
 export function openPass(keyList: string | undefined, token: string): JobPass | null {
   try {
-    return token.startsWith(PREFIX) ? vaultOf(keyList).open("pass", Buffer.from(token.slice(PREFIX.length), "base64url")) : null;
+    return token.startsWith(PREFIX)
+      ? vaultOf(keyList).open("pass", Buffer.from(token.slice(PREFIX.length), "base64url"))
+      : null;
   } catch {
     return null;
   }

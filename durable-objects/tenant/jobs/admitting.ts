@@ -34,11 +34,21 @@ export function admitEvent(journal: Journal, channel: string, event: ForgeEvent,
   if (entries.act(key)) return "duplicate";
 
   const actorLanes = `${GATE}${digest(channel, event.actor.id)} `;
-  const isFlood = entries.countInLanes(actorLanes) >= UNGATED_AN_ACTOR || entries.countInLanes(GATE) >= UNGATED_A_TENANT;
+  const isFlood =
+    entries.countInLanes(actorLanes) >= UNGATED_AN_ACTOR || entries.countInLanes(GATE) >= UNGATED_A_TENANT;
   const isUs = event.actor.id === ourIdOf(setup.channelConfig(room).identity);
-  const refusal: GateRefusal | null = isUs ? "own-identity" : event.actor.isBot ? "bot-actor" : isFlood ? "too-many-events" : null;
+  const refusal: GateRefusal | null = isUs
+    ? "own-identity"
+    : event.actor.isBot
+      ? "bot-actor"
+      : isFlood
+        ? "too-many-events"
+        : null;
   const kind = isCancellation(rules, event) ? "command" : "job";
-  const entry = journal.append({ key, kind, room, lane: actorLanes + key, speaker: null }, { phase: "gating", failures: 0, sinceMs: nowMs });
+  const entry = journal.append(
+    { key, kind, room, lane: actorLanes + key, speaker: null },
+    { phase: "gating", failures: 0, sinceMs: nowMs },
+  );
   entries.claimAct(key, entry.id, "");
   if (refusal === "too-many-events") journal.alarm(refusal, room);
   if (refusal) {
@@ -51,7 +61,11 @@ export function admitEvent(journal: Journal, channel: string, event: ForgeEvent,
 }
 
 /** An operator's word needs no gate. `requestId` makes it safe to repeat. */
-export function startByHand(journal: Journal, requestId: string, asked: { repository: string; flow: string; task: string }): Enqueued {
+export function startByHand(
+  journal: Journal,
+  requestId: string,
+  asked: { repository: string; flow: string; task: string },
+): Enqueued {
   const { setup } = journal;
   const named = setup.config.rooms.filter((room) => [room, splitRoomName(room).room].includes(asked.repository));
   const [found, other] = named.flatMap((room) => {
@@ -60,14 +74,20 @@ export function startByHand(journal: Journal, requestId: string, asked: { reposi
   });
   if (!found) return { problem: "That repository is not one of the tenant's rooms." };
   if (other) return { problem: `Say which is meant: ${named.join(" or ")}.` };
-  return enqueue(journal, requestId, found.room, { repositoryId: found.repositoryId, event: null, flow: asked.flow, instructions: asked.task });
+  return enqueue(journal, requestId, found.room, {
+    repositoryId: found.repositoryId,
+    event: null,
+    flow: asked.flow,
+    instructions: asked.task,
+  });
 }
 
 /** A new job on the same frozen text. It is paid for like any other. */
 export function rerun(journal: Journal, requestId: string, id: number): Enqueued {
   const earlier = journal.entries.get(id);
   const request = journal.jobRequests.get(String(id), journal.nowMs);
-  if (!earlier || !request) return { problem: "There is no such job to run again. One that passed the gate is kept for 14 days." };
+  if (!earlier || !request)
+    return { problem: "There is no such job to run again. One that passed the gate is kept for 14 days." };
   if (earlier.progress.phase !== "settled") return { problem: "That job has not ended. Cancel it first." };
   if (journal.setup.roomOfRepository(splitRoomName(earlier.room).channel, request.repositoryId) !== earlier.room) {
     return { problem: "Its repository is no longer one of the tenant's rooms." };
@@ -89,7 +109,10 @@ function enqueue(journal: Journal, requestId: string, room: string, request: Job
   if (known) return { entry: known.entry };
   if (!journal.setup.config.jobs) return { problem: "The tenant has no [jobs] in its tenant.toml." };
   const lane = laneOfJob(room, request, key);
-  const entry = journal.append({ key, kind: "job", room, lane, speaker: lane }, { phase: "surveying", failures: 0, sinceMs: journal.nowMs });
+  const entry = journal.append(
+    { key, kind: "job", room, lane, speaker: lane },
+    { phase: "surveying", failures: 0, sinceMs: journal.nowMs },
+  );
   journal.entries.claimAct(key, entry.id, "");
   journal.spool.put<JobContents>(entry.id, { address: addressOf(splitRoomName(room).room, request), request });
   keepForRerun(journal, entry, request);

@@ -1,5 +1,5 @@
-import type { Survey } from "../../../shared/channels/forge/questions.ts";
 import type { PullRequest } from "../../../shared/channels/forge/forge.ts";
+import type { Survey } from "../../../shared/channels/forge/questions.ts";
 import type { OpenEntry } from "../../../shared/domain/entry.ts";
 import { type JobRequest, type JobTally, NEW_TALLY } from "../../../shared/domain/job.ts";
 import type { JobResult } from "../../../shared/domain/job-result.ts";

@@ -8,13 +8,21 @@ import { warnOnce } from "../turn-run.ts";
 import { contentsOf, tallyOf } from "./contents.ts";
 import { writeLog } from "./logs.ts";
 
-
-
 export function storyOf(journal: Journal, entry: OpenEntry): Story {
   const { request, result = null, pull = null, reviewed = false } = contentsOf(journal, entry);
   const phrases = phrasesOf(journal.setup.config.jobs?.rules ?? []);
   const priced = entry.bill?.priced ?? false;
-  return { id: entry.id, request, tally: tallyOf(entry), priced, branch: branchFor(request, entry.id), result, pull, reviewed, phrases };
+  return {
+    id: entry.id,
+    request,
+    tally: tallyOf(entry),
+    priced,
+    branch: branchFor(request, entry.id),
+    result,
+    pull,
+    reviewed,
+    phrases,
+  };
 }
 
 /** Gives the job its one ending, and closes its bill. A job that no container ever took is given back. */
@@ -22,7 +30,8 @@ export function endJob(journal: Journal, entry: OpenEntry, conclusion: Conclusio
   const tally = tallyOf(entry);
   const { kind } = conclusion;
   if (kind !== "done" && kind !== "stopped" && kind !== "over-budget") journal.alarm(kind, entry.room);
-  const billed = entry.bill && tally.claims > 0 ? journal.billed(entry, finalBill(entry.bill, tally)) : journal.released(entry);
+  const billed =
+    entry.bill && tally.claims > 0 ? journal.billed(entry, finalBill(entry.bill, tally)) : journal.released(entry);
   const reply = conclude(storyOf(journal, billed), conclusion);
   const text = [reply.text, ...(tally.claims > 0 ? warnOnce(journal) : [])].join("\n\n");
   writeLog(journal, entry, "ending", `\n${text}\n`);

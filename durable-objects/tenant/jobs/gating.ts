@@ -10,7 +10,11 @@ import { contentsOf, type JobContents } from "./contents.ts";
 import { cancelJob } from "./ending.ts";
 
 /** The act is claimed only now, with the permission known, so that a stranger cannot use its key up. */
-export function recordGate(journal: Journal, entry: OpenEntry, { repository, mayWrite, added }: Extract<ForgeAnswer, { type: "gate" }>): Entry {
+export function recordGate(
+  journal: Journal,
+  entry: OpenEntry,
+  { repository, mayWrite, added }: Extract<ForgeAnswer, { type: "gate" }>,
+): Entry {
   const { entries, setup, nowMs } = journal;
   const asked = contentsOf(journal, entry).request;
   if (!mayWrite) return settleUnseen(journal, entry, "not-permitted");
@@ -23,7 +27,9 @@ export function recordGate(journal: Journal, entry: OpenEntry, { repository, may
   const lane = laneOfJob(entry.room, asked, entry.key);
   if (found.kind === "cancel") {
     const cancelled = entries.inLane(lane).filter((job) => job.id < entry.id && cancelJob(journal, job));
-    return cancelled.length > 0 ? settleWithout(journal, entry, { outcome: "answered", reason: null }) : settleUnseen(journal, entry, "nothing-to-cancel");
+    return cancelled.length > 0
+      ? settleWithout(journal, entry, { outcome: "answered", reason: null })
+      : settleUnseen(journal, entry, "nothing-to-cancel");
   }
   const request = { ...asked, flow: found.flow, instructions: found.rule.instructions };
   journal.spool.put<JobContents>(entry.id, { address: addressOf(repository.name, request), request });

@@ -11,7 +11,12 @@ const LEAST_CHUNK_BYTES = 512;
 const prefixOf = (entry: number) => `${entry} `;
 
 /** Names sort in the order of writing: by claim, then by chunk, with our own remarks last. */
-export function writeLog({ jobLogs, nowMs }: Journal, entry: OpenEntry, part: number | "cut" | "exit" | "ending", text: string): void {
+export function writeLog(
+  { jobLogs, nowMs }: Journal,
+  entry: OpenEntry,
+  part: number | "cut" | "exit" | "ending",
+  text: string,
+): void {
   jobLogs.put(nameOf(entry, part), text, nowMs + THREAD_KEPT_MS);
 }
 

@@ -24,15 +24,25 @@ type Reading = Extract<JobProgress, { phase: "gating" | "surveying" }>;
 export function nextJobMove(journal: Journal, entry: OpenEntry, progress: JobProgress): Entry | Task {
   const contents = contentsOf(journal, entry);
   const { request } = contents;
-  const ask = (question: ForgeQuestion): Task => ({ kind: "forge", channel: journal.setup.channelConfig(entry.room), question });
+  const ask = (question: ForgeQuestion): Task => ({
+    kind: "forge",
+    channel: journal.setup.channelConfig(entry.room),
+    question,
+  });
   switch (progress.phase) {
     case "gating":
-      return request.event ? ask({ type: "gate", event: request.event }) : settleUnseen(journal, entry, "not-triggered");
+      return request.event
+        ? ask({ type: "gate", event: request.event })
+        : settleUnseen(journal, entry, "not-triggered");
     case "surveying":
       return ask({ type: "survey", request, branch: branchFor(request, entry.id) });
     case "announcing": {
       const doubtSinceMs = progress.delivery.parts.some(mayHaveStraySlot) ? entry.admittedAtMs : null;
-      return { kind: "open", ...placeOf(journal, entry, contents), opening: { tag: tagOf(entry, 0), doubtSinceMs, text: announcement(entry.id, request) } };
+      return {
+        kind: "open",
+        ...placeOf(journal, entry, contents),
+        opening: { tag: tagOf(entry, 0), doubtSinceMs, text: announcement(entry.id, request) },
+      };
     }
     case "offering":
       if (journal.nowMs - progress.sinceMs > DAY_MS) return endJob(journal, entry, { kind: "no-runner" });
@@ -47,7 +57,8 @@ export function nextJobMove(journal: Journal, entry: OpenEntry, progress: JobPro
 /** Null if the report is not about this phase. */
 export function recordJobReport(journal: Journal, entry: OpenEntry, news: Report): Entry | null {
   const { progress } = entry;
-  if (news.kind === "send" && progress.phase === "announcing") return recordAnnouncement(journal, entry, progress, news.result);
+  if (news.kind === "send" && progress.phase === "announcing")
+    return recordAnnouncement(journal, entry, progress, news.result);
   if (news.kind === "offer" && progress.phase === "offering") {
     const waitMs = Math.min(MINUTE_MS, OFFER_AGAIN_MS * (progress.failures + 1));
     return journal.waiting({ ...entry, progress: { ...progress, failures: progress.failures + 1 } }, waitMs);
@@ -62,13 +73,20 @@ export function recordJobReport(journal: Journal, entry: OpenEntry, news: Report
 }
 
 /** Unsure is never denied and never allowed. A token that lacks a right is retried too, since an operator can mend it. */
-function recordUnsure(journal: Journal, entry: OpenEntry, progress: Reading, asked: Exclude<Asked<unknown>, { kind: "ok" }>): Entry {
+function recordUnsure(
+  journal: Journal,
+  entry: OpenEntry,
+  progress: Reading,
+  asked: Exclude<Asked<unknown>, { kind: "ok" }>,
+): Entry {
   const { failures, phase } = progress;
   const fault = asked.kind === "refused" ? "forge-refused" : "forge-down";
   const sinceMs = failures === 0 ? journal.nowMs : progress.sinceMs;
   if (failures === (asked.kind === "refused" ? 0 : FAILURES_BEFORE_AN_ALARM)) journal.alarm(fault, entry.room);
   if (journal.nowMs - sinceMs > DAY_MS) {
-    return phase === "gating" ? settleWithout(journal, entry, { outcome: "needs-operator", reason: fault }) : endJob(journal, entry, { kind: fault });
+    return phase === "gating"
+      ? settleWithout(journal, entry, { outcome: "needs-operator", reason: fault })
+      : endJob(journal, entry, { kind: fault });
   }
   const waitMs = (asked.kind === "deferred" && asked.retryAfterMs) || backoffMs(failures, 5 * MINUTE_MS);
   return journal.waiting({ ...entry, progress: { ...progress, failures: failures + 1, sinceMs } }, waitMs);

@@ -18,8 +18,10 @@ export type Publishing = Extract<JobProgress, { phase: "publishing" }>;
 /** The broker's own record of a cap outweighs whatever the container says. */
 export function afterResult(journal: Journal, entry: OpenEntry, result: JobResult): OpenEntry {
   if (tallyOf(entry).capped) return endJob(journal, entry, { kind: "over-cap" });
-  if (result.status !== "done") return endJob(journal, entry, { kind: result.status === "timed-out" ? "timed-out" : "job-failed" });
-  const hasCommits = result.pushed || (result.pullRequest !== null && startedOf(journal, entry).started.survey.branchSha !== null);
+  if (result.status !== "done")
+    return endJob(journal, entry, { kind: result.status === "timed-out" ? "timed-out" : "job-failed" });
+  const hasCommits =
+    result.pushed || (result.pullRequest !== null && startedOf(journal, entry).started.survey.branchSha !== null);
   return hasCommits ? publishing(journal, entry, "pull") : afterPull(journal, entry);
 }
 
@@ -30,30 +32,49 @@ export function publishQuestion(journal: Journal, entry: OpenEntry, { output, in
   if (output === "review" && subject?.pull && result?.review) {
     const review = reviewText(result.review, story.phrases);
     // A review cannot be edited into place, so once it is in doubt it is only looked for.
-    return { type: "review", repo: address.room, number: subject.number, sha: subject.pull.headSha, review, tag: entry.key, mayPost: !inDoubt };
+    return {
+      type: "review",
+      repo: address.room,
+      number: subject.number,
+      sha: subject.pull.headSha,
+      review,
+      tag: entry.key,
+      mayPost: !inDoubt,
+    };
   }
   const base = baseFor(request, story.branch, started.survey.repository.defaultBranch);
   return { type: "pull", repo: address.room, pull: { head: story.branch, base, ...pullRequestText(story) } };
 }
 
-export function recordPublishing(journal: Journal, entry: OpenEntry, progress: Publishing, asked: Asked<ForgeAnswer>): OpenEntry {
+export function recordPublishing(
+  journal: Journal,
+  entry: OpenEntry,
+  progress: Publishing,
+  asked: Asked<ForgeAnswer>,
+): OpenEntry {
   const { output, failures, sinceMs } = progress;
   if (asked.kind === "ok") {
     const published = asked.value.type === "pull" ? { pull: asked.value.pull } : { reviewed: true as const };
     journal.spool.put<JobContents>(entry.id, { ...startedOf(journal, entry), ...published });
     return output === "pull" ? afterPull(journal, entry) : endJob(journal, entry, { kind: "done" });
   }
-  if (output === "review" && (asked.kind === "refused" || failures >= LOOKS_FOR_A_REVIEW)) return endJob(journal, entry, { kind: "done" });
+  if (output === "review" && (asked.kind === "refused" || failures >= LOOKS_FOR_A_REVIEW))
+    return endJob(journal, entry, { kind: "done" });
   if ((asked.kind === "refused" && failures >= TRIES_AFTER_A_REFUSAL) || journal.nowMs - sinceMs > DAY_MS) {
     return endJob(journal, entry, { kind: "publish-failed" });
   }
   const again = { ...progress, failures: failures + 1, inDoubt: progress.inDoubt || asked.kind === "unknown" };
-  return journal.waiting({ ...entry, progress: again }, (asked.kind === "deferred" && asked.retryAfterMs) || backoffMs(failures, 5 * MINUTE_MS));
+  return journal.waiting(
+    { ...entry, progress: again },
+    (asked.kind === "deferred" && asked.retryAfterMs) || backoffMs(failures, 5 * MINUTE_MS),
+  );
 }
 
 function afterPull(journal: Journal, entry: OpenEntry): OpenEntry {
   const { request, result } = startedOf(journal, entry);
-  return result?.review && request.event?.subject.pull ? publishing(journal, entry, "review") : endJob(journal, entry, { kind: "done" });
+  return result?.review && request.event?.subject.pull
+    ? publishing(journal, entry, "review")
+    : endJob(journal, entry, { kind: "done" });
 }
 
 function publishing({ nowMs }: Journal, entry: OpenEntry, output: Publishing["output"]): OpenEntry {

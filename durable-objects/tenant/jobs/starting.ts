@@ -31,21 +31,40 @@ export function recordSurvey(journal: Journal, entry: OpenEntry, survey: Survey)
   if (survey.landsByItself) return endJob(journal, entry, { kind: "lands-by-itself" });
 
   const day = dayOf(nowMs);
-  const wanted = { ...worstCall(FIRST_CALL.inputTokens, FIRST_CALL.outputTokens, jobs.price), jobs: 1, day, speakerCount: 1 };
+  const wanted = {
+    ...worstCall(FIRST_CALL.inputTokens, FIRST_CALL.outputTokens, jobs.price),
+    jobs: 1,
+    day,
+    speakerCount: 1,
+  };
   const cap = capInTheWay(budget, ledger.currentDays(day, entry.speaker), wanted);
   if (cap) return refuseOnce(journal, entry, cap, day);
 
-  journal.spool.put<JobContents>(entry.id, { ...contents, started: { jobs, survey, defaultSha: survey.defaultBranch.sha } });
-  const reserved = journal.billed(entry, { state: "reserved", day, spend: spendOf(NEW_TALLY), priced: jobs.price !== null });
+  journal.spool.put<JobContents>(entry.id, {
+    ...contents,
+    started: { jobs, survey, defaultSha: survey.defaultBranch.sha },
+  });
+  const reserved = journal.billed(entry, {
+    state: "reserved",
+    day,
+    spend: spendOf(NEW_TALLY),
+    priced: jobs.price !== null,
+  });
   if (!request.event) return offering(journal, reserved);
   return { ...reserved, progress: { phase: "announcing", delivery: startDelivery(1, null, nowMs) } };
 }
 
 /** A job that could not say that it had started could not say how it ended, so it is not paid for. */
-export function recordAnnouncement(journal: Journal, entry: OpenEntry, progress: Announcing, result: SendResult): Entry {
+export function recordAnnouncement(
+  journal: Journal,
+  entry: OpenEntry,
+  progress: Announcing,
+  result: SendResult,
+): Entry {
   if (result.kind === "opened") return offering(journal, { ...entry, tally: { ...tallyOf(entry), slot: result.slot } });
   const change = recordSend(progress.delivery, result, journal.nowMs);
-  if (change.next === "continue") return journal.waiting({ ...entry, progress: { ...progress, delivery: change.delivery } }, change.waitMs);
+  if (change.next === "continue")
+    return journal.waiting({ ...entry, progress: { ...progress, delivery: change.delivery } }, change.waitMs);
   journal.alarm(change.fault, entry.room);
   return settleUnseen(journal, journal.released(entry), change.fault);
 }

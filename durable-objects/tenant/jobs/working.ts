@@ -1,7 +1,16 @@
 import { forgeOf } from "../../../shared/channels/index.ts";
 import { capInTheWay, type Spend } from "../../../shared/domain/budget.ts";
 import { isOpen, type OpenEntry } from "../../../shared/domain/entry.ts";
-import { branchFor, type JobTally, mayOfferAgain, reserveCall, settleCall, spendOf, type Working, watch } from "../../../shared/domain/job.ts";
+import {
+  branchFor,
+  type JobTally,
+  mayOfferAgain,
+  reserveCall,
+  settleCall,
+  spendOf,
+  type Working,
+  watch,
+} from "../../../shared/domain/job.ts";
 import { KIB, SECOND_MS } from "../../../shared/domain/limits.ts";
 import type { Usage } from "../../../shared/domain/price.ts";
 import type { CallGrant, CallRequest, GitAccess, PackageRegistry } from "../../../shared/jobs/desk.ts";
@@ -18,22 +27,40 @@ import { offering } from "./starting.ts";
 type WorkingEntry = OpenEntry & { progress: Working };
 
 /** Null if another runner was first, or the job has ended. */
-export function claimJob(journal: Journal, id: number, venue: string, claim: string): Omit<Assignment, "id" | "token"> | null {
+export function claimJob(
+  journal: Journal,
+  id: number,
+  venue: string,
+  claim: string,
+): Omit<Assignment, "id" | "token"> | null {
   const entry = journal.entries.get(id);
   if (!entry || !isOpen(entry) || entry.progress.phase !== "offering") return null;
   const { settings } = startedOf(journal, entry).started.jobs;
   if (settings.venue !== venue) return null;
   const { nowMs } = journal;
   const tally = tallyOf(entry);
-  const working: Working = { phase: "working", claim, deadlineMs: nowMs + settings.timeout_seconds * SECOND_MS, seenAtMs: nowMs, suspected: false };
+  const working: Working = {
+    phase: "working",
+    claim,
+    deadlineMs: nowMs + settings.timeout_seconds * SECOND_MS,
+    seenAtMs: nowMs,
+    suspected: false,
+  };
   journal.save(watchOver(journal, { ...entry, tally: { ...tally, claims: tally.claims + 1 } }, working));
-  return { memoryMb: settings.memory_mb, diskMb: settings.disk_mb, timeoutSeconds: settings.timeout_seconds, egress: settings.egress };
+  return {
+    memoryMb: settings.memory_mb,
+    diskMb: settings.disk_mb,
+    timeoutSeconds: settings.timeout_seconds,
+    egress: settings.egress,
+  };
 }
 
 export function watchOver(journal: Journal, entry: OpenEntry, working: Working): OpenEntry {
   const seen = watch(working, journal.nowMs);
   if (seen.verdict === "wait") return journal.waiting({ ...entry, progress: seen.working }, seen.waitMs);
-  return seen.verdict === "runner-lost" ? lose(journal, entry, "runner-lost") : endJob(journal, entry, { kind: "timed-out" });
+  return seen.verdict === "runner-lost"
+    ? lose(journal, entry, "runner-lost")
+    : endJob(journal, entry, { kind: "timed-out" });
 }
 
 /** What a job's token allows. There is none for a token that is dead. */
@@ -73,7 +100,11 @@ export class Workbench {
       branch,
       flow: request.flow,
       instructions: request.instructions,
-      event: event && { subject: event.subject, comment: event.act.type === "comment" ? event.act.body : null, actor: event.actor.login },
+      event: event && {
+        subject: event.subject,
+        comment: event.act.type === "comment" ? event.act.body : null,
+        actor: event.actor.login,
+      },
       model: { api: modelApiOf(runtime) ?? "chat-completions", id: runtime.model, maxOutputTokens: caps.outputTokens },
       setup: settings.setup ?? null,
       verify: settings.verify ?? null,
@@ -101,10 +132,13 @@ export class Workbench {
     const tally = tallyOf(this.#entry);
     const day = this.#entry.bill?.day ?? 0;
     const days = ledger.currentDays(day, null);
-    const canAfford = (call: Spend) => capInTheWay(setup.config.budget, days, { ...call, day, speakerCount: 0 }) === null;
+    const canAfford = (call: Spend) =>
+      capInTheWay(setup.config.budget, days, { ...call, day, speakerCount: 0 }) === null;
     const granted = reserveCall(tally, caps, wanted, price, canAfford);
     this.#saveTally({ ...(granted?.tally ?? tally), capped: !granted });
-    return granted ? { kind: "granted", call: granted.call, outputTokens: granted.outputTokens, runtime } : { kind: "over-cap" };
+    return granted
+      ? { kind: "granted", call: granted.call, outputTokens: granted.outputTokens, runtime }
+      : { kind: "over-cap" };
   }
 
   settleCall(call: number, outcome: Usage | "not-run"): true {
@@ -114,7 +148,10 @@ export class Workbench {
 
   heartbeat(): true {
     const { progress } = this.#entry;
-    this.#journal.entries.put({ ...this.#entry, progress: { ...progress, seenAtMs: this.#journal.nowMs, suspected: false } });
+    this.#journal.entries.put({
+      ...this.#entry,
+      progress: { ...progress, seenAtMs: this.#journal.nowMs, suspected: false },
+    });
     return true;
   }
 

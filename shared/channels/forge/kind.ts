@@ -28,16 +28,24 @@ export function forgeKind<Settings extends { webhook_secret: string }>(wire: For
 /** A name can pass to another repository, so a room keeps its first id for as long as that exists. */
 async function identify(forge: Forge, { rooms, held }: Known): Promise<Identification> {
   const us = await forge.whoAmI();
-  if (us.kind !== "ok") return failed(us, "say whose the token is", "Check api_url, and that the token may read its own user.");
+  if (us.kind !== "ok")
+    return failed(us, "say whose the token is", "Check api_url, and that the token may read its own user.");
   const identity: Identity = { user: us.value.id };
   const warnings: string[] = [];
   for (const room of rooms) {
     const earlier = held && repositoryIdOf(held, room);
     const kept = earlier ? await forge.repositoryById(earlier) : null;
-    const found = !kept || (kept.kind === "refused" && kept.cause === "not-found") ? await forge.repositoryByName(room) : kept;
-    if (found.kind !== "ok") return failed(found, `show the repository "${room}"`, "Check its name, and that the token's user is a collaborator on it.");
+    const found =
+      !kept || (kept.kind === "refused" && kept.cause === "not-found") ? await forge.repositoryByName(room) : kept;
+    if (found.kind !== "ok")
+      return failed(
+        found,
+        `show the repository "${room}"`,
+        "Check its name, and that the token's user is a collaborator on it.",
+      );
     identity[keyOf(room)] = found.value.id;
-    if (found.value.name.toLowerCase() !== room.toLowerCase()) warnings.push(`"${room}" is now called "${found.value.name}", and is still served.`);
+    if (found.value.name.toLowerCase() !== room.toLowerCase())
+      warnings.push(`"${room}" is now called "${found.value.name}", and is still served.`);
   }
   return { kind: "identified", identity, warnings };
 }

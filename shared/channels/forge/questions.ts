@@ -58,7 +58,8 @@ async function answer(forge: Forge, ourId: string, question: ForgeQuestion): Pro
       const { event } = question;
       const repository = await must(forge.repositoryById(event.repository.id));
       const mayWrite = await must(forge.mayWrite(repository.name, event.actor));
-      const added = mayWrite && event.act.type === "labels" ? await must(forge.labelsAdded(repository.name, event)) : [];
+      const added =
+        mayWrite && event.act.type === "labels" ? await must(forge.labelsAdded(repository.name, event)) : [];
       return { type: "gate", repository, mayWrite, added };
     }
     case "survey":
@@ -72,7 +73,8 @@ async function answer(forge: Forge, ourId: string, question: ForgeQuestion): Pro
     case "review": {
       const { repo, number, sha, review, tag, mayPost } = question;
       if (mayPost) await must(forge.postReview(repo, number, sha, { ...review, body: marked(review.body, tag) }));
-      else if (!(await must(forge.reviews(repo, number))).some((posted) => isOurs(posted, ourId, tag))) throw new Unanswered({ kind: "unknown" });
+      else if (!(await must(forge.reviews(repo, number))).some((posted) => isOurs(posted, ourId, tag)))
+        throw new Unanswered({ kind: "unknown" });
       return { type: "review" };
     }
   }
@@ -83,9 +85,12 @@ async function survey(forge: Forge, request: JobRequest, branch: string): Promis
   const repository = await must(forge.repositoryById(repositoryId));
   const { name } = repository;
   const defaultBranch = await must(forge.branch(name, repository.defaultBranch));
-  const hasFlow = BUILT_IN_FLOWS.includes(flow) || (defaultBranch !== null && (await must(forge.hasFile(name, defaultBranch.sha, `.pi/skills/${flow}/SKILL.md`))));
+  const hasFlow =
+    BUILT_IN_FLOWS.includes(flow) ||
+    (defaultBranch !== null && (await must(forge.hasFile(name, defaultBranch.sha, `.pi/skills/${flow}/SKILL.md`))));
   const own = await must(forge.branch(name, branch));
-  const open = own && (await must(forge.findPullRequest(name, branch, baseFor(request, branch, repository.defaultBranch))));
+  const open =
+    own && (await must(forge.findPullRequest(name, branch, baseFor(request, branch, repository.defaultBranch))));
   const landsByItself = open ? await must(forge.landsByItself(name, open.number)) : false;
   const pullRef = event?.subject.pull ? forge.pullRef(event.subject.number) : null;
   return { repository, defaultBranch, hasFlow, branchSha: own?.sha ?? null, landsByItself, pullRef };

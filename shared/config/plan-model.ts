@@ -1,0 +1,62 @@
+import type { Price } from "../domain/price.ts";
+import { type RuntimeTarget, runtimeKind } from "../runtimes/index.ts";
+import { GATEWAY_FILE, lookUp, oneOf, type Refuse } from "./faults.ts";
+import type { Deployment, TenantSettings } from "./files.ts";
+
+export interface ModelPlan {
+  runtime: RuntimeTarget;
+  price: Price | null;
+}
+
+/** The runtime, credential and price of a tenant's chat, or of its jobs. */
+export function planModel(
+  section: "chat" | "jobs",
+  settings: TenantSettings,
+  deployment: Deployment,
+  refuse: Refuse,
+): ModelPlan | null {
+  const asked = settings[section];
+  if (!asked) return null;
+  const shared = lookUp(deployment.runtimes, asked.runtime);
+  if (!shared) {
+    const fix = oneOf(Object.keys(deployment.runtimes), `Add [runtimes.${asked.runtime}] to ${GATEWAY_FILE}`);
+    refuse(`${section}.runtime`, `There is no runtime "${asked.runtime}".`, fix);
+    return null;
+  }
+  const kind = runtimeKind(shared);
+  if (section === "jobs" && kind.needsMember) {
+    refuse(
+      "jobs.runtime",
+      "A job's agent needs a model API, and IronClaw is an agent itself.",
+      "Name another runtime.",
+    );
+    return null;
+  }
+
+  const credential = asked.credential ?? ("key" in shared ? shared.key : null) ?? null;
+  const runtime = { ...shared, key: undefined, model: asked.model ?? shared.model, credential };
+  if (credential === null && kind.needsMember) {
+    refuse(
+      `${section}.credential`,
+      "The tenant needs an IronClaw member of its own.",
+      'Add credential = "env:NAME", naming its token.',
+    );
+  } else if (credential === null && kind.pricedBy) {
+    refuse(
+      `${section}.credential`,
+      `The runtime "${asked.runtime}" has no key.`,
+      `Add key = "env:NAME" to it in ${GATEWAY_FILE}, or a credential here.`,
+    );
+  }
+
+  const price = lookUp(deployment.prices, runtime.model) ?? settings.list_prices[section] ?? null;
+  const moneyCaps = Object.keys(settings.budget.usd).filter((period) => section === "jobs" || period !== "job");
+  if (!price && moneyCaps.length > 0) {
+    refuse(
+      "budget.usd",
+      `The price of "${runtime.model}" is unknown, so this cap could not hold.`,
+      `Add [prices."${runtime.model}"] to ${GATEWAY_FILE}, or cap tokens.`,
+    );
+  }
+  return { runtime, price };
+}
