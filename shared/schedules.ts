@@ -1,6 +1,7 @@
 import { Cron } from "croner";
 import * as z from "zod";
 import { name, roomReference } from "./config/fields.ts";
+import { DAY_MS } from "./domain/limits.ts";
 
 const timeZone = z
   .string()
@@ -13,7 +14,7 @@ const timeZone = z
 const pattern = z
   .string()
   .refine(
-    (cron) => /^(@\w+|\S+(\s+\S+){4,5})$/.test(cron) && works(() => new Cron(cron).nextRun()),
+    (cron) => /^(@\w+|\S+(\s+\S+){4,5})$/.test(cron) && !cron.includes(":") && works(() => new Cron(cron).nextRun()),
     'Use a cron pattern that can occur, such as "0 9 * * MON": minute, hour, day of the month, month, weekday.',
   );
 
@@ -29,6 +30,12 @@ export type ScheduledQuestion = z.output<typeof scheduleSettings>;
 /** A time that the clocks skip comes as they jump, and one that they repeat comes once. */
 export function nextTickMs({ cron, time_zone }: ScheduledQuestion, afterMs: number): number {
   return new Cron(cron, { timezone: time_zone }).nextRun(new Date(afterMs))?.getTime() ?? Number.POSITIVE_INFINITY;
+}
+
+/** A clock that steps back must not repeat a tick. But one that was days ahead must not silence the schedule until then. */
+export function plannedTickMs(schedule: ScheduledQuestion, heldMs: number | undefined, nowMs: number): number {
+  const holds = heldMs !== undefined && (heldMs <= nowMs + DAY_MS || heldMs <= nextTickMs(schedule, nowMs + DAY_MS));
+  return holds ? heldMs : nextTickMs(schedule, nowMs);
 }
 
 function works(attempt: () => unknown): boolean {

@@ -12,7 +12,7 @@ import type { Order, Report, Task } from "../../shared/orders.ts";
 import { runCommand } from "./commands.ts";
 import type { Journal } from "./journal.ts";
 import { probeTask, recordProbe } from "./probing.ts";
-import { appendTask, recordAppend } from "./proposals.ts";
+import { appendTask, recordAppend, withdrawProposal } from "./proposals.ts";
 import { end, recordSendResult, sendTask } from "./replies.ts";
 import { readTask, recordRead } from "./turn-records.ts";
 import { cancelTask, mayLearnUsage, recordLateUsage, recordRunResult, runTask } from "./turn-run.ts";
@@ -64,6 +64,7 @@ function nextMove(journal: Journal, entry: OpenEntry): Entry | Task {
     case "queued": {
       const contents = journal.spool.get(entry.id);
       const { ask, reply } = contents;
+      if (ask.kind === "command" && ask.name === "share") withdrawProposal(journal, entry);
       if (reply) return end(journal, entry, contents, reply);
       const probe = probeTask(journal, entry, contents);
       if (probe) return probe;

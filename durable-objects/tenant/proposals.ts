@@ -5,10 +5,12 @@ import {
   ALREADY_APPENDED,
   type AppendResult,
   appendedNotice,
+  appendFailure,
   BARE_CONFIRM,
   echoOf,
   NOTHING_TO_CONFIRM,
   noteId,
+  type Proposal,
   parseShare,
 } from "../../shared/domain/sharing.ts";
 import type { AppendTask } from "../../shared/orders.ts";
@@ -25,8 +27,6 @@ const declined = (text: string): Reply => ({ ending: { outcome: "refused", reaso
 export function share(journal: Journal, entry: OpenEntry, contents: Contents, argument: string): Reply {
   const right = rightToAppend(journal, entry, contents);
   if (!right) return answer(HELP);
-  // Even a share that fails takes the place of the last, so that /confirm never reaches back to an older note.
-  journal.proposals.delete(proposerOf(entry));
   const parsed = parseShare(argument);
   if ("problem" in parsed) return declined(parsed.problem);
   const { account, body } = parsed;
@@ -36,8 +36,7 @@ export function share(journal: Journal, entry: OpenEntry, contents: Contents, ar
     body,
     contributor: right.contributor,
   };
-  const proposal = { echo: entry.id, store: right.identity, note, occurredAt: null, appended: false };
-  journal.proposals.put(proposerOf(entry), proposal, journal.nowMs + THREAD_KEPT_MS);
+  keep(journal, entry, { echo: entry.id, store: right.identity, note, occurredAt: null, state: "absent" });
   return answer(echoOf(note));
 }
 
@@ -51,10 +50,10 @@ export function confirm(journal: Journal, entry: OpenEntry, contents: Contents, 
   const echo = proposal && proposal.echo < entry.id ? entries.get(proposal.echo) : null;
   const stillHolds = proposal?.store === right.identity && proposal.note.contributor === right.contributor;
   if (!proposal || !stillHolds || !echo || outcomeOf(echo) !== "answered") return declined(NOTHING_TO_CONFIRM);
-  if (proposal.appended) return answer(ALREADY_APPENDED);
+  if (proposal.state === "appended") return answer(ALREADY_APPENDED);
 
   const occurredAt = proposal.occurredAt ?? new Date(nowMs).toISOString().slice(0, 10);
-  proposals.put(proposerOf(entry), { ...proposal, occurredAt }, nowMs + THREAD_KEPT_MS);
+  keep(journal, entry, { ...proposal, occurredAt });
   const append: AppendTask = {
     kind: "append",
     store: right.store,
@@ -83,21 +82,28 @@ export function recordAppend(journal: Journal, entry: OpenEntry, progress: Appen
   }
   const contents = journal.spool.get(entry.id);
   const { note } = appendTask(journal, entry);
+  const newest = proposals.get(proposerOf(entry), nowMs);
+  const proposal = newest?.note.activity_id === note.activity_id ? newest : null;
   if (result.kind === "appended") {
-    const proposal = proposals.get(proposerOf(entry), nowMs);
-    if (proposal?.note.activity_id === note.activity_id)
-      proposals.put(proposerOf(entry), { ...proposal, appended: true }, nowMs + THREAD_KEPT_MS);
+    if (proposal) keep(journal, entry, { ...proposal, state: "appended" });
     return end(journal, entry, contents, answer(appendedNotice(note)));
   }
   // The proposal stays: confirming it again sends the same note, which cannot be added twice.
-  const reason = result.kind === "unknown" ? "append-unresolved" : result.cause;
-  if (reason !== "unknown-account") journal.alarm(reason, "records");
-  return end(
-    journal,
-    entry,
-    contents,
-    notice(journal, result.kind === "unknown" ? "needs-operator" : "failed", reason),
-  );
+  const reason = appendFailure(result, progress.failures > 0 || (proposal !== null && proposal.state !== "absent"));
+  const cause = result.kind === "refused" ? result.cause : reason;
+  if (cause !== "unknown-account") journal.alarm(cause, "records");
+  if (reason !== "append-unresolved") return end(journal, entry, contents, notice(journal, "failed", reason));
+  if (proposal?.state === "absent") keep(journal, entry, { ...proposal, state: "in-doubt" });
+  return end(journal, entry, contents, notice(journal, "needs-operator", reason));
+}
+
+/** Even a share that fails takes the place of the last, so that /confirm never reaches back to an older note. */
+export function withdrawProposal({ proposals }: Journal, entry: OpenEntry): void {
+  proposals.delete(proposerOf(entry));
+}
+
+function keep({ proposals, nowMs }: Journal, entry: OpenEntry, proposal: Proposal): void {
+  proposals.put(proposerOf(entry), proposal, nowMs + THREAD_KEPT_MS);
 }
 
 /** Asked before the command is parsed, so that anyone else sees only what an unknown command gets. */

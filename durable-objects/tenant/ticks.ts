@@ -1,11 +1,18 @@
+import { actKey } from "../../shared/domain/admission.ts";
 import type { Message } from "../../shared/domain/message.ts";
 import { splitRoomName } from "../../shared/domain/routing.ts";
-import { nextTickMs, type ScheduledQuestion } from "../../shared/schedules.ts";
+import { nextTickMs, plannedTickMs, type ScheduledQuestion } from "../../shared/schedules.ts";
 import { admit } from "./admitting.ts";
 import type { Journal } from "./journal.ts";
 
+interface Tick {
+  dueAtMs: number;
+  /** The key of the last one that was admitted. */
+  lastKey: string | null;
+}
+
 /** Each schedule's next tick. A change of timing starts it afresh, and a change of question does not. */
-type Ticks = Map<string, number>;
+type Ticks = Map<string, Tick>;
 
 const timingOf = ({ name, cron, time_zone }: ScheduledQuestion) => `${name} ${cron} ${time_zone}`;
 
@@ -15,18 +22,27 @@ export function admitDueTicks(journal: Journal): void {
   const before = ticksOf(journal);
   const after: Ticks = new Map();
   for (const schedule of setup.config.schedules) {
-    const dueAtMs = before.get(timingOf(schedule));
-    const isDue = dueAtMs !== undefined && dueAtMs <= nowMs;
-    const admission = isDue ? admit(journal, schedule.room, tickMessage(schedule, dueAtMs)) : null;
-    if (admission?.kind === "declined") journal.alarm(admission.reason, schedule.room);
-    after.set(timingOf(schedule), dueAtMs === undefined || isDue ? nextTickMs(schedule, nowMs) : dueAtMs);
+    const held = before.get(timingOf(schedule));
+    const tick = { dueAtMs: plannedTickMs(schedule, held?.dueAtMs, nowMs), lastKey: held?.lastKey ?? null };
+    after.set(timingOf(schedule), tick.dueAtMs <= nowMs ? admitTick(journal, schedule, tick) : tick);
   }
-  if (after.size !== before.size || [...after].some(([timing, atMs]) => before.get(timing) !== atMs))
+  if (after.size !== before.size || [...after].some(([timing, tick]) => before.get(timing)?.dueAtMs !== tick.dueAtMs))
     kv.put("ticks", after);
 }
 
 export function nextTickAtMs(journal: Journal): number {
-  return Math.min(...ticksOf(journal).values());
+  return Math.min(...[...ticksOf(journal).values()].map(({ dueAtMs }) => dueAtMs));
+}
+
+/** Gives the tick after it. One that has not started yet stands for this one too, or an outage would end in a burst of bills. */
+function admitTick(journal: Journal, schedule: ScheduledQuestion, { dueAtMs, lastKey }: Tick): Tick {
+  const next = { dueAtMs: nextTickMs(schedule, journal.nowMs), lastKey };
+  const last = lastKey === null ? undefined : journal.entries.act(lastKey);
+  if (last && journal.entries.get(last.entry)?.progress.phase === "queued") return next;
+  const message = tickMessage(schedule, dueAtMs);
+  const admission = admit(journal, schedule.room, message);
+  if (admission.kind === "declined") journal.alarm(admission.reason, schedule.room);
+  return { ...next, lastKey: actKey(message.act) };
 }
 
 function ticksOf({ kv }: Journal): Ticks {

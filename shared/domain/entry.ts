@@ -126,6 +126,7 @@ export function revokeLease(entry: OpenEntry, nowMs: number): Entry {
   if (entry.schedule.state !== "leased") return entry;
   const freed: OpenEntry = { ...entry, schedule: { state: "waiting", dueAtMs: nowMs } };
   if (progress.phase === "running") return { ...freed, progress: { ...progress, run: abandonAttempt(progress.run) } };
+  if (progress.phase === "appending") return { ...freed, progress: { ...progress, failures: progress.failures + 1 } };
   if (progress.phase !== "showing") return freed;
   const change = abandonSend(progress.delivery, nowMs);
   const showing = { ...progress, delivery: change.delivery };

@@ -4,8 +4,11 @@ import { byteLength } from "./text.ts";
 
 const MAX_ACCOUNT_BYTES = 64;
 const MAX_NOTE_BYTES = 2000;
-/** A chat would hide, drop or reorder these, so the echo would not show what is stored. Joiners are parts of words and emoji. */
-const UNSHOWABLE = /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}]|(?![\u200c\u200d])\p{Cf}|^\s|\s$/u;
+/** A chat would hide, drop or reorder these, so the echo would not show what is stored. */
+const HIDDEN = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]|^\s|\s$/u;
+/** Words and emoji need a style selector and a joiner after a letter or symbol. More than that could spell out a message. */
+const JOINED =
+  /(?<=\P{ASCII}(?<![\s\p{Default_Ignorable_Code_Point}]))[\ufe0e\ufe0f]?[\u200c\u200d]?|\ufe0f(?=\u20e3)/gu;
 
 export interface Note {
   activity_id: string;
@@ -24,7 +27,8 @@ export interface Proposal {
   note: Omit<Note, "occurred_at">;
   /** Fixed before the first send, since a retry after midnight would otherwise conflict with it. */
   occurredAt: string | null;
-  appended: boolean;
+  /** "in-doubt": an attempt went unanswered, so the note may be there. */
+  state: "absent" | "in-doubt" | "appended";
 }
 
 export type AppendFault = "unknown-account" | "append-conflict" | "append-refused" | "records-wrong-org";
@@ -37,13 +41,26 @@ export const BARE_CONFIRM = "Write `/confirm` alone. It adds your last shared no
 export function parseShare(argument: string): { account: string; body: string } | { problem: string } {
   const [, account, body] = /^(\S+)\s(.*\S.*)$/s.exec(argument) ?? [];
   if (!account || !body) return { problem: "Write `/share ACCOUNT_ID your note`." };
-  if (byteLength(account) > MAX_ACCOUNT_BYTES || UNSHOWABLE.test(account))
-    return { problem: "That is not an account id." };
+  if (byteLength(account) > MAX_ACCOUNT_BYTES || !isShowable(account)) return { problem: "That is not an account id." };
   if (byteLength(body) > MAX_NOTE_BYTES)
     return { problem: `A note may have ${MAX_NOTE_BYTES} bytes, and that has ${byteLength(body)}.` };
-  if (UNSHOWABLE.test(body))
+  if (!isShowable(body))
     return { problem: "A note is one line, with no invisible characters and no space at either end." };
   return { account, body };
+}
+
+function isShowable(text: string): boolean {
+  return !HIDDEN.test(text.replace(JOINED, ""));
+}
+
+/** A refusal of the credential speaks only for its own attempt, and not for an earlier one that went unanswered. */
+export function appendFailure(
+  result: Exclude<AppendResult, { kind: "appended" }>,
+  inDoubt: boolean,
+): AppendFault | "append-unresolved" {
+  if (result.kind === "unknown") return "append-unresolved";
+  const isAboutTheNote = result.cause === "unknown-account" || result.cause === "append-conflict";
+  return inDoubt && !isAboutTheNote ? "append-unresolved" : result.cause;
 }
 
 /** From the act of sharing, so that every retry names the same note. */
