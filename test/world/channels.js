@@ -1,5 +1,7 @@
 import { Webhook } from "standardwebhooks";
+import { actKey } from "../../shared/domain/admission.ts";
 import { CallbackReceiver } from "../../simulators/callback-receiver.ts";
+import { SlackSimulator, slackFaults } from "../../simulators/slack/index.ts";
 import { TelegramSimulator, telegramFaults } from "../../simulators/telegram/index.ts";
 
 const PLACEHOLDER = "…";
@@ -7,12 +9,14 @@ const RETRY_MS = 2000;
 
 /**
  * The people's side of each channel. A driver has:
- * - `room(tenant, number)`: a room, as `{ channel, settings, id }` and whatever else the driver needs;
+ * - `room(tenant, number, isPrivate)`: a room, as `{ channel, settings, id }` and whatever else the driver needs;
+ * - `actor(speaker)`: the channel's id for a speaker's number;
  * - `send(request)` and `forge(request)`, which go on trying as the real sender would, while `busy` is true;
- * - `shown()`: all that can be seen, as `{ request, text }`, with a null text for a placeholder;
+ * - `shown()`: all that can be seen, as `{ request, text }`, with a null text for a placeholder. What replies to
+ *   nobody has no request, and names its room in `unpromptedIn`;
  * - `misbehave(choose)`, which lets `choose` pick among the service's faults, and `secrets`.
  */
-export const CHANNELS = { telegram, http };
+export const CHANNELS = { telegram, slack, http };
 
 function telegram({ network, url }) {
   const simulator = new TelegramSimulator({ token: "7001:secret-bot-token" });
@@ -28,7 +32,12 @@ function telegram({ network, url }) {
     simulator,
     track,
     secrets: [settings.token, settings.webhook_secret],
-    room: (_tenant, number) => ({ channel: "telegram", settings, id: -1001000 - number }),
+    room: (_tenant, number, isPrivate) => ({
+      channel: "telegram",
+      settings,
+      id: isPrivate ? 5000 + number : -1001000 - number,
+    }),
+    actor: String,
     get busy() {
       return simulator.pendingUpdates > 0;
     },
@@ -45,10 +54,71 @@ function telegram({ network, url }) {
     shown: () =>
       simulator.botMessages().map(({ chat, replyTo, text }) => ({
         request: asked.get(`${chat} ${replyTo}`),
+        unpromptedIn: replyTo === undefined && `telegram:${chat}`,
         text: text === PLACEHOLDER ? null : text,
       })),
     misbehave(choose) {
       simulator.faults.decide = (method) => choose(telegramFaults[method === "webhook" ? "webhook" : "method"]);
+    },
+  };
+}
+
+function slack({ network, url }) {
+  const simulator = new SlackSimulator({ token: "xoxb-secret-bot-token", signingSecret: "secret-of-the-app" });
+  const api_url = network.serve("slack.test", simulator, (path) => /chat\.\w+$/.test(path));
+  const settings = { kind: "slack", token: simulator.token, webhook_secret: simulator.signingSecret, api_url };
+  const hook = `${url}/hooks/slack`;
+  const { teamId, botUserId } = simulator;
+  const actor = (speaker) => `U${speaker}`.toUpperCase();
+  for (const kind of ["guest", "outsider"]) simulator.addUser({ kind, id: actor(kind) });
+  // A refusal is final, and so is a second one of the formatting, so nothing could be owed after them.
+  const passing = slackFaults.method.filter((fault) => !fault.startsWith("refuse"));
+  const asked = new Map();
+  let sending = 0;
+
+  return {
+    simulator,
+    actor,
+    secrets: [settings.token, settings.webhook_secret],
+    room(_tenant, number, isPrivate) {
+      const id = `${isPrivate ? "D" : "C"}${number}`;
+      // A channel's requests all go in one thread, so that they make a conversation.
+      return { channel: "slack", settings, id, thread: isPrivate ? undefined : simulator.say({ channel: id }).ts };
+    },
+    get busy() {
+      return sending > 0;
+    },
+    send(request) {
+      const { room, speaker, text, sentTwice } = request;
+      simulator.pointEventsAt(hook);
+      const speech = { channel: room.id, thread: room.thread, user: actor(speaker), omitTeam: request.id % 2 === 0 };
+      const message = simulator.say({ ...speech, text: `<@${botUserId}> ${text}` });
+      // A reply in Slack names only its thread, so it is traced by the mark in its metadata.
+      asked.set(actKey(`slack:${teamId}:${botUserId}:${room.id}:${message.ts}`), request);
+      if (sentTwice) simulator.redeliver(message);
+      sending++;
+      simulator.delivered().then(() => sending--);
+    },
+    forge({ id, room, text }) {
+      const event = {
+        type: "app_mention",
+        channel: room.id,
+        user: "U1",
+        ts: `${id}.0`,
+        text: `<@${botUserId}> ${text}`,
+      };
+      const headers = { "x-slack-request-timestamp": Math.floor(Date.now() / 1000), "x-slack-signature": "v0=a-guess" };
+      const body = JSON.stringify({ type: "event_callback", team_id: teamId, event });
+      fetch(hook, { method: "POST", headers, body }).catch(() => {});
+    },
+    shown: () =>
+      simulator.botMessages().map(({ channel, thread, metadata, text }) => ({
+        request: asked.get(metadata?.event_payload?.id.replace(/-\d+$/, "")),
+        unpromptedIn: thread === undefined && `slack:${channel}`,
+        text: text === PLACEHOLDER ? null : text,
+      })),
+    misbehave(choose) {
+      simulator.faults.decide = (method) => choose(method === "event" ? slackFaults.event : passing);
     },
   };
 }
@@ -58,6 +128,7 @@ function http({ network, url }) {
   const asked = new Map();
   const secretOf = (name) => `whsec_${btoa(`the signing key of ${name}`)}`;
   const idOf = (request) => `request-${request.id}`;
+  const actor = (speaker) => `member-${speaker}`;
   let sending = 0;
 
   function signed(request, secret, body) {
@@ -71,7 +142,7 @@ function http({ network, url }) {
 
   async function post(request, secret) {
     const { room, text, speaker } = request;
-    const body = JSON.stringify({ text, room: room.id, thread: "main", speaker: `Member ${speaker}` });
+    const body = JSON.stringify({ text, room: room.id, thread: "main", speaker: actor(speaker) });
     const attempt = () =>
       fetch(`${url}/hooks/${room.channel}`, { method: "POST", headers: signed(request, secret, body), body });
     sending++;
@@ -83,6 +154,7 @@ function http({ network, url }) {
 
   return {
     receivers,
+    actor,
     get secrets() {
       return [...receivers.values()].map(({ secret }) => secret);
     },
@@ -110,6 +182,7 @@ function http({ network, url }) {
       [...receivers].flatMap(([channel, { deliveries }]) =>
         [...new Map(deliveries.map(({ id, rawBody, body }) => [id + rawBody, body])).values()].map((body) => ({
           request: asked.get(`${channel} ${body.id}`),
+          unpromptedIn: body.schedule && `${channel}:${body.schedule}`,
           text: [body.text, ...body.notes].join("\n\n"),
         })),
       ),

@@ -1,9 +1,42 @@
 import { describe, expect, it } from "vitest";
-import { CHANNELS } from "./channels.js";
-import { simulate } from "./world.js";
+import { SECOND, simulate } from "./world.js";
 
-/** The second question waits behind the first, continues its thread, and needs a second step for its reply. */
-const CONVERSATION = ["question", "middling"];
+const TICK_MS = 5 * SECOND;
+
+const asking = (...kinds) => ({
+  begin(world) {
+    for (const kind of kinds) world.ask(kind);
+  },
+  answers: kinds.length,
+  notes: 0,
+});
+
+const STORIES = {
+  // The second question waits behind the first, continues its thread, and needs a second step for its reply.
+  "a conversation": asking("question", "middling"),
+  "a question": asking("question"),
+  "a confirmed note": {
+    begin: (world) => void world.contribute(world.tenants.acme.desks[0], {}),
+    answers: 0,
+    notes: 1,
+  },
+  "a scheduled turn": {
+    prepare: (world) => world.schedule(world.rooms[0], TICK_MS),
+    begin: (world) => world.run(TICK_MS),
+    answers: 1,
+    notes: 0,
+  },
+};
+
+/** Every channel, store and way of paying is met, but not in every combination. The random schedules mix them. */
+const ROUTES = [
+  ["a conversation", "telegram", { runtime: "ironclaw" }],
+  ["a conversation", "http", { runtime: "openai" }],
+  ["a question", "slack", { runtime: "ironclaw" }],
+  ["a confirmed note", "telegram", { store: "builtin" }],
+  ["a confirmed note", "http", { store: "http" }],
+  ["a scheduled turn", "slack", { runtime: "openai", store: "http" }],
+];
 
 const VICTIMS = {
   "the invocation or object that is acting": (actor) => actor.kill(),
@@ -11,36 +44,35 @@ const VICTIMS = {
 };
 
 /** Without `crashAt` it is a clean run. */
-function converse(tenant, crashAt, kill) {
-  return simulate({ tenants: { acme: tenant } }, async (world) => {
+function play({ prepare, begin }, tenant, crashAt, kill) {
+  return simulate({ tenants: { acme: tenant }, prepare }, async (world) => {
     const boundaries = [];
     world.faults.atBoundary = (actor, label) => {
       if (boundaries.length === crashAt) kill(actor, world.platform);
       boundaries.push(`${actor.kind} ${label}`);
     };
-    for (const kind of CONVERSATION) world.ask(kind);
+    await begin(world);
     await world.settle();
     world.stopFaults();
     const violations = await world.verdict({ interruptions: crashAt !== undefined });
-    const answers = world.requests.filter((request) => world.shown(request)[0] === request.answer).length;
-    return { boundaries, violations, answers };
+    const answers = world.requests.filter((request) => request.answer && world.shown(request)[0] === request.answer);
+    return { boundaries, violations, answers: answers.length, notes: world.notes().length };
   });
 }
 
-const ROUTES = ["ironclaw", "openai"].flatMap((runtime) => Object.keys(CHANNELS).map((channel) => [channel, runtime]));
-
-describe.each(ROUTES)("a conversation through %s with %s", (channel, runtime) => {
-  it.each(Object.keys(VICTIMS))("is paid once and ends once, at whichever boundary %s dies", async (victim) => {
-    const tenant = { runtime, channels: [channel] };
-    const clean = await converse(tenant);
-    expect(clean).toMatchObject({ violations: [], answers: CONVERSATION.length });
+describe.each(ROUTES)("%s through %s with %o", (name, channel, settings) => {
+  it.each(Object.keys(VICTIMS))("takes effect once and ends once, at whichever boundary %s dies", async (victim) => {
+    const story = STORIES[name];
+    const tenant = { ...settings, channels: [channel] };
+    const clean = await play(story, tenant);
+    expect(clean).toMatchObject({ violations: [], answers: story.answers, notes: story.notes });
 
     for (const [index, boundary] of clean.boundaries.entries()) {
-      const { boundaries, violations, answers } = await converse(tenant, index, VICTIMS[victim]);
+      const { boundaries, violations, answers } = await play(story, tenant, index, VICTIMS[victim]);
       expect(boundaries[index]).toBe(boundary);
       expect(violations, `at boundary ${index}, where ${boundary}`).toEqual([]);
       // One crash can cost a model API the call in flight, and nothing more.
-      expect(answers).toBeGreaterThanOrEqual(CONVERSATION.length - 1);
+      expect(answers).toBeGreaterThanOrEqual(story.answers - 1);
     }
   });
 });

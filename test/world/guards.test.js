@@ -1,4 +1,5 @@
 import { afterEach, expect, it, vi } from "vitest";
+import { Book } from "../../durable-objects/book/index.ts";
 import { Call } from "../../durable-objects/call.ts";
 import { Spool } from "../../durable-objects/tenant/spool.ts";
 import { callTelegram, classifyFailure } from "../../shared/channels/telegram/api.ts";
@@ -10,6 +11,7 @@ import * as limits from "../../shared/domain/limits.ts";
 import * as ironclaw from "../../shared/runtimes/ironclaw/client.ts";
 import * as sealing from "../../shared/sealing.ts";
 import * as cron from "../../workers/cron.ts";
+import * as objects from "../../workers/objects.ts";
 import { runSchedule } from "./schedules.js";
 
 const MOST_SEEDS = 40;
@@ -69,7 +71,7 @@ const GUARDS = {
   "the budget check": {
     schedule: { troubles: [] },
     violation: "over budget",
-    remove: () => always(budget, "checkBudget", { allowed: true, nearly: [] }),
+    remove: () => always(budget, "capInTheWay", null),
   },
   "the webhook's secret": {
     schedule: { troubles: [] },
@@ -80,6 +82,24 @@ const GUARDS = {
     schedule: { troubles: [], runtime: "openai" },
     violation: "unsealed",
     remove: () => always(admission, "laneOf", "one-lane"),
+  },
+  "looking a speaker up": {
+    schedule: { troubles: [], kinds: ["guest"] },
+    violation: "stranger",
+    remove: () => always(admission, "audienceRefusal", null),
+  },
+  "a note's fixed id": {
+    schedule: { troubles: ["crashes"], store: "builtin", kinds: ["new"], notes: 8 },
+    violation: "noted twice",
+    remove() {
+      let attempts = 0;
+      wrap(Book.prototype, "append", (append, note) => append({ ...note, activity_id: `share-${attempts++}` }));
+    },
+  },
+  "a Book for each tenant": {
+    schedule: { troubles: [], store: "builtin" },
+    violation: "unsealed",
+    remove: () => wrap(objects, "bookObject", (book, env) => book(env, "acme")),
   },
   "erasing the spool": {
     schedule: { troubles: [] },

@@ -1,4 +1,4 @@
-import { MARKS, PARAGRAPHS } from "./requests.js";
+import { MARKS, NOTES, noteOf, PARAGRAPHS } from "./requests.js";
 
 /**
  * What a finished world violated, each as "promise: detail". The four promises are judged by what the simulators saw.
@@ -8,8 +8,8 @@ import { MARKS, PARAGRAPHS } from "./requests.js";
  * - `lostPosts`: a reply may be left to the operator, if the alarm for it is raised.
  */
 export function violations(world, excuses) {
-  const seen = { bills: world.bills(), shown: Object.values(world.channels).flatMap((channel) => channel.shown()) };
-  const checks = [paidOnce, oneEnding, noStrangerSpends, sealed, nothingLeft];
+  const seen = { bills: world.bills(), shown: world.allShown(), notes: world.notes() };
+  const checks = [paidOnce, notedOnce, oneEnding, noStrangerSpends, sealed, nothingLeft];
   return [...checks.flatMap((check) => [...check(world, seen, excuses)]), ...new Set(world.platform.breaches)];
 }
 
@@ -19,6 +19,22 @@ function* paidOnce({ requests }, { bills }) {
   for (const request of requests) {
     const times = bills.filter((bill) => bill.request === request).length;
     if (times > 1) yield `paid twice: ${named(request)} ran ${times} times`;
+  }
+}
+
+function* notedOnce(world, { notes }) {
+  const shares = world.requests.filter(({ kind }) => kind === "share");
+  for (const { tenant, body } of notes) {
+    const share = shares.find(({ id }) => noteOf(id) === body);
+    if (share?.room.tenant !== tenant) yield `unsealed: the records of ${tenant} hold "${body}"`;
+  }
+  for (const share of shares) {
+    const times = notes.filter(({ body }) => body === noteOf(share.id)).length;
+    const confirmations = world.requests.filter(({ note }) => note === share);
+    const told = confirmations.flatMap((each) => world.shown(each)).at(-1) ?? "";
+    if (times > 1) yield `noted twice: ${named(share)} is there ${times} times`;
+    if (times > 0 && confirmations.length === 0) yield `unconfirmed: ${named(share)} was added`;
+    if ((times > 0 ? /nothing was added/ : /^Added/).test(told)) yield `misreported: ${named(share)} got "${told}"`;
   }
 }
 
@@ -51,9 +67,9 @@ function* oneEnding(world, { shown }, excuses) {
 }
 
 function mayEndIn(notice, request, { requests, tenants, runtimes }, { failures, interruptions }) {
-  if (request.owed === "reply") return request.reply.test(notice);
   const { runtime, budget } = tenants[request.room.tenant];
   if (/was stopped/.test(notice)) return requests.some(({ kind, room }) => kind === "stop" && room === request.room);
+  if (request.owed === "reply") return request.reply.test(notice) || (failures && request.lesser?.test(notice));
   if (/does not cover/.test(notice)) return budget !== undefined;
   return failures || (interruptions && !runtimes[runtime].replayable && /was not run again/.test(notice));
 }
@@ -72,7 +88,10 @@ function* noStrangerSpends({ tenants }, { bills, shown }) {
   // A story that lasts longer than a day checks its own budget.
   for (const [name, { budget }] of Object.entries(tenants)) {
     const own = bills.filter(({ tenant }) => tenant === name);
-    const bySpeaker = Map.groupBy(own, ({ request }) => `${request?.room.channel} ${request?.speaker}`);
+    const bySpeaker = Map.groupBy(
+      own.filter(({ request }) => request?.kind !== "tick"),
+      ({ request }) => `${request?.room.channel} ${request?.speaker}`,
+    );
     const spent = { turns: own.length, turns_per_speaker: Math.max(...bySpeaker.values().map(({ length }) => length)) };
     for (const [meter, amount] of Object.entries(spent)) {
       if (amount > budget?.[meter]?.day) yield `over budget: ${name} spent ${amount} ${meter}`;
@@ -82,7 +101,8 @@ function* noStrangerSpends({ tenants }, { bills, shown }) {
 
 function* sealed({ requests, platform, secrets }, { bills }) {
   for (const { request, tenant, body } of bills.filter((bill) => bill.request)) {
-    const owners = [tenant, ...body.matchAll(/guidance-of-([\w-]+)\./g).map(([, name]) => name)];
+    const owners = [tenant, ...body.matchAll(/(?:guidance|record)-of-([\w-]+)\./g).map(([, name]) => name)];
+    owners.push(...body.matchAll(NOTES).map(([, id]) => requests[id].room.tenant));
     if (owners.some((owner) => owner !== request.room.tenant))
       yield `unsealed: ${named(request)} ran as another tenant`;
     for (const [mark, id] of body.matchAll(MARKS)) {
@@ -95,7 +115,10 @@ function* sealed({ requests, platform, secrets }, { bills }) {
     ...Object.fromEntries(platform.objects.values().map(({ name, storage }) => [name, storage.dump()])),
   };
   for (const [place, text] of Object.entries(places)) {
-    const found = text.match(MARKS)?.[0] ?? [...secrets, "guidance-of", "Member "].find((each) => text.includes(each));
+    // A Book must be searched, so it alone keeps records and notes in clear.
+    const records = place.startsWith("Book ") ? [] : ["record-of", ...(text.match(NOTES) ?? [])];
+    const words = [...secrets, ...records, "guidance-of", "Member ", "member-"];
+    const found = text.match(MARKS)?.[0] ?? words.find((each) => text.includes(each));
     if (found) yield `in clear: ${place} holds ${found}`;
   }
 }

@@ -1,9 +1,14 @@
 const FILLER = " and so on";
 
+/** Every tenant's book has this id. */
+export const ACCOUNT = "A-1";
+
 /** Every text carries the number of its request, so that wherever it turns up it can be traced. */
 export const questionOf = (id) => `question-${id}.`;
 export const paragraphOf = (id, index = 0) => `answer-${id}-${index}.`;
 export const MARKS = /(?:question|answer)-(\d+)(?:-\d+)?\./g;
+export const noteOf = (id) => `note-${id}. *Not* "bold": é🙂`;
+export const NOTES = /note-(\d+)\./g;
 export const PARAGRAPHS = /answer-\d+-\d+\./g;
 
 /** The last one named, since a fresh thread also carries the question before. */
@@ -16,8 +21,18 @@ export function answerTo({ id, paragraphs }) {
 
 const question = { weight: 1, via: "send", owed: "answer", words: questionOf, turnMs: 1000, paragraphs: 1 };
 const command = (text, reply) => ({ weight: 1, via: "send", owed: "reply", words: () => text, reply });
+const unwelcome = (speaker) => ({
+  ...question,
+  speaker,
+  only: "slack",
+  owed: "reply",
+  reply: /only answer full members/,
+});
 
-/** The kinds of request. `owed` is what each must get, and `weight` how often a random schedule makes one. */
+/**
+ * The kinds of request. `owed` is what each must get, and `weight` how often a random burst makes one.
+ * `only` names the one channel that has it, and `lesser` is a reply that will do where a service failed.
+ */
 export const REQUESTS = {
   question: { ...question, weight: 6 },
   instant: { ...question, turnMs: 0 },
@@ -31,4 +46,9 @@ export const REQUESTS = {
   new: command("/new", /fresh conversation/),
   forged: { ...question, via: "forge", owed: "nothing" },
   unbound: { ...question, elsewhere: true, owed: "nothing" },
+  guest: unwelcome("guest"),
+  outsider: unwelcome("outsider"),
+  tick: { ...question, weight: 0, speaker: null },
+  share: { ...command("", /^This will be added/), weight: 0, words: (id) => `/share ${ACCOUNT} ${noteOf(id)}` },
+  confirm: { ...command("/confirm", /^Added to/), weight: 0, lesser: /could not tell|did not accept/ },
 };

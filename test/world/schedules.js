@@ -2,12 +2,14 @@ import { LEASE_MS } from "../../shared/domain/limits.ts";
 import { CHANNELS } from "./channels.js";
 import { REQUESTS } from "./requests.js";
 import { RUNTIMES } from "./runtimes.js";
+import { STORES } from "./stores.js";
 import { MINUTE, SECOND, simulate } from "./world.js";
 
 const TENANTS = ["acme", "globex", "initech"];
 const BURSTS = 5;
 /** Short enough that a turn which suffers all of it still ends within its ten minutes. */
 const TROUBLE_MS = 3 * MINUTE;
+const WATCHDOG_MS = 16 * MINUTE;
 const KINDS = Object.entries(REQUESTS).flatMap(([kind, { weight }]) => Array(weight).fill(kind));
 
 /** What can go wrong. Each seed takes some of these, and `excuses` is what the checker must then let pass. */
@@ -58,7 +60,7 @@ export const TROUBLES = {
   },
 };
 
-/** Everything follows from the seed, unless `fixed` names the troubles, the runtime or the kinds of request. */
+/** Everything follows from the seed, unless `fixed` names the troubles, runtime, store, kinds of request or number of notes. */
 export function runSchedule(seed, fixed = {}) {
   const random = randomFrom(seed);
   const troubles =
@@ -66,24 +68,44 @@ export function runSchedule(seed, fixed = {}) {
   const tenant = () => ({
     runtime: fixed.runtime ?? (random.chance(0.5) ? "ironclaw" : random.pick(Object.keys(RUNTIMES))),
     channels: [...Object.keys(CHANNELS), random.pick(Object.keys(CHANNELS))],
+    store: fixed.store ?? random.pick([undefined, ...Object.keys(STORES)]),
     // Past a full lane's one notice, a message is owed nothing.
     limits: { open_per_lane: 100 },
     budget: random.pick([undefined, undefined, { turns: { day: 3 } }, { turns_per_speaker: { day: 1 } }]),
   });
 
-  return simulate({ tenants: Object.fromEntries(TENANTS.map((name) => [name, tenant()])) }, async (world) => {
+  const tenants = Object.fromEntries(TENANTS.map((name) => [name, tenant()]));
+  function prepare(world) {
+    for (const room of world.rooms)
+      if (random.chance(0.2)) world.schedule(room, 5 * SECOND + random.below(TROUBLE_MS / 2));
+  }
+  async function contribute(world, desk) {
+    for (let count = fixed.notes ?? 1 + random.below(2); count > 0; count--) {
+      await world.contribute(desk, random.pick([null, {}, {}, { sentTwice: true }]));
+    }
+  }
+
+  return simulate({ tenants, prepare }, async (world) => {
     world.faults.latencyMs = () => random.below(30);
     for (const name of troubles) TROUBLES[name].begin(world, random);
     for (let burst = 0; burst < BURSTS; burst++) {
       const rooms = random.pick([[random.pick(world.rooms)], world.rooms]);
       const [startMs, lengthMs] = [random.below(TROUBLE_MS / 2), random.pick([1, 2 * SECOND, 30 * SECOND])];
       for (let count = 1 + random.below(7); count > 0; count--) {
-        const [kind, room, speaker] = [random.pick(fixed.kinds ?? KINDS), random.pick(rooms), 1 + random.below(3)];
+        const kind = random.pick(fixed.kinds ?? KINDS);
+        const { only, speaker = 1 + random.below(3) } = REQUESTS[kind];
+        const room = random.pick(only ? world.rooms.filter(({ driver }) => driver === only) : rooms);
         setTimeout(() => world.ask(kind, { room, speaker }), startMs + random.below(lengthMs));
       }
     }
+    for (const { desks } of Object.values(world.tenants).filter(({ store }) => store)) {
+      const desk = random.pick(desks);
+      setTimeout(() => contribute(world, desk), random.below(TROUBLE_MS / 2));
+    }
     await world.run(TROUBLE_MS);
     world.stopFaults();
+    // A tick whose alarm was dropped is nobody's open work until the watchdog comes.
+    if (troubles.includes("alarms")) await world.run(WATCHDOG_MS);
     const violations = await world.verdict(Object.assign({}, ...troubles.map((name) => TROUBLES[name].excuses)));
     return { troubles, violations, trace: world.platform.trace, bills: world.bills().length };
   });

@@ -4,6 +4,7 @@ import { noFaults, Platform } from "./fake/index.js";
 import { violations } from "./promises.js";
 import { answerTo, idIn, REQUESTS } from "./requests.js";
 import { RUNTIMES } from "./runtimes.js";
+import { STORES } from "./stores.js";
 
 export const SECOND = 1000;
 export const MINUTE = 60 * SECOND;
@@ -11,27 +12,35 @@ export const HOUR = 60 * MINUTE;
 export const DAY = 24 * HOUR;
 
 export const keyOf = (byte) => Buffer.alloc(32, byte).toString("base64");
+const PATIENCE_MS = 20 * MINUTE;
 const ADMIN_TOKEN = "secret-token-of-the-operator";
 const SERVICE = {
   service: "assistant",
   version: 1,
   responsibility: "Answers questions.",
   composition: { parts: ["Be brief."], guidance_heading: "# This team", safety_tail: "Be safe." },
-  capabilities: { records: "none", writes: "none", egress: "none", outreach: "none", runtime_tools: "none" },
+  capabilities: { records: "read-only", writes: "none", egress: "none", outreach: "none", runtime_tools: "none" },
 };
 
 /**
- * Runs `story` in a new world. Each tenant is `{ runtime, channels, …its settings }`, with a room for each channel
- * named. The globals are the world's until the story ends, so only one world can run at a time.
+ * Runs `story` in a new world. Each tenant is `{ runtime, channels, store, …its settings }`, with a room for each
+ * channel named. With a store it also has `desks`: the private rooms of its contributor.
+ * `prepare` may change the world before it is first applied.
+ * The globals are the world's until the story ends, so only one world can run at a time.
  */
-export async function simulate({ tenants = { acme: {} }, start = "2027-03-10T09:00:01Z", runtimes = {} }, story) {
+export async function simulate(
+  { tenants = { acme: {} }, start = "2027-03-10T09:00:01Z", runtimes = {}, prepare },
+  story,
+) {
   const secrets = { TOLLGATE_KEY: keyOf(1), TOLLGATE_ADMIN_TOKEN: ADMIN_TOKEN };
   const platform = new Platform(worker, secrets, Date.parse(start));
   try {
     const world = new World(platform, tenants, runtimes);
+    prepare?.(world);
     await world.apply();
     const { items } = await world.activate();
     if (items.some(({ active }) => !active)) throw new Error(JSON.stringify(items));
+    for (const [name, { store }] of Object.entries(world.tenants)) await world.stores[store]?.stock(name, world.admin);
     return await story(world);
   } finally {
     platform.close();
@@ -45,6 +54,7 @@ class World {
   /** What `apply` sends. A story may change it. */
   deployment = { channels: {}, runtimes: {}, services: { assistant: SERVICE }, tenants: {} };
   #rooms = 0;
+  #reading = 0;
 
   constructor(platform, tenants, runtimeSettings) {
     this.platform = platform;
@@ -55,6 +65,7 @@ class World {
     };
     this.channels = mapValues(CHANNELS, (connect) => connect(platform));
     this.runtimes = mapValues(RUNTIMES, (connect) => connect(platform, model));
+    this.stores = mapValues(STORES, (connect) => connect(platform));
     this.deployment.runtimes = mapValues(this.runtimes, ({ settings }, name) => ({
       ...settings,
       ...runtimeSettings[name],
@@ -67,6 +78,14 @@ class World {
     return this.channels.telegram.simulator;
   }
 
+  get slack() {
+    return this.channels.slack.simulator;
+  }
+
+  get accounts() {
+    return this.stores.http.simulator;
+  }
+
   get ironclaw() {
     return this.runtimes.ironclaw.simulator;
   }
@@ -74,7 +93,7 @@ class World {
   get secrets() {
     return [
       ...Object.values(this.platform.secrets),
-      ...Object.values(this.channels).flatMap(({ secrets }) => secrets),
+      ...[...Object.values(this.channels), ...Object.values(this.stores)].flatMap(({ secrets }) => secrets),
       ...Object.values(this.tenants).map(({ credential }) => credential),
     ];
   }
@@ -88,12 +107,31 @@ class World {
 
   /** Only records the request, for a story that sends it in its own way. */
   expect(kind, { room, ...changes }) {
-    const request = { ...REQUESTS[kind], kind, id: this.requests.length, speaker: 1, room, ...changes };
+    const request = { speaker: room.speaker ?? 1, ...REQUESTS[kind], kind, id: this.requests.length, room, ...changes };
     if (request.elsewhere) request.room = this.#room(room.driver, room.tenant);
     request.text = request.words(request.id);
     if (request.paragraphs) request.answer ??= answerTo(request);
     this.requests.push(request);
     return request;
+  }
+
+  /** Gives a room its one schedule, to be applied. It ticks once, in `afterMs`, unless `timing` says otherwise. */
+  schedule(room, afterMs, timing = {}) {
+    const request = this.expect("tick", { room });
+    const [, month, day, hour, minute, second] = new Date(Date.now() + afterMs).toISOString().split(/\D/).map(Number);
+    const cron = `${second} ${minute} ${hour} ${day} ${month} *`;
+    // A callback names the schedule and not the room, so there the two have one name.
+    const name = String(room.id).toLowerCase().replace("-", "");
+    const settings = { name, cron, time_zone: "UTC", room: room.name, question: request.text, ...timing };
+    this.deployment.tenants[room.tenant].schedules.push(settings);
+    return Object.assign(request, { settings });
+  }
+
+  /** The contributor shares a note, reads the echo, and then makes the `confirmation` or leaves it at that. */
+  async contribute(room, confirmation) {
+    const note = this.ask("share", { room });
+    if ((await this.#read(note)) && confirmation)
+      await this.#read(this.ask("confirm", { room, note, ...confirmation }));
   }
 
   /** Asks, waits for everything to settle, and gives what was shown. */
@@ -104,8 +142,18 @@ class World {
   }
 
   shown(request) {
-    const all = this.channels[request.room.driver].shown();
+    const all = this.allShown([this.channels[request.room.driver]]);
     return all.flatMap((each) => (each.request === request && each.text !== null ? [each.text] : []));
+  }
+
+  allShown(channels = Object.values(this.channels)) {
+    const tickIn = (name) => this.requests.find(({ kind, room }) => kind === "tick" && room.name === name);
+    const all = channels.flatMap((channel) => channel.shown());
+    return all.map(({ request, unpromptedIn, text }) => ({ request: request ?? tickIn(unpromptedIn), text }));
+  }
+
+  notes() {
+    return Object.values(this.stores).flatMap((store) => store.notes());
   }
 
   bills() {
@@ -157,7 +205,7 @@ class World {
   }
 
   misbehave(choose) {
-    for (const driver of Object.values({ ...this.channels, ...this.runtimes })) driver.misbehave(choose);
+    for (const driver of [this.channels, this.runtimes, this.stores].flatMap(Object.values)) driver.misbehave(choose);
   }
 
   /** Lets everything settle and any straggler land, and then lists what was violated. */
@@ -167,7 +215,7 @@ class World {
     return [...(settled ? [] : ["unsettled: work is open two hours on"]), ...violations(this, excuses)];
   }
 
-  admin(method, path, body) {
+  admin = (method, path, body) => {
     const headers = { authorization: `Bearer ${ADMIN_TOKEN}` };
     const call = async () => {
       const response = await fetch(`${this.platform.url}/admin/v1${path}`, { method, headers, body });
@@ -175,27 +223,48 @@ class World {
       return response.json();
     };
     return this.finish(call());
-  }
+  };
 
   apply = () => this.admin("PUT", "/deployment", JSON.stringify(this.deployment));
   activate = () => this.admin("POST", "/activations");
   status = (tenant = "acme") => this.admin("GET", `/tenants/${tenant}`);
   entries = async (tenant = "acme") => (await this.admin("GET", `/tenants/${tenant}/entries`)).items;
 
+  /** Says whether a reply came before its reader gave up. */
+  async #read(request) {
+    const endMs = Date.now() + PATIENCE_MS;
+    this.#reading++;
+    while (this.shown(request).length === 0 && Date.now() < endMs) {
+      await new Promise((resolve) => setTimeout(resolve, 2 * SECOND));
+    }
+    this.#reading--;
+    return this.shown(request).length > 0;
+  }
+
   #isBusy() {
     const isOpen = (storage) => storage.count("entries", "outcome IS NULL") + storage.count("gatherings") > 0;
     return (
+      this.#reading > 0 ||
       Object.values(this.channels).some(({ busy }) => busy) ||
       Object.keys(this.tenants).some((tenant) => isOpen(this.storage(tenant)))
     );
   }
 
-  #addTenant(name, { runtime = "ironclaw", channels = ["telegram"], ...settings }) {
+  #addTenant(name, { runtime = "ironclaw", channels = ["telegram"], store, ...settings }) {
     const rooms = channels.map((driver) => this.#room(driver, name));
     const credential = this.runtimes[runtime].enrol(name);
-    this.tenants[name] = { rooms, runtime, credential, budget: settings.budget };
+    const speaker = 100 + this.#rooms;
+    const desks = store ? [...new Set(channels)].map((driver) => ({ ...this.#room(driver, name, true), speaker })) : [];
+    const contributors = desks.map((desk) => ({
+      name: "one",
+      room: desk.name,
+      actor: this.channels[desk.driver].actor(speaker),
+    }));
+    this.tenants[name] = { rooms, desks, store, runtime, credential, budget: settings.budget };
     for (const { channel, settings } of rooms) this.deployment.channels[channel] = settings;
     this.deployment.tenants[name] = {
+      schedules: [],
+      records: store && { ...this.stores[store].enrol(name), contributors },
       ...settings,
       rooms: rooms.map((room) => room.name),
       chat: { service: "assistant", runtime, credential },
@@ -203,8 +272,8 @@ class World {
     };
   }
 
-  #room(driver, tenant) {
-    const room = this.channels[driver].room(tenant, this.#rooms++);
+  #room(driver, tenant, isPrivate = false) {
+    const room = this.channels[driver].room(tenant, this.#rooms++, isPrivate);
     return { ...room, driver, tenant, name: `${room.channel}:${room.id}` };
   }
 }

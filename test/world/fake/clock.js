@@ -22,6 +22,13 @@ export class Clock {
     if (event) event.action = null;
   }
 
+  /** The time of day is set forward or back. Only the events marked `byTimeOfDay` notice. */
+  jump(ms) {
+    this.nowMs += ms;
+    for (const event of this.#heap) event.atMs = event.byTimeOfDay ? Math.max(event.atMs, this.nowMs) : event.atMs + ms;
+    this.#heap.sort((one, other) => (precedes(one, other) ? -1 : 1));
+  }
+
   /** Runs for `ms`, or until `isDone`, and says whether it is. */
   async run(ms, isDone = () => false) {
     const endMs = this.nowMs + ms;

@@ -93,6 +93,6 @@ export class ObjectHost {
         if (!this.#alarm && retries < ALARM_RETRIES) this.#setAlarm(clock.nowMs + 2000 * 2 ** retries, retries + 1);
       });
     };
-    this.#alarm = atMs === null ? null : clock.after(atMs - clock.nowMs, ring);
+    this.#alarm = atMs === null ? null : Object.assign(clock.after(atMs - clock.nowMs, ring), { byTimeOfDay: true });
   }
 }

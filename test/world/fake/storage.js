@@ -73,7 +73,8 @@ export class Storage {
 
   /** All that somebody holding the disk could read. */
   dump() {
-    const values = this.#tables().flatMap((table) => this.rows(`SELECT * FROM ${table}`).flatMap(Object.values));
+    const all = (table) => this.#db.prepare(`SELECT * FROM ${table}`, { readBigInts: true }).all();
+    const values = this.#tables().flatMap((table) => all(table).flatMap(Object.values));
     return values.map((value) => (value instanceof Uint8Array ? Buffer.from(value).latin1Slice() : value)).join("\n");
   }
 
