@@ -1,4 +1,4 @@
-import { and, asc, between, eq, gt, sql } from "drizzle-orm";
+import { and, asc, between, eq, gt, max, sql } from "drizzle-orm";
 import {
   type AccountRecord,
   type Activity,
@@ -20,12 +20,17 @@ function prepare(db: Database) {
     get: db.select().from(accounts).where(byId).prepare(),
     version: db.select({ version, noteCount }).from(accounts).where(byId).prepare(),
     firstIds: db.select({ id }).from(accounts).orderBy(asc(id)).limit(sql.placeholder("limit")).prepare(),
+    // No write has RETURNING. That opens a statement journal, whose cost grows with all that the transaction has changed.
     insert: db
       .insert(accounts)
-      .values({ id: given("id"), ...values })
-      .returning({ number: accounts.number })
+      .values({ number: given("number"), id: given("id"), ...values })
       .prepare(),
-    delete: db.delete(accounts).where(byId).returning({ number: accounts.number, record: accounts.record }).prepare(),
+    update: db.update(accounts).set(values).where(byId).prepare(),
+    delete: db.delete(accounts).where(byId).prepare(),
+    lastNumber: db
+      .select({ last: max(accounts.number) })
+      .from(accounts)
+      .prepare(),
     // "!" follows the space, so this range is the key and everything that goes on from it by a word.
     names: db
       .select()
@@ -37,6 +42,7 @@ function prepare(db: Database) {
     addName: db
       .insert(names)
       .values({ key: given("key"), id: given("id") })
+      .onConflictDoNothing()
       .prepare(),
     dropName: db
       .delete(names)
@@ -93,30 +99,50 @@ export class Pages {
     return this.#db.select(columns).from(accounts).where(gt(id, after)).orderBy(asc(id)).limit(limit).all();
   }
 
-  /** True if the account is new. */
-  put(record: AccountRecord): boolean {
-    const id = record.record_id;
-    const isNew = !this.drop(id);
-    const shared = this.#notesOf(id);
-    const { number } = this.#sql.insert.get({
-      id,
-      version: versionOf(record),
-      noteCount: shared.length,
-      record: JSON.stringify(record),
+  /** Gives how many of the accounts are new. */
+  put(records: AccountRecord[]): number {
+    const last = this.#sql.lastNumber.get()?.last ?? 0;
+    let added = 0;
+    const written = records.map((record) => {
+      const id = record.record_id;
+      const before = this.#sql.get.get({ id });
+      const number = before?.number ?? last + ++added;
+      const shared = this.#notesOf(id);
+      const row = { number, id, version: versionOf(record), noteCount: shared.length, record: JSON.stringify(record) };
+      this.#sql[before ? "update" : "insert"].run(row);
+      this.#rename(before ? JSON.parse(before.record) : null, record);
+      return { number, words: searchText({ ...record, activities: [...record.activities, ...shared] }) };
     });
-    for (const key of nameKeys(record)) this.#sql.addName.run({ key, id });
-    const words = searchText({ ...record, activities: [...record.activities, ...shared] });
-    this.#raw.exec("INSERT INTO search (rowid, words) VALUES (?, ?)", number, words);
-    return isNew;
+    this.#unindex(written.map(({ number }) => number).filter((number) => number <= last));
+    // FTS5 writes out a segment each time that a rowid is lower than the one before.
+    for (const { number, words } of written.sort((a, b) => a.number - b.number))
+      this.#raw.exec("INSERT INTO search (rowid, words) VALUES (?, ?)", number, words);
+    return added;
   }
 
-  /** True if it was there. Its notes stay. */
-  drop(id: string): boolean {
-    const dropped = this.#sql.delete.get({ id });
-    if (!dropped) return false;
-    for (const key of nameKeys(JSON.parse(dropped.record))) this.#sql.dropName.run({ key, id });
-    this.#raw.exec("DELETE FROM search WHERE rowid = ?", dropped.number);
-    return true;
+  /** Gives how many were there. Their notes stay. */
+  drop(ids: string[]): number {
+    const dropped = [...new Set(ids)].flatMap((id) => this.#sql.get.get({ id }) ?? []);
+    for (const { id, record } of dropped) {
+      this.#sql.delete.run({ id });
+      this.#rename(JSON.parse(record), null);
+    }
+    this.#unindex(dropped.map(({ number }) => number));
+    return dropped.length;
+  }
+
+  #rename(before: AccountRecord | null, after: AccountRecord | null): void {
+    if (before?.account.name === after?.account.name && before?.account.domain === after?.account.domain) return;
+    if (before) for (const key of nameKeys(before)) this.#sql.dropName.run({ key, id: before.record_id });
+    if (after) for (const key of nameKeys(after)) this.#sql.addName.run({ key, id: after.record_id });
+  }
+
+  #unindex(numbers: number[]): void {
+    if (numbers.length === 0) return;
+    // By default FTS5 rewrites a level once 10% of it is dead, which a large import brings about again and again.
+    this.#raw.exec("INSERT INTO search (search, rank) VALUES ('deletemerge', 60)");
+    for (const number of numbers.toSorted((a, b) => a - b))
+      this.#raw.exec("DELETE FROM search WHERE rowid = ?", number);
   }
 
   addNote(account: string, activity: Activity): "appended" | "unknown-account" | "append-conflict" {
@@ -127,7 +153,7 @@ export class Pages {
     const found = this.#sql.get.get({ id: account });
     if (!found) return "unknown-account";
     this.#db.insert(notes).values(note).run();
-    this.put(JSON.parse(found.record));
+    this.put([JSON.parse(found.record)]);
     return "appended";
   }
 

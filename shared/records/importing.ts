@@ -9,7 +9,10 @@ const MOST_LOST_SHARE = 0.2;
 
 /** One request's worth of an import: only what differs from the book. */
 export const importBatch = z.strictObject({
-  records: z.array(accountRecord).default([]),
+  records: z
+    .array(accountRecord)
+    .refine((all) => new Set(all.map(({ record_id }) => record_id)).size === all.length, "Send each account once.")
+    .default([]),
   notes: z.array(z.strictObject({ account_id: recordId, activity })).default([]),
   remove: z.array(recordId).default([]),
 });

@@ -25,6 +25,7 @@ beforeAll(async () => {
       crm: tenant({ ...BUILTIN, id_column: "Customer No", ignore: ["Private Remark"] }, ["telegram:1"]),
       aged: tenant({ ...BUILTIN, max_age: "1s" }, ["telegram:2"]),
       noted: tenant({ ...BUILTIN, contributors }),
+      renamed: tenant(BUILTIN, ["telegram:3"]),
       bookless: tenant(),
     },
   });
@@ -106,6 +107,17 @@ it("replaces the rows and keeps shared notes, which an export carries and only `
   expect((await records("remove", "noted", "A-4")).stdout).toContain("noted has 4 left");
   await imported("noted", file(csvOf(5)));
   expect(await notes()).toEqual([]);
+});
+
+it("finds a renamed account by its new name, and no longer by its old", async () => {
+  const ask = async (question) => {
+    await say("renamed", 3, "/new");
+    return (await say("renamed", 3, question)).match(/^RECORD: .*/gm);
+  };
+  await imported("renamed", file("id,name\nA-1,Alder Works\nA-2,Birch Foods"));
+  await imported("renamed", file("id,name\nA-1,Cedar Labs\nA-2,Birch Foods"));
+  expect(await ask("How is Cedar Labs?")).toEqual([expect.stringContaining("A-1")]);
+  expect(await ask("How is Alder Works?")).toHaveLength(2);
 });
 
 it("shrinks a book by 20%, and by more only with --force", async () => {
