@@ -30,5 +30,6 @@ function cells(line) {
   const { name, floor, tollgate, target } = line;
   const shown = (figure) => (Number.isInteger(figure) ? figure : figure.toFixed(1));
   const verdict = target && (target.isMet(line) ? "met" : "MISSED");
-  return [name, shown(floor), shown(tollgate), (tollgate / floor).toFixed(2), target?.text, verdict];
+  const [base, ratio] = floor === undefined ? [] : [shown(floor), (tollgate / floor).toFixed(2)];
+  return [name, base, shown(tollgate), ratio, target?.text, verdict];
 }

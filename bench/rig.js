@@ -28,12 +28,21 @@ subscribe("child_process", ({ process: child }) => children.push(child));
  * Runs `measure` on `{ floor, tollgate }`, each in its own workerd with its own simulators, and then checks the bills.
  * `tenants` maps a name to `{ runtime, rooms }`. `entries` replaces either side's entry point.
  */
-export async function withRig({ tenants, persona = SMALL.persona, entries }, measure) {
+export function withRig({ entries, ...options }, measure) {
+  return withSides({ floor: "floor.js", tollgate: undefined, ...entries }, options, measure);
+}
+
+/** For what the floor has no counterpart of. `inspect` opens workerd's inspector. */
+export function withTollgate(options, measure) {
+  return withSides({ tollgate: undefined }, options, ({ tollgate }) => measure(tollgate));
+}
+
+async function withSides(entries, options, measure) {
   const cleanUps = [];
   try {
     const sides = {};
-    for (const [name, main] of Object.entries({ floor: "floor.js", tollgate: undefined, ...entries }))
-      sides[name] = await startSide({ name, main, tenants, persona }, cleanUps);
+    for (const [name, main] of Object.entries(entries))
+      sides[name] = await startSide({ name, main, ...options }, cleanUps);
     const result = await measure(sides);
     for (const { outside } of Object.values(sides)) outside.checkEachAnsweredAndBilledOnce();
     return result;
@@ -42,7 +51,7 @@ export async function withRig({ tenants, persona = SMALL.persona, entries }, mea
   }
 }
 
-async function startSide({ name, main, tenants, persona }, cleanUps) {
+async function startSide({ name, main, tenants, persona = SMALL.persona, inspect }, cleanUps) {
   const outside = await Outside.start();
   cleanUps.push(() => outside.close());
   const config = configOf(outside, tenants);
@@ -52,6 +61,7 @@ async function startSide({ name, main, tenants, persona }, cleanUps) {
   const adminToken = randomKey();
   const miniflare = await startWorkerd({
     port: 0,
+    inspectorPort: inspect ? 0 : undefined,
     storage: join(directory.root, "state"),
     main: main && join(import.meta.dirname, "workers", main),
     secrets:
@@ -63,16 +73,17 @@ async function startSide({ name, main, tenants, persona }, cleanUps) {
   cleanUps.push(() => miniflare.dispose());
   const { pid } = children.findLast((child) => child.spawnfile?.includes("workerd")) ?? {};
   const url = (await miniflare.ready).origin;
-  if (name !== "floor")
-    await applyLoaded(new AdminClient(url, adminToken), loadDirectory(directory.path, directory.env), { say() {} });
+  const admin = new AdminClient(url, adminToken);
+  if (name !== "floor") await applyLoaded(admin, loadDirectory(directory.path, directory.env), { say() {} });
   outside.connect(url);
-  return { url, outside, cpuMs: () => cpuMsOf(pid) };
+  const inspector = inspect && (await miniflare.getInspectorURL());
+  return { url, outside, admin, directory, inspector, cpuMs: () => cpuMsOf(pid) };
 }
 
 function configOf({ channels, runtimes, claw }, tenants) {
-  const settings = Object.entries(tenants).map(([name, { runtime, rooms }]) => {
+  const settings = Object.entries(tenants).map(([name, { runtime, ...rest }]) => {
     const credential = runtime === "ironclaw" ? claw.addMember().token : undefined;
-    return [name, { rooms, chat: { runtime, credential }, budget: BUDGET }];
+    return [name, { ...rest, chat: { runtime, credential }, budget: BUDGET }];
   });
   const prices = Object.fromEntries(Object.values(runtimes).map(({ model }) => [model, { input: 1, output: 5 }]));
   return { channels, runtimes, prices, tenants: Object.fromEntries(settings) };

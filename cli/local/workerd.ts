@@ -25,6 +25,8 @@ export interface WorkerdOptions {
   onLog(line: string): void;
   /** Another entry point, to run under the same bindings. */
   main?: string;
+  /** Opens the V8 inspector on 127.0.0.1. */
+  inspectorPort?: number;
 }
 
 export function wranglerConfig(): WranglerConfig {
@@ -32,7 +34,8 @@ export function wranglerConfig(): WranglerConfig {
 }
 
 /** Runs the Worker as wrangler.toml describes it. `wrangler dev` would add a proxy to every request and seconds to a start. */
-export async function startWorkerd({ port, storage, secrets, onLog, main }: WorkerdOptions): Promise<Miniflare> {
+export async function startWorkerd(options: WorkerdOptions): Promise<Miniflare> {
+  const { port, storage, secrets, onLog, main, inspectorPort } = options;
   const config = wranglerConfig();
   const { outputFiles } = await build({
     entryPoints: [main ?? join(PACKAGE_ROOT, config.main)],
@@ -50,6 +53,7 @@ export async function startWorkerd({ port, storage, secrets, onLog, main }: Work
       name: config.name,
       host: "127.0.0.1",
       port,
+      inspectorPort,
       modules: true,
       script: outputFiles[0]?.text ?? "",
       compatibilityDate: config.compatibility_date,

@@ -1,0 +1,126 @@
+import assert from "node:assert/strict";
+import { readBookFile } from "../../cli/records/book-file.ts";
+import { uploadBook } from "../../cli/records/upload.ts";
+import { byteLength } from "../../shared/domain/text.ts";
+import { csvOf, nameOf } from "../books.js";
+import { peakHeapDuring, withHeapLimit } from "../heap.js";
+import { SMALL } from "../inputs.js";
+import { atMost, mean } from "../report.js";
+import { withTollgate } from "../rig.js";
+import { p50 } from "../sampling.js";
+
+const SIZES = { small: 40, "warm-up": 5000, medium: 10_000, large: 100_000 };
+const ISOLATE_MB = 128;
+const OBJECT_CPU_MS = 30_000;
+const WARM_UP_TURNS = 40;
+const NAMED_TURNS = 80;
+const WIDE_TURNS = 7;
+const THREAD_TURNS = 8;
+const WIDE_QUESTION = "Which freight accounts have trouble with invoicing?";
+
+const ROOMS_A_TENANT = WARM_UP_TURNS + NAMED_TURNS + WIDE_TURNS + 1;
+const roomOf = (tenant, index) => `telegram:${1 + Object.keys(SIZES).indexOf(tenant) * ROOMS_A_TENANT + index}`;
+const figure = (name, tollgate, target) => ({ name, tollgate, target });
+
+export async function records() {
+  const tenants = Object.keys(SIZES).map((tenant) => {
+    const rooms = Array.from({ length: ROOMS_A_TENANT }, (_, index) => roomOf(tenant, index));
+    return [tenant, { runtime: "model-api", rooms, records: { store: "builtin" } }];
+  });
+  const measure = async (side) => [...(await imports(side)), ...(await turns(side))];
+  const rows = await withHeapLimit(() =>
+    withTollgate({ tenants: Object.fromEntries(tenants), inspect: true }, measure),
+  );
+  const notes = [
+    "Import: from reading a CSV of 300 bytes an account until the commit is answered.",
+    "Isolate: V8's reserved heap and buffers, from the inspector every 20 ms, with the heap limited to 120 MiB.",
+    "Only that limit covers the inside of a commit, which cannot be sampled. SQLite's own memory is not counted.",
+    "Each question on a book opens a thread, so that its records are chosen and sent every time.",
+  ];
+  return { rows, notes };
+}
+
+async function timed(work) {
+  const startMs = performance.now();
+  await work();
+  return Math.round(performance.now() - startMs);
+}
+
+async function importBook({ admin, directory, cpuMs }, tenant, edition) {
+  const file = directory.file("book.csv", csvOf(SIZES[tenant], edition));
+  let sentAtCpuMs;
+  const onProgress = () => {
+    sentAtCpuMs = cpuMs();
+  };
+  const ms = await timed(() =>
+    uploadBook(admin, tenant, readBookFile(file, { ignore: [] }).records, { force: false, onProgress }),
+  );
+  return { ms, commitCpuMs: cpuMs() - sentAtCpuMs };
+}
+
+async function imports(side) {
+  const rows = [];
+  const peak = await peakHeapDuring(side.inspector, async () => {
+    for (const tenant of ["small", "warm-up"]) await importBook(side, tenant);
+    const [medium, large] = [await importBook(side, "medium"), await importBook(side, "large")];
+    const [repeated, rewritten] = [await importBook(side, "large"), await importBook(side, "large", 2)];
+    const exportMs = await timed(async () =>
+      assert.equal((await side.admin.all("GET", "/tenants/large/records/export")).length, SIZES.large),
+    );
+    rows.push(
+      figure("Import ms: 10,000 accounts", medium.ms),
+      figure("Import ms: 100,000 accounts", large.ms, atMost(12 * medium.ms, "≤ 12 × 10,000")),
+      figure("Import ms: the same 100,000 again", repeated.ms),
+      figure("Import ms: all 100,000 changed", rewritten.ms),
+      figure("Commit CPU ms: 100,000 new", large.commitCpuMs, atMost(OBJECT_CPU_MS / 2)),
+      figure("Commit CPU ms: 100,000 changed", rewritten.commitCpuMs, atMost(OBJECT_CPU_MS / 2)),
+      figure("Export ms: 100,000 accounts", exportMs),
+    );
+  });
+  return [...rows, figure("Isolate MB at its peak, over all of these", peak / 1e6, atMost(ISOLATE_MB))];
+}
+
+async function turns({ outside }) {
+  const ask = async (tenant, room, question) => {
+    const ms = await outside.ask(roomOf(tenant, room), { ...SMALL, question });
+    const { rawBody, input } = outside.apis.runs.at(-1);
+    return { ms, rawBody, bytes: byteLength(rawBody), records: input.match(/^RECORD: /gm)?.length };
+  };
+  const about = (number) => `What is the next step with ${nameOf(number % SIZES.small)}?`;
+
+  const named = { small: [], large: [] };
+  let room = 0;
+  for (; room < WARM_UP_TURNS + NAMED_TURNS; room++) {
+    for (const tenant of room % 2 === 0 ? ["small", "large"] : ["large", "small"]) {
+      const turn = await ask(tenant, room, about(room));
+      assert.equal(turn.records, 1, "A question that names an account must send it alone");
+      if (room >= WARM_UP_TURNS) named[tenant].push(turn);
+    }
+  }
+  const wide = [];
+  while (wide.length < WIDE_TURNS) wide.push(await ask("large", room++, WIDE_QUESTION));
+  const thread = [];
+  while (thread.length < THREAD_TURNS)
+    thread.push(await ask("large", room, thread.length % 3 === 1 ? WIDE_QUESTION : about(thread.length)));
+
+  const ms = (samples) => p50(samples.map((turn) => turn.ms));
+  const bytes = (samples) => Math.round(mean(samples.map((turn) => turn.bytes)));
+  const bothBooks = (name, of) => [
+    figure(`${name}: one account named, of 40`, of(named.small)),
+    figure(`${name}: one account named, of 100,000`, of(named.large), atMost(1.5 * of(named.small), "≤ 1.5 × of 40")),
+    figure(`${name}: book-wide, of 100,000`, of(wide)),
+  ];
+  const broken = thread.slice(1).filter(({ rawBody }, index) => !rawBody.startsWith(prefixOf(thread[index].rawBody)));
+  return [
+    ...bothBooks("Added ms, p50", ms),
+    ...bothBooks("Request bytes", bytes),
+    figure(`Requests that do not start with the one before, of ${THREAD_TURNS - 1}`, broken.length, atMost(0, "0")),
+  ];
+}
+
+/** A request's bytes up to the end of its last message. */
+function prefixOf(rawBody) {
+  const last = JSON.stringify(JSON.parse(rawBody).messages.at(-1));
+  assert(rawBody.includes(last));
+  return rawBody.slice(0, rawBody.lastIndexOf(last) + last.length);
+}
