@@ -15,6 +15,11 @@ function port(text: string): number {
   return Number(text);
 }
 
+function wholeNumber(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("Give a whole number above 0.");
+  return Number(text);
+}
+
 // Each command is loaded only when it runs, which keeps the others and --help quick.
 program
   .name("tollgate")
@@ -117,6 +122,55 @@ book("list", "list the book's accounts")
 book("remove", "remove accounts, and their shared notes")
   .argument("<ids...>", "the accounts' ids")
   .action(async (name, ids, options) => (await import("./commands/records.ts")).removeRecords(name, ids, options));
+
+const FOLLOW = ["-f, --follow", "print the log until the job ends, and exit 1 unless it ends well"] as const;
+const jobs = () => import("./commands/jobs.ts");
+const onJob = (name: string, description: string) =>
+  program
+    .command(name)
+    .description(description)
+    .argument(...TENANT)
+    .argument("<job>", "the job's number", wholeNumber)
+    .option(...DIR_OPTION);
+program
+  .command("run")
+  .description("start a job by hand")
+  .argument(...TENANT)
+  .requiredOption("--repo <name>", "one of the tenant's repositories, as OWNER/NAME")
+  .requiredOption("--task <text>", "what the agent should do")
+  .option("--flow <name>", "the skill to follow", "fix")
+  .option(...FOLLOW)
+  .option(...DIR_OPTION)
+  .option(...JSON_OPTION)
+  .action(async (name, options) => (await jobs()).run(name, options));
+onJob("logs", "print a job's log")
+  .option(...FOLLOW)
+  .action(async (name, job, options) => (await jobs()).logs(name, job, options));
+onJob("cancel", "stop a job").action(async (name, job, options) => (await jobs()).cancel(name, job, options));
+onJob("rerun", "pay for a new job on the same text and commit")
+  .option(...FOLLOW)
+  .option(...JSON_OPTION)
+  .action(async (name, job, options) => (await jobs()).rerun(name, job, options));
+
+const ENGINE = ["--engine <name>", "podman or docker (default: whichever is installed)"] as const;
+const IMAGE = ["--image <name>", "the job image"] as const;
+const runner = program.command("runner").description("run jobs on this machine, or build their image");
+runner
+  .command("start", { isDefault: true })
+  .description("take a venue's jobs until stopped. Its token is TOLLGATE_RUNNER_TOKEN, or else the directory's")
+  .argument("[venue]", "the venue's name, if the directory has several or is not here")
+  .option("--concurrency <number>", "jobs at once", wholeNumber, 2)
+  .option(...ENGINE)
+  .option(...IMAGE)
+  .option(...DIR_OPTION)
+  .action(async (venue, options) => (await import("./commands/runner.ts")).runner(venue, options));
+runner
+  .command("build")
+  .description("build the job image")
+  .option("--base <image>", "the image to start from. It needs Debian and Node 22.19 or later")
+  .option(...ENGINE)
+  .option(...IMAGE)
+  .action(async (options) => (await import("./commands/runner.ts")).build(options));
 
 program
   .command("slack")

@@ -3,6 +3,7 @@ import type { Book } from "./book/index.ts";
 import type { Call } from "./call.ts";
 import type { Registry } from "./registry/index.ts";
 import type { Tenant } from "./tenant/index.ts";
+import type { Venue } from "./venue.ts";
 
 /** An object's methods as a caller sees them. The platform's own mapping turns every `unknown` into `never`. */
 export type Remote<Class> = {
@@ -10,6 +11,8 @@ export type Remote<Class> = {
     ? (...args: Args) => Promise<Awaited<Result>>
     : never;
 };
+
+export type { Workbench } from "./tenant/jobs/working.ts";
 
 interface Namespace<Class> {
   getByName(name: string): Remote<Class>;
@@ -19,6 +22,7 @@ export interface Env {
   TENANT: Namespace<Tenant>;
   REGISTRY: Namespace<Registry>;
   BOOK: Namespace<Book>;
+  VENUE: Namespace<Venue>;
   CALL: Namespace<Call>;
   STEPS: Queue<WakeUp>;
   TOLLGATE_KEY?: string;

@@ -33,7 +33,7 @@ export interface Invitation {
 
 export interface EntryView {
   id: number;
-  kind: "turn" | "command";
+  kind: "turn" | "job" | "command";
   room: string;
   open: boolean;
   phase: Progress["phase"] | "settled";
@@ -49,6 +49,11 @@ export interface EntryView {
   usd: number | null;
 }
 
+export interface JobView {
+  entry: EntryView;
+  log: string;
+}
+
 export interface AlarmView {
   cause: AlarmCause;
   subject: string;
@@ -60,13 +65,14 @@ export interface TenantStatus {
   tenant: string;
   active: boolean;
   rooms: string[];
-  capabilities: CapabilityProfile;
+  /** Null, as are the instructions, for a tenant with no chat. */
+  capabilities: CapabilityProfile | null;
   health: Health;
   open: number;
   /** The lowest open entry. Every entry before it is settled. */
   cursor: number | null;
   needs_operator: number;
-  instructions: { sha256: string; label: string };
+  instructions: { sha256: string; label: string } | null;
   today: Spend;
   alarms: AlarmView[];
 }

@@ -1,4 +1,6 @@
 import type { Filling, Opening, Probed, Probing } from "./channels/channel.ts";
+import type { Asked } from "./channels/forge/forge.ts";
+import type { ForgeAnswer, ForgeQuestion } from "./channels/forge/questions.ts";
 import type { ChannelConfig } from "./channels/index.ts";
 import type { SendResult } from "./domain/delivery.ts";
 import type { Address } from "./domain/message.ts";
@@ -54,8 +56,11 @@ export interface AppendTask {
   note: Note;
 }
 
+export type JobTask =
+  { kind: "forge"; channel: ChannelConfig; question: ForgeQuestion } | { kind: "offer"; venue: string };
+
 /** One piece of outside work. The Tenant object decides it, and a step carries it out. */
-export type Task = RunTask | CancelTask | SendTask | ReadTask | AppendTask;
+export type Task = RunTask | CancelTask | SendTask | ReadTask | AppendTask | JobTask;
 
 export interface Order {
   epoch: number;
@@ -68,4 +73,6 @@ export type Report =
   | { kind: "send"; result: SendResult }
   | { kind: "probe"; result: Probed }
   | { kind: "read"; basis: string; selection: Selection }
+  | { kind: "forge"; result: Asked<ForgeAnswer> }
+  | { kind: "offer" }
   | { kind: "append"; result: AppendResult };

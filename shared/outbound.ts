@@ -12,7 +12,7 @@ export interface Answer {
 }
 
 export interface Outbound {
-  method?: "GET" | "POST";
+  method?: "GET" | "POST" | "PATCH";
   headers?: Record<string, string>;
   body?: string | ReadableStream<Uint8Array>;
   signal: AbortSignal;

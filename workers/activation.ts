@@ -49,9 +49,12 @@ export async function push(env: Env, configs: TenantConfig[]): Promise<Set<strin
 async function verify(
   config: TenantConfig,
 ): Promise<{ verification: Verification | null; finding: Activation["finding"] }> {
-  const { runtime, records, verification } = config;
+  const { chat, records, verification } = config;
   const probes = {
-    "chat.credential": await withTimeout(PROBE_MS, async (signal) => runtimeKind(runtime).probe?.(runtime, signal)),
+    "chat.credential": await withTimeout(
+      PROBE_MS,
+      async (signal) => chat && runtimeKind(chat.runtime).probe?.(chat.runtime, signal),
+    ),
     "records.credential":
       records?.store === "http"
         ? await withTimeout(PROBE_MS, (signal) => probeAccountService(records, signal))

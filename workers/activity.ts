@@ -1,4 +1,4 @@
-import { connectChannel } from "../shared/channels/index.ts";
+import { connectOutlet } from "../shared/channels/index.ts";
 import { SECOND_MS } from "../shared/domain/limits.ts";
 import type { Place } from "../shared/orders.ts";
 import { withTimeout } from "../shared/timing.ts";
@@ -14,7 +14,7 @@ export class Activity {
   #line: Promise<unknown> = Promise.resolve();
 
   async during<Result>(place: Place | null, work: Promise<Result>): Promise<Result> {
-    const channel = place && connectChannel(place.channel);
+    const channel = place && connectOutlet(place.channel);
     if (!place || !channel?.showActivity) return work;
     let working = true;
     const show = () => {

@@ -3,11 +3,11 @@ import * as z from "zod";
 import type { Env } from "../durable-objects/env.ts";
 import { KIB } from "../shared/domain/limits.ts";
 import { byteLength } from "../shared/domain/text.ts";
-import { parseJson } from "../shared/outbound.ts";
 import { problem } from "../shared/problem.ts";
 import { recordId } from "../shared/records/format.ts";
 import { type Columns, importBatch, importEnd } from "../shared/records/importing.ts";
 import { bookObject, registry } from "./objects.ts";
+import { bodyOf } from "./requests.ts";
 
 /** A batch is staged as one row. */
 const MAX_BATCH_BYTES = 1536 * KIB;
@@ -17,7 +17,6 @@ const removal = z.strictObject({ ids: z.array(recordId).min(1).max(1000) });
 
 const tenantOf = (c: Context) => c.req.param("tenant") ?? "";
 const book = (c: Context) => bookObject(c.env, tenantOf(c));
-const bodyOf = async <Value>(c: Context, schema: z.ZodType<Value>) => schema.parse(parseJson(await c.req.text()));
 
 /** Mounted under a tenant. */
 export const adminRecords = new Hono<{ Bindings: Env; Variables: { columns: Columns } }>()

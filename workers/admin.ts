@@ -1,6 +1,5 @@
 import { randomBytes } from "node:crypto";
 import { type Context, Hono } from "hono";
-import { bodyLimit } from "hono/body-limit";
 import * as z from "zod";
 import type { Env } from "../durable-objects/env.ts";
 import { type EntryView, type Invitation, type Page, SWEEPS, type Swept } from "../shared/admin.ts";
@@ -11,10 +10,12 @@ import { problem } from "../shared/problem.ts";
 import { isSameSecret } from "../shared/sealing.ts";
 import { mapConcurrently } from "../shared/timing.ts";
 import { activate, push } from "./activation.ts";
+import { adminJobs } from "./admin-jobs.ts";
 import { adminRecords } from "./admin-records.ts";
 import { applyDeployment } from "./deployment.ts";
 import { Directory } from "./directory.ts";
 import { registry, TENANTS_A_PAGE, TENANTS_AT_ONCE, tenantObject } from "./objects.ts";
+import { bearerOf, limitBody } from "./requests.ts";
 
 const ENTRIES_A_PAGE = 1000;
 const INVITATION_MS = HOUR_MS;
@@ -26,16 +27,10 @@ const after = (c: Context) => cursor.parse(c.req.query("after"));
 
 export const admin = new Hono<{ Bindings: Env }>()
   .use(async (c, next) => {
-    const [, token = ""] = /^Bearer (.+)$/i.exec(c.req.header("authorization") ?? "") ?? [];
-    if (isSameSecret(token, c.env.TOLLGATE_ADMIN_TOKEN ?? "")) return next();
+    if (isSameSecret(bearerOf(c), c.env.TOLLGATE_ADMIN_TOKEN ?? "")) return next();
     return problem(401, "The admin token is missing or wrong.", {}, { "www-authenticate": "Bearer" });
   })
-  .use(
-    bodyLimit({
-      maxSize: MAX_BODY_MIB * KIB * KIB,
-      onError: () => problem(413, `The body is over the limit of ${MAX_BODY_MIB} MiB.`),
-    }),
-  )
+  .use(limitBody(MAX_BODY_MIB * KIB * KIB))
   .use("/tenants/:tenant/*", async (c, next) =>
     (await registry(c.env).hasTenant(c.req.param("tenant")))
       ? next()
@@ -87,6 +82,7 @@ export const admin = new Hono<{ Bindings: Env }>()
       ? problem(503, "The room is unbound, and its tenant will be told within a minute.")
       : c.json({ rooms: config.rooms });
   })
+  .route("/tenants/:tenant/jobs", adminJobs)
   .route("/tenants/:tenant/records", adminRecords)
 
   .onError((error) => {

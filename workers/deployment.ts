@@ -5,6 +5,7 @@ import { type Fault, GATEWAY_FILE } from "../shared/config/faults.ts";
 import { deploymentSchema } from "../shared/config/files.ts";
 import { planDeployment } from "../shared/config/plan.ts";
 import { SECOND_MS } from "../shared/domain/limits.ts";
+import { splitRoomName } from "../shared/domain/routing.ts";
 import { mapConcurrently, withTimeout } from "../shared/timing.ts";
 import { Directory } from "./directory.ts";
 import { registry } from "./objects.ts";
@@ -29,8 +30,13 @@ export async function applyDeployment(env: Env, json: unknown): Promise<Applied 
   const planned = planDeployment(parsed.data);
   if ("faults" in planned) return planned;
 
-  const found = await mapConcurrently(Object.entries(planned.plan.channels), CONNECTIONS, ([name, settings]) =>
-    identify(env, name, settings),
+  const { channels, ...plan } = planned.plan;
+  const rooms = Map.groupBy(
+    plan.tenants.flatMap((tenant) => tenant.rooms.map(splitRoomName)),
+    ({ channel }) => channel,
+  );
+  const found = await mapConcurrently(Object.entries(channels), CONNECTIONS, ([name, settings]) =>
+    identify(env, name, settings, rooms.get(name)?.map(({ room }) => room) ?? []),
   );
   const faults = found.filter((result) => "problem" in result);
   if (faults.length > 0) return { faults };
@@ -38,10 +44,12 @@ export async function applyDeployment(env: Env, json: unknown): Promise<Applied 
 
   const applied = await registry(env).apply(
     identified.map(({ channel }) => channel),
-    planned.plan.tenants,
+    plan,
   );
   Directory.of(env).forgetAll();
-  return "faults" in applied ? applied : { ...applied, warnings: identified.flatMap(({ warnings }) => warnings) };
+  return "faults" in applied
+    ? applied
+    : { ...applied, warnings: [...planned.warnings, ...identified.flatMap(({ warnings }) => warnings)] };
 }
 
 /** A bot that does not know its own name would run, and never notice a mention. */
@@ -49,13 +57,17 @@ async function identify(
   env: Env,
   name: string,
   settings: ChannelSettings,
+  rooms: string[],
 ): Promise<{ channel: ChannelConfig; warnings: string[] } | Fault> {
-  const found = await withTimeout(IDENTIFY_MS, (signal) => channelKind(settings).identify(settings, signal));
+  const held = await registry(env).channel(name);
+  const addressOf = (of: ChannelSettings) => `${of.kind} ${"api_url" in of ? of.api_url : ""}`;
+  // Another server's ids mean nothing here.
+  const known = { rooms, held: held && addressOf(held.settings) === addressOf(settings) ? held.identity : null };
+  const found = await withTimeout(IDENTIFY_MS, (signal) => channelKind(settings).identify(settings, signal, known));
   const about = (warning: string) => `channels.${name}: ${warning}`;
   if (found.kind === "identified")
     return { channel: { name, settings, identity: found.identity }, warnings: found.warnings.map(about) };
-  const held = found.kind === "unreachable" ? await registry(env).channel(name) : null;
-  if (held && JSON.stringify(held.settings) === JSON.stringify(settings)) {
+  if (found.kind === "unreachable" && held && JSON.stringify(held.settings) === JSON.stringify(settings)) {
     return { channel: held, warnings: [about(`${found.problem} What it said before still stands.`)] };
   }
   return { file: GATEWAY_FILE, key: `channels.${name}`, problem: found.problem, fix: found.fix };

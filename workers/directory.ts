@@ -2,12 +2,14 @@ import type { Env } from "../durable-objects/env.ts";
 import type { ChannelConfig } from "../shared/channels/index.ts";
 import { MINUTE_MS, SECOND_MS } from "../shared/domain/limits.ts";
 import type { Route } from "../shared/domain/routing.ts";
+import type { VenueSettings } from "../shared/jobs/settings.ts";
 import { registry } from "./objects.ts";
 
 const MOST_CACHED = 50_000;
 
 /** How old an answer may be: `usual` for any request, and `doubted` after it has been shown up. */
 const MAX_AGE_MS = { usual: MINUTE_MS, doubted: SECOND_MS };
+export const TRUST = ["usual", "doubted"] as const;
 export type Trust = keyof typeof MAX_AGE_MS;
 
 /** Holds values and never promises: one request cannot wait on another's I/O. */
@@ -45,6 +47,8 @@ export class Directory {
   readonly #routes = new Cache<Route>();
   readonly #soleTenants = new Cache<string | null>();
 
+  readonly #venues = new Cache<Map<string, VenueSettings>>();
+
   static readonly #ofIsolate = new WeakMap<Env, Directory>();
 
   static of(env: Env): Directory {
@@ -74,6 +78,10 @@ export class Directory {
     return this.#soleTenants.get(channel, trust, () => registry(this.#env).tenantOn(channel));
   }
 
+  venues(trust: Trust): Promise<Map<string, VenueSettings>> {
+    return this.#venues.get("", trust, async () => new Map(Object.entries(await registry(this.#env).venues())));
+  }
+
   async move(from: string, to: string): Promise<void> {
     await registry(this.#env).move(from, to);
     this.forgetRoute(to);
@@ -84,6 +92,6 @@ export class Directory {
   }
 
   forgetAll(): void {
-    for (const cache of [this.#names, this.#channels, this.#routes, this.#soleTenants]) cache.clear();
+    for (const cache of [this.#names, this.#channels, this.#routes, this.#soleTenants, this.#venues]) cache.clear();
   }
 }

@@ -1,31 +1,37 @@
 import { type Context, Hono } from "hono";
-import { bodyLimit } from "hono/body-limit";
 import type { Env } from "../durable-objects/env.ts";
 import type { Channel } from "../shared/channels/channel.ts";
-import { type ChannelConfig, channelKind, connectChannel } from "../shared/channels/index.ts";
+import { type ChannelConfig, channelKind, connectChannel, triggerKindOf } from "../shared/channels/index.ts";
 import type { Admission } from "../shared/domain/admission.ts";
-import { MAX_CHAT_BODY_BYTES, SECOND_MS } from "../shared/domain/limits.ts";
+import { MAX_CHAT_BODY_BYTES, MAX_FORGE_BODY_BYTES, SECOND_MS } from "../shared/domain/limits.ts";
 import type { Message } from "../shared/domain/message.ts";
 import { roomName } from "../shared/domain/routing.ts";
 import { log } from "../shared/log.ts";
 import { problem } from "../shared/problem.ts";
-import { Directory } from "./directory.ts";
+import { Directory, TRUST } from "./directory.ts";
+import { receiveEvent } from "./forge-ingress.ts";
 import { tenantObject } from "./objects.ts";
+import { limitBody } from "./requests.ts";
 import { greetStranger } from "./strangers.ts";
 
 const MAX_WAIT_SECONDS = 25;
-const TRUST = ["usual", "doubted"] as const;
 
-const limitBody = bodyLimit({
-  maxSize: MAX_CHAT_BODY_BYTES,
-  onError: () => problem(413, "The body is over the limit of 1 MiB."),
-});
+const [limitChat, limitForge] = [limitBody(MAX_CHAT_BODY_BYTES), limitBody(MAX_FORGE_BODY_BYTES)];
 
 export const ingress = new Hono<{ Bindings: Env }>()
-  .post("/:channel", limitBody, async (c) => {
-    const body = new Uint8Array(await c.req.arrayBuffer());
-    return withProof(c.env, c.req.param("channel"), (channel, config) => receive(c, channel, config, body));
-  })
+  .post(
+    "/:channel",
+    async (c, next) => {
+      const config = await Directory.of(c.env).channel(c.req.param("channel"), "usual");
+      return (config && triggerKindOf(config.settings) ? limitForge : limitChat)(c, next);
+    },
+    async (c) => {
+      const body = new Uint8Array(await c.req.arrayBuffer());
+      return withProof(c.env, c.req.param("channel"), (channel, config) =>
+        channel ? receive(c, channel, config, body) : receiveEvent(c.env, config, c.req.raw.headers, body),
+      );
+    },
+  )
   .get("/:channel/answers/:id", (c) => {
     const seconds = Number(c.req.query("wait") ?? MAX_WAIT_SECONDS);
     if (!(seconds >= 0 && seconds <= MAX_WAIT_SECONDS))
@@ -39,7 +45,7 @@ export const ingress = new Hono<{ Bindings: Env }>()
 async function withProof(
   env: Env,
   name: string,
-  handle: (channel: Channel, config: ChannelConfig) => Promise<Response | null>,
+  handle: (channel: Channel | null, config: ChannelConfig) => Promise<Response | null>,
 ): Promise<Response> {
   for (const trust of TRUST) {
     const config = await Directory.of(env).channel(name, trust);
@@ -104,11 +110,12 @@ async function admit(env: Env, room: string, message: Message): Promise<Admissio
 
 async function collect(
   c: Context<{ Bindings: Env }>,
-  { collection }: Channel,
+  channel: Channel | null,
   name: string,
   waitMs: number,
 ): Promise<Response | null> {
   const id = c.req.param("id") ?? "";
+  const collection = channel?.collection;
   const act = collection?.authorize(c.req.raw.headers, id);
   if (!collection || !act) return null;
   for (const trust of TRUST) {

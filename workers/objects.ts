@@ -5,6 +5,7 @@ import type { Page } from "../shared/admin.ts";
 export const registry = (env: Env) => env.REGISTRY.getByName("registry");
 export const tenantObject = (env: Env, tenant: string) => env.TENANT.getByName(tenant);
 export const bookObject = (env: Env, tenant: string) => env.BOOK.getByName(tenant);
+export const venueObject = (env: Env, venue: string) => env.VENUE.getByName(venue);
 export const callObject = (env: Env, tenant: string, lane: string) => env.CALL.getByName(`${tenant} ${lane}`);
 
 /** How many tenants one request or one turn of a sweep takes on, and how many of them at once. */

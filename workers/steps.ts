@@ -1,6 +1,8 @@
 import type { Env } from "../durable-objects/env.ts";
-import type { Channel, Probed } from "../shared/channels/channel.ts";
-import { connectChannel } from "../shared/channels/index.ts";
+import type { Outlet, Probed } from "../shared/channels/channel.ts";
+import { ourIdOf } from "../shared/channels/forge/kind.ts";
+import { askForge } from "../shared/channels/forge/questions.ts";
+import { connectOutlet, forgeOf } from "../shared/channels/index.ts";
 import type { SendResult } from "../shared/domain/delivery.ts";
 import { SECOND_MS, SEND_NEEDS_MS, STEP_MS } from "../shared/domain/limits.ts";
 import { roomName } from "../shared/domain/routing.ts";
@@ -25,7 +27,7 @@ import type { Runtime } from "../shared/runtimes/runtime.ts";
 import { within, withTimeout } from "../shared/timing.ts";
 import { Activity } from "./activity.ts";
 import { Directory } from "./directory.ts";
-import { bookObject, callObject, tenantObject, twice } from "./objects.ts";
+import { bookObject, callObject, tenantObject, twice, venueObject } from "./objects.ts";
 
 /** Kept back from every task, for reporting on it. */
 const REPORT_MS = 2 * SECOND_MS;
@@ -83,6 +85,14 @@ class Step {
         return this.#read(task);
       case "append":
         return this.#append(task);
+      case "forge": {
+        const ask = (signal: AbortSignal) =>
+          askForge(forgeOf(task.channel, signal), ourIdOf(task.channel.identity), task.question);
+        return { kind: "forge", result: await withTimeout(this.#leftMs() - REPORT_MS, ask) };
+      }
+      case "offer":
+        await twice(() => venueObject(this.#env, task.venue).offer(this.#wakeUp));
+        return { kind: "offer" };
       case "probe":
         return {
           kind: "probe",
@@ -162,12 +172,12 @@ class Step {
 
   async #reach<Result extends Probed = SendResult>(
     task: SendTask,
-    attempt: (channel: Channel, signal: AbortSignal) => Promise<Result>,
+    attempt: (channel: Outlet, signal: AbortSignal) => Promise<Result>,
   ): Promise<Result | SendResult> {
     // The journal granted this by the time that was left when we asked, and its reply may have been slow.
     if (this.#leftMs() < SEND_NEEDS_MS - TRANSIT_MS) return { kind: "deferred", retryAfterMs: 0 };
     const result = await withTimeout(this.#leftMs() - REPORT_MS, (signal) =>
-      attempt(connectChannel(task.channel), signal),
+      attempt(connectOutlet(task.channel), signal),
     );
     if (result.kind === "moved") {
       const named = (room: string) => roomName(task.channel.name, room);

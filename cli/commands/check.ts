@@ -3,7 +3,9 @@ import { environmentOf } from "../environment.ts";
 import { plural } from "../output.ts";
 
 export function check(directory: string): void {
-  const { tenants, channels } = loadDirectory(directory, environmentOf(directory)).plan;
+  const { plan, warnings } = loadDirectory(directory, environmentOf(directory));
+  const { tenants, channels } = plan;
+  for (const warning of warnings) console.error(`Warning: ${warning}`);
   console.log(
     `The configuration is valid: ${plural(tenants.length, "tenant")}, ${plural(Object.keys(channels).length, "channel")}.`,
   );

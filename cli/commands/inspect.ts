@@ -34,10 +34,10 @@ export async function status(tenant: string, { dir, json }: ReadOptions): Promis
   const { active, health, open, needs_operator, today, instructions, alarms } = found;
   console.log(`${tenant}: ${active ? health : "not activated"}, ${open} open, ${needs_operator} needing an operator`);
   console.log(
-    `Today (UTC): ${plural(today.turns, "turn")}, ${plural(today.tokens, "token")}, $${(today.microUsd / 1e6).toFixed(2)} at known prices`,
+    `Today (UTC): ${plural(today.turns, "turn")}, ${plural(today.jobs, "job")}, ${plural(today.tokens, "token")}, $${(today.microUsd / 1e6).toFixed(2)} at known prices`,
   );
   console.log(`Rooms: ${found.rooms.join(", ") || "none"}`);
-  console.log(`Instructions: ${instructions.label}`);
+  if (instructions) console.log(`Instructions: ${instructions.label}`);
   if (alarms.length > 0)
     printTable(
       ["ALARM", "ABOUT", "TIMES", "LAST"],

@@ -11,7 +11,7 @@ const [builtin] = records.unwrap().options;
 
 /** Whatever belongs to one tenant alone has no default: rooms, credentials, contributors, schedules. */
 const shareable = z.strictObject({
-  chat: chat.omit({ credential: true }).partial().optional(),
+  chat: chat.unwrap().omit({ credential: true }).partial().optional(),
   budget,
   limits,
   records: builtin.omit({ contributors: true }).optional(),
@@ -36,6 +36,10 @@ export function withDefaults(own: Table, defaults: Table): Table {
   const inherited = { ...defaults };
   if (differs("records.store")) delete inherited.records;
   if (differs("chat.runtime")) inherited.chat = { ...(defaults.chat as Table), model: undefined };
+  if (own.jobs && !own.chat) {
+    delete inherited.chat;
+    delete inherited.records;
+  }
   const merged = merge(own, inherited);
   if (own.records === false) delete merged.records;
   return merged;

@@ -2,10 +2,19 @@ import { existsSync, readdirSync, statSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import { parse as parseToml, TomlError } from "smol-toml";
 import type * as z from "zod";
-import { type Fault, GATEWAY_FILE, guidancePath, servicePath, tenantPath } from "../../shared/config/faults.ts";
+import {
+  type Fault,
+  GATEWAY_FILE,
+  guidancePath,
+  lookUp,
+  servicePath,
+  tenantPath,
+  triggersPath,
+} from "../../shared/config/faults.ts";
 import { name as validName } from "../../shared/config/fields.ts";
 import { type Deployment, gatewayFile, serviceFile, tenantFile } from "../../shared/config/files.ts";
-import { lookUp, type Plan, planDeployment } from "../../shared/config/plan.ts";
+import { type Plan, planDeployment } from "../../shared/config/plan.ts";
+import { triggersFile } from "../../shared/jobs/triggers.ts";
 import type { Environment } from "../environment.ts";
 import { ConfigError } from "../errors.ts";
 import { readText } from "../text-files.ts";
@@ -15,13 +24,14 @@ import { listPrice } from "./prices.ts";
 import { following, secretsFrom } from "./references.ts";
 
 /** Stands in for a tollgate.toml with faults, so that those of the other files are found too. */
-const UNREAD = { channels: {}, runtimes: {} as Deployment["runtimes"], prices: {}, defaults: {} };
+const UNREAD = { channels: {}, runtimes: {} as Deployment["runtimes"], venues: {}, prices: {}, defaults: {} };
 
 export interface Loaded {
   /** What [defaults] gives every tenant. */
   defaults: Table;
   deployment: Deployment;
   plan: Plan;
+  warnings: string[];
 }
 
 /** Reads and checks a whole directory, with no network. Throws with every fault that it finds. */
@@ -56,13 +66,22 @@ export function loadDirectory(root: string, env: Environment): Loaded {
       return withDefaults(own, defaults);
     };
     const settings = reader.document(tenantPath(name), inheriting, tenantSchema);
-    const guidance = reader.text(guidancePath(name));
-    if (!settings || guidance === null) continue;
-    const runtime = lookUp(gateway.runtimes, settings.chat.runtime);
+    const has = (file: string) => existsSync(join(root, file));
+    const onlyRunsJobs = settings ? !settings.chat : written.get(tenantPath(name))?.jobs !== undefined;
+    const guidance = onlyRunsJobs ? undefined : reader.text(guidancePath(name));
+    const triggers = has(triggersPath(name))
+      ? reader.document(triggersPath(name), JSON.parse, triggersFile)
+      : undefined;
+    if (!settings || guidance === null || triggers === null) continue;
+    const priceOf = (asked?: { runtime: string; model?: string }) => {
+      const runtime = asked && lookUp(gateway.runtimes, asked.runtime);
+      return runtime && listPrice(runtime, asked.model ?? runtime.model);
+    };
     tenants[name] = {
       ...settings,
       guidance,
-      list_price: runtime && listPrice(runtime, settings.chat.model ?? runtime.model),
+      triggers,
+      list_prices: { chat: priceOf(settings.chat), jobs: priceOf(settings.jobs) },
     };
   }
   if (reader.faults.length > 0)
@@ -74,7 +93,7 @@ export function loadDirectory(root: string, env: Environment): Loaded {
     const placed = planned.faults.map((fault) => atItsSource(fault, written.get(fault.file), defaults));
     throw new ConfigError([...new Map(placed.map((fault) => [JSON.stringify(fault), fault])).values()]);
   }
-  return { deployment, defaults, plan: planned.plan };
+  return { deployment, defaults, ...planned };
 }
 
 /** A dangling link counts, so that it is reported and its tenant is not silently left out. */

@@ -1,9 +1,10 @@
-import { eq, notInArray } from "drizzle-orm";
+import { eq, isNotNull, notInArray } from "drizzle-orm";
 import type { Applied } from "../../shared/admin.ts";
 import { type ChannelConfig, channelKind } from "../../shared/channels/index.ts";
 import { findClashes } from "../../shared/config/clashes.ts";
 import { type Fault, tenantPath } from "../../shared/config/faults.ts";
 import type { Service } from "../../shared/config/files.ts";
+import type { Plan } from "../../shared/config/plan.ts";
 import type { TenantPlan } from "../../shared/config/tenant-config.ts";
 import { MAX_TENANTS } from "../../shared/domain/limits.ts";
 import { splitRoomName } from "../../shared/domain/routing.ts";
@@ -19,7 +20,7 @@ const channelOf = (room: string) => splitRoomName(room).channel;
 export function apply(
   store: Store,
   offered: ChannelConfig[],
-  plans: TenantPlan[],
+  { tenants: plans, venues }: Omit<Plan, "channels">,
 ): Omit<Applied, "warnings"> | { faults: Fault[] } {
   const { db } = store;
   const held = new Map(
@@ -55,6 +56,10 @@ export function apply(
   }
   if (faults.length > 0) return { faults };
 
+  const inUse = Object.entries(store.venues()).filter(([venue]) =>
+    everyone.some(({ jobs }) => jobs?.settings.venue === venue),
+  );
+  store.putVenues({ ...Object.fromEntries(inUse), ...venues });
   const changedChannels = writeChannels(store, wanted);
   const changed = new Set([...writeTenants(store, plans, held), ...writeRooms(store, heldRooms, bindings)]);
   for (const [room, { tenant }] of bindings) if (tenant && changedChannels.has(channelOf(room))) changed.add(tenant);
@@ -131,8 +136,9 @@ function writeTenants({ db, vault }: Store, plans: TenantPlan[], held: Map<strin
     serviceFingerprints.set(service, fingerprint);
     return fingerprint;
   };
-  const changed = plans.flatMap(({ service: definition, ...plan }) => {
-    const service = serviceFingerprints.get(definition) ?? writeService(definition);
+  const changed = plans.flatMap(({ chat, ...rest }) => {
+    const service = chat && (serviceFingerprints.get(chat.service) ?? writeService(chat.service));
+    const plan = { ...rest, chat: chat && { ...chat, service: undefined } };
     const fingerprint = vault.fingerprint([plan, service]);
     if (held.get(plan.name) === fingerprint) return [];
     const set = { fingerprint, service, sealed: vault.seal(`tenant ${plan.name}`, plan) };
@@ -143,7 +149,12 @@ function writeTenants({ db, vault }: Store, plans: TenantPlan[], held: Map<strin
     return [plan.name];
   });
   db.delete(services)
-    .where(notInArray(services.fingerprint, db.select({ used: tenants.service }).from(tenants)))
+    .where(
+      notInArray(
+        services.fingerprint,
+        db.select({ used: tenants.service }).from(tenants).where(isNotNull(tenants.service)),
+      ),
+    )
     .run();
   return changed;
 }

@@ -15,7 +15,7 @@ export const tenants = sqliteTable("tenants", {
   name: text().notNull().unique(),
   /** Of the plan alone. */
   fingerprint: text().notNull(),
-  service: text().notNull(),
+  service: text(),
   /** Rises with every change to what the Tenant object should hold. */
   version: integer().notNull(),
   heldVersion: integer().notNull(),

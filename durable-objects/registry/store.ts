@@ -3,6 +3,7 @@ import type { ChannelConfig } from "../../shared/channels/index.ts";
 import type { Service } from "../../shared/config/files.ts";
 import type { TenantConfig, TenantPlan } from "../../shared/config/tenant-config.ts";
 import { splitRoomName } from "../../shared/domain/routing.ts";
+import type { VenueSettings } from "../../shared/jobs/settings.ts";
 import type { Vault } from "../../shared/sealing.ts";
 import type { Database } from "../storage.ts";
 import { channels, rooms, services, tenants } from "./schema.ts";
@@ -16,7 +17,10 @@ export class Store {
   /** A fingerprint names one content for ever, so this cannot go stale. */
   readonly #services = new Map<string, Service>();
 
-  constructor(db: Database, vault: Vault) {
+  readonly #kv: SyncKvStorage;
+
+  constructor(db: Database, kv: SyncKvStorage, vault: Vault) {
+    this.#kv = kv;
     this.db = db;
     this.vault = vault;
   }
@@ -31,10 +35,18 @@ export class Store {
   }
 
   plan({ name, sealed, service }: TenantRow): TenantPlan {
-    return {
-      ...this.vault.open<Omit<TenantPlan, "service">>(`tenant ${name}`, sealed),
-      service: this.#service(service),
-    };
+    const plan = this.vault.open<TenantPlan>(`tenant ${name}`, sealed);
+    return plan.chat && service ? { ...plan, chat: { ...plan.chat, service: this.#service(service) } } : plan;
+  }
+
+  venues(): Record<string, VenueSettings> {
+    const sealed = this.#kv.get<Uint8Array>("venues");
+    return sealed ? this.vault.open("venues", sealed) : {};
+  }
+
+  putVenues(venues: Record<string, VenueSettings>): void {
+    if (JSON.stringify(venues) !== JSON.stringify(this.venues()))
+      this.#kv.put("venues", this.vault.seal("venues", venues));
   }
 
   config(row: TenantRow): TenantConfig {

@@ -35,11 +35,7 @@ export function stopLane(journal: Journal, lane: string, beforeId = Number.POSIT
       ({ id, kind, progress }) =>
         id < beforeId && kind === "turn" && (progress.phase === "queued" || progress.phase === "running"),
     );
-  for (const entry of unanswered) {
-    const stopped = stopTurn(journal, entry);
-    if (entry.schedule.state === "behind") journal.save(stopped);
-    else journal.wake(stopped);
-  }
+  for (const entry of unanswered) journal.interrupt(stopTurn(journal, entry));
   return unanswered.length;
 }
 

@@ -8,6 +8,8 @@ const QUEUE_BATCH = 100;
 
 type Job = () => void;
 
+export type Change<Result> = (journal: Journal) => Result extends Promise<unknown> ? never : Result;
+
 /** Runs changes to the journal. Those that arrive together share one commit, one queue batch and one alarm. */
 export class Committer {
   readonly #ctx: DurableObjectState;
@@ -27,7 +29,7 @@ export class Committer {
   }
 
   /** `change` is synchronous, so nothing can come between its reads and its writes. If it throws, only it is undone. */
-  run<Result>(change: (journal: Journal) => Result extends Promise<unknown> ? never : Result): Promise<Result> {
+  run<Result>(change: Change<Result>): Promise<Result> {
     return new Promise((resolve, reject) => {
       if (this.#jobs.length === 0) setTimeout(() => this.#flush(), 0);
       this.#jobs.push(() => {

@@ -1,4 +1,4 @@
-import { and, asc, count, desc, eq, gt, isNull, lt, lte, max, min, ne, type SQL, sql } from "drizzle-orm";
+import { and, asc, between, count, desc, eq, gt, isNull, lt, lte, max, min, ne, type SQL, sql } from "drizzle-orm";
 import { type Entry, isOpen, mayHaveCost, type OpenEntry, outcomeOf } from "../../shared/domain/entry.ts";
 import type { Backlog } from "../../shared/domain/health.ts";
 import { dueAt, type Schedule } from "../../shared/domain/schedule.ts";
@@ -118,6 +118,14 @@ export class Entries {
     return this.openCount === 0 ? 0 : (this.#sql.countInLane.get({ lane })?.count ?? 0);
   }
 
+  countInLanes(prefix: string): number {
+    return this.#count(and(open, between(entries.lane, prefix, `${prefix}~`)));
+  }
+
+  move(id: number, lane: string): void {
+    this.#db.update(entries).set({ lane }).where(eq(entries.id, id)).run();
+  }
+
   /** Counted once and then kept, since every admission asks. */
   get openCount(): number {
     this.#openCount ??= this.#count(open);
@@ -147,6 +155,10 @@ export class Entries {
 
   scheduled(state: Schedule["state"]): OpenEntry[] {
     return this.#open(eq(scheduleState, state));
+  }
+
+  waitingForARunner(): OpenEntry[] {
+    return this.#open(sql`${phase} = 'offering' AND ${scheduleState} = 'waiting'`);
   }
 
   openChannels(): string[] {

@@ -1,4 +1,5 @@
-import type { Bill } from "../../shared/domain/budget.ts";
+import { type Bill, releaseBill } from "../../shared/domain/budget.ts";
+import type { Progress } from "../../shared/domain/entry.ts";
 import {
   type Entry,
   isOpen,
@@ -9,6 +10,7 @@ import {
 } from "../../shared/domain/entry.ts";
 import type { Gathering } from "../../shared/domain/gathering.ts";
 import type { AlarmCause } from "../../shared/domain/health.ts";
+import type { JobRequest } from "../../shared/domain/job.ts";
 import type { Reply } from "../../shared/domain/notices.ts";
 import { dueAt, woken } from "../../shared/domain/schedule.ts";
 import type { Proposal } from "../../shared/domain/sharing.ts";
@@ -20,7 +22,7 @@ import { Alarms } from "./alarms.ts";
 import { ClosedRooms } from "./closed-rooms.ts";
 import { Entries } from "./entries.ts";
 import { Ledger } from "./ledger.ts";
-import { gatherings, mailbox, proposals, threads } from "./schema.ts";
+import { gatherings, jobLogs, jobRequests, mailbox, proposals, threads } from "./schema.ts";
 import type { Setup } from "./setup.ts";
 import { Shelf } from "./shelf.ts";
 import { Spool } from "./spool.ts";
@@ -48,6 +50,8 @@ export class Journal {
   readonly mailbox: Shelf<Reply>;
   readonly gatherings: Shelf<Gathering>;
   readonly proposals: Shelf<Proposal>;
+  readonly jobRequests: Shelf<JobRequest>;
+  readonly jobLogs: Shelf<string>;
   readonly kv: SyncKvStorage;
   readonly vault: Vault;
   setup: Setup;
@@ -66,19 +70,24 @@ export class Journal {
     this.mailbox = new Shelf(db, mailbox, vault);
     this.gatherings = new Shelf(db, gatherings, vault);
     this.proposals = new Shelf(db, proposals, vault);
+    this.jobRequests = new Shelf(db, jobRequests, vault);
+    this.jobLogs = new Shelf(db, jobLogs, vault);
     this.kv = kv;
     this.vault = vault;
     this.setup = setup;
   }
 
   /** Puts an entry at the end of its lane. */
-  append(facts: Pick<OpenEntry, "key" | "kind" | "room" | "lane" | "speaker">): OpenEntry {
+  append(
+    facts: Pick<OpenEntry, "key" | "kind" | "room" | "lane" | "speaker">,
+    progress: Progress = NEWLY_QUEUED,
+  ): OpenEntry {
     const behind = { state: "behind" } as const;
     const entry = this.entries.add({
       ...facts,
       admittedAtMs: this.nowMs,
       bill: null,
-      progress: NEWLY_QUEUED,
+      progress,
       schedule: this.entries.countInLane(facts.lane) > 0 ? behind : woken(behind, this.nowMs),
       epoch: 0,
       saidFull: false,
@@ -97,6 +106,12 @@ export class Journal {
     this.save({ ...entry, schedule: woken(entry.schedule, this.nowMs) });
   }
 
+  /** For an entry that was changed from outside its step, which so loses its lease. */
+  interrupt(entry: OpenEntry): void {
+    if (entry.schedule.state === "behind") this.save(entry);
+    else this.wake(entry);
+  }
+
   waiting(entry: OpenEntry, waitMs: number): OpenEntry {
     return waitMs > 0 ? { ...entry, schedule: { state: "waiting", dueAtMs: Math.ceil(this.nowMs + waitMs) } } : entry;
   }
@@ -104,6 +119,10 @@ export class Journal {
   billed(entry: OpenEntry, bill: Bill): OpenEntry {
     this.ledger.replace(entry.bill, bill, entry.speaker);
     return { ...entry, bill };
+  }
+
+  released(entry: OpenEntry): OpenEntry {
+    return entry.bill ? this.billed(entry, releaseBill(entry.bill)) : entry;
   }
 
   alarm(cause: AlarmCause, subject: string): void {

@@ -10,6 +10,7 @@ import {
 import { leased } from "../../shared/domain/schedule.ts";
 import type { Order, Report, Task } from "../../shared/orders.ts";
 import { runCommand } from "./commands.ts";
+import { nextJobMove, recordJobReport } from "./jobs/moves.ts";
 import type { Journal } from "./journal.ts";
 import { probeTask, recordProbe } from "./probing.ts";
 import { appendTask, recordAppend, withdrawProposal } from "./proposals.ts";
@@ -40,7 +41,7 @@ export function report(
 /** Moves the entry as far as it goes without the outside world, and writes it once. */
 function advance(journal: Journal, from: Entry, leftMs: number): Order | null {
   let entry = from;
-  while (isOpen(entry) && entry.schedule.state !== "waiting") {
+  while (isOpen(entry) && entry.schedule.state !== "waiting" && entry.schedule.state !== "behind") {
     const next = nextMove(journal, entry);
     if ("progress" in next) {
       entry = next;
@@ -86,6 +87,8 @@ function nextMove(journal: Journal, entry: OpenEntry): Entry | Task {
         ? { ...entry, progress: { ...progress, phase: "metering", run } }
         : settle(entry, progress, null, journal.nowMs);
     }
+    default:
+      return nextJobMove(journal, entry, progress);
   }
 }
 
@@ -107,5 +110,7 @@ function record(journal: Journal, entry: OpenEntry, news: Report): Entry {
     const usage = "usage" in news.result ? news.result.usage : null;
     return settle(recordLateUsage(journal, entry, usage), progress, null, journal.nowMs);
   }
-  throw new TypeError("The report does not answer the task");
+  const recorded = recordJobReport(journal, entry, news);
+  if (!recorded) throw new TypeError("The report does not answer the task");
+  return recorded;
 }

@@ -5,6 +5,7 @@ import { speakers, usage } from "./schema.ts";
 
 const TOTALS = [
   "turns",
+  "jobs",
   "tokens",
   "microUsd",
   "reservedTokens",
@@ -20,17 +21,18 @@ function eachTotal<Value>(value: (total: Total) => Value): Record<Total, Value> 
 }
 
 function prepare(db: Database) {
-  const { day, turns, tokens, microUsd, reservedTokens, reservedMicroUsd } = usage;
+  const { day, turns, jobs, tokens, microUsd, reservedTokens, reservedMicroUsd } = usage;
   return {
     days: db
       .select({
         day,
         turns,
+        jobs,
         tokens,
         microUsd,
         reservedTokens,
         reservedMicroUsd,
-        speakerTurns: sql<number>`coalesce(${speakers.turns}, 0)`,
+        speakerCount: sql<number>`coalesce(${speakers.count}, 0)`,
       })
       .from(usage)
       .leftJoin(speakers, and(eq(speakers.speaker, given("speaker")), eq(speakers.day, day)))
@@ -43,8 +45,8 @@ function prepare(db: Database) {
       .prepare(),
     addSpeaker: db
       .insert(speakers)
-      .values({ speaker: given("speaker"), day: given("day"), turns: given("turns") })
-      .onConflictDoUpdate({ target: [speakers.speaker, speakers.day], set: { turns: sql`turns + excluded.turns` } })
+      .values({ speaker: given("speaker"), day: given("day"), count: given("count") })
+      .onConflictDoUpdate({ target: [speakers.speaker, speakers.day], set: { count: sql`count + excluded.count` } })
       .prepare(),
   };
 }
@@ -68,8 +70,8 @@ export class Ledger {
     const [was, is] = [totalsOf(before), totalsOf(after)];
     const change = eachTotal((total) => is[total] - was[total]);
     this.#sql.addUsage.run({ day: after.day, ...change });
-    if (speaker !== null && change.turns !== 0)
-      this.#sql.addSpeaker.run({ speaker, day: after.day, turns: change.turns });
+    const count = change.turns + change.jobs;
+    if (speaker !== null && count !== 0) this.#sql.addSpeaker.run({ speaker, day: after.day, count });
   }
 
   forgetOldSpeakers(today: number): void {
@@ -85,10 +87,11 @@ function earliestCounted(today: number): number {
 }
 
 function totalsOf(bill: Bill | null): Record<Total, number> {
-  const { turns, tokens, microUsd } = bill?.spend ?? { turns: 0, tokens: 0, microUsd: 0 };
+  const { turns, jobs, tokens, microUsd } = bill?.spend ?? { turns: 0, jobs: 0, tokens: 0, microUsd: 0 };
   const unmetered = bill?.state === "unmetered" ? 1 : 0;
   return {
     turns,
+    jobs,
     tokens,
     microUsd,
     reservedTokens: bill?.state === "reserved" ? tokens : 0,

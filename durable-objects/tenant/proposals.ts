@@ -108,8 +108,8 @@ function keep({ proposals, nowMs }: Journal, entry: OpenEntry, proposal: Proposa
 
 /** Asked before the command is parsed, so that anyone else sees only what an unknown command gets. */
 function rightToAppend({ setup }: Journal, { room }: OpenEntry, { speakerId, inPrivate }: Contents) {
-  const { name, records: store, capabilities } = setup.config;
+  const { name, records: store, chat } = setup.config;
   const contributor = store?.contributors.find((bound) => bound.room === room && bound.actor === speakerId)?.name;
-  if (!store || !contributor || !inPrivate || !setup.verified || capabilities.append !== "confirmed") return null;
+  if (!store || !contributor || !inPrivate || !setup.verified || chat?.capabilities.append !== "confirmed") return null;
   return { store, contributor, org: orgOf(name, store), identity: storeIdentity(name, store) };
 }

@@ -17,7 +17,7 @@ import { MAILBOX_KEPT_MS } from "../../shared/domain/limits.ts";
 import { noticeFor, type Reply } from "../../shared/domain/notices.ts";
 import type { Place, SendTask } from "../../shared/orders.ts";
 import type { Journal } from "./journal.ts";
-import type { Contents } from "./spool.ts";
+import type { Addressed } from "./spool.ts";
 
 export type Showing = Extract<Progress, { phase: "showing" }>;
 type Unanswered = Exclude<Ending["outcome"], "answered">;
@@ -26,7 +26,7 @@ export function notice(journal: Journal, outcome: Unanswered, reason: Reason): R
   return { ending: { outcome, reason }, text: noticeFor(reason, journal.setup.config.limits), notes: [] };
 }
 
-export function placeOf(journal: Journal, entry: OpenEntry, { address }: Contents): Place {
+export function placeOf(journal: Journal, entry: OpenEntry, { address }: Addressed): Place {
   return { channel: journal.setup.channelConfig(entry.room), address };
 }
 
@@ -34,12 +34,12 @@ export function placeOf(journal: Journal, entry: OpenEntry, { address }: Content
 export function end(
   journal: Journal,
   entry: OpenEntry,
-  contents: Contents,
+  contents: Addressed,
   reply: Reply,
 ): OpenEntry & { progress: Showing } {
   const channel = journal.setup.channel(entry.room);
   const parts = channel.render(reply, contents.address);
-  journal.spool.put(entry.id, { ...contents, reply: undefined, parts });
+  journal.spool.put(entry.id, { ...contents, parts });
   if (channel.collection) {
     journal.mailbox.put(entry.key, reply, journal.nowMs + MAILBOX_KEPT_MS);
     journal.effects.collectable.push(entry.key);
@@ -64,7 +64,7 @@ export function sendTask(journal: Journal, entry: OpenEntry, { delivery }: Showi
     };
   }
   const doubtSinceMs = mayHaveStraySlot(part) ? entry.admittedAtMs : null;
-  return { kind: "open", ...place, opening: { tag: `${entry.key}-${index}`, doubtSinceMs } };
+  return { kind: "open", ...place, opening: { tag: tagOf(entry, index), doubtSinceMs } };
 }
 
 export function recordSendResult(journal: Journal, entry: OpenEntry, progress: Showing, result: SendResult): Entry {
@@ -77,9 +77,17 @@ export function recordSendResult(journal: Journal, entry: OpenEntry, progress: S
 }
 
 /** Refuses an entry where no notice can or should be shown. */
-export function settleUnseen({ nowMs }: Journal, entry: OpenEntry, reason: Reason): Entry {
-  const ending: Ending = { outcome: "refused", reason };
+export function settleUnseen(journal: Journal, entry: OpenEntry, reason: Reason): Entry {
+  return settleWithout(journal, entry, { outcome: "refused", reason });
+}
+
+/** Settles an entry with nothing shown. */
+export function settleWithout({ nowMs }: Journal, entry: OpenEntry, ending: Ending): Entry {
   return settle(entry, { run: null, ending, delivery: startDelivery(0, null, nowMs) }, null, nowMs);
+}
+
+export function tagOf({ key }: OpenEntry, part: number): string {
+  return `${key}-${part}`;
 }
 
 /** Message ids do not carry over to the new chat, so nothing there can be replied to. */

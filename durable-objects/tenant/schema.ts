@@ -39,12 +39,15 @@ export type ShelfTable = ReturnType<typeof shelf>;
 export const threads = shelf("threads");
 export const mailbox = shelf("mailbox");
 export const gatherings = shelf("gatherings");
+export const jobRequests = shelf("job_requests");
+export const jobLogs = shelf("job_logs");
 export const proposals = shelf("proposals");
 
 /** Priced when spent, and never compacted. */
 export const usage = sqliteTable("usage", {
   day: integer().primaryKey(),
   turns: integer().notNull(),
+  jobs: integer().notNull(),
   tokens: integer().notNull(),
   microUsd: integer().notNull(),
   /** The part of the totals that is held for turns still running. */
@@ -56,9 +59,10 @@ export const usage = sqliteTable("usage", {
   unmeteredMicroUsd: integer().notNull(),
 });
 
+/** How many turns each person has had, and how many jobs each issue. */
 export const speakers = sqliteTable(
   "speakers",
-  { speaker: text().notNull(), day: integer().notNull(), turns: integer().notNull() },
+  { speaker: text().notNull(), day: integer().notNull(), count: integer().notNull() },
   ({ speaker, day }) => [primaryKey({ columns: [speaker, day] })],
 );
 

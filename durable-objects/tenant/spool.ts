@@ -29,8 +29,14 @@ export interface CommittedRequest {
   starved: boolean;
 }
 
-export interface Contents {
+export interface Addressed {
   address: Address;
+  /** The ending, as the channel will show it. */
+  parts?: unknown[];
+}
+
+/** A question's or a command's text. */
+export interface Contents extends Addressed {
   conversational: boolean;
   speakerId: string | null;
   speakerName: string | null;
@@ -44,8 +50,6 @@ export interface Contents {
   reply?: Reply;
   request?: CommittedRequest;
   append?: AppendTask;
-  /** The ending, as the channel will show it. */
-  parts?: unknown[];
 }
 
 function prepare(db: Database) {
@@ -68,8 +72,8 @@ function prepare(db: Database) {
 export class Spool {
   readonly #sql: ReturnType<typeof prepare>;
   readonly #vault: Vault;
-  readonly #held = new Map<number, { contents: Contents; bytes: number }>();
-  readonly #unwritten = new Map<number, Contents>();
+  readonly #held = new Map<number, { contents: Addressed; bytes: number }>();
+  readonly #unwritten = new Map<number, Addressed>();
   #heldBytes = 0;
 
   constructor(db: Database, vault: Vault) {
@@ -77,16 +81,16 @@ export class Spool {
     this.#vault = vault;
   }
 
-  get(entry: number): Readonly<Contents> {
+  get<Kind extends Addressed = Contents>(entry: number): Readonly<Kind> {
     const known = this.#unwritten.get(entry) ?? this.#held.get(entry)?.contents;
-    if (known) return known;
+    if (known) return known as Kind;
     const sealed = Buffer.concat(this.#sql.get.all(chunksFrom(entry, 0)).map((chunk) => chunk.sealed));
-    const contents = this.#vault.open<Contents>(`spool ${entry}`, sealed);
+    const contents = this.#vault.open<Kind>(`spool ${entry}`, sealed);
     this.#hold(entry, contents, sealed.length);
     return contents;
   }
 
-  put(entry: number, contents: Contents): void {
+  put<Kind extends Addressed = Contents>(entry: number, contents: Kind): void {
     this.#unwritten.set(entry, contents);
   }
 
@@ -118,7 +122,7 @@ export class Spool {
     this.#heldBytes = 0;
   }
 
-  #hold(entry: number, contents: Contents, bytes: number): void {
+  #hold(entry: number, contents: Addressed, bytes: number): void {
     this.#release(entry);
     this.#held.set(entry, { contents, bytes });
     this.#heldBytes += bytes;

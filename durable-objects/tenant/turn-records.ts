@@ -15,11 +15,11 @@ import { startTurn, threadOf } from "./turn-start.ts";
 /** Null for a tenant with no records, and for one that is not verified. */
 export function readTask(journal: Journal, entry: OpenEntry, contents: Contents, question: Question): ReadTask | null {
   const { config, verified } = journal.setup;
-  if (!config.records) return null;
+  if (!config.records || !config.chat) return null;
   const query = verified?.recordsQuery(
     question,
     threadOf(journal, entry, contents),
-    runtimeKind(config.runtime).spareBytes,
+    runtimeKind(config.chat.runtime).spareBytes,
   );
   return query ? { kind: "read", store: config.records, query, basis: digest(config.version, query.supplied) } : null;
 }

@@ -1,4 +1,4 @@
-import { capsNearlySpent, dayOf, meterBill, releaseBill } from "../../shared/domain/budget.ts";
+import { capsNearlySpent, dayOf, meterBill } from "../../shared/domain/budget.ts";
 import { NEWLY_QUEUED, type OpenEntry, type Progress } from "../../shared/domain/entry.ts";
 import { SECOND_MS, THREAD_KEPT_MS } from "../../shared/domain/limits.ts";
 import { answer, budgetWarning, CUT_SHORT, RESTARTED_FOR_RECORDS, type Reply } from "../../shared/domain/notices.ts";
@@ -64,7 +64,7 @@ export function recordRunResult(journal: Journal, before: OpenEntry, progress: R
   const reply = notice(journal, change.next === "park" ? "needs-operator" : "failed", fault);
   if (change.next === "cancel") return cancel(journal, entry, change.run, contents, reply);
   if (fault === "context-full") retireThread(journal, entry);
-  if (change.next === "release") return end(journal, released(journal, entry), contents, reply);
+  if (change.next === "release") return end(journal, journal.released(entry), contents, reply);
   if (change.next === "park") retireChain(journal, entry, change.run);
   return end(journal, metered(journal, entry, change.usage, contents), contents, reply);
 }
@@ -77,7 +77,7 @@ export function stopTurn(journal: Journal, entry: OpenEntry): OpenEntry {
   const contents = started(journal, entry);
   return mayHaveRun(run)
     ? cancel(journal, entry, run, contents, reply)
-    : end(journal, released(journal, entry), contents, reply);
+    : end(journal, journal.released(entry), contents, reply);
 }
 
 export function recordLateUsage(journal: Journal, entry: OpenEntry, usage: Usage | null): OpenEntry {
@@ -120,7 +120,7 @@ function answered(
   return end(journal, billed, lighter, answer(result.text, notes));
 }
 
-function warnOnce(journal: Journal): string[] {
+export function warnOnce(journal: Journal): string[] {
   const today = dayOf(journal.nowMs);
   return capsNearlySpent(journal.setup.config.budget, journal.ledger.currentDays(today, null), today).flatMap((cap) => {
     const subject = capSubject(cap, today);
@@ -133,7 +133,7 @@ function warnOnce(journal: Journal): string[] {
 /** Back to the start, since a fresh thread needs its records again, and so another reservation. */
 function restart(journal: Journal, entry: OpenEntry, secondRun: Run): OpenEntry {
   retireThread(journal, entry);
-  return { ...released(journal, entry), progress: { ...NEWLY_QUEUED, paced: true, secondRun } };
+  return { ...journal.released(entry), progress: { ...NEWLY_QUEUED, paced: true, secondRun } };
 }
 
 function cancel(journal: Journal, entry: OpenEntry, run: Run, contents: Started, reply: Reply): OpenEntry {
@@ -154,10 +154,6 @@ function retireThread({ threads, nowMs }: Journal, { lane }: OpenEntry): void {
 
 function metered(journal: Journal, entry: OpenEntry, usage: Usage | null, { request }: Started): OpenEntry {
   return entry.bill ? journal.billed(entry, meterBill(entry.bill, usage, request.price)) : entry;
-}
-
-function released(journal: Journal, entry: OpenEntry): OpenEntry {
-  return entry.bill ? journal.billed(entry, releaseBill(entry.bill)) : entry;
 }
 
 function started(journal: Journal, entry: OpenEntry): Started {

@@ -29,7 +29,7 @@ export function startTurn(
 
   const day = dayOf(nowMs);
   const spend = worstCase(request);
-  const wanted = { ...spend, day, speakerTurns: entry.speaker === null ? 0 : 1 };
+  const wanted = { ...spend, day, speakerCount: entry.speaker === null ? 0 : 1 };
   const cap = capInTheWay(setup.config.budget, journal.ledger.currentDays(day, entry.speaker), wanted);
   if (cap) {
     journal.alarm("over-budget", capSubject(cap, day));
@@ -56,8 +56,8 @@ export function threadOf(
 }
 
 function buildRequest({ setup }: Journal, input: TurnInput): CommittedRequest | "not-ready" | "too-long-for-runtime" {
-  if (!setup.verified) return "not-ready";
-  const { runtime, price } = setup.config;
+  if (!setup.verified || !setup.config.chat) return "not-ready";
+  const { runtime, price } = setup.config.chat;
   const kind = runtimeKind(runtime);
   const request = setup.verified.buildRequest(input, kind.spareBytes);
   if (!request) return "too-long-for-runtime";
@@ -79,11 +79,11 @@ export function capSubject({ meter, period }: Cap, day: number): string {
 
 function worstCase({ runtime, body, thread, price }: CommittedRequest): Spend {
   const { input, output } = runtimeKind(runtime).worstCase(runtime, body, thread.turns);
-  return { turns: 1, tokens: input + output, microUsd: worstCostMicroUsd(input, output, price) };
+  return { turns: 1, jobs: 0, tokens: input + output, microUsd: worstCostMicroUsd(input, output, price) };
 }
 
 function takeStartTime({ kv, nowMs, setup }: Journal): number {
-  const perMinute = setup.config.runtime.requests_per_minute;
+  const perMinute = setup.config.chat?.runtime.requests_per_minute;
   if (perMinute === undefined) return nowMs;
   const { pace, startAtMs } = bookStart(kv.get<Pace>("pace") ?? [], perMinute, nowMs);
   kv.put("pace", pace);

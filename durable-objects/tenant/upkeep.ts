@@ -19,7 +19,8 @@ export function requeueDue(journal: Journal): void {
 /** For a restart that is known to have killed every step and emptied the queue. The epochs make it safe regardless. */
 export function requeueAll(journal: Journal): void {
   const { entries } = journal;
-  for (const entry of [...entries.scheduled("woken"), ...entries.scheduled("leased")]) requeue(journal, entry);
+  for (const entry of [...entries.scheduled("woken"), ...entries.scheduled("leased"), ...entries.waitingForARunner()])
+    requeue(journal, entry);
 }
 
 export function nextDueAtMs(journal: Journal): number {
@@ -35,10 +36,8 @@ export function checkProgress(journal: Journal): void {
   if (healthOf(journal.entries.backlog(), journal.nowMs) === "stalled") journal.alarm("stalled", "journal");
 }
 
-export function compact({ entries, threads, mailbox, proposals, ledger, nowMs }: Journal): void {
-  threads.dropExpired(nowMs);
-  mailbox.dropExpired(nowMs);
-  proposals.dropExpired(nowMs);
+export function compact({ entries, threads, mailbox, proposals, jobRequests, jobLogs, ledger, nowMs }: Journal): void {
+  for (const shelf of [threads, mailbox, proposals, jobRequests, jobLogs]) shelf.dropExpired(nowMs);
   ledger.forgetOldSpeakers(dayOf(nowMs));
   for (let page = 0; page < COMPACTION_PAGES; page++) {
     if (!entries.compact(nowMs - ENTRY_KEPT_MS, COMPACTION_PAGE)) return;

@@ -27,24 +27,25 @@ export function viewOf(entry: Entry): EntryView {
 }
 
 export function statusOf({ setup, entries, ledger, alarms, nowMs }: Journal): TenantStatus {
-  const { name, service, guidance, rooms, capabilities } = setup.config;
+  const { name, rooms, chat } = setup.config;
   const day = dayOf(nowMs);
   const {
     turns = 0,
+    jobs = 0,
     tokens = 0,
     microUsd = 0,
   } = ledger.currentDays(day, null).find((spend) => spend.day === day) ?? {};
   return {
     tenant: name,
     rooms,
-    capabilities,
-    active: setup.verified !== null,
+    capabilities: chat?.capabilities ?? null,
+    active: !chat || setup.verified !== null,
     health: healthOf(entries.backlog(), nowMs),
     open: entries.openCount,
     cursor: entries.cursor(),
     needs_operator: entries.countParked(),
-    instructions: fingerprint(compose(service.composition, guidance.text)),
-    today: { turns, tokens, microUsd },
+    instructions: chat && fingerprint(compose(chat.service.composition, chat.guidance.text)),
+    today: { turns, jobs, tokens, microUsd },
     alarms: alarms.newest(),
   };
 }

@@ -35,7 +35,7 @@ CREATE TABLE `tenants` (
 	`id` integer PRIMARY KEY NOT NULL,
 	`name` text NOT NULL,
 	`fingerprint` text NOT NULL,
-	`service` text NOT NULL,
+	`service` text,
 	`version` integer NOT NULL,
 	`held_version` integer NOT NULL,
 	`verified_identity` text,

@@ -32,6 +32,18 @@ CREATE TABLE `gatherings` (
 	`sealed` blob NOT NULL
 ) WITHOUT ROWID;
 --> statement-breakpoint
+CREATE TABLE `job_logs` (
+	`name` text PRIMARY KEY NOT NULL,
+	`expires_at_ms` integer NOT NULL,
+	`sealed` blob NOT NULL
+) WITHOUT ROWID;
+--> statement-breakpoint
+CREATE TABLE `job_requests` (
+	`name` text PRIMARY KEY NOT NULL,
+	`expires_at_ms` integer NOT NULL,
+	`sealed` blob NOT NULL
+) WITHOUT ROWID;
+--> statement-breakpoint
 CREATE TABLE `mailbox` (
 	`name` text PRIMARY KEY NOT NULL,
 	`expires_at_ms` integer NOT NULL,
@@ -47,7 +59,7 @@ CREATE TABLE `proposals` (
 CREATE TABLE `speakers` (
 	`speaker` text NOT NULL,
 	`day` integer NOT NULL,
-	`turns` integer NOT NULL,
+	`count` integer NOT NULL,
 	PRIMARY KEY(`speaker`, `day`)
 ) WITHOUT ROWID;
 --> statement-breakpoint
@@ -65,6 +77,7 @@ CREATE TABLE `threads` (
 CREATE TABLE `usage` (
 	`day` integer PRIMARY KEY NOT NULL,
 	`turns` integer NOT NULL,
+	`jobs` integer NOT NULL,
 	`tokens` integer NOT NULL,
 	`micro_usd` integer NOT NULL,
 	`reserved_tokens` integer NOT NULL,

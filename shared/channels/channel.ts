@@ -41,13 +41,12 @@ export interface Opening {
   tag: string;
   /** When the reply began, if an earlier attempt may have left a placeholder. */
   doubtSinceMs: number | null;
+  /** Shown until the slot is filled, in place of the placeholder. */
+  text?: string;
 }
 
-/** One configured way in and out. Each call makes one attempt and never throws: the journal owns retries. */
-export interface Channel<Content = unknown> {
-  /** Takes raw bytes, because a proof covers the body as sent. */
-  receive(headers: Headers, body: Uint8Array): Received;
-  acknowledge(admission: Admission, message: Message): Response;
+/** One configured way out. Each call makes one attempt and never throws: the journal owns retries. */
+export interface Outlet<Content = unknown> {
   /** Everything bound for the channel passes through here, to be split and disarmed. */
   render(reply: Reply, address: Address): Content[];
   /** Posts a placeholder. Left out where the receiver de-duplicates, so that filling alone is safe to repeat. */
@@ -68,12 +67,25 @@ export interface Channel<Content = unknown> {
   };
 }
 
-export interface ChannelKind<Settings> {
+/** A way in and out for conversation. */
+export interface Channel<Content = unknown> extends Outlet<Content> {
+  /** Takes raw bytes, because a proof covers the body as sent. */
+  receive(headers: Headers, body: Uint8Array): Received;
+  acknowledge(admission: Admission, message: Message): Response;
+}
+
+/** What the configuration, and the last identification, say of a channel. */
+export interface Known {
+  rooms: string[];
+  held: Identity | null;
+}
+
+export interface ChannelKind<Settings, Connected extends Outlet = Channel> {
   /** Whether tenants may share one. Not so where the holder of the secret could speak for any room. */
   shareable: boolean;
   roomId: { pattern: RegExp; example: string };
   /** Two channels with the same account would take each other's messages. */
   account(settings: Settings): string;
-  identify(settings: Settings, signal: AbortSignal): Promise<Identification>;
-  connect(name: string, settings: Settings, identity: Identity): Channel;
+  identify(settings: Settings, signal: AbortSignal, known: Known): Promise<Identification>;
+  connect(name: string, settings: Settings, identity: Identity): Connected;
 }

@@ -5,7 +5,7 @@ import { type Fault, GATEWAY_FILE, tenantPath } from "./faults.ts";
 import type { Plan } from "./plan.ts";
 
 /** Finds whatever two parties hold that only one may. Each such clash would let one tenant reach another. */
-export function findClashes({ channels, tenants }: Plan): Fault[] {
+export function findClashes({ channels, tenants }: Omit<Plan, "venues">): Fault[] {
   const faults: Fault[] = [];
   const holders = new Map<string, string>();
   /** Gives the earlier holder, if there is another. */
@@ -31,12 +31,14 @@ export function findClashes({ channels, tenants }: Plan): Fault[] {
   }
 
   // Tenants may share a model's key. It is claimed only so that no member token can be the same.
-  for (const { name, runtime } of tenants) {
-    if (runtimeKind(runtime).needsMember || runtime.credential === null) continue;
-    claim(`secret ${runtime.credential}`, `the model key of "${name}"`);
+  for (const { name, chat, jobs } of tenants) {
+    const keyed = [chat?.runtime, jobs?.runtime].filter(
+      (runtime) => runtime?.credential && !runtimeKind(runtime).needsMember,
+    );
+    for (const runtime of keyed) claim(`secret ${runtime?.credential}`, `the model key of "${name}"`);
   }
 
-  for (const { name, rooms, runtime, records } of tenants) {
+  for (const { name, rooms, chat, records } of tenants) {
     const refuse = (key: string, problem: string, fix: string) =>
       faults.push({ file: tenantPath(name), key, problem, fix });
     for (const room of rooms) {
@@ -56,9 +58,10 @@ export function findClashes({ channels, tenants }: Plan): Fault[] {
           "Give this tenant a channel of its own.",
         );
     }
-    const sharer = runtimeKind(runtime).needsMember
-      ? claim(`secret ${runtime.credential}`, `the member token of "${name}"`)
-      : null;
+    const sharer =
+      chat && runtimeKind(chat.runtime).needsMember
+        ? claim(`secret ${chat.runtime.credential}`, `the member token of "${name}"`)
+        : null;
     if (sharer)
       refuse(
         "chat.credential",

@@ -9,6 +9,7 @@ export const GATEWAY_FILE = "tollgate.toml";
 
 export const tenantPath = (tenant: string) => `tenants/${tenant}/tenant.toml`;
 export const guidancePath = (tenant: string) => `tenants/${tenant}/guidance.md`;
+export const triggersPath = (tenant: string) => `tenants/${tenant}/triggers.json`;
 export const servicePath = (service: string) => `services/${service}.json`;
 
 export function oneOf(names: string[], otherwise: string): string {
@@ -17,4 +18,10 @@ export function oneOf(names: string[], otherwise: string): string {
     : `Use ${names.map((name) => `"${name}"`).join(" or ")}. Or: ${otherwise}.`;
 }
 
-export type Refuse = (key: string, problem: string, fix: string) => void;
+/** `file` is the tenant's own tenant.toml unless it is given. */
+export type Refuse = (key: string, problem: string, fix: string, file?: string) => void;
+
+/** A name such as "constructor" must not find something on the prototype. */
+export function lookUp<Value>(table: Record<string, Value>, name: string): Value | undefined {
+  return Object.hasOwn(table, name) ? table[name] : undefined;
+}

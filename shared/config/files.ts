@@ -2,6 +2,8 @@ import * as z from "zod";
 import { channelSettings } from "../channels/index.ts";
 import { KIB } from "../domain/limits.ts";
 import { EXPOSURES } from "../domain/message.ts";
+import { jobSettings, venueSettings } from "../jobs/settings.ts";
+import { triggersFile } from "../jobs/triggers.ts";
 import { recordsSettings } from "../records/settings.ts";
 import { runtimeSettings } from "../runtimes/index.ts";
 import { scheduleSettings } from "../schedules.ts";
@@ -14,8 +16,9 @@ const price = z.strictObject({
   tiers: z.array(z.strictObject({ ...rates, above_input_tokens: count })).optional(),
 });
 
-const caps = (cap: z.ZodNumber) =>
-  z.strictObject({ day: cap.optional(), week: cap.optional(), month: cap.optional() }).default({});
+const periods = (cap: z.ZodNumber) => ({ day: cap.optional(), week: cap.optional(), month: cap.optional() });
+const caps = (cap: z.ZodNumber) => z.strictObject(periods(cap)).default({});
+const capsWithJob = (cap: z.ZodNumber) => z.strictObject({ ...periods(cap), job: cap.optional() }).default({});
 const whole = z.int().nonnegative();
 const text = z.string().regex(/\S/, "It must not be empty.");
 const access = z.enum(["none", "read-only"]);
@@ -25,6 +28,7 @@ export function gatewayFile(secret: Secret) {
   return z.strictObject({
     channels: z.record(name, channelSettings(secret)).default({}),
     runtimes: z.record(name, runtimeSettings(secret)).default({}),
+    venues: z.record(name, venueSettings(secret)).default({}),
     prices: z.record(z.string(), price).default({}),
   });
 }
@@ -36,15 +40,25 @@ export function tenantFile(secret: Secret) {
     allow: z.record(roomReference, z.array(z.enum(EXPOSURES))).default({}),
     records: recordsSettings(secret).optional(),
     schedules: z.array(scheduleSettings).max(100).default([]),
-    chat: z.strictObject({
-      service: name,
-      runtime: name,
-      credential: secret(token).optional(),
-      model: model.optional(),
-      thread_turns: count.max(100).default(8),
-    }),
+    chat: z
+      .strictObject({
+        service: name,
+        runtime: name,
+        credential: secret(token).optional(),
+        model: model.optional(),
+        thread_turns: count.max(100).default(8),
+      })
+      .optional(),
+    jobs: jobSettings(secret).optional(),
     budget: z
-      .strictObject({ turns: caps(whole), turns_per_speaker: caps(whole), tokens: caps(whole), usd: caps(amount) })
+      .strictObject({
+        turns: caps(whole),
+        turns_per_speaker: caps(whole),
+        jobs: caps(whole),
+        jobs_per_issue: caps(whole),
+        tokens: capsWithJob(whole),
+        usd: capsWithJob(amount),
+      })
       .prefault({}),
     limits: z
       .strictObject({
@@ -93,7 +107,14 @@ export function deploymentSchema() {
       name,
       serviceFile((value) => value),
     ),
-    tenants: z.record(name, tenantFile(resolvedSecret).extend({ guidance: z.string(), list_price: price.optional() })),
+    tenants: z.record(
+      name,
+      tenantFile(resolvedSecret).extend({
+        guidance: z.string().optional(),
+        triggers: triggersFile.optional(),
+        list_prices: z.strictObject({ chat: price.optional(), jobs: price.optional() }).default({}),
+      }),
+    ),
   });
 }
 

@@ -1,7 +1,10 @@
+import { triggerKindOf } from "../channels/index.ts";
 import { attenuate, type CapabilityProfile } from "../domain/capabilities.ts";
+import { splitRoomName } from "../domain/routing.ts";
 import { byteLength } from "../domain/text.ts";
 import type { Refuse } from "./faults.ts";
-import type { Service, TenantSettings } from "./files.ts";
+import { lookUp } from "./faults.ts";
+import type { Deployment, Service, TenantSettings } from "./files.ts";
 
 /** Asking for more than the service allows is a fault, and is not quietly dropped. */
 export function planCapabilities(
@@ -52,7 +55,7 @@ export function roomsOf({ rooms, records }: TenantSettings): [key: string, room:
   ];
 }
 
-export function checkSchedules(settings: TenantSettings, refuse: Refuse): void {
+export function checkSchedules(settings: TenantSettings, { channels }: Deployment, refuse: Refuse): void {
   const rooms = new Set(roomsOf(settings).map(([, room]) => room));
   for (const [index, { name, room, question }] of settings.schedules.entries()) {
     const at = `schedules.${index}`;
@@ -60,6 +63,9 @@ export function checkSchedules(settings: TenantSettings, refuse: Refuse): void {
       refuse(`${at}.name`, `Another schedule is called "${name}".`, "Rename one.");
     if (!rooms.has(room))
       refuse(`${at}.room`, "It is not one of this tenant's rooms.", "Add it to rooms, even if it was bound by /join.");
+    const channel = lookUp(channels, splitRoomName(room).channel);
+    if (channel && triggerKindOf(channel))
+      refuse(`${at}.room`, "It is a repository.", "Name a room that people talk in.");
     if (byteLength(question) > settings.limits.question_bytes)
       refuse(`${at}.question`, "It is over limits.question_bytes.", "Shorten it.");
   }

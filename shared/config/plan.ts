@@ -1,29 +1,30 @@
-import { type ChannelSettings, channelKind } from "../channels/index.ts";
+import { type ChannelSettings, channelKind, triggerKindOf } from "../channels/index.ts";
 import type { Budget } from "../domain/budget.ts";
-import { compose, withoutFrontMatter } from "../domain/composition.ts";
-import { parseGuidance } from "../domain/guidance.ts";
-import { KIB, MAX_INSTRUCTIONS_BYTES, MAX_TENANTS } from "../domain/limits.ts";
+import { withoutFrontMatter } from "../domain/composition.ts";
+import { MAX_TENANTS } from "../domain/limits.ts";
+import type { Price } from "../domain/price.ts";
 import { splitRoomName } from "../domain/routing.ts";
-import { byteLength } from "../domain/text.ts";
-import { runtimeKind } from "../runtimes/index.ts";
+import type { VenueSettings } from "../jobs/settings.ts";
 import { findClashes } from "./clashes.ts";
-import { type Fault, GATEWAY_FILE, guidancePath, oneOf, servicePath, tenantPath } from "./faults.ts";
+import { type Fault, GATEWAY_FILE, lookUp, oneOf, type Refuse, servicePath, tenantPath } from "./faults.ts";
 import type { Deployment, Service, TenantSettings } from "./files.ts";
-import { checkSchedules, planCapabilities, roomsOf } from "./plan-records.ts";
+import { planChat } from "./plan-chat.ts";
+import { planJobs } from "./plan-jobs.ts";
+import { checkSchedules, roomsOf } from "./plan-records.ts";
 import type { TenantPlan } from "./tenant-config.ts";
-
-const ROOM_FOR_A_QUESTION_BYTES = 4 * KIB;
 
 export interface Plan {
   channels: Record<string, ChannelSettings>;
+  venues: Record<string, VenueSettings>;
   tenants: TenantPlan[];
 }
 
 /** Checks all that spans files, with no network. One fault anywhere refuses the whole. */
-export function planDeployment(deployment: Deployment): { plan: Plan } | { faults: Fault[] } {
+export function planDeployment(deployment: Deployment): { plan: Plan; warnings: string[] } | { faults: Fault[] } {
   const faults: Fault[] = [];
+  const warnings: string[] = [];
   const tenants = Object.entries(deployment.tenants).flatMap(([name, settings]) => {
-    const planned = planTenant(name, settings, deployment);
+    const planned = planTenant(name, settings, deployment, (warning) => warnings.push(warning));
     faults.push(...roomFaults(name, settings, deployment), ...(Array.isArray(planned) ? planned : []));
     return Array.isArray(planned) ? [] : [planned];
   });
@@ -36,92 +37,40 @@ export function planDeployment(deployment: Deployment): { plan: Plan } | { fault
       fix: "Use a second gateway.",
     });
   }
-  const plan = { channels: deployment.channels, tenants };
+  const plan = { channels: deployment.channels, venues: deployment.venues, tenants };
   faults.push(...findClashes(plan));
-  return faults.length > 0 ? { faults } : { plan };
+  return faults.length > 0 ? { faults } : { plan, warnings };
 }
 
-function planTenant(name: string, settings: TenantSettings, deployment: Deployment): TenantPlan | Fault[] {
-  const { chat, limits, records = null, schedules, allow } = settings;
+function planTenant(
+  name: string,
+  settings: TenantSettings,
+  deployment: Deployment,
+  warn: (warning: string) => void,
+): TenantPlan | Fault[] {
+  const { limits, records = null, schedules, allow } = settings;
   const faults: Fault[] = [];
-  const refuse = (key: string, problem: string, fix: string) =>
-    faults.push({ file: tenantPath(name), key, problem, fix });
-
-  const service = lookUp(deployment.services, chat.service);
-  if (!service) {
+  const refuse: Refuse = (key, problem, fix, file = tenantPath(name)) => faults.push({ file, key, problem, fix });
+  const rooms = [...new Set(roomsOf(settings).map(([, room]) => room))];
+  const kinds = rooms
+    .flatMap((room) => lookUp(deployment.channels, splitRoomName(room).channel) ?? [])
+    .map(triggerKindOf);
+  if (!settings.chat && (!settings.jobs || kinds.includes(null) || records)) {
     refuse(
-      "chat.service",
-      `There is no service "${chat.service}".`,
-      oneOf(Object.keys(deployment.services), `Add ${servicePath(chat.service)}`),
+      "chat",
+      "It is missing.",
+      "Add [chat] with a service and a runtime. Only a tenant that just runs jobs needs none.",
     );
   }
-  const shared = lookUp(deployment.runtimes, chat.runtime);
-  if (!shared) {
-    refuse(
-      "chat.runtime",
-      `There is no runtime "${chat.runtime}".`,
-      oneOf(Object.keys(deployment.runtimes), `Add [runtimes.${chat.runtime}] to ${GATEWAY_FILE}`),
-    );
+  if (!settings.jobs && !settings.triggers && kinds.some((kind) => kind !== null)) {
+    refuse("jobs", "It is missing, and a room is a repository.", "Add [jobs] with a runtime and a venue.");
   }
-  const guidance = parseGuidance(settings.guidance, name, chat.service);
-  if (service && "problem" in guidance) faults.push({ file: guidancePath(name), key: "", ...guidance });
-  if (!service || !shared || "problem" in guidance) return faults;
-
-  const kind = runtimeKind(shared);
-  const credential = chat.credential ?? ("key" in shared ? shared.key : null) ?? null;
-  const runtime = { ...shared, key: undefined, model: chat.model ?? shared.model, credential };
-  if (credential === null && kind.needsMember) {
-    refuse(
-      "chat.credential",
-      "The tenant needs an IronClaw member of its own.",
-      'Add credential = "env:NAME", naming its token.',
-    );
-  } else if (credential === null && kind.pricedBy) {
-    refuse(
-      "chat.credential",
-      `The runtime "${chat.runtime}" has no key.`,
-      `Add key = "env:NAME" to it in ${GATEWAY_FILE}, or a credential here.`,
-    );
-  }
-
-  const price = lookUp(deployment.prices, runtime.model) ?? settings.list_price ?? null;
-  if (!price && Object.keys(settings.budget.usd).length > 0) {
-    refuse(
-      "budget.usd",
-      `The price of "${runtime.model}" is unknown, so this cap could not hold.`,
-      `Add [prices."${runtime.model}"] to ${GATEWAY_FILE}, or cap tokens.`,
-    );
-  }
-  const instructions = compose(service.composition, guidance.text);
-  if (
-    byteLength(instructions) > MAX_INSTRUCTIONS_BYTES ||
-    kind.spareBytes(instructions, "") < ROOM_FOR_A_QUESTION_BYTES
-  ) {
-    refuse(
-      "chat.service",
-      `Persona and guidance come to ${byteLength(instructions)} bytes, which leaves no room for a question.`,
-      "Shorten them: IronClaw takes 64 KiB with the question, and a model API 256 KiB.",
-    );
-  }
-  const capabilities = planCapabilities(settings, service, refuse);
-  checkSchedules(settings, refuse);
+  const chat = planChat(name, settings, deployment, refuse);
+  const jobs = planJobs(name, settings, deployment, refuse, warn);
+  checkSchedules(settings, deployment, refuse);
   if (faults.length > 0) return faults;
-  const budget = withDefaults(settings.budget, price !== null);
-  return {
-    name,
-    rooms: [...new Set(roomsOf(settings).map(([, room]) => room))],
-    capabilities,
-    records,
-    schedules,
-    allow,
-    service,
-    guidance,
-    runtime,
-    price,
-    threadTurns: chat.thread_turns,
-    budget,
-    limits,
-  };
+  const prices = [chat, jobs].flatMap((model) => (model ? [model.price] : []));
+  return { name, rooms, chat, jobs, records, schedules, allow, limits, budget: withDefaults(settings.budget, prices) };
 }
 
 function serviceFaults(name: string, { service, composition }: Service): Fault[] {
@@ -137,12 +86,17 @@ function serviceFaults(name: string, { service, composition }: Service): Fault[]
   return faults;
 }
 
-function withDefaults({ turns, turns_per_speaker, tokens, usd }: Budget, priced: boolean): Budget {
+function withDefaults(
+  { turns, turns_per_speaker, jobs, jobs_per_issue, tokens, usd }: Budget,
+  prices: (Price | null)[],
+): Budget {
   return {
     turns: { day: 1000, ...turns },
     turns_per_speaker: { day: 100, ...turns_per_speaker },
-    tokens: priced ? tokens : { day: 10_000_000, ...tokens },
-    usd: priced ? { day: 50, ...usd } : usd,
+    jobs: { day: 25, ...jobs },
+    jobs_per_issue: { day: 5, ...jobs_per_issue },
+    tokens: prices.includes(null) ? { day: 10_000_000, ...tokens } : tokens,
+    usd: prices.some((price) => price !== null) ? { day: 50, ...usd } : usd,
   };
 }
 
@@ -167,9 +121,4 @@ function roomFaults(tenant: string, settings: TenantSettings, { channels }: Depl
       },
     ];
   });
-}
-
-/** A name such as "constructor" must not find something on the prototype. */
-export function lookUp<Value>(table: Record<string, Value>, name: string): Value | undefined {
-  return Object.hasOwn(table, name) ? table[name] : undefined;
 }

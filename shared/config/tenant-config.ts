@@ -7,23 +7,29 @@ import type { Limits } from "../domain/limits.ts";
 import type { Exposure } from "../domain/message.ts";
 import type { Price } from "../domain/price.ts";
 import type { ChatProfile, Verification } from "../domain/verified-tenant.ts";
+import type { JobsPlan } from "../jobs/settings.ts";
 import { maxAgeMs, orgOf, type RecordsSettings, storeIdentity } from "../records/settings.ts";
 import { type RuntimeTarget, runtimeIdentity } from "../runtimes/index.ts";
 import type { ScheduledQuestion } from "../schedules.ts";
 import type { Service } from "./files.ts";
 
-/** One tenant's part of a deployment, with its references followed and its defaults filled in. */
-export interface TenantPlan {
-  name: string;
-  rooms: string[];
+export interface ChatPlan {
   service: Service;
   guidance: Guidance;
   runtime: RuntimeTarget;
   price: Price | null;
   threadTurns: number;
+  capabilities: CapabilityProfile;
+}
+
+/** One tenant's part of a deployment, with its references followed and its defaults filled in. */
+export interface TenantPlan {
+  name: string;
+  rooms: string[];
+  chat: ChatPlan | null;
+  jobs: JobsPlan | null;
   budget: Budget;
   limits: Limits;
-  capabilities: CapabilityProfile;
   records: RecordsSettings | null;
   schedules: ScheduledQuestion[];
   allow: Record<string, Exposure[]>;
@@ -37,12 +43,12 @@ export interface TenantConfig extends TenantPlan {
 }
 
 /** What activation verifies. */
-export function identityOf({ name, runtime, records }: TenantPlan): string {
-  return digest(runtimeIdentity(runtime), records && storeIdentity(name, records));
+export function identityOf({ name, chat, records }: TenantPlan): string {
+  return digest(chat && runtimeIdentity(chat.runtime), records && storeIdentity(name, records));
 }
 
-export function chatProfile(plan: TenantPlan): ChatProfile {
-  const { name, runtime, service, guidance, threadTurns, records } = plan;
+export function chatProfile(plan: TenantPlan, { runtime, service, guidance, threadTurns }: ChatPlan): ChatProfile {
+  const { name, records } = plan;
   return {
     tenant: name,
     model: runtime.model,

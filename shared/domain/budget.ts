@@ -2,7 +2,7 @@ import { DAY_MS } from "./limits.ts";
 import { costMicroUsd, type Price, totalTokens, type Usage } from "./price.ts";
 
 export const PERIODS = ["day", "week", "month"] as const;
-export const METERS = ["turns", "turns_per_speaker", "tokens", "usd"] as const;
+export const METERS = ["turns", "turns_per_speaker", "jobs", "jobs_per_issue", "tokens", "usd"] as const;
 export type Period = (typeof PERIODS)[number];
 export type Meter = (typeof METERS)[number];
 export type Budget = Record<Meter, Partial<Record<Period, number>>>;
@@ -16,14 +16,15 @@ export interface Cap {
 
 export interface Spend {
   turns: number;
+  jobs: number;
   tokens: number;
   microUsd: number;
 }
 
-/** One UTC day's totals, reservations included. `speakerTurns` is for the person now asking. */
+/** One UTC day's totals, reservations included. `speakerCount` is for the person now asking, or the issue now asked about. */
 export interface DaySpend extends Spend {
   day: number;
-  speakerTurns: number;
+  speakerCount: number;
 }
 
 /** The part of a day's totals that is held for turns still running. */
@@ -51,8 +52,8 @@ export function firstDayOf(period: Period, day: number): number {
 /** The first cap that this turn's worst case would pass. */
 export function capInTheWay(budget: Budget, days: DaySpend[], wanted: DaySpend): Cap | null {
   const passed = standings(budget, days, wanted.day).find(({ cap, spent, limit }) => {
-    const applies = cap.meter !== "turns_per_speaker" || wanted.speakerTurns > 0;
-    return applies && spent + reading(cap.meter, wanted) > limit;
+    const cost = reading(cap.meter, wanted);
+    return isCounted(cap.meter, wanted) && spent + cost > limit;
   });
   return passed?.cap ?? null;
 }
@@ -65,7 +66,7 @@ export function capsNearlySpent(budget: Budget, days: (DaySpend & DayReserved)[]
     microUsd: day.microUsd - day.reservedMicroUsd,
   }));
   return standings(budget, settled, today).flatMap(({ cap, spent, limit }) =>
-    cap.meter !== "turns_per_speaker" && spent >= limit * WARNING_SHARE ? [cap] : [],
+    !cap.meter.includes("_per_") && limit > 0 && spent >= limit * WARNING_SHARE ? [cap] : [],
   );
 }
 
@@ -81,19 +82,26 @@ function standings(budget: Budget, days: DaySpend[], today: number): { cap: Cap;
   );
 }
 
-function reading(meter: Meter, spend: DaySpend): number {
-  return { turns: spend.turns, turns_per_speaker: spend.speakerTurns, tokens: spend.tokens, usd: spend.microUsd }[
-    meter
-  ];
+function reading(meter: Meter, { turns, jobs, speakerCount, tokens, microUsd }: DaySpend): number {
+  return { turns, turns_per_speaker: speakerCount, jobs, jobs_per_issue: speakerCount, tokens, usd: microUsd }[meter];
+}
+
+/** Turns and jobs share the tokens and the money, and each has its own counts. */
+function isCounted(meter: Meter, { turns, jobs, speakerCount }: DaySpend): boolean {
+  return (
+    { turns, turns_per_speaker: turns * speakerCount, jobs, jobs_per_issue: jobs * speakerCount, tokens: 1, usd: 1 }[
+      meter
+    ] > 0
+  );
 }
 
 /** Missing usage is unknown and never zero, so the reservation stays. */
 export function meterBill({ day, spend, priced }: Bill, usage: Usage | null, price: Price | null): Bill {
   if (!usage) return { day, spend, priced, state: "unmetered" };
-  const used = { turns: 1, tokens: totalTokens(usage), microUsd: costMicroUsd(usage, price) };
+  const used = { ...spend, tokens: totalTokens(usage), microUsd: costMicroUsd(usage, price) };
   return { day, spend: used, priced, state: "metered", usage };
 }
 
 export function releaseBill({ day, priced }: Bill): Bill {
-  return { day, spend: { turns: 0, tokens: 0, microUsd: 0 }, priced, state: "released" };
+  return { day, spend: { turns: 0, jobs: 0, tokens: 0, microUsd: 0 }, priced, state: "released" };
 }

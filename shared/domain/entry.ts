@@ -1,5 +1,6 @@
 import type { Bill } from "./budget.ts";
 import { abandonSend, type Delivery, type DeliveryFault } from "./delivery.ts";
+import type { JobProgress, JobReason, JobTally } from "./job.ts";
 import { SECOND_MS, SEND_NEEDS_MS } from "./limits.ts";
 import { abandonAttempt, type Run, type RunFault } from "./run.ts";
 import type { Schedule } from "./schedule.ts";
@@ -20,7 +21,7 @@ export type Refusal =
   | "records-wrong-org"
   | "not-shared";
 
-export type Reason = Refusal | RunFault | DeliveryFault | AppendFault | "append-unresolved" | "stopped";
+export type Reason = Refusal | RunFault | DeliveryFault | AppendFault | JobReason | "append-unresolved" | "stopped";
 
 /** Decided once, and committed before anything is shown. */
 export type Ending = { outcome: "answered"; reason: null } | { outcome: Exclude<Outcome, "answered">; reason: Reason };
@@ -39,6 +40,7 @@ export const NEWLY_QUEUED: Queued = { phase: "queued", paced: false, failures: 0
 
 export type Progress =
   | Queued
+  | JobProgress
   | { phase: "running"; run: Run }
   | { phase: "appending"; failures: number; deadlineMs: number }
   /** The ending is fixed, and the runtime is being told to stop. */
@@ -61,12 +63,14 @@ export interface Settled {
 interface EntryFacts {
   id: number;
   key: string;
-  kind: "turn" | "command";
+  kind: "turn" | "job" | "command";
   room: string;
   lane: string;
   speaker: string | null;
   admittedAtMs: number;
   bill: Bill | null;
+  /** A job has one once it has more than a reservation. */
+  tally?: JobTally;
 }
 
 export interface OpenEntry extends EntryFacts {
@@ -108,7 +112,7 @@ export function holdsLease(entry: OpenEntry, epoch: number): boolean {
 
 /** The least time that a step must have left to start on this phase. */
 export function timeNeededMs({ phase }: Progress): number {
-  return phase === "showing" || phase === "queued" || phase === "appending" ? SEND_NEEDS_MS : 5 * SECOND_MS;
+  return phase === "running" || phase === "cancelling" || phase === "metering" ? 5 * SECOND_MS : SEND_NEEDS_MS;
 }
 
 export function settle(
@@ -127,6 +131,9 @@ export function revokeLease(entry: OpenEntry, nowMs: number): Entry {
   const freed: OpenEntry = { ...entry, schedule: { state: "waiting", dueAtMs: nowMs } };
   if (progress.phase === "running") return { ...freed, progress: { ...progress, run: abandonAttempt(progress.run) } };
   if (progress.phase === "appending") return { ...freed, progress: { ...progress, failures: progress.failures + 1 } };
+  if (progress.phase === "publishing") return { ...freed, progress: { ...progress, inDoubt: true } };
+  if (progress.phase === "announcing")
+    return { ...freed, progress: { ...progress, delivery: abandonSend(progress.delivery, nowMs).delivery } };
   if (progress.phase !== "showing") return freed;
   const change = abandonSend(progress.delivery, nowMs);
   const showing = { ...progress, delivery: change.delivery };

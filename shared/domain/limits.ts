@@ -5,6 +5,7 @@ export const DAY_MS = 24 * HOUR_MS;
 export const KIB = 1024;
 
 export const MAX_CHAT_BODY_BYTES = 1024 * KIB;
+export const MAX_FORGE_BODY_BYTES = 5 * 1024 * KIB;
 export const MAX_TENANTS = 10_000;
 export const MAX_INSTRUCTIONS_BYTES = 256 * KIB;
 export const MAX_ANSWER_BYTES = 256 * KIB;

@@ -26,3 +26,9 @@ export function openFenceAfter(line: string, open: string): string {
   // An indented block is most likely in a list, and ends with it.
   return indent === "" && !rest.includes("`") ? fence : "";
 }
+
+/** Text that ends inside a code block would swallow whatever follows it. */
+export function withCodeClosed(markdown: string): string {
+  const open = markdown.split("\n").reduce((fence, line) => openFenceAfter(line, fence), "");
+  return open === "" ? markdown : `${markdown}\n${open}`;
+}

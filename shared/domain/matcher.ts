@@ -24,7 +24,12 @@ export type Match = { act: string } & ({ kind: "run"; rule: Rule; flow: string }
 
 /** Whether any rule could fire. For a label that is not known until the forge says who added which. */
 export function mayMatch(rules: Rule[], event: ForgeEvent): boolean {
-  const everyLabel = event.subject.labels.map((label) => ({ id: "", label, actor: event.actor }));
+  const wanted = rules.flatMap(({ on }) => ("labels" in on ? [...on.labels.any, ...on.labels.all] : []));
+  const everyLabel = (event.subject.labels.length > 0 ? event.subject.labels : wanted).map((label) => ({
+    id: "",
+    label,
+    actor: event.actor,
+  }));
   return match(rules, event, everyLabel) !== null;
 }
 
@@ -63,7 +68,10 @@ function matchRule(
     const [word] = /^[\w-]+/.exec(rest) ?? [];
     return run(`comment ${act.id}`, rules.find(({ flow }) => flow === word)?.flow);
   }
-  if ((on.type === "pull") !== (subject.pull !== null) || !selects(on.labels, subject.labels)) return null;
+  // Gitea reports no labels at all when they are replaced wholesale. Then nobody knows what `none` would find.
+  const isSetUnknown = act.type === "labels" && subject.labels.length === 0;
+  const labels = isSetUnknown ? [...added.map(({ label }) => label), ...on.labels.none] : subject.labels;
+  if ((on.type === "pull") !== (subject.pull !== null) || !selects(on.labels, labels)) return null;
   if (act.type === "pull") {
     return on.type === "pull" && on.actions.includes(act.action)
       ? run(`sha ${subject.pull?.headSha} ${rule.flow}`)

@@ -1,7 +1,7 @@
 import type { Cap, Meter, Period } from "./budget.ts";
 import type { Ending, Reason } from "./entry.ts";
 import { KIB, type Limits } from "./limits.ts";
-import { literal, openFenceAfter } from "./markdown.ts";
+import { literal, withCodeClosed } from "./markdown.ts";
 
 /** What a room is shown. `text` is Markdown. */
 export interface Reply {
@@ -18,6 +18,8 @@ const INTERRUPTED = "The assistant's answer did not arrive, and the question was
 const METER_WORDS: Record<Meter, string> = {
   turns: "question budget",
   turns_per_speaker: "question allowance",
+  jobs: "job budget",
+  jobs_per_issue: "allowance of jobs for one issue",
   tokens: "token budget",
   usd: "spending budget",
 };
@@ -88,7 +90,7 @@ export function noticeFor(reason: Reason, limits: Limits): string {
 
 export function overBudgetNotice(cap: Cap): string {
   const whose = cap.meter === "turns_per_speaker" ? "Your" : "This team's";
-  return `${whose} ${capWords(cap)} does not cover another question. It resets ${PERIOD_WORDS[cap.period].resets}.`;
+  return `${whose} ${capWords(cap)} does not cover another question. It resets ${resetWords(cap)}.`;
 }
 
 export function budgetWarning(cap: Cap): string {
@@ -113,17 +115,15 @@ export function replyMarkdown({ text, notes }: Reply): string {
   return notes.length === 0 ? text : [withCodeClosed(text), ...notes.map((note) => `_${note}_`)].join("\n\n");
 }
 
-/** An answer that ends inside a code block would swallow whatever follows it. */
-function withCodeClosed(markdown: string): string {
-  const open = markdown.split("\n").reduce((fence, line) => openFenceAfter(line, fence), "");
-  return open === "" ? markdown : `${markdown}\n${open}`;
-}
-
 export function answer(text: string, notes: string[] = []): Reply {
   return { ending: { outcome: "answered", reason: null }, text, notes };
 }
 
-function capWords({ meter, period }: Cap): string {
+export function resetWords({ period }: Cap): string {
+  return PERIOD_WORDS[period].resets;
+}
+
+export function capWords({ meter, period }: Cap): string {
   return `${PERIOD_WORDS[period].adjective} ${METER_WORDS[meter]}`;
 }
 

@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { stringify } from "smol-toml";
 import { ROOT } from "./cli.js";
 
-const SECRET_KEYS = new Set(["token", "webhook_secret", "key", "credential", "append_credential"]);
+const SECRET_KEYS = new Set(["token", "webhook_secret", "key", "credential", "append_credential", "gate_token"]);
 
 export function guidanceFor(tenant, service = "assistant") {
   const text = `This is the guidance of ${tenant}. Answer briefly, and say when you do not know. `.repeat(7);
@@ -27,9 +27,9 @@ export class Directory {
     cpSync(join(ROOT, "examples", "starter"), this.path, { recursive: true });
     this.file("tollgate.toml", this.#toml(gateway));
     for (const [name, { guidance, ...settings }] of Object.entries(tenants)) {
-      const chat = { service: "assistant", ...settings.chat };
+      const chat = settings.jobs && !settings.chat ? undefined : { service: "assistant", ...settings.chat };
       this.file(`tenants/${name}/tenant.toml`, this.#toml({ ...settings, chat }));
-      this.file(`tenants/${name}/guidance.md`, guidance ?? guidanceFor(name, chat.service));
+      if (chat) this.file(`tenants/${name}/guidance.md`, guidance ?? guidanceFor(name, chat.service));
     }
     for (const [name, text] of Object.entries(files)) this.file(name, text);
   }

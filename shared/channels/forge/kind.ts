@@ -1,8 +1,8 @@
-import type { ChannelKind, Identification, Identity, Known } from "../channel.ts";
+import type { ChannelKind, Identification, Identity, Known, Outlet } from "../channel.ts";
 import type { Asked, Forge, ForgeWire } from "./forge.ts";
 import { forgeOutlet } from "./outlet.ts";
 
-export type ForgeKind<Settings> = Omit<ChannelKind<Settings>, "connect"> & { wire: ForgeWire<Settings> };
+export type ForgeKind<Settings> = ChannelKind<Settings, Outlet> & { wire: ForgeWire<Settings> };
 
 const keyOf = (room: string) => `repository ${room}`;
 
@@ -21,7 +21,7 @@ export function forgeKind<Settings extends { webhook_secret: string }>(wire: For
     roomId: { pattern: /^[\w.-]+\/[\w.-]+$/, example: "acme/widgets" },
     account: ({ webhook_secret }) => webhook_secret,
     identify: (settings, signal, known) => identify(wire.connect(settings, signal), known),
-    outlet: (_name, settings, identity) => forgeOutlet((signal) => wire.connect(settings, signal), ourIdOf(identity)),
+    connect: (_name, settings, identity) => forgeOutlet((signal) => wire.connect(settings, signal), ourIdOf(identity)),
   };
 }
 

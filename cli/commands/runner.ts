@@ -1,0 +1,39 @@
+import { buildImage, runRunner } from "../../runner/index.ts";
+import { GATEWAY_FILE, lookUp, oneOf } from "../../shared/config/faults.ts";
+import { gatewayUrl } from "../client.ts";
+import { loadDirectory } from "../directory/load.ts";
+import { type Environment, environmentOf } from "../environment.ts";
+import { UserError } from "../errors.ts";
+
+interface EngineOptions {
+  engine?: string;
+  image?: string;
+}
+
+export async function runner(
+  name: string | undefined,
+  { dir, ...options }: EngineOptions & { dir: string; concurrency: number },
+): Promise<void> {
+  const env = environmentOf(dir);
+  const stopping = new AbortController();
+  for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => stopping.abort());
+  await runRunner({ ...options, ...venueOf(name, dir, env), url: gatewayUrl(env), signal: stopping.signal });
+}
+
+export async function build(options: EngineOptions & { base?: string }): Promise<void> {
+  console.log(`Built ${await buildImage(options)}.`);
+}
+
+/** A runner's machine should hold no secret but its own, so the directory is only a convenience. */
+function venueOf(name: string | undefined, dir: string, env: Environment): { venue: string; token: string } {
+  const token = env.TOLLGATE_RUNNER_TOKEN?.trim();
+  if (token && name) return { venue: name, token };
+  if (token) throw new UserError("Name the venue: tollgate runner VENUE.");
+  const { venues } = loadDirectory(dir, env).plan;
+  const names = Object.keys(venues);
+  const venue = name ?? (names.length === 1 ? names[0] : undefined);
+  const found = venue === undefined ? undefined : lookUp(venues, venue);
+  if (venue === undefined || !found)
+    throw new UserError(`Name a venue. ${oneOf(names, `Add [venues.NAME] to ${GATEWAY_FILE}`)}`);
+  return { venue, token: found.token };
+}
