@@ -137,8 +137,14 @@ export class Entries {
     this.#openCount = null;
   }
 
-  countRunning(): number {
-    return this.#count(and(open, eq(phase, "running")));
+  /** Stops counting at `most`, so that it does not read a whole backlog. */
+  countRunning(most: number): number {
+    return this.#db
+      .select({ id: entries.id })
+      .from(entries)
+      .where(and(open, eq(phase, "running")))
+      .limit(most)
+      .all().length;
   }
 
   countBusy(): number {

@@ -11,6 +11,7 @@ import {
 import type { Gathering } from "../../shared/domain/gathering.ts";
 import type { AlarmCause } from "../../shared/domain/health.ts";
 import type { JobRequest } from "../../shared/domain/job.ts";
+import { DAY_MS } from "../../shared/domain/limits.ts";
 import type { Reply } from "../../shared/domain/notices.ts";
 import { dueAt, woken } from "../../shared/domain/schedule.ts";
 import type { Proposal } from "../../shared/domain/sharing.ts";
@@ -91,6 +92,7 @@ export class Journal {
       schedule: this.entries.countInLane(facts.lane) > 0 ? behind : woken(behind, this.nowMs),
       epoch: 0,
       saidFull: false,
+      failedSteps: 0,
     });
     this.#schedule(entry);
     return entry;
@@ -112,8 +114,11 @@ export class Journal {
     else this.wake(entry);
   }
 
+  /** Never for over a day, whatever an outside service asks: by then every retry has given up. */
   waiting(entry: OpenEntry, waitMs: number): OpenEntry {
-    return waitMs > 0 ? { ...entry, schedule: { state: "waiting", dueAtMs: Math.ceil(this.nowMs + waitMs) } } : entry;
+    return waitMs > 0
+      ? { ...entry, schedule: { state: "waiting", dueAtMs: Math.ceil(this.nowMs + Math.min(waitMs, DAY_MS)) } }
+      : entry;
   }
 
   billed(entry: OpenEntry, bill: Bill): OpenEntry {

@@ -14,7 +14,7 @@ import { nextJobMove, recordJobReport } from "./jobs/moves.ts";
 import type { Journal } from "./journal.ts";
 import { probeTask, recordProbe } from "./probing.ts";
 import { appendTask, recordAppend, withdrawProposal } from "./proposals.ts";
-import { end, recordSendResult, sendTask } from "./replies.ts";
+import { end, notice, recordSendResult, sendTask } from "./replies.ts";
 import { readTask, recordRead } from "./turn-records.ts";
 import { cancelTask, mayLearnUsage, recordLateUsage, recordRunResult, runTask } from "./turn-run.ts";
 import { startTurn } from "./turn-start.ts";
@@ -23,6 +23,12 @@ import { startTurn } from "./turn-start.ts";
 export function claim(journal: Journal, id: number, leftMs: number): Order | null {
   const entry = journal.entries.get(id);
   return entry && isOpen(entry) && mayClaim(entry) ? advance(journal, entry, leftMs) : null;
+}
+
+/** The claim was undone, so this is its only trace. */
+export function noteFailedClaim({ entries }: Journal, id: number): void {
+  const entry = entries.get(id);
+  if (entry && isOpen(entry)) entries.put({ ...entry, failedSteps: entry.failedSteps + 1 });
 }
 
 /** "stale" when the lease has passed to another, in which case nothing is written. */
@@ -35,7 +41,7 @@ export function report(
 ): Order | null | "stale" {
   const entry = journal.entries.get(id);
   if (!entry || !isOpen(entry) || !holdsLease(entry, epoch)) return "stale";
-  return advance(journal, record(journal, entry, news), leftMs);
+  return advance(journal, record(journal, { ...entry, failedSteps: 0 }, news), leftMs);
 }
 
 /** Moves the entry as far as it goes without the outside world, and writes it once. */
@@ -67,6 +73,9 @@ function nextMove(journal: Journal, entry: OpenEntry): Entry | Task {
       const { ask, reply } = contents;
       if (ask.kind === "command" && ask.name === "share") withdrawProposal(journal, entry);
       if (reply) return end(journal, entry, contents, reply);
+      // The room may be another team's by now, so nothing more of this one's is started there.
+      if (!journal.setup.rooms.has(entry.room))
+        return end(journal, entry, contents, notice(journal, "refused", "room-left"));
       const probe = probeTask(journal, entry, contents);
       if (probe) return probe;
       if (ask.kind === "command") return runCommand(journal, entry, contents, ask);

@@ -26,6 +26,7 @@ export function recordProbe(journal: Journal, entry: OpenEntry, progress: Queued
     case "reachable": {
       if (entry.kind === "turn") closedRooms.delete(entry.room);
       const refusal = audienceRefusal(result.exposures, setup.allowedIn(entry.room));
+      if (refusal && contents.address.schedule) journal.alarm(refusal, entry.room);
       if (refusal) return refuse(refusal);
       spool.put(entry.id, {
         ...contents,

@@ -72,7 +72,7 @@ export function recordSendResult(journal: Journal, entry: OpenEntry, progress: S
   const change = recordSend(progress.delivery, result, journal.nowMs);
   const showing = { ...progress, delivery: change.delivery };
   if (change.next === "continue") return journal.waiting({ ...entry, progress: showing }, change.waitMs);
-  if (change.fault === "room-closed" || change.fault === "channel-credential") journal.closedRooms.add(entry.room);
+  if (["room-closed", "channel-credential", "channel-down"].includes(change.fault)) journal.closedRooms.add(entry.room);
   return settle(entry, showing, change.fault, journal.nowMs);
 }
 

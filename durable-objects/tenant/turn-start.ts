@@ -1,4 +1,11 @@
-import { type Cap, capInTheWay, dayOf, firstDayOf, type Spend } from "../../shared/domain/budget.ts";
+import {
+  type Cap,
+  capInTheWay,
+  dayOf,
+  firstDayOf,
+  type Spend,
+  withoutReservations,
+} from "../../shared/domain/budget.ts";
 import { NEWLY_QUEUED, type OpenEntry } from "../../shared/domain/entry.ts";
 import { DAY_MS, SECOND_MS } from "../../shared/domain/limits.ts";
 import type { Question } from "../../shared/domain/message.ts";
@@ -30,8 +37,15 @@ export function startTurn(
   const day = dayOf(nowMs);
   const spend = worstCase(request);
   const wanted = { ...spend, day, speakerCount: entry.speaker === null ? 0 : 1 };
-  const cap = capInTheWay(setup.config.budget, journal.ledger.currentDays(day, entry.speaker), wanted);
+  const { budget, limits } = setup.config;
+  const days = journal.ledger.currentDays(day, entry.speaker);
+  const cap = capInTheWay(budget, days, wanted);
   if (cap) {
+    // Most of a reservation comes back, so a turn that only reservations keep out waits for them.
+    const mayYetFit = !capInTheWay(budget, withoutReservations(days), wanted);
+    const waitedMs = nowMs - entry.admittedAtMs;
+    if (mayYetFit && waitedMs < limits.turn_seconds * SECOND_MS)
+      return journal.waiting(entry, SECOND_MS + waitedMs / 4);
     journal.alarm("over-budget", capSubject(cap, day));
     return end(journal, entry, contents, { ...notice(journal, "refused", "over-budget"), text: overBudgetNotice(cap) });
   }
@@ -40,7 +54,7 @@ export function startTurn(
   if (waitMs > 0) return journal.waiting({ ...entry, progress: { ...queued, paced: true } }, waitMs);
 
   journal.spool.put(entry.id, { ...contents, request });
-  const deadlineMs = nowMs + setup.config.limits.turn_seconds * SECOND_MS;
+  const deadlineMs = nowMs + limits.turn_seconds * SECOND_MS;
   const run =
     queued.secondRun ?? startRun(runKey(setup.config.name, entry.key), deadlineMs, request.thread.pointer !== null);
   const reserved = journal.billed(entry, { state: "reserved", day, spend, priced: request.price !== null });

@@ -1,9 +1,10 @@
-import { dayOf } from "../../shared/domain/budget.ts";
-import { isOpen, type OpenEntry, revokeLease } from "../../shared/domain/entry.ts";
+import { dayOf, meterBill } from "../../shared/domain/budget.ts";
+import { isOpen, isWedged, type OpenEntry, revokeLease } from "../../shared/domain/entry.ts";
 import { healthOf } from "../../shared/domain/health.ts";
 import { ENTRY_KEPT_MS } from "../../shared/domain/limits.ts";
 import { closeGathering } from "./admitting.ts";
 import type { Journal } from "./journal.ts";
+import { settleWithout } from "./replies.ts";
 import { admitDueTicks, nextTickAtMs } from "./ticks.ts";
 
 const COMPACTION_PAGE = 200;
@@ -46,6 +47,15 @@ export function compact({ entries, threads, mailbox, proposals, jobRequests, job
 
 function requeue(journal: Journal, entry: OpenEntry): void {
   const freed = revokeLease(entry, journal.nowMs);
-  if (isOpen(freed)) journal.wake(freed);
-  else journal.save(freed);
+  if (!isOpen(freed)) journal.save(freed);
+  else if (!isWedged(freed)) journal.wake(freed);
+  else giveUp(journal, freed);
+}
+
+/** Reads nothing of the entry's text, since that may be what fails. So its room gets no notice. */
+function giveUp(journal: Journal, entry: OpenEntry): void {
+  journal.alarm("wedged", entry.room);
+  const billed = entry.bill?.state === "reserved" ? journal.billed(entry, meterBill(entry.bill, null, null)) : entry;
+  journal.threads.delete(entry.lane);
+  journal.save(settleWithout(journal, billed, { outcome: "needs-operator", reason: "wedged" }));
 }

@@ -60,14 +60,17 @@ export function capInTheWay(budget: Budget, days: DaySpend[], wanted: DaySpend):
 
 /** Reservations are worst cases, so they raise no warning. */
 export function capsNearlySpent(budget: Budget, days: (DaySpend & DayReserved)[], today: number): Cap[] {
-  const settled = days.map((day) => ({
+  return standings(budget, withoutReservations(days), today).flatMap(({ cap, spent, limit }) =>
+    !cap.meter.includes("_per_") && limit > 0 && spent >= limit * WARNING_SHARE ? [cap] : [],
+  );
+}
+
+export function withoutReservations(days: (DaySpend & DayReserved)[]): DaySpend[] {
+  return days.map((day) => ({
     ...day,
     tokens: day.tokens - day.reservedTokens,
     microUsd: day.microUsd - day.reservedMicroUsd,
   }));
-  return standings(budget, settled, today).flatMap(({ cap, spent, limit }) =>
-    !cap.meter.includes("_per_") && limit > 0 && spent >= limit * WARNING_SHARE ? [cap] : [],
-  );
 }
 
 function standings(budget: Budget, days: DaySpend[], today: number): { cap: Cap; spent: number; limit: number }[] {

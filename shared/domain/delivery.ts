@@ -118,5 +118,5 @@ function faultOf(before: Part, after: Part, result: SendResult, elapsedMs: numbe
   // People may have read the text before its slot went, so a new slot could show it twice.
   if (after.slot === null && mayHaveBeenSeen(after.evidence)) return "slot-vanished";
   if (after.lostSlots >= MAX_LOST_SLOTS) return "slots-lost";
-  return elapsedMs > DAY_MS ? "channel-down" : null;
+  return elapsedMs >= DAY_MS ? "channel-down" : null;
 }

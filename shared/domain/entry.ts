@@ -6,6 +6,8 @@ import { abandonAttempt, type Run, type RunFault } from "./run.ts";
 import type { Schedule } from "./schedule.ts";
 import type { AppendFault } from "./sharing.ts";
 
+const MAX_FAILED_STEPS = 20;
+
 export type Outcome = "answered" | "refused" | "failed" | "cancelled" | "needs-operator";
 
 export type Refusal =
@@ -19,9 +21,11 @@ export type Refusal =
   | "room-shared"
   | "speaker-outside"
   | "records-wrong-org"
+  | "room-left"
   | "not-shared";
 
-export type Reason = Refusal | RunFault | DeliveryFault | AppendFault | JobReason | "append-unresolved" | "stopped";
+export type Reason =
+  Refusal | RunFault | DeliveryFault | AppendFault | JobReason | "append-unresolved" | "wedged" | "stopped";
 
 /** Decided once, and committed before anything is shown. */
 export type Ending = { outcome: "answered"; reason: null } | { outcome: Exclude<Outcome, "answered">; reason: Reason };
@@ -80,6 +84,8 @@ export interface OpenEntry extends EntryFacts {
   epoch: number;
   /** The room has been told that the lane is full behind this entry. */
   saidFull: boolean;
+  /** Steps in a row that got nowhere: they went silent, or the journal threw. */
+  failedSteps: number;
 }
 
 export interface SettledEntry extends EntryFacts {
@@ -116,7 +122,7 @@ export function timeNeededMs({ phase }: Progress): number {
 }
 
 export function settle(
-  { schedule, epoch, saidFull, ...facts }: OpenEntry,
+  { schedule, epoch, saidFull, failedSteps, ...facts }: OpenEntry,
   { run, ending, delivery }: Pick<Settled, "run" | "ending" | "delivery">,
   undelivered: DeliveryFault | null,
   nowMs: number,
@@ -124,11 +130,20 @@ export function settle(
   return { ...facts, progress: { phase: "settled", settledAtMs: nowMs, run, ending, delivery, undelivered } };
 }
 
+/** Far more than any run of restarts. Such an entry would fail for ever, and hold its lane all the while. */
+export function isWedged({ failedSteps }: OpenEntry): boolean {
+  return failedSteps >= MAX_FAILED_STEPS;
+}
+
 /** Takes a lease away. Its task may have been carried out, so it counts as an attempt with an unknown result. */
 export function revokeLease(entry: OpenEntry, nowMs: number): Entry {
   const { progress } = entry;
   if (entry.schedule.state !== "leased") return entry;
-  const freed: OpenEntry = { ...entry, schedule: { state: "waiting", dueAtMs: nowMs } };
+  const freed: OpenEntry = {
+    ...entry,
+    failedSteps: entry.failedSteps + 1,
+    schedule: { state: "waiting", dueAtMs: nowMs },
+  };
   if (progress.phase === "running") return { ...freed, progress: { ...progress, run: abandonAttempt(progress.run) } };
   if (progress.phase === "appending") return { ...freed, progress: { ...progress, failures: progress.failures + 1 } };
   if (progress.phase === "publishing") return { ...freed, progress: { ...progress, inDoubt: true } };

@@ -60,6 +60,8 @@ export function noticeFor(reason: Reason, limits: Limits): string {
       return `The limit of ${limits.open_per_lane} waiting messages is reached here. This one, and any sent before those are answered, will not be answered.`;
     case "tenant-full":
       return `The team's limit of ${limits.open_per_tenant} waiting messages is reached. This one, and any sent before there is room, will not be answered.`;
+    case "room-left":
+      return "This room's assistant was changed before that was answered. Please ask again.";
     case "room-shared":
       return "I do not answer in a channel that is shared with another organisation.";
     case "speaker-outside":

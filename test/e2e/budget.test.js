@@ -100,10 +100,11 @@ it("refuses a speaker who has used their allowance, in any topic, and answers an
 it("charges what was used and not what was reserved, at the highest tier that the prompt reaches", async () => {
   await ask("tiered");
   const tokens = Object.values(model.runs[0].usage).reduce((sum, count) => sum + count);
-  expect((await gateway.status("tiered")).today).toEqual({ turns: 1, tokens, microUsd: 100 * tokens });
+  expect((await gateway.status("tiered")).today).toEqual({ turns: 1, jobs: 0, tokens, microUsd: 100 * tokens });
 });
 
-it.each(["parallel-turns", "parallel-money"])("lets no turns pass a cap together (%s)", async (tenant) => {
+it("lets no turns pass a count together", async () => {
+  const tenant = "parallel-turns";
   const release = model.hold(tenant);
   for (let topic = 2; topic < 12; topic++) say(tenant, tenant, { topic });
   const refused = () => shown(tenant).filter((text) => text.includes("does not cover"));
@@ -115,10 +116,25 @@ it.each(["parallel-turns", "parallel-money"])("lets no turns pass a cap together
   expect(shown(tenant).filter((text) => text.startsWith(answerTo(tenant)))).toHaveLength(3);
 });
 
+it("runs together only the turns whose worst cases fit, and the rest once their reservations are back", async () => {
+  const tenant = "parallel-money";
+  const release = model.hold(tenant);
+  for (let topic = 2; topic < 8; topic++) say(tenant, tenant, { topic });
+  await until(async () => (await gateway.entries(tenant)).length === 6 && model.runs.length >= 3);
+  // Answered from beside the lanes, so by then every question has been looked at.
+  telegram.say({ chat: chatOf(tenant), text: "/id" });
+  await until(() => shown(tenant).some((text) => text.includes("room's id")));
+  expect(model.runs).toHaveLength(3);
+
+  release();
+  await gateway.settled(tenant, 7);
+  expect(shown(tenant).filter((text) => text.startsWith(answerTo(tenant)))).toHaveLength(6);
+});
+
 it("gives back a turn that provably did not run", async () => {
   model.faults.next("create", "bad-request");
   expect(await ask("refunded")).toMatch(/unavailable/);
-  expect((await gateway.status("refunded")).today).toEqual({ turns: 0, tokens: 0, microUsd: 0 });
+  expect((await gateway.status("refunded")).today).toEqual({ turns: 0, jobs: 0, tokens: 0, microUsd: 0 });
   expect(await ask("refunded")).toContain(ANSWER);
   expect(await ask("refunded")).toEqual(refusal("question budget"));
   expect(model.runs).toHaveLength(1);

@@ -77,7 +77,7 @@ function prepare(...changes) {
 function load(...changes) {
   const { path, env } = prepare(...changes);
   const { channels, tenants } = loadDirectory(path, env).plan;
-  return { channels, ...Object.fromEntries(tenants.map((tenant) => [tenant.name, tenant])) };
+  return { channels, ...Object.fromEntries(tenants.map((tenant) => [tenant.name, { ...tenant, ...tenant.chat }])) };
 }
 
 function refusal(...changes) {
@@ -354,7 +354,12 @@ describe("a secret", () => {
 });
 
 describe("prices and budgets", () => {
-  const counts = { turns: { day: 1000 }, turns_per_speaker: { day: 100 } };
+  const counts = {
+    jobs: { day: 25 },
+    jobs_per_issue: { day: 5 },
+    turns: { day: 1000 },
+    turns_per_speaker: { day: 100 },
+  };
   const ownPrice = (model) => append(GATEWAY, `[prices."${model}"]\ninput = 1\noutput = 2`);
 
   it("cap money where the price is listed, and tokens where it is unknown", () => {

@@ -14,9 +14,9 @@ function refuseConfiguration(world, tenant) {
   };
 }
 
-it("answers the turns in flight when their room is unbound or their channel removed [E-4]", () =>
+it("answers the turns in flight when their room is unbound or their channel removed, and starts no more [E-4]", () =>
   simulate({ tenants: { acme: { channels: ["telegram", "http"] } } }, async (world) => {
-    for (const room of [...world.rooms, ...world.rooms]) world.ask("slow", { room });
+    const asked = [...world.rooms, ...world.rooms].map((room) => world.ask("slow", { room }));
     await world.until(() => world.bills().length === 2);
     await reconfigure(world, ({ tenants, channels }) => {
       tenants.acme.rooms = [];
@@ -26,8 +26,13 @@ it("answers the turns in flight when their room is unbound or their channel remo
     world.platform.kill();
     for (const room of world.rooms) world.ask("question", { room, owed: "nothing" });
 
-    expect(await world.verdict()).toEqual([]);
-    expect(world.bills()).toHaveLength(4);
+    await world.settle();
+    expect(world.bills()).toHaveLength(2);
+    const endings = asked.map((request) =>
+      world.shown(request).map((text) => (text === request.answer ? "answer" : text)),
+    );
+    const notice = [expect.stringContaining("assistant was changed")];
+    expect(endings.toSorted((a, b) => a[0].length - b[0].length)).toEqual([["answer"], ["answer"], notice, notice]);
   }));
 
 it("never rewrites what became of a message, whatever is replayed or reconfigured later [E-20]", () =>

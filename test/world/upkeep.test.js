@@ -1,4 +1,5 @@
-import { expect, it } from "vitest";
+import { expect, it, onTestFinished, vi } from "vitest";
+import * as run from "../../shared/domain/run.ts";
 import { DAY, HOUR, MINUTE, SECOND, simulate } from "./world.js";
 
 const PAST_RETENTION = 91 * DAY;
@@ -92,14 +93,16 @@ it("keeps an entry that needs an operator, with its text and its alarm, when tho
 it("compacts nothing past the lowest open entry, however old [E-10]", () =>
   simulate({ tenants: { acme: { channels: ["telegram", "telegram"] } } }, async (world) => {
     await world.converse();
-    world.telegram.retryAfterSeconds = (PAST_RETENTION + DAY) / SECOND;
-    world.telegram.faults.next("sendMessage", "429");
+    world.faults.queueDelays = ({ entry }) => (entry === 2 ? [] : [1]);
     const held = world.ask();
     await world.run(MINUTE);
     for (let turn = 0; turn < 2; turn++) world.ask("question", { room: world.rooms[1] });
+    await world.run(MINUTE);
+    world.faults.dropsAlarm = () => true;
     await world.skip(PAST_RETENTION);
     expect(await idsOf(world)).toEqual([2, 3, 4]);
 
+    world.stopFaults();
     await world.skip(2 * DAY);
     expect(world.shown(held)).toEqual([held.answer]);
     expect(await idsOf(world)).toEqual([2, 4]);
@@ -124,3 +127,34 @@ it("still knows every request that may have cost a turn after its entry is compa
     // Only the one that the provider turned away unpaid has been forgotten.
     expect(world.bills().slice(paid)).toMatchObject([{ request: { id: 5 } }]);
   }));
+
+it("waits no more than a day for a channel, whatever wait it is told", () =>
+  simulate({}, async (world) => {
+    world.telegram.retryAfterSeconds = (50 * 365 * DAY) / SECOND;
+    world.telegram.faults.next("sendMessage", "429");
+    const asked = world.ask();
+    await world.skip(DAY - HOUR);
+    expect(world.shown(asked)).toEqual([]);
+    await world.run(2 * HOUR);
+    expect(world.shown(asked)).toEqual([asked.answer]);
+  }));
+
+it.each(["startRun", "recordAttempt"])(
+  "hands an entry whose %s keeps throwing to an operator, and frees its lane",
+  (broken) =>
+    simulate({}, async (world) => {
+      const fault = vi.spyOn(run, broken).mockImplementation(() => {
+        throw new Error("a bug");
+      });
+      onTestFinished(() => fault.mockRestore());
+      world.ask();
+      await world.run(HOUR);
+      expect(await world.entries()).toMatchObject([{ outcome: "needs-operator", reason: "wedged" }]);
+      expect((await world.status()).alarms.map(({ cause }) => cause)).toContain("wedged");
+
+      fault.mockRestore();
+      const next = world.ask();
+      await world.settle();
+      expect(world.shown(next)).toEqual([next.answer]);
+    }),
+);
