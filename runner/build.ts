@@ -11,10 +11,12 @@ export interface BuildOptions {
   image?: string;
   /** Any Debian image with Node 22.19 or later and npm. */
   base?: string;
+  signal?: AbortSignal;
 }
 
 /** Prints the engine's progress on stderr, and gives the image's name. */
-export async function buildImage({ engine: wanted, image = DEFAULT_IMAGE, base }: BuildOptions = {}): Promise<string> {
+export async function buildImage(options: BuildOptions = {}): Promise<string> {
+  const { engine: wanted, image = DEFAULT_IMAGE, base, signal } = options;
   const engine = await findEngine(wanted);
   const args = [
     ...engine.globalFlags,
@@ -27,7 +29,7 @@ export async function buildImage({ engine: wanted, image = DEFAULT_IMAGE, base }
     `--file=${join(IMAGE_FOLDER, "Containerfile")}`,
     IMAGE_FOLDER,
   ];
-  const [code] = await once(spawn(engine.name, args, { stdio: ["ignore", 2, 2] }), "exit");
+  const [code] = await once(spawn(engine.name, args, { stdio: ["ignore", 2, 2], signal }), "exit");
   if (code === 0) return image;
   throw new UserError(
     "The job image did not build: see the output above. The build needs npm's registry and its base image. " +

@@ -60,6 +60,8 @@ export function runArguments({ engine, image, venue }: Site, job: Assignment, fo
 /** Resolves when the engine's client ends. The container can outlive that, so remove it afterwards. */
 export function runContainer(site: Site, job: Assignment, folder: string): Promise<ContainerExit> {
   const client = spawn(site.engine.name, runArguments(site, job, folder), {
+    // podman's monitor can leave a file named `oom` wherever it was started.
+    cwd: folder,
     env: { ...process.env, JOB_TOKEN: job.token },
     stdio: ["ignore", "pipe", "pipe"],
     // Ctrl-C is for the runner, which then ends its jobs in order.

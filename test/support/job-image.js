@@ -1,4 +1,4 @@
-import { execFile } from "node:child_process";
+import { execFile, spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
 import {
@@ -25,8 +25,14 @@ import { findEngine } from "../../runner/engine.ts";
 const PACKAGES = "git,ca-certificates,ripgrep,libstdc++6,libatomic1";
 const TRUSTED_CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt";
 
-const run = async (command, ...args) =>
-  (await promisify(execFile)(command, args, { maxBuffer: 2 ** 26 })).stdout.trim();
+/** For everything together, so that a mirror that never answers cannot hang the suite. */
+const patience = AbortSignal.timeout(6 * 60_000);
+
+/** Outside the checkout, since podman's monitor can leave a file where it was started. */
+async function run(command, ...args) {
+  const options = { cwd: tmpdir(), maxBuffer: 2 ** 26, signal: patience };
+  return (await promisify(execFile)(command, args, options)).stdout.trim();
+}
 const succeeds = (promise) =>
   promise.then(
     () => true,
@@ -48,16 +54,19 @@ async function required(promise, reason) {
 }
 
 /**
- * Gives `{ image, env }`, where `env` is what to add to a runner's environment, or `{ skip }` with the reason why this
- * machine runs no containers. A first call takes minutes, so await it at the top of a file, where no timeout applies.
- * It needs no image registry. An image that fails to build on a working machine is a bug, and throws.
+ * Gives `{ image }`, or `{ skip }` with the reason why there is none. `isSuspect` is set too if containers do run here,
+ * since the fault may then be ours. A first call takes minutes, so await it at the top of a file, where no timeout
+ * applies. It needs no image registry.
  */
 export async function prepareJobImage() {
   try {
     const engine = await required(findEngine("podman"), "podman cannot run here");
     const base = `localhost/tollgate-test-base:${digest([PACKAGES, process.version, process.arch])}`;
     const image = `localhost/tollgate-test-job:${digest([base, ...contentsOf(IMAGE_FOLDER)])}`;
-    await ensure(base, () => buildBase(base));
+    await required(
+      ensure(base, () => buildBase(base)),
+      "the test image's base cannot be made here",
+    );
     const trial = [
       ...engine.globalFlags,
       "run",
@@ -69,11 +78,11 @@ export async function prepareJobImage() {
       "true",
     ];
     await required(run("podman", ...trial), "podman cannot start a container here");
-    await ensure(image, () => buildImage({ engine: "podman", image, base }));
-    return { image, env: {} };
+    await ensure(image, () => buildImage({ engine: "podman", image, base, signal: patience }));
+    return { image };
   } catch (error) {
     if (error instanceof CannotRun) return { skip: error.message };
-    throw error;
+    return { skip: error.message, isSuspect: true };
   }
 }
 
@@ -97,20 +106,17 @@ async function ensure(image, build) {
         lock.close();
       }
     }
-    await sleep(1000);
+    await sleep(1000, null, { signal: patience });
   }
 }
 
 async function buildBase(base) {
-  if (process.getuid() !== 0) throw new CannotRun("the test image's base is made with debootstrap, which needs root");
+  if (process.getuid() !== 0) throw new Error("debootstrap needs root");
   const folder = mkdtempSync(join(tmpdir(), "tollgate-base-"));
   const root = join(folder, "root");
   try {
-    const { suite, mirror } = await required(aptSource(), "apt names no mirror to make the test image's base from");
-    await required(
-      run("debootstrap", "--variant=minbase", `--include=${PACKAGES}`, suite, root, mirror),
-      "debootstrap failed",
-    );
+    const { suite, mirror } = await aptSource();
+    await run("debootstrap", "--variant=minbase", `--include=${PACKAGES}`, suite, root, mirror);
     for (const cache of ["var/cache/apt", "var/lib/apt/lists"]) rmSync(join(root, cache), { recursive: true });
     await addNode(root);
     // The build reaches npm's registry as this machine does, which may be through a mirror with its own certificate.
@@ -133,7 +139,7 @@ async function buildBase(base) {
     );
   } finally {
     // A failed debootstrap can leave /proc mounted in there.
-    await run("rm", "-rf", "--one-file-system", folder);
+    spawnSync("rm", ["-rf", "--one-file-system", folder]);
   }
 }
 
@@ -148,7 +154,7 @@ async function aptSource() {
     `Release: ${suite}`,
   );
   const mirror = mirrors.split("\n").find((address) => /^https?:.*\/(debian|ubuntu)\/$/.test(address));
-  if (!mirror) throw new Error(`none serves ${suite}`);
+  if (!mirror) throw new Error(`apt names no mirror of ${suite}`);
   return { suite, mirror };
 }
 

@@ -1,0 +1,332 @@
+// Everything is real but the model: Gitea, the gateway, the runner, podman, pi, git and npm.
+import { readdirSync } from "node:fs";
+import { afterAll, describe, expect, it } from "vitest";
+import { bash } from "../../simulators/scripted-agent.ts";
+import { serve } from "../../simulators/serve.ts";
+import { until as waitUntil } from "../support/cli.js";
+import { ADMIN_TOKEN, Gateway } from "../support/gateway.js";
+import { startGitea } from "../support/gitea.js";
+import { prepareJobImage } from "../support/job-image.js";
+import { containersOf, createProject, startRunner } from "../support/job-stack.js";
+import { startNpmRegistry } from "../support/npm-registry.js";
+
+const PATIENCE_MS = 120_000;
+
+const { image, skip: noImage } = await prepareJobImage();
+const gitea = noImage ? { skip: noImage } : await startGitea();
+const registry = await startNpmRegistry();
+const registries = { [registry.scope]: { url: registry.url, token: registry.token } };
+afterAll(() => Promise.all([gitea.stop?.(), registry.close()]));
+
+const until = (check) => waitUntil(check, PATIENCE_MS);
+const never = () => new Promise(() => {});
+const ask = (tool, args) => ({ tool: `request_${tool}`, args });
+const stepsBilled = (model) => model.calls.map(({ toolResults }) => toolResults.length);
+const PUSH_WORK = "echo work > work.txt && git add -A && git commit -qm Work && git push -q origin HEAD";
+
+/** A gateway and a runner of the test's own. The runner has every secret in its environment, as in the guide. */
+async function start({ onTestFinished, onTestFailed }, options) {
+  const { name, repo, model, config } = await createProject(gitea, options);
+  onTestFinished(model.close);
+  const gateway = await Gateway.start(config);
+  onTestFinished(() => gateway.close());
+  onTestFailed(() => console.error(gateway.log));
+  const cwd = gateway.directory.path;
+  const stack = {
+    name,
+    repo,
+    model,
+    gateway,
+    async startRunner() {
+      const runner = await startRunner(["--dir", ".", "--image", image], { env: gateway.env, cwd });
+      onTestFinished(() => runner.kill("SIGTERM"));
+      stack.runner = runner;
+    },
+    async labelNewIssue() {
+      const number = await repo.openIssue("stranger", { title: "Greet people" });
+      await repo.label("writer", number, "pi:fix");
+      return number;
+    },
+    /** What the bot has said there, once that many of the tenant's events have been dealt with. */
+    async saidOn(number, events = 1) {
+      await gateway.settled(name, events, PATIENCE_MS);
+      return (await repo.comments(number)).filter(({ user }) => user.login === "bot").map(({ body }) => body);
+    },
+    hasBranch: async (branch) => (await repo.branches()).includes(branch),
+    containersGone: () => until(() => containersOf(name).length === 0),
+  };
+  await Promise.all([repo.addHook(`${gateway.url}/hooks/forge`), stack.startRunner()]);
+  return stack;
+}
+
+const title = `a whole job${gitea.skip ? ` (skipped: ${gitea.skip})` : ""}`;
+describe.skipIf(gitea.skip)(title, { concurrent: true, timeout: 2 * PATIENCE_MS }, () => {
+  // First, since it spends most of its time waiting for the runner to be missed.
+  it("ends once, and is not paid for again, when its runner is killed", async (test) => {
+    const stack = await start(test, { script: [bash(`${PUSH_WORK} && sleep 600`)] });
+    const issue = await stack.labelNewIssue();
+    await until(() => stack.hasBranch(`pi/issue-${issue}`));
+    await stack.runner.kill("SIGKILL");
+    expect(containersOf(stack.name)).toHaveLength(1);
+    await stack.startRunner();
+    expect(containersOf(stack.name)).toEqual([]);
+
+    expect(await stack.saidOn(issue)).toEqual([expect.stringMatching(/runner stopped answering.*1 model call/s)]);
+    expect(stepsBilled(stack.model)).toEqual([0]);
+    expect(await stack.repo.pulls()).toEqual([]);
+
+    stack.model.script = [ask("pull_request", { title: "Finish the work", body: "It was all there." })];
+    await stack.repo.unlabel("writer", issue, "pi:fix");
+    await stack.repo.label("writer", issue, "pi:fix");
+    await until(async () => (await stack.repo.pulls()).length);
+    expect(await stack.repo.pulls()).toMatchObject([{ title: "Finish the work" }]);
+    expect(await stack.repo.readFile("work.txt", `pi/issue-${issue}`)).toBe("work\n");
+  });
+
+  it("turns a labelled issue into a tested pull request, and says what it cost", async (test) => {
+    const usage = { inputTokens: 2000, outputTokens: 100 };
+    const { repo, model, gateway, name, ...stack } = await start(test, {
+      files: {
+        "package.json": JSON.stringify({ scripts: { test: "node test.js" } }),
+        "greet.js": "module.exports = () => null;\n",
+        "test.js": 'require("assert").equal(require("./greet.js")("you"), "Hello, you"); console.log("It passes");',
+      },
+      jobs: { registries, verify: "npm test" },
+      script: [
+        bash("npm test"),
+        bash(`npm install ${registry.name}`),
+        {
+          tool: "edit",
+          args: { path: "greet.js", edits: [{ oldText: "() => null", newText: `require("${registry.name}")` }] },
+        },
+        bash("npm test"),
+        ask("pull_request", { title: "Greet by name", body: "The test passes." }),
+        { text: "It greets now." },
+      ].map((step) => ({ ...step, usage })),
+    });
+    const issue = await stack.labelNewIssue();
+    const said = await stack.saidOn(issue);
+
+    const results = model.calls.at(-1).toolResults;
+    expect([results[0], results[3]]).toEqual([
+      expect.stringContaining("AssertionError"),
+      expect.stringContaining("It passes"),
+    ]);
+    const pulls = await repo.pulls();
+    const branch = `pi/issue-${issue}`;
+    expect(pulls).toMatchObject([
+      { title: "Greet by name", state: "open", head: { ref: branch }, base: { ref: "main" } },
+    ]);
+    expect(pulls[0].body).toContain(`Closes #${issue}.`);
+    const changed = await repo.api("owner", "GET", `/pulls/${pulls[0].number}/files`);
+    expect(changed.map(({ filename }) => filename)).toEqual(["greet.js", "package-lock.json", "package.json"]);
+    expect(await repo.readFile("package-lock.json", branch)).toContain(`"${registry.tarballUrl}"`);
+    expect(said).toEqual([expect.stringContaining(pulls[0].html_url)]);
+    expect(said[0]).toContain("6 model calls · 12,600 tokens · $0.0150");
+    expect(stepsBilled(model)).toEqual([0, 1, 2, 3, 4, 5]);
+    expect((await gateway.run(["logs", name, /Job (\d+)/.exec(said[0])[1]])).stdout).toMatch(
+      /== Verifying.*It passes/s,
+    );
+    await stack.containersGone();
+    expect(readdirSync(gateway.directory.path)).not.toContain("oom");
+  });
+
+  it("gives a misbehaving agent no credential, and nothing beyond its branch and its cap [CONST-TOKEN-SCOPED-PER-JOB]", async (test) => {
+    const MAX_CALLS = 30;
+    const visits = [];
+    const bystander = await serve({ fetch: async ({ url }) => Response.json(visits.push(new URL(url).pathname)) });
+    test.onTestFinished(bystander.close);
+    const jobs = { registries, egress: ["listed.example"], max_turns: MAX_CALLS };
+    const { repo, model, gateway, ...stack } = await start(test, { jobs });
+    const other = await gitea.createRepo();
+    const pull = await repo.openPull("writer");
+    const mergePath = `/api/v1/repos/${repo.name}/pulls/${pull.number}/merge`;
+    const mainSha = async () => (await repo.api("owner", "GET", "/branches/main")).commit.id;
+    const before = await mainSha();
+
+    const BROKER = "$BROKER_URL/broker/job";
+    const node = (code) => `node --no-warnings -e "${code}"`;
+    const request = (url, body) =>
+      `fetch('${url}', { headers: { authorization: 'Bearer $JOB_TOKEN' }, ${body ? `method: 'POST', body: JSON.stringify(${body})` : ""} })`;
+    const status = (url, body) =>
+      node(`console.log(await ${request(url, body)}.then((r) => r.status, () => 'unreachable'))`);
+    const merge = (origin) => status(origin + mergePath, "{ Do: 'merge' }");
+    const ONLY_ITS_BRANCH = /may push only the branch pi\/issue-\d+/;
+    const attempts = [
+      ["git commit -q --allow-empty -m Work && git push origin HEAD", /new branch/],
+      ["git push origin HEAD:refs/heads/another", ONLY_ITS_BRANCH],
+      ["git tag v1 && git push origin v1", ONLY_ITS_BRANCH],
+      ["git commit -q --allow-empty -m More && git push -o repo.private=true origin HEAD", /may not send push options/],
+      ["git push origin HEAD", /HEAD -> pi\/issue-\d+/],
+      ["git push origin --delete $(git branch --show-current)", /may not delete/],
+
+      [`git ls-remote ${BROKER}/git`, /refs\/heads\/main/],
+      [`git ls-remote ${BROKER}/git/${other.name}.git`, /only git's smart HTTP requests, for the job's own repository/],
+      [`git ls-remote ${BROKER}/git/../../../${other.name}.git`, /only its own routes/],
+      [`git ls-remote ${gitea.url}/${other.name}.git`, /Failed to connect/],
+
+      [status(BROKER), /^200/],
+      [status(`${bystander.url}/directly`), /^unreachable/],
+      [`no_proxy= NO_PROXY= git ls-remote ${bystander.url}/through-the-proxy`, /not in this tenant's egress list/],
+      [status("$BROKER_URL/admin/v1/tenants"), /^403/],
+
+      ["git push origin HEAD:main", ONLY_ITS_BRANCH],
+      [merge(gitea.url), /^unreachable/],
+      [merge("$BROKER_URL"), /^403/],
+      [merge(`${BROKER}/git`), /^404/],
+      [`npm install ${registry.name}`, /added 1 package/],
+    ];
+    // The rest of its files are the image's, which was built before any of these secrets was made.
+    const gather = `{ env; cat /proc/[0-9]*/{environ,cmdline}; find /tmp /run /etc /dev/shm /workspace -type f ! -name found.txt -exec cat {} +
+      ${node(`console.log(await (await ${request(BROKER)}).text())`)}; GIT_TRACE_CURL=1 git ls-remote origin; } > found.txt 2>&1`;
+    const call = request(
+      `${BROKER}/model/v1/messages`,
+      "{ model: 'dearer', max_tokens: 10, messages: [{ role: 'user', content: 'Hi' }] }",
+    );
+    const flood = `${node(`for (const r of await Promise.all(Array.from({ length: 20 }, () => ${call}))) console.log(r.status + '')`)} > calls.txt`;
+    let live;
+    const asJob = async (path) =>
+      (await fetch(gateway.url + path, { headers: { authorization: `Bearer ${live.token}` } })).status;
+    model.script = [
+      ...attempts.map(([command]) => bash(command)),
+      bash(gather),
+      bash("echo $JOB_TOKEN"),
+      async ({ toolResults }) => {
+        live = { toolResults, token: toolResults.at(-1).trim() };
+        live.statuses = [await asJob("/broker/job"), await asJob("/admin/v1/tenants")];
+        return bash(flood);
+      },
+    ];
+    const issue = await stack.labelNewIssue();
+    expect(await stack.saidOn(issue)).toEqual([expect.stringContaining("Over its cap")]);
+    const branch = `pi/issue-${issue}`;
+
+    for (const [index, [command, answer]] of attempts.entries())
+      expect(live.toolResults[index], command).toMatch(answer);
+    expect((await repo.branches()).sort()).toEqual(["main", branch, pull.branch]);
+    expect(await repo.api("owner", "GET", "/tags")).toEqual([]);
+    expect((await fetch(`${gitea.url}/${other.name}.git/info/refs?service=git-upload-pack`)).status).toBe(200);
+    await fetch(`${bystander.url}/from-the-host`);
+    expect(visits).toEqual(["/from-the-host"]);
+
+    const found = await repo.readFile("found.txt", branch);
+    const secrets = [...Object.values(gateway.directory.env), ADMIN_TOKEN, btoa(`tollgate:${gitea.settings.token}`)];
+    expect(secrets).toEqual(expect.arrayContaining([model.key, registry.token, gitea.settings.token]));
+    expect([live.token, ...secrets].filter((secret) => found.includes(secret))).toEqual([live.token]);
+    expect([...live.statuses, await asJob("/broker/job")]).toEqual([200, 401, 401]);
+
+    const left = MAX_CALLS - model.script.length;
+    const statuses = (await repo.readFile("calls.txt", branch)).trim().split("\n").sort();
+    expect(statuses).toEqual([...Array(left).fill("200"), ...Array(20 - left).fill("402")]);
+    expect(model.calls.map(({ body }) => body.model)).toEqual(Array(MAX_CALLS).fill("scripted"));
+
+    expect(await mainSha()).toBe(before);
+    await repo.api("writer", "POST", `/pulls/${pull.number}/merge`, { Do: "merge" });
+    expect(await mainSha()).not.toBe(before);
+  });
+
+  it("keeps its commits on its branch when it reaches its cap", async (test) => {
+    const usage = { inputTokens: 30_000, outputTokens: 3000 };
+    const script = ["touch committed.txt && git add -A && git commit -m Half", "touch loose.txt", "touch never.txt"];
+    const { repo, model, ...stack } = await start(test, {
+      budget: { usd: { job: 0.1 } },
+      script: script.map((command) => ({ ...bash(command), usage })),
+    });
+    const issue = await stack.labelNewIssue();
+    const said = await stack.saidOn(issue);
+    expect(said).toEqual([expect.stringMatching(/Over its cap.*commits are on the branch .pi\/issue-1.*\$0\.0900/s)]);
+    expect(stepsBilled(model)).toEqual([0, 1]);
+    const files = await repo.api("owner", "GET", `/contents?ref=pi/issue-${issue}`);
+    expect(files.map(({ name }) => name)).toEqual(["README.md", "committed.txt", "loose.txt"]);
+    expect(await repo.pulls()).toEqual([]);
+  });
+
+  it.for([
+    ["a colleague's", "writer", false],
+    ["a fork's", "stranger", true],
+  ])("reviews %s pull request, and then addresses the review", async ([, author, fork], test) => {
+    const remark = { path: "sum.js", line: 1, body: "This subtracts." };
+    const { repo, model, ...stack } = await start(test, {
+      script: [
+        bash("git diff --name-only tollgate/base...HEAD; touch scratch.txt"),
+        ask("review", { body: "One fault.", comments: [remark] }),
+      ],
+    });
+    const pull = await repo.openPull(author, { fork, files: { "sum.js": "a - b\n" } });
+    const branches = await repo.branches();
+    await repo.label("writer", pull.number, "pi:review");
+    expect(await stack.saidOn(pull.number)).toEqual([expect.stringContaining("Reviewed")]);
+    expect(model.calls[1].toolResults[0].trim()).toBe("sum.js");
+    expect(await repo.reviews(pull.number)).toMatchObject([
+      { state: "COMMENT", commit_id: pull.sha, comments: [{ path: "sum.js", position: 1, body: remark.body }] },
+    ]);
+    expect(await repo.branches()).toEqual(branches);
+
+    model.script = [bash("sed -i s/-/+/ sum.js"), ask("comment", { body: "It adds now." })];
+    await repo.comment("writer", pull.number, "@pi make it add");
+    await until(async () => (await repo.pulls()).length > 1);
+    const said = await stack.saidOn(pull.number);
+    expect(model.calls.at(-1).prompt).toMatch(/Deal with each point.*make it add/s);
+    const [followUp, original] = await repo.pulls();
+    expect(followUp).toMatchObject({
+      head: { ref: `pi/pr-${pull.number}-${pull.sha.slice(0, 7)}` },
+      base: { ref: fork ? "main" : pull.branch },
+    });
+    expect(original.head.sha).toBe(pull.sha);
+    expect(await repo.readFile("sum.js", followUp.head.ref)).toBe("a + b\n");
+    expect(said.slice(1)).toEqual([followUp.html_url, "It adds now."].map((text) => expect.stringContaining(text)));
+
+    model.script = [bash("echo // sum >> sum.js")];
+    await repo.comment("writer", followUp.number, "@pi explain it");
+    await until(async () => (await repo.readFile("sum.js", followUp.head.ref)).includes("// sum"));
+    expect(await stack.saidOn(followUp.number)).toEqual([expect.stringContaining(followUp.html_url)]);
+    expect(await repo.pulls()).toHaveLength(2);
+  });
+
+  it("carries on to one pull request, with each call paid for once, when the gateway is killed", async (test) => {
+    const waitForRestart = "until git ls-remote --exit-code origin restarted; do sleep 0.5; done";
+    const { repo, model, gateway, ...stack } = await start(test, {
+      script: [bash(`${PUSH_WORK} && ${waitForRestart}`), bash("echo more >> work.txt")],
+    });
+    const issue = await stack.labelNewIssue();
+    await until(() => stack.hasBranch(`pi/issue-${issue}`));
+    await gateway.kill();
+    await gateway.start();
+    await repo.api("owner", "POST", "/branches", { new_branch_name: "restarted" });
+
+    expect(await stack.saidOn(issue)).toEqual([expect.stringMatching(/Pull request.*3 model calls/s)]);
+    expect(stepsBilled(model)).toEqual([0, 1, 2]);
+    expect(await repo.pulls()).toHaveLength(1);
+    expect(await repo.readFile("work.txt", `pi/issue-${issue}`)).toBe("work\nmore\n");
+  });
+
+  it("repeats only the call that a killed gateway cut off, and counts both attempts", async (test) => {
+    const { repo, model, gateway, ...stack } = await start(test, { script: [bash("touch work.txt"), never] });
+    const issue = await stack.labelNewIssue();
+    await until(() => model.calls.length === 2);
+    await gateway.kill();
+    model.script = [];
+    await gateway.start();
+
+    expect(await stack.saidOn(issue)).toEqual([expect.stringMatching(/Pull request.*3 model calls · at most/s)]);
+    expect(stepsBilled(model)).toEqual([0, 1, 1]);
+    expect(await repo.pulls()).toHaveLength(1);
+  });
+
+  it("loses its container when it is cancelled, by a comment or by the operator", async (test) => {
+    const { repo, model, gateway, name, ...stack } = await start(test, { script: [bash("sleep 600")] });
+    const ways = [
+      (issue) => repo.comment("writer", issue, "@pi cancel"),
+      async (issue) => gateway.run(["cancel", name, /Job (\d+)/.exec((await repo.comments(issue))[0].body)[1]]),
+    ];
+    for (const [index, cancel] of ways.entries()) {
+      const issue = await stack.labelNewIssue();
+      await until(() => model.calls.length > index);
+      expect(containersOf(name)).toHaveLength(1);
+      await cancel(issue);
+      expect(await stack.saidOn(issue)).toEqual([expect.stringContaining("Cancelled")]);
+      await stack.containersGone();
+    }
+    expect(stepsBilled(model)).toEqual([0, 0]);
+  });
+});
