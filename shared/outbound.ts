@@ -41,9 +41,13 @@ export async function exchange(url: string, request: Outbound): Promise<Answer |
 }
 
 export async function readAnswer(response: Response): Promise<Answer> {
-  const text = await readText(response.body, MAX_REPLY_BYTES);
+  const { headers } = response;
+  // Reading in one call is much cheaper, and a stated length binds the body unless it is compressed.
+  const isSmall =
+    !headers.has("content-encoding") && Number(headers.get("content-length") ?? Number.NaN) <= MAX_REPLY_BYTES;
+  const text = await (isSmall ? response.text() : readText(response.body, MAX_REPLY_BYTES));
   if (text === null) throw new RangeError("The reply is too large to read");
-  return { status: response.status, headers: response.headers, text, json: parseJson(text) };
+  return { status: response.status, headers, text, json: parseJson(text) };
 }
 
 /** Null if the body is longer than `maxBytes`. */

@@ -47,8 +47,7 @@ export class Committer {
           this.#effects.push(journal.effects);
         } catch (error) {
           // Memory does not roll back with the transaction.
-          journal.entries.forget();
-          journal.spool.forget();
+          for (const store of [journal.entries, journal.spool, journal.ledger]) store.forget();
           reject(error);
         }
       });

@@ -21,22 +21,17 @@ function eachTotal<Value>(value: (total: Total) => Value): Record<Total, Value> 
 }
 
 function prepare(db: Database) {
-  const { day, turns, jobs, tokens, microUsd, reservedTokens, reservedMicroUsd } = usage;
+  const { day } = usage;
   return {
     days: db
-      .select({
-        day,
-        turns,
-        jobs,
-        tokens,
-        microUsd,
-        reservedTokens,
-        reservedMicroUsd,
-        speakerCount: sql<number>`coalesce(${speakers.count}, 0)`,
-      })
+      .select()
       .from(usage)
-      .leftJoin(speakers, and(eq(speakers.speaker, given("speaker")), eq(speakers.day, day)))
       .where(gte(day, given("since")))
+      .prepare(),
+    counts: db
+      .select({ day: speakers.day, count: speakers.count })
+      .from(speakers)
+      .where(and(eq(speakers.speaker, given("speaker")), gte(speakers.day, given("since"))))
       .prepare(),
     addUsage: db
       .insert(usage)
@@ -55,6 +50,8 @@ function prepare(db: Database) {
 export class Ledger {
   readonly #db: Database;
   readonly #sql: ReturnType<typeof prepare>;
+  /** The rows from `since` on, which every turn reads twice. */
+  #held: { since: number; days: (typeof usage.$inferSelect)[] } | null = null;
 
   constructor(db: Database) {
     this.#db = db;
@@ -63,15 +60,28 @@ export class Ledger {
 
   /** Every day that counts against some budget today. */
   currentDays(today: number, speaker: string | null): (DaySpend & DayReserved)[] {
-    return this.#sql.days.all({ since: earliestCounted(today), speaker });
+    const since = earliestCounted(today);
+    if (this.#held?.since !== since) this.#held = { since, days: this.#sql.days.all({ since }) };
+    const counts = speaker === null ? [] : this.#sql.counts.all({ speaker, since });
+    return this.#held.days.map((row) => ({
+      ...row,
+      speakerCount: counts.find(({ day }) => day === row.day)?.count ?? 0,
+    }));
   }
 
   replace(before: Bill | null, after: Bill, speaker: string | null): void {
     const [was, is] = [totalsOf(before), totalsOf(after)];
     const change = eachTotal((total) => is[total] - was[total]);
     this.#sql.addUsage.run({ day: after.day, ...change });
+    const held = this.#held?.days.find(({ day }) => day === after.day);
+    if (held) for (const total of TOTALS) held[total] += change[total];
+    else this.forget();
     const count = change.turns + change.jobs;
     if (speaker !== null && count !== 0) this.#sql.addSpeaker.run({ speaker, day: after.day, count });
+  }
+
+  forget(): void {
+    this.#held = null;
   }
 
   forgetOldSpeakers(today: number): void {

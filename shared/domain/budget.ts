@@ -79,7 +79,9 @@ function standings(budget: Budget, days: DaySpend[], today: number): { cap: Cap;
       const configured = budget[meter][period];
       if (configured === undefined) return [];
       const since = firstDayOf(period, today);
-      const spent = days.reduce((sum, spend) => (spend.day >= since ? sum + reading(meter, spend) : sum), 0);
+      // A job asks about the day on which it started, so there may be later days.
+      const isWithin = (day: number) => day >= since && (day <= today || firstDayOf(period, day) === since);
+      const spent = days.reduce((sum, spend) => (isWithin(spend.day) ? sum + reading(meter, spend) : sum), 0);
       return [{ cap: { meter, period }, spent, limit: meter === "usd" ? Math.round(configured * 1e6) : configured }];
     }),
   );

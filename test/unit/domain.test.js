@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { dayOf, firstDayOf } from "../../shared/domain/budget.ts";
+import { capInTheWay, dayOf, firstDayOf, METERS } from "../../shared/domain/budget.ts";
 import { EVIDENCE, join } from "../../shared/domain/evidence.ts";
 import { bookStart } from "../../shared/domain/pacing.ts";
 import { costMicroUsd, worstCostMicroUsd } from "../../shared/domain/price.ts";
@@ -79,4 +79,15 @@ it("starts at once within the pace, and never more than the pace in any minute",
   expect(starts.slice(0, 7)).toEqual([0, 1700, 3400, 5100, 6800, 8500, 10_200]);
   for (const [turn, startMs] of starts.slice(7).entries())
     expect(startMs - starts[turn]).toBeGreaterThanOrEqual(60_000);
+});
+
+it("counts a job that runs past midnight against its own day, and against the whole week", () => {
+  const tuesday = dayOf(Date.parse("2027-01-05"));
+  const spend = (day, usd) => ({ day, turns: 0, jobs: 0, speakerCount: 0, tokens: 0, microUsd: usd * 1e6 });
+  const capFor = (usd) => {
+    const budget = { ...Object.fromEntries(METERS.map((meter) => [meter, {}])), usd };
+    return capInTheWay(budget, [spend(tuesday, 30), spend(tuesday + 1, 25)], spend(tuesday, 1));
+  };
+  expect(capFor({ day: 50 })).toBeNull();
+  expect(capFor({ week: 50 })).toEqual({ meter: "usd", period: "week" });
 });
