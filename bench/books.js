@@ -1,7 +1,8 @@
 const SYLLABLES = "ba de fi go hu ka le mi no pu ra se ti vo wu ya ze bri clo dra".split(" ");
 const INDUSTRIES = ["Freight", "Dental", "Tooling", "Farming", "Insurance", "Software", "Retail"];
 const PROBLEMS = ["quoting", "invoicing", "scheduling", "onboarding", "forecasting", "auditing"];
-const HEADER = "Account ID,Account Name,Domain,Industry,Employees,Stage,Renewal Date,Stated Problem,Next Step";
+const HEADER =
+  "Account ID,Account Name,Domain,Industry,Employees,Stage,Renewal Date,Stated Problem,Next Step,Decision Process";
 
 /** A different word for each number below 160,000. */
 export function nameOf(number) {
@@ -9,7 +10,7 @@ export function nameOf(number) {
   return `${digits.join("").replace(/^./, (first) => first.toUpperCase())} Works`;
 }
 
-/** A CRM's export, of about 300 bytes an account. Ids come in no order, and `edition` changes every row. */
+/** A CRM's export, of about 560 bytes an account as JSON. Ids come in no order, and `edition` changes every row. */
 export function csvOf(accounts, edition = 1) {
   const rows = Array.from({ length: accounts }, (_, number) =>
     [
@@ -22,6 +23,7 @@ export function csvOf(accounts, edition = 1) {
       `2027-${String(1 + (number % 12)).padStart(2, "0")}-15`,
       `"Their ${PROBLEMS[number % PROBLEMS.length]} takes days, because each case is checked by hand and then typed into a second system."`,
       `"Send the pilot's terms, and ask who signs for an order of ${number} units before the quarter ends."`,
+      `"The head of ${PROBLEMS[(number + 1) % PROBLEMS.length]} recommends, and finance signs once the security review has been passed."`,
     ].join(),
   );
   return [HEADER, ...rows].join("\n");

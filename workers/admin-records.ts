@@ -36,6 +36,7 @@ export const adminRecords = new Hono<{ Bindings: Env; Variables: { columns: Colu
   .get("/export", async (c) => Response.json(await book(c).export(c.req.query("after") ?? "")))
   .post("/removals", async (c) => {
     const unknown = await book(c).remove((await bodyOf(c, removal)).ids);
+    if ("refusal" in unknown) return problem(409, unknown.refusal);
     if (unknown.length > 0)
       return problem(
         404,
@@ -43,7 +44,11 @@ export const adminRecords = new Hono<{ Bindings: Env; Variables: { columns: Colu
       );
     return c.json(await book(c).summary());
   })
-  .post("/imports", async (c) => c.json({ id: await book(c).beginImport() }, 201))
+  .post("/imports", async (c) => {
+    const begun = await book(c).beginImport();
+    return "refusal" in begun ? problem(409, begun.refusal) : c.json(begun, 201);
+  })
+  .post("/imports/advance", async (c) => c.json(await book(c).advanceImport()))
   .put("/imports/:id/batches/:number", async (c) => {
     const batch = JSON.stringify(await bodyOf(c, importBatch));
     if (byteLength(batch) > MAX_BATCH_BYTES) return problem(413, "A batch may hold 1.5 MiB.");
@@ -51,6 +56,6 @@ export const adminRecords = new Hono<{ Bindings: Env; Variables: { columns: Colu
     return refusal ? problem(409, refusal) : c.json({});
   })
   .post("/imports/:id/commit", async (c) => {
-    const refusal = await book(c).commitImport(c.req.param("id"), await bodyOf(c, importEnd));
-    return refusal ? problem(409, refusal) : c.json(await book(c).summary());
+    const committed = await book(c).commitImport(c.req.param("id"), await bodyOf(c, importEnd));
+    return "refusal" in committed ? problem(409, committed.refusal) : c.json(committed);
   });

@@ -32,9 +32,9 @@ export async function records() {
     withTollgate({ tenants: Object.fromEntries(tenants), inspect: true }, measure),
   );
   const notes = [
-    "Import: from reading a CSV of 300 bytes an account until the commit is answered.",
+    "Import: from reading a CSV of 560 bytes an account (as JSON) until it is all in the book.",
     "Isolate: V8's reserved heap and buffers, from the inspector every 20 ms, with the heap limited to 120 MiB.",
-    "Only that limit covers the inside of a commit, which cannot be sampled. SQLite's own memory is not counted.",
+    "Only that limit covers the inside of a batch, which cannot be sampled. SQLite's own memory is not counted.",
     "Each question on a book opens a thread, so that its records are chosen and sent every time.",
   ];
   return { rows, notes };
@@ -46,16 +46,41 @@ async function timed(work) {
   return Math.round(performance.now() - startMs);
 }
 
-async function importBook({ admin, directory, cpuMs }, tenant, edition) {
+/** The CPU figure is the most that one request took, from the commit on. */
+async function importBook({ admin, directory, cpuMs }, tenant, edition, onIndexing = () => {}) {
   const file = directory.file("book.csv", csvOf(SIZES[tenant], edition));
-  let sentAtCpuMs;
-  const onProgress = () => {
-    sentAtCpuMs = cpuMs();
+  let requestCpuMs = 0;
+  const metered = {
+    all: (...request) => admin.all(...request),
+    async call(method, path, body) {
+      if (!/\/(commit|advance)$/.test(path)) return admin.call(method, path, body);
+      onIndexing();
+      const beforeMs = cpuMs();
+      const reply = await admin.call(method, path, body);
+      requestCpuMs = Math.max(requestCpuMs, cpuMs() - beforeMs);
+      return reply;
+    },
   };
   const ms = await timed(() =>
-    uploadBook(admin, tenant, readBookFile(file, { ignore: [] }).records, { force: false, onProgress }),
+    uploadBook(metered, tenant, readBookFile(file, { ignore: [] }).records, { force: false, onProgress() {} }),
   );
-  return { ms, commitCpuMs: cpuMs() - sentAtCpuMs };
+  return { ms, requestCpuMs };
+}
+
+/** Another tenant asks one question after another for as long as the rewritten book is being indexed. */
+async function rewriteBesideTurns(side) {
+  const waits = [];
+  let [asking, isDone] = [null, false];
+  const keepAsking = async () => {
+    while (!isDone && waits.length < ROOMS_A_TENANT)
+      waits.push(await side.outside.ask(roomOf("medium", waits.length), SMALL));
+  };
+  const rewritten = await importBook(side, "large", 2, () => {
+    asking ??= keepAsking();
+  });
+  isDone = true;
+  await asking;
+  return { ...rewritten, waits };
 }
 
 async function imports(side) {
@@ -63,7 +88,7 @@ async function imports(side) {
   const peak = await peakHeapDuring(side.inspector, async () => {
     for (const tenant of ["small", "warm-up"]) await importBook(side, tenant);
     const [medium, large] = [await importBook(side, "medium"), await importBook(side, "large")];
-    const [repeated, rewritten] = [await importBook(side, "large"), await importBook(side, "large", 2)];
+    const [repeated, rewritten] = [await importBook(side, "large"), await rewriteBesideTurns(side)];
     const exportMs = await timed(async () =>
       assert.equal((await side.admin.all("GET", "/tenants/large/records/export")).length, SIZES.large),
     );
@@ -72,8 +97,10 @@ async function imports(side) {
       figure("Import ms: 100,000 accounts", large.ms, atMost(12 * medium.ms, "≤ 12 × 10,000")),
       figure("Import ms: the same 100,000 again", repeated.ms),
       figure("Import ms: all 100,000 changed", rewritten.ms),
-      figure("Commit CPU ms: 100,000 new", large.commitCpuMs, atMost(OBJECT_CPU_MS / 2)),
-      figure("Commit CPU ms: 100,000 changed", rewritten.commitCpuMs, atMost(OBJECT_CPU_MS / 2)),
+      figure("Most CPU ms in a request: 100,000 new", large.requestCpuMs, atMost(OBJECT_CPU_MS / 10)),
+      figure("Most CPU ms in a request: 100,000 changed", rewritten.requestCpuMs, atMost(OBJECT_CPU_MS / 10)),
+      figure("Another tenant's turn meanwhile, ms: p50", p50(rewritten.waits)),
+      figure("Another tenant's turn meanwhile, ms: slowest", Math.max(...rewritten.waits)),
       figure("Export ms: 100,000 accounts", exportMs),
     );
   });

@@ -4,7 +4,7 @@ import { AdminClient, tenantRoute } from "../client.ts";
 import { environmentOf } from "../environment.ts";
 import { plural, printable, printJson, printTable } from "../output.ts";
 import { readBookFile } from "../records/book-file.ts";
-import { uploadBook } from "../records/upload.ts";
+import { finishImport, type OnProgress, uploadBook } from "../records/upload.ts";
 import type { ReadOptions } from "./inspect.ts";
 
 const PROGRESS_STEPS = 10;
@@ -13,22 +13,34 @@ interface ImportOptions extends ReadOptions {
   force?: boolean;
 }
 
-const clientOf = ({ dir }: ReadOptions) => AdminClient.from(environmentOf(dir));
 const route = (tenant: string, rest = "") => tenantRoute(tenant, `/records${rest}`);
 
+function showProgress(): OnProgress {
+  const shown = { Sent: 0, Indexed: 0 };
+  return (phase, done, of) => {
+    const step = Math.floor((done / of) * PROGRESS_STEPS);
+    if (step > shown[phase]) console.error(`${phase} ${Math.floor((done / of) * 100)}%`);
+    shown[phase] = step;
+  };
+}
+
+/** Waits for any import that is still being applied, so that a command meets a whole book. */
+async function openBook(tenant: string, options: ReadOptions): Promise<{ admin: AdminClient; columns: Columns }> {
+  const admin = AdminClient.from(environmentOf(options.dir));
+  const summary = await admin.call<BookSummary & { columns: Columns }>("GET", route(tenant));
+  if (summary.importing) console.error("Waiting for an earlier import …");
+  await finishImport(admin, tenant, summary, showProgress());
+  return { admin, columns: summary.columns };
+}
+
 export async function importRecords(tenant: string, file: string, options: ImportOptions): Promise<void> {
-  const admin = clientOf(options);
-  const { columns } = await admin.call<{ columns: Columns }>("GET", route(tenant));
+  const { admin, columns } = await openBook(tenant, options);
   const { records, remarks } = readBookFile(file, columns);
   console.error(printable([`Read ${plural(records.length, "account")} from ${file}.`, ...remarks].join("\n")));
 
-  const tenth = (sent: number, of: number) => Math.floor((sent / of) * PROGRESS_STEPS);
   const imported = await uploadBook(admin, tenant, records, {
     force: options.force ?? false,
-    onProgress(sent, of) {
-      if (tenth(sent, of) > tenth(sent - 1, of))
-        console.error(`Sent ${Math.floor((sent / of) * 100)}%${sent === of ? ". Indexing …" : ""}`);
-    },
+    onProgress: showProgress(),
   });
   if (options.json) return printJson(imported);
   const { accounts, added, changed, unchanged, removed } = imported;
@@ -38,11 +50,12 @@ export async function importRecords(tenant: string, file: string, options: Impor
 }
 
 export async function exportRecords(tenant: string, options: ReadOptions): Promise<void> {
-  printJson(await clientOf(options).all<AccountRecord>("GET", route(tenant, "/export")));
+  const { admin } = await openBook(tenant, options);
+  printJson(await admin.all<AccountRecord>("GET", route(tenant, "/export")));
 }
 
 export async function listRecords(tenant: string, options: ReadOptions): Promise<void> {
-  const admin = clientOf(options);
+  const { admin } = await openBook(tenant, options);
   const listed = await admin.all<BookListing>("GET", route(tenant, "/accounts"));
   if (options.json) return printJson(listed);
   const { imported_at } = await admin.call<BookSummary>("GET", route(tenant));
@@ -57,7 +70,8 @@ export async function listRecords(tenant: string, options: ReadOptions): Promise
 }
 
 export async function removeRecords(tenant: string, ids: string[], options: ReadOptions): Promise<void> {
-  const { accounts } = await clientOf(options).call<BookSummary>("POST", route(tenant, "/removals"), { ids });
+  const { admin } = await openBook(tenant, options);
+  const { accounts } = await admin.call<BookSummary>("POST", route(tenant, "/removals"), { ids });
   console.log(
     `Removed ${plural(new Set(ids).size, "account")}, with any shared notes. ${tenant} has ${accounts} left.`,
   );

@@ -1,16 +1,19 @@
 import type * as z from "zod";
 import type { AccountRecord } from "../../shared/domain/account.ts";
 import { KIB } from "../../shared/domain/limits.ts";
+import { parseShare } from "../../shared/domain/sharing.ts";
 import { accountRecord, MAX_RECORD_BYTES } from "../../shared/records/format.ts";
 import { type Columns, MAX_ACCOUNTS, splitNotes, TOO_MANY_ACCOUNTS } from "../../shared/records/importing.ts";
 import { typeFix } from "../directory/issues.ts";
 import { UserError } from "../errors.ts";
+import { plural } from "../output.ts";
 import { readText } from "../text-files.ts";
 import { readCsv } from "./csv.ts";
 import { readJson } from "./json.ts";
 import { listed, type Row, Sorter } from "./rows.ts";
 
 const MOST_PROBLEMS_SHOWN = 10;
+const MOST_IDS_SHOWN = 3;
 const ESSENTIALS: Record<string, string> = { record_id: "id", "account.name": "name" };
 
 export interface BookFile {
@@ -29,7 +32,8 @@ export function readBookFile(path: string, columns: Columns): BookFile {
     if (rows.length > MAX_ACCOUNTS) throw new UserError(TOO_MANY_ACCOUNTS);
     const unused = sorter.unusedIgnores();
     if (unused.length > 0) remarks.push(`records.ignore lists ${listed(unused)}, which the file does not have.`);
-    return { records: checked(rows), remarks };
+    const records = checked(rows);
+    return { records, remarks: [...remarks, ...beyondSharing(records)] };
   } catch (error) {
     throw error instanceof UserError ? new UserError(`${path}: ${error.message}\nNothing was imported.`) : error;
   }
@@ -48,6 +52,19 @@ function checked(rows: Row[]): AccountRecord[] {
   if (problems.length === 0) return records;
   const more = problems.length > MOST_PROBLEMS_SHOWN ? [`and ${problems.length - MOST_PROBLEMS_SHOWN} more.`] : [];
   throw new UserError(["Some rows cannot be used.", ...problems.slice(0, MOST_PROBLEMS_SHOWN), ...more].join("\n  "));
+}
+
+function beyondSharing(records: AccountRecord[]): string[] {
+  const isNameable = (id: string) => {
+    const share = parseShare(`${id} note`);
+    return "account" in share && share.account === id;
+  };
+  const ids = records.map(({ record_id }) => record_id).filter((id) => !isNameable(id));
+  if (ids.length === 0) return [];
+  const some = listed(ids.slice(0, MOST_IDS_SHOWN)) + (ids.length > MOST_IDS_SHOWN ? ", …" : "");
+  return [
+    `/share cannot name ${plural(ids.length, "account")}, for a space, an invisible character or over 64 bytes in the id: ${some}`,
+  ];
 }
 
 function misshapen(value: unknown): string {

@@ -1,7 +1,15 @@
 import { type AccountRecord, versionOf } from "../../shared/domain/account.ts";
 import { KIB } from "../../shared/domain/limits.ts";
-import { type BookListing, type ImportBatch, importRefusal, splitNotes } from "../../shared/records/importing.ts";
-import { type AdminClient, tenantRoute } from "../client.ts";
+import {
+  type BookListing,
+  type BookSummary,
+  changesIn,
+  type ImportBatch,
+  importRefusal,
+  MAX_BATCH_CHANGES,
+  splitNotes,
+} from "../../shared/records/importing.ts";
+import { type AdminClient, tenantRoute, Unreachable } from "../client.ts";
 import { UserError } from "../errors.ts";
 
 const BATCH_BYTES = 512 * KIB;
@@ -14,12 +22,14 @@ export interface Imported {
   removed: number;
 }
 
-/** Sends only what differs from the book, and then commits it in one step. */
+export type OnProgress = (phase: "Sent" | "Indexed", done: number, of: number) => void;
+
+/** Sends only what differs from the book, and sees it applied. */
 export async function uploadBook(
   admin: AdminClient,
   tenant: string,
   records: AccountRecord[],
-  { force, onProgress }: { force: boolean; onProgress(sent: number, of: number): void },
+  { force, onProgress }: { force: boolean; onProgress: OnProgress },
 ): Promise<Imported> {
   const route = (rest: string) => tenantRoute(tenant, `/records${rest}`);
   const { id } = await admin.call<{ id: string }>("POST", route("/imports"));
@@ -30,26 +40,50 @@ export async function uploadBook(
   if (refusal) throw new UserError(`${refusal}\nNothing was imported.`);
 
   const counts = { added: 0, changed: 0, unchanged: 0 };
-  const changes = records.flatMap((whole): Partial<ImportBatch>[] => {
+  const wanted = new Map(records.map((record) => [record.record_id, record]));
+  const gone = [...held.keys()].filter((account) => !wanted.has(account));
+  const changes = [...wanted.keys(), ...gone].sort().flatMap((account): Partial<ImportBatch>[] => {
+    const whole = wanted.get(account);
+    if (!whole) return [{ remove: [account] }];
     const { record, notes } = splitNotes(whole);
-    const before = held.get(record.record_id);
+    const before = held.get(account);
     const state = before === undefined ? "added" : before === versionOf(record) ? "unchanged" : "changed";
     counts[state]++;
-    held.delete(record.record_id);
     return [
       ...(state === "unchanged" ? [] : [{ records: [record] }]),
-      ...notes.map((activity) => ({ notes: [{ account_id: record.record_id, activity }] })),
+      ...notes.map((activity) => ({ notes: [{ account_id: account, activity }] })),
     ];
   });
-  for (const gone of held.keys()) changes.push({ remove: [gone] });
 
   const batches = inBatches(changes);
   for (const [number, batch] of batches.entries()) {
     await admin.call("PUT", route(`/imports/${id}/batches/${number}`), batch);
-    onProgress(number + 1, batches.length);
+    onProgress("Sent", number + 1, batches.length);
   }
-  await admin.call("POST", route(`/imports/${id}/commit`), { accounts: records.length, force });
-  return { accounts: records.length, ...counts, removed: held.size };
+  try {
+    const end = { accounts: records.length, force };
+    await finishImport(admin, tenant, await admin.call("POST", route(`/imports/${id}/commit`), end), onProgress);
+  } catch (error) {
+    if (!(error instanceof Unreachable)) throw error;
+    throw new UserError(
+      `${error.message}\nIf the gateway accepted the import, it will finish it. Repeating it is safe.`,
+    );
+  }
+  return { accounts: records.length, ...counts, removed: gone.length };
+}
+
+/** Returns once the import that `summary` shows, if any, is all in the book. */
+export async function finishImport(
+  admin: AdminClient,
+  tenant: string,
+  summary: BookSummary,
+  onProgress: OnProgress,
+): Promise<void> {
+  for (let { importing } = summary; importing; ) {
+    const { of } = importing;
+    ({ importing } = await admin.call<BookSummary>("POST", tenantRoute(tenant, "/records/imports/advance")));
+    onProgress("Indexed", importing?.applied ?? of, importing?.of ?? of);
+  }
 }
 
 /** A spreadsheet turns 007 into 7, and keeps 15 digits. The account would come back as a new one, without its notes. */
@@ -69,7 +103,7 @@ function inBatches(changes: Partial<ImportBatch>[]): ImportBatch[] {
   let bytes = 0;
   for (const change of changes) {
     let batch = batches.at(-1);
-    if (!batch || bytes > BATCH_BYTES) {
+    if (!batch || bytes > BATCH_BYTES || changesIn(batch) === MAX_BATCH_CHANGES) {
       batch = { records: [], notes: [], remove: [] };
       batches.push(batch);
       bytes = 0;

@@ -6,11 +6,18 @@ import {
   type VersionedRecord,
   versionOf,
 } from "../../shared/domain/account.ts";
+import { KIB } from "../../shared/domain/limits.ts";
 import { type NameIndex, nameKeys } from "../../shared/domain/naming.ts";
 import type { BookView } from "../../shared/domain/selection.ts";
+import { truncateToBytes } from "../../shared/domain/text.ts";
 import type { BookListing } from "../../shared/records/importing.ts";
 import { type Database, given } from "../storage.ts";
 import { accounts, names, notes } from "./schema.ts";
+
+/** Nothing may pass the 2 MB of a row, since an accepted import has no way to fail. */
+const MAX_INDEXED_BYTES = KIB * KIB;
+
+const indexable = (text: string) => truncateToBytes(text, MAX_INDEXED_BYTES);
 
 function prepare(db: Database) {
   const byId = eq(accounts.id, given("id"));
@@ -78,7 +85,7 @@ export class Pages {
     return {
       size,
       version,
-      isListed: (id) => version(id) !== null,
+      isListed: (id) => this.lists(id),
       get: (id) => this.get(id),
       firstIds: (limit) => this.#sql.firstIds.all({ limit }).map(({ id }) => id),
       search: (terms, limit) => this.#search(terms, limit),
@@ -116,7 +123,7 @@ export class Pages {
     this.#unindex(written.map(({ number }) => number).filter((number) => number <= last));
     // FTS5 writes out a segment each time that a rowid is lower than the one before.
     for (const { number, words } of written.sort((a, b) => a.number - b.number))
-      this.#raw.exec("INSERT INTO search (rowid, words) VALUES (?, ?)", number, words);
+      this.#raw.exec("INSERT INTO search (rowid, words) VALUES (?, ?)", number, indexable(words));
     return added;
   }
 
@@ -133,8 +140,9 @@ export class Pages {
 
   #rename(before: AccountRecord | null, after: AccountRecord | null): void {
     if (before?.account.name === after?.account.name && before?.account.domain === after?.account.domain) return;
-    if (before) for (const key of nameKeys(before)) this.#sql.dropName.run({ key, id: before.record_id });
-    if (after) for (const key of nameKeys(after)) this.#sql.addName.run({ key, id: after.record_id });
+    if (before)
+      for (const key of nameKeys(before).map(indexable)) this.#sql.dropName.run({ key, id: before.record_id });
+    if (after) for (const key of nameKeys(after).map(indexable)) this.#sql.addName.run({ key, id: after.record_id });
   }
 
   #unindex(numbers: number[]): void {
@@ -161,9 +169,13 @@ export class Pages {
     this.#db.delete(notes).where(eq(notes.account, account)).run();
   }
 
+  lists(id: string): boolean {
+    return this.#sql.version.get({ id }) !== undefined;
+  }
+
   /** Also true of an account that an import dropped and whose notes remain. */
   has(id: string): boolean {
-    return this.#sql.version.get({ id }) !== undefined || this.#notesOf(id).length > 0;
+    return this.lists(id) || this.#notesOf(id).length > 0;
   }
 
   #notesOf(id: string): Activity[] {

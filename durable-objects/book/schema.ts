@@ -22,5 +22,12 @@ export const notes = sqliteTable(
   ({ account }) => [index("notes_of_account").on(account)],
 );
 
-/** The batches of the import under way. Nothing reads them until it is committed. */
-export const staged = sqliteTable("staged", { number: integer().primaryKey(), batch: text().notNull() });
+/** The batches of the import under way. The batch itself comes last, so that the rest can be read without it. */
+export const staged = sqliteTable("staged", {
+  number: integer().primaryKey(),
+  /** The accounts that it adds, less those that it removes. */
+  growth: integer().notNull(),
+  firstId: text(),
+  lastId: text(),
+  batch: text().notNull(),
+});

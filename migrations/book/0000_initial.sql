@@ -22,5 +22,8 @@ CREATE TABLE `notes` (
 CREATE INDEX `notes_of_account` ON `notes` (`account`);--> statement-breakpoint
 CREATE TABLE `staged` (
 	`number` integer PRIMARY KEY NOT NULL,
+	`growth` integer NOT NULL,
+	`first_id` text,
+	`last_id` text,
 	`batch` text NOT NULL
 );

@@ -7,15 +7,18 @@ export const MAX_ACCOUNTS = 100_000;
 export const TOO_MANY_ACCOUNTS = `A book may hold ${MAX_ACCOUNTS.toLocaleString("en")} accounts, and this has more.`;
 const MOST_LOST_SHARE = 0.2;
 
-/** One request's worth of an import: only what differs from the book. */
-export const importBatch = z.strictObject({
-  records: z
-    .array(accountRecord)
-    .refine((all) => new Set(all.map(({ record_id }) => record_id)).size === all.length, "Send each account once.")
-    .default([]),
-  notes: z.array(z.strictObject({ account_id: recordId, activity })).default([]),
-  remove: z.array(recordId).default([]),
-});
+/** A batch is applied in one transaction, during which nothing else in the isolate runs. */
+export const MAX_BATCH_CHANGES = 250;
+
+/** One request's worth of an import: only what differs from the book. Batches follow each other in order of id. */
+export const importBatch = z
+  .strictObject({
+    records: z.array(accountRecord).default([]),
+    notes: z.array(z.strictObject({ account_id: recordId, activity })).default([]),
+    remove: z.array(recordId).default([]),
+  })
+  .refine((batch) => new Set(idsOf(batch)).size === idsOf(batch).length, "Send each account once.")
+  .refine((batch) => changesIn(batch) <= MAX_BATCH_CHANGES, `A batch may hold ${MAX_BATCH_CHANGES} changes.`);
 export type ImportBatch = z.output<typeof importBatch>;
 
 export const importEnd = z.strictObject({
@@ -30,6 +33,8 @@ export type Columns = Pick<BookSettings, "id_column" | "name_column" | "ignore">
 export interface BookSummary {
   accounts: number;
   imported_at: string | null;
+  /** An import that has been accepted and is not all in the book yet, in batches. */
+  importing: { applied: number; of: number } | null;
 }
 
 export interface BookListing {
@@ -38,6 +43,15 @@ export interface BookListing {
   /** Of the imported record, without its shared notes. */
   version: string;
   notes: number;
+}
+
+/** The accounts that a batch writes or removes. */
+export function idsOf({ records, remove }: { records: AccountRecord[]; remove: string[] }): string[] {
+  return [...records.map(({ record_id }) => record_id), ...remove];
+}
+
+export function changesIn({ records, notes, remove }: Record<"records" | "notes" | "remove", unknown[]>): number {
+  return records.length + notes.length + remove.length;
 }
 
 /** A file that was cut short or filtered looks just like a book that lost its accounts. */

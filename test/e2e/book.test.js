@@ -1,14 +1,15 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, it } from "vitest";
-import { ROOT } from "../support/cli.js";
+import { ROOT, until } from "../support/cli.js";
 import { Gateway } from "../support/gateway.js";
 import { startModelApis, startTelegram } from "../support/services.js";
 
 const REFERENCE = join(ROOT, "..", "shared", "book", "accounts.json");
 const BUILTIN = { store: "builtin" };
 const CONTRIBUTOR = 501;
-const PLAIN = "guarded broken overlapped huge copy left right reference renumbered long".split(" ");
+const PLAIN =
+  "guarded broken overlapped huge copy left right reference renumbered long left-off waited twice odd".split(" ");
 
 let gateway, telegram, apis;
 let files = 0;
@@ -56,9 +57,10 @@ async function say(tenant, chat, text) {
 }
 
 /** An import driven by hand, which stops before its commit. */
-async function staged(tenant, batch) {
+async function staged(tenant, ...batches) {
   const { id } = await gateway.admin("POST", route(tenant, "/imports"));
-  await gateway.admin("PUT", route(tenant, `/imports/${id}/batches/0`), batch);
+  for (const [number, batch] of batches.entries())
+    await gateway.admin("PUT", route(tenant, `/imports/${id}/batches/${number}`), batch);
   return (end) => gateway.admin("POST", route(tenant, `/imports/${id}/commit`), end);
 }
 const NEWCOMER = { record_id: "N-1", account: { name: "Newcomer" } };
@@ -140,7 +142,9 @@ it("refuses ids that a spreadsheet has turned into numbers, unless forced", asyn
 
 it("shows its progress through a long file, and gives the same book when repeated", async () => {
   const path = file(csvOf(10_500));
-  expect((await imported("long", path)).stderr).toMatch(/Read 10500 accounts.*Sent \d\d%.*Sent 100%/s);
+  expect((await imported("long", path)).stderr).toMatch(
+    /Read 10500 accounts.*Sent \d\d%.*Sent 100%.*Indexed \d\d%.*Indexed 100%/s,
+  );
   const first = (await records("export", "long")).stdout;
   expect(new Set(JSON.parse(first).map(({ record_id }) => record_id)).size).toBe(10_500);
   expect((await imported("long", path)).stdout).toContain("0 added, 0 changed, 10500 unchanged, 0 removed");
@@ -161,6 +165,51 @@ it("changes nothing when a row is bad, a batch is lost or the gateway dies befor
 
   await imported("broken", file(csvOf(6)));
   expect((await bookOf("broken")).map(({ record_id }) => record_id).join()).toBe("A-0,A-1,A-2,A-3,A-4,A-5");
+});
+
+/** Commits 30 accounts, one a batch, which is more than one request applies. */
+async function leftUnfinished(tenant) {
+  const batchOf = (_, index) => ({ records: [{ ...NEWCOMER, record_id: `N-${10 + index}` }] });
+  const commit = await staged(tenant, ...Array.from({ length: 30 }, batchOf));
+  expect(await commit({ accounts: 30 })).toMatchObject({ imported_at: null, importing: { of: 30 } });
+  return commit;
+}
+
+it("finishes an accepted import by itself, though its caller leaves and the gateway dies", async () => {
+  const commit = await leftUnfinished("left-off");
+  await gateway.kill();
+  await gateway.start();
+  await until(async () => (await gateway.admin("GET", route("left-off", ""))).imported_at);
+  expect(await bookOf("left-off")).toHaveLength(30);
+  expect(await commit({ accounts: 30 })).toMatchObject({ accounts: 30, importing: null });
+});
+
+it("makes the next import or removal wait for an accepted one", async () => {
+  await leftUnfinished("waited");
+  await Promise.all(
+    [["/imports"], ["/removals", { ids: ["N-10"] }]].map(([path, body]) =>
+      expect(gateway.admin("POST", route("waited", path), body)).rejects.toThrow("still being applied"),
+    ),
+  );
+  expect((await records("remove", "waited", "N-39")).stdout).toContain("waited has 29 left");
+});
+
+it("counts a repeated batch once, and refuses an account that two changes name", async () => {
+  const batch = { records: [NEWCOMER] };
+  await expect((await staged("twice", batch, batch))({ accounts: 2 })).rejects.toThrow("order of id");
+  await expect(staged("twice", { ...batch, remove: ["N-1"] })).rejects.toThrow("each account once");
+  await expect(staged("twice", { remove: Array.from({ length: 251 }, (_, id) => id) })).rejects.toThrow("250 changes");
+  const { id } = await gateway.admin("POST", route("twice", "/imports"));
+  const send = (method, path, body) => gateway.admin(method, route("twice", `/imports/${id}/${path}`), body);
+  await Promise.all([send("PUT", "batches/0", batch), send("PUT", "batches/0", batch)]);
+  expect(await send("POST", "commit", { accounts: 1 })).toMatchObject({ accounts: 1 });
+  await expect(send("PUT", "batches/1", batch)).rejects.toThrow("import again");
+});
+
+it("says which ids /share cannot name", async () => {
+  const { stderr } = await imported("odd", file(`id,name\nA 1,Alder\n${"é".repeat(33)},Birch\nC-1,Cedar`));
+  expect(stderr).toMatch(/\/share cannot name 2 accounts.*"A 1"/);
+  expect((await imported("odd", file(csvOf(3)))).stderr).not.toContain("/share");
 });
 
 it("lets only the newer of two overlapping imports through, and none that a removal overtook", async () => {
