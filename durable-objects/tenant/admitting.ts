@@ -9,7 +9,7 @@ import {
   laneOf,
 } from "../../shared/domain/admission.ts";
 import type { OpenEntry, Refusal } from "../../shared/domain/entry.ts";
-import { type Gathering, gather, groupOf, isPiece, startsGathering } from "../../shared/domain/gathering.ts";
+import { type Gathering, gather, groupOf, mayContinue, startsGathering } from "../../shared/domain/gathering.ts";
 import type { Message } from "../../shared/domain/message.ts";
 import { answer, type Reply, stoppedNotice } from "../../shared/domain/notices.ts";
 import { splitRoomName } from "../../shared/domain/routing.ts";
@@ -33,17 +33,18 @@ function admitPiece(journal: Journal, room: string, message: Message): Admission
   const { act, ask, piece } = message;
   const speaker = `${laneOf(room, message)} ${speakerKey(journal, room, message)} `;
   const name = speaker + groupOf(message);
-  const before = isPiece(message) ? journal.gatherings.get(name, 0) : null;
+  const held = journal.gatherings.get(name, 0);
+  const before = mayContinue(message) ? held : null;
   const isBarePicture = piece?.of === "album" && ask.kind === "question" && ask.text === "";
   // A late picture adds nothing to an album that has been answered.
-  if (before?.acts.includes(act) || (isBarePicture && journal.entries.act(actKey(piece.albumAct)))) {
+  if (held?.acts.includes(act) || (isBarePicture && journal.entries.act(actKey(piece.albumAct)))) {
     return { kind: "duplicate" };
   }
   if (message.addressed && !before) {
     // What its speaker sent earlier goes into the lane first.
     for (const earlier of journal.gatherings.expiring(EVER, speaker)) closeGathering(journal, earlier);
   }
-  if (!isPiece(message) || !(before || startsGathering(message))) return null;
+  if (!before && !startsGathering(message)) return null;
   return hold(journal, name, gather(before, room, message, journal.setup.config.limits.question_bytes, journal.nowMs));
 }
 

@@ -6,7 +6,7 @@ import { startTelegram } from "../support/services.js";
 
 const GROUPS = Array.from({ length: 90 }, (_, index) => -1004000 - index);
 const BASIC_GROUPS = [-41, -42, -43];
-const PRIVATE_CHATS = [51, 52];
+const PRIVATE_CHATS = [51, 52, 53];
 const HELP = expect.stringContaining("Mention me, reply to me");
 const BAD_CODE = expect.stringContaining("That code is not valid");
 
@@ -191,6 +191,15 @@ describe("messages that Telegram splits", () => {
     say("meanwhile", { from: 2 });
     say("the rest");
     await expectAnswered(`${opening}\nthe rest`);
+  });
+
+  it("bills no piece of a command that was split, and answers it once", async () => {
+    chat = PRIVATE_CHATS[2];
+    const pieces = telegram.paste({ chat, from: chat, text: `/share A-1 ${"0123456789".repeat(900)}` });
+    for (const piece of pieces) telegram.redeliver(piece);
+    await tell("control", { from: chat });
+    expect(model.billed()).toEqual(["control"]);
+    expect(shown()).toEqual([HELP, answerTo("control")]);
   });
 
   it("answers a long message that nothing follows", async () => {
