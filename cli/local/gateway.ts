@@ -13,6 +13,7 @@ import { startWorkerd, wranglerConfig } from "./workerd.ts";
 import { tieWorkerdToThisProcess } from "./workerd-process.ts";
 
 const DRAIN_MS = 30 * SECOND_MS;
+const RENEW_HOLD_MS = SECOND_MS;
 const STOP_SIGNALS = ["SIGINT", "SIGTERM"] as const;
 
 export interface LocalOptions {
@@ -39,9 +40,18 @@ export async function startGateway(loaded: Loaded, env: Environment, options: Lo
   const miniflare = await startWorkerd({ port: options.port, storage, secrets, onLog: (line) => console.error(line) });
   const admin = new AdminClient((await miniflare.ready).origin, secrets.TOLLGATE_ADMIN_TOKEN);
 
-  // The last run's steps and queue died with it, so nothing is gained by waiting for their leases.
-  await admin.all("POST", "/sweeps/recover");
-  await applyLoaded(admin, loaded, { publicUrl: options.publicUrl, say: options.quiet ? () => {} : console.error });
+  const shutDown = () => drain(admin).finally(() => miniflare.dispose());
+  try {
+    await holdingNewTurns(admin, async () => {
+      // The last run's steps and queue died with it, so nothing is gained by waiting for their leases.
+      await admin.all("POST", "/sweeps/recover");
+      await applyLoaded(admin, loaded, { publicUrl: options.publicUrl, say: options.quiet ? () => {} : console.error });
+    });
+  } catch (error) {
+    // What stopped the start may stop the drain too, and is the thing to report.
+    await shutDown().catch(() => {});
+    throw error;
+  }
 
   const tick = async () => (await miniflare.getWorker()).scheduled({ scheduledTime: new Date() });
   const crons = wranglerConfig().triggers.crons.map(
@@ -56,8 +66,7 @@ export async function startGateway(loaded: Loaded, env: Environment, options: Lo
     async stop() {
       polling.abort();
       for (const cron of crons) cron.stop();
-      await drain(admin);
-      await miniflare.dispose();
+      await shutDown();
     },
   };
 }
@@ -67,6 +76,23 @@ export function stopRequested(): Promise<void> {
   return new Promise((resolve) => {
     for (const signal of STOP_SIGNALS) process.removeAllListeners(signal).on(signal, () => resolve());
   });
+}
+
+/** A drain sweep's hold lapses by itself, so it is renewed for as long as `work` takes. */
+async function holdingNewTurns(admin: AdminClient, work: () => Promise<void>): Promise<void> {
+  const hold = () => admin.all("POST", "/sweeps/drain");
+  // A gateway with no tenant yet has no turn to hold, and its first question should not wait.
+  if ((await hold()).length === 0) return work();
+  const done = new AbortController();
+  const renewing = (async () => {
+    while (await sleep(RENEW_HOLD_MS, true, { signal: done.signal }).catch(() => false)) await hold().catch(() => {});
+  })();
+  try {
+    await work();
+  } finally {
+    done.abort();
+    await renewing;
+  }
 }
 
 async function drain(admin: AdminClient): Promise<void> {

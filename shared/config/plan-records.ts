@@ -66,6 +66,12 @@ export function checkSchedules(settings: TenantSettings, { channels }: Deploymen
     const channel = lookUp(channels, splitRoomName(room).channel);
     if (channel && triggerKindOf(channel))
       refuse(`${at}.room`, "It is a repository.", "Name a room that people talk in.");
+    if (channel?.kind === "http" && !channel.callback_url)
+      refuse(
+        `${at}.room`,
+        "Its channel has nowhere to send the answer.",
+        "Give the channel a callback_url, or name another room.",
+      );
     if (byteLength(question) > settings.limits.question_bytes)
       refuse(`${at}.question`, "It is over limits.question_bytes.", "Shorten it.");
   }

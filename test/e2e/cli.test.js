@@ -7,9 +7,9 @@ import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vites
 import { randomKey } from "../../shared/sealing.ts";
 import { admin } from "../../workers/admin.ts";
 import { ROOT, tollgate, until } from "../support/cli.js";
-import { guidanceFor } from "../support/directory.js";
+import { Directory, guidanceFor } from "../support/directory.js";
 import { ADMIN_TOKEN, Gateway } from "../support/gateway.js";
-import { startModelApis, startTelegram } from "../support/services.js";
+import { startIronClaw, startModelApis, startTelegram } from "../support/services.js";
 
 const ESCAPES = "\x1b[2Jplain\x1b]0;title\x07 \x9b31mwords\r\b";
 const answer = (input) => (input.includes("escapes") ? ESCAPES : `answer to ${input.match(/question-\d+/g).at(-1)}`);
@@ -41,6 +41,23 @@ describe("with no gateway", () => {
     expect(await tollgate(["init", dir])).toEqual(failure("not empty"));
     expect(await tollgate(["init", join(dir, ".env")])).toEqual(failure(/^.*not a directory.*\n$/));
     expect(readFileSync(join(dir, ".env"), "utf8")).toBe(secrets);
+  });
+
+  it("refuses a schedule on an HTTP channel that has nowhere to send its answer", async () => {
+    const schedules = [
+      { name: "brief", cron: "0 9 * * MON", time_zone: "UTC", room: "api:default", question: "News?" },
+    ];
+    const check = (callback_url) => {
+      const { path, env, root } = new Directory({
+        channels: { api: { ...http(), callback_url } },
+        runtimes: { model: apis.settings.anthropic },
+        tenants: { acme: { ...tenant("api:default"), schedules } },
+      });
+      onTestFinished(() => rmSync(root, { recursive: true }));
+      return tollgate(["check", path], { env });
+    };
+    expect(await check()).toEqual(failure(/schedules.0.room\n.*\n.*callback_url/));
+    expect((await check(apis.url)).code).toBe(0);
   });
 
   it("says that none answers, and how to start one", async () => {
@@ -213,6 +230,34 @@ describe("a restart", () => {
     await gateway.start();
     expect(JSON.parse((await gateway.run(["entries", "acme", "--json"], { env })).stdout)).toHaveLength(1);
     expect(gateway.log).not.toContain(token);
+  });
+
+  it("that fails finishes the turn under way, and leaves the queued one for the next start", async () => {
+    const [telegram, claw] = await Promise.all([startTelegram(), startIronClaw({ answer, turnMs: 2500 })]);
+    const member = (token, ...rooms) => ({ rooms, chat: { runtime: "claw", credential: token } });
+    const sound = {
+      channels: { telegram: telegram.settings },
+      runtimes: { claw: claw.settings },
+      tenants: { acme: member(claw.addMember().token, "telegram:-1") },
+    };
+    const gateway = await Gateway.start(sound);
+    onTestFinished(() => Promise.all([gateway.close(), telegram.close(), claw.close()]));
+    const shown = () => telegram.botMessages(-1).map(({ text }) => text);
+    telegram.connect(gateway);
+    for (const number of [20, 21]) telegram.say({ chat: -1, text: `@toll_bot question-${number}` });
+    await telegram.delivered();
+    await until(() => claw.runs.length === 1);
+    await gateway.kill();
+
+    gateway.directory.write({ ...sound, tenants: { ...sound.tenants, beta: member("token-of-no-member") } });
+    await expect(gateway.start()).rejects.toThrow("Activation refused 1 tenant");
+    expect(await gateway.kill()).toBe(1);
+    expect([claw.runs.length, shown()]).toEqual([1, ["answer to question-20"]]);
+
+    gateway.directory.write(sound);
+    await gateway.start();
+    await gateway.settled("acme", 2);
+    expect([claw.runs.length, shown()]).toEqual([2, ["answer to question-20", "answer to question-21"]]);
   });
 
   describe("under another TOLLGATE_KEY", () => {
