@@ -49,7 +49,10 @@ export async function applyDeployment(env: Env, json: unknown): Promise<Applied 
   Directory.of(env).forgetAll();
   return "faults" in applied
     ? applied
-    : { ...applied, warnings: [...planned.warnings, ...identified.flatMap(({ warnings }) => warnings)] };
+    : {
+        ...applied,
+        warnings: [...planned.warnings, ...identified.flatMap(({ warnings }) => warnings), ...applied.warnings],
+      };
 }
 
 /** A bot that does not know its own name would run, and never notice a mention. */

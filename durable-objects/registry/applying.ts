@@ -14,6 +14,8 @@ import type { Store } from "./store.ts";
 type RoomRow = typeof rooms.$inferSelect;
 type Binding = Pick<RoomRow, "tenant" | "joined">;
 
+const MOST_ROOMS_NAMED = 5;
+
 const channelOf = (room: string) => splitRoomName(room).channel;
 
 /** Swaps the directory in. It finds every fault before its first write, and writes only what differs. */
@@ -21,7 +23,7 @@ export function apply(
   store: Store,
   offered: ChannelConfig[],
   { tenants: plans, venues }: Omit<Plan, "channels">,
-): Omit<Applied, "warnings"> | { faults: Fault[] } {
+): Applied | { faults: Fault[] } {
   const { db } = store;
   const held = new Map(
     db
@@ -64,10 +66,10 @@ export function apply(
   const changed = new Set([...writeTenants(store, plans, held), ...writeRooms(store, heldRooms, bindings)]);
   for (const [room, { tenant }] of bindings) if (tenant && changedChannels.has(channelOf(room))) changed.add(tenant);
   for (const name of changed) store.touch(name);
-  return { changed: [...changed].sort(), missing };
+  return { changed: [...changed].sort(), missing, warnings: strandedRooms(heldRooms, bindings, wanted) };
 }
 
-/** The directory wins over an invitation, and otherwise leaves it be. */
+/** The directory wins over an invitation, and otherwise leaves it be, even while its channel is away. */
 function bindRooms(
   held: RoomRow[],
   plans: TenantPlan[],
@@ -76,10 +78,22 @@ function bindRooms(
   const bindings = new Map<string, Binding>();
   for (const { name, tenant, joined } of held) {
     const channel = channelsByName.get(channelOf(name));
-    if (joined && channel && channelKind(channel.settings).shareable) bindings.set(name, { tenant, joined });
+    if (joined && (!channel || channelKind(channel.settings).shareable)) bindings.set(name, { tenant, joined });
   }
   for (const plan of plans) for (const room of plan.rooms) bindings.set(room, { tenant: plan.name, joined: false });
   return bindings;
+}
+
+/** One warning for each channel that can no longer serve the rooms that were joined on it. */
+function strandedRooms(held: RoomRow[], bindings: Map<string, Binding>, wanted: Map<string, ChannelConfig>): string[] {
+  const stranded = held.filter(({ name, joined }) => joined && !(bindings.has(name) && wanted.has(channelOf(name))));
+  return [...Map.groupBy(stranded, ({ name }) => channelOf(name))].map(([channel, all]) => {
+    const some = all.slice(0, MOST_ROOMS_NAMED).map(({ name, tenant }) => `${name} (${tenant})`);
+    const named = some.join(", ") + (all.length > some.length ? ` and ${all.length - some.length} more` : "");
+    return wanted.has(channel)
+      ? `channels.${channel}: It is no longer a chat bot, so the rooms that /join bound on it are unbound: ${named}.`
+      : `channels.${channel}: It is not in this directory. The rooms that /join bound on it are dormant until it is back: ${named}. \`tollgate tenant unbind\` gives one up.`;
+  });
 }
 
 function findUndoneMoves({ db }: Store, bindings: Map<string, Binding>): Fault[] {
@@ -121,7 +135,11 @@ function writeChannels({ db, vault }: Store, wanted: Map<string, ChannelConfig>)
       .run();
     changed.add(name);
   }
-  for (const name of held.keys()) if (!wanted.has(name)) db.delete(channels).where(eq(channels.name, name)).run();
+  for (const name of held.keys()) {
+    if (wanted.has(name)) continue;
+    db.delete(channels).where(eq(channels.name, name)).run();
+    changed.add(name);
+  }
   return changed;
 }
 
@@ -141,7 +159,7 @@ function writeTenants({ db, vault }: Store, plans: TenantPlan[], held: Map<strin
     const plan = { ...rest, chat: chat && { ...chat, service: undefined } };
     const fingerprint = vault.fingerprint([plan, service]);
     if (held.get(plan.name) === fingerprint) return [];
-    const set = { fingerprint, service, sealed: vault.seal(`tenant ${plan.name}`, plan) };
+    const set = { fingerprint, service, awaitsActivation: true, sealed: vault.seal(`tenant ${plan.name}`, plan) };
     db.insert(tenants)
       .values({ name: plan.name, version: 0, heldVersion: 0, ...set })
       .onConflictDoUpdate({ target: tenants.name, set })

@@ -19,6 +19,8 @@ export const tenants = sqliteTable("tenants", {
   /** Rises with every change to what the Tenant object should hold. */
   version: integer().notNull(),
   heldVersion: integer().notNull(),
+  /** No activation has looked at this plan. It may be held all the same, since a /join or an unbind pushes it. */
+  awaitsActivation: integer({ mode: "boolean" }).notNull(),
   verifiedIdentity: text(),
   sealed: bytes().notNull(),
 });

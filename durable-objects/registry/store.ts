@@ -57,11 +57,13 @@ export class Store {
       .all()
       .map((room) => room.name);
     const used = new Set(bound.map((room) => splitRoomName(room).channel));
+    const present = [...used].flatMap((name) => this.channel(name) ?? []);
     return {
       ...this.plan(row),
-      rooms: bound,
+      // A joined room is dormant while its channel is away.
+      rooms: bound.filter((room) => present.some(({ name }) => name === splitRoomName(room).channel)),
       version: row.version,
-      channels: [...used].flatMap((name) => this.channel(name) ?? []),
+      channels: present,
       verification: row.verifiedIdentity === null ? null : { identity: row.verifiedIdentity },
     };
   }

@@ -38,6 +38,7 @@ CREATE TABLE `tenants` (
 	`service` text,
 	`version` integer NOT NULL,
 	`held_version` integer NOT NULL,
+	`awaits_activation` integer NOT NULL,
 	`verified_identity` text,
 	`sealed` blob NOT NULL
 );
