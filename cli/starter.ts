@@ -9,6 +9,10 @@ import { PACKAGE_ROOT } from "./package-root.ts";
 
 export const STARTER_TENANT = "demo";
 
+export const ANALYST = "analyst";
+export const BUILTIN_BOOK = { store: "builtin" };
+const ASSISTANT = "assistant";
+
 const GUIDANCE = `<!-- Replace the text below with what is true of this team. Comments like this one never reach the model. -->
 
 The people in this room work together, and they ask in passing, often from a phone. Give the answer first and the reasons
@@ -49,7 +53,12 @@ export function runtimeFrom(env: Environment): StarterRuntime | null {
 }
 
 /** Writes a deployment with one tenant. Gives the secrets that it refers to and that had to be made. */
-export function writeStarter(directory: string, runtime: StarterRuntime, env: Environment): Record<string, string> {
+export function writeStarter(
+  directory: string,
+  runtime: StarterRuntime,
+  env: Environment,
+  service = ASSISTANT,
+): Record<string, string> {
   const telegram = env.TELEGRAM_BOT_TOKEN
     ? {
         kind: "telegram",
@@ -63,11 +72,16 @@ export function writeStarter(directory: string, runtime: StarterRuntime, env: En
   write(
     directory,
     GATEWAY_FILE,
-    stringify({ channels: { [`${STARTER_TENANT}-api`]: api, telegram }, runtimes: { model: runtime } }),
+    stringify({
+      channels: { [`${STARTER_TENANT}-api`]: api, telegram },
+      runtimes: { model: runtime },
+      defaults: { chat: { service: ASSISTANT } },
+    }),
   );
-  writeTenant(directory, STARTER_TENANT, "assistant", {
+  writeTenant(directory, STARTER_TENANT, service, {
     rooms: [`${STARTER_TENANT}-api:default`],
-    chat: { service: "assistant", runtime: "model" },
+    chat: { service, runtime: "model" },
+    records: service === ANALYST ? BUILTIN_BOOK : undefined,
   });
   return { DEMO_API_SECRET: `whsec_${randomKey()}`, TELEGRAM_WEBHOOK_SECRET: randomKey().replace(/\W/g, "") };
 }

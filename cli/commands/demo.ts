@@ -4,22 +4,31 @@ import { serve } from "../../simulators/serve.ts";
 import { Conversation } from "../conversation.ts";
 import { loadDirectory } from "../directory/load.ts";
 import { startGateway, stopRequested } from "../local/gateway.ts";
-import { runtimeFrom, STARTER_TENANT, type StarterRuntime, writeStarter } from "../starter.ts";
+import { PACKAGE_ROOT } from "../package-root.ts";
+import { readBookFile } from "../records/book-file.ts";
+import { uploadBook } from "../records/upload.ts";
+import { ANALYST, runtimeFrom, STARTER_TENANT, type StarterRuntime, writeStarter } from "../starter.ts";
 import { printInvitation } from "./invite.ts";
 
-const FIRST_QUESTION = "In one sentence, what can you help with?";
+const FIRST_QUESTION = "What is the next step with Alder Works?";
+const BOOK = join(PACKAGE_ROOT, "examples", "accounts.csv");
 
 export async function demo({ state }: { state: string }): Promise<void> {
   const real = runtimeFrom(process.env);
   const runtime = real ?? (await simulatedRuntime());
   const directory = join(state, "config");
-  const env = { ...process.env, ...writeStarter(directory, runtime, process.env) };
+  const env = { ...process.env, ...writeStarter(directory, runtime, process.env, ANALYST) };
   const loaded = loadDirectory(directory, env);
   const hasBot = "telegram" in loaded.plan.channels;
   const gateway = await startGateway(loaded, env, { port: 0, state, poll: hasBot, quiet: true });
   const stopping = stopRequested();
+  const { records } = readBookFile(BOOK, { ignore: [] });
+  await uploadBook(gateway.admin, STARTER_TENANT, records, { force: true, onProgress() {} });
 
   console.log(`Tollgate is running at ${gateway.admin.url}`);
+  console.log(
+    `Ask its analyst about these invented accounts: ${records.map(({ account }) => account.name).join(", ")}.`,
+  );
   console.log(
     real
       ? `Model: ${real.model} at ${real.url ?? real.kind}. Each question is a real call.`

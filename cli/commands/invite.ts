@@ -9,6 +9,6 @@ export function invite(tenant: string, { dir }: { dir: string }): Promise<void> 
 export async function printInvitation(admin: AdminClient, tenant: string): Promise<void> {
   const { code, expires_at } = await admin.call<Invitation>("POST", tenantRoute(tenant, "/invitations"));
   console.log(
-    `Send this to the bot, in the room that "${tenant}" should answer in:\n\n  /join ${code}\n\nIt works once, until ${expires_at}.`,
+    `Send this to the bot, in the room that "${tenant}" should answer in:\n\n  /join ${code}\n\nSlack keeps a leading slash for itself, so there mention the bot first, by its own name:\n\n  @Tollgate /join ${code}\n\nIt works once, until ${expires_at}.`,
   );
 }

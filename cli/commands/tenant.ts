@@ -6,7 +6,7 @@ import { AdminClient, tenantRoute, Unreachable } from "../client.ts";
 import { type Loaded, loadDirectory } from "../directory/load.ts";
 import { environmentOf } from "../environment.ts";
 import { UserError } from "../errors.ts";
-import { writeTenant } from "../starter.ts";
+import { ANALYST, BUILTIN_BOOK, writeTenant } from "../starter.ts";
 import { applyLoaded } from "./apply.ts";
 import { printInvitation } from "./invite.ts";
 
@@ -77,6 +77,8 @@ function settingsFor({ deployment, defaults }: Loaded, options: AddOptions) {
     runtime: runtime === inherited.runtime ? undefined : runtime,
     credential,
   };
-  const optsOut = defaults.records && deployment.services[service]?.capabilities?.records === "none";
-  return { service, settings: { rooms: [], records: optsOut ? false : undefined, chat } };
+  const mayRead = deployment.services[service]?.capabilities?.records !== "none";
+  const optsOut = defaults.records && !mayRead;
+  const book = service === ANALYST && mayRead && !defaults.records ? BUILTIN_BOOK : undefined;
+  return { service, settings: { rooms: [], records: optsOut ? false : book, chat } };
 }

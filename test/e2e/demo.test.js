@@ -15,6 +15,7 @@ it("with no terminal and no key, asks one question and labels the answer as simu
   expect({ code, stderr }).toEqual({ code: 0, stderr: "" });
   expect(stdout).toMatch(/Model: SIMULATED.*\n\n> .+\n\[simulated\] /);
   expect(stdout.match(/^> /gm)).toHaveLength(1);
+  expect(stdout.match(/^RECORD: .*/gm)).toEqual([expect.stringContaining("Alder Works")]);
 });
 
 it.each([

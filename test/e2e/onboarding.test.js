@@ -1,8 +1,13 @@
-import { existsSync, readFileSync, rmSync } from "node:fs";
+import { existsSync, globSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, it } from "vitest";
-import { tollgate, until } from "../support/cli.js";
-import { Gateway } from "../support/gateway.js";
+import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
+import { AdminClient } from "../../cli/client.ts";
+import { loadDirectory } from "../../cli/directory/load.ts";
+import { startWorkerd } from "../../cli/local/workerd.ts";
+import { randomKey } from "../../shared/sealing.ts";
+import { ROOT, spawnTollgate, tollgate, until } from "../support/cli.js";
+import { Directory } from "../support/directory.js";
+import { ADMIN_TOKEN, Gateway } from "../support/gateway.js";
 import { startModelApis, startTelegram } from "../support/services.js";
 
 let gateway, telegram, apis;
@@ -75,6 +80,96 @@ it("stops answering in a room that is unbound, which another tenant may then joi
   expect(await replyTo(-5, "@toll_bot And now?")).toBe("The answer.");
   expect(apis.runs).toHaveLength(billed + 1);
   expect(await roomsOf("gamma")).toEqual([]);
+});
+
+it("says how to send the code in Slack, which keeps a leading slash for itself", async () => {
+  expect((await run("invite", "listed")).stdout).toMatch(/\/join (\w+)\n.*Slack.*@\w+ \/join \1/s);
+});
+
+it("keeps a joined room while its channel is away, and answers there when it is back", async () => {
+  await replyTo(-6, await joinLine("tenant", "add", "patient"));
+  const files = ["tollgate.toml", ...globSync("tenants/*/tenant.toml", { cwd: gateway.directory.path })];
+  const saved = files.map((name) => readFileSync(join(gateway.directory.path, name), "utf8"));
+  const applyWith = (change) => {
+    for (const [index, name] of files.entries()) gateway.directory.file(name, change(saved[index]));
+    return run("apply");
+  };
+  const away = await applyWith((text) => text.replace(/\[channels.telegram\](\n.+)+|"telegram:-\d"/, ""));
+  const roomsMeanwhile = await roomsOf("patient");
+  const back = await applyWith((text) => text);
+  expect(away).toMatchObject({ code: 0, stderr: expect.stringMatching(/Warning: .*dormant.*telegram:-6/) });
+  expect(roomsMeanwhile).toEqual([]);
+  expect(back).toMatchObject({ code: 0, stderr: expect.not.stringContaining("dormant") });
+  expect(await replyTo(-6, "@toll_bot Still there?")).toBe("The answer.");
+});
+
+it("has the watchdog activate a tenant whose rooms changed after an interrupted apply", async () => {
+  const bot = await startTelegram();
+  const config = (runtime) => ({
+    channels: { telegram: bot.settings },
+    runtimes: { main: apis.settings.openai, other: apis.settings.anthropic },
+    tenants: { acme: { rooms: [], chat: { runtime } } },
+  });
+  const directory = new Directory(config("main"));
+  // Not `tollgate dev`, whose watchdog cannot be made to run.
+  const secrets = { TOLLGATE_KEY: randomKey(), TOLLGATE_ADMIN_TOKEN: ADMIN_TOKEN };
+  const workerd = await startWorkerd({ port: 0, storage: join(directory.root, "state"), secrets, onLog() {} });
+  onTestFinished(() => Promise.all([workerd.dispose(), bot.close()]).then(() => directory.remove()));
+  const admin = new AdminClient((await workerd.ready).origin, ADMIN_TOKEN);
+  const status = () => admin.call("GET", "/tenants/acme");
+  const swapIn = (runtime) => {
+    directory.write(config(runtime));
+    return admin.call("PUT", "/deployment", loadDirectory(directory.path, directory.env).deployment);
+  };
+  await swapIn("main");
+  await admin.all("POST", "/activations");
+  bot.connect(admin);
+
+  const joinRoom = async () => {
+    bot.say({ chat: -1, text: `/join ${(await admin.call("POST", "/tenants/acme/invitations")).code}` });
+    await bot.delivered();
+  };
+  const unbindRoom = () => admin.call("DELETE", "/tenants/acme/rooms/telegram:-1");
+  for (const [runtime, change, rooms] of [
+    ["other", joinRoom, ["telegram:-1"]],
+    ["main", unbindRoom, []],
+  ]) {
+    await swapIn(runtime);
+    await change();
+    expect(await status()).toMatchObject({ active: false, rooms });
+    await (await workerd.getWorker()).scheduled({ scheduledTime: new Date(0) });
+    await expect.poll(status, { timeout: 10_000 }).toMatchObject({ active: true, rooms });
+  }
+});
+
+it("goes from `init` to an answer from a book as docs/records.md says, and adds tenants with no choice", async () => {
+  const [, guide] = /## From nothing to an answer(.*?)\n## /s.exec(readFileSync(join(ROOT, "docs/records.md"), "utf8"));
+  const cwd = gateway.directory.root;
+  const env = { TOLLGATE_MODEL_URL: `${apis.url}/v1`, TOLLGATE_MODEL_KEY: apis.key };
+  let printed;
+  async function type(line) {
+    const [, ...args] = line.match(/"[^"]*"|\S+/g).map((word) => word.replaceAll('"', ""));
+    if (args[0] === "dev") {
+      const dev = spawnTollgate([...args, "--port", "0"], { cwd, env });
+      onTestFinished(() => dev.child.kill() && dev.exited);
+      env.TOLLGATE_URL = await until(() => /^ready (\S+)$/m.exec(dev.stdout)?.[1]);
+    } else {
+      printed = await tollgate(args, { cwd, env });
+      expect(printed.code, printed.stderr).toBe(0);
+    }
+  }
+  for (const [, lead, kind, text] of guide.matchAll(/(.*?)```(\w+)\n(.*?)```/gs)) {
+    const path = join(cwd, [...lead.matchAll(/`(\S+\.\w+)`/g)].at(-1)?.[1] ?? "");
+    if (kind === "sh") for (const line of text.trim().split("\n")) await type(line);
+    else writeFileSync(path, kind === "html" ? readFileSync(path, "utf8").replace(/.*\n/, text) : text);
+  }
+  expect(printed.stdout).toBe("The answer.\n");
+  expect(apis.runs.at(-1).rawBody).toContain("You are the analyst");
+  expect(apis.runs.at(-1).input.match(/^RECORD: .*/gm)).toEqual([expect.stringContaining("Alder Works")]);
+
+  await type("tollgate tenant add plain --dir my-gateway");
+  await type("tollgate tenant add sales --service analyst --dir my-gateway");
+  await type("tollgate records import sales accounts.csv --dir my-gateway");
 });
 
 it.each([
