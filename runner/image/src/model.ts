@@ -1,7 +1,6 @@
-import { InMemoryCredentialStore } from "@earendil-works/pi-ai";
 import type { JobSpec } from "../../../shared/jobs/protocol.ts";
 import type { Broker } from "./broker.ts";
-import { pi } from "./pi.ts";
+import { InMemoryCredentialStore, pi } from "./pi.ts";
 
 const APIS = {
   anthropic: { api: "anthropic-messages", catalogue: "anthropic", path: "/model" },
