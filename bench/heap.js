@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { readFileSync, writeFileSync } from "node:fs";
 import { sleep } from "../shared/timing.ts";
 
 const SAMPLE_EVERY_MS = 20;
@@ -39,4 +40,14 @@ export async function peakHeapDuring(inspector, work) {
     socket.close();
   }
   return peak;
+}
+
+/** How far a process's resident memory rose while `work` ran, in bytes. It counts what no isolate owns too. Linux only. */
+export async function residentRiseDuring(pid, work) {
+  const peak = () => 1024 * /^VmHWM:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1];
+  const RESET_THE_PEAK = "5";
+  writeFileSync(`/proc/${pid}/clear_refs`, RESET_THE_PEAK);
+  const before = peak();
+  await work();
+  return peak() - before;
 }

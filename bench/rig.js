@@ -37,25 +37,38 @@ export function withTollgate(options, measure) {
   return withSides({ tollgate: undefined }, options, ({ tollgate }) => measure(tollgate));
 }
 
-async function withSides(entries, options, measure) {
+/** Hands `work` a list, whose functions are run afterwards, last first. */
+export async function withCleanUps(work) {
   const cleanUps = [];
   try {
+    return await work(cleanUps);
+  } finally {
+    for (const cleanUp of cleanUps.reverse()) await cleanUp();
+  }
+}
+
+function withSides(entries, options, measure) {
+  return withCleanUps(async (cleanUps) => {
     const sides = {};
     for (const [name, main] of Object.entries(entries))
       sides[name] = await startSide({ name, main, ...options }, cleanUps);
     const result = await measure(sides);
     for (const { outside } of Object.values(sides)) outside.checkEachAnsweredAndBilledOnce();
     return result;
-  } finally {
-    for (const cleanUp of cleanUps.reverse()) await cleanUp();
-  }
+  });
 }
 
-async function startSide({ name, main, tenants, persona = SMALL.persona, inspect }, cleanUps) {
+async function startSide({ tenants, persona = SMALL.persona, ...options }, cleanUps) {
   const outside = await Outside.start();
   cleanUps.push(() => outside.close());
-  const config = configOf(outside, tenants);
-  const directory = new Directory({ ...config, files: { "personas/assistant.md": persona } });
+  const config = { ...configOf(outside, tenants), files: { "personas/assistant.md": persona } };
+  const worker = await startWorker({ ...options, config }, cleanUps);
+  outside.connect(worker.url);
+  return { ...worker, outside };
+}
+
+export async function startWorker({ name, main, config, inspect }, cleanUps) {
+  const directory = new Directory(config);
   directories.push(directory);
 
   const adminToken = randomKey();
@@ -66,7 +79,7 @@ async function startSide({ name, main, tenants, persona = SMALL.persona, inspect
     main: main && join(import.meta.dirname, "workers", main),
     secrets:
       name === "floor"
-        ? { CONFIG: JSON.stringify({ ...config, persona }) }
+        ? { CONFIG: JSON.stringify({ ...config, files: undefined, persona: config.files["personas/assistant.md"] }) }
         : { TOLLGATE_KEY: randomKey(), TOLLGATE_ADMIN_TOKEN: adminToken },
     onLog: (line) => console.error(`${name}: ${line}`),
   });
@@ -75,9 +88,8 @@ async function startSide({ name, main, tenants, persona = SMALL.persona, inspect
   const url = (await miniflare.ready).origin;
   const admin = new AdminClient(url, adminToken);
   if (name !== "floor") await applyLoaded(admin, loadDirectory(directory.path, directory.env), { say() {} });
-  outside.connect(url);
   const inspector = inspect && (await miniflare.getInspectorURL());
-  return { url, outside, admin, directory, inspector, cpuMs: () => cpuMsOf(pid) };
+  return { url, pid, admin, directory, inspector, cpuMs: () => cpuMsOf(pid) };
 }
 
 function configOf({ channels, runtimes, claw }, tenants) {

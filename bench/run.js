@@ -1,13 +1,14 @@
 import { availableParallelism, cpus, loadavg, totalmem, type } from "node:os";
 import { printReport } from "./report.js";
 import { isolation } from "./sections/isolation.js";
+import { jobs } from "./sections/jobs.js";
 import { latency } from "./sections/latency.js";
 import { records } from "./sections/records.js";
 import { throughput } from "./sections/throughput.js";
 import { writes } from "./sections/writes.js";
 
 /** Each gives `{ rows, notes }`, and throws if a turn was lost, doubled or billed twice. */
-const SECTIONS = { latency, isolation, throughput, writes, records };
+const SECTIONS = { latency, isolation, throughput, writes, records, jobs };
 
 const asked = process.argv.slice(2);
 const unknown = asked.find((name) => !Object.hasOwn(SECTIONS, name));

@@ -1,7 +1,7 @@
 import { countedObject, countedWorker } from "./counting.js";
 import worker, * as objects from "./floor.js";
 
+export * from "./floor.js";
 export const Tenant = countedObject(objects.Tenant);
 export const Call = countedObject(objects.Call);
-export const Registry = objects.Registry;
 export default countedWorker(worker);

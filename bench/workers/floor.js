@@ -136,5 +136,7 @@ export class Call extends DurableObject {
   }
 }
 
-/** Only here because wrangler.toml binds it. A warm gateway does not visit it either. */
+// Only here because wrangler.toml binds them. A warm gateway's plain turn does not visit them either.
 export class Registry extends DurableObject {}
+export class Book extends DurableObject {}
+export class Venue extends DurableObject {}

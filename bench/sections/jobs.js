@@ -1,0 +1,202 @@
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { findEngine } from "../../runner/engine.ts";
+import { sleep } from "../../shared/timing.ts";
+import { until } from "../../test/support/cli.js";
+import { startGitea } from "../../test/support/gitea.js";
+import { prepareJobImage } from "../../test/support/job-image.js";
+import { containersOf, createProject, startRunner } from "../../test/support/job-stack.js";
+import { peakHeapDuring, residentRiseDuring } from "../heap.js";
+import { atMost, row } from "../report.js";
+import { startWorker, withCleanUps } from "../rig.js";
+import { p50 } from "../sampling.js";
+
+const STARTS = { warmUp: 2, counted: 9 };
+const CALLS = { warmUp: 30, counted: 100 };
+const REQUEST_KB = [6, 400];
+const START_TARGET = { text: "≤ 1.30 × floor", isMet: ({ floor, tollgate }) => tollgate <= 1.3 * floor };
+const ADDED_TARGET_MS = 15;
+const PUSH_MB = 80;
+const MB = 1e6;
+const PAUSE_MS = 5;
+const HEARTBEAT_MS = 5000;
+const PLENTY = { jobs: { day: 1000 }, usd: { job: 1e4, day: 1e6 }, tokens: { day: 1e12 } };
+
+const run = promisify(execFile);
+
+export async function jobs() {
+  const { image, skip } = await prepareJobImage();
+  const gitea = skip ? { skip } : await startGitea();
+  if (gitea.skip) return { rows: [], notes: [`Jobs were not measured: ${gitea.skip}`] };
+  try {
+    return {
+      rows: [
+        ...(await withProject(gitea, (project, cleanUps) => starts(project, image, cleanUps))),
+        ...(await withProject(gitea, async (project, cleanUps) => {
+          const job = await claimJob(project, cleanUps);
+          return [...(await firstBytes(project, job)), ...(await push(project, job))];
+        })),
+      ],
+      notes: [
+        "Job start: from the webhook's arrival until the model is called. The floor is podman run, git clone and pi's CLI, in the same image, on the host's network and with no limits.",
+        "First byte: the floor calls the model directly. Neither side goes through a runner's relay.",
+      ],
+    };
+  } finally {
+    await gitea.stop();
+  }
+}
+
+function withProject(gitea, measure) {
+  return withCleanUps(async (cleanUps) => {
+    const project = await createProject(gitea, { jobs: { max_turns: 1000 }, budget: PLENTY });
+    cleanUps.push(project.model.close);
+    const worker = await startWorker({ name: "tollgate", config: project.config, inspect: true }, cleanUps);
+    const hooks = await gitea.startReceiver();
+    await project.repo.addHook(hooks.url);
+    return measure({ ...project, gitea, worker, hooks }, cleanUps);
+  });
+}
+
+/** The webhook is caught and then sent on, which leaves out the time that it spends in the forge's queue. */
+async function labelAnIssue({ repo, hooks, worker }) {
+  const number = await repo.openIssue("writer");
+  await repo.label("writer", number, "pi:fix");
+  const { headers, body } = await until(() => hooks.deliveries.find(({ json }) => json.issue?.number === number));
+  headers.delete("content-length");
+  const sentAtMs = Date.now();
+  const response = await fetch(`${worker.url}/hooks/forge`, { method: "POST", headers, body });
+  assert(response.ok, await response.text());
+  return { number, sentAtMs };
+}
+
+/** Samples each side by turns, going first in turns too. */
+async function interleaved({ warmUp, counted }, sides) {
+  const samples = { floor: [], tollgate: [] };
+  for (let round = 0; round < warmUp + counted; round++) {
+    for (const side of round % 2 === 0 ? ["floor", "tollgate"] : ["tollgate", "floor"]) {
+      const sample = await sides[side]();
+      if (round >= warmUp) samples[side].push(sample);
+      await sleep(PAUSE_MS);
+    }
+  }
+  return samples;
+}
+
+async function starts(project, image, cleanUps) {
+  const { name, repo, model, worker, config } = project;
+  const env = { TOLLGATE_URL: worker.url, TOLLGATE_RUNNER_TOKEN: config.venues[name].token };
+  const runner = await startRunner([name, "--image", image], { env });
+  cleanUps.push(() => runner.kill("SIGTERM"));
+  const bare = await bareStart(project, image);
+  const calledAtMs = () => {
+    assert.equal(model.calls.length, 1, "Each start must call the model once");
+    return model.calls.pop().arrivedAtMs;
+  };
+  const samples = await interleaved(STARTS, {
+    async floor() {
+      const startMs = Date.now();
+      await run("podman", bare, { cwd: worker.directory.root });
+      return calledAtMs() - startMs;
+    },
+    async tollgate() {
+      const { number, sentAtMs } = await labelAnIssue(project);
+      await until(() => model.calls.length);
+      await until(async () => (await repo.comments(number))[0].body.includes("No change needed"));
+      await until(() => containersOf(name).length === 0);
+      return calledAtMs() - sentAtMs;
+    },
+  });
+  return [row("Job start ms, p50", samples, p50, START_TARGET)];
+}
+
+async function bareStart({ gitea, repo, model }, image) {
+  const { globalFlags, ulimitFlags } = await findEngine("podman");
+  const provider = { baseUrl: model.url, api: "anthropic-messages", apiKey: model.key, models: [{ id: "scripted" }] };
+  const commands = [
+    `git clone --quiet ${gitea.url}/${repo.name}.git .`,
+    `mkdir -p ~/.pi/agent && echo '${JSON.stringify({ providers: { bare: provider } })}' > ~/.pi/agent/models.json`,
+    "exec /opt/tollgate/node_modules/.bin/pi -p --no-session --model bare/scripted 'Fix it.'",
+  ];
+  const flags = ["--rm", "--network=host", "--http-proxy=false", "--tmpfs=/workspace", "--entrypoint=sh"];
+  return [...globalFlags, "run", ...flags, ...ulimitFlags, image, "-c", commands.join(" && ")];
+}
+
+/** Takes a job as a runner would, to use its token with no container. */
+async function claimJob(project, cleanUps) {
+  const { name, worker, config } = project;
+  const post = (path, token) =>
+    fetch(`${worker.url}/broker${path}`, { method: "POST", headers: { authorization: `Bearer ${token}` } });
+  const { number } = await labelAnIssue(project);
+  const { token } = await (await post(`/venues/${name}/claims`, config.venues[name].token)).json();
+  const heartbeat = setInterval(() => post("/job/heartbeat", token), HEARTBEAT_MS);
+  cleanUps.push(() => clearInterval(heartbeat));
+  return { token, url: `${worker.url}/broker/job`, branch: `pi/issue-${number}` };
+}
+
+async function firstBytes({ model }, job) {
+  const rows = [];
+  for (const kb of REQUEST_KB) {
+    const body = requestOf(kb);
+    const call = (url, key) => async () => {
+      const startMs = performance.now();
+      const response = await fetch(`${url}/v1/messages`, { method: "POST", headers: { "x-api-key": key }, body });
+      assert.equal(response.status, 200);
+      let firstMs;
+      for await (const _ of response.body) firstMs ??= performance.now();
+      assert.equal(model.calls.splice(0).length, 1, "Each call must be billed once");
+      return firstMs - startMs;
+    };
+    const sides = { floor: call(model.url, model.key), tollgate: call(`${job.url}/model`, job.token) };
+    const target = {
+      text: `≤ floor + ${ADDED_TARGET_MS}`,
+      isMet: ({ floor, tollgate }) => tollgate <= floor + ADDED_TARGET_MS,
+    };
+    rows.push(row(`First byte ms, p50: ${kb} KB model call`, await interleaved(CALLS, sides), p50, target));
+  }
+  return rows;
+}
+
+/** An agent's conversation: tool calls, each with 2 KB of code as its result. */
+function requestOf(kb) {
+  const content = '  const total = add("left", right); // One more line.\n'.repeat(33);
+  const turns = Array.from({ length: kb / 2 }, (_, index) => [
+    { role: "assistant", content: [{ type: "tool_use", id: `t${index}`, name: "read", input: { path: "sum.js" } }] },
+    { role: "user", content: [{ type: "tool_result", tool_use_id: `t${index}`, content }] },
+  ]);
+  const messages = [{ role: "user", content: "Fix it." }, ...turns.flat()];
+  return JSON.stringify({ model: "scripted", max_tokens: 1024, stream: true, messages });
+}
+
+async function push({ repo, worker }, job) {
+  const cwd = join(worker.directory.root, "clone");
+  const settings = [
+    `http.extraHeader=Authorization: Bearer ${job.token}`,
+    "core.compression=0",
+    "user.name=Bench",
+    "user.email=",
+  ];
+  const env = { PATH: process.env.PATH, GIT_CONFIG_NOSYSTEM: "1" };
+  const git = (...args) => run("git", ["-C", cwd, ...args], { env });
+  await run("git", ["clone", ...settings.map((setting) => `--config=${setting}`), `${job.url}/git`, cwd], { env });
+  writeFileSync(join(cwd, "large.bin"), randomBytes(PUSH_MB * MB));
+  await git("add", "large.bin");
+  await git("commit", "-m", "Add a large file");
+
+  const before = await peakHeapDuring(worker.inspector, () => {});
+  let resident;
+  const peak = await peakHeapDuring(worker.inspector, async () => {
+    resident = await residentRiseDuring(worker.pid, () => git("push", "origin", `HEAD:refs/heads/${job.branch}`));
+  });
+  const { commit } = await repo.api("owner", "GET", `/branches/${job.branch}`);
+  assert.equal(commit.id, (await git("rev-parse", "HEAD")).stdout.trim(), "The push must arrive");
+  const notHeld = atMost(PUSH_MB / 2);
+  return [
+    { name: `Isolate's rise in MB: ${PUSH_MB} MB push`, tollgate: (peak - before) / MB, target: notHeld },
+    { name: `workerd's rise in MB: ${PUSH_MB} MB push`, tollgate: resident / MB },
+  ];
+}
