@@ -13,7 +13,7 @@ export function disarm(text: string, maxLength: number, phrases: string[]): stri
     .reduce((safe, phrase) => safe.replaceAll(phrase, split), cut)
     .replace(/(?<![A-Za-z0-9])@(?=[\w<])/g, `@${BREAK}`)
     .replace(CLOSING_WORD, split)
-    .replace(/!(?=\[)|<(?=!--|img|video|audio|picture|source|svg)/gi, `$&${BREAK}`)
+    .replace(/!(?=\[)|<(?=!--|details|img|image|video|audio|picture|source|svg)/gi, `$&${BREAK}`)
     .replace(/^([ \t]*)\//gm, `$1${BREAK}/`);
 }
 

@@ -99,7 +99,7 @@ function afterPhrase(comment: string, phrase: string): string | null {
     const before = fence;
     fence = openFenceAfter(line.trimStart(), fence);
     if (before || fence || /^(\s*>| {4}|\t)/.test(line)) continue;
-    const prose = line.replace(/`[^`]*`/g, "`");
+    const prose = line.replace(/(?<!`)`+[^`]+`+/g, "`");
     for (let at = prose.indexOf(phrase); at !== -1; at = prose.indexOf(phrase, at + 1)) {
       const end = at + phrase.length;
       if (!continuesWord.test(prose.charAt(at - 1)) && !continuesWord.test(prose.charAt(end)))

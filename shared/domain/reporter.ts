@@ -82,13 +82,13 @@ export function reviewText({ body, comments }: ReviewRequest, phrases: string[])
   return { body: withCodeClosed(disarm(body, MAX_BODY, phrases)), comments: remarks };
 }
 
-function headline({ pull, result, reviewed, request, id }: Story, conclusion: Conclusion): string {
+function headline({ pull, result, request, id }: Story, conclusion: Conclusion): string {
   const seeLog = `An operator can read why with \`tollgate logs\`, for job ${id}.`;
   switch (conclusion.kind) {
     case "done":
       if (pull)
         return `**Pull request [#${pull.number}](${pull.url})**${result?.verified === false ? ". `verify` failed on it." : "."}`;
-      return reviewed ? "**Reviewed.** No change was made." : "**No change needed.**";
+      return result?.review ? "**Reviewed.** No change was made." : "**No change needed.**";
     case "over-budget":
       return `**Refused.** The ${capWords(conclusion.cap)} does not cover another job. It resets ${resetWords(conclusion.cap)}.`;
     case "unprotected-branch":

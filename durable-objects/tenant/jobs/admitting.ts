@@ -24,13 +24,14 @@ export function laneOfJob(room: string, { event, repositoryId }: JobRequest, key
   return digest(splitRoomName(room).channel, repositoryId, event?.subject.number ?? key);
 }
 
+/** An event waits for its actor's last one on that issue, so that a cancellation cannot overtake its job. */
 export function admitEvent(journal: Journal, channel: string, event: ForgeEvent, bodyDigest: string): EventAdmission {
   const { entries, setup, nowMs } = journal;
   const room = setup.roomOfRepository(channel, event.repository.id);
   if (!room) return "not-mine";
   const rules = setup.rulesIn(room);
   if (!mayMatch(rules, event)) return "no-rule";
-  const key = actKey(`delivery:${channel}:${bodyDigest}`);
+  const key = deliveryKey(journal, `delivery:${channel}:${bodyDigest}`, event);
   if (entries.act(key)) return "duplicate";
 
   const actorLanes = `${GATE}${digest(channel, event.actor.id)} `;
@@ -45,18 +46,15 @@ export function admitEvent(journal: Journal, channel: string, event: ForgeEvent,
         ? "too-many-events"
         : null;
   const kind = isCancellation(rules, event) ? "command" : "job";
+  const request = { repositoryId: event.repository.id, event, flow: "", instructions: null };
   const entry = journal.append(
-    { key, kind, room, lane: actorLanes + key, speaker: null },
+    { key, kind, room, lane: actorLanes + laneOfJob(room, request, key), speaker: null },
     { phase: "gating", failures: 0, sinceMs: nowMs },
   );
   entries.claimAct(key, entry.id, "");
   if (refusal === "too-many-events") journal.alarm(refusal, room);
-  if (refusal) {
-    journal.save(settleUnseen(journal, entry, refusal));
-  } else {
-    const request = { repositoryId: event.repository.id, event, flow: "", instructions: null };
-    journal.spool.put<JobContents>(entry.id, { address: addressOf(event.repository.name, request), request });
-  }
+  if (refusal) journal.save(settleUnseen(journal, entry, refusal));
+  else spoolRequest(journal, entry, request);
   return "accepted";
 }
 
@@ -99,8 +97,17 @@ export function keepForRerun({ jobRequests, nowMs }: Journal, { id }: OpenEntry,
   jobRequests.put(String(id), request, nowMs + THREAD_KEPT_MS);
 }
 
-export function addressOf(repository: string, { event }: JobRequest): JobContents["address"] {
-  return { room: repository, thread: event ? String(event.subject.number) : null, replyTo: null };
+export function spoolRequest({ spool }: Journal, { id }: OpenEntry, request: JobRequest): void {
+  const thread = request.event && String(request.event.subject.number);
+  spool.put<JobContents>(id, { address: { room: request.repositoryId, thread, replyTo: null }, request });
+}
+
+/** Two label changes in one second can have the same bytes, so one that approved nothing gets a second look. */
+function deliveryKey({ entries }: Journal, name: string, { act }: ForgeEvent): string {
+  const first = entries.act(actKey(name));
+  const progress = first && entries.get(first.entry)?.progress;
+  const approvedNothing = progress?.phase === "settled" && progress.ending.reason === "not-triggered";
+  return actKey(act.type === "labels" && approvedNothing ? `${name} again` : name);
 }
 
 function enqueue(journal: Journal, requestId: string, room: string, request: JobRequest): Enqueued {
@@ -114,7 +121,7 @@ function enqueue(journal: Journal, requestId: string, room: string, request: Job
     { phase: "surveying", failures: 0, sinceMs: journal.nowMs },
   );
   journal.entries.claimAct(key, entry.id, "");
-  journal.spool.put<JobContents>(entry.id, { address: addressOf(splitRoomName(room).room, request), request });
+  spoolRequest(journal, entry, request);
   keepForRerun(journal, entry, request);
   return { entry: entry.id };
 }

@@ -14,7 +14,7 @@ export interface Started {
   defaultSha: string;
 }
 
-/** A job's text in the spool. Its address is a repository's name and an issue's number. */
+/** A job's text in the spool. Its address is a repository's id and an issue's number. */
 export interface JobContents extends Addressed {
   request: JobRequest;
   started?: Started;

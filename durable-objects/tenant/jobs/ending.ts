@@ -34,7 +34,7 @@ export function endJob(journal: Journal, entry: OpenEntry, conclusion: Conclusio
     entry.bill && tally.claims > 0 ? journal.billed(entry, finalBill(entry.bill, tally)) : journal.released(entry);
   const reply = conclude(storyOf(journal, billed), conclusion);
   const text = [reply.text, ...(tally.claims > 0 ? warnOnce(journal) : [])].join("\n\n");
-  writeLog(journal, entry, "ending", `\n${text}\n`);
+  writeLog(journal, entry, "ending", `\n${[text, ...reply.notes].join("\n\n")}\n`);
 
   const ended = end(journal, billed, contentsOf(journal, entry), { ...reply, text });
   const { delivery } = ended.progress;
@@ -52,6 +52,9 @@ export function cancelJob(journal: Journal, entry: OpenEntry): boolean {
     return true;
   }
   if (phase !== "surveying" && phase !== "announcing" && phase !== "offering" && phase !== "working") return false;
-  journal.interrupt(endJob(journal, entry, { kind: "stopped" }));
+  const ended = endJob(journal, entry, { kind: "stopped" });
+  // An announcement on its way cannot be found yet, so its step keeps the lease and reports the slot.
+  if (phase === "announcing" && entry.schedule.state === "leased") journal.save(ended);
+  else journal.interrupt(ended);
   return true;
 }

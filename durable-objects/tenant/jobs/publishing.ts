@@ -26,7 +26,7 @@ export function afterResult(journal: Journal, entry: OpenEntry, result: JobResul
 }
 
 export function publishQuestion(journal: Journal, entry: OpenEntry, { output, inDoubt }: Publishing): ForgeQuestion {
-  const { address, request, result, started } = startedOf(journal, entry);
+  const { request, result, started } = startedOf(journal, entry);
   const story = storyOf(journal, entry);
   const subject = request.event?.subject;
   if (output === "review" && subject?.pull && result?.review) {
@@ -34,7 +34,7 @@ export function publishQuestion(journal: Journal, entry: OpenEntry, { output, in
     // A review cannot be edited into place, so once it is in doubt it is only looked for.
     return {
       type: "review",
-      repo: address.room,
+      repositoryId: request.repositoryId,
       number: subject.number,
       sha: subject.pull.headSha,
       review,
@@ -43,7 +43,11 @@ export function publishQuestion(journal: Journal, entry: OpenEntry, { output, in
     };
   }
   const base = baseFor(request, story.branch, started.survey.repository.defaultBranch);
-  return { type: "pull", repo: address.room, pull: { head: story.branch, base, ...pullRequestText(story) } };
+  return {
+    type: "pull",
+    repositoryId: request.repositoryId,
+    pull: { head: story.branch, base, ...pullRequestText(story) },
+  };
 }
 
 export function recordPublishing(
@@ -53,12 +57,14 @@ export function recordPublishing(
   asked: Asked<ForgeAnswer>,
 ): OpenEntry {
   const { output, failures, sinceMs } = progress;
-  if (asked.kind === "ok") {
+  const isReviewMissing = asked.kind === "ok" && asked.value.type === "review" && !asked.value.isPosted;
+  if (asked.kind === "ok" && !isReviewMissing) {
     const published = asked.value.type === "pull" ? { pull: asked.value.pull } : { reviewed: true as const };
     journal.spool.put<JobContents>(entry.id, { ...startedOf(journal, entry), ...published });
     return output === "pull" ? afterPull(journal, entry) : endJob(journal, entry, { kind: "done" });
   }
-  if (output === "review" && (asked.kind === "refused" || failures >= LOOKS_FOR_A_REVIEW))
+  // The review now goes in a comment, so a forge that cannot be asked must not count as one that has none.
+  if (output === "review" && (asked.kind === "refused" || (isReviewMissing && failures >= LOOKS_FOR_A_REVIEW)))
     return endJob(journal, entry, { kind: "done" });
   if ((asked.kind === "refused" && failures >= TRIES_AFTER_A_REFUSAL) || journal.nowMs - sinceMs > DAY_MS) {
     return endJob(journal, entry, { kind: "publish-failed" });

@@ -7,7 +7,6 @@ import { type JobProgress, NEW_TALLY, spendOf, worstCall } from "../../../shared
 import type { Journal } from "../journal.ts";
 import { settleUnseen } from "../replies.ts";
 import { capSubject } from "../turn-start.ts";
-import { addressOf } from "./admitting.ts";
 import { contentsOf, type JobContents, tallyOf } from "./contents.ts";
 import { endJob } from "./ending.ts";
 
@@ -19,10 +18,7 @@ type Announcing = Extract<JobProgress, { phase: "announcing" }>;
 /** The free refusals, then the reservation. Only after both is a container asked for. */
 export function recordSurvey(journal: Journal, entry: OpenEntry, survey: Survey): Entry {
   const { setup, ledger, nowMs } = journal;
-  const { request } = contentsOf(journal, entry);
-  const contents = { request, address: addressOf(survey.repository.name, request) };
-  journal.spool.put<JobContents>(entry.id, contents);
-
+  const contents = contentsOf(journal, entry);
   const { jobs, budget } = setup.config;
   if (!jobs || !setup.rooms.has(entry.room)) return endJob(journal, entry, { kind: "not-ready" });
   if (!survey.defaultBranch) return endJob(journal, entry, { kind: "empty-repository" });
@@ -50,7 +46,7 @@ export function recordSurvey(journal: Journal, entry: OpenEntry, survey: Survey)
     spend: spendOf(NEW_TALLY),
     priced: jobs.price !== null,
   });
-  if (!request.event) return offering(journal, reserved);
+  if (!contents.request.event) return offering(journal, reserved);
   return { ...reserved, progress: { phase: "announcing", delivery: startDelivery(1, null, nowMs) } };
 }
 

@@ -115,9 +115,9 @@ export class Workbench {
   }
 
   gitAccess(): GitAccess {
-    const { request, address } = this.#contents;
+    const { request, started } = this.#contents;
     const forge = forgeOf(this.#journal.setup.channelConfig(this.#entry.room));
-    return { ...forge.gitRemote(address.room), branch: branchFor(request, this.#entry.id) };
+    return { ...forge.gitRemote(started.survey.repository.name), branch: branchFor(request, this.#entry.id) };
   }
 
   registries(): PackageRegistry[] {

@@ -3,10 +3,14 @@ import { MINUTE_MS } from "../../domain/limits.ts";
 import { type Outlet, PLACEHOLDER } from "../channel.ts";
 import type { Asked, Forge } from "./forge.ts";
 import { isOurs, marked } from "./marks.ts";
+import { beforeWriting } from "./wire.ts";
 
 const CLOCK_SKEW_MS = 10 * MINUTE_MS;
 
-/** Comments as slots, so that a job's status is shown by the same code as a chat's answer. A room is a repository's name. */
+/**
+ * Comments as slots, so that a job's status is shown by the same code as a chat's answer. A room is a repository's
+ * id, since its name may change, or pass to another, while a job runs.
+ */
 export function forgeOutlet(connect: (signal: AbortSignal) => Forge, ourId: string): Outlet<string> {
   return {
     // The reporter has disarmed it. A job that was started by hand has no issue to write on.
@@ -14,18 +18,24 @@ export function forgeOutlet(connect: (signal: AbortSignal) => Forge, ourId: stri
 
     async open({ room, thread }, { tag, doubtSinceMs, text = PLACEHOLDER }, signal) {
       const forge = connect(signal);
+      const repo = await beforeWriting(forge.repositoryById(room));
+      if (repo.kind !== "ok") return failureOf(repo);
+      const { name } = repo.value;
       if (doubtSinceMs !== null) {
-        const listed = await forge.comments(room, Number(thread), doubtSinceMs - CLOCK_SKEW_MS);
-        if (listed.kind !== "ok") return listed.kind === "unknown" ? { kind: "deferred" } : failureOf(listed);
+        const listed = await beforeWriting(forge.comments(name, Number(thread), doubtSinceMs - CLOCK_SKEW_MS));
+        if (listed.kind !== "ok") return failureOf(listed);
         const found = listed.value.find((posted) => isOurs(posted, ourId, tag));
         if (found) return { kind: "opened", slot: found.id };
       }
-      const posted = await forge.postComment(room, Number(thread), marked(text, tag));
+      const posted = await forge.postComment(name, Number(thread), marked(text, tag));
       return posted.kind === "ok" ? { kind: "opened", slot: posted.value.id } : failureOf(posted);
     },
 
     async fill({ room }, { slot, content }, signal) {
-      const edited = await connect(signal).editComment(room, slot, content);
+      const forge = connect(signal);
+      const repo = await beforeWriting(forge.repositoryById(room));
+      if (repo.kind !== "ok") return failureOf(repo);
+      const edited = await forge.editComment(repo.value.name, slot, content);
       if (edited.kind === "ok") return { kind: "done" };
       return edited.kind === "refused" && edited.cause === "not-found" ? { kind: "slot-gone" } : failureOf(edited);
     },

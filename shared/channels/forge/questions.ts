@@ -3,13 +3,22 @@ import { BUILT_IN_FLOWS, baseFor, type JobRequest } from "../../domain/job.ts";
 import type { ReviewRequest } from "../../domain/job-result.ts";
 import type { Asked, Forge, NewPullRequest, PullRequest, Repository } from "./forge.ts";
 import { isOurs, marked } from "./marks.ts";
+import { beforeWriting } from "./wire.ts";
 
 /** What the journal can ask of any forge. Each is safe to repeat. */
 export type ForgeQuestion =
   | { type: "gate"; event: ForgeEvent }
   | { type: "survey"; request: JobRequest; branch: string }
-  | { type: "pull"; repo: string; pull: NewPullRequest }
-  | { type: "review"; repo: string; number: number; sha: string; review: ReviewRequest; tag: string; mayPost: boolean };
+  | { type: "pull"; repositoryId: string; pull: NewPullRequest }
+  | {
+      type: "review";
+      repositoryId: string;
+      number: number;
+      sha: string;
+      review: ReviewRequest;
+      tag: string;
+      mayPost: boolean;
+    };
 
 export interface Survey {
   repository: Repository;
@@ -22,10 +31,10 @@ export interface Survey {
 }
 
 export type ForgeAnswer =
-  | { type: "gate"; repository: Repository; mayWrite: boolean; added: LabelAddition[] }
+  | { type: "gate"; mayWrite: boolean; added: LabelAddition[] }
   | { type: "survey"; survey: Survey }
   | { type: "pull"; pull: PullRequest }
-  | { type: "review" };
+  | { type: "review"; isPosted: boolean };
 
 /** Carries the first failure out of a run of calls. */
 class Unanswered extends Error {
@@ -60,22 +69,26 @@ async function answer(forge: Forge, ourId: string, question: ForgeQuestion): Pro
       const mayWrite = await must(forge.mayWrite(repository.name, event.actor));
       const added =
         mayWrite && event.act.type === "labels" ? await must(forge.labelsAdded(repository.name, event)) : [];
-      return { type: "gate", repository, mayWrite, added };
+      return { type: "gate", mayWrite, added };
     }
     case "survey":
       return { type: "survey", survey: await survey(forge, question.request, question.branch) };
     case "pull": {
-      const { repo, pull } = question;
+      const { repositoryId, pull } = question;
+      const repo = (await must(forge.repositoryById(repositoryId))).name;
       // A forge refuses a second open pull request from one branch, so a repeat can only find the first.
       const open = await must(forge.findPullRequest(repo, pull.head, pull.base));
       return { type: "pull", pull: open ?? (await must(forge.openPullRequest(repo, pull))) };
     }
     case "review": {
-      const { repo, number, sha, review, tag, mayPost } = question;
-      if (mayPost) await must(forge.postReview(repo, number, sha, { ...review, body: marked(review.body, tag) }));
-      else if (!(await must(forge.reviews(repo, number))).some((posted) => isOurs(posted, ourId, tag)))
-        throw new Unanswered({ kind: "unknown" });
-      return { type: "review" };
+      const { repositoryId, number, sha, review, tag, mayPost } = question;
+      const repo = (await must(beforeWriting(forge.repositoryById(repositoryId)))).name;
+      if (!mayPost) {
+        const reviews = await must(forge.reviews(repo, number));
+        return { type: "review", isPosted: reviews.some((posted) => isOurs(posted, ourId, tag)) };
+      }
+      await must(forge.postReview(repo, number, sha, { ...review, body: marked(review.body, tag) }));
+      return { type: "review", isPosted: true };
     }
   }
 }

@@ -19,6 +19,12 @@ export function mapAsked<From, To>(asked: Asked<From>, change: (value: From) => 
   return asked.kind === "ok" ? ok(change(asked.value)) : asked;
 }
 
+/** A read that went unanswered leaves no doubt about the write that was to follow it. */
+export async function beforeWriting<Value>(read: Promise<Asked<Value>>): Promise<Asked<Value>> {
+  const asked = await read;
+  return asked.kind === "unknown" ? { kind: "deferred" } : asked;
+}
+
 export function isNotFound(asked: Asked<unknown>): boolean {
   return asked.kind === "refused" && asked.cause === "not-found";
 }

@@ -1,0 +1,159 @@
+import { createHmac } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { until } from "./cli.js";
+import { startForgeProxy } from "./forge-proxy.js";
+import { Gateway } from "./gateway.js";
+import { startModelApis } from "./services.js";
+import { ClaimedJob } from "./stand-in-runner.js";
+
+/** Millionths of a dollar for a token. */
+export const PRICE = { input: 100, output: 200 };
+export const rule = (on, flow = "fix", more = {}) => ({ on, run: { kind: "forgejo", flow, ...more } });
+const RULES = [rule({ type: "label", any: ["pi:fix"] }), rule({ type: "comment", phrase: "@pi" })];
+
+/** Gentler than `until`, since many tests wait at once. */
+export const eventually = (check, timeoutMs = 45_000) => until(async () => (await check()) || sleep(150), timeoutMs);
+
+/** One gateway on a real forge. Declare every site before `start`. */
+export class JobSites {
+  #sites = [];
+
+  constructor(gitea, prefix) {
+    this.gitea = gitea;
+    this.prefix = prefix;
+  }
+
+  /** `repo` is for `createRepo`, and `jobs` and `budget` go into tenant.toml. */
+  add(options = {}) {
+    const site = new Site(this, `${this.prefix}${this.#sites.length}`, options);
+    this.#sites.push(site);
+    return site;
+  }
+
+  async start() {
+    const sites = this.#sites;
+    this.model = await startModelApis({ turnMs: (input) => Number(/takes (\d+) ms/.exec(input)?.[1] ?? 0) });
+    this.model.key = undefined;
+    await Promise.all(sites.map((site) => site.prepare()));
+    const each = (value, key = (name) => name) =>
+      Object.fromEntries(sites.map((site) => [key(site.name), value(site)]));
+    this.gateway = await Gateway.start({
+      channels: each(({ proxy, secret }) => ({ ...this.gitea.settings, api_url: proxy.url, webhook_secret: secret })),
+      venues: each(({ runnerToken }) => ({ kind: "runner", token: runnerToken })),
+      runtimes: { model: this.model.settings.anthropic },
+      prices: { "test-model": PRICE },
+      tenants: each(({ name, repo, modelKey, options, proxy }) => ({
+        rooms: [`${name}:${repo.name}`],
+        budget: options.budget,
+        jobs: {
+          runtime: "model",
+          venue: name,
+          credential: modelKey,
+          registries: { default: { url: proxy.url } },
+          ...options.jobs,
+        },
+      })),
+      files: each(
+        ({ options }) => JSON.stringify({ triggers: options.rules ?? RULES }),
+        (name) => `tenants/${name}/triggers.json`,
+      ),
+    });
+    await Promise.all(sites.map((site) => site.connect()));
+  }
+
+  async close() {
+    await Promise.all([this.gateway?.close(), this.model?.close()]);
+    for (const site of this.#sites) site.proxy?.close();
+  }
+}
+
+/** A tenant with a channel, a repository, a venue and a model key to itself. */
+class Site {
+  #world;
+  #seen = 0;
+
+  constructor(world, name, options) {
+    this.#world = world;
+    this.name = name;
+    this.options = options;
+    this.secret = `hook-secret-of-${name}`;
+    this.runnerToken = `runner-token-of-${name}`;
+    this.modelKey = `model-key-of-${name}`;
+  }
+
+  get gateway() {
+    return this.#world.gateway;
+  }
+
+  get hookUrl() {
+    return `${this.gateway.url}/hooks/${this.name}`;
+  }
+
+  /** What the model's provider has billed. */
+  get runs() {
+    return this.#world.model.runs.filter(({ key }) => key === this.modelKey);
+  }
+
+  async prepare() {
+    const { gitea } = this.#world;
+    this.proxy = await startForgeProxy(gitea.url);
+    this.repo = await gitea.createRepo(this.options.repo);
+  }
+
+  async connect() {
+    this.hook = await this.repo.addHook(this.hookUrl, { secret: this.secret });
+  }
+
+  /** Signs and sends a delivery, as the forge would. */
+  async deliver(payload, secret = this.secret) {
+    const body = typeof payload === "string" ? payload : JSON.stringify(payload);
+    const signature = `sha256=${createHmac("sha256", secret).update(body).digest("hex")}`;
+    const headers = { "content-type": "application/json", "x-hub-signature-256": signature };
+    return (await fetch(this.hookUrl, { method: "POST", headers, body })).status;
+  }
+
+  /** A writer asks for a job on a stranger's new issue. Resolves to its number. */
+  async ask(issue) {
+    const number = await this.repo.openIssue("stranger", issue);
+    await this.repo.comment("writer", number, "@pi");
+    return number;
+  }
+
+  claim(signal) {
+    return ClaimedJob.claim(this.gateway.url, this.name, this.runnerToken, signal);
+  }
+
+  /** Claims the next job and ends it. */
+  async work(result) {
+    const job = await this.claim();
+    await job.finish(result);
+    return job;
+  }
+
+  entries() {
+    return this.gateway.entries(this.name);
+  }
+
+  reaches(id, phase) {
+    return eventually(async () => (await this.entries()).find((entry) => entry.id === id && entry.phase === phase));
+  }
+
+  /** Waits for `count` more entries, and gives how each new one ended: its reason, or else its outcome. */
+  async endings(count = 1) {
+    const fresh = await eventually(async () => {
+      const entries = (await this.entries()).slice(this.#seen);
+      return entries.length >= count && entries.every(({ open }) => !open) && entries;
+    }, 55_000);
+    this.#seen += fresh.length;
+    return fresh.map(({ reason, outcome }) => reason ?? outcome);
+  }
+
+  /** The bot's comments. */
+  async said(number) {
+    return (await this.repo.comments(number)).filter(({ user }) => user.login === "bot").map(({ body }) => body);
+  }
+
+  cli(command, ...args) {
+    return this.gateway.run([command, this.name, ...args.map(String)]);
+  }
+}
