@@ -77,8 +77,8 @@ export interface TenantStatus {
   alarms: AlarmView[];
 }
 
-/** `recover` takes every lease back at once, for when all steps are known to be dead. `drain` holds new turns briefly. */
-export const SWEEPS = ["recover", "drain"] as const;
+/** `recover` takes every lease back at once, for when all steps are known to be dead. `drain` holds new turns briefly, or until `resume`. */
+export const SWEEPS = ["recover", "drain", "resume"] as const;
 export type Sweep = (typeof SWEEPS)[number];
 
 export interface Swept {

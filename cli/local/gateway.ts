@@ -93,6 +93,7 @@ async function holdingNewTurns(admin: AdminClient, work: () => Promise<void>): P
     done.abort();
     await renewing;
   }
+  await admin.all("POST", "/sweeps/resume");
 }
 
 async function drain(admin: AdminClient): Promise<void> {

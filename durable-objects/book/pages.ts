@@ -12,7 +12,7 @@ import type { BookView } from "../../shared/domain/selection.ts";
 import { truncateToBytes } from "../../shared/domain/text.ts";
 import type { BookListing } from "../../shared/records/importing.ts";
 import { type Database, given } from "../storage.ts";
-import { accounts, names, notes } from "./schema.ts";
+import { accounts, names, newNames, notes } from "./schema.ts";
 
 /** Nothing may pass the 2 MB of a row, since an accepted import has no way to fail. */
 const MAX_INDEXED_BYTES = KIB * KIB;
@@ -45,11 +45,6 @@ function prepare(db: Database) {
       .where(between(names.key, given("words"), sql`${given("words")} || '!'`))
       .orderBy(asc(names.key))
       .limit(sql.placeholder("limit"))
-      .prepare(),
-    addName: db
-      .insert(names)
-      .values({ key: given("key"), id: given("id") })
-      .onConflictDoNothing()
       .prepare(),
     dropName: db
       .delete(names)
@@ -106,10 +101,11 @@ export class Pages {
     return this.#db.select(columns).from(accounts).where(gt(id, after)).orderBy(asc(id)).limit(limit).all();
   }
 
-  /** Gives how many of the accounts are new. */
+  /** Gives how many of the accounts are new. A new name is found only after `indexNewNames`. */
   put(records: AccountRecord[]): number {
     const last = this.#sql.lastNumber.get()?.last ?? 0;
     let added = 0;
+    const pairs: [key: string, id: string][] = [];
     const written = records.map((record) => {
       const id = record.record_id;
       const before = this.#sql.get.get({ id });
@@ -117,9 +113,14 @@ export class Pages {
       const shared = this.#notesOf(id);
       const row = { number, id, version: versionOf(record), noteCount: shared.length, record: JSON.stringify(record) };
       this.#sql[before ? "update" : "insert"].run(row);
-      this.#rename(before ? JSON.parse(before.record) : null, record);
+      for (const key of this.#rename(before ? JSON.parse(before.record) : null, record)) pairs.push([key, id]);
       return { number, words: searchText({ ...record, activities: [...record.activities, ...shared] }) };
     });
+    if (pairs.length > 0)
+      this.#db
+        .insert(newNames)
+        .values({ pairs: JSON.stringify(pairs) })
+        .run();
     this.#unindex(written.map(({ number }) => number).filter((number) => number <= last));
     // FTS5 writes out a segment each time that a rowid is lower than the one before.
     for (const { number, words } of written.sort((a, b) => a.number - b.number))
@@ -138,11 +139,19 @@ export class Pages {
     return dropped.length;
   }
 
-  #rename(before: AccountRecord | null, after: AccountRecord | null): void {
-    if (before?.account.name === after?.account.name && before?.account.domain === after?.account.domain) return;
-    if (before)
-      for (const key of nameKeys(before).map(indexable)) this.#sql.dropName.run({ key, id: before.record_id });
-    if (after) for (const key of nameKeys(after).map(indexable)) this.#sql.addName.run({ key, id: after.record_id });
+  /** In key order. A batch's names are scattered, so adding them by batch would rewrite most of a large index each time. */
+  indexNewNames(): void {
+    this.#raw.exec(
+      "INSERT OR IGNORE INTO names (key, id) SELECT value ->> 0, value ->> 1 FROM new_names, json_each(pairs) ORDER BY 1, 2",
+    );
+    this.#db.delete(newNames).run();
+  }
+
+  /** Drops the old keys, and gives the new. */
+  #rename(before: AccountRecord | null, after: AccountRecord | null): string[] {
+    if (before?.account.name === after?.account.name && before?.account.domain === after?.account.domain) return [];
+    if (before) for (const key of nameKeys(before)) this.#sql.dropName.run({ key, id: before.record_id });
+    return after ? nameKeys(after) : [];
   }
 
   #unindex(numbers: number[]): void {

@@ -31,3 +31,6 @@ export const staged = sqliteTable("staged", {
   lastId: text(),
   batch: text().notNull(),
 });
+
+/** The names that an import's batches have added so far, as JSON, until they go into `names` together. */
+export const newNames = sqliteTable("new_names", { number: integer().primaryKey(), pairs: text().notNull() });

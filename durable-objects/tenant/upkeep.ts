@@ -24,6 +24,17 @@ export function requeueAll(journal: Journal): void {
     requeue(journal, entry);
 }
 
+/** A turn that was held waits for a time no later than the hold's end. Waking another early only makes it ask again. */
+export function resumeNewTurns(journal: Journal): void {
+  const heldUntilMs = journal.newTurnsHeldUntilMs;
+  journal.newTurnsHeldUntilMs = 0;
+  for (const entry of journal.entries.due(heldUntilMs)) {
+    const { schedule, progress } = entry;
+    if (schedule.state === "waiting" && progress.phase === "queued" && !progress.paced && progress.failures === 0)
+      journal.wake(entry);
+  }
+}
+
 export function nextDueAtMs(journal: Journal): number {
   const { entries, gatherings } = journal;
   return Math.min(

@@ -117,7 +117,7 @@ function roomFaults(tenant: string, settings: TenantSettings, { channels }: Depl
       {
         ...at,
         problem: `That is not the id of a room on "${channel}".`,
-        fix: `Write it like "${channel}:${example}". /id in the room shows it.`,
+        fix: `Write it like "${channel}:${example}".${triggerKindOf(found) ? "" : " /id in the room shows it."}`,
       },
     ];
   });

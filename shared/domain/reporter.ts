@@ -9,7 +9,7 @@ import { capWords, type Reply, resetWords } from "./notices.ts";
 const MAX_TITLE = 200;
 const MAX_SUMMARY = 4000;
 const MAX_BODY = 30_000;
-const MAX_COMMENTS = 3;
+const MAX_COMMENTS = 5;
 const MAX_REMARKS = 50;
 
 /** All that is known of a job when something is written about it. */

@@ -264,10 +264,11 @@ describe.each(HOSTS)("the model proxy in %s", (host) => {
       [{}, { body: "{" }],
       [{}, { method: "PUT" }],
       [{ input: "a".repeat(8 * 2 ** 20) }],
+      [{ input: Array(300_000).fill({}) }],
     ]) {
       statuses.push((await call("responses", extra, init)).status);
     }
-    expect([statuses, reserved]).toEqual([[400, 400, 404, 413], []]);
+    expect([statuses, reserved]).toEqual([[400, 400, 404, 413, 413], []]);
   });
 
   it.each([401, 400, 307, 200])("shows nothing of a provider's %i error, and follows no redirect", async (status) => {

@@ -26,6 +26,8 @@ import { hasFailed, relayStream } from "./model-stream.ts";
 import { pickHeaders, type WaitUntil } from "./proxy.ts";
 
 const MAX_REQUEST_BYTES = 8 * KIB * KIB;
+/** Parsed, 8 MiB of tiny values would need more memory than the isolate has, and tenants share that. */
+const MAX_VALUES = 500_000;
 const CALL_MS = 60 * MINUTE_MS;
 const SETTLE_ATTEMPTS = 3;
 const APIS = new Map<string, ModelApi>([
@@ -51,7 +53,7 @@ export async function proxyModel(
   const api = APIS.get(path);
   if (!api || request.method !== "POST") return errorResponse(api ?? "responses", NO_ROUTE);
   const text = await readText(request.body, MAX_REQUEST_BYTES);
-  if (text === null) return errorResponse(api, TOO_LARGE);
+  if (text === null || hasTooManyValues(text)) return errorResponse(api, TOO_LARGE);
   const verdict = judgeCall(api, parseJson(text));
   if (verdict.kind === "refused") return errorResponse(api, invalid(verdict.reason));
 
@@ -99,6 +101,15 @@ async function forward({ api, body, headers, grant }: Call, desk: JobDesk, waitU
     // It may have run, so the reservation stays.
     return errorResponse(api, PROVIDER_FAILED);
   }
+}
+
+/** An upper bound, since it counts inside strings too. */
+function hasTooManyValues(json: string): boolean {
+  if (json.length <= MAX_VALUES) return false;
+  const opensValue = /[[{,]/g;
+  let values = 0;
+  while (values <= MAX_VALUES && opensValue.test(json)) values++;
+  return values > MAX_VALUES;
 }
 
 function outcomeOf(result: RunResult | null): Usage | "not-run" | null {
