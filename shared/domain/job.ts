@@ -88,6 +88,11 @@ export interface JobRequest {
   instructions: string | null;
 }
 
+/** A review may run a stranger's `setup` with the job's token, so the container's word is not enough. */
+export function mayPush({ flow }: JobRequest): boolean {
+  return flow !== "review";
+}
+
 /** Never a pull request's own branch unless we made it: a fork's may be called `main`. */
 export function branchFor({ event }: JobRequest, entry: number): string {
   if (!event) return `${OWN_BRANCHES}job-${entry}`;

@@ -9,6 +9,12 @@ export interface GitAccess {
   branch: string;
 }
 
+export type GitPurpose = "fetch" | "push";
+
+export interface GitRefusal {
+  refused: "read-only" | "lands-by-itself" | "unsure";
+}
+
 export interface PackageRegistry {
   /** Such as `@acme`, or null for the default. */
   scope: string | null;
@@ -32,7 +38,7 @@ export type CallGrant =
 
 /** What the broker may ask of one job's journal. Null means that the token is dead. */
 export interface JobDesk {
-  gitAccess(): Promise<GitAccess | null>;
+  gitAccess(purpose: GitPurpose): Promise<GitAccess | GitRefusal | null>;
   /** Always holds a default registry. */
   registries(): Promise<PackageRegistry[] | null>;
   reserveCall(request: CallRequest): Promise<CallGrant | null>;

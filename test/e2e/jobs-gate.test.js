@@ -28,6 +28,17 @@ const commentBy = (sender, repo, number, id = 1e6) => ({
   comment: { id, body: "@pi" },
 });
 
+/** Gitea refuses until it has checked for conflicts. */
+function setToLand(repo, number) {
+  const plan = { Do: "merge", merge_when_checks_succeed: true };
+  return eventually(() =>
+    repo.api("owner", "POST", `/pulls/${number}/merge`, plan).then(
+      () => true,
+      () => false,
+    ),
+  );
+}
+
 async function expectOneJob(site) {
   const { spec } = await site.work();
   expect(await site.endings()).toEqual(["answered"]);
@@ -180,12 +191,13 @@ describe.skipIf(gitea.skip).concurrent("the gate", () => {
     const [, name] = repo.name.split("/");
     const first = await site.ask();
     const job = await site.claim();
-    await job.push();
     repo.name = (await repo.api("owner", "PATCH", "", { name: "renamed" })).full_name;
     const usurper = await gitea.createRepo({ name });
     const number = await usurper.openIssue("stranger");
     expect(await site.deliver(commentBy(gitea.accounts.writer, usurper, number))).toBe(204);
 
+    await job.push();
+    expect(await usurper.branches()).toEqual(["main"]);
     await job.finish({ pushed: true });
     expect(await site.endings()).toEqual(["answered"]);
     expect(await site.said(first)).toEqual([expect.stringContaining("/acme/renamed/pulls/")]);
@@ -298,21 +310,13 @@ describe.skipIf(gitea.skip).concurrent("the gate", () => {
 
       const checks = { enable_status_check: true, status_check_contexts: ["ci"] };
       await repo.api("owner", "PATCH", "/branch_protections/main", checks);
-      const merge = `/pulls/${pull.number}/merge`;
-      // Gitea refuses until it has checked for conflicts.
-      const plan = { Do: "merge", merge_when_checks_succeed: true };
-      await eventually(() =>
-        repo.api("owner", "POST", merge, plan).then(
-          () => true,
-          () => false,
-        ),
-      );
+      await setToLand(repo, pull.number);
       for (const asked of [number, pull.number]) {
         await repo.comment("writer", asked, "@pi");
         expect(await site.endings()).toEqual(["lands-by-itself"]);
         expect((await site.said(asked)).at(-1)).toContain("land by itself");
       }
-      await repo.api("owner", "DELETE", merge);
+      await repo.api("owner", "DELETE", `/pulls/${pull.number}/merge`);
       await repo.comment("writer", pull.number, "@pi");
       expect((await expectOneJob(site)).branch).toBe(`pi/issue-${number}`);
 
@@ -321,6 +325,47 @@ describe.skipIf(gitea.skip).concurrent("the gate", () => {
       expect(site.proxy.calls.filter((call) => /merge/.test(call))).toEqual([]);
     },
   );
+
+  scenario("gives a review the frozen head, no push and no pull request", { rules: ON_PULLS }, async (site, repo) => {
+    const { number, sha } = await repo.openPull("stranger", { fork: true });
+    await site.endings();
+    await repo.comment("writer", number, "@pi");
+    const fix = await site.claim();
+    await fix.push();
+    await fix.finish();
+    await site.endings();
+
+    await repo.comment("writer", number, "@pi review");
+    const review = await site.claim();
+    expect(review.spec.checkout).toEqual({ ref: `refs/pull/${number}/head`, sha });
+    await expect(review.push()).rejects.toThrow("A review may not push");
+    expect((await review.request("POST", "/git/git-receive-pack", "0000")).status).toBe(403);
+    await review.finish({ pushed: true, pullRequest: { title: "A change", body: "" } });
+    expect(await site.endings()).toEqual(["answered"]);
+    expect(await repo.pulls()).toMatchObject([{ number }]);
+    expect((await site.said(number)).at(-1)).not.toContain("Its commits");
+  });
+
+  scenario("refuses a push once its branch is set to land on any base, or if unsure", {}, async (site, repo) => {
+    await repo.commit("owner", { "release.txt": "1" }, { branch: "release", from: "main" });
+    const checks = { rule_name: "release", enable_status_check: true, status_check_contexts: ["ci"] };
+    await repo.api("owner", "POST", "/branch_protections", checks);
+    const number = await site.ask();
+    const job = await site.claim();
+    const outage = site.proxy.fail("down", /^GET .*pulls$/);
+    await expect(job.push()).rejects.toThrow("did not confirm");
+    outage.end();
+    await job.push();
+
+    const { branch } = job.spec;
+    job.spec.checkout = { ref: `refs/heads/${branch}`, sha: "FETCH_HEAD" };
+    const pull = await repo.api("owner", "POST", "/pulls", { head: branch, base: "release", title: "Release" });
+    await setToLand(repo, pull.number);
+    await expect(job.push()).rejects.toThrow("land by itself");
+    await job.finish();
+    await repo.comment("writer", number, "@pi");
+    expect(await site.endings(2)).toEqual(["answered", "lands-by-itself"]);
+  });
 
   scenario("takes only signed JSON of up to 5 MiB", {}, async (site, repo) => {
     const payload = commentBy(gitea.accounts.writer, repo, await repo.openIssue("stranger"));

@@ -1,7 +1,7 @@
 import { MINUTE_MS } from "../../shared/domain/limits.ts";
 import { sectionReader } from "../../shared/domain/pkt-line.ts";
 import { objectionToPush, type Push, parsePush, refusalReport } from "../../shared/domain/push.ts";
-import type { GitAccess, JobDesk } from "../../shared/jobs/desk.ts";
+import type { GitAccess, GitRefusal, JobDesk } from "../../shared/jobs/desk.ts";
 import { send } from "../../shared/outbound.ts";
 import { discard, pickHeaders, type WaitUntil } from "./proxy.ts";
 import { Upload } from "./upload.ts";
@@ -13,6 +13,17 @@ const MAX_FETCH_REQUEST_MB = 10;
 const TRANSFER_MS = 30 * MINUTE_MS;
 const FETCH = "git-upload-pack";
 const PUSH = "git-receive-pack";
+const REFUSALS: Record<GitRefusal["refused"], [status: number, text: string]> = {
+  "read-only": [403, "A review may not push. Ask for another flow to change the code."],
+  "lands-by-itself": [
+    403,
+    "A pull request from this job's branch is set to land by itself. Turn that off, and ask again.",
+  ],
+  unsure: [
+    502,
+    "The forge did not confirm what this job may do. Check that it is up, and that its token may use the repository.",
+  ],
+};
 
 export async function proxyGit(
   request: Request,
@@ -25,8 +36,12 @@ export async function proxyGit(
   if ((service !== FETCH && service !== PUSH) || request.method !== (listsRefs ? "GET" : "POST")) {
     return plain(404, "The broker serves only git's smart HTTP requests, for the job's own repository.");
   }
-  const access = await desk.gitAccess();
+  const access = await desk.gitAccess(service === PUSH ? "push" : "fetch");
   if (!access) return plain(401, "This job is over.", { "www-authenticate": 'Basic realm="tollgate"' });
+  if ("refused" in access) {
+    if (!listsRefs) await new Upload(request, MAX_PUSH_MB * MB).drain();
+    return plain(...REFUSALS[access.refused]);
+  }
 
   const headers = pickHeaders(request, ["git-protocol"]);
   if (listsRefs) return ask(access, `info/refs?service=${service}`, `${service}-advertisement`, headers);

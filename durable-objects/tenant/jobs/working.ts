@@ -1,10 +1,10 @@
-import { forgeOf } from "../../../shared/channels/index.ts";
 import { capInTheWay, type Spend } from "../../../shared/domain/budget.ts";
 import { isOpen, type OpenEntry } from "../../../shared/domain/entry.ts";
 import {
   branchFor,
   type JobTally,
   mayOfferAgain,
+  mayPush,
   reserveCall,
   settleCall,
   spendOf,
@@ -13,7 +13,8 @@ import {
 } from "../../../shared/domain/job.ts";
 import { KIB, SECOND_MS } from "../../../shared/domain/limits.ts";
 import type { Usage } from "../../../shared/domain/price.ts";
-import type { CallGrant, CallRequest, GitAccess, PackageRegistry } from "../../../shared/jobs/desk.ts";
+import type { CallGrant, CallRequest, PackageRegistry } from "../../../shared/jobs/desk.ts";
+import type { GitTerms } from "../../../shared/jobs/git-access.ts";
 import type { Assignment, ContainerExit, JobResult, JobSpec } from "../../../shared/jobs/protocol.ts";
 import { registriesOf } from "../../../shared/jobs/settings.ts";
 import { modelApiOf } from "../../../shared/runtimes/index.ts";
@@ -90,7 +91,7 @@ export class Workbench {
     const { event } = request;
     const branch = branchFor(request, this.#entry.id);
     const pull = event?.subject.pull;
-    const resumes = survey.branchSha !== null && pull?.headRef !== branch;
+    const resumes = mayPush(request) && survey.branchSha !== null && pull?.headRef !== branch;
     const fromDefault = { ref: `refs/heads/${survey.repository.defaultBranch}`, sha: defaultSha };
     const fresh = pull && survey.pullRef ? { ref: survey.pullRef, sha: pull.headSha } : fromDefault;
     return {
@@ -114,10 +115,14 @@ export class Workbench {
     };
   }
 
-  gitAccess(): GitAccess {
-    const { request, started } = this.#contents;
-    const forge = forgeOf(this.#journal.setup.channelConfig(this.#entry.room));
-    return { ...forge.gitRemote(started.survey.repository.name), branch: branchFor(request, this.#entry.id) };
+  gitTerms(): GitTerms {
+    const { request } = this.#contents;
+    return {
+      channel: this.#journal.setup.channelConfig(this.#entry.room),
+      repositoryId: request.repositoryId,
+      branch: branchFor(request, this.#entry.id),
+      mayPush: mayPush(request),
+    };
   }
 
   registries(): PackageRegistry[] {
@@ -160,7 +165,8 @@ export class Workbench {
     return true;
   }
 
-  finish(result: JobResult): true {
+  finish(reported: JobResult): true {
+    const result = mayPush(this.#contents.request) ? reported : { ...reported, pushed: false, pullRequest: null };
     this.#journal.spool.put<JobContents>(this.#entry.id, { ...this.#contents, result });
     this.#journal.wake(afterResult(this.#journal, this.#entry, result));
     return true;

@@ -64,6 +64,8 @@ export interface Forge {
   pullRef(number: number): string;
   /** The open pull request from this branch of the same repository. */
   findPullRequest(repo: string, head: string, base: string): Promise<Asked<PullRequest | null>>;
+  /** Every open one from this branch of the same repository, whatever its base. */
+  pullRequestsFrom(repo: string, head: string): Promise<Asked<PullRequest[]>>;
   /** Whether it is set to land by itself, so that a push to its branch would reach the base unreviewed. */
   landsByItself(repo: string, number: number): Promise<Asked<boolean>>;
   openPullRequest(repo: string, pull: NewPullRequest): Promise<Asked<PullRequest>>;

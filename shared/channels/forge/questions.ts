@@ -1,9 +1,9 @@
 import type { ForgeEvent, LabelAddition } from "../../domain/forge-event.ts";
-import { BUILT_IN_FLOWS, baseFor, type JobRequest } from "../../domain/job.ts";
+import { BUILT_IN_FLOWS, type JobRequest } from "../../domain/job.ts";
 import type { ReviewRequest } from "../../domain/job-result.ts";
 import type { Asked, Forge, NewPullRequest, PullRequest, Repository } from "./forge.ts";
 import { isOurs, marked } from "./marks.ts";
-import { beforeWriting } from "./wire.ts";
+import { beforeWriting, ok } from "./wire.ts";
 
 /** What the journal can ask of any forge. Each is safe to repeat. */
 export type ForgeQuestion =
@@ -102,9 +102,18 @@ async function survey(forge: Forge, request: JobRequest, branch: string): Promis
     BUILT_IN_FLOWS.includes(flow) ||
     (defaultBranch !== null && (await must(forge.hasFile(name, defaultBranch.sha, `.pi/skills/${flow}/SKILL.md`))));
   const own = await must(forge.branch(name, branch));
-  const open =
-    own && (await must(forge.findPullRequest(name, branch, baseFor(request, branch, repository.defaultBranch))));
-  const landsByItself = open ? await must(forge.landsByItself(name, open.number)) : false;
+  const landsByItself = own !== null && (await must(branchLandsByItself(forge, name, branch)));
   const pullRef = event?.subject.pull ? forge.pullRef(event.subject.number) : null;
   return { repository, defaultBranch, hasFlow, branchSha: own?.sha ?? null, landsByItself, pullRef };
+}
+
+/** Whether a push to this branch would reach any other unreviewed. */
+export async function branchLandsByItself(forge: Forge, repo: string, branch: string): Promise<Asked<boolean>> {
+  const open = await forge.pullRequestsFrom(repo, branch);
+  if (open.kind !== "ok") return open;
+  for (const { number } of open.value) {
+    const lands = await forge.landsByItself(repo, number);
+    if (lands.kind !== "ok" || lands.value) return lands;
+  }
+  return ok(false);
 }

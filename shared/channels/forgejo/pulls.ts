@@ -27,6 +27,11 @@ export async function findPullRequest(
   return mapAsked(open, (pulls) => pulls.filter(isWanted).map(brief)[0] ?? null);
 }
 
+export async function pullRequestsFrom(api: Api, repo: string, head: string): Promise<Asked<PullRequest[]>> {
+  const open = await getAll(api, `${repoPath(repo)}/pulls?state=open`, list(pull));
+  return mapAsked(open, (pulls) => pulls.filter((found) => found.head.ref === head && !isFromFork(found)).map(brief));
+}
+
 export async function openPullRequest(api: Api, repo: string, wanted: NewPullRequest): Promise<Asked<PullRequest>> {
   const { head, base, body, draft } = wanted;
   const title = draft ? `WIP: ${wanted.title}` : wanted.title;

@@ -1,0 +1,30 @@
+import { branchLandsByItself } from "../channels/forge/questions.ts";
+import { type ChannelConfig, forgeOf } from "../channels/index.ts";
+import { SECOND_MS } from "../domain/limits.ts";
+import type { GitAccess, GitPurpose, GitRefusal } from "./desk.ts";
+
+const LOOK_UP_MS = 30 * SECOND_MS;
+
+/** What the journal knows of a job's rights. The rest can change while it runs, so the forge is asked each time. */
+export interface GitTerms {
+  channel: ChannelConfig;
+  repositoryId: string;
+  branch: string;
+  mayPush: boolean;
+}
+
+export async function gitAccessFor(terms: GitTerms, purpose: GitPurpose): Promise<GitAccess | GitRefusal> {
+  const { channel, repositoryId, branch, mayPush } = terms;
+  if (purpose === "push" && !mayPush) return { refused: "read-only" };
+  const forge = forgeOf(channel, AbortSignal.timeout(LOOK_UP_MS));
+  // The name that the job started with may have passed to another repository.
+  const repository = await forge.repositoryById(repositoryId);
+  if (repository.kind !== "ok") return { refused: "unsure" };
+  const { name } = repository.value;
+  if (purpose === "push") {
+    const lands = await branchLandsByItself(forge, name, branch);
+    if (lands.kind !== "ok") return { refused: "unsure" };
+    if (lands.value) return { refused: "lands-by-itself" };
+  }
+  return { ...forge.gitRemote(name), branch };
+}
