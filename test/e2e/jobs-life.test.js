@@ -12,6 +12,7 @@ const [COMMENT, EDIT, PULL, POST_REVIEW] = [/^POST .*comments$/, /^PATCH /, /^PO
 const gitea = await startGitea();
 const world = new JobSites(gitea, "site");
 const crashing = new JobSites(gitea, "crash");
+const moving = new JobSites(gitea, "move");
 
 function scenario(title, options, test) {
   const site = world.add(options);
@@ -33,8 +34,8 @@ async function askOnPull({ repo }) {
 }
 
 describe.skipIf(gitea.skip).concurrent("a job", () => {
-  beforeAll(() => Promise.all([world.start(), crashing.start()]), 120_000);
-  afterAll(() => Promise.all([world.close(), crashing.close(), gitea.stop()]));
+  beforeAll(() => Promise.all([world.start(), crashing.start(), moving.start()]), 120_000);
+  afterAll(() => Promise.all([world.close(), crashing.close(), moving.close(), gitea.stop()]));
 
   scenario(
     "is run again after its runner vanishes only if it made no call [CONST-RETRY-INFRA-ONLY]",
@@ -172,6 +173,27 @@ describe.skipIf(gitea.skip).concurrent("a job", () => {
       expect((await site.gateway.status(site.name)).today).toMatchObject({ jobs: ENDINGS.length, tokens: billed });
     },
   );
+
+  const mover = moving.add();
+  it("ends, working or waiting, when its room is removed", async () => {
+    const { gateway, name, repo } = mover;
+    await mover.ask();
+    const job = await mover.claim();
+    await mover.ask();
+    await mover.reaches(2, "offering");
+    expect(await job.callModel()).toBe(200);
+
+    const { directory } = gateway;
+    const file = `tenants/${name}/tenant.toml`;
+    const other = await gitea.createRepo();
+    directory.file(file, readFileSync(join(directory.path, file), "utf8").replace(repo.name, other.name));
+    expect(await gateway.run(["apply", directory.path])).toMatchObject({ code: 0 });
+    expect(await job.isDead()).toBe(true);
+    const claim = askForWork(gateway.url, name, mover.runnerToken);
+    expect(await mover.endings(2)).toEqual(["not-ready", "not-ready"]);
+    expect((await claim).status).toBe(204);
+    expect((await gateway.status(name)).today.jobs).toBe(1);
+  }, 120_000);
 
   scenario("goes to one of several racing runners", {}, async (site) => {
     const leave = new AbortController();

@@ -38,6 +38,10 @@ export function claimJob(
   if (!entry || !isOpen(entry) || entry.progress.phase !== "offering") return null;
   const { settings } = startedOf(journal, entry).started.jobs;
   if (settings.venue !== venue) return null;
+  if (!journal.setup.rooms.has(entry.room)) {
+    journal.interrupt(endJob(journal, entry, { kind: "not-ready" }));
+    return null;
+  }
   const { nowMs } = journal;
   const tally = tallyOf(entry);
   const working: Working = {
@@ -57,6 +61,7 @@ export function claimJob(
 }
 
 export function watchOver(journal: Journal, entry: OpenEntry, working: Working): OpenEntry {
+  if (!journal.setup.rooms.has(entry.room)) return endJob(journal, entry, { kind: "not-ready" });
   const seen = watch(working, journal.nowMs);
   if (seen.verdict === "wait") return journal.waiting({ ...entry, progress: seen.working }, seen.waitMs);
   return seen.verdict === "runner-lost"
@@ -78,7 +83,7 @@ export class Workbench {
 
   static open(journal: Journal, id: number, claim: string): Workbench | null {
     const entry = journal.entries.get(id);
-    if (!entry || !isOpen(entry)) return null;
+    if (!entry || !isOpen(entry) || !journal.setup.rooms.has(entry.room)) return null;
     const { progress } = entry;
     const isLive = progress.phase === "working" && progress.claim === claim && journal.nowMs < progress.deadlineMs;
     return isLive ? new Workbench(journal, { ...entry, progress }) : null;
