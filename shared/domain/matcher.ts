@@ -72,14 +72,16 @@ function matchRule(
   const isSetUnknown = act.type === "labels" && subject.labels.length === 0;
   const labels = isSetUnknown ? [...added.map(({ label }) => label), ...on.labels.none] : subject.labels;
   if ((on.type === "pull") !== (subject.pull !== null) || !selects(on.labels, labels)) return null;
+  const wanted = [...on.labels.any, ...on.labels.all];
   if (act.type === "pull") {
+    // The author of a fork's pull request may have put the label there.
+    if (wanted.length > 0 && subject.pull?.fromFork) return null;
     return on.type === "pull" && on.actions.includes(act.action)
       ? run(`sha ${subject.pull?.headSha} ${rule.flow}`)
       : null;
   }
   if (act.type !== "labels" || (on.type === "pull" && !on.actions.includes("labelled"))) return null;
   // A label that is merely present approves nothing: a stranger's template may have put it there.
-  const wanted = [...on.labels.any, ...on.labels.all];
   const approvals = added.filter((addition) => addition.actor.id === actor.id && wanted.includes(addition.label));
   const approval = approvals.at(-1);
   if (!approval) return null;

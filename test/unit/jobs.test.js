@@ -87,6 +87,17 @@ describe("the matcher", () => {
   ])("on a pull request, for %j with %j, runs %s", (act, labels, expected) => {
     expect(outcome(eventOf(act, labels, { headSha: "abc" }), labels)).toBe(expected);
   });
+
+  it.each(["any", "all"])("runs a rule with %s on a fork only when its label is added", (selector) => {
+    const on = { type: "pull_request", action: ["opened", "reopened", "synchronized", "label_updated"] };
+    const labelled = [readTrigger(rule({ ...on, [selector]: ["fix"] }), 0, ["forgejo"]).rule];
+    const added = [{ id: "1", label: "fix", actor: writer }];
+    const fires = (act, fromFork) => match(labelled, eventOf(act, ["fix"], { fromFork }), added) !== null;
+    for (const action of ["opened", "reopened", "pushed"])
+      expect([true, false].map((fromFork) => fires({ type: "pull", action }, fromFork))).toEqual([false, true]);
+    expect(fires({ type: "labels" }, true)).toBe(true);
+    expect(outcome(eventOf({ type: "pull", action: "pushed" }, [], { fromFork: true }))).toBe("review");
+  });
 });
 
 describe("an agent's text", () => {
