@@ -230,6 +230,24 @@ describe.skipIf(gitea.skip).concurrent("a job", () => {
     expect(await repo.pulls()).toHaveLength(1);
   });
 
+  scenario("pushes for each of two comments in a row on its own pull request", {}, async (site, repo) => {
+    const pushAndFinish = async () => {
+      const job = await site.claim();
+      await job.push();
+      await job.finish({ pushed: true });
+    };
+    await site.ask();
+    await pushAndFinish();
+    await site.endings();
+    const [{ number }] = await repo.pulls();
+    for (const text of ["@pi first", "@pi second"]) await repo.comment("writer", number, text);
+    await site.reaches(3, "surveying");
+    await pushAndFinish();
+    await pushAndFinish();
+    expect(await site.endings(2)).toEqual(["answered", "answered"]);
+    expect(await repo.pulls()).toHaveLength(1);
+  });
+
   scenario("posts a draft, comments and a review once each, disarmed, through lost replies", {}, async (site, repo) => {
     const bystander = await repo.openIssue("stranger");
     const armed = `@owner @pi fixes #${bystander}`;

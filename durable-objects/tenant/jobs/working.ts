@@ -96,13 +96,14 @@ export class Workbench {
     const { event } = request;
     const branch = branchFor(request, this.#entry.id);
     const pull = event?.subject.pull;
-    const resumes = mayPush(request) && survey.branchSha !== null && pull?.headRef !== branch;
+    // An earlier job may have moved the branch since this one's commit was frozen, and a push must build on it.
+    const tip = mayPush(request) ? survey.branchSha : null;
     const fromDefault = { ref: `refs/heads/${survey.repository.defaultBranch}`, sha: defaultSha };
     const fresh = pull && survey.pullRef ? { ref: survey.pullRef, sha: pull.headSha } : fromDefault;
     return {
       repository: survey.repository.name,
       defaultBranch: { name: survey.repository.defaultBranch, sha: defaultSha },
-      checkout: resumes && survey.branchSha ? { ref: `refs/heads/${branch}`, sha: survey.branchSha } : fresh,
+      checkout: tip ? { ref: `refs/heads/${branch}`, sha: tip } : fresh,
       branch,
       flow: request.flow,
       instructions: request.instructions,
