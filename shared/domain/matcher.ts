@@ -8,8 +8,6 @@ export interface Selector {
 }
 
 export interface Rule {
-  /** Its place in triggers.json. */
-  index: number;
   forge: string;
   on:
     | { type: "label"; labels: Selector }

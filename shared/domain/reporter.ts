@@ -96,7 +96,7 @@ function headline({ pull, result, request, id }: Story, conclusion: Conclusion):
     case "empty-repository":
       return "**Refused.** The repository has no default branch yet.";
     case "unknown-flow":
-      return `**Refused.** The default branch has no ${literal(`.pi/skills/${request.flow}/SKILL.md`)}.`;
+      return `**Refused.** The default branch has no ${literal(`.pi/skills/${request.flow}/SKILL.md`)}, or \`repo_context\` is \`none\`, which allows only the built-in flows.`;
     case "lands-by-itself":
       return "**Refused.** The pull request from this job's branch is set to land by itself, so new commits would land unseen. Turn that off, and ask again.";
     case "not-ready":

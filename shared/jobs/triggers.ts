@@ -44,7 +44,7 @@ export type ReadTrigger = { rule: Rule } | { disabled: string } | { issues: z.co
 /** A key that we do not know may narrow its rule, so ignoring it could spend more than the file allows. */
 export function readTrigger(
   written: z.output<typeof triggersFile>["triggers"][number],
-  index: number,
+  _index: number,
   forges: string[],
 ): ReadTrigger {
   if (!["label", "comment", "pull_request"].includes(written.on.type))
@@ -66,5 +66,5 @@ export function readTrigger(
       : on.type === "label"
         ? { type: "label", labels: selected }
         : { type: "pull", labels: selected, actions: on.action.map((action) => ACTIONS[action]) };
-  return { rule: { index, forge: run.kind, on: when, flow: run.flow, instructions: run.instructions ?? null } };
+  return { rule: { forge: run.kind, on: when, flow: run.flow, instructions: run.instructions ?? null } };
 }

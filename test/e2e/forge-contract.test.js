@@ -66,7 +66,7 @@ for (const driver of DRIVERS) {
     const clockPasses = ({ act }) => until(() => Date.now() >= act.atMs + blurMs);
 
     it("knows its own account and the repository", async () => {
-      const found = ok({ id: repo.id, name: repo.name, defaultBranch: "main", webUrl: `${server.url}/${repo.name}` });
+      const found = ok({ id: repo.id, name: repo.name, defaultBranch: "main" });
       expect(await forge.whoAmI()).toEqual(ok(server.accounts.bot));
       expect(await forge.repositoryByName(repo.name)).toEqual(found);
       expect(await forge.repositoryById(repo.id)).toEqual(found);

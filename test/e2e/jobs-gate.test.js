@@ -367,6 +367,20 @@ describe.skipIf(gitea.skip).concurrent("the gate", () => {
     expect(await site.endings(2)).toEqual(["answered", "lands-by-itself"]);
   });
 
+  scenario(
+    "refuses a repository's own flow for free when no file of it is trusted",
+    { jobs: { repo_context: "none" }, rules: [rule({ type: "comment", phrase: "@pi" }, "tidy"), ...ON_PULLS] },
+    async (site, repo) => {
+      await repo.commit("owner", { ".pi/skills/tidy/SKILL.md": "Tidy up." });
+      const number = await site.ask();
+      expect(await site.endings()).toEqual(["unknown-flow"]);
+      expect(await site.said(number)).toEqual([expect.stringContaining("repo_context")]);
+      expect((await site.gateway.status(site.name)).today.jobs).toBe(0);
+      await repo.comment("writer", number, "@pi fix");
+      await expectOneJob(site);
+    },
+  );
+
   scenario("takes only signed JSON of up to 5 MiB", {}, async (site, repo) => {
     const payload = commentBy(gitea.accounts.writer, repo, await repo.openIssue("stranger"));
     const withBody = (bytes) => ({ ...payload, issue: { ...payload.issue, body: "x".repeat(bytes) } });

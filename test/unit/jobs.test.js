@@ -160,8 +160,8 @@ describe("the configuration of jobs", () => {
     ['"release"', rule({ type: "release" })],
     ['"gitlab"', rule(ON_COMMENT, "fix", { kind: "gitlab" })],
   ])("disables a rule for %s, says so, and keeps the next", (named, written) => {
-    const { jobs, warnings } = load({ triggers: [written, rule(ON_COMMENT)] });
-    expect(jobs.rules).toMatchObject([{ index: 1 }]);
+    const { jobs, warnings } = load({ triggers: [written, rule(ON_COMMENT, "next")] });
+    expect(jobs.rules).toMatchObject([{ flow: "next" }]);
     expect(warnings).toEqual([expect.stringMatching(`^${TRIGGERS}: triggers.0 is disabled.*${named}`)]);
   });
 

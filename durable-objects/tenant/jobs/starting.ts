@@ -3,7 +3,7 @@ import { actKey } from "../../../shared/domain/admission.ts";
 import { type Cap, capInTheWay, dayOf } from "../../../shared/domain/budget.ts";
 import { recordSend, type SendResult, startDelivery } from "../../../shared/domain/delivery.ts";
 import type { Entry, OpenEntry } from "../../../shared/domain/entry.ts";
-import { type JobProgress, NEW_TALLY, spendOf, worstCall } from "../../../shared/domain/job.ts";
+import { BUILT_IN_FLOWS, type JobProgress, NEW_TALLY, spendOf, worstCall } from "../../../shared/domain/job.ts";
 import type { Journal } from "../journal.ts";
 import { settleUnseen } from "../replies.ts";
 import { capSubject } from "../turn-start.ts";
@@ -23,7 +23,8 @@ export function recordSurvey(journal: Journal, entry: OpenEntry, survey: Survey)
   if (!jobs || !setup.rooms.has(entry.room)) return endJob(journal, entry, { kind: "not-ready" });
   if (!survey.defaultBranch) return endJob(journal, entry, { kind: "empty-repository" });
   if (!survey.defaultBranch.isProtected) return endJob(journal, entry, { kind: "unprotected-branch" });
-  if (!survey.hasFlow) return endJob(journal, entry, { kind: "unknown-flow" });
+  const mayLoadFlow = jobs.settings.repo_context !== "none" || BUILT_IN_FLOWS.includes(contents.request.flow);
+  if (!survey.hasFlow || !mayLoadFlow) return endJob(journal, entry, { kind: "unknown-flow" });
   if (survey.landsByItself) return endJob(journal, entry, { kind: "lands-by-itself" });
 
   const day = dayOf(nowMs);

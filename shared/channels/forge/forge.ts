@@ -22,7 +22,6 @@ export interface Repository {
   id: string;
   name: string;
   defaultBranch: string;
-  webUrl: string;
 }
 
 export interface Posted {
