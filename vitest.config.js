@@ -1,4 +1,5 @@
 import { readFileSync } from "node:fs";
+import { availableParallelism } from "node:os";
 import { fileURLToPath } from "node:url";
 import { cloudflareTest } from "@cloudflare/vitest-plugin";
 import { defineConfig } from "vitest/config";
@@ -12,6 +13,8 @@ const testSecrets = { TOLLGATE_KEY: Buffer.alloc(32, 7).toString("base64"), TOLL
 
 export default defineConfig({
   test: {
+    // Most files wait on other processes, so even two cores can run three.
+    maxWorkers: Math.max(3, availableParallelism() - 1),
     projects: [
       { test: { name: "unit", include: ["test/unit/**/*.test.js"] } },
       {

@@ -107,9 +107,11 @@ export function present(
   };
 }
 
-/** Its values without their labels, which every record shares and so tell none apart. */
+/** Its values without their labels, which every record shares, or its timestamp, which any number would match. */
 export function searchText({ record_id, account, contacts, activities }: AccountRecord): string {
   const values = (value: unknown): unknown[] =>
     typeof value === "object" && value !== null ? Object.values(value).flatMap(values) : [value];
-  return [record_id, ...values([account, contacts]), ...activities.map(({ body }) => body)].join(" ");
+  return [record_id, ...values([{ ...account, updated_at: [] }, contacts]), ...activities.map(({ body }) => body)].join(
+    " ",
+  );
 }

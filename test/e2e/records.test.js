@@ -62,6 +62,8 @@ beforeAll(async () => {
     return new Promise(() => {});
   });
   stuckTurn = (await open("stuck")).ask();
+  // Its own test reports a failure, and a filtered run may not include that test.
+  stuckTurn.catch(() => {});
 });
 afterAll(() => Promise.all([rooms, claw, apis, service].map((running) => running?.close())));
 afterEach(() => {
@@ -310,9 +312,13 @@ describe.each(STORES)("the %s store", (store) => {
 
   it("takes search syntax in a question as plain words", async () => {
     await stock(store, changed(SMALL, "AC-3", { industry: "cold storage" }));
-    for (const syntax of ['"storage', "NEAR(storage*, 9) AND NOT", "words:^storage -{x} ' ; -- % \u0301 🙂"]) {
+    for (const syntax of [
+      '"cold storage',
+      "NEAR(cold storage*, 9) AND NOT",
+      "cold words:^storage -{x} ' ; -- % \u0301 🙂",
+    ]) {
       const { ids } = await (await open(store)).ask(`${syntax} `);
-      expect(ids).toEqual(["AC-3", "AC-1", "AC-2"]);
+      expect([ids[0], ids.slice(1).sort()]).toEqual(["AC-3", ["AC-1", "AC-2"]]);
     }
   });
 
