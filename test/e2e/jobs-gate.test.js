@@ -369,9 +369,14 @@ describe.skipIf(gitea.skip).concurrent("the gate", () => {
 
   scenario(
     "refuses a repository's own flow for free when no file of it is trusted",
-    { jobs: { repo_context: "none" }, rules: [rule({ type: "comment", phrase: "@pi" }, "tidy"), ...ON_PULLS] },
+    {
+      repo: { protect: false },
+      jobs: { repo_context: "none" },
+      rules: [rule({ type: "comment", phrase: "@pi" }, "tidy"), ...ON_PULLS],
+    },
     async (site, repo) => {
       await repo.commit("owner", { ".pi/skills/tidy/SKILL.md": "Tidy up." });
+      await repo.api("owner", "POST", "/branch_protections", { rule_name: "main" });
       const number = await site.ask();
       expect(await site.endings()).toEqual(["unknown-flow"]);
       expect(await site.said(number)).toEqual([expect.stringContaining("repo_context")]);
