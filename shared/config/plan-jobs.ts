@@ -58,7 +58,7 @@ function planRules(
     return (channel && triggerKindOf(channel)) ?? [];
   });
   return (triggers?.triggers ?? []).flatMap((written, index) => {
-    const read = readTrigger(written, index, forges);
+    const read = readTrigger(written, forges);
     if ("rule" in read) return [read.rule];
     if ("disabled" in read) warn(`${file}: triggers.${index} is disabled, because ${read.disabled}.`);
     else

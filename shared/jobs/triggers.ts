@@ -42,11 +42,7 @@ export const triggersFile = z.looseObject({
 export type ReadTrigger = { rule: Rule } | { disabled: string } | { issues: z.core.$ZodIssue[] };
 
 /** A key that we do not know may narrow its rule, so ignoring it could spend more than the file allows. */
-export function readTrigger(
-  written: z.output<typeof triggersFile>["triggers"][number],
-  _index: number,
-  forges: string[],
-): ReadTrigger {
+export function readTrigger(written: z.output<typeof triggersFile>["triggers"][number], forges: string[]): ReadTrigger {
   if (!["label", "comment", "pull_request"].includes(written.on.type))
     return { disabled: `Tollgate has no trigger of the type "${written.on.type}"` };
   if (!forges.includes(written.run.kind))

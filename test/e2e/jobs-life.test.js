@@ -261,7 +261,7 @@ describe.skipIf(gitea.skip).concurrent("a job", () => {
       verified: false,
       summary: armed,
       pullRequest: { title: armed, body: armed },
-      comments: Array(5).fill(armed),
+      comments: Array(7).fill(armed),
       review: { event: "APPROVED", body: armed, comments: [{ path: "change.txt", line: 1, body: armed }] },
     });
 
@@ -272,7 +272,7 @@ describe.skipIf(gitea.skip).concurrent("a job", () => {
       await repo.reviews(number),
       await repo.pulls(),
     ];
-    expect([said.length, others.length]).toEqual([4, 1]);
+    expect([said.length, others.length]).toEqual([6, 1]);
     expect(said[0]).toContain("`verify` failed");
     expect(pull).toMatchObject({ draft: true, base: { ref: branch } });
     expect(reviews).toMatchObject([{ state: "COMMENT", commit_id: sha }]);

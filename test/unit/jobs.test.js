@@ -22,7 +22,7 @@ describe("the matcher", () => {
     rule({ type: "pull_request", action: ["label_updated"], any: ["fix"] }, "address-review"),
     rule({ type: "pull_request", action: ["opened", "synchronized"], none: ["hold"] }, "review"),
     rule(ON_COMMENT),
-  ].map((written, index) => readTrigger(written, index, ["forgejo"]).rule);
+  ].map((written) => readTrigger(written, ["forgejo"]).rule);
   const eventOf = (act, labels = [], pull = null) => ({
     repository: { id: "7" },
     actor: writer,
@@ -90,7 +90,7 @@ describe("the matcher", () => {
 
   it.each(["any", "all"])("runs a rule with %s on a fork only when its label is added", (selector) => {
     const on = { type: "pull_request", action: ["opened", "reopened", "synchronized", "label_updated"] };
-    const labelled = [readTrigger(rule({ ...on, [selector]: ["fix"] }), 0, ["forgejo"]).rule];
+    const labelled = [readTrigger(rule({ ...on, [selector]: ["fix"] }), ["forgejo"]).rule];
     const added = [{ id: "1", label: "fix", actor: writer }];
     const fires = (act, fromFork) => match(labelled, eventOf(act, ["fix"], { fromFork }), added) !== null;
     for (const action of ["opened", "reopened", "pushed"])
