@@ -18,6 +18,9 @@ type CallRecord = { entry: number; atMs: number } & (
 /** Makes a model API safe to ask twice: it records the turn, calls once, outlives the step, and answers replays. */
 export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget> {
   #live: { entry: number; result: Promise<RunResult>; controller: AbortController } | null = null;
+  /** Safe to keep in memory, since a write that fails resets the object. */
+  #record = this.ctx.storage.kv.get<CallRecord>("call");
+  #keys: Vault | undefined;
 
   async submit(target: RuntimeTarget, submission: Submission, waitMs: number): Promise<RunResult> {
     if (this.#mayStart(submission.entry)) {
@@ -39,24 +42,25 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
     const neverRan = this.#mayStart(entry) || result?.kind === "rejected";
     const usage = neverRan ? NO_USAGE : result && "usage" in result ? result.usage : null;
     if (this.#live?.entry === entry) this.#live.controller.abort();
-    if ((this.#record()?.entry ?? 0) <= entry) this.#write({ entry, state: "closed", atMs: Date.now() });
+    if ((this.#record?.entry ?? 0) <= entry) this.#write({ entry, state: "closed", atMs: Date.now() });
     return usage;
   }
 
   async collected({ entry }: Turn): Promise<void> {
-    const record = this.#record();
+    const record = this.#record;
     if (record?.entry === entry && record.state === "finished")
       this.#write({ entry, state: "closed", atMs: Date.now() });
   }
 
   override async alarm(): Promise<void> {
-    const expiresAtMs = (this.#record()?.atMs ?? 0) + THREAD_KEPT_MS;
-    if (expiresAtMs > Date.now()) await this.ctx.storage.setAlarm(expiresAtMs);
-    else await this.ctx.storage.deleteAll();
+    const expiresAtMs = (this.#record?.atMs ?? 0) + THREAD_KEPT_MS;
+    if (expiresAtMs > Date.now()) return this.ctx.storage.setAlarm(expiresAtMs);
+    this.#record = undefined;
+    await this.ctx.storage.deleteAll();
   }
 
   #mayStart(entry: number): boolean {
-    const record = this.#record();
+    const record = this.#record;
     return !record || record.entry < entry || (record.entry === entry && record.state === "turned-away");
   }
 
@@ -74,7 +78,7 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
     const result = kind.callOnce(target, submission, controller.signal).then((result) => {
       clearTimeout(backstop);
       if (this.#live?.entry === entry) this.#live = null;
-      const record = this.#record();
+      const record = this.#record;
       if (record?.entry === entry && record.state === "calling") {
         const state = result.kind === "deferred" ? "turned-away" : "finished";
         this.#write({ entry, state, atMs: Date.now(), sealed: this.#vault().seal(String(entry), result) });
@@ -86,20 +90,18 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
   }
 
   #storedResult(entry: number): RunResult | null {
-    const record = this.#record();
+    const record = this.#record;
     return record?.entry === entry && "sealed" in record ? this.#vault().open(String(entry), record.sealed) : null;
   }
 
-  #record(): CallRecord | undefined {
-    return this.ctx.storage.kv.get<CallRecord>("call");
-  }
-
   #write(record: CallRecord): void {
-    if (!this.#record()) this.ctx.waitUntil(this.ctx.storage.setAlarm(record.atMs + THREAD_KEPT_MS));
+    if (!this.#record) this.ctx.waitUntil(this.ctx.storage.setAlarm(record.atMs + THREAD_KEPT_MS));
     this.ctx.storage.kv.put("call", record);
+    this.#record = record;
   }
 
   #vault(): Vault {
-    return Vault.fromKeyList(this.env.TOLLGATE_KEY, this.ctx.id.toString());
+    this.#keys ??= Vault.fromKeyList(this.env.TOLLGATE_KEY, this.ctx.id.toString());
+    return this.#keys;
   }
 }

@@ -2,9 +2,9 @@ import { Buffer } from "node:buffer";
 import {
   createCipheriv,
   createDecipheriv,
-  createHash,
   createHmac,
   createSecretKey,
+  hash,
   type KeyObject,
   randomBytes,
   timingSafeEqual,
@@ -75,6 +75,6 @@ export function randomKey(): string {
 
 /** Compares digests, so that neither the content nor the length of the secret shows in the timing. */
 export function isSameSecret(presented: string, secret: string): boolean {
-  const hashed = (text: string) => createHash("sha256").update(text).digest();
+  const hashed = (text: string) => hash("sha256", text, "buffer");
   return secret !== "" && timingSafeEqual(hashed(presented), hashed(secret));
 }

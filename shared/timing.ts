@@ -11,12 +11,10 @@ export async function withTimeout<Result>(ms: number, work: (signal: AbortSignal
 
 /** The promise's value, or `otherwise` if it takes longer. The work behind it goes on. */
 export function within<Result>(ms: number, promise: Promise<Result>, otherwise: Result): Promise<Result> {
-  return withTimeout(ms, (signal) =>
-    Promise.race([
-      promise,
-      new Promise<Result>((resolve) => signal.addEventListener("abort", () => resolve(otherwise))),
-    ]),
-  );
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => resolve(otherwise), Math.max(0, ms));
+    promise.then(resolve, reject).then(() => clearTimeout(timer));
+  });
 }
 
 export function sleep(ms: number): Promise<void> {
