@@ -27,6 +27,7 @@ export async function throughput() {
     rows.push(
       row(`Turns a second: ${label}`, rounds, meanOf("turnsASecond"), shareOfFloor(0.7)),
       row(`workerd CPU ms a turn: ${label}`, rounds, meanOf("cpuMsATurn")),
+      row(`Telegram calls a turn: ${label}`, rounds, meanOf("callsATurn")),
     );
     notes.push(`Turns a second, ${label}: ${TENANTS} tenants, a 1 s model, and ${chats} chats that ask without pause.`);
     if (!rounds.floor.every(({ turnsASecond }) => isSaturated(turnsASecond, chats)))
@@ -65,6 +66,11 @@ function isSaturated(turnsASecond, chats) {
  * chat keeps asking until all have been timed.
  */
 async function load({ outside, cpuMs }, chats, timedTurns) {
+  const callsMade = () => {
+    const { sendChatAction, sendMessage, editMessageText } = outside.telegram.calls;
+    return sendChatAction + sendMessage + editMessageText;
+  };
+  const callsBefore = callsMade();
   const timesMs = [];
   let answered = 0;
   let awake = 0;
@@ -82,5 +88,6 @@ async function load({ outside, cpuMs }, chats, timedTurns) {
   return {
     turnsASecond: (chats * 1000) / mean(timesMs),
     cpuMsATurn: (cpuMs() - steady.cpuMs) / (answered - steady.answered),
+    callsATurn: (callsMade() - callsBefore) / answered,
   };
 }

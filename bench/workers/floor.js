@@ -3,6 +3,7 @@ import { DurableObject, env } from "cloudflare:workers";
 import { createHmac } from "node:crypto";
 
 const MESSAGE_CHARACTERS = 4096;
+const TYPING_AFTER_MS = 300;
 
 const { channels, runtimes, tenants, persona } = JSON.parse(env.CONFIG);
 const tenantOf = new Map(Object.entries(tenants).flatMap(([name, { rooms }]) => rooms.map((room) => [room, name])));
@@ -28,22 +29,31 @@ async function step({ tenant, id }) {
   const { room, text } = await object.claim(id);
   const { runtime, credential } = tenants[tenant].chat;
   const call = runtime === "ironclaw" ? null : env.CALL.getByName(room);
+  const [channel, chat] = room.split(":");
+  const typing = channel === "telegram" ? setTimeout(() => showTyping(Number(chat)), TYPING_AFTER_MS) : null;
   const answer = await (call ? call.submit(text) : askIronClaw(credential, `${tenant}-${id}`, text));
+  clearTimeout(typing);
   await object.answer(id, answer);
   const erased = call?.erase();
-  const [channel, chat] = room.split(":");
   const commit = (progress) => object.advance(id, progress);
   await (channel === "telegram" ? showInTelegram(Number(chat), answer, commit) : callBack(id, answer, commit));
   await erased;
 }
 
-async function showInTelegram(chat_id, answer, commit) {
+async function callTelegram(method, args) {
   const { api_url, token } = channels.telegram;
-  const call = async (method, args) => (await post(`${api_url}/bot${token}/${method}`, {}, args)).json();
+  return (await post(`${api_url}/bot${token}/${method}`, {}, args)).json();
+}
+
+function showTyping(chat_id) {
+  return callTelegram("sendChatAction", { chat_id, action: "typing" });
+}
+
+async function showInTelegram(chat_id, answer, commit) {
   for (let at = 0; at < answer.length; at += MESSAGE_CHARACTERS) {
-    const { message_id } = (await call("sendMessage", { chat_id, text: "…" })).result;
+    const { message_id } = (await callTelegram("sendMessage", { chat_id, text: "…" })).result;
     await commit(`opened ${message_id}`);
-    await call("editMessageText", { chat_id, message_id, text: answer.slice(at, at + MESSAGE_CHARACTERS) });
+    await callTelegram("editMessageText", { chat_id, message_id, text: answer.slice(at, at + MESSAGE_CHARACTERS) });
     await commit(`filled ${message_id}`);
   }
 }
