@@ -1,6 +1,6 @@
-import { createHash } from "node:crypto";
 import type { Env } from "../durable-objects/env.ts";
 import { type ChannelConfig, forgeOf } from "../shared/channels/index.ts";
+import { sha256 } from "../shared/domain/digest.ts";
 import { withBoundedText } from "../shared/domain/forge-event.ts";
 import { problem } from "../shared/problem.ts";
 import { Directory, TRUST } from "./directory.ts";
@@ -20,7 +20,7 @@ export async function receiveEvent(
   if (delivered.kind === "forged") return null;
   if (delivered.kind === "misconfigured") return problem(415, delivered.problem);
   if (delivered.kind === "event") {
-    const bodyDigest = createHash("sha256").update(body).digest("hex");
+    const bodyDigest = sha256(body);
     for (const trust of TRUST) {
       const tenant = await Directory.of(env).soleTenant(config.name, trust);
       const admission =

@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
 
-export function sha256(text: string): string {
-  return hash("sha256", text);
+export function sha256(data: string | Uint8Array): string {
+  return hash("sha256", data);
 }
 
 /** 128 bits in hex. The values are JSON-encoded first, so that no two lists run together. */
