@@ -112,7 +112,7 @@ export function runSchedule(seed, fixed = {}) {
 }
 
 /** A counter passed through MurmurHash3's finalizer. */
-function randomFrom(seed) {
+export function randomFrom(seed) {
   const mix = (value) => {
     const once = Math.imul(value ^ (value >>> 16), 0x85ebca6b);
     const twice = Math.imul(once ^ (once >>> 13), 0xc2b2ae35);
