@@ -4,7 +4,7 @@ const CLOSING_WORD =
   /clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)|reopen(?:s|ed|ing)?|implement(?:s|ed|ing)?/;
 const GAP = /[\s:*_~`\\]*/;
 /** `#1`, `!1`, `AB#1`, `group/project#1`, `GH-1`, a URL, or a link or a tag, which may hold any of them. */
-const REFERENCE = /[\w./-]{0,255}[#!-]\d|[\w./-]{256}|https?:|[[<]/;
+const REFERENCE = /[\w./\\-]{0,255}[#!-]\d|[\w./\\-]{256}|https?\\?:|[[<]/;
 /** A list of references closes nothing once the word before it is broken. */
 const CLOSING = new RegExp(
   `(?:${CLOSING_WORD.source})(?![a-z])(?=${GAP.source}(?:issues?${GAP.source})?(?:${REFERENCE.source}))`,
@@ -13,7 +13,9 @@ const CLOSING = new RegExp(
 /** On Azure DevOps any state's name does it, as in `Done: #1`. */
 const NEW_STATE = /(?<=[\p{L}\p{N}])(?=\s?:\s*#\d)/gu;
 /** A forge that reads the rendered text would find the letters and signs that these stand for. */
-const ENTITY = /&(?=#|(?:commat|num|excl|colon|sol|nbsp|tab|newline);)/gi;
+const ENTITY = /&(?!(?:amp|lt|gt|quot);)(?=#|[a-z][a-z\d]{1,31};)/gi;
+/** The name may start with an escape, and in raw HTML an entity before it needs no semicolon. */
+const MENTION = /@(?=[\w<&\\])(?:(?<![A-Za-z0-9]@)|(?<=&\w{2,6}@))/g;
 
 /**
  * Makes an agent's text inert on a forge: it notifies nobody, closes nothing, runs no quick action, loads no image,
@@ -24,7 +26,7 @@ export function disarm(text: string, maxLength: number, phrases: string[]): stri
   const cut = (whole.length > maxLength ? `${whole.slice(0, maxLength)} …` : whole).toWellFormed();
   return phrases
     .reduce(withoutPhrase, cut)
-    .replace(/(?<![A-Za-z0-9])@(?=[\w<])/g, `@${BREAK}`)
+    .replace(MENTION, `@${BREAK}`)
     .replace(CLOSING, (word) => word.charAt(0) + BREAK + word.slice(1))
     .replace(NEW_STATE, BREAK)
     .replace(ENTITY, `&${BREAK}`)

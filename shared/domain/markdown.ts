@@ -4,7 +4,8 @@ export function literal(text: string): string {
     text
       .replace(/[\s\p{Cc}]+/gu, " ")
       .trim()
-      .slice(0, 120) || "?";
+      .slice(0, 120)
+      .toWellFormed() || "?";
   const fence = fenceFor(line, 1);
   return line.includes("`") ? `${fence} ${line} ${fence}` : fence + line + fence;
 }

@@ -1,8 +1,8 @@
 import { FLUSH, pktLine } from "./pkt-line.ts";
 
 const OID = "(?:[0-9a-f]{40}|[0-9a-f]{64})";
-const SHALLOW = new RegExp(`^shallow ${OID}\n?$`);
-const COMMAND = new RegExp(`^${OID} (${OID}) ([^\0-\x20]{1,1024})\n?$`);
+const SHALLOW = new RegExp(`^shallow ${OID}$`);
+const COMMAND = new RegExp(`^${OID} (${OID}) ([^\0-\x20]{1,1024})$`);
 const HARMLESS_CAPABILITY =
   /^(report-status(-v2)?|side-band-64k|quiet|atomic|ofs-delta|(object-format|agent|session-id)=[!-~]+)$/;
 const BANDS = { data: "\x01", fatal: "\x03" };
@@ -16,11 +16,11 @@ export interface Push {
 }
 
 export function parsePush(lines: string[]): Push {
-  const [first, ...rest] = lines.filter((line) => !SHALLOW.test(line));
+  const [first, ...rest] = lines.map((line) => line.replace(/\n$/, "")).filter((line) => !SHALLOW.test(line));
   const push: Push = { commands: [], capabilities: [], others: [] };
   if (first === undefined) return push;
   const [opening = "", ...asked] = first.split("\0");
-  push.capabilities = asked.join("\0").replace(/\n$/, "").split(" ").filter(Boolean);
+  push.capabilities = asked.join("\0").split(" ").filter(Boolean);
   for (const line of [opening, ...rest]) {
     const [, oid = "", ref] = COMMAND.exec(line) ?? [];
     if (ref) push.commands.push({ ref, deletes: /^0+$/.test(oid) });

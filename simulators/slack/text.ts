@@ -54,8 +54,9 @@ export function linksIn(live: string): string[] {
   return live.match(/https?:\/\/[^\s<>|)`]+/g) ?? [];
 }
 
+/** A label ends with its paragraph. */
 export function imagesIn(live: string): string[] {
-  return live.match(/(?<=(?<!\\)!\[[^\]]*\]\()[^\s)]+/g) ?? [];
+  return live.match(/(?<=(?<!\\)!\[(?:(?!\n\n)[^\]])*\]\()[^\s)]+/g) ?? [];
 }
 
 /** The messages that one long `text` becomes. */

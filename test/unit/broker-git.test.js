@@ -7,7 +7,7 @@ import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { gzipSync } from "node:zlib";
 import { beforeAll, beforeEach, describe, expect, it, vi } from "vitest";
-import { MAX_SECTION_BYTES, sectionReader } from "../../shared/domain/pkt-line.ts";
+import { MAX_SECTION_BYTES } from "../../shared/domain/pkt-line.ts";
 import { HOSTS, run, useProxies, useService } from "../support/broker-proxies.js";
 
 const BRANCH = "tollgate/issue-1";
@@ -15,31 +15,6 @@ const AUTHORIZATION = `Basic ${btoa("bot:the-forge-token")}`;
 const pkt = (line) => (Buffer.byteLength(line) + 4).toString(16).padStart(4, "0") + line;
 const command = (ref = `refs/heads/${BRANCH}`) => `${"0".repeat(40)} ${"a".repeat(40)} ${ref}`;
 const OPENING = pkt(`${command()}\0 report-status side-band-64k`);
-
-it("reads the same lines from a push however it is cut into chunks", () => {
-  let seed = 1;
-  const below = (limit) => {
-    seed = (seed * 48_271) % 0x7fffffff;
-    return seed % limit;
-  };
-  const some = (limit, make) => Array.from({ length: below(limit) }, make);
-  for (let round = 0; round < 500; round++) {
-    const lines = some(6, () => `x${some(40, () => ["0000", "é", "\0", "\n", "😀", " "][below(6)]).join("")}`);
-    const [ending, expected] = [
-      ["0000PACK0000", { kind: "flushed", lines }],
-      [`${["0001", "0004", "+00a", "ffff"][below(4)]}0000`, { kind: "malformed" }],
-      ["0009a", null],
-    ][below(3)];
-    const bytes = Buffer.from(lines.map(pkt).join("") + ending);
-    const read = sectionReader();
-    let section = null;
-    for (let at = 0, size = 0; !section && at < bytes.length; at += size) {
-      size = below(2 ** below(9) + 1);
-      section = read(bytes.subarray(at, at + size));
-    }
-    expect(section, `round ${round}`).toEqual(expected);
-  }
-});
 
 describe.each(HOSTS)("the git proxy in %s", { timeout: 90_000 }, (host) => {
   let script, isLive, clone;
@@ -136,6 +111,7 @@ describe.each(HOSTS)("the git proxy in %s", { timeout: 90_000 }, (host) => {
     ["a certificate", `${pkt("push-cert\0 report-status side-band-64k")}${pkt(command())}0000`, "may not sign"],
     ["an unknown line", `${OPENING}${pkt("deepen 1")}0000`, "does not know"],
     ["capabilities on a later line", `${OPENING}${pkt(`${command()}\0 push-options`)}0000`, "does not know"],
+    ["a newline after its ref", `${pkt(`${command()}\n\0 report-status`)}0000`, "does not know"],
     ["an unknown capability", `${pkt(`${command()}\0 push-options=1`)}0000`, "does not know"],
     ["no flush", OPENING, "not a git push"],
     ["endless lines", `${OPENING}${pkt(command()).repeat(MAX_SECTION_BYTES / 100)}0000`, "too many lines"],

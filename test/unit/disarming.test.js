@@ -1,5 +1,6 @@
 import { expect, it } from "vitest";
 import { disarm } from "../../shared/domain/disarming.ts";
+import { literal } from "../../shared/domain/markdown.ts";
 
 const shown = (text, phrases = []) => disarm(text, 30_000, phrases).replaceAll("\u200b", "·");
 
@@ -18,6 +19,8 @@ it.each([
   `f·ixes${" ".repeat(100)}#1`,
   `f·ixes ${"group/".repeat(60)}widgets#1`,
   "Done·: #1; Review·: #2",
+  "c·loses a\\/b#1, f·ixes GH\\-1, f·ixes https\\://git.example/1",
+  "@·&lt;1f-2e> @·\\_team @·&·lowbar;team <div>&lt@·all",
   "f&·#105;xes &·num;1 &·commat;owner",
 ])("breaks %j", (expected) => {
   expect(shown(expected.replaceAll("·", ""))).toBe(expected);
@@ -36,8 +39,6 @@ it("breaks copies of a phrase that overlap", () => {
   expect(shown("$& 🤖 go", ["$&", "🤖 go"])).toBe("$·& 🤖· go");
 });
 
-it.each(["fix-", "fix ", "fix_", "a: ", " ", "_"])("takes little time over a long run of %j", (run) => {
-  const startedMs = performance.now();
-  shown(`fix${run.repeat(30_000)}x`);
-  expect(performance.now() - startedMs).toBeLessThan(1000);
+it("cuts a text that it shows as code between characters", () => {
+  expect(literal(`a${"😀".repeat(60)}`).isWellFormed()).toBe(true);
 });

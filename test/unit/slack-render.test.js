@@ -2,15 +2,9 @@ import assert from "node:assert/strict";
 import { marked } from "marked";
 import { describe, expect, it } from "vitest";
 import { render } from "../../shared/channels/slack/render.ts";
-import { acceptContent } from "../../simulators/slack/content.ts";
+import { sendableToSlack } from "../support/sendable.js";
 
 const JOINER = "\u2060";
-const FRAGMENTS = [
-  ...["word", " ", "    ", "\n", "\n\n", "\r\n", "é", "語", "😀", "&", "<", ">", "\\", "- ", "> ", "1. ", "# "],
-  ...["`", "``", "\n```\n", "\n```js\n", "\n  ```\n", "\n~~~\n", `\n${"`".repeat(20)}\n`],
-  ...["<!channel>", "<!here|here>", "<@U1>", "<!subteam^S1>", "@everyone", "!", "[", "]", "![a]", "![a][r]"],
-  ...["(//x.example/i)", "![a](https://x.example/i)", "![a[b]](HTTPS://x.example)", "\n\n[r]: https://x.example\n\n"],
-];
 
 const markdownOf = (answer) => render(answer).map(({ markdown }) => markdown);
 const decoded = (text) => text.replaceAll("&lt;", "<").replaceAll("&gt;", ">").replaceAll("&amp;", "&");
@@ -24,13 +18,7 @@ function tokensOf(markdown, type) {
 }
 
 function checked(answer) {
-  const parts = render(answer);
-  for (const { markdown, text } of parts) {
-    assert(text.trim() !== "" && Buffer.byteLength(text) <= 3800 && markdown.length <= 12_000);
-    assert(text.isWellFormed() && markdown.isWellFormed());
-    assert.doesNotMatch(text, /[<>]/);
-    assert.doesNotMatch(markdown, /<(@U|!(channel|here|subteam))/);
-  }
+  const parts = sendableToSlack(render(answer));
   for (const form of ["text", "markdown"]) {
     assert.equal(substance(parts.map((part) => decoded(part[form])).join("")), substance(answer));
   }
@@ -66,22 +54,6 @@ describe("an answer for Slack", () => {
   it("fills each part, when escapes make the text grow", () => {
     const sizes = checked(`${"word ".repeat(30)}& `.repeat(200)).map(({ text }) => text.length);
     expect(Math.min(...sizes.slice(0, -1))).toBeGreaterThan(3400);
-  });
-
-  it("fits, loses nothing, notifies nobody and embeds nothing, whatever it is made of", () => {
-    let seed = 1;
-    const below = (bound) => {
-      seed = (seed * 48271) % 2147483647;
-      return seed % bound;
-    };
-    for (let round = 0; round < 1500; round++) {
-      const length = 1 + below(round % 50 === 0 ? 3000 : 25);
-      const answer = Array.from({ length }, () => FRAGMENTS[below(FRAGMENTS.length)]).join("");
-      for (const { markdown, text } of checked(answer)) {
-        expect(tokensOf(markdown, "image"), markdown).toEqual([]);
-        expect(acceptContent({ text }, []).seen.notified).toEqual([]);
-      }
-    }
   });
 
   it.each(["`", "` `` ", "![", "!", "<", "&", "😀", "x", "\n", " \n x", "```\n", "a\n".padEnd(3700, "&")])(

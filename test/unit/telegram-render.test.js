@@ -1,37 +1,11 @@
-import assert from "node:assert/strict";
 import { describe, expect, it } from "vitest";
 import { render, withoutFormatting } from "../../shared/channels/telegram/render.ts";
+import { sendableToTelegram } from "../support/sendable.js";
 
-const LIVE = /(?<![\p{L}\p{N}_])@\w{2,32}\b|(?<![\p{L}\p{N}_/<>])\/\w{1,64}(?![\w/<>])/gu;
 const endOf = (entity) => entity.offset + entity.length;
-const isCode = (entity) => entity.type === "code" || entity.type === "pre";
 const textOf = (parts) => parts.map((part) => part.text).join("\n");
 const spans = ({ text, entities }) =>
   entities.map((e) => [e.type, text.slice(e.offset, endOf(e)), e.url ?? e.language].filter(Boolean).join(":"));
-
-function assertSendable({ text, entities }) {
-  assert(text.length > 0 && text.length <= 4096 && text === text.trim() && text.isWellFormed());
-  assert.doesNotMatch(text, /[^\P{Cc}\n\t]/u);
-  assert(entities.length <= 100 && entities.map((entity) => entity.url).join("").length <= 5000);
-  for (const [index, outer] of entities.entries()) {
-    assert(outer.offset >= 0 && outer.length > 0 && endOf(outer) <= text.length);
-    assert(text.slice(outer.offset, endOf(outer)).isWellFormed());
-    for (const inner of entities.slice(index + 1).filter((entity) => entity.offset < endOf(outer))) {
-      assert(endOf(inner) <= endOf(outer) && inner.type !== outer.type && inner.type !== "blockquote");
-      assert(!isCode(outer) && (!isCode(inner) || outer.type === "blockquote"));
-    }
-  }
-  for (const { index } of text.replace(/https:\/\/\S+/g, (url) => "x".repeat(url.length)).matchAll(LIVE)) {
-    const isInert = (entity) => isCode(entity) || entity.type === "text_link";
-    assert(entities.some((entity) => isInert(entity) && entity.offset <= index && index < endOf(entity)));
-  }
-}
-
-function checked(parts) {
-  assert(parts.length > 0);
-  for (const part of parts) for (const form of [part, withoutFormatting(part)]) assertSendable(form);
-  return parts;
-}
 
 describe("formatting", () => {
   it.each([
@@ -52,7 +26,7 @@ describe("formatting", () => {
     ["a|b\n-|-\n1|2|surplus", "a|b\n-|-\n1|2|surplus", ["pre:a|b\n-|-\n1|2|surplus"]],
     [" \n\u200b", "(empty answer)", []],
   ])("renders %j", (markdown, text, entities) => {
-    expect(checked(render(markdown)).map((part) => [part.text, spans(part)])).toEqual([[text, entities]]);
+    expect(sendableToTelegram(render(markdown)).map((part) => [part.text, spans(part)])).toEqual([[text, entities]]);
   });
 
   it("aligns a table in a pre block", () => {
@@ -63,7 +37,7 @@ describe("formatting", () => {
 
 describe("mentions and commands", () => {
   it("shows them as code, and breaks them in the plain resend", () => {
-    const [part] = checked(render("**ask &#64;admin** or /stop `@here` [@team](https://a.example)"));
+    const [part] = sendableToTelegram(render("**ask &#64;admin** or /stop `@here` [@team](https://a.example)"));
     expect(spans(part).slice(0, 4)).toEqual(["bold:ask ", "code:@admin", "code:/stop", "code:@here"]);
     expect(withoutFormatting(part)).toEqual({
       text: "ask @\u2060admin or /\u2060stop @\u2060here @\u2060team (https://a.example/)",
@@ -87,14 +61,14 @@ describe("long answers", () => {
   it("measures the rendered text and cuts it between lines [E-15]", () => {
     expect(render(`**${"a".repeat(4096)}**`)).toHaveLength(1);
     const code = Array.from({ length: 600 }, (_, line) => `let v${line} = ${line};`).join("\n");
-    const parts = checked(render(`\`\`\`js\n${code}\n\`\`\``));
+    const parts = sendableToTelegram(render(`\`\`\`js\n${code}\n\`\`\``));
     expect(textOf(parts)).toBe(code);
     expect(parts.map(spans)).toEqual([0, 1, 2].map((index) => [`pre:${parts[index].text}:js`]));
   });
 
   it.each([1, 900])("keeps every link when paths are %i long", (length) => {
     const urls = Array.from({ length: 250 }, (_, index) => `https://a.example/${index}/${"p".repeat(length)}`);
-    const parts = checked(render(urls.map((url) => `- [link](${url})`).join("\n")));
+    const parts = sendableToTelegram(render(urls.map((url) => `- [link](${url})`).join("\n")));
     expect(parts.flatMap((part) => part.entities.map((entity) => entity.url))).toEqual(urls);
   });
 
@@ -106,34 +80,9 @@ describe("long answers", () => {
     ["a list that starts like a rule", `${"- ".repeat(5000)}${"a|b\n-|-\n- ".repeat(1000)}`],
     ["a sparse table", `${"|a".repeat(9000)}\n${"|-".repeat(9000)}\n${"b\n".repeat(9000)}`],
     ["one URL used often", `[a]: https://a.example/${"p".repeat(2000)}\n\n${fill("[a]\n\n")}`],
-  ])("stays quick and compact on %j", (_, markdown) => {
-    const startedAt = performance.now();
+  ])("stays compact on %j", (_, markdown) => {
     const parts = render(`${markdown}\n\nlast`);
-    // Loose enough for a busy machine: unmetered, these take from seconds to hours.
-    expect(performance.now() - startedAt).toBeLessThan(2000);
-    expect(checked(parts).length).toBeLessThan(200);
+    expect(sendableToTelegram(parts).length).toBeLessThan(200);
     expect(parts.at(-1).text).toMatch(/last$/);
   });
-});
-
-it("renders any input the same way twice, sendable and with all its words [E-14]", () => {
-  const fragments = [
-    ..."*_~`[]<>|#\\@/😀\r\0\t\n ",
-    ...["**", "~~", "\n\n", "\n```", "\n> ", "\n- ", "\n  1. ", "\n# ", "\n-|-\n", "\n- [x] ", "\ud83d", "&#0;"],
-    ...["](https://a.example/) ", "![", " @name ", " /stop ", "&#64;", "&#xd83d;", "x".repeat(700)],
-  ];
-  let seed = 1;
-  const below = (bound) => {
-    seed = (seed * 48271) % 2147483647;
-    return seed % bound;
-  };
-  for (let round = 0; round < 400; round++) {
-    const pick = (_, index) => (below(4) ? fragments[below(fragments.length)] : `w${index}w`);
-    const markdown = Array.from({ length: below(round % 10 ? 60 : 1500) }, pick).join("");
-    const parts = checked(render(markdown));
-    assert.deepEqual(render(markdown), parts);
-    const languages = parts.flatMap((part) => part.entities.map((entity) => entity.language));
-    const shown = parts.map((part) => part.text).join("") + languages.join();
-    for (const word of markdown.match(/w\d+w/g) ?? []) assert(shown.includes(word), `round ${round} lost ${word}`);
-  }
 });

@@ -1,0 +1,104 @@
+import assert from "node:assert/strict";
+import * as fc from "fast-check";
+import { renderEnvelope } from "../../../shared/domain/envelope.ts";
+import { VerifiedTenant } from "../../../shared/domain/verified-tenant.ts";
+import { ironclaw } from "../../../shared/runtimes/ironclaw/index.ts";
+import { checkMessage, parseCreate } from "../../../simulators/ironclaw/create-request.ts";
+import { holds } from "./holds.js";
+import { AWKWARD, soup } from "./inputs.js";
+
+const LIMIT = 64 * 1024;
+const STRING = /"(?:[^"\\]|\\.)*"/gs;
+const outside = soup(
+  [AWKWARD, ['"', "\\", '\\"', "\\u0022", "}", "{", '", "'], ["USER MESSAGE: ", "SPEAKER: ", "RECORD: ", "a"]],
+  12,
+).map((text) => `a${text}z`);
+
+/** The request as IronClaw's model gets it. Throws what IronClaw would refuse. */
+function received({ instructions = "Be brief.", input }) {
+  const request = parseCreate(ironclaw.encode(null, { model: "model", instructions, input, thread: {} }));
+  checkMessage(request);
+  return request;
+}
+
+function envelopeOf([question, answer, org, removed, key, fact, speakerName, quoted, text]) {
+  const provenance = { sent: [], sentCount: 1, earlier: [], earlierCount: 0, outdatedCount: 0, book: null };
+  return renderEnvelope({
+    earlier: { question, answer },
+    records: { org, provenance, removed: [removed], shown: [{ [key]: fact }] },
+    speakerName,
+    question: { kind: "question", text, quoted },
+  });
+}
+
+holds(
+  "each outside value stays one value, after IronClaw has flattened the lines",
+  300,
+  { values: fc.array(outside, { minLength: 9, maxLength: 9 }) },
+  ({ values }) => {
+    const { input } = received({ input: envelopeOf(values) });
+    const plain = received({ input: envelopeOf(Array(9).fill("a")) }).input;
+    assert.equal(input.replace(STRING, "?"), plain.replace(STRING, "?"));
+
+    const read = input
+      .match(STRING)
+      .map((string) => JSON.parse(string))
+      .filter((value) => !["question", "answer"].includes(value));
+    const speaker = [...values[6].split(/\s+/).join(" ")].slice(0, 64).join("");
+    assert.deepEqual(read, values.with(6, speaker));
+  },
+);
+
+const long = (most) =>
+  fc.tuple(outside, fc.nat(most)).map(([unit, length]) => unit.repeat(1 + Math.floor(length / unit.length)));
+
+function requestFor({ persona, text, facts }, spareBytes) {
+  const profile = {
+    tenant: "acme",
+    model: "model",
+    identity: "member",
+    composition: { parts: [persona], guidance_heading: "# Guidance", safety_tail: "Be safe." },
+    guidance: { text: "Be brief.", facts: [] },
+    threadTurns: 8,
+    records: { org: "acme", maxBytes: 96 * 1024, maxAgeMs: null },
+  };
+  const records = facts.map((name, id) => ({
+    version: "1",
+    record: { record_id: `A-${id}`, account: { name }, contacts: [], activities: [] },
+  }));
+  const choice = { scope: "book", records, named: [], outdated: [], removed: [], total: records.length };
+  const selection = {
+    state: "read",
+    ...choice,
+    readAtMs: 0,
+    importedAtMs: null,
+    absences: [],
+    dropped: 0,
+    listCut: false,
+  };
+  const turn = { speakerName: "One", question: { kind: "question", text }, thread: null, selection };
+  return VerifiedTenant.from(profile, profile).buildRequest(turn, spareBytes);
+}
+
+const turns = {
+  persona: long(20_000).map((text) => text.toWellFormed()),
+  text: long(32 * 1024),
+  facts: fc.array(long(4000), { maxLength: 30, size: "max" }),
+};
+
+holds(
+  "a request fits IronClaw's 64 KiB with the whole question, and is refused only if that cannot fit",
+  60,
+  turns,
+  (turn) => {
+    const request = requestFor(turn, ironclaw.spareBytes);
+    if (request) {
+      assert.equal(JSON.parse(received(request).input.match(STRING).at(-1)), turn.text);
+      return;
+    }
+    const bare = requestFor({ ...turn, facts: [] }, () => LIMIT);
+    const sent = parseCreate(JSON.stringify({ model: "model", instructions: bare.instructions, input: bare.input }));
+    // Saying that records were left out takes a sentence.
+    assert(Buffer.byteLength(sent.message) > LIMIT - 400);
+  },
+);
