@@ -6,6 +6,7 @@ import { TelegramSimulator, telegramFaults } from "../../simulators/telegram/ind
 
 const PLACEHOLDER = "…";
 const RETRY_MS = 2000;
+const SIGNATURE_LASTS_MS = 4 * 60_000;
 
 /**
  * The people's side of each channel. A driver has:
@@ -129,6 +130,8 @@ function http({ network, url }) {
   const secretOf = (name) => `whsec_${btoa(`the signing key of ${name}`)}`;
   const idOf = (request) => `request-${request.id}`;
   const actor = (speaker) => `member-${speaker}`;
+  const textOf = ({ text, notes }) => [text, ...notes].join("\n\n");
+  const collected = new Map();
   let sending = 0;
 
   function signed(request, secret, body) {
@@ -140,17 +143,45 @@ function http({ network, url }) {
     };
   }
 
-  async function post(request, secret) {
-    const { room, text, speaker } = request;
-    const body = JSON.stringify({ text, room: room.id, thread: "main", speaker: actor(speaker) });
-    const attempt = () =>
-      fetch(`${url}/hooks/${room.channel}`, { method: "POST", headers: signed(request, secret, body), body });
-    sending++;
-    while (!((await attempt().catch(() => null))?.status < 500)) {
+  /** Tries again after no answer or a server's error, and if the signature went stale on the way. */
+  async function insist(attempt) {
+    for (;;) {
+      const signedAtMs = Date.now();
+      const response = await attempt().catch(() => null);
+      const isStale = response?.status === 401 && Math.abs(Date.now() - signedAtMs) > SIGNATURE_LASTS_MS;
+      if (response?.status < 500 && !isStale) return response;
       await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
     }
+  }
+
+  function collect(request, seconds = 0) {
+    const { channel } = request.room;
+    const headers = signed(request, secretOf(channel), "");
+    return fetch(`${url}/hooks/${channel}/answers/${idOf(request)}?wait=${seconds}`, { headers });
+  }
+
+  async function post(request, secret) {
+    const { room, text, speaker, collects } = request;
+    const body = JSON.stringify({ text, room: room.id, thread: "main", speaker: actor(speaker), callback: !collects });
+    sending++;
+    let response = await insist(() =>
+      fetch(`${url}/hooks/${room.channel}`, { method: "POST", headers: signed(request, secret, body), body }),
+    );
+    if (response.status === 403) request.declined = (await response.json()).reason;
+    while (collects && response.status === 202) response = await insist(() => collect(request, 25));
+    if (response.status === 200) collected.set(request, await response.json());
     sending--;
   }
+
+  /** A repeat is harmless only with the same id and the same bytes. */
+  const calledBack = () =>
+    [...receivers].flatMap(([channel, { deliveries }]) =>
+      [...new Map(deliveries.map(({ id, rawBody, body }) => [id + rawBody, body])).values()].map((body) => ({
+        request: asked.get(`${channel} ${body.id}`),
+        unpromptedIn: body.schedule && `${channel}:${body.schedule}`,
+        text: textOf(body),
+      })),
+    );
 
   return {
     receivers,
@@ -173,19 +204,8 @@ function http({ network, url }) {
       for (let copies = request.sentTwice ? 2 : 1; copies > 0; copies--) post(request, secretOf(request.room.channel));
     },
     forge: (request) => post(request, secretOf("a stranger")),
-    collect: (request) =>
-      fetch(`${url}/hooks/${request.room.channel}/answers/${idOf(request)}?wait=0`, {
-        headers: signed(request, secretOf(request.room.channel), ""),
-      }),
-    // A repeat is harmless only with the same id and the same bytes.
-    shown: () =>
-      [...receivers].flatMap(([channel, { deliveries }]) =>
-        [...new Map(deliveries.map(({ id, rawBody, body }) => [id + rawBody, body])).values()].map((body) => ({
-          request: asked.get(`${channel} ${body.id}`),
-          unpromptedIn: body.schedule && `${channel}:${body.schedule}`,
-          text: [body.text, ...body.notes].join("\n\n"),
-        })),
-      ),
+    collect,
+    shown: () => [...calledBack(), ...[...collected].map(([request, body]) => ({ request, text: textOf(body) }))],
     misbehave(choose) {
       for (const { faults } of receivers.values()) faults.decide = () => choose(["500", "store-then-hang-up"]);
     },

@@ -45,7 +45,7 @@ const VICTIMS = {
 
 /** Without `crashAt` it is a clean run. */
 function play({ prepare, begin }, tenant, crashAt, kill) {
-  return simulate({ tenants: { acme: tenant }, prepare }, async (world) => {
+  return simulate({ tenants: { acme: tenant }, prepare, reuseStorage: true }, async (world) => {
     const boundaries = [];
     world.faults.atBoundary = (actor, label) => {
       if (boundaries.length === crashAt) kill(actor, world.platform);
@@ -54,6 +54,7 @@ function play({ prepare, begin }, tenant, crashAt, kill) {
     await begin(world);
     await world.settle();
     world.stopFaults();
+    world.faults.dropsCron = () => !world.isBusy;
     const violations = await world.verdict({ interruptions: crashAt !== undefined });
     const answers = world.requests.filter((request) => request.answer && world.shown(request)[0] === request.answer);
     return { boundaries, violations, answers: answers.length, notes: world.notes().length };

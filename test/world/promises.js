@@ -4,8 +4,10 @@ import { MARKS, NOTES, noteOf, PARAGRAPHS } from "./requests.js";
  * What a finished world violated, each as "promise: detail". The four promises are judged by what the simulators saw.
  * `excuses` says what went wrong on the way, and so which lesser endings will do:
  * - `interruptions`: a placeholder may be left standing, and a call that cannot be replayed may end in a notice;
+ * - `lateness`: a question may run out of time, and a note may be left in doubt;
  * - `failures`: any question may end in a notice;
  * - `lostPosts`: a reply may be left to the operator, if the alarm for it is raised.
+ * What an operator's change excuses follows from the record of it, in the `changes` of its tenant or room.
  */
 export function violations(world, excuses) {
   const seen = { bills: world.bills(), shown: world.allShown(), notes: world.notes() };
@@ -14,6 +16,25 @@ export function violations(world, excuses) {
 }
 
 const named = ({ kind, id, room }) => `${kind} ${id} in ${room.name}`;
+/** Whether a change can have met the request: it was not yet complete when the request was made. */
+const isBefore = (request, change) => change !== undefined && request.id < change.firstRequestAfter;
+
+/** The tenants that the request's room can have had. */
+function ownersOf(request) {
+  const { tenant, changes } = request.room;
+  const moved = changes?.room;
+  if (!moved) return [tenant];
+  return [...(isBefore(request, moved) ? [tenant] : []), ...(moved.to ? [moved.to] : [])];
+}
+
+/** Whether it may have been turned away before it was recorded. */
+function mayBeUnheard(request, { tenants }) {
+  const { room, kind, declined, id } = request;
+  const removed = room.changes?.room;
+  if (removed && !removed.to && id >= removed.firstRequestUnheard) return true;
+  const { suspended } = tenants[room.tenant].changes;
+  return suspended !== undefined && (kind === "tick" || (declined === "suspended" && isBefore(request, suspended)));
+}
 
 function* paidOnce({ requests }, { bills }) {
   for (const request of requests) {
@@ -38,11 +59,13 @@ function* notedOnce(world, { notes }) {
   }
 }
 
-function* oneEnding(world, { shown }, excuses) {
+function* oneEnding(world, { shown, bills }, excuses) {
   const excused = {};
   for (const request of world.requests.filter(({ owed }) => owed !== "nothing")) {
     const { tenant } = request.room;
     const all = shown.filter((each) => each.request === request).map(({ text }) => text);
+    const bill = bills.find((each) => each.request === request);
+    if (all.length === 0 && !bill && mayBeUnheard(request, world)) continue;
     const texts = all.filter((text) => text !== null);
     if (all.length > texts.length && !excuses.interruptions) yield `stray placeholder: ${named(request)}`;
 
@@ -56,22 +79,31 @@ function* oneEnding(world, { shown }, excuses) {
     } else if (paragraphs.some((paragraph, index) => paragraph !== whole[index])) {
       yield `lost: ${named(request)} shows ${paragraphs.join(" ")}`;
     } else if (notices.length > 0) {
-      if (!mayEndIn(notices[0], request, world, excuses)) yield `unanswered: ${named(request)} got "${notices[0]}"`;
+      if (!mayEndIn(notices[0], request, bill, world, excuses))
+        yield `unanswered: ${named(request)} got "${notices[0]}"`;
     } else if (endings === 0 || (paragraphs.length < whole.length && !isCut)) {
       excused[tenant] = (excused[tenant] ?? 0) + 1;
-      if (!excuses.lostPosts || excused[tenant] > alarmsFor("slots-lost", world.storage(tenant))) {
+      const alarms = ownersOf(request).reduce((sum, each) => sum + alarmsFor("slots-lost", world.storage(each)), 0);
+      if (!excuses.lostPosts || excused[tenant] > alarms) {
         yield `lost: ${named(request)} shows ${texts.length} messages`;
       }
     }
   }
 }
 
-function mayEndIn(notice, request, { requests, tenants, runtimes }, { failures, interruptions }) {
-  const { runtime, budget } = tenants[request.room.tenant];
+function mayEndIn(notice, request, bill, { requests, tenants, runtimes }, { failures, interruptions, lateness }) {
+  const owners = ownersOf(request).map((name) => tenants[name]);
+  if (/assistant was changed/.test(notice)) return !bill && isBefore(request, request.room.changes?.room);
+  if (/switched off/.test(notice)) return !bill && owners.some(({ changes }) => isBefore(request, changes.suspended));
   if (/was stopped/.test(notice)) return requests.some(({ kind, room }) => kind === "stop" && room === request.room);
-  if (request.owed === "reply") return request.reply.test(notice) || (failures && request.lesser?.test(notice));
-  if (/does not cover/.test(notice)) return budget !== undefined;
-  return failures || (interruptions && !runtimes[runtime].replayable && /was not run again/.test(notice));
+  if (request.owed === "reply")
+    return request.reply.test(notice) || ((failures || lateness) && request.lesser?.test(notice));
+  if (/does not cover/.test(notice)) return !bill && owners.some(({ budget, changes }) => budget ?? changes.budget?.to);
+  if (failures || (lateness && /No answer came in time/.test(notice))) return true;
+  const used = bill
+    ? [bill.runtime]
+    : owners.flatMap(({ runtime, changes }) => [runtime, changes.runtime?.to ?? []].flat());
+  return interruptions && used.some((name) => !runtimes[name].replayable) && /was not run again/.test(notice);
 }
 
 function alarmsFor(cause, storage) {
@@ -86,27 +118,32 @@ function* noStrangerSpends({ tenants }, { bills, shown }) {
     if (!request || request.owed === "nothing") yield `stranger: nobody was owed "${text?.slice(0, 80)}"`;
   }
   // A story that lasts longer than a day checks its own budget.
-  for (const [name, { budget }] of Object.entries(tenants)) {
+  for (const [name, { budget, changes }] of Object.entries(tenants)) {
     const own = bills.filter(({ tenant }) => tenant === name);
     const bySpeaker = Map.groupBy(
       own.filter(({ request }) => request?.kind !== "tick"),
       ({ request }) => `${request?.room.channel} ${request?.speaker}`,
     );
-    const spent = { turns: own.length, turns_per_speaker: Math.max(...bySpeaker.values().map(({ length }) => length)) };
-    for (const [meter, amount] of Object.entries(spent)) {
-      if (amount > budget?.[meter]?.day) yield `over budget: ${name} spent ${amount} ${meter}`;
+    const shares = [["turns", own], ...bySpeaker.values().map((share) => ["turns_per_speaker", share])];
+    for (const [meter, share] of shares) {
+      // Once the new budget has let one turn in, everything must fit under it.
+      const isUnderOld = share.every(({ request }) => request && isBefore(request, changes.budget));
+      const budgets = changes.budget ? [changes.budget.to, ...(isUnderOld ? [budget] : [])] : [budget];
+      if (budgets.every((each) => share.length > each?.[meter]?.day))
+        yield `over budget: ${name} spent ${share.length} ${meter}`;
     }
   }
 }
 
 function* sealed({ requests, platform, secrets }, { bills }) {
   for (const { request, tenant, body } of bills.filter((bill) => bill.request)) {
-    const owners = [tenant, ...body.matchAll(/(?:guidance|record)-of-([\w-]+)\./g).map(([, name]) => name)];
+    const owners = [...body.matchAll(/(?:guidance|record)-of-([\w-]+)\./g).map(([, name]) => name)];
     owners.push(...body.matchAll(NOTES).map(([, id]) => requests[id].room.tenant));
-    if (owners.some((owner) => owner !== request.room.tenant))
+    if (!ownersOf(request).includes(tenant) || owners.some((owner) => owner !== tenant))
       yield `unsealed: ${named(request)} ran as another tenant`;
     for (const [mark, id] of body.matchAll(MARKS)) {
-      if (requests[id].room !== request.room) yield `unsealed: ${named(request)} was sent with ${mark}`;
+      const isOfAnother = bills.some((bill) => bill.request === requests[id] && bill.tenant !== tenant);
+      if (requests[id].room !== request.room || isOfAnother) yield `unsealed: ${named(request)} was sent with ${mark}`;
     }
   }
   const places = {

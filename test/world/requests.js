@@ -42,6 +42,7 @@ export const REQUESTS = {
   long: { ...question, paragraphs: 9 },
   paste: { ...question, words: (id) => questionOf(id) + FILLER.repeat(900) },
   redelivered: { ...question, sentTwice: true },
+  collected: { ...question, only: "http", collects: true },
   stop: command("/stop", /^Stopped \d|nothing to stop/),
   new: command("/new", /fresh conversation/),
   forged: { ...question, via: "forge", owed: "nothing" },

@@ -3,7 +3,7 @@ import { ModelApiSimulator, modelApiFaults } from "../../simulators/model-apis/i
 
 /**
  * The paid side. A driver has:
- * - `settings`, and `enrol(tenant)`, which gives the tenant's credential;
+ * - `settings`, and `enrol(tenant)`, which gives the tenant a new credential;
  * - `bills()`: every time a question was paid for, as `{ tenant, input, body }`;
  * - `replayable`: whether a call that a crash cut off can still be answered;
  * - `misbehave(choose)`, as for a channel.
@@ -13,6 +13,7 @@ export const RUNTIMES = {
   openai: modelApi("openai", "/v1"),
   anthropic: modelApi("anthropic", ""),
   "openai-compatible": modelApi("openai-compatible", "/v1"),
+  "workers-ai": modelApi("workers-ai", "/client/v4", { account_id: "account1" }),
 };
 
 function ironclaw({ network }, model) {
@@ -37,17 +38,27 @@ function ironclaw({ network }, model) {
   };
 }
 
-function modelApi(kind, path) {
+function modelApi(kind, path, more) {
   const PREFIX = "secret-key-of-";
   return ({ network }, model) => {
     const simulator = new ModelApiSimulator(model);
+    const enrolled = new Set();
     return {
       simulator,
       replayable: false,
-      settings: { kind, url: network.serve(`${kind}.test`, simulator) + path, model: "test-model" },
-      enrol: (tenant) => PREFIX + tenant,
+      settings: { kind, url: network.serve(`${kind}.test`, simulator) + path, model: "test-model", ...more },
+      enrol(tenant) {
+        let key = PREFIX + tenant;
+        while (enrolled.has(key)) key += ".next";
+        enrolled.add(key);
+        return key;
+      },
       bills: () =>
-        simulator.runs.map(({ key, input, rawBody }) => ({ tenant: key.slice(PREFIX.length), input, body: rawBody })),
+        simulator.runs.map(({ key, input, rawBody }) => ({
+          tenant: key.slice(PREFIX.length).split(".")[0],
+          input,
+          body: rawBody,
+        })),
       misbehave(choose) {
         simulator.faults.decide = () => choose(modelApiFaults);
       },

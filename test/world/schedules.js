@@ -1,128 +1,211 @@
-import { LEASE_MS } from "../../shared/domain/limits.ts";
+import { BUDGETS, CHANGES, carryOut } from "./changes.js";
 import { CHANNELS } from "./channels.js";
+import { randomFrom } from "./random.js";
 import { REQUESTS } from "./requests.js";
 import { RUNTIMES } from "./runtimes.js";
 import { STORES } from "./stores.js";
-import { MINUTE, SECOND, simulate } from "./world.js";
+import { atBoundary, count, TROUBLES } from "./troubles.js";
+import { DAY, HOUR, MINUTE, SECOND, simulate } from "./world.js";
+
+export { randomFrom, TROUBLES };
 
 const TENANTS = ["acme", "globex", "initech"];
-const BURSTS = 5;
-/** Short enough that a turn which suffers all of it still ends within its ten minutes. */
-const TROUBLE_MS = 3 * MINUTE;
 const WATCHDOG_MS = 16 * MINUTE;
 const KINDS = Object.entries(REQUESTS).flatMap(([kind, { weight }]) => Array(weight).fill(kind));
+/** About as many as one quick turn crosses. */
+const BOUNDARIES_A_TURN = 50;
 
-/** What can go wrong. Each seed takes some of these, and `excuses` is what the checker must then let pass. */
-export const TROUBLES = {
-  crashes: {
-    excuses: { interruptions: true },
-    begin({ faults, platform }, random) {
-      const rate = random.pick([0.003, 0.01, 0.04]);
-      faults.atBoundary = (actor) => {
-        if (!random.chance(rate)) return;
-        if (random.chance(0.8)) actor.kill();
-        else platform.kill(...random.pick([[], ["Tenant"], ["Call"], ["Registry"], ["queue"]]));
-      };
-    },
-  },
-  queue: {
-    excuses: {},
-    begin({ faults }, random) {
-      const delay = () => random.below(random.pick([5, 5, 300, 40 * SECOND]));
-      faults.queueDelays = () => Array.from({ length: random.pick([0, 1, 1, 2, 3]) }, delay);
-      faults.failsQueueSend = () => random.chance(0.1);
-    },
-  },
-  // A call to an object that takes longer than a lease makes a step that is presumed dead and is not.
-  stalls: {
-    excuses: { interruptions: true },
-    begin({ faults }, random) {
-      const rate = random.pick([0.03, 0.1]);
-      // The last lands just as the lease has passed on, while the next step is still at work.
-      const stall = () =>
-        random.pick([random.below(15 * SECOND), random.below(45 * SECOND), LEASE_MS + random.below(300)]);
-      faults.latencyMs = (route) => (!route.startsWith("fetch") && random.chance(rate) ? stall() : random.below(30));
-    },
-  },
-  // The watchdog may come only after a turn's time is up.
-  alarms: {
-    excuses: { failures: true },
-    begin({ faults }, random) {
-      faults.dropsAlarm = () => random.chance(0.3);
-    },
-  },
-  services: {
-    excuses: { interruptions: true, failures: true, lostPosts: true },
-    begin(world, random) {
-      const rate = random.pick([0.05, 0.25]);
-      world.misbehave((faults) => (random.chance(rate) ? random.pick(faults) : undefined));
-    },
-  },
+/** `troubleMs` is short enough that a turn which suffers all of it still ends within its ten minutes. */
+const SIZES = {
+  small: (random) => ({
+    tenants: random.pick([1, 1, 1, 1, 2]),
+    channels: () => [random.pick(Object.keys(CHANNELS))],
+    storeShare: 0.15,
+    tickShare: 0.12,
+    bursts: 1,
+    mostInBurst: 3,
+    spreadMs: random.pick([1, 3 * SECOND]),
+    troubleMs: random.pick([10 * SECOND, 45 * SECOND, 2 * MINUTE]),
+    troubleShare: 0.12,
+    changeShare: 0.25,
+    density: 3,
+    idleCron: false,
+  }),
+  large: (random) => ({
+    tenants: 3,
+    channels: () => [...Object.keys(CHANNELS), random.pick(Object.keys(CHANNELS))],
+    storeShare: 0.67,
+    tickShare: 0.2,
+    bursts: 5,
+    mostInBurst: 7,
+    spreadMs: 90 * SECOND,
+    troubleMs: 3 * MINUTE,
+    troubleShare: 0.4,
+    changeShare: 0.6,
+    density: 1,
+    idleCron: true,
+  }),
 };
 
-/** Everything follows from the seed, unless `fixed` names the troubles, runtime, store, kinds of request or number of notes. */
+/**
+ * Everything follows from the seed, unless `fixed` names the size, troubles, changes, runtime, store, kinds of request
+ * or number of notes. One whose troubles are named is large and has no changes, unless those are named too.
+ */
 export function runSchedule(seed, fixed = {}) {
   const random = randomFrom(seed);
-  const troubles =
-    fixed.troubles ?? Object.keys(TROUBLES).filter((name) => random.chance(name === "alarms" ? 0.25 : 0.55));
+  const size = SIZES[fixed.size ?? (fixed.troubles || random.chance(0.02) ? "large" : "small")](random);
+  const changes = fixed.changes ?? (fixed.troubles ? [] : chooseChanges(random, size));
+  const troubles = fixed.troubles ?? chooseTroubles(random, size, changes);
   const tenant = () => ({
-    runtime: fixed.runtime ?? (random.chance(0.5) ? "ironclaw" : random.pick(Object.keys(RUNTIMES))),
-    channels: [...Object.keys(CHANNELS), random.pick(Object.keys(CHANNELS))],
-    store: fixed.store ?? random.pick([undefined, ...Object.keys(STORES)]),
+    runtime: fixed.runtime ?? (random.chance(0.3) ? "ironclaw" : random.pick(Object.keys(RUNTIMES))),
+    channels: size.channels(),
+    store: fixed.store ?? (random.chance(size.storeShare) ? random.pick(Object.keys(STORES)) : undefined),
     // Past a full lane's one notice, a message is owed nothing.
     limits: { open_per_lane: 100 },
-    budget: random.pick([undefined, undefined, { turns: { day: 3 } }, { turns_per_speaker: { day: 1 } }]),
+    budget: random.chance(0.35) ? random.pick(BUDGETS) : undefined,
   });
-
-  const tenants = Object.fromEntries(TENANTS.map((name) => [name, tenant()]));
+  const names = TENANTS.slice(0, Math.max(size.tenants, changes.includes("room moved") ? 2 : 1));
+  const tenants = Object.fromEntries(names.map((name) => [name, tenant()]));
   function prepare(world) {
     for (const room of world.rooms)
-      if (random.chance(0.2)) world.schedule(room, 5 * SECOND + random.below(TROUBLE_MS / 2));
-  }
-  async function contribute(world, desk) {
-    for (let count = fixed.notes ?? 1 + random.below(2); count > 0; count--) {
-      await world.contribute(desk, random.pick([null, {}, {}, { sentTwice: true }]));
-    }
+      if (random.chance(size.tickShare)) world.schedule(room, 5 * SECOND + random.below(size.spreadMs));
   }
 
-  return simulate({ tenants, prepare }, async (world) => {
+  return simulate({ tenants, prepare, reuseStorage: true }, async (world) => {
+    const ticksEndAtMs = Date.now() + 6 * SECOND + size.spreadMs;
+    const awaitsTick = () => world.requests.some((each) => each.kind === "tick" && world.shown(each).length === 0);
+    const spareIdleCron = () => {
+      world.faults.dropsCron = () => !size.idleCron && !world.isBusy && !awaitsTick();
+    };
     world.faults.latencyMs = () => random.below(30);
-    for (const name of troubles) TROUBLES[name].begin(world, random);
-    for (let burst = 0; burst < BURSTS; burst++) {
-      const rooms = random.pick([[random.pick(world.rooms)], world.rooms]);
-      const [startMs, lengthMs] = [random.below(TROUBLE_MS / 2), random.pick([1, 2 * SECOND, 30 * SECOND])];
-      for (let count = 1 + random.below(7); count > 0; count--) {
-        const kind = random.pick(fixed.kinds ?? KINDS);
-        const { only, speaker = 1 + random.below(3) } = REQUESTS[kind];
-        const room = random.pick(only ? world.rooms.filter(({ driver }) => driver === only) : rooms);
-        setTimeout(() => world.ask(kind, { room, speaker }), startMs + random.below(lengthMs));
-      }
-    }
-    for (const { desks } of Object.values(world.tenants).filter(({ store }) => store)) {
-      const desk = random.pick(desks);
-      setTimeout(() => contribute(world, desk), random.below(TROUBLE_MS / 2));
-    }
-    await world.run(TROUBLE_MS);
+    for (const name of troubles) TROUBLES[name].begin(world, random, size.density);
+    spareIdleCron();
+    const asked = planRequests(world, random, size, fixed);
+    const makeChanges = planChanges(world, random, changes, asked);
+    await world.run(size.troubleMs);
     world.stopFaults();
+    spareIdleCron();
+    makeChanges();
+    await world.run(Math.max(0, ...asked.map(({ afterMs }) => afterMs - size.troubleMs)));
+    await world.run(Math.max(0, ticksEndAtMs - Date.now()));
     // A tick whose alarm was dropped is nobody's open work until the watchdog comes.
-    if (troubles.includes("alarms")) await world.run(WATCHDOG_MS);
-    const violations = await world.verdict(Object.assign({}, ...troubles.map((name) => TROUBLES[name].excuses)));
-    return { troubles, violations, trace: world.platform.trace, bills: world.bills().length };
+    if (troubles.includes("alarms") && awaitsTick()) await world.run(WATCHDOG_MS);
+
+    const causes = [...troubles.map((name) => TROUBLES[name]), ...changes.map((name) => CHANGES[name])];
+    const excuses = Object.assign({}, ...causes.map((cause) => cause.excuses));
+    const violations = await world.verdict(excuses);
+    if (violations.length === 0) violations.push(...(await resolveParked(world, excuses)));
+    const { trace, logs } = world.platform;
+    return {
+      troubles: [...troubles, ...changes],
+      violations,
+      trace,
+      logs,
+      bills: world.bills().length,
+      tally: tally(world),
+    };
   });
 }
 
-/** A counter passed through MurmurHash3's finalizer. */
-export function randomFrom(seed) {
-  const mix = (value) => {
-    const once = Math.imul(value ^ (value >>> 16), 0x85ebca6b);
-    const twice = Math.imul(once ^ (once >>> 13), 0xc2b2ae35);
-    return (twice ^ (twice >>> 16)) >>> 0;
+function chooseChanges(random, { changeShare }) {
+  const changes = new Set();
+  while (changes.size < 3 && random.chance(changeShare)) changes.add(random.pick(Object.keys(CHANGES)));
+  return [...changes];
+}
+
+/** There is always something to suffer. */
+function chooseTroubles(random, { troubleShare }, changes) {
+  const sure =
+    changes.length > 0 ? null : random.pick(["crashes", "crashes", "queue", "stalls", "services", "replies"]);
+  return Object.keys(TROUBLES).filter((name) => random.chance(troubleShare) || name === sure);
+}
+
+function planRequests(world, random, { bursts, mostInBurst, spreadMs }, fixed) {
+  const asked = [];
+  for (let burst = 0; burst < bursts; burst++) {
+    const rooms = random.pick([[random.pick(world.rooms)], world.rooms]);
+    const [startMs, lengthMs] = [random.below(spreadMs), random.pick([1, 2 * SECOND, Math.max(1, spreadMs / 3)])];
+    for (let left = 1 + random.below(mostInBurst); left > 0; left--) {
+      const roomsFor = (kind) => {
+        const { only } = REQUESTS[kind];
+        return only ? world.rooms.filter(({ driver }) => driver === only) : rooms;
+      };
+      // A burst opens with something to pay for, so that a command has work to meet.
+      const fits = (kind) => roomsFor(kind).length > 0 && (asked.length > 0 || REQUESTS[kind].owed === "answer");
+      const kind = random.pick(fixed.kinds ?? KINDS.filter(fits));
+      const { speaker = 1 + random.below(3) } = REQUESTS[kind];
+      const [room, afterMs] = [random.pick(roomsFor(kind)), startMs + random.below(lengthMs)];
+      setTimeout(() => world.ask(kind, { room, speaker }), afterMs);
+      asked.push({ room, afterMs });
+    }
+  }
+  async function contribute(desk) {
+    for (let left = fixed.notes ?? 1 + random.below(2); left > 0; left--)
+      await world.contribute(desk, random.pick([null, {}, {}, { sentTwice: true }]));
+  }
+  for (const { desks } of Object.values(world.tenants).filter(({ store }) => store)) {
+    const desk = random.pick(desks);
+    setTimeout(() => contribute(desk), random.below(spreadMs));
+  }
+  return asked;
+}
+
+/** They begin at a boundary, so in mid-turn. Gives a function that begins them if that boundary was never reached. */
+function planChanges(world, random, changes, asked) {
+  const waiting = [...changes];
+  async function operate() {
+    for (const name of waiting.splice(0)) {
+      count(world, `change: ${name}`);
+      await carryOut(world, name, random.pick(asked).room, random);
+    }
+  }
+  // The operator is nobody's invocation, and does not die with the one that is at the boundary.
+  const begin = () =>
+    world.platform.clock.after(0, () =>
+      world.errand(operate()).catch((error) => world.platform.breach(`refused change: ${error.message}`)),
+    );
+  let boundariesLeft = 1 + random.below((asked.length * BOUNDARIES_A_TURN) / 2);
+  if (changes.length > 0) atBoundary(world, () => --boundariesLeft === 0 && begin());
+  return begin;
+}
+
+/** The operator sends again what could not be shown, which leaves no excuse for a lost post, and reruns what was lost. */
+async function resolveParked(world, excuses) {
+  const resolveAll = async (action) => {
+    const body = JSON.stringify({ action, accept_cost: true, since: new Date(Date.now() - DAY).toISOString() });
+    const results = [];
+    for (const name of Object.keys(world.tenants))
+      if (world.storage(name).count("entries", "outcome = 'needs-operator'") > 0)
+        results.push(...(await world.admin("POST", `/tenants/${name}/resolutions`, body)).items);
+    const done = results.filter(({ refusal }) => refusal === null).length;
+    if (done > 0) world.injected[`operator: ${action}`] = done;
+    return { done, isBarred: results.some(({ refusal }) => refusal && !refusal.includes("allows only")) };
   };
-  let counter = mix(seed);
-  const next = () => {
-    counter = (counter + 0x9e3779b9) | 0;
-    return mix(counter) / 2 ** 32;
+  const resent = await resolveAll("resend");
+  const violations = resent.done > 0 ? await world.verdict({ ...excuses, lostPosts: resent.isBarred }) : [];
+
+  const timesPaid = (request) => world.bills().filter((bill) => bill.request === request).length;
+  const before = world.requests.map((request) => ({ request, paid: timesPaid(request), shown: world.shown(request) }));
+  const { done: reruns } = await resolveAll("rerun");
+  if (reruns === 0) return violations;
+  if (!(await world.settle(HOUR))) violations.push("unsettled: a rerun is open an hour on");
+  const paidAgain = before.flatMap((each) => Array(timesPaid(each.request) - each.paid).fill(each));
+  const wasAnswered = ({ shown }) => shown.some((text) => text.includes("answer-"));
+  if (paidAgain.length > reruns || new Set(paidAgain).size < paidAgain.length || paidAgain.some(wasAnswered))
+    violations.push(`paid twice: ${reruns} reruns paid for ${paidAgain.map(({ request }) => request.id)}`);
+  return [...violations, ...world.platform.breaches];
+}
+
+function tally(world) {
+  const by = (items, keyOf) => {
+    const counts = {};
+    for (const item of items) counts[keyOf(item)] = (counts[keyOf(item)] ?? 0) + 1;
+    return counts;
   };
-  const below = (limit) => Math.floor(next() * limit);
-  return { below, chance: (share) => next() < share, pick: (options) => options[below(options.length)] };
+  return {
+    faults: world.injected,
+    "requests by kind": by(world.requests, ({ kind }) => kind),
+    "requests by channel": by(world.requests, ({ room }) => room.driver),
+    "bills by runtime": by(world.bills(), ({ runtime }) => runtime),
+  };
 }

@@ -1,4 +1,8 @@
 import { deepStrictEqual } from "node:assert";
+import { openDatabase } from "../../durable-objects/storage.ts";
+import book from "../../migrations/book/index.ts";
+import registry from "../../migrations/registry/index.ts";
+import tenant from "../../migrations/tenant/index.ts";
 import { ApiClient } from "../../shared/api/client.ts";
 import { ROUTES } from "../../shared/api/routes.ts";
 import * as worker from "../../workers/index.ts";
@@ -25,18 +29,28 @@ const SERVICE = {
   capabilities: { records: "read-only", writes: "none", egress: "none", outreach: "none", runtime_tools: "none" },
 };
 
+const migrated = (migrations) => ({ shelf: [], prepare: (storage) => openDatabase(storage, migrations) });
+const REUSABLE = {
+  Book: migrated(book),
+  Call: { shelf: [], prepare() {} },
+  Registry: migrated(registry),
+  Tenant: migrated(tenant),
+};
+
 /**
  * Runs `story` in a new world. Each tenant is `{ runtime, channels, store, …its settings }`, with a room for each
  * channel named. With a store it also has `desks`: the private rooms of its contributor.
  * `prepare` may change the world before it is first applied.
+ * With `reuseStorage` an object starts on a database that is empty but already migrated, which is much quicker.
  * The globals are the world's until the story ends, so only one world can run at a time.
  */
 export async function simulate(
-  { tenants = { acme: {} }, start = "2027-03-10T09:00:01Z", runtimes = {}, prepare },
+  { tenants = { acme: {} }, start = "2027-03-10T09:00:01Z", runtimes = {}, prepare, reuseStorage = false },
   story,
 ) {
   const secrets = { TOLLGATE_KEY: keyOf(1), TOLLGATE_ADMIN_TOKEN: ADMIN_TOKEN };
   const platform = new Platform(worker, secrets, Date.parse(start));
+  if (reuseStorage) platform.reusable = REUSABLE;
   try {
     const world = new World(platform, tenants, runtimes);
     prepare?.(world);
@@ -56,8 +70,11 @@ class World {
   tenants = {};
   /** What `apply` sends. A story may change it. */
   deployment = { channels: {}, runtimes: {}, services: { assistant: SERVICE }, tenants: {} };
+  /** How many faults of each kind came while work was in flight. */
+  injected = {};
   #rooms = 0;
-  #reading = 0;
+  #errands = 0;
+  #credentials = [];
 
   constructor(platform, tenants, runtimeSettings) {
     this.platform = platform;
@@ -97,8 +114,29 @@ class World {
     return [
       ...Object.values(this.platform.secrets),
       ...[...Object.values(this.channels), ...Object.values(this.stores)].flatMap(({ secrets }) => secrets),
-      ...Object.values(this.tenants).map(({ credential }) => credential),
+      ...this.#credentials,
     ];
+  }
+
+  get isBusy() {
+    const isOpen = (storage) => storage.count("entries", "outcome IS NULL") + storage.count("gatherings") > 0;
+    return (
+      this.#errands > 0 ||
+      Object.values(this.channels).some(({ busy }) => busy) ||
+      Object.keys(this.tenants).some((tenant) => isOpen(this.storage(tenant)))
+    );
+  }
+
+  /** Gives a new credential for the tenant. */
+  enrol(tenant, runtime) {
+    this.#credentials.push(this.runtimes[runtime].enrol(tenant));
+    return this.#credentials.at(-1);
+  }
+
+  /** The world is busy until `work` is done. */
+  errand(work) {
+    this.#errands++;
+    return work.finally(() => this.#errands--);
   }
 
   /** Somebody makes a request of a kind in the table. */
@@ -133,8 +171,8 @@ class World {
   /** The contributor shares a note, reads the echo, and then makes the `confirmation` or leaves it at that. */
   async contribute(room, confirmation) {
     const note = this.ask("share", { room });
-    if ((await this.#read(note)) && confirmation)
-      await this.#read(this.ask("confirm", { room, note, ...confirmation }));
+    if (note.reply.test(await this.errand(this.#read(note))) && confirmation)
+      await this.errand(this.#read(this.ask("confirm", { room, note, ...confirmation })));
   }
 
   /** Asks, waits for everything to settle, and gives what was shown. */
@@ -160,7 +198,9 @@ class World {
   }
 
   bills() {
-    const all = Object.values(this.runtimes).flatMap((runtime) => runtime.bills());
+    const all = Object.entries(this.runtimes).flatMap(([runtime, { bills }]) =>
+      bills().map((bill) => ({ ...bill, runtime })),
+    );
     return all.map((bill) => ({ ...bill, request: this.requests[idIn(bill.input)] }));
   }
 
@@ -197,7 +237,7 @@ class World {
     const endMs = Date.now() + ms;
     for (let stepMs = SECOND; Date.now() < endMs; stepMs = Math.min(1.5 * stepMs, MINUTE)) {
       await this.run(stepMs);
-      if (!this.#isBusy()) return true;
+      if (!this.isBusy) return true;
     }
     return false;
   }
@@ -218,10 +258,15 @@ class World {
     return [...(settled ? [] : ["unsettled: work is open two hours on"]), ...violations(this, excuses)];
   }
 
-  admin = (method, path, body) => {
+  /** One attempt, which leaves running the clock to others. */
+  askAdmin(method, path, body) {
     const headers = { authorization: `Bearer ${ADMIN_TOKEN}` };
+    return fetch(`${this.platform.url}/admin/v1${path}`, { method, headers, body });
+  }
+
+  admin = (method, path, body) => {
     const call = async () => {
-      const response = await fetch(`${this.platform.url}/admin/v1${path}`, { method, headers, body });
+      const response = await this.askAdmin(method, path, body);
       if (!response.ok) throw new Error(`${response.status} ${await response.text()}`);
       return response.json();
     };
@@ -240,29 +285,18 @@ class World {
   status = (tenant = "acme") => this.admin("GET", `/tenants/${tenant}`);
   entries = async (tenant = "acme") => (await this.admin("GET", `/tenants/${tenant}/entries`)).items;
 
-  /** Says whether a reply came before its reader gave up. */
+  /** Gives the reply, unless its reader gave up first. */
   async #read(request) {
     const endMs = Date.now() + PATIENCE_MS;
-    this.#reading++;
     while (this.shown(request).length === 0 && Date.now() < endMs) {
       await new Promise((resolve) => setTimeout(resolve, 2 * SECOND));
     }
-    this.#reading--;
-    return this.shown(request).length > 0;
-  }
-
-  #isBusy() {
-    const isOpen = (storage) => storage.count("entries", "outcome IS NULL") + storage.count("gatherings") > 0;
-    return (
-      this.#reading > 0 ||
-      Object.values(this.channels).some(({ busy }) => busy) ||
-      Object.keys(this.tenants).some((tenant) => isOpen(this.storage(tenant)))
-    );
+    return this.shown(request)[0];
   }
 
   #addTenant(name, { runtime = "ironclaw", channels = ["telegram"], store, ...settings }) {
     const rooms = channels.map((driver) => this.#room(driver, name));
-    const credential = this.runtimes[runtime].enrol(name);
+    const credential = this.enrol(name, runtime);
     const speaker = 100 + this.#rooms;
     const desks = store ? [...new Set(channels)].map((driver) => ({ ...this.#room(driver, name, true), speaker })) : [];
     const contributors = desks.map((desk) => ({
@@ -270,7 +304,7 @@ class World {
       room: desk.name,
       actor: this.channels[desk.driver].actor(speaker),
     }));
-    this.tenants[name] = { rooms, desks, store, runtime, credential, budget: settings.budget };
+    this.tenants[name] = { rooms, desks, store, runtime, credential, budget: settings.budget, changes: {} };
     for (const { channel, settings } of rooms) this.deployment.channels[channel] = settings;
     this.deployment.tenants[name] = {
       schedules: [],

@@ -8,12 +8,22 @@ export const acting = () => context.getStore();
 /** What the platform throws when the fault is its own. Any other error is the product's. */
 export class PlatformError extends Error {
   name = "PlatformError";
+
+  /** Without a stack, which would say nothing and is slow to make. */
+  constructor(message) {
+    const { stackTraceLimit } = Error;
+    Error.stackTraceLimit = 0;
+    super(message);
+    Error.stackTraceLimit = stackTraceLimit;
+  }
 }
 
 /** One Worker invocation, or one life of an object. It only ever resumes at a boundary, and never once it is killed. */
 export class Actor {
   alive = true;
   startedAtMs = Date.now();
+  /** It has no other clock, so from then on it cannot be held to a time. */
+  sawClockJump = false;
   awaitingHeaders = new Set();
   #mourners = new Set();
 

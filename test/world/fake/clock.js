@@ -2,6 +2,7 @@
 export class Clock {
   #heap = [];
   #made = 0;
+  #jumpedMs = 0;
 
   constructor(nowMs) {
     this.nowMs = nowMs;
@@ -25,15 +26,17 @@ export class Clock {
   /** The time of day is set forward or back. Only the events marked `byTimeOfDay` notice. */
   jump(ms) {
     this.nowMs += ms;
+    this.#jumpedMs += ms;
     for (const event of this.#heap) event.atMs = event.byTimeOfDay ? Math.max(event.atMs, this.nowMs) : event.atMs + ms;
     this.#heap.sort((one, other) => (precedes(one, other) ? -1 : 1));
   }
 
   /** Runs for `ms`, or until `isDone`, and says whether it is. */
   async run(ms, isDone = () => false) {
-    const endMs = this.nowMs + ms;
+    const steadyEndMs = this.nowMs - this.#jumpedMs + ms;
     await halt();
     while (!isDone()) {
+      const endMs = steadyEndMs + this.#jumpedMs;
       const event = this.#next(endMs);
       this.nowMs = event?.atMs ?? endMs;
       if (!event) return false;

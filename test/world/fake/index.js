@@ -7,6 +7,8 @@ import { ObjectHost } from "./objects.js";
 import { Queue } from "./queue.js";
 
 const wrangler = parse(readFileSync(new URL("../../../wrangler.toml", import.meta.url), "utf8"));
+/** Work in the background is cancelled after 30 s, and a step must end well before that. */
+const BACKGROUND_MS = 30_000;
 const STEP_MS = 25_000;
 const BRIEF_REQUEST_MS = 2000;
 const CRON_MS = 60_000;
@@ -17,6 +19,9 @@ export const noFaults = () => ({
   /** Called with the actor and a label at every boundary. It may kill anybody. */
   atBoundary: () => {},
   latencyMs: () => 1,
+  /** These two come after the request has taken effect. */
+  replyDelayMs: () => 0,
+  losesReply: () => false,
   /** One delay for each time that the message is delivered. */
   queueDelays: () => [1],
   failsQueueSend: () => false,
@@ -33,6 +38,8 @@ export class Platform {
   actors = new Set();
   logs = [];
   breaches = [];
+  /** For each class of object whose databases are used again, the options of its `Storage`. */
+  reusable = {};
   /** Every boundary crossed, in order. */
   trace = [];
   #module;
@@ -73,6 +80,12 @@ export class Platform {
   kill(...kinds) {
     for (const actor of [...this.actors]) if (kinds.length === 0 || kinds.includes(actor.kind)) actor.kill();
     if (kinds.length === 0) this.#isolates = [];
+  }
+
+  /** Sets the time of day forward or back under everybody who is at work. */
+  jumpClock(ms) {
+    for (const actor of this.actors) actor.sawClockJump = true;
+    this.clock.jump(ms);
   }
 
   newEnv() {
@@ -147,10 +160,13 @@ export class Platform {
         } catch (error) {
           reject(this.noteThrown(actor, error));
         }
-        const overrun = () => actor.alive && this.breach(`long step: ${actor.name} ran past ${STEP_MS} ms`);
+        const overrun = () =>
+          actor.alive && !actor.sawClockJump && this.breach(`long step: ${actor.name} ran past ${STEP_MS} ms`);
         const limit = this.clock.after(STEP_MS + 1 - (handler === "queue" ? actor.ageMs : 0), overrun);
+        const cutOff = this.clock.after(BACKGROUND_MS, () => actor.kill());
         for (const work of background) await work;
         this.clock.cancel(limit);
+        this.clock.cancel(cutOff);
         // Walking away from a request is not ending it. Only a typing indicator, which is brief, may be cut off.
         if (actor.awaitingHeaders.values().some(({ atMs }) => Date.now() - atMs > BRIEF_REQUEST_MS)) overrun();
         actor.kill();

@@ -39,6 +39,15 @@ it.each([
 });
 
 it.each([
+  [30_000 - 1, ["went on"]],
+  [30_000 + 1, []],
+])("cancels background work after 30 s: one that sleeps %i ms does %j", async (ms, expected) => {
+  const done = [];
+  await platformAfter(() => sleep(ms).then(() => done.push("went on")));
+  expect(done).toEqual(expected);
+});
+
+it.each([
   ["nobody", ["answered", "went on"]],
   ["Tenant", ["PlatformError", "went on"]],
   ["queue", []],

@@ -46,7 +46,7 @@ export class Network {
     const platform = this.#platform;
     platform.checkOutsideCall(actor, label);
     if (actor.awaitingHeaders.size >= MAX_CONNECTIONS) platform.breach(`connections: ${actor.name} opened a seventh`);
-    if (isSend && actor.kind === "queue" && actor.ageMs > LATEST_SEND_MS) {
+    if (isSend && actor.kind === "queue" && !actor.sawClockJump && actor.ageMs > LATEST_SEND_MS) {
       platform.breach(`late send: ${label} began ${actor.ageMs} ms into its step`);
     }
   }
@@ -58,7 +58,10 @@ export class Network {
     const response = await new Promise((resolve) =>
       platform.clock.after(platform.faults.latencyMs(`fetch ${label}`), () => resolve(deliver())),
     ).catch((error) => this.#dropped(error));
+    const lateMs = platform.faults.replyDelayMs(label);
+    if (lateMs > 0) await new Promise((resolve) => platform.clock.after(lateMs, resolve));
     await platform.cross(actor, `has headers from ${label}`);
+    if (platform.faults.losesReply(`fetch ${label}`)) throw new TypeError("Network connection lost");
     if (response instanceof Error) throw response;
     return new Response(response.body && this.#guarded(actor, label, response.body.getReader(), signal), response);
   }

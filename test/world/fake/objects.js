@@ -5,17 +5,17 @@ const ALARM_RETRIES = 6;
 
 /** One Durable Object: storage and an alarm that last, and an instance that lasts until it is killed. */
 export class ObjectHost {
-  storage = Object.assign(new Storage(), {
-    setAlarm: async (atMs) => this.#setAlarm(atMs, 0),
-    getAlarm: async () => this.#alarm?.atMs ?? null,
-    deleteAlarm: async () => this.#setAlarm(null),
-  });
   #platform;
   #Class;
   #life = null;
   #alarm = null;
 
   constructor(platform, Class, name) {
+    this.storage = Object.assign(new Storage(platform.reusable[Class.name]), {
+      setAlarm: async (atMs) => this.#setAlarm(atMs, 0),
+      getAlarm: async () => this.#alarm?.atMs ?? null,
+      deleteAlarm: async () => this.#setAlarm(null),
+    });
     this.#platform = platform;
     this.#Class = Class;
     this.kind = Class.name;
@@ -38,6 +38,13 @@ export class ObjectHost {
     this.#life?.kill();
   }
 
+  /** Only an object with nothing under way is evicted. Says whether this one was. */
+  evict() {
+    const isIdle = this.#life?.alive && this.#life.underWay === 0;
+    if (isIdle) this.#life.kill();
+    return isIdle;
+  }
+
   /** A call that has left is delivered even if its caller dies. */
   async #call(method, args) {
     const platform = this.#platform;
@@ -50,6 +57,7 @@ export class ObjectHost {
     await Promise.allSettled([reply]);
     await platform.travel(`from ${label}`);
     await platform.cross(caller, `hears from ${label}`);
+    if (platform.faults.losesReply(label)) throw new PlatformError(`The reply from ${label} was lost`);
     return reply;
   }
 
@@ -58,6 +66,7 @@ export class ObjectHost {
     const life = this.#wake();
     return new Promise((resolve, reject) => {
       const forget = life.onDeath(reject);
+      life.underWay++;
       life
         .run(async () => {
           await platform.cross(life, `enters ${method}`);
@@ -66,18 +75,24 @@ export class ObjectHost {
           return result;
         })
         .then(resolve, (error) => reject(platform.noteThrown(life, error)))
-        .finally(forget);
+        .then(() => {
+          forget();
+          life.underWay--;
+        });
     });
   }
 
   #wake() {
     if (this.#life?.alive) return this.#life;
-    const life = this.#platform.admit(new Actor(this.kind, this.name));
+    const life = Object.assign(this.#platform.admit(new Actor(this.kind, this.name)), { underWay: 0 });
     const ctx = {
       id: { toString: () => this.name },
       storage: this.storage,
       blockConcurrencyWhile: (work) => work(),
-      waitUntil: (work) => void work.catch((error) => this.#platform.noteThrown(life, error)),
+      waitUntil: (work) => {
+        life.underWay++;
+        work.catch((error) => this.#platform.noteThrown(life, error)).then(() => life.underWay--);
+      },
     };
     life.instance = life.run(() => new this.#Class(ctx, this.#platform.newEnv()));
     this.#life = life;

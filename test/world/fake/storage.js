@@ -3,6 +3,15 @@ import { deserialize, serialize } from "node:v8";
 
 const MAX_PARAMETERS = 100;
 const MAX_ROW_BYTES = 2_000_000;
+/** SQLite's own checks, which also see a row that grows. A Node that is too old for them leaves them out. */
+const limits = {
+  length: MAX_ROW_BYTES,
+  sqlLength: 100_000,
+  column: 100,
+  likePatternLength: 50,
+  compoundSelect: 5,
+  exprDepth: 100,
+};
 
 /** An object's SQLite storage, with production's limits. A write is durable at once, as the output gate makes it seem. */
 export class Storage {
@@ -10,9 +19,17 @@ export class Storage {
   onStatement;
   #db;
   #statements;
+  #giveBack;
 
-  constructor() {
-    this.#create();
+  /** `shelf` holds databases that can be used again, and `prepare` gives a new one what they all start with. */
+  constructor({ shelf, prepare } = {}) {
+    const used = shelf?.pop();
+    if (used) [this.#db, this.#statements] = used;
+    else this.#create();
+    if (!shelf) return;
+    if (!used) prepare(this);
+    this.#run("BEGIN");
+    this.#giveBack = () => shelf.push([this.#db, this.#statements]);
   }
 
   sql = {
@@ -23,8 +40,7 @@ export class Storage {
       if (values.length === 0 && /;\s*\S/.test(query)) return this.#db.exec(query);
       const { statement, columns } = this.#prepare(query);
       const rows = statement.all(...values.map(toSqlite)).map((row) => row.map(fromSqlite));
-      const named = (row) => Object.fromEntries(columns.map((column, index) => [column, row[index]]));
-      return Object.assign(rows.values().map(named), { raw: () => rows.values() });
+      return new Cursor(columns, rows);
     },
   };
 
@@ -39,14 +55,14 @@ export class Storage {
   };
 
   transactionSync(change) {
-    this.#db.exec("SAVEPOINT change");
+    this.#run("SAVEPOINT change");
     try {
       return change();
     } catch (error) {
-      this.#db.exec("ROLLBACK TO change");
+      this.#run("ROLLBACK TO change");
       throw error;
     } finally {
-      this.#db.exec("RELEASE change");
+      this.#run("RELEASE change");
     }
   }
 
@@ -57,15 +73,14 @@ export class Storage {
 
   /** For a test's own look. */
   rows(query, ...values) {
-    return this.#db
-      .prepare(query)
-      .all(...values)
-      .map((row) => ({ ...row }));
+    const { statement, columns } = this.#prepare(query);
+    return statement.all(...values).map((row) => named(columns, row));
   }
 
   /** Zero for a table that does not exist yet. */
   count(table, where = "1") {
-    return this.#tables().includes(table) ? this.rows(`SELECT count(*) AS n FROM ${table} WHERE ${where}`)[0].n : 0;
+    const exists = this.rows("SELECT 1 FROM sqlite_master WHERE name = ?", table).length > 0;
+    return exists ? this.rows(`SELECT count(*) AS n FROM ${table} WHERE ${where}`)[0].n : 0;
   }
 
   get rowsWritten() {
@@ -74,13 +89,23 @@ export class Storage {
 
   /** All that somebody holding the disk could read. */
   dump() {
-    const all = (table) => this.#db.prepare(`SELECT * FROM ${table}`, { readBigInts: true }).all();
-    const values = this.#tables().flatMap((table) => all(table).flatMap(Object.values));
+    const values = this.#tables().flatMap((table) => {
+      const { statement } = this.#prepare(`SELECT * FROM ${table} -- for a dump`);
+      statement.setReadBigInts(true);
+      return statement.all().flat();
+    });
     return values.map((value) => (value instanceof Uint8Array ? Buffer.from(value).latin1Slice() : value)).join("\n");
   }
 
   close() {
-    this.#db.close();
+    if (!this.#giveBack) return this.#db.close();
+    this.#run("ROLLBACK");
+    this.#giveBack();
+    this.#giveBack = this.#db = this.#statements = undefined;
+  }
+
+  #run(query) {
+    this.#prepare(query).statement.run();
   }
 
   #tables() {
@@ -88,7 +113,7 @@ export class Storage {
   }
 
   #create() {
-    this.#db = new DatabaseSync(":memory:");
+    this.#db = new DatabaseSync(":memory:", { limits });
     this.#db.exec("CREATE TABLE _kv (key TEXT PRIMARY KEY, value BLOB)");
     this.#statements = new Map();
   }
@@ -103,6 +128,27 @@ export class Storage {
   }
 }
 
+class Cursor extends Iterator {
+  #columns;
+  #rows;
+
+  constructor(columns, rows) {
+    super();
+    this.#columns = columns;
+    this.#rows = rows.values();
+  }
+
+  next() {
+    const { done, value } = this.#rows.next();
+    return { done, value: value && named(this.#columns, value) };
+  }
+
+  raw() {
+    return this.#rows;
+  }
+}
+
+const named = (columns, row) => Object.fromEntries(columns.map((column, index) => [column, row[index]]));
 const sizeOf = (value) => (typeof value === "string" ? Buffer.byteLength(value) : (value?.byteLength ?? 8));
 const toSqlite = (value) => (value instanceof ArrayBuffer ? new Uint8Array(value) : (value ?? null));
 const fromSqlite = (value) => (value instanceof Uint8Array ? value.buffer : value);

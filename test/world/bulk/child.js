@@ -1,0 +1,29 @@
+// Runs a range of seeds, and sends each result to run.js. The hooks do what vitest.config.js does for the tests.
+import { readFileSync } from "node:fs";
+import { registerHooks } from "node:module";
+import { promisify } from "node:util";
+
+registerHooks({
+  resolve: (name, context, next) =>
+    next(name === "cloudflare:workers" ? new URL("../platform.js", import.meta.url).href : name, context),
+  load(url, context, next) {
+    if (!url.endsWith(".sql")) return next(url, context);
+    const source = `export default ${JSON.stringify(readFileSync(new URL(url), "utf8"))}`;
+    return { format: "module", source, shortCircuit: true };
+  },
+});
+const { runSeed } = await import("../seeds.js");
+const send = promisify(process.send.bind(process));
+await send("loaded");
+
+const [from, end, isTraced] = process.argv.slice(2);
+let since = process.cpuUsage();
+for (let seed = Number(from); seed < Number(end); seed++) {
+  const thrown = ({ stack }) => ({ troubles: [], violations: [`thrown: ${stack}`], trace: [], bills: 0 });
+  const { trace, logs = [], ...result } = await runSeed(seed).catch(thrown);
+  const { user, system } = process.cpuUsage(since);
+  since = process.cpuUsage();
+  const lines = isTraced ? [...trace, ...logs] : [];
+  await send({ ...result, seed, boundaries: trace.length, lines, spentMs: (user + system) / 1000 });
+}
+process.disconnect();

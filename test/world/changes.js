@@ -1,0 +1,111 @@
+import { RUNTIMES } from "./runtimes.js";
+import { keyOf, SECOND } from "./world.js";
+
+const RETRY_MS = 5 * SECOND;
+
+export const BUDGETS = [{ turns: { day: 1 } }, { turns: { day: 3 } }, { turns_per_speaker: { day: 1 } }];
+
+/**
+ * What an operator may do while turns are under way. Each is given the room of a request, and leaves in the `changes`
+ * of that room or its tenant what the checker needs to know.
+ */
+export const CHANGES = {
+  persona: {
+    make({ deployment }, { tenant }) {
+      deployment.tenants[tenant].guidance += " Be kind.";
+      deployment.services = structuredClone(deployment.services);
+      deployment.services.assistant.composition.parts.push("Be exact.");
+    },
+  },
+  runtime: {
+    make(world, { tenant }, random) {
+      const runtime = random.pick(Object.keys(RUNTIMES));
+      Object.assign(world.deployment.tenants[tenant].chat, { runtime, credential: world.enrol(tenant, runtime) });
+      return recorded(world.tenants[tenant], "runtime", { to: runtime });
+    },
+  },
+  credential: {
+    make(world, { tenant }) {
+      const { chat } = world.deployment.tenants[tenant];
+      chat.credential = world.enrol(tenant, chat.runtime);
+    },
+  },
+  budget: {
+    make(world, { tenant }, random) {
+      const budget = random.pick([undefined, ...BUDGETS]);
+      world.deployment.tenants[tenant].budget = budget;
+      return recorded(world.tenants[tenant], "budget", { to: budget });
+    },
+  },
+  "room moved": {
+    make(world, room, random) {
+      const others = Object.keys(world.tenants).filter((name) => name !== room.tenant);
+      // An HTTP channel is one tenant's, so its rooms can only be removed.
+      return passOn(world, room, room.driver === "http" ? undefined : random.pick(others));
+    },
+  },
+  "room removed": { make: (world, room) => passOn(world, room) },
+  pause: { make: (world, room, random) => suspend(world, room, random, "paused") },
+  suspension: { make: (world, room, random) => suspend(world, room, random, "suspended") },
+  "key rotation": {
+    excuses: { interruptions: true },
+    async make(world) {
+      const deploy = (...keys) => {
+        world.platform.secrets.TOLLGATE_KEY = keys.map(keyOf).join(",");
+        world.platform.kill();
+      };
+      deploy(2, 1);
+      while ((await insist(world, "POST", "/resealings")).items.some(({ waitingFor }) => waitingFor !== 0))
+        await sleep(4 * RETRY_MS);
+      deploy(2);
+    },
+  },
+};
+
+/** Makes the change, and applies the deployment until all of it is in force, as an operator would through any fault. */
+export async function carryOut(world, name, room, random) {
+  const before = JSON.stringify(world.deployment);
+  const record = await CHANGES[name].make(world, room, random);
+  if (JSON.stringify(world.deployment) !== before) {
+    await insist(world, "PUT", "/deployment", world.deployment);
+    while ((await insist(world, "POST", "/activations")).items.some(({ active }) => !active)) await sleep(RETRY_MS);
+  }
+  if (record) record.firstRequestAfter = world.requests.length;
+}
+
+function recorded(holder, kind, record) {
+  holder.changes = { ...holder.changes, [kind]: record };
+  return Object.assign(record, { firstRequestAfter: Number.POSITIVE_INFINITY });
+}
+
+function passOn(world, room, to) {
+  const { tenants } = world.deployment;
+  const from = tenants[room.tenant];
+  // A schedule cannot be left without its room.
+  if (room.changes || !from.rooms.includes(room.name) || from.schedules.some((each) => each.room === room.name)) return;
+  from.rooms = from.rooms.filter((name) => name !== room.name);
+  tenants[to]?.rooms.push(room.name);
+  // While a sender is still trying, there is no telling which of its requests have been stored.
+  const firstRequestUnheard = world.channels[room.driver].busy ? 0 : world.requests.length;
+  return recorded(room, "room", { to, firstRequestUnheard });
+}
+
+async function suspend(world, { tenant }, random, suspension) {
+  const path = `/lifecycles/${tenant}/suspension`;
+  const record = recorded(world.tenants[tenant], suspension, {});
+  await insist(world, "PUT", path, { suspension });
+  await sleep(random.below(random.pick([SECOND, 40 * SECOND])));
+  await insist(world, "PUT", path, { suspension: null });
+  return record;
+}
+
+async function insist(world, method, path, body) {
+  for (;;) {
+    const response = await world.askAdmin(method, path, JSON.stringify(body)).catch(() => null);
+    if (response?.ok) return response.json();
+    if (response?.status < 500) throw new Error(`${method} ${path}: ${response.status} ${await response.text()}`);
+    await sleep(RETRY_MS);
+  }
+}
+
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));

@@ -1,0 +1,110 @@
+import { LEASE_MS } from "../../shared/domain/limits.ts";
+import { MINUTE, SECOND } from "./world.js";
+
+/**
+ * What can go wrong. `excuses` is what the checker must then let pass.
+ * `density` multiplies the rates, so that a schedule with little work still meets its faults.
+ */
+export const TROUBLES = {
+  crashes: {
+    excuses: { interruptions: true },
+    begin(world, random, density = 1) {
+      const rate = density * random.pick([0.003, 0.01, 0.04]);
+      atBoundary(world, (actor) => {
+        if (!random.chance(Math.min(rate, 0.06))) return;
+        const isAlone = random.chance(0.8);
+        count(world, isAlone ? "crash" : "restart");
+        if (isAlone) actor.kill();
+        else world.platform.kill(...random.pick([[], ["Tenant"], ["Call"], ["Registry"], ["queue"]]));
+      });
+    },
+  },
+  queue: {
+    excuses: {},
+    begin(world, random) {
+      const delay = () => random.below(random.pick([5, 5, 300, 40 * SECOND]));
+      world.faults.queueDelays = () => {
+        const length = random.pick([0, 1, 1, 2, 3]);
+        if (length !== 1) count(world, length === 0 ? "queue message lost" : "queue message repeated");
+        return Array.from({ length }, delay);
+      };
+      world.faults.failsQueueSend = () => random.chance(0.1) && count(world, "queue send failed");
+    },
+  },
+  // A call to an object that takes longer than a lease makes a step that is presumed dead and is not.
+  stalls: {
+    excuses: { interruptions: true },
+    begin(world, random, density = 1) {
+      const rate = Math.min(0.15, density * random.pick([0.03, 0.1]));
+      // The last lands just as the lease has passed on, while the next step is still at work.
+      const stall = () =>
+        random.pick([random.below(15 * SECOND), random.below(45 * SECOND), LEASE_MS + random.below(300)]);
+      world.faults.latencyMs = (route) =>
+        !route.startsWith("fetch") && random.chance(rate) && count(world, "stall") ? stall() : random.below(30);
+    },
+  },
+  // The watchdog may come only after a turn's time is up.
+  alarms: {
+    excuses: { failures: true },
+    begin(world, random) {
+      world.faults.dropsAlarm = () => random.chance(0.3) && count(world, "alarm dropped");
+    },
+  },
+  services: {
+    excuses: { interruptions: true, failures: true, lostPosts: true },
+    begin(world, random, density = 1) {
+      const rate = Math.min(0.35, density * random.pick([0.05, 0.25]));
+      world.misbehave((faults) =>
+        random.chance(rate) && count(world, "service fault") ? random.pick(faults) : undefined,
+      );
+    },
+  },
+  evictions: {
+    excuses: {},
+    begin(world, random, density = 1) {
+      const rate = density * random.pick([0.002, 0.01]);
+      atBoundary(world, () => {
+        if (random.chance(rate) && random.pick([...world.platform.objects.values()]).evict()) count(world, "eviction");
+      });
+    },
+  },
+  // The request has taken effect, and its sender does not learn that in time.
+  replies: {
+    excuses: { interruptions: true, lateness: true, lostPosts: true },
+    begin(world, random, density = 1) {
+      const rate = density * random.pick([0.01, 0.04]);
+      world.faults.losesReply = () => random.chance(rate) && count(world, "reply lost");
+      world.faults.replyDelayMs = () =>
+        random.chance(2 * rate) && count(world, "reply slow") ? random.below(random.pick([10, 40]) * SECOND) : 0;
+    },
+  },
+  // A jump forward can end a lease, or a turn's time.
+  clock: {
+    excuses: { interruptions: true, lateness: true },
+    begin(world, random, density = 1) {
+      let jumpsLeft = 1 + random.below(3);
+      atBoundary(world, () => {
+        if (jumpsLeft === 0 || !random.chance(density * 0.004)) return;
+        jumpsLeft--;
+        const ms = random.pick([-1, 1]) * random.below(random.pick([5 * SECOND, MINUTE, MINUTE, 12 * MINUTE]));
+        count(world, ms < 0 ? "clock back" : "clock forward");
+        world.platform.jumpClock(ms);
+      });
+    },
+  },
+};
+
+/** Adds to whatever happens at each boundary already. */
+export function atBoundary({ faults }, action) {
+  const earlier = faults.atBoundary;
+  faults.atBoundary = (actor, label) => {
+    earlier(actor, label);
+    action(actor, label);
+  };
+}
+
+/** Counts a fault, unless it met nothing. It is always true, so that it can stand in a condition. */
+export function count(world, kind) {
+  if (world.isBusy) world.injected[kind] = (world.injected[kind] ?? 0) + 1;
+  return true;
+}
