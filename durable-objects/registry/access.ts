@@ -3,11 +3,10 @@ import type { NewToken } from "../../shared/api/access-routes.ts";
 import type { Page } from "../../shared/api/route.ts";
 import type { AuditView, TokenView } from "../../shared/api/views.ts";
 import type { Caller } from "../../shared/domain/access.ts";
+import { isoTime } from "../../shared/domain/iso.ts";
 import { HOUR_MS } from "../../shared/domain/limits.ts";
 import { apiTokens, audit } from "./schema.ts";
 import type { Store } from "./store.ts";
-
-const iso = (ms: number) => new Date(ms).toISOString();
 
 /** Named with its number, since several tokens may share a name. */
 export function callerWith({ db }: Store, hash: string): Caller | null {
@@ -59,7 +58,7 @@ export function pageOfAudit({ db }: Store, before: number, limit: number, tenant
   );
   const rows = db.select().from(audit).where(where).orderBy(desc(audit.id)).limit(limit).all();
   return {
-    items: rows.map(({ atMs, ...change }) => ({ ...change, at: iso(atMs) })),
+    items: rows.map(({ atMs, ...change }) => ({ ...change, at: isoTime(atMs) })),
     next: rows[limit - 1]?.id ?? null,
   };
 }
@@ -70,7 +69,7 @@ function viewOfToken({ id, name, scope, tenant, createdAtMs, expiresAtMs }: type
     name,
     scope,
     tenant,
-    created_at: iso(createdAtMs),
-    expires_at: expiresAtMs === null ? null : iso(expiresAtMs),
+    created_at: isoTime(createdAtMs),
+    expires_at: isoTime(expiresAtMs),
   };
 }

@@ -1,16 +1,16 @@
 import { eq, isNotNull, notInArray, sql } from "drizzle-orm";
 import type { Applied } from "../../shared/api/views.ts";
-import { type ChannelConfig, channelKind, dialectOf, forgeOf } from "../../shared/channels/index.ts";
+import { type ChannelConfig, channelKind } from "../../shared/channels/index.ts";
 import { findClashes } from "../../shared/config/clashes.ts";
 import { type Fault, tenantPath } from "../../shared/config/faults.ts";
 import type { Service } from "../../shared/config/files.ts";
 import type { Plan } from "../../shared/config/plan.ts";
 import type { TenantPlan } from "../../shared/config/tenant-config.ts";
 import { MAX_TENANTS } from "../../shared/domain/limits.ts";
-import { firstMark } from "../../shared/domain/redelivery.ts";
 import { splitRoomName } from "../../shared/domain/routing.ts";
 import { profilesOf } from "../../shared/jobs/plan.ts";
-import { channels, moves, redeliveries, rooms, services, tenants } from "./schema.ts";
+import { followDeliveries, forgetDeliveries } from "./redeliveries.ts";
+import { channels, moves, rooms, services, tenants } from "./schema.ts";
 import type { Store } from "./store.ts";
 
 type RoomRow = typeof rooms.$inferSelect;
@@ -150,21 +150,11 @@ function writeChannels({ db, vault }: Store, wanted: Map<string, ChannelConfig>)
   }
   for (const name of held.keys()) {
     if (wanted.has(name)) continue;
-    db.delete(redeliveries).where(eq(redeliveries.channel, name)).run();
+    forgetDeliveries(db, name);
     db.delete(channels).where(eq(channels.name, name)).run();
     changed.add(name);
   }
   return changed;
-}
-
-function followDeliveries(db: Store["db"], channel: ChannelConfig): void {
-  const log = dialectOf(channel.settings) && forgeOf(channel).deliveryLog;
-  if (!log) return void db.delete(redeliveries).where(eq(redeliveries.channel, channel.name)).run();
-  const set = { isChannelWide: log.isChannelWide };
-  db.insert(redeliveries)
-    .values({ channel: channel.name, mark: firstMark(Date.now()), ...set })
-    .onConflictDoUpdate({ target: redeliveries.channel, set })
-    .run();
 }
 
 function writeTenants({ db, vault }: Store, plans: TenantPlan[], held: Map<string, string>): string[] {

@@ -1,6 +1,7 @@
-import { and, between, eq } from "drizzle-orm";
+import { and, between, eq, sql } from "drizzle-orm";
 import type { Statement } from "../../shared/api/views.ts";
 import { dayOf } from "../../shared/domain/budget.ts";
+import { isoTime } from "../../shared/domain/iso.ts";
 import { type SettledDay, type Span, statementOf } from "../../shared/domain/statement.ts";
 import { finalUsage, lifecycles } from "./schema.ts";
 import type { Store } from "./store.ts";
@@ -15,10 +16,16 @@ export function keepFinalUsage({ db }: Store, tenant: string, incarnation: numbe
       .run();
 }
 
-/** Tenants that are still listed, though their usage has been handed over. */
-export function handedOver({ db }: Store): string[] {
+/** Those of these tenants that are still listed, though their usage has been handed over. */
+export function handedOver({ db }: Store, listed: string[]): string[] {
   const current = and(eq(finalUsage.tenant, lifecycles.tenant), eq(finalUsage.incarnation, lifecycles.lastVersion));
-  const found = db.selectDistinct({ tenant: lifecycles.tenant }).from(lifecycles).innerJoin(finalUsage, current).all();
+  const isListed = sql`${lifecycles.tenant} IN (SELECT value FROM json_each(${JSON.stringify(listed)}))`;
+  const found = db
+    .selectDistinct({ tenant: lifecycles.tenant })
+    .from(lifecycles)
+    .innerJoin(finalUsage, current)
+    .where(isListed)
+    .all();
   return found.map(({ tenant }) => tenant);
 }
 
@@ -29,6 +36,6 @@ export function finalStatements({ db }: Store, span: Span): Statement[] {
   return [...Map.groupBy(rows, ({ tenant, incarnation }) => `${tenant} ${incarnation}`).values()].flatMap((days) => {
     const [first, figures] = [days[0], statementOf(days, span)];
     if (!first || !Object.values(figures).some(Boolean)) return [];
-    return [{ tenant: first.tenant, ...figures, deprovisioned_at: new Date(first.leftAtMs).toISOString() }];
+    return [{ tenant: first.tenant, ...figures, deprovisioned_at: isoTime(first.leftAtMs) }];
   });
 }

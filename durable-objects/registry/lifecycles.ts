@@ -2,13 +2,27 @@ import { eq } from "drizzle-orm";
 import type { TenantConfig } from "../../shared/config/tenant-config.ts";
 import { isRemoved, type Lifecycle, UNPROVISIONED } from "../../shared/domain/lifecycle.ts";
 import type { Dossier, Progressed } from "../../shared/provisioning.ts";
+import { runtimeKind } from "../../shared/runtimes/index.ts";
 import { enterResidual } from "./residuals.ts";
+import { release } from "./routes.ts";
 import { apiTokens, invitations, rooms, tenants } from "./schema.ts";
 import type { Store, TenantRow } from "./store.ts";
 
 export function dossierOf(store: Store, row: TenantRow): Dossier {
   const configured = store.plan(row).chat?.runtime.credential ?? null;
   return { config: store.config(row), configured, awaitsActivation: row.awaitsActivation, ...store.life(row.name) };
+}
+
+/** A name has a history whether or not a tenant holds it now. */
+export function standingOf(store: Store, name: string) {
+  const row = store.tenant(name);
+  const runtime = row && store.plan(row).chat?.runtime;
+  return {
+    lifecycle: store.life(name).lifecycle,
+    exists: !!row,
+    suspension: row?.suspension ?? null,
+    runtimeUrl: runtime && runtimeKind(runtime).needsMember ? runtime.url : null,
+  };
 }
 
 /**
@@ -45,6 +59,13 @@ export function concludeRun(
   if (before.verifiedIdentity !== verifiedIdentity) store.touch(name);
   const after = store.tenant(name);
   return after && after.heldVersion < after.version ? store.config(after) : null;
+}
+
+/** The Tenant object holds this version. If it is the newest, the rooms that it gave up may go to their next tenants. */
+export function recordPush(store: Store, { name, version }: Pick<TenantConfig, "name" | "version">): void {
+  if (store.tenant(name)?.version !== version) return;
+  store.db.update(tenants).set({ heldVersion: version }).where(eq(tenants.name, name)).run();
+  release(store, name);
 }
 
 /** Lets `apply` bring a name back that was deprovisioned. Its history stays. */

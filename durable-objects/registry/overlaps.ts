@@ -1,5 +1,6 @@
 import { type ChannelConfig, servesManyTenants } from "../../shared/channels/index.ts";
 import type { Plan } from "../../shared/config/plan.ts";
+import { isoTime } from "../../shared/domain/iso.ts";
 import { afterReplacing, type Overlapping } from "../../shared/domain/overlap.ts";
 import { splitRoomName } from "../../shared/domain/routing.ts";
 import type { VenueSettings } from "../../shared/jobs/venues.ts";
@@ -26,7 +27,7 @@ export function withOverlaps(
     const begun = former.find(({ secret }) => secret === before);
     if (begun) {
       warnings.push(
-        `${holder}: The old secret is still taken until ${new Date(begun.untilMs).toISOString()}. Give its sender the new one. \`tollgate secret end-overlap ${holder}\` ends that sooner.`,
+        `${holder}: The old secret is still taken until ${isoTime(begun.untilMs)}. Give its sender the new one. \`tollgate secret end-overlap ${holder}\` ends that sooner.`,
       );
     }
     return former.length > 0 ? { former } : {};

@@ -1,4 +1,4 @@
-import { and, eq, gt, lte } from "drizzle-orm";
+import { and, eq, gt, lte, sql } from "drizzle-orm";
 import { DAY_MS } from "../../shared/domain/limits.ts";
 import type { Route } from "../../shared/domain/routing.ts";
 import { invitations, moves, rooms } from "./schema.ts";
@@ -16,6 +16,14 @@ export function route({ db }: Store, name: string): Route {
   if (room.releasing !== null) return { state: "unsettled" };
   const isRecent = room.former !== room.tenant && Date.now() - (room.releasedAtMs ?? 0) < REDELIVERY_MS;
   return { state: "bound", tenant: room.tenant, room: room.name, former: isRecent ? room.former : null };
+}
+
+/** The one tenant of a channel that cannot be shared. */
+export function tenantOn({ db }: Store, channel: string): string | null {
+  const found = db.all<{ tenant: string }>(
+    sql`SELECT tenant FROM rooms WHERE name > ${`${channel}:`} AND name < ${`${channel};`} AND tenant IS NOT NULL LIMIT 1`,
+  );
+  return found[0]?.tenant ?? null;
 }
 
 export function move(store: Store, from: string, to: string): void {

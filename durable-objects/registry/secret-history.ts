@@ -1,6 +1,7 @@
 import { eq } from "drizzle-orm";
 import type { Fault } from "../../shared/config/faults.ts";
 import { type Place, placeName } from "../../shared/config/secret-slots.ts";
+import { isoTime } from "../../shared/domain/iso.ts";
 import { retiredSecrets, secretPlaces } from "./schema.ts";
 import type { Store } from "./store.ts";
 
@@ -36,7 +37,7 @@ export class SecretHistory {
   refusal({ file, key, fingerprint }: Place & { fingerprint: string }): Fault[] {
     const retired = this.#db.select().from(retiredSecrets).where(eq(retiredSecrets.fingerprint, fingerprint)).get();
     if (!retired) return [];
-    const problem = `That value was replaced on ${new Date(retired.atMs).toISOString()}, and is retired.`;
+    const problem = `That value was replaced on ${isoTime(retired.atMs)}, and is retired.`;
     const fix = `Use the current value. If replacing it was a mistake, run \`tollgate secret reinstate ${fingerprint}\` first.`;
     return [{ file, key, problem, fix, retired: fingerprint }];
   }

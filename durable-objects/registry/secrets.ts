@@ -18,7 +18,7 @@ import { runtimeKind } from "../../shared/runtimes/index.ts";
 import { checksFor, type SecretCheck } from "../../shared/secret-checks.ts";
 import { apply } from "./applying.ts";
 import { type Offer, withOverlaps } from "./overlaps.ts";
-import { channels, storedSecrets, tenants } from "./schema.ts";
+import { storedSecrets, tenants } from "./schema.ts";
 import { SecretHistory } from "./secret-history.ts";
 import type { Store } from "./store.ts";
 
@@ -247,8 +247,7 @@ export class Secrets {
   }
 
   #channels(): ChannelConfig[] {
-    const rows = this.#store.db.select({ name: channels.name }).from(channels).all();
-    return rows.flatMap(({ name }) => this.#store.channel(name) ?? []);
+    return this.#store.channelNames().flatMap((name) => this.#store.channel(name) ?? []);
   }
 
   #value(name: string): string | null {

@@ -36,6 +36,14 @@ export class Store {
     return found ? this.vault.open(`channel ${name}`, found.sealed) : null;
   }
 
+  channelNames(): string[] {
+    return this.db
+      .select({ name: channels.name })
+      .from(channels)
+      .all()
+      .map(({ name }) => name);
+  }
+
   tenant(name: string): TenantRow | undefined {
     return this.db.select().from(tenants).where(eq(tenants.name, name)).get();
   }
@@ -70,6 +78,11 @@ export class Store {
     if (isDeepStrictEqual(JSON.parse(JSON.stringify(alarms)), before)) return;
     this.#kv.put("alarms", this.vault.seal("alarms", alarms));
     new Outbox(this, this.#kv).follow(before);
+  }
+
+  configOf(name: string): TenantConfig | null {
+    const row = this.tenant(name);
+    return row ? this.config(row) : null;
   }
 
   config(row: TenantRow): TenantConfig {

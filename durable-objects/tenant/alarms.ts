@@ -1,6 +1,7 @@
 import { and, desc, eq, sql } from "drizzle-orm";
 import type { AlarmView } from "../../shared/api/views.ts";
 import type { AlarmCause } from "../../shared/domain/health.ts";
+import { isoTime } from "../../shared/domain/iso.ts";
 import type { Database } from "../storage.ts";
 import { alarms } from "./schema.ts";
 
@@ -44,6 +45,6 @@ export class Alarms {
 
   newest(): AlarmView[] {
     const found = this.#db.select().from(alarms).orderBy(desc(alarms.lastAtMs)).limit(MOST_LISTED).all();
-    return found.map(({ lastAtMs, ...alarm }) => ({ ...alarm, last_at: new Date(lastAtMs).toISOString() }));
+    return found.map(({ lastAtMs, ...alarm }) => ({ ...alarm, last_at: isoTime(lastAtMs) }));
   }
 }

@@ -251,21 +251,14 @@ export class Entries {
     return { open: this.openCount, dueAtMs: this.nextDueAtMs(), unansweredWakes: Number(wakes?.most ?? 0) };
   }
 
-  /** `lastLookedAt` is null when there are no more to look at. */
-  search({ above, below, isNewestFirst, limit, lookedAt, state, kind, room, reason }: Search): {
-    matches: Entry[];
-    lastLookedAt: number | null;
-  } {
-    const order = sql.raw(isNewestFirst ? "DESC" : "ASC");
-    const among =
-      state === "open"
-        ? sql`INDEXED BY open_entries WHERE outcome IS NULL AND`
-        : state === "needs-operator"
-          ? sql`INDEXED BY parked_entries WHERE outcome = 'needs-operator' AND`
-          : sql`WHERE`;
-    const candidates = sql`FROM entries ${among} id > ${above} AND id < ${below} ORDER BY id ${order}`;
-    const lastLookedAt =
-      this.#db.all<{ id: number }>(sql`SELECT id ${candidates} LIMIT 1 OFFSET ${lookedAt - 1}`)[0]?.id ?? null;
+  /** Where a search stops looking. Null if it reaches the end of its range. */
+  lastLookedAt(search: Search): number | null {
+    const last = sql`SELECT id ${candidatesOf(search)} LIMIT 1 OFFSET ${search.lookedAt - 1}`;
+    return this.#db.all<{ id: number }>(last)[0]?.id ?? null;
+  }
+
+  search(search: Search): Entry[] {
+    const { limit, lookedAt, state, kind, room, reason } = search;
     const isWanted = and(
       sql`1`,
       state && state !== "open" ? sql`outcome = ${state}` : undefined,
@@ -276,9 +269,9 @@ export class Entries {
         : sql`${reason} IN (state ->> '$.progress.undelivered', state ->> '$.progress.ending.reason', state ->> '$.progress.held.why', state ->> '$.progress.why')`,
     );
     const rows = this.#db.all<{ id: number; state: string }>(
-      sql`SELECT id, state FROM (SELECT id, state, outcome ${candidates} LIMIT ${lookedAt}) WHERE ${isWanted} LIMIT ${limit}`,
+      sql`SELECT id, state FROM (SELECT id, state, outcome ${candidatesOf(search)} LIMIT ${lookedAt}) WHERE ${isWanted} LIMIT ${limit}`,
     );
-    return { matches: read(rows), lastLookedAt };
+    return read(rows);
   }
 
   newest(): Entry | undefined {
@@ -359,6 +352,16 @@ export class Entries {
   #count(where: SQL | undefined): number {
     return this.#db.select({ count: count() }).from(entries).where(where).get()?.count ?? 0;
   }
+}
+
+function candidatesOf({ above, below, isNewestFirst, state }: Search): SQL {
+  const among =
+    state === "open"
+      ? sql`INDEXED BY open_entries WHERE outcome IS NULL AND`
+      : state === "needs-operator"
+        ? sql`INDEXED BY parked_entries WHERE outcome = 'needs-operator' AND`
+        : sql`WHERE`;
+  return sql`FROM entries ${among} id > ${above} AND id < ${below} ORDER BY id ${sql.raw(isNewestFirst ? "DESC" : "ASC")}`;
 }
 
 function read<Found extends Entry = Entry>(rows: { id: number; state: string }[]): Found[] {

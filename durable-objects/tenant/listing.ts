@@ -18,14 +18,9 @@ export function listEntries(
     order === "oldest"
       ? { above: Math.max(after, firstId - 1), below: Number.MAX_SAFE_INTEGER }
       : { above: firstId - 1, below: after || Number.MAX_SAFE_INTEGER };
-  const { matches, lastLookedAt } = entries.search({
-    ...range,
-    ...wanted,
-    isNewestFirst: order === "newest",
-    limit,
-    lookedAt: LOOKED_AT,
-  });
-  return { items: matches.map(viewOf), next: matches[limit - 1]?.id ?? lastLookedAt };
+  const search = { ...range, ...wanted, isNewestFirst: order === "newest", limit, lookedAt: LOOKED_AT };
+  const matches = entries.search(search);
+  return { items: matches.map(viewOf), next: matches[limit - 1]?.id ?? entries.lastLookedAt(search) };
 }
 
 export function parkedAfter({ entries }: Journal, above: number, limit: number): Page<Entry> {
@@ -37,7 +32,7 @@ export function parkedAfter({ entries }: Journal, above: number, limit: number):
     limit,
     lookedAt: limit,
   } as const;
-  const { matches } = entries.search(wanted);
+  const matches = entries.search(wanted);
   return { items: matches, next: matches[limit - 1]?.id ?? null };
 }
 

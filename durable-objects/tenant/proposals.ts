@@ -1,4 +1,5 @@
 import { type OpenEntry, outcomeOf, type Progress } from "../../shared/domain/entry.ts";
+import { isoDate } from "../../shared/domain/iso.ts";
 import { backoffMs, MINUTE_MS, SECOND_MS, THREAD_KEPT_MS } from "../../shared/domain/limits.ts";
 import { answer, HELP, type Reply } from "../../shared/domain/notices.ts";
 import {
@@ -52,7 +53,7 @@ export function confirm(journal: Journal, entry: OpenEntry, contents: Contents, 
   if (!proposal || !stillHolds || !echo || outcomeOf(echo) !== "answered") return declined(NOTHING_TO_CONFIRM);
   if (proposal.state === "appended") return answer(ALREADY_APPENDED);
 
-  const occurredAt = proposal.occurredAt ?? new Date(nowMs).toISOString().slice(0, 10);
+  const occurredAt = proposal.occurredAt ?? isoDate(nowMs);
   keep(journal, entry, { ...proposal, occurredAt });
   const append: AppendTask = {
     kind: "append",

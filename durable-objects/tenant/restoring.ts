@@ -1,5 +1,6 @@
 import { meterBill } from "../../shared/domain/budget.ts";
 import { isOpen, type OpenEntry } from "../../shared/domain/entry.ts";
+import { isoTime } from "../../shared/domain/iso.ts";
 import { MAILBOX_KEPT_MS, SECOND_MS } from "../../shared/domain/limits.ts";
 import { afterRestore, firstUnusedEntry, type Restoration } from "../../shared/domain/restoring.ts";
 import { runtimeKind } from "../../shared/runtimes/index.ts";
@@ -56,7 +57,7 @@ function markRestore(journal: Journal, restoration: Restoration): void {
   const mark = journal.append(facts);
   journal.save(settleWithout(journal, mark, { outcome: "answered", reason: null }));
   journal.entries.renumber(mark.id, firstUnusedEntry(mark.id, restoration));
-  const since = new Date(restoration.takenAtMs).toISOString();
+  const since = isoTime(restoration.takenAtMs);
   journal.alarms.raise("restored", `spending since ${since} is not counted`, journal.nowMs);
 }
 

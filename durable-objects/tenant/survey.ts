@@ -35,7 +35,7 @@ function conditionOf(journal: Journal): Condition {
 
   const range = { above: 0, below: Number.MAX_SAFE_INTEGER, isNewestFirst: true };
   const newest = (state: "answered" | "needs-operator") =>
-    entries.search({ ...range, state, limit: MOST_LOOKED_AT, lookedAt: MOST_LOOKED_AT }).matches;
+    entries.search({ ...range, state, limit: MOST_LOOKED_AT, lookedAt: MOST_LOOKED_AT });
   const parkedFor = newest("needs-operator").flatMap((entry) =>
     isOpen(entry) ? [] : (entry.progress.undelivered ?? entry.progress.ending.reason ?? []),
   );

@@ -3,14 +3,13 @@ import { dayOf, standings } from "../../shared/domain/budget.ts";
 import { compose, fingerprint } from "../../shared/domain/composition.ts";
 import { type Entry, isOpen, outcomeOf } from "../../shared/domain/entry.ts";
 import { healthOf } from "../../shared/domain/health.ts";
+import { isoDate, isoTime } from "../../shared/domain/iso.ts";
 import { DAY_MS } from "../../shared/domain/limits.ts";
 import { actionsFor, mayBeSeenTwice } from "../../shared/domain/resolution.ts";
 import type { Journal } from "./journal.ts";
 import type { Contents } from "./spool.ts";
 import { scheduleViews } from "./ticks.ts";
 import { attestationOf } from "./turn-hold.ts";
-
-const iso = (ms: number) => new Date(ms).toISOString();
 
 export function viewOf(entry: Entry): EntryView {
   const { id, kind, room, progress, bill, attested } = entry;
@@ -23,20 +22,20 @@ export function viewOf(entry: Entry): EntryView {
     phase: progress.phase,
     outcome: outcomeOf(entry),
     reason: settled?.undelivered ?? reasonOf(progress),
-    admitted_at: iso(entry.admittedAtMs),
-    settled_at: settled && iso(settled.settledAtMs),
+    admitted_at: isoTime(entry.admittedAtMs),
+    settled_at: settled && isoTime(settled.settledAtMs),
     response_id: ("run" in progress && progress.run?.responseId) || null,
     delivery: "delivery" in progress ? progress.delivery.parts.map((part) => part.evidence) : [],
     actions: actionsFor(entry),
     may_be_seen_twice: !isOpen(entry) && mayBeSeenTwice(entry),
     resolution: settled?.resolution
-      ? { action: settled.resolution.action, at: iso(settled.resolution.atMs), entry: settled.resolution.entry }
+      ? { action: settled.resolution.action, at: isoTime(settled.resolution.atMs), entry: settled.resolution.entry }
       : null,
     billing: bill?.state ?? null,
     usage: bill?.state === "metered" ? bill.usage : null,
     usd: bill?.priced ? bill.spend.microUsd / 1e6 : null,
     attestation: attested
-      ? { policy: attested.policy, catalogue: attested.catalogue, observed_at: iso(attested.atMs) }
+      ? { policy: attested.policy, catalogue: attested.catalogue, observed_at: isoTime(attested.atMs) }
       : null,
   };
 }
@@ -49,7 +48,7 @@ function reasonOf(progress: Entry["progress"]): EntryView["reason"] {
 
 export function usageOf({ ledger }: Journal, sinceMs: number): UsageView[] {
   return ledger.daysSince(dayOf(sinceMs)).map((day) => ({
-    date: new Date(day.day * DAY_MS).toISOString().slice(0, 10),
+    date: isoDate(day.day * DAY_MS),
     turns: day.turns,
     jobs: day.jobs,
     tokens: day.tokens,
@@ -61,7 +60,12 @@ export function usageOf({ ledger }: Journal, sinceMs: number): UsageView[] {
 }
 
 export function detailOf(journal: Journal, entry: Entry): EntryDetail {
-  const timeline = (entry.trail ?? []).map(([atMs, task, result, times]) => ({ at: iso(atMs), task, result, times }));
+  const timeline = (entry.trail ?? []).map(([atMs, task, result, times]) => ({
+    at: isoTime(atMs),
+    task,
+    result,
+    times,
+  }));
   return { ...viewOf(entry), timeline, text: outcomeOf(entry) === "needs-operator" ? textOf(journal, entry) : null };
 }
 
@@ -99,8 +103,8 @@ export function statusOf(journal: Journal): TenantStatus {
     health: healthOf(entries.backlog(), nowMs),
     open: entries.openCount,
     cursor,
-    oldest_open_at: oldest ? iso(oldest.admittedAtMs) : null,
-    last_admitted_at: newest ? iso(newest.admittedAtMs) : null,
+    oldest_open_at: oldest ? isoTime(oldest.admittedAtMs) : null,
+    last_admitted_at: newest ? isoTime(newest.admittedAtMs) : null,
     budget: standings(setup.config.budget, ledger.currentDays(day, null), day)
       .filter(({ cap }) => !cap.meter.includes("_per_"))
       .map(({ cap, spent, limit }) =>

@@ -32,13 +32,8 @@ export type ExaminedTenants = z.output<typeof examinedTenants>;
 const examinedChannels = pageByNameOf(examined);
 export type ExaminedChannels = z.output<typeof examinedChannels>;
 
-const examinedVenues = z.object({
-  items: z.array(
-    z.object({ outline, name: z.string(), kind: z.enum(["runner", "cloudflare"]), is_attended: z.boolean() }),
-  ),
-  next: z.null(),
-});
-export type ExaminedVenues = z.output<typeof examinedVenues>;
+const venue = z.object({ name: z.string(), kind: z.enum(["runner", "cloudflare"]), is_attended: z.boolean() });
+const examinedGateway = pageOf(z.object({ outline, venue: venue.nullable().describe("Null for the alarms") }));
 
 const tenant = z.string().optional();
 
@@ -60,12 +55,12 @@ export const DOCTOR_ROUTES = {
     query: pagedByName.extend({ tenant, public_url: baseUrl.optional() }),
     reply: examinedChannels,
   },
-  examineVenues: {
+  examineGateway: {
     method: "GET",
-    path: "/doctor/venues",
-    summary: "Whether a runner attends each venue",
+    path: "/doctor/gateway",
+    summary: "Where alarms go, and whether a runner attends each venue",
     access: "read",
-    reply: examinedVenues,
+    reply: examinedGateway,
   },
   outlineTenants: {
     method: "GET",

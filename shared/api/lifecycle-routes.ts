@@ -52,6 +52,7 @@ export const LIFECYCLE_ROUTES = {
     path: "/lifecycles/:tenant",
     summary: "A tenant's stages, member and history, even once it has gone",
     access: "read",
+    outlivesTenant: true,
     reply: lifecycleView,
   },
   reopen: {
@@ -59,6 +60,7 @@ export const LIFECYCLE_ROUTES = {
     path: "/lifecycles/:tenant/reopening",
     summary: "Let a deployment use the name of a tenant that was deprovisioned",
     access: "admin",
+    outlivesTenant: true,
     reply: z.object({ reopened: z.boolean() }),
   },
   attest: {
@@ -99,6 +101,7 @@ export const LIFECYCLE_ROUTES = {
     path: "/lifecycles/:tenant/deprovisioning",
     summary: "Take a tenant as far towards its removal as it can go",
     access: "admin",
+    outlivesTenant: true,
     body: z.strictObject({ operator, force: z.boolean().default(false), exported: z.boolean().default(false) }),
     reply: departure,
     audit: "itself",

@@ -9,6 +9,8 @@ export interface Route {
   path: string;
   summary: string;
   access: Access;
+  /** Without this, a `:tenant` in the path must be one that the gateway holds. */
+  outlivesTenant?: true;
   query?: z.ZodObject;
   body?: z.ZodType;
   /** A string is sent as plain text. */

@@ -1,4 +1,4 @@
-import type { ExaminedVenues, Outline, VenueLoad } from "../api/doctor-routes.ts";
+import type { Outline, VenueLoad } from "../api/doctor-routes.ts";
 import type { Page, Reply } from "../api/route.ts";
 import { type ReadingName, ROUTES, type Routes } from "../api/routes.ts";
 import type { Plan } from "../config/plan.ts";
@@ -20,30 +20,31 @@ export interface Scope {
   onProgress?(tenants: number): void;
 }
 
-type List = "examineVenues" | "examineTenants" | "examineChannels" | "listResiduals";
+type List = "examineGateway" | "examineTenants" | "examineChannels" | "listResiduals";
 type ItemOf<Name extends List> = Reply<Routes[Name]>["items"][number];
 
 /** Every check that needs a gateway. It does not throw: what could not be read is BLOCKED. */
 export async function examine(gateway: GatewayReader, scope: Scope = {}): Promise<Result[]> {
   const { tenant, publicUrl, plan, onProgress } = scope;
-  const venues = await readAll(gateway, "examineVenues");
-  if (venues.failure) return unread(venues, CHECKS);
+  const common = await readAll(gateway, "examineGateway");
+  if (common.failure) return unread(common, CHECKS);
   const [tenants, channels, ledger] = await Promise.all([
     readAll(gateway, "examineTenants", { tenant }, onProgress),
     readAll(gateway, "examineChannels", { tenant, public_url: publicUrl }),
     readAll(gateway, "listResiduals"),
   ]);
 
-  const held = [...channels.items, ...venues.items, ...tenants.items].map(({ outline }) => outline);
   const loads = tenants.items.flatMap((each) => each.loads);
+  const inScope = common.items.filter(({ venue }) => !tenant || loads.some((load) => load.venue === venue?.name));
+  const held = [...channels.items, ...inScope, ...tenants.items].map(({ outline }) => outline);
   const isWhole = !tenants.failure && !channels.failure;
   return [
-    ...(plan && isWhole ? compareInScope(plan, held, loads, tenant) : []),
+    ...(plan && isWhole ? compareInScope(plan, held, tenant) : []),
     ...(!tenants.failure && tenants.items.length === 0 ? judgeAbsence(scope) : []),
     ...[...channels.items, ...tenants.items].flatMap(({ results }) => results),
     ...unread(channels, ["configuration", "identity", "webhook", "privacy"]),
     ...unread(tenants, ["configuration", "identity", "confinement", "expiry", "runners", "progress"]),
-    ...(tenants.failure ? [] : judgeVenues(venues.items, loads)),
+    ...(tenants.failure ? [] : judgeVenues(common.items, loads)),
     ...(ledger.failure ? unread(ledger, ["ledger"]) : judgeLedger(ledger.items, tenant)),
   ];
 }
@@ -82,16 +83,13 @@ function unread({ failure }: Read<unknown>, checks: readonly Check[]): Result[] 
   return checks.map((check) => ({ check, subject: "gateway", ...blocked(failure, fix) }));
 }
 
-function compareInScope(plan: Plan, held: Outline[], loads: VenueLoad[], tenant: string | undefined): Result[] {
+function compareInScope(plan: Plan, held: Outline[], tenant: string | undefined): Result[] {
   if (!tenant) return compareOutlines(outlinePlan(plan), held);
-  const ours = held.filter(
-    ({ subject }) => !subject.startsWith("venues.") || loads.some(({ venue }) => subject === `venues.${venue}`),
-  );
-  const subjects = new Set([tenantSubject(tenant), ...ours.map(({ subject }) => subject)]);
+  const subjects = new Set([tenantSubject(tenant), ...held.map(({ subject }) => subject)]);
   const written = outlinePlan({ ...plan, tenants: plan.tenants.filter(({ name }) => name === tenant) });
   return compareOutlines(
     written.filter(({ subject }) => subjects.has(subject)),
-    ours,
+    held,
   );
 }
 
@@ -104,14 +102,14 @@ function judgeAbsence({ tenant, plan }: Scope): Result[] {
 }
 
 /** A venue that no tenant uses needs no runner. */
-function judgeVenues(venues: ExaminedVenues["items"], loads: VenueLoad[]): Result[] {
+function judgeVenues(common: ItemOf<"examineGateway">[], loads: VenueLoad[]): Result[] {
   const byVenue = Map.groupBy(loads, ({ venue }) => venue);
-  return venues.flatMap((venue) => {
-    const own = byVenue.get(venue.name);
-    if (!own) return [];
+  return common.flatMap(({ outline, venue }) => {
+    const own = venue && byVenue.get(venue.name);
+    if (!venue || !own) return [];
     const sum = (key: Exclude<keyof VenueLoad, "venue">) => own.reduce((total, load) => total + load[key], 0);
     const load = { waiting: sum("waiting"), overdue: sum("overdue"), working: sum("working") };
-    return about(venue.outline.subject, { runners: judgeVenue(venue, load) });
+    return about(outline.subject, { runners: judgeVenue(venue, load) });
   });
 }
 

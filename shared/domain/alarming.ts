@@ -1,4 +1,5 @@
 import type { AlarmCause } from "./health.ts";
+import { isoTime } from "./iso.ts";
 import { DAY_MS, HOUR_MS, MINUTE_MS } from "./limits.ts";
 import { REMEDIES } from "./remedies.ts";
 
@@ -84,12 +85,12 @@ export function bulletinText({ alarms }: Bulletin): string {
 export function bulletinJson({ madeAtMs, alarms }: Bulletin): string {
   return JSON.stringify({
     type: "alarms",
-    timestamp: new Date(madeAtMs).toISOString(),
+    timestamp: isoTime(madeAtMs),
     alarms: alarms.map(({ cause, about, subject, atMs }) => ({
       cause,
       about,
       subject,
-      at: new Date(atMs).toISOString(),
+      at: isoTime(atMs),
       fix: REMEDIES[cause],
     })),
   });

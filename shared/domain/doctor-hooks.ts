@@ -1,4 +1,5 @@
 import { blocked, fail, type Judgement, orPass, PASS, warn } from "./doctor.ts";
+import { isoTime } from "./iso.ts";
 import { MINUTE_MS } from "./limits.ts";
 
 const RECENT_MS = 15 * MINUTE_MS;
@@ -54,7 +55,7 @@ export function judgeBotHook(hook: BotHook, target: HookTarget, nowMs: number): 
     // Telegram goes on reporting its last error after deliveries have recovered.
     lastError && nowMs - lastError.atMs < RECENT_MS
       ? (pending > 0 ? fail : warn)(
-          `A delivery failed at ${new Date(lastError.atMs).toISOString()}: ${JSON.stringify(lastError.message)}. Updates pending: ${pending}.`,
+          `A delivery failed at ${isoTime(lastError.atMs)}: ${JSON.stringify(lastError.message)}. Updates pending: ${pending}.`,
           reach,
         )
       : pending >= MANY_PENDING && warn(`Updates pending: ${pending}.`, reach),

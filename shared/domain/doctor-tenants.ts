@@ -1,6 +1,7 @@
 import { attest, type Expected, type Observation } from "./attestation.ts";
 import { blocked, fail, type Judgement, notReady, orPass, PASS, unconfirmed, warn } from "./doctor.ts";
 import type { Health } from "./health.ts";
+import { isoDate } from "./iso.ts";
 import { expiresSoon, isSameMember, type Member } from "./lifecycle.ts";
 import { MINUTE_MS } from "./limits.ts";
 
@@ -72,7 +73,7 @@ export function judgeConfinement(observation: Observation, expected: Expected, n
 }
 
 export function judgeExpiry(tenant: string, member: Member, nowMs: number): Judgement {
-  const when = `${member.isExpiryKnown ? "on" : "by"} ${new Date(member.expiresAtMs).toISOString().slice(0, 10)}`;
+  const when = `${member.isExpiryKnown ? "on" : "by"} ${isoDate(member.expiresAtMs)}`;
   if (member.expiresAtMs <= nowMs) return fail(`Its member's token expired ${when}.`, replacing(tenant, member));
   return expiresSoon(member, nowMs) ? warn(`Its member's token expires ${when}.`, replacing(tenant, member)) : PASS;
 }

@@ -1,8 +1,8 @@
 import type { ForgeEvent } from "./forge-event.ts";
+import { isoTime } from "./iso.ts";
 import type { JobRequest } from "./job-request.ts";
 
 const lastPart = (path: string) => path.split(/[\\/]/).findLast(Boolean);
-const isoTime = (ms: number | null) => (ms === null ? null : new Date(ms).toISOString());
 
 /** A job's cause, in the shape that skills written for pi-dispatch read from `/job/event.json`. */
 export function eventFile({ origin }: JobRequest, job: { key: string; repository: string; sha: string }): object {

@@ -10,7 +10,7 @@ const ANYBODY = names("whoAmI getOpenApi");
 const FLEET_WIDE = names("listTenants listFleet listStatements");
 const OF_A_TENANT = names("getTenant listEntries getEntry listParked listUsage getJob");
 const OF_THE_GATEWAY = names(`listAudit listSecrets countKeys listResiduals getLifecycle getConfinement
-  examineTenants examineChannels examineVenues metrics`);
+  examineTenants examineChannels examineGateway metrics`);
 const IMPORTING = names("getBook listAccounts beginImport stageImport commitImport advanceImport");
 
 const mint = async (world, scope, more) =>

@@ -177,7 +177,7 @@ it("writes no row, sets no alarm and only reads from services, even with somethi
 it("reports what a silent service or a lost page kept it from checking [F-14]", () =>
   simulate(FULL, async (world) => {
     await expectClean(world);
-    for (const lost of ["/doctor/tenants", "/doctor/channels", "/doctor/venues", "/residuals"])
+    for (const lost of ["/doctor/tenants", "/doctor/channels", "/doctor/gateway", "/residuals"])
       expect((await doctor(world, {}, (path) => (path.startsWith(lost) ? {} : undefined))).exit_code).toBe(3);
     for (const host of ["telegram", "slack", "ironclaw", "accounts"])
       world.platform.network.serve(`${host}.test`, down);

@@ -5,7 +5,8 @@ import { deploymentSchema } from "../../shared/config/files.ts";
 import { sha256 } from "../../shared/domain/digest.ts";
 import { problem } from "../../shared/problem.ts";
 import { registry, TENANTS_A_PAGE } from "../objects.ts";
-import { type Handlers, noTenant, numberIn, TOKEN_PREFIX } from "./serving.ts";
+import { TOKEN_PREFIX } from "./callers.ts";
+import { type Handlers, noTenant, numberIn } from "./serving.ts";
 
 export const accessHandlers: Handlers<typeof ACCESS_ROUTES> = {
   whoAmI: async (_, { caller }) => caller,

@@ -9,23 +9,17 @@ import type { Handlers } from "./serving.ts";
 export const doctorHandlers: Handlers<typeof DOCTOR_ROUTES> = {
   examineTenants: ({ after, tenant }, { env }) => examineTenants(env, after, tenant),
 
-  async examineChannels({ after, tenant, public_url }, { env, origin }) {
-    const site = { base: public_url ?? origin, isPublic: public_url !== undefined };
-    const page = await examineChannels(env, after, site, tenant);
-    if (after !== "" || tenant) return page;
-    const alarms = { outline: outlineAlarms(await registry(env).alarmSettings()), results: [] };
-    return { ...page, items: [alarms, ...page.items] };
-  },
+  examineChannels: ({ after, tenant, public_url }, { env, origin }) =>
+    examineChannels(env, after, { base: public_url ?? origin, isPublic: public_url !== undefined }, tenant),
 
-  async examineVenues(_, { env }) {
+  async examineGateway(_, { env }) {
     const venues = Object.entries(await registry(env).venues());
-    const items = await mapConcurrently(venues, TENANTS_AT_ONCE, async ([name, venue]) => ({
-      name,
-      kind: venue.kind,
-      outline: outlineVenue(name, venue),
-      is_attended: venue.kind === "runner" && (await venueObject(env, name).isAttended()),
-    }));
-    return { items, next: null };
+    const items = await mapConcurrently(venues, TENANTS_AT_ONCE, async ([name, settings]) => {
+      const is_attended = settings.kind === "runner" && (await venueObject(env, name).isAttended());
+      return { outline: outlineVenue(name, settings), venue: { name, kind: settings.kind, is_attended } };
+    });
+    const alarms = { outline: outlineAlarms(await registry(env).alarmSettings()), venue: null };
+    return { items: [alarms, ...items], next: null };
   },
 
   async outlineTenants({ after }, { env }) {

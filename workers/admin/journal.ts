@@ -1,31 +1,17 @@
 import type { JOURNAL_ROUTES } from "../../shared/api/journal-routes.ts";
-import type { Page } from "../../shared/api/route.ts";
 import { SECOND_MS } from "../../shared/domain/limits.ts";
 import { monthIn } from "../../shared/domain/wall-clock.ts";
 import { logError } from "../../shared/log.ts";
 import { problem } from "../../shared/problem.ts";
 import { timeZone } from "../../shared/schedules.ts";
-import { mapConcurrently } from "../../shared/timing.ts";
-import { registry, TENANTS_A_PAGE, TENANTS_AT_ONCE, tenantObject } from "../objects.ts";
-import { type Handlers, numberIn, type Scene } from "./serving.ts";
+import { registry, tenantObject } from "../objects.ts";
+import { eachVisible } from "./fleet.ts";
+import { type Handlers, numberIn } from "./serving.ts";
 
 const REPLY_WAIT_MS = 20 * SECOND_MS;
 
 const started = (result: { entry: number } | { problem: string }) =>
   "problem" in result ? problem(409, result.problem) : result;
-
-/** A tenant's own token sees a fleet of one. */
-export async function eachVisible<Item>(
-  { env, caller }: Scene,
-  after: number,
-  read: (tenant: string) => Promise<Item>,
-): Promise<Page<Item>> {
-  const { items, next } =
-    caller.tenant === null
-      ? await registry(env).tenantNames(after, TENANTS_A_PAGE)
-      : { items: [caller.tenant], next: null };
-  return { items: await mapConcurrently(items, TENANTS_AT_ONCE, read), next };
-}
 
 export const journalHandlers: Handlers<typeof JOURNAL_ROUTES> = {
   listTenants: ({ after }, scene) => eachVisible(scene, after, async (tenant) => tenant),
@@ -71,7 +57,8 @@ export const journalHandlers: Handlers<typeof JOURNAL_ROUTES> = {
       deprovisioned_at: null,
     }));
     if (caller.tenant !== null) return page;
-    const { handedOver, statements } = await registry(env).finalStatements(page.next === null ? span : null);
+    const listed = page.items.map(({ tenant }) => tenant);
+    const { handedOver, statements } = await registry(env).finalStatements(listed, page.next === null ? span : null);
     return { ...page, items: [...page.items.filter(({ tenant }) => !handedOver.includes(tenant)), ...statements] };
   },
 

@@ -2,10 +2,9 @@ import { randomBytes } from "node:crypto";
 import * as z from "zod";
 import type { Env } from "../../durable-objects/env.ts";
 import { type LIFECYCLE_ROUTES, SWEEPS } from "../../shared/api/lifecycle-routes.ts";
-import type { LifecycleView, ResidualView } from "../../shared/api/views.ts";
-import { isRemoved, type Member } from "../../shared/domain/lifecycle.ts";
+import { isoTime } from "../../shared/domain/iso.ts";
+import { isRemoved } from "../../shared/domain/lifecycle.ts";
 import { HOUR_MS, MINUTE_MS } from "../../shared/domain/limits.ts";
-import { classify, type Residual } from "../../shared/domain/residual.ts";
 import { DEPARTURE, STAGES } from "../../shared/domain/stages.ts";
 import { problem } from "../../shared/problem.ts";
 import { withTimeout } from "../../shared/timing.ts";
@@ -18,12 +17,11 @@ import { deprovision } from "../lifecycle/deprovisioning.ts";
 import { probeResiduals } from "../lifecycle/ledger.ts";
 import { registry, TENANTS_A_PAGE, tenantObject } from "../objects.ts";
 import { redeliverMissed } from "../redelivery.ts";
-import { eachVisible } from "./journal.ts";
+import { eachVisible } from "./fleet.ts";
+import { viewOfLifecycle, viewOfResidual } from "./lifecycle-views.ts";
 import { type Handlers, noTenant, numberIn } from "./serving.ts";
 
 const INVITATION_MS = HOUR_MS;
-
-const iso = (ms: number | null) => (ms === null ? null : new Date(ms).toISOString());
 
 export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
   async apply({ body, prune }, { env, caller }) {
@@ -50,26 +48,15 @@ export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
   },
 
   async getLifecycle({ tenant }, { env }) {
-    const { lifecycle, suspension, runtimeUrl, exists } = await registry(env).lifecycle(tenant);
-    if (!exists && lifecycle.history.length === 0) return noTenant(tenant);
-    const standing =
-      lifecycle.departed > 0 ? "leaving" : (suspension ?? (lifecycle.activation ? "active" : "provisioning"));
-    return {
-      tenant,
-      state: exists ? standing : "removed",
-      stages: STAGES.slice(0, lifecycle.reached),
-      departure: DEPARTURE.slice(0, lifecycle.departed),
-      runtime_url: runtimeUrl,
-      org: lifecycle.org,
-      member: viewOfMember(lifecycle.activation?.member ?? lifecycle.member),
-      certificate: lifecycle.activation?.certificate ?? null,
-      history: lifecycle.history.map(({ event, atMs }) => ({ event, at: new Date(atMs).toISOString() })),
-    };
+    const standing = await registry(env).lifecycle(tenant);
+    return standing.exists || standing.lifecycle.history.length > 0
+      ? viewOfLifecycle(tenant, standing)
+      : noTenant(tenant);
   },
 
   reopen: async ({ tenant }, { env }) => ({ reopened: await registry(env).reopen(tenant) }),
-  attest: ({ tenant }, { env }) => measured(env, tenant, "renew"),
-  getConfinement: ({ tenant }, { env }) => measured(env, tenant, "look"),
+  attest: async ({ tenant }, { env }) => ({ attestation: await attestTenant(env, tenant, "renew") }),
+  getConfinement: async ({ tenant }, { env }) => ({ attestation: await attestTenant(env, tenant, "look") }),
 
   async suspend({ tenant, body }, { env }) {
     const config = await registry(env).suspend(tenant, body.suspension);
@@ -117,7 +104,7 @@ export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
     const code = randomBytes(12).toString("hex");
     const expiresAtMs = Date.now() + INVITATION_MS;
     await registry(env).invite(tenant, code, expiresAtMs);
-    return { code, expires_at: new Date(expiresAtMs).toISOString() };
+    return { code, expires_at: isoTime(expiresAtMs) };
   },
 
   async unbindRoom({ tenant, room }, { env }) {
@@ -153,42 +140,6 @@ function rerouted<Reply>(env: Env, reply: Reply): Reply {
   return reply;
 }
 
-async function measured(env: Env, tenant: string, recording: "renew" | "look") {
-  return (await registry(env).hasTenant(tenant))
-    ? { attestation: await attestTenant(env, tenant, recording) }
-    : noTenant(tenant);
-}
-
 function notHeld(): Response {
   return problem(503, "It is recorded, and a tenant could not be told yet. Run the command again.");
-}
-
-function viewOfMember(member: Member | null): LifecycleView["member"] {
-  if (!member) return null;
-  const { url, runtimeTenant, userId, provenance, expiresAtMs, isExpiryKnown } = member;
-  return {
-    url,
-    runtime_tenant: runtimeTenant,
-    user_id: userId,
-    provenance,
-    expires_at: new Date(expiresAtMs).toISOString(),
-    expiry_known: isExpiryKnown,
-  };
-}
-
-function viewOfResidual(residual: Residual & { id: number }): ResidualView {
-  const { id, tenant, member, why, recordedAtMs, deletedAtMs, waiver: waived } = residual;
-  return {
-    id,
-    tenant,
-    classification: classify(residual, Date.now()),
-    why,
-    url: member.url,
-    user_id: member.userId,
-    provenance: member.provenance,
-    recorded_at: new Date(recordedAtMs).toISOString(),
-    deleted_at: iso(deletedAtMs),
-    expires_at: new Date(member.expiresAtMs).toISOString(),
-    waiver: waived?.reason ?? null,
-  };
 }

@@ -5,6 +5,7 @@ import { registerWebhook } from "../../shared/channels/telegram/webhook.ts";
 import type { Fault } from "../../shared/config/faults.ts";
 import { secretName } from "../../shared/config/fields.ts";
 import { placeName } from "../../shared/config/secret-slots.ts";
+import { isoTime } from "../../shared/domain/iso.ts";
 import { MINUTE_MS, SECOND_MS } from "../../shared/domain/limits.ts";
 import { problem } from "../../shared/problem.ts";
 import { newestKeyMark, secretList } from "../../shared/sealing.ts";
@@ -14,8 +15,9 @@ import { CONNECTIONS, identifyAll } from "../deployment.ts";
 import { Directory } from "../directory.ts";
 import { registry, tenantObject } from "../objects.ts";
 import { askSecrets } from "../secrets.ts";
-import { eachVisible } from "./journal.ts";
-import { type Handlers, isAdminToken } from "./serving.ts";
+import { isAdminToken } from "./callers.ts";
+import { eachVisible } from "./fleet.ts";
+import type { Handlers } from "./serving.ts";
 
 const CHECK_MS = 10 * SECOND_MS;
 const TOKEN_EXPECTED_MS = 15 * MINUTE_MS;
@@ -51,9 +53,7 @@ export const secretHandlers: Handlers<typeof SECRET_ROUTES> = {
   async expectToken({ channel }, { env }) {
     const untilMs = Date.now() + TOKEN_EXPECTED_MS;
     const isKnown = await askSecrets(env, "expectToken", channel, untilMs);
-    return isKnown
-      ? { until: new Date(untilMs).toISOString() }
-      : problem(404, "The gateway has no channel of that name.");
+    return isKnown ? { until: isoTime(untilMs) } : problem(404, "The gateway has no channel of that name.");
   },
 
   async registerWebhook({ channel: name, body }, { env }) {

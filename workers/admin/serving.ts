@@ -4,17 +4,15 @@ import type { Env } from "../../durable-objects/env.ts";
 import type { Received, Reply, Route } from "../../shared/api/route.ts";
 import type { Refused } from "../../shared/backup.ts";
 import { type Caller, mayCall } from "../../shared/domain/access.ts";
-import { sha256 } from "../../shared/domain/digest.ts";
 import { KIB } from "../../shared/domain/limits.ts";
 import { log, logError } from "../../shared/log.ts";
 import { problem } from "../../shared/problem.ts";
-import { isSameSecret, secretList } from "../../shared/sealing.ts";
 import { registry } from "../objects.ts";
 import { bearerOf, bodyOf, limitBody } from "../requests.ts";
+import { callerOf } from "./callers.ts";
 
 /** What the Registry is sent must fit one RPC, which carries 32 MiB. */
 const MAX_BODY_BYTES = 24 * KIB * KIB;
-export const TOKEN_PREFIX = "tga_";
 
 export interface Scene {
   env: Env;
@@ -53,19 +51,12 @@ export function serve<Table extends Record<string, Route>>(routes: Table, handle
   return app;
 }
 
-/** `TOLLGATE_ADMIN_TOKEN` may list several, so that its holders can change over one by one. */
-export function isAdminToken(env: Env, presented: string): boolean {
-  return secretList(env.TOLLGATE_ADMIN_TOKEN).some((token) => isSameSecret(presented, token));
-}
-
-/** Not cached, so that a revocation holds at once. */
-async function callerOf(env: Env, token: string): Promise<Caller | null> {
-  if (isAdminToken(env, token)) return { name: "TOLLGATE_ADMIN_TOKEN", scope: "admin", tenant: null };
-  return token.startsWith(TOKEN_PREFIX) ? registry(env).callerWith(sha256(token)) : null;
-}
-
 /** The scope comes first, so that a tenant's token cannot learn which other tenants exist. */
-async function refusalOf(c: Context<Admin>, action: string, { access, path }: Route): Promise<Response | null> {
+async function refusalOf(
+  c: Context<Admin>,
+  action: string,
+  { access, outlivesTenant }: Route,
+): Promise<Response | null> {
   const [caller, tenant] = [c.get("caller"), c.req.param("tenant")];
   if (!mayCall(caller, access, tenant)) {
     log("admin-refused", { actor: caller.name, action });
@@ -74,7 +65,7 @@ async function refusalOf(c: Context<Admin>, action: string, { access, path }: Ro
       `This token's scope, ${caller.scope}${caller.tenant ? ` for "${caller.tenant}"` : ""}, does not allow that.`,
     );
   }
-  const isMissing = tenant !== undefined && path.startsWith("/tenants/") && !(await registry(c.env).hasTenant(tenant));
+  const isMissing = tenant !== undefined && !outlivesTenant && !(await registry(c.env).hasTenant(tenant));
   return isMissing ? noTenant(tenant) : null;
 }
 

@@ -1,0 +1,10 @@
+export function isoTime(ms: number): string;
+export function isoTime(ms: number | null): string | null;
+export function isoTime(ms: number | null): string | null {
+  return ms === null ? null : new Date(ms).toISOString();
+}
+
+/** The day in UTC, as 2027-01-31. */
+export function isoDate(ms: number): string {
+  return isoTime(ms).slice(0, 10);
+}
