@@ -1,3 +1,3 @@
-import "./strip-types.js";
+import { load } from "./bundles.js";
 
-await (await import("../console/build.ts")).writeConsole();
+await (await load("console/build.ts")).writeConsole();

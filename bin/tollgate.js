@@ -4,8 +4,7 @@ import { NODE_IS_NEW_ENOUGH } from "./machine.js";
 
 if (NODE_IS_NEW_ENOUGH) {
   module.enableCompileCache();
-  await import("./strip-types.js");
-  await import("../cli/main.ts");
+  await (await import("./bundles.js")).load("cli/main.ts");
 } else {
   // The launcher runs this file again under a newer Node. No npm script has moved us, so paths are meant from here.
   process.env.INIT_CWD = process.cwd();

@@ -1,9 +1,10 @@
-import { ApiClient, type ApiError, replyFrom } from "../shared/api/client.ts";
+import { ApiClient, type ApiError, type ApiRequest, replyFrom } from "../shared/api/client.ts";
 import { url as safeUrl } from "../shared/config/fields.ts";
 import { secretList } from "../shared/sealing.ts";
 import { DEFAULT_PORT } from "./defaults.ts";
 import { type Environment, environmentOf } from "./environment.ts";
 import { ConfigError, UserError } from "./errors.ts";
+import { transport } from "./transport.ts";
 
 export function gatewayUrl(env: Environment): string {
   const checked = safeUrl.safeParse(env.TOLLGATE_URL || `http://127.0.0.1:${DEFAULT_PORT}`);
@@ -11,14 +12,16 @@ export function gatewayUrl(env: Environment): string {
   return checked.data.replace(/\/+$/, "");
 }
 
-export function callGateway<Reply>(url: string, request: RequestInit): Promise<Reply> {
-  return replyFrom<Reply>(url, request).catch((error) => Promise.reject(forAUser(error)));
+export function callGateway<Reply>(url: string, request: ApiRequest): Promise<Reply> {
+  return replyFrom<Reply>(transport, url, request).catch((error) => Promise.reject(forAUser(error)));
 }
 
 /** The same request may succeed later. */
 export class Unreachable extends UserError {}
 
 export class AdminClient extends ApiClient {
+  protected override readonly transport = transport;
+
   static from(env: Environment): AdminClient {
     const [token] = secretList(env.TOLLGATE_ADMIN_TOKEN);
     if (!token) throw new UserError("Set TOLLGATE_ADMIN_TOKEN to the gateway's admin token.");

@@ -1,4 +1,3 @@
-import { redact } from "./environment.ts";
 import { explain } from "./errors.ts";
 import { buildProgram } from "./menu/index.ts";
 import { printable, whenReaderLeaves } from "./output.ts";
@@ -12,11 +11,12 @@ if (process.env.TOLLGATE_LAUNCHER_PID === String(process.ppid)) {
 
 for (const stream of [process.stdout, process.stderr]) whenReaderLeaves(stream);
 
-try {
-  await buildProgram().parseAsync();
-} catch (error) {
-  console.error(printable(redact(explain(error as Error))));
-  process.exitCode = 1;
-}
-// A local gateway leaves servers open, and an early exit would cut short output that is going down a pipe.
-process.stdout.write("", () => process.stderr.write("", () => process.exit()));
+void buildProgram()
+  .parseAsync()
+  .catch(async (error) => {
+    const { redact } = await import("./environment.ts");
+    console.error(printable(redact(explain(error))));
+    process.exitCode = 1;
+  })
+  // A local gateway leaves servers open, and an early exit would cut short output that is going down a pipe.
+  .then(() => process.stdout.write("", () => process.stderr.write("", () => process.exit())));

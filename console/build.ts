@@ -1,6 +1,7 @@
 import { mkdirSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { build, type Plugin } from "esbuild";
+import type { Bundle } from "../bin/bundles.js";
 import { ADMIN_PATH } from "../shared/api/route.ts";
 import { ROUTES } from "../shared/api/routes.ts";
 
@@ -26,8 +27,10 @@ const routesWithoutSchemas: Plugin = {
   },
 };
 
-async function bundle(entry: string): Promise<string | undefined> {
-  const { outputFiles } = await build({
+async function bundle(entry: string): Promise<Bundle> {
+  const { outputFiles, metafile } = await build({
+    absWorkingDir: dirname(import.meta.dirname),
+    metafile: true,
     entryPoints: [join(import.meta.dirname, entry)],
     write: false,
     bundle: true,
@@ -37,24 +40,19 @@ async function bundle(entry: string): Promise<string | undefined> {
     tsconfigRaw: { compilerOptions: { jsx: "react-jsx", jsxImportSource: "hono/jsx/dom" } },
     plugins: [routesWithoutSchemas],
   });
-  return outputFiles[0]?.text;
+  return { text: outputFiles[0]?.text ?? "", inputs: Object.keys(metafile.inputs) };
 }
 
-const built = async () => moduleOf({ script: await bundle("main.tsx"), style: await bundle("style.css") });
-
-/** For bundling the Worker with nothing written, since an installed package may be read-only. */
-export const consoleInMemory: Plugin = {
-  name: "console-in-memory",
-  setup({ onResolve, onLoad }) {
-    onResolve({ filter: new RegExp(`^${CONSOLE_MODULE}$`) }, ({ path }) => ({ path, namespace: "console" }));
-    onLoad({ filter: /./, namespace: "console" }, async () => ({ contents: await built() }));
-  },
-};
+export async function buildConsole(): Promise<Bundle> {
+  const [script, style] = await Promise.all([bundle("main.tsx"), bundle("style.css")]);
+  const inputs = ["console/build.ts", ...script.inputs, ...style.inputs];
+  return { text: moduleOf({ script: script.text, style: style.text }), inputs };
+}
 
 /** It is swapped in whole, as another process may be reading it. */
 export async function writeConsole(path = USUAL_PLACE): Promise<void> {
   const draft = `${path}.${process.pid}`;
   mkdirSync(dirname(path), { recursive: true });
-  writeFileSync(draft, await built());
+  writeFileSync(draft, (await buildConsole()).text);
   renameSync(draft, path);
 }

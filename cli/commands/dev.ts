@@ -1,3 +1,4 @@
+import { flushCompileCache } from "node:module";
 import { join } from "node:path";
 import { loadDirectory } from "../directory/load.ts";
 import { environmentOf } from "../environment.ts";
@@ -13,6 +14,8 @@ export async function dev(directory: string, options: Omit<LocalOptions, "state"
     console.error(`For other commands: ${howToReach(gateway.admin.url, gateway.adminTokenFile)}`);
   console.error(`Console: ${(await consoleLink(gateway.admin)).url}`);
   console.log(`ready ${gateway.admin.url}`);
+  // Node would write it only on a clean exit.
+  flushCompileCache();
   await stopping;
   await gateway.stop();
 }

@@ -1,10 +1,10 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { text } from "node:stream/consumers";
-import { fileURLToPath } from "node:url";
 import * as z from "zod";
 import { CONSOLE_MODULE, writeConsole } from "../../console/build.ts";
 import { baseUrl } from "../../shared/config/fields.ts";
@@ -27,8 +27,8 @@ export async function runWrangler(args: string[]): Promise<void> {
 }
 
 function wranglerScript(): string {
-  const installed = new URL("bin/wrangler.js", import.meta.resolve("wrangler/package.json"));
-  return resolve(process.env.TOLLGATE_WRANGLER || fileURLToPath(installed));
+  const installed = dirname(createRequire(import.meta.url).resolve("wrangler/package.json"));
+  return resolve(process.env.TOLLGATE_WRANGLER || join(installed, "bin", "wrangler.js"));
 }
 
 /** Runs wrangler for one Worker, in a private folder that lasts as long as this process. */

@@ -9,7 +9,7 @@ const SHIELDED = join(PACKAGE_ROOT, "bin", "workerd-shielded.sh");
 /** Makes workerd end when this process does, and not before. Windows ends a process's children by itself. */
 export function tieWorkerdToThisProcess(): void {
   if (process.platform === "win32") return;
-  process.env.TOLLGATE_WORKERD = createRequire(import.meta.resolve("miniflare"))("workerd").default;
+  process.env.TOLLGATE_WORKERD = createRequire(createRequire(import.meta.url).resolve("miniflare"))("workerd").default;
   process.env.MINIFLARE_WORKERD_PATH = SHIELDED;
   subscribe("child_process", (message) => {
     const child = (message as { process: ChildProcess }).process;

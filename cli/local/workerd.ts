@@ -1,9 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { build } from "esbuild";
 import { convertV4MiniflareOptions, Miniflare, NoOpLog } from "miniflare";
 import { parse as parseToml } from "smol-toml";
-import { consoleInMemory } from "../../console/build.ts";
+import { keptBundle } from "../../bin/bundles.js";
 import { PACKAGE_ROOT } from "../package-root.ts";
 
 interface WranglerConfig {
@@ -44,16 +43,8 @@ export async function startWorkerd(options: WorkerdOptions): Promise<Miniflare> 
   const { port, storage, secrets, onLog, main, environment, inspectorPort } = options;
   const file = wranglerConfig();
   const config = environment ? { ...file, ...file.env[environment] } : file;
-  const { outputFiles } = await build({
-    entryPoints: [main ?? join(PACKAGE_ROOT, config.main)],
-    bundle: true,
-    write: false,
-    format: "esm",
-    conditions: ["workerd", "worker", "browser"],
-    external: ["cloudflare:*", "node:*"],
-    loader: { ".sql": "text" },
-    plugins: [consoleInMemory],
-  });
+  const bundle = async (entry: string) => (await import("./worker-bundle.ts")).bundleWorker(entry);
+  const script = main ? (await bundle(main)).text : await keptBundle(config.main, () => bundle(config.main));
   const { bindings } = config.durable_objects;
   const { producers, consumers } = config.queues;
   const miniflare = new Miniflare(
@@ -63,7 +54,7 @@ export async function startWorkerd(options: WorkerdOptions): Promise<Miniflare> 
       port,
       inspectorPort,
       modules: true,
-      script: outputFiles[0]?.text ?? "",
+      script,
       compatibilityDate: config.compatibility_date,
       compatibilityFlags: config.compatibility_flags,
       bindings: secrets,

@@ -1,8 +1,9 @@
-import { addDeployCommand } from "../deploy/command.ts";
+import manifest from "../../package.json" with { type: "json" };
 import { addAccessCommands } from "./access.ts";
 import { addBackupCommands } from "./backups.ts";
 import { Command } from "./command.ts";
 import { addConfiguringCommands } from "./configuring.ts";
+import { addDeployCommand } from "./deploying.ts";
 import { addJobCommands } from "./jobs.ts";
 import { addLifecycleCommands } from "./lifecycle.ts";
 import { addSecretCommands } from "./secrets.ts";
@@ -23,6 +24,7 @@ const GROUPS = {
 export function buildProgram(): Command {
   const program = new Command("tollgate")
     .description("A gateway between the places where people ask and the agents that cost money.")
+    .version(manifest.version, "--version", "print Tollgate's version")
     .configureHelp({ subcommandTerm: (command) => command.name() })
     .showHelpAfterError("Add --help for usage and examples.")
     .addHelpText(

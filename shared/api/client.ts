@@ -21,12 +21,31 @@ export class ApiError extends Error {
   }
 }
 
+export interface ApiRequest {
+  method: string;
+  headers: Record<string, string>;
+  body?: string;
+  signal?: AbortSignal;
+}
+
+/** As much of `fetch` as a client needs. */
+export type Transport = (
+  url: string,
+  request: ApiRequest & { redirect: "manual" },
+) => Promise<{ status: number; text(): Promise<string> }>;
+
 /** Gives the reply, or throws what the gateway said was wrong. */
-export async function replyFrom<Value>(url: string, request: RequestInit, isText = false): Promise<Value> {
+export async function replyFrom<Value>(
+  send: Transport,
+  url: string,
+  request: ApiRequest,
+  isText = false,
+): Promise<Value> {
   const { origin } = new URL(url);
-  const { status, ok, text } = await fetch(url, { ...request, redirect: "manual" })
-    .then(async (response) => ({ status: response.status, ok: response.ok, text: await response.text() }))
+  const { status, text } = await send(url, { ...request, redirect: "manual" })
+    .then(async (response) => ({ status: response.status, text: await response.text() }))
     .catch(() => Promise.reject(new ApiError(null, `No gateway answers at ${origin}.`)));
+  const ok = status >= 200 && status < 300;
   const reply = ok && isText ? text : parseJson(text);
   if (ok && reply !== undefined) return reply as Value;
   const { detail, faults } = (reply ?? {}) as { detail?: string; faults?: Fault[] };
@@ -36,6 +55,7 @@ export async function replyFrom<Value>(url: string, request: RequestInit, isText
 /** The admin API by the names of its routes, for Node and for browsers. */
 export class ApiClient<Name extends keyof Routes = keyof Routes> {
   readonly url: string;
+  protected readonly transport: Transport = (url, request) => fetch(url, request);
   readonly #token: string;
 
   constructor(url: string, token: string) {
@@ -58,8 +78,8 @@ export class ApiClient<Name extends keyof Routes = keyof Routes> {
       body: JSON.stringify(body),
     };
     const url = `${this.url}${ADMIN_PATH}${path}${query.size > 0 ? `?${query}` : ""}`;
-    return replyFrom<Reply<Routes[Called]>>(url, request, route.reply.type === "string").catch((error) =>
-      Promise.reject(this.explained(error)),
+    return replyFrom<Reply<Routes[Called]>>(this.transport, url, request, route.reply.type === "string").catch(
+      (error) => Promise.reject(this.explained(error)),
     );
   }
 

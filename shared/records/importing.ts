@@ -4,7 +4,7 @@ import { accountRecord, activity, recordId } from "./format.ts";
 import type { BookSettings } from "./settings.ts";
 
 export const MAX_ACCOUNTS = 100_000;
-export const TOO_MANY_ACCOUNTS = `A book may hold ${MAX_ACCOUNTS.toLocaleString("en")} accounts, and this has more.`;
+export const TOO_MANY_ACCOUNTS = `A book may hold ${MAX_ACCOUNTS / 1000},000 accounts, and this has more.`;
 const MOST_LOST_SHARE = 0.2;
 
 /** A batch is applied in one transaction, during which nothing else in the isolate runs. */

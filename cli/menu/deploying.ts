@@ -1,5 +1,5 @@
-import type { Command } from "../menu/command.ts";
 import { DIRECTORY, wholeNumber } from "../options.ts";
+import type { Command } from "./command.ts";
 
 export function addDeployCommand(program: Command): void {
   program
@@ -21,5 +21,5 @@ export function addDeployCommand(program: Command): void {
     .argument("<args...>", "wrangler's own arguments")
     .allowUnknownOption()
     .example("wrangler login")
-    .action(async (args) => (await import("./wrangler.ts")).runWrangler(args));
+    .action(async (args) => (await import("../deploy/wrangler.ts")).runWrangler(args));
 }
