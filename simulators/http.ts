@@ -17,6 +17,13 @@ export async function answerOrRefuse(handle: () => Response | Promise<Response>)
   }
 }
 
+/** For a service that builds its whole reply first, and so states its length. `Response.json` does not. */
+export function sizedJson(value: unknown): Response {
+  const body = JSON.stringify(value);
+  const headers = { "content-type": "application/json", "content-length": String(Buffer.byteLength(body)) };
+  return new Response(body, { headers });
+}
+
 /** What a proxy in front of the service sends: nothing in it says whether the request got through. */
 export function proxyPage(status: number, title: string): Response {
   const page = `<!DOCTYPE html><html><head><title>${status} ${title}</title></head><body>${title}</body></html>`;

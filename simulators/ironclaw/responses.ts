@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import { sizedJson } from "../http.ts";
 import { nowSeconds, type Timers } from "../timers.ts";
 import { type CreateRequest, checkMessage } from "./create-request.ts";
 import { responsesError, webchatError } from "./errors.ts";
@@ -91,7 +92,7 @@ export class Responses {
   }
 
   describe({ id, createdAt, execution }: Reservation, model: string): Response {
-    return Response.json({ id, object: "response", created_at: createdAt, model, ...execution?.describe(id) });
+    return sizedJson({ id, object: "response", created_at: createdAt, model, ...execution?.describe(id) });
   }
 
   find(member: string, id: string): Reservation {

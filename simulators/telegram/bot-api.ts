@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { HangUp } from "../faults.ts";
-import { answerOrRefuse, badGateway, parseJson } from "../http.ts";
+import { answerOrRefuse, badGateway, parseJson, sizedJson } from "../http.ts";
 import type { Timers } from "../timers.ts";
 import { apiError, badRequest, tooManyRequests } from "./errors.ts";
 import {
@@ -85,7 +85,7 @@ export class BotApi {
 }
 
 function ok(result: unknown, description?: string): Response {
-  return Response.json({ ok: true, result, description });
+  return sizedJson({ ok: true, result, description });
 }
 
 function parse<Parsed>(schema: z.ZodType<Parsed>, args: Arguments): Parsed {
