@@ -37,7 +37,8 @@ function admitPiece(journal: Journal, room: string, message: Message): Admission
   const { act, ask, piece } = message;
   const speaker = `${laneOf(room, message)} ${speakerKey(journal, room, message)} `;
   const name = speaker + groupOf(message);
-  const held = journal.gatherings.get(name, 0);
+  const waiting = journal.gatherings.expiring(EVER, speaker);
+  const held = waiting.includes(name) ? journal.gatherings.get(name, 0) : null;
   const before = mayContinue(message) ? held : null;
   const isBarePicture = piece?.of === "album" && ask.kind === "question" && ask.text === "";
   // A late picture adds nothing to an album that has been answered.
@@ -46,7 +47,7 @@ function admitPiece(journal: Journal, room: string, message: Message): Admission
   }
   if (message.addressed && !before) {
     // What its speaker sent earlier goes into the lane first.
-    for (const earlier of journal.gatherings.expiring(EVER, speaker)) closeGathering(journal, earlier);
+    for (const earlier of waiting) closeGathering(journal, earlier);
   }
   if (!before && !startsGathering(message)) return null;
   return hold(journal, name, gather(before, room, message, journal.setup.config.limits.question_bytes, journal.nowMs));

@@ -46,8 +46,7 @@ export class Committer {
           );
           this.#effects.push(journal.effects);
         } catch (error) {
-          // Memory does not roll back with the transaction.
-          for (const store of [journal.entries, journal.spool, journal.ledger]) store.forget();
+          journal.forget();
           reject(error);
         }
       });

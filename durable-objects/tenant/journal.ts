@@ -1,3 +1,4 @@
+import type { Attestation } from "../../shared/domain/attestation.ts";
 import { type Bill, releaseBill } from "../../shared/domain/budget.ts";
 import type { Progress } from "../../shared/domain/entry.ts";
 import {
@@ -13,6 +14,7 @@ import type { AlarmCause } from "../../shared/domain/health.ts";
 import type { JobRequest } from "../../shared/domain/job-request.ts";
 import { DAY_MS } from "../../shared/domain/limits.ts";
 import type { Reply } from "../../shared/domain/notices.ts";
+import type { Pace } from "../../shared/domain/pacing.ts";
 import type { Restoration } from "../../shared/domain/restoring.ts";
 import { dueAt, woken } from "../../shared/domain/schedule.ts";
 import type { Proposal } from "../../shared/domain/sharing.ts";
@@ -23,6 +25,7 @@ import type { Database } from "../storage.ts";
 import { Alarms } from "./alarms.ts";
 import { ClosedRooms } from "./closed-rooms.ts";
 import { Entries } from "./entries.ts";
+import { Kept } from "./kept.ts";
 import { Ledger } from "./ledger.ts";
 import { gatherings, jobLogs, jobRequests, mailbox, proposals, threads, transcripts } from "./schema.ts";
 import type { Setup } from "./setup.ts";
@@ -56,6 +59,8 @@ export class Journal {
   readonly jobRequests: Shelf<JobRequest>;
   readonly jobLogs: Shelf<string>;
   readonly transcripts: Shelf<string>;
+  readonly attestation: Kept<Attestation>;
+  readonly pace: Kept<Pace>;
   readonly kv: SyncKvStorage;
   readonly vault: Vault;
   /** Null unless it has come out of a backup. */
@@ -81,10 +86,18 @@ export class Journal {
     this.jobRequests = new Shelf(db, jobRequests, vault);
     this.jobLogs = new Shelf(db, jobLogs, vault);
     this.transcripts = new Shelf(db, transcripts, vault);
+    this.attestation = new Kept(kv, "attestation");
+    this.pace = new Kept(kv, "pace");
     this.kv = kv;
     this.vault = vault;
     this.setup = setup;
     this.restoration = kv.get<Restoration>("restored") ?? null;
+  }
+
+  /** Memory does not roll back with a transaction. */
+  forget(): void {
+    for (const store of [this.entries, this.spool, this.ledger, this.closedRooms, this.attestation, this.pace])
+      store.forget();
   }
 
   /** Puts an entry at the end of its lane. */

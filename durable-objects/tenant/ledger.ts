@@ -1,7 +1,8 @@
 import { and, between, eq, gte, lt, sql } from "drizzle-orm";
+import { toSnakeCase } from "drizzle-orm/casing";
 import { type Bill, type DayReserved, type DaySpend, dayOf, firstDayOf } from "../../shared/domain/budget.ts";
 import type { Entry } from "../../shared/domain/entry.ts";
-import { quarterOf, type SettledDay, type Span, settledOf } from "../../shared/domain/statement.ts";
+import { isSettled, resettle, type SettledDay, type Span } from "../../shared/domain/statement.ts";
 import { type Database, given } from "../storage.ts";
 import { repositoryUsage, speakers, usage } from "./schema.ts";
 
@@ -25,16 +26,16 @@ function eachTotal<Value>(value: (total: Total) => Value): Record<Total, Value> 
 
 function prepare(db: Database) {
   const { day } = usage;
-  const figures = settledOf(null).map(
-    (_, at) =>
-      sql`coalesce(quarters ->> (${given("quarter")} || ${sql.raw(`'[${at}]'`)}), 0) + (${given("settled")} ->> ${sql.raw(String(at))})`,
-  );
-  const quarters = sql`iif(${given("settled")} IS NULL, quarters, json_set(quarters, ${given("quarter")}, json_array(${sql.join(figures, sql`, `)})))`;
   return {
     days: db
       .select({ day, ...eachTotal((total) => usage[total]) })
       .from(usage)
       .where(gte(day, given("since")))
+      .prepare(),
+    quarters: db
+      .select({ quarters: usage.quarters })
+      .from(usage)
+      .where(eq(day, given("day")))
       .prepare(),
     counts: db
       .select({ day: speakers.day, count: speakers.count })
@@ -46,7 +47,10 @@ function prepare(db: Database) {
       .values({ day: given("day"), ...eachTotal(given) })
       .onConflictDoUpdate({
         target: day,
-        set: { ...eachTotal((total) => sql`${usage[total]} + ${given(total)}`), quarters },
+        set: {
+          ...eachTotal((total) => sql`${usage[total]} + excluded.${sql.identifier(toSnakeCase(total))}`),
+          quarters: sql`coalesce(${given("quarters")}, quarters)`,
+        },
       })
       .prepare(),
     addSpeaker: db
@@ -63,6 +67,7 @@ export class Ledger {
   readonly #sql: ReturnType<typeof prepare>;
   /** The rows from `since` on, which every turn reads twice. */
   #held: { since: number; days: Day[] } | null = null;
+  #lastSettled: SettledDay | null = null;
 
   constructor(db: Database) {
     this.#db = db;
@@ -98,17 +103,13 @@ export class Ledger {
   replace({ bill: before, speaker, repository, billedAtMs = 0 }: Entry, after: Bill): void {
     const [was, is] = [totalsOf(before), totalsOf(after)];
     const change = eachTotal((total) => is[total] - was[total]);
-    const settled = settledOf(after).map((figure, at) => figure - (settledOf(before)[at] ?? 0));
     // A bill is reserved before it is settled, so the day has its row by then.
-    this.#sql.addUsage.run({
-      day: after.day,
-      ...change,
-      quarter: `$."${quarterOf(billedAtMs)}"`,
-      settled: settled.some(Boolean) ? JSON.stringify(settled) : null,
-    });
+    const quarters =
+      isSettled(before) || isSettled(after) ? this.#resettle(after.day, billedAtMs, before, after) : null;
+    this.#sql.addUsage.run({ day: after.day, ...change, quarters });
     const held = this.#held?.days.find(({ day }) => day === after.day);
     if (held) for (const total of TOTALS) held[total] += change[total];
-    else this.forget();
+    else this.#held = null;
     const count = change.turns + change.jobs;
     if (speaker !== null && count !== 0) this.#sql.addSpeaker.run({ speaker, day: after.day, count });
     if (repository === undefined) return;
@@ -123,6 +124,7 @@ export class Ledger {
 
   forget(): void {
     this.#held = null;
+    this.#lastSettled = null;
   }
 
   forgetOldShares(today: number): void {
@@ -135,6 +137,12 @@ export class Ledger {
       .delete(repositoryUsage)
       .where(lt(repositoryUsage.day, earliestCounted(today - 2)))
       .run();
+  }
+
+  #resettle(day: number, billedAtMs: number, before: Bill | null, after: Bill): string {
+    const stored = this.#lastSettled?.day === day ? this.#lastSettled : this.#sql.quarters.get({ day });
+    this.#lastSettled = { day, quarters: resettle(stored?.quarters ?? "{}", billedAtMs, before, after) };
+    return this.#lastSettled.quarters;
   }
 }
 

@@ -4,7 +4,6 @@ import { type AlarmCause, healthOf } from "../../shared/domain/health.ts";
 import type { Figures } from "../../shared/domain/metrics.ts";
 import type { Journal } from "./journal.ts";
 import { scheduleViews } from "./ticks.ts";
-import { attestationOf } from "./turn-hold.ts";
 
 const MOST_LOOKED_AT = 100;
 
@@ -30,7 +29,7 @@ function conditionOf(journal: Journal): Condition {
   const states: AlarmCause[] = [];
   if (healthOf(entries.backlog(), nowMs) === "stalled") states.push("stalled");
   if (scheduleViews(journal).some(({ paused }) => paused)) states.push("schedule-paused");
-  const verdict = setup.expected && attestationOf(journal)?.verdict;
+  const verdict = setup.expected && journal.attestation.get()?.verdict;
   if (verdict && verdict !== "verified") states.push(`member-${verdict}`);
 
   const range = { above: 0, below: Number.MAX_SAFE_INTEGER, isNewestFirst: true };

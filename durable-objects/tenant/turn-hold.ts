@@ -14,16 +14,12 @@ import { end, notice } from "./replies.ts";
 
 const MEASURE_AGAIN_MS = 5 * SECOND_MS;
 
-export function attestationOf({ kv }: Journal): Attestation | null {
-  return kv.get<Attestation>("attestation") ?? null;
-}
-
 /** Why no new turn may start now. A turn that has started never asks. */
 export function holdOnTurns(journal: Journal): TurnHold | null {
   const { config, verified, expected } = journal.setup;
   if (config.suspension) return config.suspension;
   if (!verified) return config.isActivationDelayed ? "activating" : null;
-  return expected && !vouchesFor(attestationOf(journal), expected, journal.nowMs) ? "unattested" : null;
+  return expected && !vouchesFor(journal.attestation.get(), expected, journal.nowMs) ? "unattested" : null;
 }
 
 /** Null if the turn may go on. One of the turns that lack an attestation fetches it for all. */
@@ -59,13 +55,13 @@ export function recordObservation(
   observation: Observation,
   recording: Recording,
 ): Attestation | null {
-  const { setup, kv, nowMs } = journal;
+  const { setup, nowMs } = journal;
   const found = setup.expected?.of === of ? attest(observation, setup.expected, nowMs) : null;
   if (recording === "look") return found;
-  const before = attestationOf(journal);
+  const before = journal.attestation.get();
   const isChanged = JSON.stringify({ ...before, atMs: 0 }) !== JSON.stringify({ ...found, atMs: 0 });
   if (!found || (!isChanged && recording === "if-changed")) return found;
-  kv.put("attestation", found);
+  journal.attestation.set(found);
   if (found.verdict === "verified") wakeHeldTurns(journal);
   else if (isChanged) journal.alarm(`member-${found.verdict}`, "chat");
   return found;
@@ -84,7 +80,7 @@ export function recordOwnMeasurement(
 }
 
 export function forgetAttestation(journal: Journal): void {
-  journal.kv.delete("attestation");
+  journal.attestation.set(null);
   journal.measuring = { by: null, of: null, atMs: 0 };
 }
 

@@ -10,7 +10,7 @@ import { NEWLY_QUEUED, type OpenEntry } from "../../shared/domain/entry.ts";
 import { DAY_MS, SECOND_MS } from "../../shared/domain/limits.ts";
 import type { Question } from "../../shared/domain/message.ts";
 import { overBudgetNotice } from "../../shared/domain/notices.ts";
-import { bookStart, type Pace } from "../../shared/domain/pacing.ts";
+import { bookStart } from "../../shared/domain/pacing.ts";
 import { worstCostMicroUsd } from "../../shared/domain/price.ts";
 import { runKey, startRun } from "../../shared/domain/run.ts";
 import type { Thread } from "../../shared/domain/thread.ts";
@@ -19,7 +19,7 @@ import { runtimeKind } from "../../shared/runtimes/index.ts";
 import type { Journal } from "./journal.ts";
 import { end, notice } from "./replies.ts";
 import type { CommittedRequest, Contents } from "./spool.ts";
-import { attestationOf, holdOnTurns } from "./turn-hold.ts";
+import { holdOnTurns } from "./turn-hold.ts";
 
 /** Checks everything that is free, and then commits the bytes, the key, the member and the reservation together. */
 export function startTurn(
@@ -61,7 +61,7 @@ export function startTurn(
   const run =
     queued.secondRun ?? startRun(runKey(setup.config.name, entry.key), deadlineMs, request.thread.pointer !== null);
   const reserved = journal.billed(entry, { state: "reserved", day, spend, priced: request.price !== null });
-  const found = setup.expected && attestationOf(journal);
+  const found = setup.expected && journal.attestation.get();
   const attested =
     found?.verdict === "verified" ? { policy: found.policy, catalogue: found.catalogue, atMs: found.atMs } : undefined;
   return { ...reserved, attested, progress: { phase: "running", run } };
@@ -102,10 +102,10 @@ function worstCase({ runtime, body, thread, price }: CommittedRequest): Spend {
   return { turns: 1, jobs: 0, tokens: input + output, microUsd: worstCostMicroUsd(input, output, price) };
 }
 
-function takeStartTime({ kv, nowMs, setup }: Journal): number {
+function takeStartTime({ pace, nowMs, setup }: Journal): number {
   const perMinute = setup.config.chat?.runtime.requests_per_minute;
   if (perMinute === undefined) return nowMs;
-  const { pace, startAtMs } = bookStart(kv.get<Pace>("pace") ?? [], perMinute, nowMs);
-  kv.put("pace", pace);
-  return startAtMs;
+  const booked = bookStart(pace.get() ?? [], perMinute, nowMs);
+  pace.set(booked.pace);
+  return booked.startAtMs;
 }

@@ -9,7 +9,6 @@ import { actionsFor, mayBeSeenTwice } from "../../shared/domain/resolution.ts";
 import type { Journal } from "./journal.ts";
 import type { Contents } from "./spool.ts";
 import { scheduleViews } from "./ticks.ts";
-import { attestationOf } from "./turn-hold.ts";
 
 export function viewOf(entry: Entry): EntryView {
   const { id, kind, room, progress, bill, attested } = entry;
@@ -99,7 +98,7 @@ export function statusOf(journal: Journal): TenantStatus {
     capabilities: chat?.capabilities ?? null,
     active: !chat || setup.verified !== null,
     suspension: setup.config.suspension,
-    attestation: setup.expected && attestationOf(journal),
+    attestation: setup.expected && journal.attestation.get(),
     health: healthOf(entries.backlog(), nowMs),
     open: entries.openCount,
     cursor,

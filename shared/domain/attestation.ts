@@ -1,4 +1,4 @@
-import { assess, type Catalogue, catalogueDigest, type Policy, policyDigest } from "./confinement.ts";
+import { assess, type Catalogue, catalogueDigest, type Policy } from "./confinement.ts";
 import { MINUTE_MS } from "./limits.ts";
 
 /** The cron trigger measures every 15 minutes, so two misses in a row cost nothing. */
@@ -45,7 +45,7 @@ export function attest(observation: Observation, expected: Expected, atMs: numbe
   const fix = `Run \`${command}\`.`;
   const assessed = assess(policy, observation.catalogue);
   if (assessed.verdict !== "verified") return { of, atMs, fix, ...assessed };
-  const found = { policy: policyDigest(policy), catalogue: catalogueDigest(observation.catalogue) };
+  const found = { policy: policy.digest, catalogue: catalogueDigest(observation.catalogue) };
   return isSameCertificate(found, certificate)
     ? { of, atMs, verdict: "verified", ...found }
     : {
@@ -65,7 +65,7 @@ export function vouchesFor(
   return (
     attestation?.verdict === "verified" &&
     attestation.of === of &&
-    attestation.policy === policyDigest(policy) &&
+    attestation.policy === policy.digest &&
     isSameCertificate(attestation, certificate) &&
     Math.abs(nowMs - attestation.atMs) < FRESH_MS
   );

@@ -24,6 +24,7 @@ export interface Catalogue {
 
 export interface Policy {
   allowed: string[];
+  digest: string;
 }
 
 export type Change = { kind: "approval-off" } | { kind: "tool"; id: string; state: "disabled" | "always_allow" };
@@ -40,11 +41,13 @@ export type Assessment =
  * network, so it needs both its own grant and egress.
  */
 export function policyFor({ runtime_tools, egress }: CapabilityProfile): Policy {
-  return { allowed: runtime_tools === "sandbox" && egress !== "none" ? [SANDBOX] : [] };
+  return runtime_tools === "sandbox" && egress !== "none" ? allowing([SANDBOX]) : NO_TOOLS;
 }
 
-export function policyDigest({ allowed }: Policy): string {
-  return digest(allowed, WITNESS, "approval off");
+export const NO_TOOLS = allowing([]);
+
+function allowing(allowed: string[]): Policy {
+  return { allowed, digest: digest(allowed, WITNESS, "approval off") };
 }
 
 export function catalogueDigest({ tools, approvesAll }: Catalogue): string {

@@ -1,5 +1,5 @@
 import type { Certificate, MemberId, Observation } from "./attestation.ts";
-import { assess, catalogueDigest, type Policy, policyDigest } from "./confinement.ts";
+import { assess, catalogueDigest, type Policy } from "./confinement.ts";
 import { DAY_MS } from "./limits.ts";
 import { DEPARTURE, type DepartureStage, STAGES, type Stage } from "./stages.ts";
 
@@ -141,7 +141,7 @@ export class ConfinementEvidence {
     if (!member) return new ConfinementEvidence(null);
     if (observation?.kind !== "seen" || !isSameMember(member, observation.member)) return null;
     if (assess(policy, observation.catalogue).verdict !== "verified") return null;
-    return new ConfinementEvidence({ policy: policyDigest(policy), catalogue: catalogueDigest(observation.catalogue) });
+    return new ConfinementEvidence({ policy: policy.digest, catalogue: catalogueDigest(observation.catalogue) });
   }
 
   get certificate(): Certificate | null {

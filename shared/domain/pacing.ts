@@ -7,7 +7,7 @@ export type Pace = [second: number, starts: number][];
 const WINDOW_SECONDS = 61;
 
 /** Gives the next turn its own start time, so that turns which must wait do not all wake together. */
-export function bookStart(pace: Pace, perMinute: number, nowMs: number): { pace: Pace; startAtMs: number } {
+export function bookStart(pace: Readonly<Pace>, perMinute: number, nowMs: number): { pace: Pace; startAtMs: number } {
   const now = Math.floor(nowMs / SECOND_MS);
   const recent = pace.filter(([second]) => second > now - WINDOW_SECONDS);
   const last = recent.at(-1);

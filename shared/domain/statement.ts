@@ -4,7 +4,7 @@ import { DAY_MS, MINUTE_MS } from "./limits.ts";
 /** Every time zone's midnight falls between two of these. */
 const QUARTER_MS = 15 * MINUTE_MS;
 
-/** `quarters` is JSON, which gives the `settledOf` figures for each `quarterOf` the day. */
+/** `quarters` is JSON, which gives the `settledOf` figures for each quarter of an hour. */
 export interface SettledDay {
   day: number;
   quarters: string;
@@ -15,12 +15,21 @@ export interface Span {
   untilMs: number;
 }
 
-export function quarterOf(atMs: number): number {
-  return Math.floor((atMs % DAY_MS) / QUARTER_MS);
+export function isSettled(bill: Bill | null): boolean {
+  return bill?.state === "metered" || bill?.state === "unmetered";
+}
+
+/** A day's `quarters`, once a bill from that time has been replaced. */
+export function resettle(quarters: string, billedAtMs: number, before: Bill | null, after: Bill): string {
+  const all: Record<number, number[]> = JSON.parse(quarters);
+  const quarter = Math.floor((billedAtMs % DAY_MS) / QUARTER_MS);
+  const was = settledOf(before);
+  all[quarter] = settledOf(after).map((figure, at) => (all[quarter]?.[at] ?? 0) + figure - (was[at] ?? 0));
+  return JSON.stringify(all);
 }
 
 /** These are stored, so their order cannot change. */
-export function settledOf(bill: Bill | null): number[] {
+function settledOf(bill: Bill | null): number[] {
   const figures = (state: Bill["state"]) =>
     bill?.state === state ? [bill.spend.turns, bill.spend.jobs, bill.spend.tokens, bill.spend.microUsd] : [0, 0, 0, 0];
   return [...figures("metered"), ...figures("unmetered")];

@@ -1,7 +1,9 @@
+import { Buffer } from "node:buffer";
+
 const encoder = new TextEncoder();
 
 export function byteLength(text: string): number {
-  return encoder.encode(text).length;
+  return Buffer.byteLength(text);
 }
 
 /** The longest start of `text` that fits, never cut inside a character. */

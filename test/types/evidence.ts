@@ -3,7 +3,7 @@ import * as life from "../../shared/domain/lifecycle.ts";
 
 declare const lifecycle: life.Lifecycle;
 
-const confinement = life.ConfinementEvidence.from(lifecycle, { allowed: [] }, null);
+const confinement = life.ConfinementEvidence.from(lifecycle, { allowed: [], digest: "" }, null);
 const smoke = confinement && life.SmokeEvidence.from(lifecycle, "identity", { org: null, confinement });
 if (smoke) life.activate(life.certify(lifecycle, confinement, 0), smoke, 0);
 

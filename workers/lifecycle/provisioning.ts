@@ -1,7 +1,7 @@
 import type { Obstacle } from "../../shared/api/views.ts";
 import { identityOf, type TenantConfig, withMember } from "../../shared/config/tenant-config.ts";
 import type { Observation } from "../../shared/domain/attestation.ts";
-import { type Policy, policyDigest, policyFor } from "../../shared/domain/confinement.ts";
+import { NO_TOOLS, type Policy, policyFor } from "../../shared/domain/confinement.ts";
 import { digest } from "../../shared/domain/digest.ts";
 import {
   activate,
@@ -45,7 +45,7 @@ export class Provisioning {
   constructor(run: Case) {
     const { chat } = run.config;
     this.#run = run;
-    this.#policy = chat ? policyFor(chat.capabilities) : { allowed: [] };
+    this.#policy = chat ? policyFor(chat.capabilities) : NO_TOOLS;
     this.#url = chat && runtimeKind(chat.runtime).needsMember ? chat.runtime.url : null;
   }
 
@@ -88,7 +88,7 @@ export class Provisioning {
       runtime: digest(chat?.runtime.kind, chat?.runtime.url),
       records: digest(records && storeIdentity(name, records)),
       member: digest(this.#url && configured),
-      policy: policyDigest(this.#policy),
+      policy: this.#policy.digest,
     };
   }
 
