@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Delivery, Hook } from "../forge/hooks.ts";
 import type { Happening } from "../forge/types.ts";
+import { Timers } from "../timers.ts";
 import { eventsOf } from "./events.ts";
 import { date, guid } from "./resources.ts";
 import type { AzureState } from "./state.ts";
@@ -15,7 +15,7 @@ export class ServiceHooks {
   /** A 410 turns a subscription off at once. */
   readonly disabled = new Set<Hook>();
   readonly #state: AzureState;
-  readonly #stopping = new AbortController();
+  readonly #timers = new Timers();
 
   constructor(state: AzureState) {
     this.#state = state;
@@ -23,7 +23,7 @@ export class ServiceHooks {
   }
 
   stop(): void {
-    this.#stopping.abort();
+    this.#timers.clear();
   }
 
   #publish(happening: Happening): void {
@@ -45,13 +45,11 @@ export class ServiceHooks {
   }
 
   async #deliver(hook: Hook, delivery: Delivery): Promise<void> {
-    const { signal } = this.#stopping;
     for (const seconds of [...RETRY_AFTER_SECONDS, 0]) {
       const { status } = await this.#state.model.hooks.send(hook, delivery);
       if (status === GONE) this.disabled.add(hook);
       if (status === null || !TRANSIENT.includes(status)) return;
-      await sleep(seconds * 1000, null, { signal }).catch(() => {});
-      if (signal.aborted) return;
+      await this.#timers.sleep(seconds * 1000);
     }
   }
 }

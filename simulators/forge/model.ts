@@ -72,9 +72,14 @@ export class ForgeModel {
   /** Every request that went through `answer`. */
   readonly calls: { method: string; path: string; headers: Headers }[] = [];
   now = () => Date.now();
+  /** A simulation that can start no process replaces this. */
+  newGit = (id: number, defaultBranch: string, copyOf?: GitStore) => {
+    this.#directory ??= mkdtempSync(join(tmpdir(), "tollgate-forge-"));
+    return new GitStore(join(this.#directory, `${id}.git`), defaultBranch, copyOf);
+  };
   readonly #options: ModelOptions;
   readonly #listeners: ((happening: Happening) => void)[] = [];
-  readonly #directory = mkdtempSync(join(tmpdir(), "tollgate-forge-"));
+  #directory: string | undefined;
   #lastId = 100;
 
   constructor(options: ModelOptions) {
@@ -88,7 +93,7 @@ export class ForgeModel {
 
   stop(): void {
     this.hooks.stop();
-    rmSync(this.#directory, { recursive: true, force: true, maxRetries: 5 });
+    if (this.#directory) rmSync(this.#directory, { recursive: true, force: true, maxRetries: 5 });
   }
 
   /** No two things of any kind have the same id, so one taken for another is found out. */
@@ -132,7 +137,7 @@ export class ForgeModel {
   addRepo(owner: Owner, name: string, { isPrivate = false, forkOf = null as Repo | null } = {}): Repo {
     const id = this.nextId();
     const defaultBranch = "main";
-    const git = new GitStore(join(this.#directory, `${id}.git`), defaultBranch, forkOf?.git);
+    const git = this.newGit(id, defaultBranch, forkOf?.git);
     const rules = { isPrivate, grants: new Map(), protectedBranches: new Set<string>() };
     const contents = { git, pushedAtMs: this.now(), issues: [], pulls: [], checks: [] };
     const repo = { id, owner, name, defaultBranch, forkOf, ...rules, ...contents };

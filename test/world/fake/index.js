@@ -13,6 +13,7 @@ const STEP_MS = 25_000;
 const BRIEF_REQUEST_MS = 2000;
 const CRON_MS = 60_000;
 const ISOLATES = 2;
+const RELAYS = /\/broker\/job\/(model|git)\//;
 
 /** What the platform does when nothing goes wrong. A test replaces any of these. */
 export const noFaults = () => ({
@@ -58,6 +59,7 @@ export class Platform {
       setTimeout: (action, ms) => this.#setTimeout(action, ms),
       clearTimeout: (event) => this.clock.cancel(event),
     });
+    this.#replace(AbortSignal, { timeout: (ms) => this.#timeout(ms) });
     for (const level of ["log", "warn", "error"]) {
       const print = console[level];
       this.#replace(console, { [level]: (...parts) => (acting() ? this.#log(parts.join(" ")) : print(...parts)) });
@@ -141,6 +143,12 @@ export class Platform {
     return this.clock.after(ms, actor ? () => this.#survives(actor, "wakes") && actor.run(action) : action);
   }
 
+  #timeout(ms) {
+    const controller = new AbortController();
+    this.#setTimeout(() => controller.abort(), ms);
+    return controller.signal;
+  }
+
   /** Gives the handler's result. The invocation goes on until its background work is done. */
   #invoke(handler, event) {
     const number = this.#invocations++;
@@ -154,7 +162,8 @@ export class Platform {
       actor.run(async () => {
         try {
           await this.cross(actor, "starts");
-          const result = await this.#module.default[handler](event, env, ctx);
+          let result = await this.#module.default[handler](event, env, ctx);
+          if (handler === "fetch" && RELAYS.test(event.url)) result = await relayed(result);
           if (handler === "fetch") await this.cross(actor, "responds");
           resolve(result);
         } catch (error) {
@@ -191,4 +200,10 @@ export class Platform {
     this.#replaced.push([target, Object.fromEntries(Object.keys(replacements).map((key) => [key, target[key]]))]);
     Object.assign(target, replacements);
   }
+}
+
+/** An invocation lives for as long as its response streams, and its death cuts that off. */
+async function relayed(response) {
+  const body = await response.arrayBuffer().catch(() => Promise.reject(new PlatformError("The stream broke")));
+  return new Response(body, response);
 }
