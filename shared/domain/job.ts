@@ -29,8 +29,10 @@ export type SurveyRefusal =
   | "empty-repository"
   | "not-chainable"
   | "no-such-repository";
+/** Why the broker did not forward a model call. */
+export type CallRefusal = "over-cap" | "call-in-doubt";
 export type JobFault =
-  "forge-refused" | "forge-down" | "no-runner" | "runner-lost" | "over-cap" | "job-failed" | "publish-failed";
+  CallRefusal | "forge-refused" | "forge-down" | "no-runner" | "runner-lost" | "job-failed" | "publish-failed";
 export type JobReason = GateRefusal | SurveyRefusal | JobFault | "soft-hold" | "outdated";
 
 /** Why a delivery made no entry. */
@@ -64,12 +66,13 @@ export interface JobTally {
   claims: number;
   /** Numbers every reservation, including those given back. */
   grants: number;
-  /** Calls that ran or may have. */
-  calls: number;
+  /** Calls that ran or may have, each with a digest of its request. */
+  calls: { call: number; request: string }[];
   reserved: { call: number; tokens: number; microUsd: number }[];
   usage: Usage;
   microUsd: number;
-  capped: boolean;
+  /** Of the latest call. */
+  refusal: CallRefusal | null;
   logBytes: number;
 }
 
@@ -77,11 +80,11 @@ export const NEW_TALLY: JobTally = {
   slot: null,
   claims: 0,
   grants: 0,
-  calls: 0,
+  calls: [],
   reserved: [],
   usage: NO_USAGE,
   microUsd: 0,
-  capped: false,
+  refusal: null,
   logBytes: 0,
 };
 
@@ -128,15 +131,20 @@ export function worstCall(inputTokens: number, outputTokens: number, price: Pric
   };
 }
 
+/** An agent's conversation only grows, so the same request again is a retry of one whose answer was lost. */
+export function repeatsACall({ calls }: JobTally, request: string): boolean {
+  return calls.some((made) => made.request === request);
+}
+
 /** Reserves a call's worst case, with a lower output limit if that is what it takes. Null when even the least does not fit. */
 export function reserveCall(
   tally: JobTally,
   caps: JobCaps,
-  wanted: { inputTokens: number; outputTokens: number | null },
+  wanted: { request: string; inputTokens: number; outputTokens: number | null },
   price: Price | null,
   tenantCanAfford: (call: Spend) => boolean,
 ): { tally: JobTally; call: number; outputTokens: number } | null {
-  if (tally.calls >= caps.calls) return null;
+  if (tally.calls.length >= caps.calls) return null;
   const spent = spendOf(tally);
   const most = Math.min(caps.outputTokens, wanted.outputTokens ?? caps.outputTokens);
   for (
@@ -154,7 +162,8 @@ export function reserveCall(
       continue;
     const call = tally.grants;
     const reserved = [...tally.reserved, { call, tokens: worst.tokens, microUsd: worst.microUsd }];
-    return { tally: { ...tally, grants: call + 1, calls: tally.calls + 1, reserved }, call, outputTokens };
+    const calls = [...tally.calls, { call, request: wanted.request }];
+    return { tally: { ...tally, grants: call + 1, calls, reserved, refusal: null }, call, outputTokens };
   }
   return null;
 }
@@ -162,7 +171,7 @@ export function reserveCall(
 export function settleCall(tally: JobTally, call: number, outcome: Usage | "not-run", price: Price | null): JobTally {
   const reserved = tally.reserved.filter((held) => held.call !== call);
   if (reserved.length === tally.reserved.length) return tally;
-  if (outcome === "not-run") return { ...tally, reserved, calls: tally.calls - 1 };
+  if (outcome === "not-run") return { ...tally, reserved, calls: tally.calls.filter((made) => made.call !== call) };
   const sum = (field: keyof Usage) => tally.usage[field] + outcome[field];
   const usage = {
     input: sum("input"),
@@ -175,7 +184,7 @@ export function settleCall(tally: JobTally, call: number, outcome: Usage | "not-
 
 /** Only a job that cannot have cost a token is ever run again without a person asking. */
 export function mayOfferAgain({ calls, claims }: JobTally): boolean {
-  return calls === 0 && claims < MAX_CLAIMS;
+  return calls.length === 0 && claims < MAX_CLAIMS;
 }
 
 export function watch(

@@ -75,6 +75,7 @@ export const REMEDIES: Record<AlarmCause, string> = {
   ...each(["no-runner", "runner-lost"], "Start `tollgate runner` for the venue, and run the job again."),
   "containers-not-deployed": "Run `tollgate deploy`, which adds them.",
   ...each(["over-cap", "job-failed"], "Read the job's log, which says which cap or what failed."),
+  "call-in-doubt": "Check the provider's status and whether the gateway restarted, then run the job again.",
   "publish-failed": "Open the pull request by hand, and check the token's rights.",
   stalled: "Check that the queue has its consumer and is not paused.",
   "tenant-unreachable": "Look for `watch-failed` in the log, and check `TOLLGATE_KEY`.",

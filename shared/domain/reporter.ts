@@ -157,6 +157,8 @@ function headline({ pull, result, request, id, dialect }: Story, conclusion: Con
       return "**Refused.** Jobs are not set up here.";
     case "over-cap":
       return "**Over its cap.** The job was stopped before it could spend more.";
+    case "call-in-doubt":
+      return "**Failed.** The answer to a model call was lost. The call may have been billed, so it was not made again. Ask again to carry on.";
     case "timed-out":
       return "**Timed out.**";
     case "stopped":
@@ -198,9 +200,10 @@ function endingOf({ kind }: Conclusion): Ending {
 
 function accounts({ id, tally, priced }: Story): string {
   const { tokens, microUsd } = spendOf(tally);
+  const calls = tally.calls.length;
   const bound = tally.reserved.length > 0 ? "at most " : "";
   const cost = priced || tokens === 0 ? `${bound}$${(microUsd / 1e6).toFixed(4)}` : "price unknown";
-  return `Job ${id} · ${tally.calls} model ${tally.calls === 1 ? "call" : "calls"} · ${bound}${tokens.toLocaleString("en-US")} tokens · ${cost}`;
+  return `Job ${id} · ${calls} model ${calls === 1 ? "call" : "calls"} · ${bound}${tokens.toLocaleString("en-US")} tokens · ${cost}`;
 }
 
 function inProse({ body, comments }: ReviewRequest): string {

@@ -1,4 +1,5 @@
 import type { GitRemote } from "../channels/forge/forge.ts";
+import type { CallRefusal } from "../domain/job.ts";
 import type { Usage } from "../domain/price.ts";
 import type { RuntimeTarget } from "../runtimes/index.ts";
 import type { ModelApi } from "./protocol.ts";
@@ -22,6 +23,8 @@ export interface PackageRegistry {
 
 export interface CallRequest {
   api: ModelApi;
+  /** A digest of the body. */
+  request: string;
   /** The most that the request can cost as input. */
   inputTokens: number;
   /** Null if the request names no limit. */
@@ -30,9 +33,7 @@ export interface CallRequest {
 
 export type CallGrant =
   /** The reservation is committed. `outputTokens` is the limit that the request must be sent with. */
-  | { kind: "granted"; call: number; runtime: RuntimeTarget; outputTokens: number }
-  | { kind: "over-cap" }
-  | { kind: "wrong-api" };
+  { kind: "granted"; call: number; runtime: RuntimeTarget; outputTokens: number } | { kind: CallRefusal | "wrong-api" };
 
 /** What the broker may ask of one job's journal. Null means that the token is dead. */
 export interface JobDesk {

@@ -249,7 +249,7 @@ describe.skipIf(gitea.skip)(title, { concurrent: true, timeout: 2 * PATIENCE_MS 
     expect(await repo.pulls()).toHaveLength(1);
   });
 
-  it("repeats only the call that a killed gateway cut off, and counts both attempts", async (test) => {
+  it("does not repeat a call that a killed gateway cut off, and keeps the work that was paid for", async (test) => {
     const { repo, model, gateway, ...stack } = await start(test, { script: [bash("touch work.txt"), never] });
     const issue = await stack.labelNewIssue();
     await until(() => model.calls.length === 2);
@@ -257,8 +257,8 @@ describe.skipIf(gitea.skip)(title, { concurrent: true, timeout: 2 * PATIENCE_MS 
     model.script = [];
     await gateway.start();
 
-    expect(await stack.saidOn(issue)).toEqual([expect.stringMatching(/Pull request.*3 model calls · at most/s)]);
-    expect(stepsBilled(model)).toEqual([0, 1, 1]);
-    expect(await repo.pulls()).toHaveLength(1);
+    expect(await stack.saidOn(issue)).toEqual([expect.stringMatching(/not made again.*2 model calls · at most/s)]);
+    expect(stepsBilled(model)).toEqual([0, 1]);
+    expect(await repo.branches()).toContain("pi/issue-1");
   });
 });

@@ -26,6 +26,7 @@ export function askForWork(gatewayUrl, venue, token, signal) {
 export class ClaimedJob {
   #url;
   #heartbeat;
+  #calls = 0;
 
   static async claim(gatewayUrl, venue, token, signal) {
     for (;;) {
@@ -51,7 +52,13 @@ export class ClaimedJob {
 
   /** Reads the answer to its end, and resolves to the status. */
   async callModel(text = "A step", maxTokens = 1024) {
-    const body = { model: "any", max_tokens: maxTokens, stream: true, messages: [{ role: "user", content: text }] };
+    // The broker forwards no request twice, and it replaces the model's name.
+    const body = {
+      model: `any-${this.#calls++}`,
+      max_tokens: maxTokens,
+      stream: true,
+      messages: [{ role: "user", content: text }],
+    };
     const response = await this.request("POST", "/model/v1/messages", body);
     await response.text();
     return response.status;

@@ -217,6 +217,7 @@ describe.each(HOSTS)("the model proxy in %s", (host) => {
 
     it.each([
       [{ kind: "over-cap" }, 402, /quota exceeded/],
+      [{ kind: "call-in-doubt" }, 409, /not sent again/],
       [{ kind: "wrong-api" }, 400, /another API/],
       [null, 401, /over/],
     ])("sends nothing when the desk says %j", async (answer, status, words) => {

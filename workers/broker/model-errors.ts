@@ -2,6 +2,7 @@
 // chosen for it. A provider's own words are never passed on: some quote the key.
 import { SECOND_MS } from "../../shared/domain/limits.ts";
 import type { RunRejection, RunResult } from "../../shared/domain/run.ts";
+import type { CallGrant } from "../../shared/jobs/desk.ts";
 import type { ModelApi } from "../../shared/jobs/protocol.ts";
 
 export interface ModelError {
@@ -17,7 +18,7 @@ export function invalid(message: string, status = 400): ModelError {
 }
 
 export const JOB_OVER: ModelError = { status: 401, type: "authentication_error", message: "This job is over." };
-export const OVER_CAP: ModelError = {
+const OVER_CAP: ModelError = {
   status: 402,
   type: "billing_error",
   message: "Job quota exceeded: this call could cost more than the job has left.",
@@ -27,7 +28,11 @@ export const TOO_LARGE: ModelError = {
   type: "request_too_large",
   message: "The prompt is too long for the broker. Send fewer or smaller messages.",
 };
-export const WRONG_API = invalid("This job's model speaks another API. Use the one that the job's spec names.");
+export const REFUSALS: Record<Exclude<CallGrant["kind"], "granted">, ModelError> = {
+  "over-cap": OVER_CAP,
+  "call-in-doubt": invalid("This call has been made already and may have been paid for, so it is not sent again.", 409),
+  "wrong-api": invalid("This job's model speaks another API. Use the one that the job's spec names."),
+};
 export const NO_ROUTE = invalid("The broker takes a POST to /v1/messages, /v1/responses or /v1/chat/completions.", 404);
 export const PROVIDER_FAILED: ModelError = {
   status: 502,

@@ -1,3 +1,4 @@
+import { digest } from "../../shared/domain/digest.ts";
 import { backoffMs, KIB, MINUTE_MS, SECOND_MS } from "../../shared/domain/limits.ts";
 import { judgeCall, pinCall } from "../../shared/domain/model-call.ts";
 import type { Json } from "../../shared/domain/model-call-rules.ts";
@@ -18,10 +19,9 @@ import {
   invalid,
   JOB_OVER,
   NO_ROUTE,
-  OVER_CAP,
   PROVIDER_FAILED,
+  REFUSALS,
   TOO_LARGE,
-  WRONG_API,
 } from "./model-errors.ts";
 import { hasFailed, relayStream } from "./model-stream.ts";
 import { pickHeaders, type WaitUntil } from "./proxy.ts";
@@ -58,9 +58,9 @@ export async function proxyModel(
 
   const { body, inputTokens, outputTokens } = verdict;
   const headers = pickHeaders(request, api === "anthropic" ? ANTHROPIC_HEADERS : []);
-  const response = desk.reserveCall({ api, inputTokens, outputTokens }).then((grant) => {
+  const response = desk.reserveCall({ api, request: digest(text), inputTokens, outputTokens }).then((grant) => {
     if (grant?.kind === "granted") return forward({ api, body, headers, grant }, desk, waitUntil);
-    return errorResponse(api, !grant ? JOB_OVER : grant.kind === "over-cap" ? OVER_CAP : WRONG_API);
+    return errorResponse(api, grant ? REFUSALS[grant.kind] : JOB_OVER);
   });
   // A client that leaves before the first byte must not stop the call from being settled.
   waitUntil(response.catch(() => {}));
@@ -72,7 +72,7 @@ async function forward({ api, body, headers, grant }: Call, desk: JobDesk, waitU
   const kind = runtimeKind(runtime);
   if (!("api" in kind) || kind.api !== api || !runtime.model) {
     await settleCall(desk, call, "not-run");
-    return errorResponse(api, WRONG_API);
+    return errorResponse(api, REFUSALS["wrong-api"]);
   }
   const settle = (result: RunResult | null) => settleCall(desk, call, outcomeOf(result));
   const endpoint = kind.endpoint(runtime);

@@ -16,9 +16,10 @@ const LOOKS_FOR_A_REVIEW = 5;
 
 export type Publishing = Extract<JobProgress, { phase: "publishing" }>;
 
-/** The broker's own record of a cap outweighs whatever the container says. */
+/** The broker's own record of a refused call outweighs whatever the container says. */
 export function afterResult(journal: Journal, entry: OpenEntry, result: JobResult): OpenEntry {
-  if (tallyOf(entry).capped) return endJob(journal, entry, { kind: "over-cap" });
+  const { refusal } = tallyOf(entry);
+  if (refusal) return endJob(journal, entry, { kind: refusal });
   if (result.status !== "done")
     return endJob(journal, entry, { kind: result.status === "timed-out" ? "timed-out" : "job-failed" });
   const hasCommits =

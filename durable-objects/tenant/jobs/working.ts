@@ -2,8 +2,10 @@ import { capInTheWay, type Spend } from "../../../shared/domain/budget.ts";
 import { isOpen, type OpenEntry } from "../../../shared/domain/entry.ts";
 import { eventFile } from "../../../shared/domain/event-file.ts";
 import {
+  type CallRefusal,
   type JobTally,
   mayOfferAgain,
+  repeatsACall,
   reserveCall,
   settleCall,
   spendOf,
@@ -171,6 +173,7 @@ export class Workbench {
     if (modelApiOf(runtime) !== api) return { kind: "wrong-api" };
     const { ledger, setup } = this.#journal;
     const tally = tallyOf(this.#entry);
+    if (repeatsACall(tally, wanted.request)) return this.#refuseCall("call-in-doubt");
     const day = this.#entry.bill?.day ?? 0;
     const days = ledger.currentDays(day, null);
     const daysHere = ledger.daysOfRepository(day, this.#entry.repository ?? "");
@@ -179,10 +182,9 @@ export class Workbench {
       return !capInTheWay(setup.config.budget, days, wanted) && !capInTheWay(budget, daysHere, wanted);
     };
     const granted = reserveCall(tally, caps, wanted, price, canAfford);
-    this.#saveTally({ ...(granted?.tally ?? tally), capped: !granted });
-    return granted
-      ? { kind: "granted", call: granted.call, outputTokens: granted.outputTokens, runtime }
-      : { kind: "over-cap" };
+    if (!granted) return this.#refuseCall("over-cap");
+    this.#saveTally(granted.tally);
+    return { kind: "granted", call: granted.call, outputTokens: granted.outputTokens, runtime };
   }
 
   settleCall(call: number, outcome: Usage | "not-run"): true {
@@ -234,6 +236,11 @@ export class Workbench {
     writeLog(this.#journal, this.#entry, "exit", `\n[The container ${what}.]\n${output.slice(-16 * KIB)}\n`);
     this.#journal.wake(lose(this.#journal, this.#entry, "job-failed"));
     return true;
+  }
+
+  #refuseCall(refusal: CallRefusal): CallGrant {
+    this.#saveTally({ ...tallyOf(this.#entry), refusal });
+    return { kind: refusal };
   }
 
   #saveTally(tally: JobTally): void {
