@@ -53,6 +53,13 @@ export class Forges {
     return room !== undefined && forge?.rooms.has(room) ? roomName(channel, room) : undefined;
   }
 
+  /** Whether the repository has a room of its own that is not this tenant's, whatever `owner/*` it lies under. */
+  isAnothers(channel: string, id: string): boolean {
+    const forge = this.#channels.get(channel);
+    const room = forge?.repositories.roomOf({ id, ownerId: null });
+    return room !== undefined && !forge?.rooms.has(room);
+  }
+
   /** Where a delivery leaves an id out, any room that it could be about will do until the gate has asked. */
   likelyRoom(channel: string, repository: Identified): string | undefined {
     const known = this.roomOf(channel, repository);

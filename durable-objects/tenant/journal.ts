@@ -1,5 +1,6 @@
 import type { Attestation } from "../../shared/domain/attestation.ts";
 import { type Bill, releaseBill } from "../../shared/domain/budget.ts";
+import type { Moment } from "../../shared/domain/cancellation.ts";
 import type { Progress } from "../../shared/domain/entry.ts";
 import {
   type Entry,
@@ -27,7 +28,7 @@ import { ClosedRooms } from "./closed-rooms.ts";
 import { Entries } from "./entries.ts";
 import { Kept } from "./kept.ts";
 import { Ledger } from "./ledger.ts";
-import { gatherings, jobLogs, jobRequests, mailbox, proposals, threads, transcripts } from "./schema.ts";
+import { cancellations, gatherings, jobLogs, jobRequests, mailbox, proposals, threads, transcripts } from "./schema.ts";
 import type { Setup } from "./setup.ts";
 import { Shelf } from "./shelf.ts";
 import { Spool } from "./spool.ts";
@@ -57,6 +58,7 @@ export class Journal {
   readonly gatherings: Shelf<Gathering>;
   readonly proposals: Shelf<Proposal>;
   readonly jobRequests: Shelf<JobRequest>;
+  readonly cancellations: Shelf<Moment>;
   readonly jobLogs: Shelf<string>;
   readonly transcripts: Shelf<string>;
   readonly attestation: Kept<Attestation>;
@@ -84,6 +86,7 @@ export class Journal {
     this.gatherings = new Shelf(db, gatherings, vault);
     this.proposals = new Shelf(db, proposals, vault);
     this.jobRequests = new Shelf(db, jobRequests, vault);
+    this.cancellations = new Shelf(db, cancellations, vault);
     this.jobLogs = new Shelf(db, jobLogs, vault);
     this.transcripts = new Shelf(db, transcripts, vault);
     this.attestation = new Kept(kv, "attestation");

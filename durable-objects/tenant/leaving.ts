@@ -1,6 +1,6 @@
 import { memberOf } from "../../shared/config/tenant-config.ts";
 import { settle } from "../../shared/domain/entry.ts";
-import { cancelJob } from "./jobs/ending.ts";
+import { cancelJob } from "./jobs/cancelling.ts";
 import type { Journal } from "./journal.ts";
 import { stopTurn } from "./turn-run.ts";
 

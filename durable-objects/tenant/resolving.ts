@@ -11,6 +11,7 @@ import {
   mayBeSeenTwice,
   withoutReservation,
 } from "../../shared/domain/resolution.ts";
+import { splitRoomName } from "../../shared/domain/routing.ts";
 import { extendTrail } from "../../shared/domain/trail.ts";
 import type { GateContents, JobContents } from "./jobs/contents.ts";
 import { type Enqueued, enqueue, operatorAct, rerun as rerunRequest } from "./jobs/enqueuing.ts";
@@ -81,11 +82,16 @@ function putToRest(
 
 const firstLaneOf = ({ lane }: Entry) => lane.replace(/^resent \d+ /, "");
 
+/** On a forge, an address names a repository, which may have been taken out of an `owner/*`. */
+function isInOurRoom({ setup, spool }: Journal, { id, room }: Entry): boolean {
+  return setup.rooms.has(room) && !setup.forges.isAnothers(splitRoomName(room).channel, spool.get(id).address.room);
+}
+
 /** In a lane of its own, since its old one has moved on. */
 function resend(journal: Journal, entry: SettledEntry, { accept_repeat }: Resolving): string | null {
   const { nowMs } = journal;
   const { run, ending, delivery } = entry.progress;
-  if (!journal.setup.rooms.has(entry.room)) return "Its room is no longer the tenant's.";
+  if (!isInOurRoom(journal, entry)) return "Its room is no longer the tenant's.";
   if (mayBeSeenTwice(entry) && !accept_repeat)
     return "People may have read part of it already. To send it anyway, accept the repeat.";
   const reopened: OpenEntry = {

@@ -40,6 +40,7 @@ export const threads = shelf("threads");
 export const mailbox = shelf("mailbox");
 export const gatherings = shelf("gatherings");
 export const jobRequests = shelf("job_requests");
+export const cancellations = shelf("cancellations");
 export const jobLogs = shelf("job_logs");
 export const transcripts = shelf("transcripts");
 export const proposals = shelf("proposals");

@@ -41,6 +41,8 @@ export interface JobRequest {
   recipe: Recipe;
   /** An operator asked for it, by `tollgate run` or `rerun`. */
   isByHand: boolean;
+  /** Only where a branch with the job's number was there before it. */
+  branchSuffix?: string;
 }
 
 export function plainRecipe(flow: string, instructions: string): Recipe {
@@ -71,14 +73,19 @@ function homeBranch({ subject: { number, pull } }: ForgeEvent): string | null {
 }
 
 /** Never a pull request's own branch unless we made it: a fork's may be called `main`. */
-export function branchFor({ origin }: JobRequest, entry: number): string {
+export function branchFor({ origin, branchSuffix = "" }: JobRequest, entry: number): string {
   if (origin.kind === "follow-up") return origin.branch;
-  if (origin.kind !== "event") return `${OWN_BRANCHES}job-${entry}`;
+  if (origin.kind !== "event") return `${OWN_BRANCHES}job-${entry}${branchSuffix}`;
   const { event, replica } = origin;
   const { number, pull } = event.subject;
   const home = homeBranch(event);
   const branch = home?.startsWith(OWN_BRANCHES) ? home : `${OWN_BRANCHES}pr-${number}-${pull?.headSha.slice(0, 7)}`;
   return replica === null ? branch : `${branch}-r${replica}`;
+}
+
+/** Every tenant numbers from 1, so a repository's earlier tenant may have used the same name. */
+export function mayShareItsBranchName({ origin, branchSuffix }: JobRequest): boolean {
+  return (origin.kind === "operator" || origin.kind === "tick") && branchSuffix === undefined;
 }
 
 /** Work on a colleague's pull request is proposed to their branch. */

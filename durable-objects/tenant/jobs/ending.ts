@@ -5,7 +5,7 @@ import { branchFor } from "../../../shared/domain/job-request.ts";
 import { phrasesOf } from "../../../shared/domain/matcher.ts";
 import { type Conclusion, conclude, type Story } from "../../../shared/domain/reporter.ts";
 import type { Journal } from "../journal.ts";
-import { end, settleWithout } from "../replies.ts";
+import { end } from "../replies.ts";
 import { warnOnce } from "../turn-run.ts";
 import { contentsOf, tallyOf } from "./contents.ts";
 import { recordTickEnding } from "./cron-rules.ts";
@@ -61,19 +61,4 @@ export function endJob(journal: Journal, entry: OpenEntry, conclusion: Conclusio
   const announced = entry.progress.phase === "announcing" ? { abandonedOpens: 1 } : { slot: tally.slot };
   const parts = delivery.parts.map((part, index) => (index === 0 ? { ...part, ...announced } : part));
   return { ...ended, progress: { ...ended.progress, delivery: { ...delivery, parts } } };
-}
-
-/** False if it is past stopping. Leaving the working phase kills the token, and the runner then removes the container. */
-export function cancelJob(journal: Journal, entry: OpenEntry): boolean {
-  const { phase } = entry.progress;
-  if (phase === "gating") {
-    journal.save(settleWithout(journal, entry, { outcome: "cancelled", reason: "stopped" }));
-    return true;
-  }
-  if (!["surveying", "held", "announcing", "offering", "working"].includes(phase)) return false;
-  const ended = endJob(journal, entry, { kind: "stopped" });
-  // An announcement on its way cannot be found yet, so its step keeps the lease and reports the slot.
-  if (phase === "announcing" && entry.schedule.state === "leased") journal.save(ended);
-  else journal.interrupt(ended);
-  return true;
 }

@@ -8,11 +8,10 @@ import { coversRepository, likelyMatch, type Match, match } from "../../../share
 import { OUTDATED } from "../../../shared/domain/reporter.ts";
 import { splitRoomName } from "../../../shared/domain/routing.ts";
 import type { Journal } from "../journal.ts";
-import { end, settleUnseen, settleWithout } from "../replies.ts";
-import { atTheGate } from "./admitting.ts";
+import { end, settleUnseen } from "../replies.ts";
+import { obeyCancellation, stopAtTheGate, wasCancelled } from "./cancelling.ts";
 import type { GateContents } from "./contents.ts";
-import { cancelJob } from "./ending.ts";
-import { enqueue, laneOf, placeInJournal, spoolRequest } from "./enqueuing.ts";
+import { enqueue, placeInJournal, spoolRequest } from "./enqueuing.ts";
 
 /** The act is claimed only now, with the permission known, so that a stranger cannot use its key up. */
 export function recordGate(
@@ -32,11 +31,7 @@ export function recordGate(
     .filter((rule) => coversRepository(rule, names) && (ruleRepository ?? rule.repository) === rule.repository);
 
   const claim = ({ act }: Match) => claimAct(journal, entry, `forge:${channel}:${repository.id} ${act}`);
-  const cancel = (line: LineOfWork) => {
-    // Replicas have lanes that start with their issue's.
-    const passed = journal.entries.inLanes(laneOf(room, { id: repository.id }, line));
-    return cancelEarlier(journal, entry, [...passed, ...atTheGate(journal, channel, heard)]);
-  };
+  const cancel = (line: LineOfWork) => obeyCancellation(journal, entry, repository.id, line);
 
   if (verdict === "outdated") {
     const likely = likelyMatch(rules, heard);
@@ -52,9 +47,11 @@ export function recordGate(
   const refusal = actorRefusal(event.actor, forges.ourId(channel));
   const found = match(rules, event, added);
   if (refusal || !found) return settleUnseen(journal, entry, refusal ?? "not-triggered");
+  const line = lineOfWork(event, null);
+  if (found.kind === "run" && wasCancelled(journal, entry, repository.id, line)) return stopAtTheGate(journal, entry);
   if (!claim(found)) return settleUnseen(journal, entry, "duplicate-act");
 
-  if (found.kind === "cancel") return cancel(lineOfWork(event, null));
+  if (found.kind === "cancel") return cancel(line);
   const { recipe, matched, rule } = found;
   const requestOf = (replica: number | null): JobRequest => ({
     repository: { id: repository.id },
@@ -69,15 +66,6 @@ export function recordGate(
     if (twin) journal.entries.put({ ...twin, admittedAtMs: entry.admittedAtMs });
   }
   return intoItsLane(journal, entry, requestOf(rule.replicas && 1));
-}
-
-function cancelEarlier(journal: Journal, entry: OpenEntry, others: OpenEntry[]): Entry {
-  const earlier = others.filter(
-    ({ id, kind, admittedAtMs }) => id !== entry.id && kind === "job" && admittedAtMs <= entry.admittedAtMs,
-  );
-  return earlier.filter((job) => cancelJob(journal, job)).length > 0
-    ? settleWithout(journal, entry, { outcome: "answered", reason: null })
-    : settleUnseen(journal, entry, "nothing-to-cancel");
 }
 
 function intoItsLane(journal: Journal, entry: OpenEntry, request: JobRequest): OpenEntry {

@@ -12,7 +12,13 @@ import {
   spendOf,
   worstCall,
 } from "../../../shared/domain/job.ts";
-import { BUILT_IN_FLOWS, eventOf, flowOf, type JobRequest } from "../../../shared/domain/job-request.ts";
+import {
+  BUILT_IN_FLOWS,
+  eventOf,
+  flowOf,
+  type JobRequest,
+  mayShareItsBranchName,
+} from "../../../shared/domain/job-request.ts";
 import { announcement, type Shortfall } from "../../../shared/domain/reporter.ts";
 import { splitRoomName } from "../../../shared/domain/routing.ts";
 import { type JobProfile, type JobsPlan, profileFor, skillsFor } from "../../../shared/jobs/plan.ts";
@@ -39,6 +45,10 @@ export function recordSurvey(journal: Journal, surveyed: OpenEntry, survey: Surv
   const names = setup.forges.namesOf(channel, survey.repository);
   const request = { ...contentsOf(journal, entry).request, repository: { id: survey.repository.id } };
   amend(journal, entry, { request, names });
+  if (survey.branchSha !== null && mayShareItsBranchName(request)) {
+    amend(journal, entry, { request: { ...request, branchSuffix: `-${digest(entry.key, nowMs).slice(0, 6)}` } });
+    return entry;
+  }
 
   const profile = profileFor(jobs, channel, names, request.recipe);
   const { defaultBranch } = survey;

@@ -113,6 +113,10 @@ export class Workbench {
     return isLive ? new Workbench(journal, { ...entry, progress }) : null;
   }
 
+  isAlive(): true {
+    return true;
+  }
+
   spec(): JobSpec {
     const { request, started } = this.#contents;
     const { profile, survey, defaultSha } = started;
