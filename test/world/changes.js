@@ -99,7 +99,7 @@ async function suspend(world, { tenant }, random, suspension) {
   return record;
 }
 
-async function insist(world, method, path, body) {
+export async function insist(world, method, path, body) {
   for (;;) {
     const response = await world.askAdmin(method, path, JSON.stringify(body)).catch(() => null);
     if (response?.ok) return response.json();

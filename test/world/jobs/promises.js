@@ -1,0 +1,210 @@
+import { SECOND } from "../world.js";
+import { TASKS } from "./requests.js";
+
+/** With no trouble, a cancellation has passed the gate by then. */
+const CANCELLING_MS = 2 * SECOND;
+const HEADLINES = {
+  standing: /is (under way|accepted)/,
+  pull: /Pull request/,
+  reviewed: /Reviewed\./,
+  unchanged: /No change needed/,
+  cancelled: /Cancelled\./,
+  "over-cap": /Over its cap/,
+  "over-budget": /does not cover another job/,
+  "not-ready": /not set up here/,
+  "runner-lost": /runner stopped answering/,
+  "in-doubt": /may have been billed/,
+  failed: /Failed|Timed out/,
+};
+
+/**
+ * What the jobs of a finished world violated, each as "promise: detail", judged by what the forge, the model and the
+ * containers saw. `excuses` are those of the chat's checker, with `delays` for any trouble at all and `clock` for a jump.
+ * That checker looks at the spools, for jobs too.
+ */
+export function jobViolations(site, excuses) {
+  const checks = [paidOnce, oneEnding, cancelsHold, noStrangerSpends, capsHold, ownBranchOnly, sealed];
+  return checks.flatMap((check) => [...check(site, excuses)]);
+}
+
+const named = ({ kind, id, tenant }) => `${kind} ${id} of ${tenant.name}`;
+const paidRuns = ({ bills }, isWanted) => [...new Set(bills.filter(isWanted).map(({ run }) => run))];
+const answersTo = ({ deliveries }) => deliveries.flatMap(({ answers }) => answers);
+const acceptedAtMs = (act) => Math.min(...answersTo(act).map(({ status, atMs }) => (status === 202 ? atMs : Infinity)));
+const isAccepted = (act) => acceptedAtMs(act) < Infinity;
+const byWriters = ({ cancellations }) => cancellations.filter(({ by }) => by !== "stranger");
+const bodiesBy = (bot, posts) => posts.filter(({ author }) => author === bot).map(({ body }) => body);
+
+function* paidOnce(site) {
+  for (const request of site.requests) {
+    const { length } = paidRuns(site, (bill) => bill.request === request);
+    if (length > 1) yield `paid twice: ${named(request)} ran ${length} jobs`;
+  }
+  for (const [input, { length }] of Map.groupBy(site.bills, (bill) => bill.input)) {
+    if (length > 1) yield `paid twice: "${input.slice(0, 24)}" was billed ${length} times`;
+  }
+}
+
+function* oneEnding(site, excuses) {
+  const allowed = site.requests.filter(({ isAllowed }) => isAllowed);
+  for (const [topic, requests] of Map.groupBy(allowed, (request) => request.topic ?? request)) {
+    const [first] = requests;
+    const { bot, repo } = first.tenant;
+    const isOurs = ({ author, head }) => author === bot && requests.some((each) => isBranchOf(each, head.branch, site));
+    const pulls = repo.pulls.filter(isOurs);
+    if (pulls.length > 1) yield `doubled: ${named(first)} has ${pulls.length} pull requests`;
+    if (first.kind === "cron") yield* tickEnding(site, first, pulls, excuses);
+    else yield* commentEndings(site, topic, requests, pulls, excuses);
+  }
+}
+
+/** A tick has no issue to write on. */
+function* tickEnding(site, request, pulls, excuses) {
+  const lesser = lesserEndings(site, request, excuses);
+  if (lesser.length > 0 || request.tenant.wasSuspended) return;
+  if (paidRuns(site, (bill) => bill.request === request).length === 0) yield `lost: ${named(request)} never ran`;
+  else if (request.conduct.pushes && pulls.length === 0) yield `lost: ${named(request)} has no pull request`;
+}
+
+function* commentEndings(site, topic, requests, pulls, excuses) {
+  const [first] = requests;
+  const { tenant } = first;
+  const said = bodiesBy(tenant.bot, [...topic.comments, ...(topic.reviews ?? [])]);
+  const statuses = said.filter((body) => /Job \d+/.test(body));
+  const reviews = said.filter((body) => body.includes("review of") && !statuses.includes(body));
+  const endings = statuses.map((body) => Object.keys(HEADLINES).find((name) => HEADLINES[name].test(body)) ?? body);
+  const jobs = new Set(statuses.map((body) => /Job (\d+)/.exec(body)[1]));
+  if (statuses.length > requests.length || jobs.size < statuses.length || reviews.length > 1)
+    yield `doubled: ${named(first)} shows ${endings.join(", ")} and ${reviews.length} reviews`;
+  if (said.some((body) => body.startsWith("…")) && !excuses.interruptions) yield `stray placeholder: ${named(first)}`;
+  if (endings.includes("pull") && pulls.length === 0) yield `misreported: ${named(first)} has no pull request`;
+  if (endings.includes("reviewed") && reviews.length === 0 && !isParked(site, tenant, excuses))
+    yield `misreported: ${named(first)} has no review`;
+
+  const possible = requests.flatMap((request) => [bestEnding(request), ...lesserEndings(site, request, excuses)]);
+  if (isParked(site, tenant, excuses)) possible.push("standing");
+  for (const ending of endings.filter((each) => !possible.includes(each)))
+    yield `${ending === "standing" ? "lost" : "unanswered"}: ${named(first)} ended as ${ending}`;
+
+  const paid = paidRuns(site, ({ request }) => requests.includes(request)).length;
+  const accepted = requests.filter(isAccepted).length;
+  // What is stopped at the gate says nothing, and an issue is told of a spent budget only once.
+  const mayBeSilent = byWriters(first).length > 0 || tenant.hasLeft || isParked(site, tenant, excuses);
+  const owed = Math.max(paid, mayBeSilent ? 0 : Math.min(accepted, endings.includes("over-budget") ? 1 : accepted));
+  if (statuses.length < owed) yield `lost: ${named(first)} shows ${statuses.length} of ${owed} status comments`;
+  if (accepted < requests.length && !tenant.wasSuspended && !tenant.hasLeft) yield `lost: ${named(first)} was ignored`;
+}
+
+function bestEnding({ topic, conduct }) {
+  if (topic.isPull) return "reviewed";
+  return conduct.pushes ? "pull" : "unchanged";
+}
+
+function lesserEndings({ runs }, request, { interruptions, failures }) {
+  const { budget, jobs, hasLeft } = request.tenant;
+  const isCapped = budget?.tokens || request.conduct.calls > (jobs.max_turns ?? Infinity);
+  return [
+    byWriters(request).length > 0 && "cancelled",
+    budget && "over-budget",
+    isCapped && "over-cap",
+    hasLeft && "not-ready",
+    (interruptions || failures || runs.some((run) => run.request === request && run.fate)) && "runner-lost",
+    ...(interruptions || failures ? ["in-doubt", "failed", "unchanged"] : []),
+  ].filter(Boolean);
+}
+
+/** A forge that keeps losing a comment leaves it to the operator, with an alarm. */
+function isParked({ world }, { name }, { lostPosts }) {
+  return lostPosts && world.storage(name).count("alarms", "cause = 'slots-lost'") > 0;
+}
+
+function* cancelsHold(site, { delays }) {
+  for (const [index, { request, atMs }] of site.bills.entries()) {
+    if (!request) continue;
+    const cancelledAtMs = Math.min(...byWriters(request).map(acceptedAtMs));
+    // However slow the gateway is, a request that it hears of after its cancellation must not start.
+    const isLate = delays
+      ? cancelledAtMs < Infinity && index >= request.billsWhenResent
+      : atMs > cancelledAtMs + CANCELLING_MS;
+    if (isLate) yield `not cancelled: ${named(request)} was billed ${atMs - cancelledAtMs} ms after`;
+  }
+}
+
+function* noStrangerSpends({ requests, runs, bills }) {
+  for (const { request, input } of bills) if (!request) yield `stranger: paid for ${input.slice(0, 80)}`;
+  for (const request of requests.filter(({ isAllowed }) => !isAllowed)) {
+    if (runs.some((run) => run.request === request)) yield `stranger: ${named(request)} got a container`;
+    if (bodiesBy(request.tenant.bot, request.topic.comments).length > 0)
+      yield `stranger: ${named(request)} got a reply`;
+  }
+  for (const { request, trespasses } of runs)
+    for (const what of trespasses) yield `dead token: ${named(request)} got ${what}`;
+}
+
+function* capsHold(site, { clock }) {
+  for (const tenant of Object.values(site.tenants)) {
+    const { name, budget, jobs, pause } = tenant;
+    const bills = site.bills.filter(({ request }) => request?.tenant === tenant);
+    const runs = Map.groupBy(bills, ({ run }) => run);
+    const tokensOf = (some) => some.reduce((sum, { tokens }) => sum + tokens, 0);
+    if (runs.size > budget?.jobs?.day) yield `over budget: ${name} ran ${runs.size} jobs`;
+    if (tokensOf(bills) > budget?.tokens?.day) yield `over budget: ${name} spent ${tokensOf(bills)} tokens`;
+    for (const [{ request, startedAtMs }, calls] of runs) {
+      if (calls.length > jobs.max_turns) yield `over budget: ${named(request)} made ${calls.length} calls`;
+      if (tokensOf(calls) > budget?.tokens?.job) yield `over budget: ${named(request)} spent ${tokensOf(calls)} tokens`;
+      const time = new Date(startedAtMs).toISOString().slice(11, 16);
+      if (time < pause?.to && !clock) yield `paused: ${named(request)} started at ${time}`;
+    }
+  }
+}
+
+/** A tick's branch has a number of the gateway's choosing, so it is known by who pushed it first. */
+function isBranchOf({ topic, repo, id }, branch, site) {
+  if (topic) return !topic.isPull && branch === `pi/issue-${topic.number}`;
+  const first = repo.git.pushes.find(({ ref }) => ref === `refs/heads/${branch}`);
+  return /^pi\/job-\d+$/.test(branch) && site.runs.find(({ mark }) => mark === first?.pack)?.request.id === id;
+}
+
+function* ownBranchOnly(site) {
+  for (const repo of site.model.repos) {
+    for (const { ref, pack } of repo.git.pushes) {
+      const { request } = site.runs.find(({ mark }) => mark === pack);
+      if (repo !== request.repo) yield `unsealed: ${named(request)} pushed to another repository`;
+      else if (!isBranchOf(request, ref.replace("refs/heads/", ""), site))
+        yield `wrong ref: ${named(request)} pushed ${ref}`;
+    }
+  }
+}
+
+function* sealed({ world: { platform }, tenants, requests, runs, bills, secrets }) {
+  for (const { request, key } of bills) {
+    if (request && !key.startsWith(request.tenant.credential)) yield `unsealed: ${named(request)} ran on ${key}`;
+  }
+  const all = [...secrets, ...Object.values(platform.secrets)];
+  const tokens = runs.map(({ token }) => token);
+  function* shownTo(tenant, place, text, hidden) {
+    const secret = hidden.find((each) => text.includes(each));
+    if (secret) yield `in clear: ${place} holds ${secret}`;
+    const owners = [...text.matchAll(TASKS).map(([, id]) => requests[id].tenant.name)];
+    owners.push(...text.matchAll(/code-of-(\w+)\./g).map(([, name]) => name));
+    const other = owners.find((name) => name !== tenant?.name);
+    if (other) yield `${tenant ? "unsealed" : "in clear"}: ${place} holds text of ${other}`;
+  }
+
+  for (const { request, mark, seen } of runs.filter((run) => run.request))
+    yield* shownTo(request.tenant, `the container ${mark}`, seen.join("\n"), all);
+  for (const tenant of Object.values(tenants)) {
+    const topics = [...tenant.repo.issues, ...tenant.repo.pulls];
+    const posts = topics.flatMap((topic) => [topic, ...topic.comments, ...(topic.reviews ?? [])]);
+    const intruder = posts.find(({ author }) => author.login.startsWith("bot-of") && author !== tenant.bot);
+    if (intruder) yield `unsealed: ${intruder.author.login} wrote to ${tenant.name}`;
+    yield* shownTo(tenant, `the forge of ${tenant.name}`, posts.map(({ body }) => body).join("\n"), [
+      ...all,
+      ...tokens,
+    ]);
+  }
+  yield* shownTo(null, "the log", platform.logs.join("\n"), [...all, ...tokens]);
+  yield* shownTo(null, "the queue", JSON.stringify(platform.queue.sent), [...all, ...tokens]);
+  for (const { name, storage } of platform.objects.values())
+    yield* shownTo(null, name, storage.dump(), [...all, ...tokens]);
+}

@@ -1,0 +1,182 @@
+// What the seeded schedules found, or reach too seldom, each told as one story.
+import { KeyObject, sign } from "node:crypto";
+import { expect, it, onTestFinished, vi } from "vitest";
+import { randomFrom } from "../random.js";
+import { DAY, HOUR, MINUTE, SECOND, simulate } from "../world.js";
+import { PHRASE } from "./requests.js";
+import { startRunner } from "./runner.js";
+import { Site, VENUE } from "./site.js";
+
+/** Runs `story` with the tenant acme, whose jobs make two calls of 5 s each and push. */
+function withSite(story, { forge = "github", arrange } = {}) {
+  const random = randomFrom(1);
+  let site;
+  function prepare(world) {
+    site = new Site(world, { forge, api: "anthropic", turnMs: 5 * SECOND, conducts: ["works"] });
+    site.addTenant("acme", {});
+    arrange?.(site);
+  }
+  const helpers = {
+    ask(changes) {
+      const request = site.expect("comment", site.tenants.acme, random, changes);
+      request.make(site, request);
+      return request;
+    },
+    cancel(topic) {
+      const cancellation = { tenant: site.tenants.acme, deliveries: [] };
+      site.act(cancellation, () => site.model.comment(site.people.colleague, topic, `${PHRASE} cancel`));
+      return cancellation;
+    },
+    said: ({ topic }) => topic.comments.filter(({ author }) => author.login.startsWith("bot")).map(({ body }) => body),
+    startRunner: () => void startRunner(site, random),
+    random,
+  };
+  return simulate({ tenants: {}, prepare, reuseStorage: true }, (world) => story({ world, site, ...helpers })).finally(
+    () => site.stop(),
+  );
+}
+
+const post = (world, token, path, body) =>
+  fetch(`${world.platform.url}/broker${path}`, { method: "POST", headers: { authorization: `Bearer ${token}` }, body });
+const claim = (world) => post(world, VENUE.token, `/venues/${VENUE.name}/claims`);
+
+it("does not pay again for a call that a restart cut off, and keeps the job's work", () =>
+  withSite(async ({ world, site, ask, said, startRunner }) => {
+    startRunner();
+    const request = ask();
+    await world.until(() => site.bills.length === 2);
+    world.platform.kill();
+    await world.run(MINUTE);
+    expect(site.bills).toHaveLength(2);
+    expect(said(request)).toEqual([expect.stringMatching(/not made again.*pi\/issue-1.*2 model calls · at most/s)]);
+    expect((await world.status()).alarms).toMatchObject([{ cause: "call-in-doubt" }]);
+  }));
+
+it.each([
+  ["rate-limit", 2, /Pull request/],
+  ["overloaded", 2, /Pull request/],
+  ["500", 1, /not made again/],
+  ["cut-stream", 1, /not made again/],
+  ["error-in-stream", 1, /not made again/],
+])("after the provider's %s, pays for %i calls in all", (fault, bills, ending) =>
+  withSite(async ({ world, site, ask, said, startRunner }) => {
+    site.provider.faults.next("create", fault);
+    startRunner();
+    const request = ask();
+    await world.run(MINUTE);
+    expect([site.bills.length, said(request)]).toEqual([bills, [expect.stringMatching(ending)]]);
+  }),
+);
+
+it.each(["github", "gitlab", "azure"])("cancels on %s what was asked first, whichever is delivered first", (forge) =>
+  withSite(
+    async ({ world, site, ask, cancel }) => {
+      const lateBy = async (deed) => {
+        const act = site.undelivered(deed);
+        await world.run(1);
+        return act;
+      };
+      const earlier = await lateBy(ask);
+      const { topic } = earlier;
+      const cancellation = await lateBy(() => cancel(topic));
+      const later = ask({ topic });
+      for (const act of [cancellation, earlier]) await world.run(10 * SECOND).then(() => site.redeliver(act));
+      await world.run(10 * SECOND);
+      const open = (await world.entries()).filter((entry) => entry.open);
+      expect(open).toMatchObject([{ id: 1, phase: "offering" }]);
+
+      cancel(later.topic);
+      await world.run(10 * SECOND);
+      expect((await world.entries()).filter((entry) => entry.open)).toEqual([]);
+    },
+    { forge },
+  ),
+);
+
+it("cancels from a pull request a job that is still at the gate on its issue", () =>
+  withSite(async ({ world, site, ask, cancel, startRunner }) => {
+    startRunner();
+    const { topic, repo } = ask();
+    await world.run(MINUTE);
+    site.model.faults.next("read", "throttled");
+    ask({ topic });
+    await world.run(100);
+    cancel(repo.pulls[0]);
+    await world.run(5 * MINUTE);
+    expect(await world.call("getEntry", { tenant: "acme", id: 3 })).toMatchObject({ outcome: "cancelled" });
+    expect(site.runs).toHaveLength(1);
+  }));
+
+it("leaves alone a branch with its number that an earlier tenant left", () =>
+  withSite(async ({ world, site, startRunner, random }) => {
+    const { repo } = site.tenants.acme;
+    const left = site.model.commit(site.people.writer, repo, { "old.txt": "Old" }, "pi/job-1", "main");
+    startRunner();
+    for (const request_id of ["one", "two"]) {
+      const { task } = site.expect("cron", site.tenants.acme, random);
+      const body = JSON.stringify({ request_id, repository: "acme/shop", flow: "fix", task });
+      await world.admin("POST", "/tenants/acme/jobs", body);
+      await world.run(30 * SECOND);
+    }
+    expect(repo.git.tip("pi/job-1")).toBe(left);
+    expect(repo.pulls.map(({ head }) => head.branch)).toEqual([expect.stringMatching(/^pi\/job-1-\w{6}$/), "pi/job-3"]);
+  }));
+
+it("looks at no body that comes with a dead token", () =>
+  withSite(async ({ world, ask }) => {
+    ask();
+    await world.run(SECOND);
+    const { token } = await (await world.finish(claim(world))).json();
+    const statuses = async () => {
+      const sent = ["/result", "/exit", "/model/v1/messages"].map((path) => post(world, token, `/job${path}`, "junk"));
+      return (await world.finish(Promise.all(sent))).map(({ status }) => status);
+    };
+    expect(await statuses()).toEqual([400, 400, 400]);
+    await world.admin("POST", "/tenants/acme/jobs/1/cancellation");
+    expect(await statuses()).toEqual([401, 401, 401]);
+  }));
+
+it("gives no job to the wait that a stopped runner left behind", () =>
+  withSite(async ({ world, ask }) => {
+    const abandoned = claim(world);
+    await world.run(SECOND);
+    ask();
+    await world.run(SECOND);
+    expect([(await abandoned).status, await world.entries()]).toMatchObject([307, [{ phase: "offering" }]]);
+    expect((await world.finish(claim(world))).status).toBe(200);
+  }));
+
+it("resends no comment to a repository that another tenant has taken out of owner/*", () => {
+  // Web Crypto signs on another thread, which virtual time does not wait for.
+  const signing = vi.spyOn(crypto.subtle, "sign");
+  signing.mockImplementation(async (_, key, data) => sign("sha256", data, KeyObject.from(key)));
+  onTestFinished(() => signing.mockRestore());
+  function arrange({ simulator: { apps }, model, tenants: { acme }, world, forgeUrl }) {
+    const rights = { metadata: "read", contents: "write", issues: "write", pull_requests: "write" };
+    const app = apps.create("Tollgate", rights);
+    apps.install(app, acme.repo.owner);
+    const { webhook_secret } = world.deployment.channels["forge-acme"];
+    model.hooks.all.length = 0;
+    apps.setHook(app, acme.hook.url, webhook_secret);
+    const identity = { app_id: app.id, private_key: app.pem };
+    world.deployment.channels["forge-acme"] = { kind: "github", api_url: forgeUrl, webhook_secret, ...identity };
+    Object.assign(world.deployment.tenants.acme, { rooms: ["forge-acme:acme/*"] }).jobs.folders = {};
+  }
+  async function story({ world, site, ask }) {
+    for (const _ of [1, 2]) ask();
+    await world.run(MINUTE);
+    site.model.faults.decide = () => "down";
+    for (const id of [1, 2]) await world.admin("POST", `/tenants/acme/jobs/${id}/cancellation`);
+    await world.skip(DAY + 2 * HOUR);
+    site.model.faults.clear();
+    const resend = (id) => world.call("resolveEntry", { tenant: "acme", id, body: { action: "resend" } });
+    await resend(1);
+
+    const { tenants } = world.deployment;
+    tenants.globex = { ...tenants.acme, rooms: ["forge-acme:acme/shop"] };
+    await world.apply();
+    await world.activate();
+    await expect(resend(2)).rejects.toThrow(/no longer the tenant's/);
+  }
+  return withSite(story, { arrange });
+});
