@@ -16,10 +16,14 @@ const A_ROOM_MS = 30 * SECOND_MS;
 const RESENDS_A_SWEEP = 200;
 
 /** Asks each forge that keeps a log for what it could not deliver. Gives how many it was asked to send again. */
-export async function redeliverMissed(env: Env, when: "due" | "now"): Promise<number> {
+export async function redeliverMissed(
+  env: Env,
+  when: "due" | "now",
+  beforeResending = async () => {},
+): Promise<number> {
   let count = 0;
   const sweep = async ({ channel, mark }: { channel: ChannelConfig; mark: RedeliveryMark }) => {
-    const sweeping = new Sweep(channel, mark);
+    const sweeping = new Sweep(channel, mark, beforeResending);
     await sweeping.run().catch((error) => logError("redelivery-failed", error, { channel: channel.name }));
     count += sweeping.resent;
     for (const [cause, subject] of sweeping.troubles) await raiseAlarm(env, cause, `channels.${channel.name}`, subject);
@@ -37,9 +41,11 @@ class Sweep {
   resent = 0;
   readonly troubles = new Map<GatewayCause, string>();
   readonly #channel: ChannelConfig;
+  readonly #beforeResending: () => Promise<void>;
   readonly #read = new Set<string>();
 
-  constructor(channel: ChannelConfig, mark: RedeliveryMark) {
+  constructor(channel: ChannelConfig, mark: RedeliveryMark, beforeResending: () => Promise<void>) {
+    this.#beforeResending = beforeResending;
     this.#channel = channel;
     this.mark = mark;
   }
@@ -83,6 +89,7 @@ class Sweep {
     if (attempts.isPartial) this.troubles.set("redelivery-incomplete", owner.kind);
     for (const { delivery, handle } of missed(attempts.value, this.mark)) {
       if (this.resent >= RESENDS_A_SWEEP) return false;
+      await this.#beforeResending();
       const sent = await deliveries.resend(owner, handle);
       if (sent.kind !== "ok" && !this.#isFinal(owner, sent)) return false;
       this.mark = afterResending(this.mark, delivery);

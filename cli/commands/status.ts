@@ -53,4 +53,13 @@ async function fleet(options: ReadOptions): Promise<void> {
       ];
     }),
   );
+  await printGatewayAlarms(options);
+}
+
+async function printGatewayAlarms(options: ReadOptions): Promise<void> {
+  const admin = adminOf(options);
+  // Channels and venues may be shared, so a tenant's token is not told of them.
+  if ((await admin.call("whoAmI")).tenant !== null) return;
+  for (const { about, cause, last_at, fix } of await admin.all("listAlarms"))
+    say(`Alarm ${cause}, about ${about}, last at ${toSeconds(last_at)}. ${fix}`);
 }

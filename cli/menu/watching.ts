@@ -64,6 +64,14 @@ export function addWatchingCommands(program: Command): void {
       (await import("../commands/resolve.ts")).resolve(tenant, action, id, options),
     );
   program
+    .command("release")
+    .description("give back the budget held by entries that ended with no answer and no usage")
+    .argument(...TENANT)
+    .requiredOption("--since <date>", "all admitted since this UTC date, or time", moment)
+    .reporting()
+    .example("release acme --since 2027-01-01")
+    .action(async (tenant, options) => (await import("../commands/release.ts")).release(tenant, options));
+  program
     .command("usage")
     .description("total a month for every tenant, as CSV to invoice from")
     .option("--month <month>", "such as 2027-01 (default: this one)")

@@ -1,4 +1,4 @@
-import type { AlarmView, ScheduleView, TenantStatus } from "../../shared/api/views.ts";
+import type { AlarmView, GatewayAlarm, ScheduleView, TenantStatus } from "../../shared/api/views.ts";
 import { tenantLink } from "../address.ts";
 import { refresh, useLoad } from "../loading.ts";
 import { Badge, Empty, Heading, Loaded, Section, When } from "../parts/basics.tsx";
@@ -15,6 +15,7 @@ const MOST_OPENED = 5;
 interface Survey {
   checked: number;
   troubled: Member[];
+  alarms: GatewayAlarm[];
   isDone: boolean;
 }
 
@@ -30,27 +31,42 @@ function Concerns({ status }: Pick<Member, "status">) {
   );
 }
 
+const GATEWAY_COLUMNS: Column<GatewayAlarm>[] = [
+  { name: "Cause", cell: ({ cause }) => <code>{cause}</code> },
+  { name: "About", cell: ({ about }) => about },
+  { name: "Last", cell: ({ last_at }) => <When time={last_at} /> },
+  { name: "What to do", cell: ({ fix }) => fix },
+];
+
 /** It wakes every tenant, so it runs when asked and not on a timer. */
 export function Attention() {
-  const { api } = useSession();
+  const { api, may } = useSession();
   const survey = useLoad<Survey>(async (show, signal) => {
+    const alarms = may("listAlarms") ? await api.all("listAlarms") : [];
     let [checked, troubled] = [0, [] as Member[]];
     for await (const { items, next } of api.pages("listFleet")) {
       signal.throwIfAborted();
       checked += items.length;
       troubled = [...troubled, ...items.filter(({ status }) => concernsOf(status).length > 0)];
       troubled.sort((a, b) => urgencyOf(b) - urgencyOf(a));
-      if (next !== null) show({ checked, troubled, isDone: false });
+      if (next !== null) show({ checked, troubled, alarms, isDone: false });
     }
-    return { checked, troubled, isDone: true };
+    return { checked, troubled, alarms, isDone: true };
   }, []);
-  const show = ({ checked, troubled, isDone }: Survey) => (
+  const show = ({ checked, troubled, alarms, isDone }: Survey) => (
     <div>
       <p class="quiet" role="status">
         {plural(checked, "tenant")} checked{isDone ? "" : " so far"}, {count(troubled.length)} to look at.
         {troubled.length > MOST_LISTED && ` The ${MOST_LISTED} most urgent are shown.`}
       </p>
-      {isDone && troubled.length === 0 && <Empty title="Nothing needs you">No work is stalled or in doubt.</Empty>}
+      {alarms.length > 0 && (
+        <Section title="Channels and venues">
+          <Table rows={alarms} columns={GATEWAY_COLUMNS} keyOf={({ cause, about }) => `${cause} ${about}`} />
+        </Section>
+      )}
+      {isDone && troubled.length + alarms.length === 0 && (
+        <Empty title="Nothing needs you">No work is stalled or in doubt.</Empty>
+      )}
       {troubled.slice(0, MOST_LISTED).map(({ tenant, status }, index) => (
         <section key={tenant}>
           <h2 class="row">

@@ -56,6 +56,11 @@ function prepare(db: Database) {
       .orderBy(asc(names.key))
       .limit(sql.placeholder("limit"))
       .prepare(),
+    addName: db
+      .insert(names)
+      .values({ key: given("key"), id: given("id") })
+      .onConflictDoNothing()
+      .prepare(),
     dropName: db
       .delete(names)
       .where(and(eq(names.key, given("key")), eq(names.id, given("id"))))
@@ -139,11 +144,25 @@ export class Pages {
 
   /** Fills an empty search index, a part at a time. Gives the account to go on after, or null when it is full. */
   reindex(after: number): number | null {
+    return this.#walk(after, (record, { number, id, noteCount }) =>
+      this.#index(number, wordsOf(record, noteCount > 0 ? this.#notesOf(id) : [])),
+    );
+  }
+
+  /** The same for the name index, which it empties first. */
+  rekey(after: number): number | null {
+    if (after === 0) for (const table of [names, newNames]) this.#db.delete(table).run();
+    return this.#walk(after, (record, { id }) => {
+      for (const key of nameKeys(record)) this.#sql.addName.run({ key, id });
+    });
+  }
+
+  #walk(after: number, visit: (record: AccountRecord, row: typeof accounts.$inferSelect) => void): number | null {
     let last = after;
     for (let leftBytes = REINDEXED_BYTES; leftBytes > 0; ) {
       const found = this.#sql.next.get({ number: last });
       if (!found) return null;
-      this.#index(found.number, wordsOf(JSON.parse(found.record), found.noteCount > 0 ? this.#notesOf(found.id) : []));
+      visit(JSON.parse(found.record), found);
       last = found.number;
       leftBytes -= found.record.length;
     }

@@ -22,11 +22,11 @@ export class Staging {
     parsed.records.forEach(searchText);
     const ids = idsOf(parsed).sort();
     const growth = parsed.records.length - ids.filter((id) => this.#pages.lists(id)).length;
-    const set = { growth, firstId: ids[0] ?? null, lastId: ids.at(-1) ?? null, batch };
+    // Not an upsert, which would bind the batch twice.
+    this.#db.delete(staged).where(eq(staged.number, number)).run();
     this.#db
       .insert(staged)
-      .values({ number, ...set })
-      .onConflictDoUpdate({ target: staged.number, set })
+      .values({ number, growth, firstId: ids[0] ?? null, lastId: ids.at(-1) ?? null, batch })
       .run();
   }
 

@@ -39,7 +39,7 @@ export function pageOfTokens({ db }: Store, after: number, limit: number): Page<
   return { items: rows.map(viewOfToken), next: rows[limit - 1]?.id ?? null };
 }
 
-export function enterAudit({ db }: Store, change: Omit<AuditView, "id" | "at">): number {
+export function enterAudit({ db }: Pick<Store, "db">, change: Omit<AuditView, "id" | "at">): number {
   return db
     .insert(audit)
     .values({ ...change, atMs: Date.now() })

@@ -1,8 +1,11 @@
 import { isDeepStrictEqual } from "node:util";
-import { and, eq, inArray, lt, notInArray, sql } from "drizzle-orm";
+import { and, desc, eq, inArray, lt, notInArray, sql } from "drizzle-orm";
+import type { GatewayAlarm } from "../../shared/api/views.ts";
 import { isNews, LAPSES_AFTER_MS, type Sighting } from "../../shared/domain/alarming.ts";
 import type { GatewayCause } from "../../shared/domain/health.ts";
+import { isoTime } from "../../shared/domain/iso.ts";
 import type { Readings } from "../../shared/domain/metrics.ts";
+import { REMEDIES } from "../../shared/domain/remedies.ts";
 import type { Survey } from "../tenant/survey.ts";
 import { Outbox } from "./outbox.ts";
 import { figures, sightings, tenants } from "./schema.ts";
@@ -57,6 +60,22 @@ export class Lookout {
     db.delete(sightings)
       .where(and(sql`NOT ${isOfTenant}`, lt(sightings.lastAtMs, Date.now() - LAPSES_AFTER_MS)))
       .run();
+  }
+
+  gatewayAlarms(): GatewayAlarm[] {
+    const rows = this.#store.db
+      .select()
+      .from(sightings)
+      .where(sql`NOT ${isOfTenant}`)
+      .orderBy(desc(sightings.lastAtMs))
+      .all();
+    return rows.map(({ about, cause, subject, lastAtMs }) => ({
+      about,
+      cause,
+      subject,
+      last_at: isoTime(lastAtMs),
+      fix: REMEDIES[cause],
+    }));
   }
 
   readings(): Readings {

@@ -290,7 +290,7 @@ export class Entries {
     return low;
   }
 
-  /** The one way in which a settled entry changes: an operator resolves it, or opens it to be sent again. */
+  /** An operator resolves a parked entry, or opens it to be sent again. */
   unpark(entry: Entry): void {
     const set = { lane: entry.lane, outcome: outcomeOf(entry), state: JSON.stringify({ ...entry, id: undefined }) };
     this.#db
@@ -299,6 +299,12 @@ export class Entries {
       .where(and(eq(entries.id, entry.id), eq(entries.outcome, "needs-operator")))
       .run();
     this.#openCount = null;
+  }
+
+  /** An operator gives a settled entry's reservation back. Nothing else of it changes. */
+  markReleased({ id, bill }: Entry): void {
+    const state = sql`json_set(state, '$.bill', json(${JSON.stringify(bill)}), '$.wasReleased', json('true'))`;
+    this.#db.update(entries).set({ state }).where(eq(entries.id, id)).run();
   }
 
   markParkedAsFromBackup(): void {

@@ -13,7 +13,7 @@ import type { Order, Report, Task } from "../../shared/orders.ts";
 import { runCommand } from "./commands.ts";
 import { nextJobMove, recordJobReport } from "./jobs/moves.ts";
 import type { Journal } from "./journal.ts";
-import { probeTask, recordProbe } from "./probing.ts";
+import { probeTask, recordProbe, recordReprobe, reprobeTask } from "./probing.ts";
 import { appendTask, recordAppend, withdrawProposal } from "./proposals.ts";
 import { end, notice, recordSendResult, sendTask } from "./replies.ts";
 import { renewKey, sparingOldKey } from "./rotation.ts";
@@ -97,6 +97,7 @@ function nextMove(journal: Journal, entry: OpenEntry): Entry | Task {
     case "cancelling":
       return cancelTask(journal, entry, progress.run);
     case "showing": {
+      if (progress.unprobed) return reprobeTask(journal, entry);
       const task = sendTask(journal, entry, progress);
       // An edit can be repeated, but a new message would double the one that the old gateway has probably posted.
       if (task?.kind === "open" && entry.fromBackup) return settle(entry, progress, "restored", journal.nowMs);
@@ -118,6 +119,8 @@ function record(journal: Journal, entry: OpenEntry, news: Report): Entry {
   if (news.kind === "send" && progress.phase === "showing")
     return recordSendResult(journal, entry, progress, news.result);
   if (news.kind === "probe" && progress.phase === "queued") return recordProbe(journal, entry, progress, news.result);
+  if (news.kind === "probe" && progress.phase === "showing")
+    return recordReprobe(journal, entry, progress, news.result);
   if (news.kind === "attest") return recordOwnMeasurement(journal, entry, news.of, news.observation);
   if (news.kind === "read" && progress.phase === "queued")
     return recordRead(journal, entry, news.basis, news.selection);

@@ -1,10 +1,10 @@
 import type { Probed } from "../../shared/channels/channel.ts";
 import { audienceRefusal } from "../../shared/domain/admission.ts";
-import type { Entry, OpenEntry, Queued, Reason } from "../../shared/domain/entry.ts";
+import { type Entry, type OpenEntry, type Queued, type Reason, settle } from "../../shared/domain/entry.ts";
 import { backoffMs, DAY_MS, MINUTE_MS } from "../../shared/domain/limits.ts";
 import type { SendTask } from "../../shared/orders.ts";
 import type { Journal } from "./journal.ts";
-import { end, follow, notice, placeOf, settleUnseen } from "./replies.ts";
+import { end, follow, notice, placeOf, recordSendResult, type Showing, settleUnseen } from "./replies.ts";
 import type { Contents } from "./spool.ts";
 
 /** What the channel must be asked before the entry may act: who would hear, and whether an answer could be shown. */
@@ -50,4 +50,21 @@ export function recordProbe(journal: Journal, entry: OpenEntry, progress: Queued
       return journal.waiting({ ...entry, progress: { ...progress, failures: progress.failures + 1 } }, waitMs);
     }
   }
+}
+
+/** Before an answer is sent again. Its room may have been opened to others since it was asked for. */
+export function reprobeTask(journal: Journal, entry: OpenEntry): SendTask {
+  const contents = journal.spool.get(entry.id);
+  return { kind: "probe", ...placeOf(journal, entry, contents), probing: { speaker: contents.speakerId, room: true } };
+}
+
+/** An audience that is not allowed parks the answer again. */
+export function recordReprobe(journal: Journal, entry: OpenEntry, progress: Showing, result: Probed): Entry {
+  // A probe posts nothing, so a lost reply leaves no doubt about the answer.
+  if (result.kind === "unknown") return recordSendResult(journal, entry, progress, { ...result, kind: "deferred" });
+  if (result.kind !== "reachable") return recordSendResult(journal, entry, progress, result);
+  const refusal = audienceRefusal(result.exposures, journal.setup.allowedIn(entry.room));
+  return refusal
+    ? settle(entry, progress, refusal, journal.nowMs)
+    : { ...entry, progress: { ...progress, unprobed: undefined } };
 }

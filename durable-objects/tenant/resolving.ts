@@ -13,7 +13,7 @@ import {
 } from "../../shared/domain/resolution.ts";
 import { splitRoomName } from "../../shared/domain/routing.ts";
 import { extendTrail } from "../../shared/domain/trail.ts";
-import type { GateContents, JobContents } from "./jobs/contents.ts";
+import { contentsOf, type GateContents, isStillOurs, type JobContents } from "./jobs/contents.ts";
 import { type Enqueued, enqueue, operatorAct, rerun as rerunRequest } from "./jobs/enqueuing.ts";
 import type { Journal } from "./journal.ts";
 import { parkedAfter } from "./listing.ts";
@@ -94,11 +94,12 @@ function resend(journal: Journal, entry: SettledEntry, { accept_repeat }: Resolv
   if (!isInOurRoom(journal, entry)) return "Its room is no longer the tenant's.";
   if (mayBeSeenTwice(entry) && !accept_repeat)
     return "People may have read part of it already. To send it anyway, accept the repeat.";
+  const unprobed = ending.outcome === "answered" ? journal.setup.channel(entry.room).hidesAudience : undefined;
   const reopened: OpenEntry = {
     ...entry,
     lane: `resent ${entry.id} ${firstLaneOf(entry)}`,
     fromBackup: accept_repeat ? undefined : entry.fromBackup,
-    progress: { phase: "showing", run, ending, delivery: forResending(delivery, nowMs) },
+    progress: { phase: "showing", run, ending, delivery: forResending(delivery, nowMs), unprobed },
     schedule: { state: "behind" },
     // Above any that a step of its first life can hold.
     epoch: nowMs,
@@ -106,6 +107,8 @@ function resend(journal: Journal, entry: SettledEntry, { accept_repeat }: Resolv
     failedSteps: 0,
     trail: extendTrail(entry.trail, "operator", "resend", nowMs),
   };
+  if (entry.kind === "job" && contentsOf(journal, reopened).started && !isStillOurs(journal, reopened))
+    return "Its repository is no longer the tenant's.";
   journal.entries.unpark(reopened);
   journal.wake(reopened);
   return null;

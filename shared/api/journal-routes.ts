@@ -105,6 +105,16 @@ export const JOURNAL_ROUTES = {
     reply: pageOf(resolved),
     audit: ["action", "since", "accept_repeat", "release_budget"],
   },
+  releaseReservations: {
+    method: "POST",
+    path: "/tenants/:tenant/releases",
+    summary: "Give back the reservation of each entry since a date that ended with no answer and no usage",
+    access: "admin",
+    query: paged,
+    body: z.strictObject({ since: moment }),
+    reply: pageOf(z.int().describe("An entry's number")),
+    audit: ["since"],
+  },
   listUsage: {
     method: "GET",
     path: "/tenants/:tenant/usage",

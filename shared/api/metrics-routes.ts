@@ -1,7 +1,15 @@
 import * as z from "zod";
-import type { Route } from "./route.ts";
+import { pageOf, type Route } from "./route.ts";
+import { gatewayAlarm } from "./views.ts";
 
 export const METRICS_ROUTES = {
+  listAlarms: {
+    method: "GET",
+    path: "/alarms",
+    summary: "The alarms that stand about channels and venues, newest first. A tenant's own are in its status",
+    access: "read",
+    reply: pageOf(gatewayAlarm),
+  },
   metrics: {
     method: "GET",
     path: "/metrics",

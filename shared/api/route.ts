@@ -17,7 +17,7 @@ export interface Route {
   reply: z.ZodType;
   /**
    * A change is entered in the audit log before it is made, with these fields of its body. "itself" is for a route that
-   * may change nothing, or is one step of many, and so says when it has.
+   * may change nothing, or is one step of many, and so says when it is about to.
    */
   audit?: string[] | "itself";
 }

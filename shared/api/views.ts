@@ -156,8 +156,13 @@ export type EntryDetail = z.output<typeof entryDetail>;
 export const jobView = z.object({ entry: entryView, log: z.string() });
 export type JobView = z.output<typeof jobView>;
 
-export const alarmView = z.object({ cause: word<AlarmCause>(), subject: z.string(), count: z.int(), last_at: time });
+const alarmView = z.object({ cause: word<AlarmCause>(), subject: z.string(), count: z.int(), last_at: time });
 export type AlarmView = z.output<typeof alarmView>;
+
+export const gatewayAlarm = alarmView
+  .omit({ count: true })
+  .extend({ about: z.string().describe("`channels.NAME` or `venues.NAME`"), fix: z.string() });
+export type GatewayAlarm = z.output<typeof gatewayAlarm>;
 
 export const scheduleView = z.object({
   id: z.string(),
@@ -167,7 +172,7 @@ export const scheduleView = z.object({
 });
 export type ScheduleView = z.output<typeof scheduleView>;
 
-export const capView = z.object({
+const capView = z.object({
   meter: z.enum(METERS),
   period: z.enum(PERIODS),
   spent: z.number(),

@@ -1,3 +1,4 @@
+import type { AudienceRefusal } from "./delivery.ts";
 import { digest } from "./digest.ts";
 import type { Refusal } from "./entry.ts";
 import type { Limits } from "./limits.ts";
@@ -35,7 +36,7 @@ export function threadLaneOf(lane: string): string {
   return lane.replace(/\+$/, "");
 }
 
-export function audienceRefusal(exposures: Exposure[], allowed: Exposure[]): Refusal | null {
+export function audienceRefusal(exposures: Exposure[], allowed: Exposure[]): AudienceRefusal | null {
   const refused = exposures.filter((exposure) => !allowed.includes(exposure));
   return refused.length === 0 ? null : refused.includes("shared") ? "room-shared" : "speaker-outside";
 }

@@ -6,7 +6,9 @@ const MAX_LOST_SLOTS = 3;
 const MAX_ABANDONED_OPENS = 10;
 
 export type SendRefusal = "room-closed" | "channel-credential" | "send-refused";
-export type DeliveryFault = SendRefusal | "slots-lost" | "slot-vanished" | "channel-down" | "restored" | "wedged";
+export type AudienceRefusal = "room-shared" | "speaker-outside";
+export type DeliveryFault =
+  SendRefusal | AudienceRefusal | "slots-lost" | "slot-vanished" | "channel-down" | "restored" | "wedged";
 
 /** What one attempt to reach a room proved. */
 export type SendResult =

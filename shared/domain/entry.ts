@@ -1,6 +1,6 @@
 import type { Certificate } from "./attestation.ts";
 import type { Bill } from "./budget.ts";
-import { abandonSend, type Delivery, type DeliveryFault } from "./delivery.ts";
+import { type AudienceRefusal, abandonSend, type Delivery, type DeliveryFault } from "./delivery.ts";
 import type { JobProgress, JobReason, JobTally } from "./job.ts";
 import { SECOND_MS, SEND_NEEDS_MS } from "./limits.ts";
 import type { Resolution } from "./resolution.ts";
@@ -22,8 +22,7 @@ export type Refusal =
   | "lane-full"
   | "tenant-full"
   | "over-budget"
-  | "room-shared"
-  | "speaker-outside"
+  | AudienceRefusal
   | "records-wrong-org"
   | "room-left"
   | "before-restore"
@@ -56,7 +55,8 @@ export type Progress =
   | { phase: "appending"; failures: number; deadlineMs: number }
   /** The ending is fixed, and the runtime is being told to stop. */
   | { phase: "cancelling"; run: Run; ending: Ending; delivery: Delivery }
-  | { phase: "showing"; run: Run | null; ending: Ending; delivery: Delivery }
+  /** An answer that is sent again is `unprobed` until the channel has said who would hear it now. */
+  | { phase: "showing"; run: Run | null; ending: Ending; delivery: Delivery; unprobed?: true }
   /** Shown, and the runtime is asked once more for the usage that it left out. */
   | { phase: "metering"; run: Run; ending: Ending; delivery: Delivery };
 
@@ -95,6 +95,8 @@ interface EntryFacts {
   wasTurnedAway?: true;
   /** A digest of a job's repository, once the forge has said which it is. */
   repository?: string;
+  /** An operator gave its reservation back, though it may have been paid for. */
+  wasReleased?: true;
   /** It was open or parked in a backup, so the gateway that made that may have finished it. */
   fromBackup?: true;
 }
@@ -131,8 +133,8 @@ export function outcomeOf({ progress }: Entry): Outcome | null {
  * Asked of the bill and not of the state, so that no new state can be forgotten here. One that an operator resolved
  * may have been paid for whatever its bill says: by its rerun, or before its reservation was given back.
  */
-export function mayHaveCost({ bill, progress }: Entry): boolean {
-  return (bill !== null && bill.state !== "released") || "resolution" in progress;
+export function mayHaveCost({ bill, progress, wasReleased }: Entry): boolean {
+  return (bill !== null && bill.state !== "released") || "resolution" in progress || wasReleased === true;
 }
 
 export function mayClaim({ schedule }: OpenEntry): boolean {

@@ -47,6 +47,9 @@ interface Manner {
 
 const keyOf = (words: Word[]) => words.map(({ key }) => key).join(" ");
 
+/** Raise it with any change to what `nameKeys` gives, so that each book makes its stored keys again. */
+export const NAME_KEYS_VERSION = 1;
+
 /** The ways to name an account. An id or a domain is marked, because only the whole of one counts. */
 export function nameKeys({ record_id, account }: Pick<AccountRecord, "record_id" | "account">): string[] {
   const names = [...new Set([account.name, account.name.replace(/['’]/g, "")])].map((name) =>

@@ -36,6 +36,12 @@ export function mayBeSeenTwice({ progress, fromBackup }: SettledEntry): boolean 
   );
 }
 
+/** An answer was certainly paid for, so its reservation stands in for its usage. */
+export function mayRelease(entry: Entry): entry is SettledEntry & { bill: Bill } {
+  const { bill, progress } = entry;
+  return progress.phase === "settled" && progress.ending.outcome !== "answered" && bill?.state === "unmetered";
+}
+
 /** Without what was only reserved. The calls of a job that did report their usage were spent, and stay. */
 export function withoutReservation(bill: Bill, { tally }: Pick<Entry, "tally">): Bill {
   return tally?.claims ? finalBill(bill, { ...tally, reserved: [] }) : releaseBill(bill);

@@ -1,6 +1,7 @@
 import { expect, it } from "vitest";
 import { ROUTES } from "../../shared/api/routes.ts";
-import { HOUR, simulate } from "./world.js";
+import { restoreInPlace } from "./parking.js";
+import { HOUR, MINUTE, simulate } from "./world.js";
 
 const TWO = { tenants: { acme: { store: "builtin" }, globex: { store: "builtin" } } };
 const names = (text) => text.split(/\s+/);
@@ -10,7 +11,7 @@ const ANYBODY = names("whoAmI getOpenApi");
 const FLEET_WIDE = names("listTenants listFleet listStatements");
 const OF_A_TENANT = names("getTenant listEntries getEntry listParked listUsage getJob");
 const OF_THE_GATEWAY = names(`listAudit listSecrets countKeys listResiduals getLifecycle getConfinement
-  examineTenants examineChannels examineGateway metrics`);
+  examineTenants examineChannels examineGateway listAlarms metrics`);
 const IMPORTING = names("getBook listAccounts beginImport stageImport commitImport advanceImport");
 
 const mint = async (world, scope, more) =>
@@ -134,6 +135,47 @@ it("audits who asked for each change and what came of it, and neither a read nor
     const first = await world.call("listAudit", { tenant: "acme", limit: 1 });
     const second = await world.call("listAudit", { tenant: "acme", limit: 1, after: first.next });
     expect([first, second].map(({ items }) => items[0].action)).toEqual(["cancelJob", "suspend"]);
+  }));
+
+it("audits an activation before it begins, and then with the status that came of it", () =>
+  simulate({}, async (world) => {
+    world.faults.dropsCron = () => true;
+    world.deployment.tenants.acme.budget = { turns: { day: 5 } };
+    await world.apply();
+    world.faults.atBoundary = (actor, label) => label.endsWith("registry.concludeRuns") && actor.kill();
+    await expect(world.activate()).rejects.toThrow(/killed/);
+    world.stopFaults();
+    const newest = async () => (await world.call("listAudit")).items[0];
+    expect(await newest()).toMatchObject({ action: "activate", status: null });
+    await world.call("deprovision", { tenant: "acme", body: {} });
+    expect(await newest()).toMatchObject({ action: "deprovision", status: 200 });
+  }));
+
+it("audits a restore in the commit that ends it", () =>
+  simulate({}, async (world) => {
+    const steps = [];
+    world.faults.atBoundary = (actor, label) =>
+      label === "hears from Registry registry.restoreAs" && steps.push(label) === 2 && actor.kill();
+    await expect(restoreInPlace(world)).rejects.toThrow();
+    world.stopFaults();
+    const [{ action, detail, status }] = (await world.call("listAudit")).items;
+    expect([action, status]).toEqual(["finishRestore", 200]);
+    await world.call("finishRestore", { ...detail, kind: "registry", name: "registry", body: { pages: 1 } });
+    expect((await world.call("listAudit")).items.filter((row) => row.action === action)).toHaveLength(1);
+  }));
+
+it("lets an apply-only token point a bot, and so its webhook's secret, only at the gateway", () =>
+  simulate({}, async (world) => {
+    const token = await mint(world, "apply-only");
+    const point = (public_url, as) => world.call("registerWebhook", { channel: "telegram", body: { public_url } }, as);
+    const calls = () =>
+      world.platform.network.requests.filter(({ pathname }) => pathname.endsWith("setWebhook")).length;
+    await expect(point("https://elsewhere.test", token)).rejects.toMatchObject({ status: 403 });
+    expect(calls()).toBe(0);
+    await point(world.platform.url, token);
+    await world.run(MINUTE);
+    await point("https://elsewhere.test");
+    expect(calls()).toBe(2);
   }));
 
 it("publishes every route as OpenAPI, and answers each that only reads as it says there", () =>

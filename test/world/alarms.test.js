@@ -157,7 +157,10 @@ it("tells of a channel's own trouble once, and again after a day without it", ()
     await uninstall();
     await uninstall();
     expect(posted("channel-uninstalled")).toMatchObject([{ about: "channels.slack" }]);
+    const listed = async () => (await world.call("listAlarms")).items;
+    expect(await listed()).toMatchObject([{ about: "channels.slack", fix: REMEDIES["channel-uninstalled"] }]);
     await world.skip(DAY + HOUR);
+    expect(await listed()).toEqual([]);
     await uninstall();
     expect(heard("channel-uninstalled")).toEqual([2, 2]);
   }));

@@ -50,6 +50,23 @@ it.each(["repo", "owner"])("has the cron trigger, and nothing else, redeliver wh
   }),
 );
 
+it("audits a redelivery before the forge is asked for it, and not one that finds nothing", () =>
+  withForge("repo", async (world, ask, { faults }) => {
+    world.faults.dropsCron = () => true;
+    const audited = async () => (await world.call("listAudit")).items.filter(({ action }) => action === "redeliver");
+    await world.call("redeliver");
+    expect(await audited()).toEqual([]);
+
+    faults.next("deliver", "down", Number.POSITIVE_INFINITY);
+    ask();
+    faults.clear();
+    await world.run(HOUR);
+    world.faults.atBoundary = (actor, label) => label.endsWith("registry.markRedelivery") && actor.kill();
+    await expect(world.call("redeliver")).rejects.toThrow();
+    await world.run(MINUTE);
+    expect([await audited(), await world.entries("shop")]).toMatchObject([[{ status: null }], [{ kind: "job" }]]);
+  }));
+
 it("forgets a repository's spending once no cap counts it", () =>
   withForge("repo", async (world, ask) => {
     ask();

@@ -128,6 +128,25 @@ describe("a rerun", () => {
     }));
 });
 
+it("resends no answer into a room that has been shared since, until the room allows that", () =>
+  simulate(onAModel({ channels: ["slack"] }), async (world) => {
+    const [room] = world.rooms;
+    const request = await parkUndelivered(world);
+    request.reopen();
+    world.slack.setChannel(room.id, { shared: true });
+    await resolve(world, 1, "resend");
+    await world.settle();
+    expect(await entry(world, 1)).toMatchObject({ outcome: "needs-operator", reason: "room-shared" });
+    expect(world.shown(request)).toEqual([]);
+
+    world.deployment.tenants.acme.allow = { [room.name]: ["shared"] };
+    await world.apply();
+    await world.activate();
+    await resolve(world, 1, "resend");
+    await world.settle();
+    expect([answersShown(world, request), world.bills().length]).toEqual([1, 1]);
+  }));
+
 describe("an entry that wedged", () => {
   it("is passed over by a rerun of many if its text cannot be read, and can be abandoned", () =>
     simulate(ON_A_MODEL, async (world) => {
@@ -210,6 +229,36 @@ describe("a reservation that is given back", () => {
       await world.settle();
       expect(world.bills()).toHaveLength(2);
     }));
+
+  it("frees the budget that turns which timed out had used up, and their acts are not paid for again", () =>
+    simulate(
+      onAModel({ channels: ["http"], budget: { turns: { day: 2 } }, limits: { turn_seconds: 30 } }),
+      async (world) => {
+        const release = async (since) => (await world.call("releaseReservations", { tenant, body: { since } })).items;
+        await world.converse();
+        const hung = world.ask("slow", { turnMs: 5 * MINUTE });
+        await world.settle();
+        await world.converse();
+        expect(await world.entries()).toMatchObject([
+          { billing: "metered" },
+          { reason: "timed-out", billing: "unmetered", actions: [] },
+          { reason: "over-budget" },
+        ]);
+        expect([await release("2027-03-11"), await release("2027-03-10"), await release("2027-03-10")]).toEqual([
+          [],
+          [2],
+          [],
+        ]);
+        await world.converse();
+        expect((await entry(world, 4)).outcome).toBe("answered");
+
+        await world.skip(91 * DAY);
+        expect(await world.entries()).toMatchObject([{ id: 4 }]);
+        world.channels.http.send(hung);
+        await world.settle();
+        expect(world.bills()).toHaveLength(3);
+      },
+    ));
 
   it("does not take with it what a job is known to have spent", () => {
     const usage = { input: 70, cacheRead: 0, cacheWrite: 0, output: 30 };

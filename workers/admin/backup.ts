@@ -20,16 +20,16 @@ export const backupHandlers: Handlers<typeof BACKUP_ROUTES> = {
 };
 
 /** Every request finds its tenant through the Registry. So that is closed first and opened last, and no part serves alone. */
-async function restore({ env, audit }: Scene, named: { backup: string }, step: RestoreStep) {
+async function restore({ env, caller }: Scene, named: { backup: string }, step: RestoreStep) {
   const [object, backup] = [objectOf(named), z.uuid().parse(named.backup)];
-  if (object.kind !== "registry" && (await registry(env).restoring()) !== backup)
-    return problem(409, "The gateway is not restoring this backup.");
-  const progress = await stubOf(env, object).restore(object, backup, step);
   if (object.kind === "registry") {
+    const progress = await registry(env).restoreAs(caller.name, backup, step);
     Directory.of(env).forgetAll();
-    if (step.type === "finish" && "whole" in progress && progress.whole) await audit({});
+    return unlessRefused(progress);
   }
-  return unlessRefused(progress);
+  if ((await registry(env).restoring()) !== backup) return problem(409, "The gateway is not restoring this backup.");
+  const stub = { tenant: tenantObject, book: bookObject }[object.kind](env, object.name);
+  return unlessRefused(await stub.restore(object, backup, step));
 }
 
 function objectOf(named: object): BackedUpObject {

@@ -43,6 +43,8 @@ export const journalHandlers: Handlers<typeof JOURNAL_ROUTES> = {
   },
   resolveEntries: ({ tenant, after, body: { since, ...asked } }, { env }) =>
     tenantObject(env, tenant).resolveSince(after, Date.parse(since), asked),
+  releaseReservations: ({ tenant, after, body }, { env }) =>
+    tenantObject(env, tenant).releaseSince(after, Date.parse(body.since)),
 
   listUsage: async ({ tenant, since }, { env }) => ({
     items: await tenantObject(env, tenant).usage(since ? Date.parse(since) : 0),

@@ -129,9 +129,7 @@ export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
   },
 
   async redeliver(_, { env, audit }) {
-    const resent = await redeliverMissed(env, "now");
-    if (resent > 0) await audit({ resent });
-    return { resent };
+    return { resent: await redeliverMissed(env, "now", () => audit({})) };
   },
 };
 

@@ -4,6 +4,7 @@ import { askLookout } from "../alarms.ts";
 import type { Handlers } from "./serving.ts";
 
 export const metricsHandlers: Handlers<typeof METRICS_ROUTES> = {
+  listAlarms: async (_, { env }) => ({ items: await askLookout(env, "gatewayAlarms"), next: null }),
   metrics: async (_, { env }) =>
     new Response(exposition(await askLookout(env, "readings")), {
       headers: { "content-type": "text/plain; version=0.0.4; charset=utf-8" },

@@ -56,7 +56,10 @@ export const secretHandlers: Handlers<typeof SECRET_ROUTES> = {
     return isKnown ? { until: isoTime(untilMs) } : problem(404, "The gateway has no channel of that name.");
   },
 
-  async registerWebhook({ channel: name, body }, { env }) {
+  async registerWebhook({ channel: name, body }, { env, caller, origin }) {
+    // Telegram sends the webhook's secret with every update, so whoever may choose the URL can read the secret there.
+    if (caller.scope !== "admin" && body.public_url !== origin)
+      return problem(403, `Only an admin token may point a bot anywhere but ${origin}, where this request arrived.`);
     const channel = await registry(env).channel(name);
     if (channel?.settings.kind !== "telegram") return problem(404, "The gateway has no Telegram bot of that name.");
     const url = `${body.public_url}/hooks/${name}`;

@@ -19,8 +19,8 @@ export interface Scene {
   caller: Caller;
   /** Where the caller reached the gateway. */
   origin: string;
-  /** For a route that audits itself. */
-  audit(detail: Record<string, unknown>): Promise<void>;
+  /** For a route that audits itself, before it changes anything. A request has one row, however often this is called. */
+  audit(detail: object): Promise<void>;
 }
 
 /** A `Response` is a refusal. */
@@ -76,18 +76,25 @@ async function answer(c: Context<Admin>, action: string, route: Route, handle: A
   const body = route.body && (await bodyOf(c, route.body));
   const request = { ...route.query?.parse(c.req.query()), ...params, body };
   const { tenant = null, ...others } = params;
-  const enter = (detail: object, status: number | null) =>
-    registry(env).enterAudit({ actor: caller.name, action, tenant, detail: { ...others, ...detail }, status });
+  let row: Promise<number> | undefined;
+  const audit = async (detail: object) => {
+    row ??= registry(env).enterAudit({
+      actor: caller.name,
+      action,
+      tenant,
+      detail: { ...others, ...detail },
+      status: null,
+    });
+    await row;
+  };
 
   const { method, audit: fields = [] } = route;
-  const audited = method === "GET" || fields === "itself" ? null : await enter(picked(body, fields), null);
+  if (method !== "GET" && fields !== "itself") await audit(picked(body, fields));
   const { origin } = new URL(c.req.url);
-  const scene = { env, caller, origin, audit: async (detail: object) => void (await enter(detail, 200)) };
-  const response = await handle(request, scene).then(responseOf, failed);
-  if (audited !== null)
-    await registry(env)
-      .closeAudit(audited, response.status)
-      .catch((error) => logError("audit-failed", error));
+  const response = await handle(request, { env, caller, origin, audit }).then(responseOf, failed);
+  await row
+    ?.then((id) => registry(env).closeAudit(id, response.status))
+    .catch((error) => logError("audit-failed", error));
   response.headers.set("cache-control", "no-store");
   return response;
 }

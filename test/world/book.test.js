@@ -1,0 +1,36 @@
+import { expect, it } from "vitest";
+import { digest } from "../../shared/domain/digest.ts";
+import { NAME_KEYS_VERSION, nameKeys } from "../../shared/domain/naming.ts";
+import { MINUTE, simulate } from "./world.js";
+
+it("has a new version for any change to an account's name keys", () => {
+  const names = ["The Alder Works, Inc.", "O’Birch & Sons GmbH (EMEA)", "Café Zürich S.A.", "株式会社みどり"];
+  const keys = names.map((name) =>
+    nameKeys({ record_id: "AC-001", account: { name, domain: "https://www.a.example/x" } }),
+  );
+  expect({ [NAME_KEYS_VERSION]: digest(keys).slice(0, 12) }).toEqual({ 1: "c78cbd1504de" });
+});
+
+it("makes a book's name keys again, a part at a time, when another version made them", () =>
+  simulate({ tenants: { acme: { store: "builtin" } } }, async (world) => {
+    const tenant = "acme";
+    const { id } = await world.call("beginImport", { tenant });
+    const records = ["Alder", "Birch", "Cedar", "Damson"].map((name) => ({
+      record_id: `id-${name}`,
+      account: { name, facts: { remarks: "long ".repeat(72_000) } },
+    }));
+    await world.call("stageImport", { tenant, id, number: 0, body: { records } });
+    await world.call("commitImport", { tenant, id, body: { accounts: 5 } });
+    const { storage } = world.platform.object("Book", tenant);
+    const keys = () => storage.rows("SELECT key, id FROM names ORDER BY key, id");
+    const current = keys();
+
+    storage.rows("UPDATE names SET key = 'former ' || key");
+    await world.converse();
+    expect(keys()).not.toEqual(current);
+
+    storage.kv.put("keying", { version: NAME_KEYS_VERSION - 1, after: null });
+    await world.converse();
+    await world.run(MINUTE);
+    expect(keys()).toEqual(current);
+  }));
