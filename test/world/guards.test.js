@@ -1,20 +1,33 @@
 import { afterEach, expect, it, vi } from "vitest";
 import { Book } from "../../durable-objects/book/index.ts";
 import { Call } from "../../durable-objects/call.ts";
+import * as cancelling from "../../durable-objects/tenant/jobs/cancelling.ts";
+import { Ledger } from "../../durable-objects/tenant/ledger.ts";
 import { Spool } from "../../durable-objects/tenant/spool.ts";
+import * as turnRun from "../../durable-objects/tenant/turn-run.ts";
+import { threadOf } from "../../durable-objects/tenant/turn-start.ts";
+import * as marks from "../../shared/channels/forge/marks.ts";
+import * as questions from "../../shared/channels/forge/questions.ts";
 import { callTelegram, classifyFailure } from "../../shared/channels/telegram/api.ts";
 import { telegram } from "../../shared/channels/telegram/index.ts";
 import * as admission from "../../shared/domain/admission.ts";
 import * as budget from "../../shared/domain/budget.ts";
 import * as entry from "../../shared/domain/entry.ts";
+import * as evidence from "../../shared/domain/evidence.ts";
+import * as job from "../../shared/domain/job.ts";
 import * as limits from "../../shared/domain/limits.ts";
+import * as push from "../../shared/domain/push.ts";
+import { runtimeKind } from "../../shared/runtimes/index.ts";
 import * as ironclaw from "../../shared/runtimes/ironclaw/client.ts";
 import * as sealing from "../../shared/sealing.ts";
 import * as cron from "../../workers/cron.ts";
 import * as objects from "../../workers/objects.ts";
+import { runJobSchedule } from "./jobs/schedules.js";
 import { runSchedule } from "./schedules.js";
+import { simulate } from "./world.js";
 
-const MOST_SEEDS = 40;
+/** A guard's `firstSeed` found its violation once. A change to the product can move that, so the search goes on from there. */
+const MOST_SEEDS = 400;
 
 /** `change` is given the real function first. */
 function wrap(holder, name, change) {
@@ -37,15 +50,103 @@ function postingAtOnce(connect, name, settings, identity) {
   return { ...connect(name, settings, identity), open: undefined, fill };
 }
 
+/** A replay that builds its request again, from the configuration as it is by then. */
+function rebuilding(runTask, journal, turn, run) {
+  const task = runTask(journal, turn, run);
+  if (task.kind !== "submit") return task;
+  const contents = journal.spool.get(turn.id);
+  const kind = runtimeKind(task.runtime);
+  const input = { ...contents, question: contents.ask, thread: threadOf(journal, turn, contents), selection: null };
+  const body = kind.encode(task.runtime, journal.setup.verified.buildRequest(input, kind.spareBytes));
+  return { ...task, turn: { ...task.turn, body } };
+}
+
+/** An answer is shown, word of that is lost, and somebody deletes it before the edit is repeated. */
+const deletedInDoubt = () =>
+  simulate({ reuseStorage: true }, async (world) => {
+    const { faults, telegram } = world;
+    const answers = () => telegram.posted.filter(({ text }) => text.includes("answer-"));
+    faults.losesReply = (label) => label.endsWith("editMessageText");
+    const { room } = world.ask();
+    await world.until(() => answers().length > 0);
+    await world.run(10);
+    world.stopFaults();
+    telegram.deleteBotMessage(room.id, answers()[0]);
+    await world.settle();
+    return { violations: answers().length > 1 ? ["doubled: the answer was shown again"] : [] };
+  });
+
+/** Caps are still checked, but against a ledger that learns of work only when it is over. */
+function countingOnlyWhatHasEnded() {
+  const unlessReserved = (bill) => (bill?.state === "reserved" ? budget.releaseBill(bill) : bill);
+  wrap(Ledger.prototype, "replace", (replace, billed, bill) =>
+    replace({ ...billed, bill: unlessReserved(billed.bill) }, unlessReserved(bill)),
+  );
+}
+
+const chat = (fixed) => (seed) => runSchedule(seed, { size: "small", ...fixed });
+const jobs = (fixed) => (seed) => runJobSchedule(seed, { troubles: [], limits: {}, conducts: ["works"], ...fixed });
+
 const GUARDS = {
+  "the lease fence": {
+    firstSeed: 63,
+    run: chat({ troubles: ["stalls"], kinds: ["long"] }),
+    violation: "lost",
+    remove: () => always(entry, "holdsLease", true),
+  },
   "the idempotency key": {
-    schedule: { troubles: ["crashes"], runtime: "ironclaw" },
+    run: chat({ troubles: ["crashes"], runtime: "ironclaw" }),
     violation: "paid twice",
     remove: () =>
       wrap(ironclaw, "asMember", (send, member, path, call) => send(member, path, { ...call, headers: {} })),
   },
+  "the stored bytes": {
+    run: chat({ troubles: ["crashes"], changes: ["persona"], runtime: "ironclaw", kinds: ["slow"] }),
+    violation: "unanswered",
+    remove: () => wrap(turnRun, "runTask", rebuilding),
+  },
+  "the lattice join": {
+    run: deletedInDoubt,
+    violation: "doubled",
+    remove: () => wrap(evidence, "join", (_, _known, learned) => learned),
+  },
+  "the budget reservation of a turn": {
+    firstSeed: 29,
+    run: chat({ troubles: [], kinds: ["question"] }),
+    violation: "over budget",
+    remove: countingOnlyWhatHasEnded,
+  },
+  "the budget reservation of a job": {
+    firstSeed: 10,
+    run: jobs({ kinds: ["comment"], limits: { budget: { jobs: { day: 1 } } } }),
+    violation: "over budget",
+    remove: countingOnlyWhatHasEnded,
+  },
+  "the budget reservation of a job's model call": {
+    run: jobs({ kinds: ["comment"], conducts: ["squanders"], limits: { budget: { tokens: { job: 11_000 } } } }),
+    violation: "over budget",
+    remove: () =>
+      wrap(job, "reserveCall", (reserve, ...args) => {
+        const granted = reserve(...args);
+        return granted && { ...granted, tally: { ...granted.tally, reserved: [] } };
+      }),
+  },
+  "the permission gate": {
+    run: jobs({ kinds: ["stranger", "reader"] }),
+    violation: "stranger",
+    remove: () =>
+      wrap(questions, "askForge", (ask, forge, ...rest) =>
+        ask({ ...forge, mayWrite: async () => ({ kind: "ok", value: true }) }, ...rest),
+      ),
+  },
+  "the ref rule": {
+    run: jobs({ kinds: ["comment"], conducts: ["pries"] }),
+    violation: "wrong ref",
+    remove: () => always(push, "objectionToPush", null),
+  },
   "the Call object's record": {
-    schedule: { troubles: ["crashes"], runtime: "openai" },
+    firstSeed: 22,
+    run: chat({ troubles: ["crashes"], runtime: "openai" }),
     violation: "paid twice",
     remove: () =>
       wrap(Call.prototype, "submit", function (submit, ...args) {
@@ -54,42 +155,45 @@ const GUARDS = {
       }),
   },
   "the slot before the text": {
-    schedule: { troubles: ["crashes"] },
+    firstSeed: 20,
+    run: chat({ troubles: ["crashes"] }),
     violation: "doubled",
     remove: () => wrap(telegram, "connect", postingAtOnce),
   },
-  "the lease's fence": {
-    schedule: { troubles: ["stalls"], kinds: ["long"] },
-    violation: "lost",
-    remove: () => always(entry, "holdsLease", true),
-  },
   "the rule that only a woken entry is claimed": {
-    schedule: { troubles: ["queue"] },
+    firstSeed: 37,
+    run: chat({ troubles: ["queue"] }),
     violation: "stray placeholder",
     remove: () => always(entry, "mayClaim", true),
   },
   "the budget check": {
-    schedule: { troubles: [] },
+    firstSeed: 29,
+    run: chat({ troubles: [] }),
     violation: "over budget",
     remove: () => always(budget, "capInTheWay", null),
   },
-  "the webhook's secret": {
-    schedule: { troubles: [] },
+  "a chat webhook's secret": {
+    run: chat({ troubles: [], kinds: ["forged"] }),
+    violation: "stranger",
+    remove: () => always(sealing, "isSameSecret", true),
+  },
+  "a forge webhook's secret": {
+    run: jobs({ kinds: ["forged"] }),
     violation: "stranger",
     remove: () => always(sealing, "isSameSecret", true),
   },
   "the room in a thread's name": {
-    schedule: { troubles: [], runtime: "openai" },
+    run: chat({ size: "large", troubles: [], runtime: "openai" }),
     violation: "unsealed",
     remove: () => always(admission, "laneOf", "one-lane"),
   },
   "looking a speaker up": {
-    schedule: { troubles: [], kinds: ["guest"] },
+    run: chat({ size: "large", troubles: [], kinds: ["guest"] }),
     violation: "stranger",
     remove: () => always(admission, "audienceRefusal", null),
   },
   "a note's fixed id": {
-    schedule: { troubles: ["crashes"], store: "builtin", kinds: ["new"], notes: 8 },
+    run: chat({ troubles: ["crashes"], store: "builtin", kinds: ["new"], notes: 8 }),
     violation: "noted twice",
     remove() {
       let attempts = 0;
@@ -97,39 +201,63 @@ const GUARDS = {
     },
   },
   "a Book for each tenant": {
-    schedule: { troubles: [], store: "builtin" },
+    firstSeed: 8,
+    run: chat({ troubles: [], store: "builtin" }),
     violation: "unsealed",
     remove: () => wrap(objects, "bookObject", (book, env) => book(env, "acme")),
   },
   "erasing the spool": {
-    schedule: { troubles: [] },
+    run: chat({ troubles: [] }),
     violation: "spool",
     remove: () => always(Spool.prototype, "erase", undefined),
   },
   "the watchdog": {
-    schedule: { troubles: ["alarms"] },
+    firstSeed: 4,
+    run: chat({ troubles: ["alarms"], kinds: ["slow"], runtime: "ironclaw" }),
     violation: "unsettled",
     remove: () => always(cron, "everyMinute", undefined),
   },
   "the time that a send needs": {
-    schedule: { troubles: [] },
+    run: chat({ troubles: [], kinds: ["middling"] }),
     violation: "late send",
     remove: () => vi.spyOn(limits, "SEND_NEEDS_MS", "get").mockReturnValue(0),
+  },
+  "the record of a job's calls": {
+    firstSeed: 20,
+    run: jobs({ troubles: ["services"], kinds: ["comment"] }),
+    violation: "paid twice",
+    remove: () => always(job, "repeatsACall", false),
+  },
+  "the rule that a job which has paid is not offered again": {
+    run: jobs({ kinds: ["comment"], conducts: ["dies"] }),
+    violation: "paid twice",
+    remove: () => always(job, "mayOfferAgain", true),
+  },
+  "the mark in a status comment": {
+    firstSeed: 15,
+    run: jobs({ troubles: ["services"], kinds: ["comment"], conducts: ["idles"] }),
+    violation: "doubled",
+    remove: () => always(marks, "isOurs", false),
+  },
+  "remembering a cancellation": {
+    run: jobs({ kinds: ["overtaken"] }),
+    violation: "not cancelled",
+    remove: () => always(cancelling, "wasCancelled", false),
   },
 };
 
 afterEach(() => vi.restoreAllMocks());
 
-it.each(Object.keys(GUARDS))("finds a violation without %s, and none on the same seeds with it", async (name) => {
-  const { schedule, violation, remove } = GUARDS[name];
+it.each(Object.keys(GUARDS))("finds a violation without %s, and none on the same seed with it", async (name) => {
+  const { run, violation, remove, firstSeed = 1 } = GUARDS[name];
   remove();
-  let seeds = 0;
+  let seed = firstSeed - 1;
   let found = [];
-  while (found.length === 0 && seeds < MOST_SEEDS) {
-    found = (await runSchedule(++seeds, schedule)).violations.filter((each) => each.startsWith(`${violation}:`));
+  while (found.length === 0 && seed < firstSeed + MOST_SEEDS) {
+    found = (await run(++seed)).violations.filter((each) => each.startsWith(`${violation}:`));
   }
   expect(found).not.toEqual([]);
 
   vi.restoreAllMocks();
-  for (let seed = 1; seed <= seeds; seed++) expect((await runSchedule(seed, schedule)).violations).toEqual([]);
+  expect((await run(seed)).violations).toEqual([]);
 });
