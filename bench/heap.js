@@ -1,6 +1,7 @@
 import { once } from "node:events";
-import { readFileSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { sleep } from "../shared/timing.ts";
+import { residentBytesOf } from "./processes.js";
 
 const SAMPLE_EVERY_MS = 20;
 /** 120 MiB in all, since the young generation is three semi-spaces. */
@@ -16,35 +17,59 @@ export async function withHeapLimit(work) {
   }
 }
 
-/** The most that the Worker's isolate held while `work` ran, in bytes, as workerd's inspector reports it. */
-export async function peakHeapDuring(inspector, work) {
+/** Hands `work` a function that sends the Worker's isolate one command of the inspector's at a time. */
+async function inspecting(inspector, work) {
   const targets = await (await fetch(`http://${inspector.host}/json`)).json();
   const socket = new WebSocket(targets.find(({ id }) => id.endsWith(":tollgate")).webSocketDebuggerUrl);
   await once(socket, "open");
-  let [peak, isDone] = [0, false];
-  const sampling = (async () => {
-    for (let id = 1, isLast = false; !isLast; id++) {
-      isLast = isDone;
-      socket.send(JSON.stringify({ id, method: "Runtime.getHeapUsage" }));
-      const [{ data }] = await once(socket, "message");
-      const { totalSize, backingStorageSize = 0 } = JSON.parse(data).result;
-      peak = Math.max(peak, totalSize + backingStorageSize);
-      await sleep(SAMPLE_EVERY_MS);
-    }
-  })();
+  let id = 0;
   try {
-    await work();
+    return await work(async (method) => {
+      socket.send(JSON.stringify({ id: ++id, method }));
+      const [{ data }] = await once(socket, "message");
+      const { result, error } = JSON.parse(data);
+      if (error) throw new Error(`${method}: ${error.message}`);
+      return result;
+    });
   } finally {
-    isDone = true;
-    await sampling;
     socket.close();
   }
-  return peak;
+}
+
+/** The most that the Worker's isolate held while `work` ran, in bytes, as workerd's inspector reports it. */
+export function peakHeapDuring(inspector, work) {
+  return inspecting(inspector, async (send) => {
+    let [peak, isDone] = [0, false];
+    const sampling = (async () => {
+      for (let isLast = false; !isLast; ) {
+        isLast = isDone;
+        const { totalSize, backingStorageSize = 0 } = await send("Runtime.getHeapUsage");
+        peak = Math.max(peak, totalSize + backingStorageSize);
+        await sleep(SAMPLE_EVERY_MS);
+      }
+    })();
+    try {
+      await work();
+    } finally {
+      isDone = true;
+      await sampling;
+    }
+    return peak;
+  });
+}
+
+/** What the Worker's isolate still holds after a full collection, in bytes. */
+export function liveHeapOf(inspector) {
+  return inspecting(inspector, async (send) => {
+    await send("HeapProfiler.collectGarbage");
+    const { usedSize, backingStorageSize = 0 } = await send("Runtime.getHeapUsage");
+    return usedSize + backingStorageSize;
+  });
 }
 
 /** How far a process's resident memory rose while `work` ran, in bytes. It counts what no isolate owns too. Linux only. */
 export async function residentRiseDuring(pid, work) {
-  const peak = () => 1024 * /^VmHWM:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1];
+  const peak = () => residentBytesOf(pid, "VmHWM");
   const RESET_THE_PEAK = "5";
   writeFileSync(`/proc/${pid}/clear_refs`, RESET_THE_PEAK);
   const before = peak();

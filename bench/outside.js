@@ -1,65 +1,83 @@
 import assert from "node:assert/strict";
+import { randomBytes } from "node:crypto";
+import { Agent, request } from "node:http";
 import { signedHeaders } from "../shared/channels/http/signing.ts";
-import { within } from "../shared/timing.ts";
+import { sleep, within } from "../shared/timing.ts";
 import { CallbackReceiver } from "../simulators/callback-receiver.ts";
 import { served, startIronClaw, startModelApis, startTelegram } from "../test/support/services.js";
+import { startSlack } from "../test/support/slack.js";
+import { isNotice, tally, ticketIn, ticketOf } from "./tickets.js";
 
 const GIVE_UP_MS = 40_000;
-/** The most that Telegram allows. */
+/** The most that Telegram allows. An HTTP caller is given as many. */
 const WEBHOOK_CONNECTIONS = 100;
-const TICKET = "ticket-";
-
-/** A ticket ends each question and its answer. The last one counts, since an input may quote the turn before. */
-function ticketIn(text) {
-  const at = text.lastIndexOf(TICKET);
-  return at < 0 ? undefined : Number.parseInt(text.slice(at + TICKET.length), 10);
-}
+const RETRY_MS = 500;
 
 /** All that one Worker talks to: the people who ask, their channels and the runtimes. */
 export class Outside {
+  /** By the name of their HTTP channel. */
+  receivers = new Map();
   #turns = [];
+  /** By room, the newest turn that a notice would end. */
+  #awaitingReply = new Map();
+  #noticed = new Set();
+  #slackThreads = new Map();
+  #agent = new Agent({ keepAlive: true, maxSockets: WEBHOOK_CONNECTIONS });
   #url;
+  #isClosed = false;
 
   static async start() {
     const outside = new Outside();
     const turnOf = (text) => outside.#turns[ticketIn(text)];
     const model = { turnMs: (input) => turnOf(input).modelMs, answer: (input) => turnOf(input).answer };
     outside.telegram = await startTelegram();
-    outside.receiver = await served(new CallbackReceiver());
+    outside.slack = await startSlack();
+    outside.callbacks = await served({
+      fetch: (request) => outside.receivers.get(request.url.split("/").at(-1)).fetch(request),
+    });
     outside.claw = await startIronClaw(model);
     outside.apis = await startModelApis(model);
-    outside.telegram.onChange = ({ text }) => turnOf(text)?.seen();
-    outside.receiver.onDelivery = ({ body }) => turnOf(body.text)?.seen();
+    outside.telegram.onChange = (message) => outside.#see(fromTelegram(message));
+    outside.slack.onChange = (message) => outside.#see(fromSlack(message));
     return outside;
   }
 
-  get channels() {
-    const { url, secret } = this.receiver;
-    return { telegram: this.telegram.settings, http: { kind: "http", webhook_secret: secret, callback_url: url } };
+  /** The settings of the channels that these rooms are on. Any but `telegram` and `slack` is an HTTP channel. */
+  channelsFor(rooms) {
+    const names = [...new Set(rooms.map((room) => room.split(":")[0]))];
+    const chats = { telegram: this.telegram.settings, slack: this.slack.settings };
+    return Object.fromEntries(names.map((name) => [name, chats[name] ?? this.#addReceiver(name)]));
   }
 
   get runtimes() {
-    return { ironclaw: this.claw.settings, "model-api": this.apis.settings["openai-compatible"] };
+    const { openai, anthropic, "openai-compatible": compatible } = this.apis.settings;
+    return { ironclaw: this.claw.settings, "model-api": compatible, openai, anthropic };
   }
 
   connect(url) {
     this.#url = url;
     this.telegram.pointWebhookAt(`${url}/hooks/telegram`, this.telegram.settings.webhook_secret, WEBHOOK_CONNECTIONS);
+    this.slack.pointEventsAt(`${url}/hooks/slack`);
   }
 
   /** Gives the added latency: from the first webhook until the end of the answer is visible, less the model's time. */
-  async ask(room, { question, answer, modelMs = 0 }) {
-    const ticket = `${TICKET}${this.#turns.length}`;
-    const { promise, resolve } = Promise.withResolvers();
-    this.#turns.push({ answer: `${answer} ${ticket}`, modelMs, seen: () => resolve(performance.now()) });
-    const [channel, id] = room.split(":");
-    const text = `${question} ${ticket}`;
-    const startMs = performance.now();
-    if (channel === "telegram") this.telegram.paste({ chat: Number(id), text });
-    else await this.#post(ticket, JSON.stringify({ text, room: id, thread: id }));
-    const seenMs = await within(GIVE_UP_MS, promise, null);
-    assert(seenMs !== null, `No answer came in ${room} within ${GIVE_UP_MS} ms`);
-    return seenMs - startMs - modelMs;
+  async ask(room, input) {
+    const patienceMs = GIVE_UP_MS + (input.modelMs ?? 0);
+    const addedMs = await within(patienceMs, this.#send(room, input), null);
+    assert(addedMs !== null, `No answer came in ${room} within ${patienceMs} ms`);
+    return addedMs;
+  }
+
+  /** For when things go wrong. It also ends with a notice, and gives null if nothing comes in time. */
+  attempt(room, input, patienceMs) {
+    const reply = this.#send(room, input);
+    this.#awaitingReply.set(room, this.#turns.at(-1));
+    return within(patienceMs, reply, null);
+  }
+
+  tally() {
+    const rooms = this.#turns.map(({ room }) => room);
+    return tally(rooms, this.#shown(), this.#billed());
   }
 
   checkEachAnsweredAndBilledOnce() {
@@ -69,19 +87,87 @@ export class Outside {
         .map(ticketIn)
         .filter((ticket) => ticket !== undefined)
         .sort((a, b) => a - b);
-    const billed = [...this.claw.runs, ...this.apis.runs].map((run) => run.input);
-    const shown = [...this.telegram.botMessages(), ...this.receiver.deliveries.map(({ body }) => body)];
-    assert.deepEqual(tickets(billed), asked, "Each turn must be billed once");
-    assert.deepEqual(tickets(shown.map(({ text }) => text)), asked, "Each turn must be answered once");
+    assert.deepEqual(tickets(this.#billed()), asked, "Each turn must be billed once");
+    assert.deepEqual(tickets(this.#shown().map(({ text }) => text)), asked, "Each turn must be answered once");
   }
 
   close() {
-    return Promise.all([this.telegram, this.receiver, this.claw, this.apis].map((service) => service.close()));
+    this.#isClosed = true;
+    this.#agent.destroy();
+    const services = [this.telegram, this.slack, this.callbacks, this.claw, this.apis];
+    return Promise.all(services.map((service) => service.close()));
   }
 
-  async #post(id, body) {
-    const headers = signedHeaders(this.receiver.secret, id, body);
-    const response = await fetch(`${this.#url}/hooks/http`, { method: "POST", headers, body });
-    assert.equal(response.status, 202, await response.text());
+  #billed() {
+    return [...this.claw.runs, ...this.apis.runs].flatMap(({ input, steered = [] }) => [input, ...steered]);
+  }
+
+  /** A callback may be repeated under its id, which is how its receiver knows to pass it over. */
+  #shown() {
+    return [
+      ...this.telegram.botMessages().map(fromTelegram),
+      ...this.slack.botMessages().map(fromSlack),
+      ...[...this.receivers].flatMap(([name, { byId }]) =>
+        [...byId.values()].map((each) => this.#fromHttp(name, each)),
+      ),
+    ];
+  }
+
+  #addReceiver(name) {
+    const receiver = new CallbackReceiver({ secret: `whsec_${randomBytes(32).toString("base64")}` });
+    receiver.onDelivery = (delivery) => this.#see(this.#fromHttp(name, delivery));
+    this.receivers.set(name, receiver);
+    return { kind: "http", webhook_secret: receiver.secret, callback_url: `${this.callbacks.url}/${name}` };
+  }
+
+  /** A callback names its request, whose id is the ticket. */
+  #fromHttp(channel, { id, body }) {
+    return { id: `${channel} ${id}`, room: this.#turns[ticketIn(body.id ?? body.text)].room, text: body.text };
+  }
+
+  #see({ id, room, text }) {
+    this.#turns[ticketIn(text)]?.seen();
+    if (!isNotice(text) || !this.#awaitingReply.has(room) || this.#noticed.has(id)) return;
+    this.#noticed.add(id);
+    this.#awaitingReply.get(room).seen();
+  }
+
+  #send(room, { question, answer, modelMs = 0 }) {
+    const ticket = ticketOf(this.#turns.length);
+    const { promise, resolve, reject } = Promise.withResolvers();
+    const [channel, id] = room.split(":");
+    const text = `${question} ${ticket}`;
+    const startMs = performance.now();
+    const seen = () => resolve(performance.now() - startMs - modelMs);
+    this.#turns.push({ room, answer: `${answer} ${ticket}`, modelMs, seen });
+    if (channel === "telegram") this.telegram.paste({ chat: Number(id), text });
+    else if (channel === "slack") this.#mention(id, text);
+    else this.#call(channel, ticket, JSON.stringify({ text, room: id, thread: id })).catch(reject);
+    return promise;
+  }
+
+  /** A room's questions all go in the thread of its first, so that they make a conversation. */
+  #mention(channel, text) {
+    const thread = this.#slackThreads.get(channel);
+    const { ts } = this.slack.say({ channel, thread, text: `<@${this.slack.botUserId}> ${text}` });
+    this.#slackThreads.set(channel, thread ?? ts);
+  }
+
+  /** Tries again until it is heard, as an HTTP caller must. */
+  async #call(channel, id, body) {
+    while (!this.#isClosed) {
+      const headers = signedHeaders(this.receivers.get(channel).secret, id, body);
+      const status = await new Promise((resolve) =>
+        request(`${this.#url}/hooks/${channel}`, { method: "POST", headers, agent: this.#agent })
+          .on("response", (response) => resolve(response.resume().statusCode))
+          .on("error", () => resolve(null))
+          .end(body),
+      );
+      if (status !== null && status < 500) return assert(status < 300, `A question on ${channel} got ${status}`);
+      await sleep(RETRY_MS);
+    }
   }
 }
+
+const fromTelegram = ({ chat, id, text }) => ({ id: `${chat} ${id}`, room: `telegram:${chat}`, text });
+const fromSlack = ({ channel, ts, text }) => ({ id: ts, room: `slack:${channel}`, text });

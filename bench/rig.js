@@ -1,5 +1,3 @@
-import { subscribe } from "node:diagnostics_channel";
-import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { AdminClient } from "../cli/client.ts";
 import { applyLoaded } from "../cli/commands/apply.ts";
@@ -9,10 +7,11 @@ import { randomKey } from "../shared/sealing.ts";
 import { Directory } from "../test/support/directory.js";
 import { SMALL } from "./inputs.js";
 import { Outside } from "./outside.js";
+import { startPeer, whyNoPeer } from "./peer.js";
+import { cpuMsOf, newestWorkerdPid } from "./processes.js";
 
 const PLENTY = { day: 1e12 };
 const BUDGET = { turns: PLENTY, turns_per_speaker: PLENTY, tokens: PLENTY, usd: { day: 1e6 } };
-const MS_A_CLOCK_TICK = 10;
 
 // Removed on exit, which also follows Ctrl-C.
 const directories = [];
@@ -20,16 +19,14 @@ process.on("exit", () => {
   for (const directory of directories) directory.remove();
 });
 
-// Miniflare does not say which process it started.
-const children = [];
-subscribe("child_process", ({ process: child }) => children.push(child));
-
 /**
  * Runs `measure` on `{ floor, tollgate }`, each in its own workerd with its own simulators, and then checks the bills.
  * `tenants` maps a name to `{ runtime, rooms }`. `entries` replaces either side's entry point.
+ * `withPeer` adds `peer`, the Chat SDK bot, where it can run.
  */
-export function withRig({ entries, ...options }, measure) {
-  return withSides({ floor: "floor.js", tollgate: undefined, ...entries }, options, measure);
+export function withRig({ entries, withPeer, ...options }, measure) {
+  const peer = withPeer && !whyNoPeer() ? { peer: undefined } : {};
+  return withSides({ floor: "floor.js", tollgate: undefined, ...peer, ...entries }, options, measure);
 }
 
 /** For what the floor has no counterpart of. `inspect` opens workerd's inspector. */
@@ -58,53 +55,71 @@ function withSides(entries, options, measure) {
   });
 }
 
-async function startSide({ tenants, persona = SMALL.persona, ...options }, cleanUps) {
+/** The floor, Tollgate or the peer, by its `name`, with simulators of its own. */
+export async function startSide({ tenants, persona = SMALL.persona, ...options }, cleanUps) {
   const outside = await Outside.start();
   cleanUps.push(() => outside.close());
   const config = { ...configOf(outside, tenants), files: { "personas/assistant.md": persona } };
-  const worker = await startWorker({ ...options, config }, cleanUps);
-  outside.connect(worker.url);
-  return { ...worker, outside };
+  const side = await (options.name === "peer"
+    ? startPeer(bareSettings(config), cleanUps)
+    : startWorker({ ...options, config }, cleanUps));
+  outside.connect(side.url);
+  return Object.assign(side, { outside });
 }
 
-export async function startWorker({ name, main, config, inspect }, cleanUps) {
+export async function startWorker({ name, main, config, inspect, variables, onLog }, cleanUps) {
   const directory = new Directory(config);
   directories.push(directory);
 
   const adminToken = randomKey();
-  const miniflare = await startWorkerd({
-    port: 0,
-    inspectorPort: inspect ? 0 : undefined,
-    storage: join(directory.root, "state"),
-    main: main && join(import.meta.dirname, "workers", main),
-    secrets:
-      name === "floor"
-        ? { CONFIG: JSON.stringify({ ...config, files: undefined, persona: config.files["personas/assistant.md"] }) }
-        : { TOLLGATE_KEY: randomKey(), TOLLGATE_ADMIN_TOKEN: adminToken },
-    onLog: (line) => console.error(`${name}: ${line}`),
-  });
-  cleanUps.push(() => miniflare.dispose());
-  const { pid } = children.findLast((child) => child.spawnfile?.includes("workerd")) ?? {};
-  const url = (await miniflare.ready).origin;
-  const admin = new AdminClient(url, adminToken);
-  if (name !== "floor") await applyLoaded(admin, loadDirectory(directory.path, directory.env), { say() {} });
-  const inspector = inspect && (await miniflare.getInspectorURL());
-  return { url, pid, admin, directory, inspector, cpuMs: () => cpuMsOf(pid) };
+  const secrets =
+    name === "floor" ? bareSettings(config) : { TOLLGATE_KEY: randomKey(), TOLLGATE_ADMIN_TOKEN: adminToken };
+  const worker = { directory, adminToken, storage: join(directory.root, "state"), cpuMs: () => cpuMsOf(worker.pid) };
+  const start = async (port) => {
+    worker.miniflare = await startWorkerd({
+      port,
+      inspectorPort: inspect ? 0 : undefined,
+      storage: worker.storage,
+      main: main && join(import.meta.dirname, "workers", main),
+      secrets: { ...variables, ...secrets },
+      onLog: onLog ?? ((line) => console.error(`${name}: ${line}`)),
+    });
+    worker.pid = newestWorkerdPid();
+    worker.url = (await worker.miniflare.ready).origin;
+    worker.admin = new AdminClient(worker.url, adminToken);
+    worker.inspector = inspect && (await worker.miniflare.getInspectorURL());
+  };
+  worker.stop = async () => {
+    const { miniflare } = worker;
+    worker.miniflare = null;
+    await miniflare?.dispose();
+  };
+  /** Comes back on the same storage and port, and recovers as `tollgate dev` does. */
+  worker.killAndRestart = async () => {
+    process.kill(worker.pid, "SIGKILL");
+    await worker.stop();
+    await start(Number(new URL(worker.url).port));
+    await worker.admin.all("sweep", { sweep: "recover" });
+  };
+
+  await start(0);
+  cleanUps.push(worker.stop);
+  if (name !== "floor") await applyLoaded(worker.admin, loadDirectory(directory.path, directory.env), { say() {} });
+  return worker;
 }
 
-function configOf({ channels, runtimes, claw }, tenants) {
+/** What the floor and the peer get in place of a deployment directory. */
+function bareSettings({ files, ...config }) {
+  return { CONFIG: JSON.stringify({ ...config, persona: files["personas/assistant.md"] }) };
+}
+
+function configOf(outside, tenants) {
+  const { runtimes, claw } = outside;
+  const channels = outside.channelsFor(Object.values(tenants).flatMap(({ rooms }) => rooms));
   const settings = Object.entries(tenants).map(([name, { runtime, ...rest }]) => {
     const credential = runtime === "ironclaw" ? claw.addMember().token : undefined;
     return [name, { ...rest, chat: { runtime, credential }, budget: BUDGET }];
   });
   const prices = Object.fromEntries(Object.values(runtimes).map(({ model }) => [model, { input: 1, output: 5 }]));
   return { channels, runtimes, prices, tenants: Object.fromEntries(settings) };
-}
-
-/** NaN where there is no /proc, which leaves the row out of the table. */
-function cpuMsOf(pid) {
-  const path = `/proc/${pid}/stat`;
-  if (!existsSync(path)) return Number.NaN;
-  const [user, system] = readFileSync(path, "utf8").split(") ")[1].split(" ").slice(11, 13);
-  return (Number(user) + Number(system)) * MS_A_CLOCK_TICK;
 }

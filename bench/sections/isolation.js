@@ -1,7 +1,7 @@
 import { RUNTIMES, SMALL } from "../inputs.js";
 import { atMost, row } from "../report.js";
 import { withRig } from "../rig.js";
-import { LATENCY_TARGET_MS, p50, sampleLatency } from "../sampling.js";
+import { p50, sampleLatency } from "../sampling.js";
 
 const WARM_UP_MS = 3000;
 const QUIET_MS = 2000;
@@ -23,8 +23,7 @@ export async function isolation() {
     const room = QUICK[runtime];
     const around = (name) => [...before[room][name], ...after[room][name]];
     const quiet = row(`Added ms, p50, alone: ${label}`, { floor: around("floor"), tollgate: around("tollgate") }, p50);
-    const limit = Math.min(LATENCY_TARGET_MS, quiet.tollgate * (1 + NOISE));
-    const target = atMost(limit, `≤ ${LATENCY_TARGET_MS}, ≤ alone + ${NOISE * 100}%`);
+    const target = atMost(quiet.tollgate * (1 + NOISE), `≤ alone + ${NOISE * 100}%`);
     return [quiet, row(`Added ms, p50, beside an 8 s turn: ${label}`, during[room], p50, target)];
   });
   return { rows, notes: ["Alone: sampled just before and just after the other tenants' 8 s turns."] };

@@ -5,24 +5,22 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { findEngine } from "../../runner/engine.ts";
-import { sleep } from "../../shared/timing.ts";
 import { until } from "../../test/support/cli.js";
 import { startGitea } from "../../test/support/gitea.js";
 import { prepareJobImage } from "../../test/support/job-image.js";
 import { containersOf, createProject, startRunner } from "../../test/support/job-stack.js";
 import { peakHeapDuring, residentRiseDuring } from "../heap.js";
-import { atMost, row } from "../report.js";
+import { atMost, row, timesFloor } from "../report.js";
 import { startWorker, withCleanUps } from "../rig.js";
-import { p50 } from "../sampling.js";
+import { interleaved, p50 } from "../sampling.js";
 
 const STARTS = { warmUp: 2, counted: 9 };
 const CALLS = { warmUp: 30, counted: 100 };
 const REQUEST_KB = [6, 400];
-const START_TARGET = { text: "≤ 1.30 × floor", isMet: ({ floor, tollgate }) => tollgate <= 1.3 * floor };
+const START_TARGET = timesFloor(1.3);
 const ADDED_TARGET_MS = 15;
 const PUSH_MB = 80;
 const MB = 1e6;
-const PAUSE_MS = 5;
 const HEARTBEAT_MS = 5000;
 const PLENTY = { jobs: { day: 1000 }, usd: { job: 1e4, day: 1e6 }, tokens: { day: 1e12 } };
 
@@ -72,19 +70,6 @@ async function labelAnIssue({ repo, hooks, worker }) {
   const response = await fetch(`${worker.url}/hooks/forge`, { method: "POST", headers, body });
   assert(response.ok, await response.text());
   return { number, sentAtMs };
-}
-
-/** Samples each side by turns, going first in turns too. */
-async function interleaved({ warmUp, counted }, sides) {
-  const samples = { floor: [], tollgate: [] };
-  for (let round = 0; round < warmUp + counted; round++) {
-    for (const side of round % 2 === 0 ? ["floor", "tollgate"] : ["tollgate", "floor"]) {
-      const sample = await sides[side]();
-      if (round >= warmUp) samples[side].push(sample);
-      await sleep(PAUSE_MS);
-    }
-  }
-  return samples;
 }
 
 async function starts(project, image, cleanUps) {

@@ -1,43 +1,51 @@
 import { LARGE, SMALL } from "../inputs.js";
-import { atMost, row } from "../report.js";
+import { besidePeer, PEER_NOTE } from "../peer.js";
+import { row, timesFloor } from "../report.js";
 import { withRig } from "../rig.js";
-import { LATENCY_TARGET_MS, p50, p95, sampleLatency } from "../sampling.js";
+import { p50, p95, sampleLatency } from "../sampling.js";
 
-const WARM_UP_MS = 2000;
-const SAMPLE_MS = 5000;
+const WARM_UP_MS = 3000;
+const SAMPLE_MS = 6000;
 
 const PATHS = {
   "telegram:1": "Telegram, IronClaw",
   "telegram:2": "Telegram, model API",
   "http:default": "HTTP callback, IronClaw",
+  "slack:C1": "Slack, IronClaw",
 };
 const TENANTS = {
-  agent: { runtime: "ironclaw", rooms: ["telegram:1", "http:default"] },
+  agent: { runtime: "ironclaw", rooms: ["telegram:1", "http:default", "slack:C1"] },
   model: { runtime: "model-api", rooms: ["telegram:2"] },
 };
 
 export async function latency() {
-  const [small, large] = [await measure(SMALL), await measure(LARGE)];
-  const paths = Object.entries(PATHS);
+  const rooms = Object.keys(PATHS);
+  // The floor cannot split an answer for Slack, and the peer would answer each piece of a long paste.
+  const largeRooms = rooms.filter((room) => !room.startsWith("slack:"));
+  const [small, large] = [await measure(SMALL, rooms, true), await measure(LARGE, largeRooms, false)];
   return {
     rows: [
-      ...paths.flatMap(([room, path]) => [
-        row(`Added ms, p50: ${path}`, small[room], p50, atMost(LATENCY_TARGET_MS)),
-        row(`Added ms, p95: ${path}`, small[room], p95),
-      ]),
-      ...paths.map(([room, path]) => row(`Added ms, p50, large: ${path}`, large[room], p50)),
+      ...rooms.flatMap((room) =>
+        [
+          row(`Added ms, p50: ${PATHS[room]}`, small[room], p50, timesFloor(2)),
+          row(`Added ms, p95: ${PATHS[room]}`, small[room], p95),
+        ].map((line) => (room.startsWith("telegram:") ? besidePeer(line) : line)),
+      ),
+      ...largeRooms.map((room) => row(`Added ms, p50, large: ${PATHS[room]}`, large[room], p50)),
     ],
     notes: [
       "Added ms: from the webhook until the whole answer is visible, with a model that takes no time.",
       "Model API: the floor also goes through a Call object and makes its commits. It sends no earlier turns.",
+      "Slack: Tollgate first asks who would hear and who is asking. The floor does not.",
+      PEER_NOTE,
       "Large: a 25 KB persona, a 30 KB question (eight Telegram messages) and a 12 KB Markdown answer.",
     ],
   };
 }
 
-function measure(input) {
-  return withRig({ tenants: TENANTS, persona: input.persona }, async (sides) => {
-    await sampleLatency(sides, Object.keys(PATHS), input, WARM_UP_MS);
-    return sampleLatency(sides, Object.keys(PATHS), input, SAMPLE_MS);
+function measure(input, rooms, withPeer) {
+  return withRig({ tenants: TENANTS, persona: input.persona, withPeer }, async (sides) => {
+    await sampleLatency(sides, rooms, input, WARM_UP_MS);
+    return sampleLatency(sides, rooms, input, SAMPLE_MS);
   });
 }

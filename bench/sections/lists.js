@@ -1,14 +1,10 @@
-import assert from "node:assert/strict";
 import { ApiClient } from "../../shared/api/client.ts";
 import { DAY_MS } from "../../shared/domain/limits.ts";
-import { sleep } from "../../shared/timing.ts";
-import { SMALL } from "../inputs.js";
+import { fillJournal } from "../filling.js";
 import { withTollgate } from "../rig.js";
 import { p50 } from "../sampling.js";
 
 const SIZES = { small: 1000, large: 1_000_000 };
-const SPAN_MS = 28 * DAY_MS;
-const COPIES_AT_ONCE = 50_000;
 const [WARM_UP, SAMPLES] = [20, 101];
 const AT_MOST_TWICE = { text: "≤ 2 × at 1,000", isMet: ({ floor, tollgate }) => tollgate <= 2 * floor };
 
@@ -54,23 +50,9 @@ export async function lists() {
 }
 
 /** Gives a client that sees this tenant alone. */
-async function fill({ url, admin, outside }, tenant, room) {
-  await outside.ask(room, SMALL);
-  while ((await admin.call("getTenant", { tenant })).open > 0) await sleep(10);
-  const size = SIZES[tenant];
-  const spread = { tenant, startMs: Date.now() - SPAN_MS, everyMs: Math.floor(SPAN_MS / size) };
-  for (let from = 2; from <= size; from += COPIES_AT_ONCE) {
-    const to = Math.min(size, from + COPIES_AT_ONCE - 1);
-    const body = JSON.stringify({ ...spread, from, to, isLast: to === size });
-    const response = await fetch(`${url}/fill`, { method: "POST", body });
-    assert(response.ok, await response.text());
-  }
-  assert.equal((await admin.call("getTenant", { tenant })).needs_operator, size / 100);
-  const days = await admin.all("listUsage", { tenant });
-  assert.equal(
-    days.reduce((sum, { turns }) => sum + turns, 0),
-    size,
-  );
+async function fill(side, tenant, room) {
+  const { url, admin } = side;
+  await fillJournal(side, tenant, room, SIZES[tenant]);
   const { token } = await admin.call("createToken", { body: { name: "bench", scope: "tenant", tenant } });
   return new ApiClient(url, token);
 }

@@ -5,9 +5,9 @@ import { byteLength } from "../../shared/domain/text.ts";
 import { csvOf, nameOf } from "../books.js";
 import { peakHeapDuring, withHeapLimit } from "../heap.js";
 import { SMALL } from "../inputs.js";
-import { atMost, mean } from "../report.js";
+import { atMost, figure, mean } from "../report.js";
 import { withTollgate } from "../rig.js";
-import { p50 } from "../sampling.js";
+import { p50, timed } from "../sampling.js";
 
 const SIZES = { small: 40, "warm-up": 5000, medium: 10_000, large: 100_000 };
 const ISOLATE_MB = 128;
@@ -20,7 +20,6 @@ const WIDE_QUESTION = "Which freight accounts have trouble with invoicing?";
 
 const ROOMS_A_TENANT = WARM_UP_TURNS + NAMED_TURNS + WIDE_TURNS + 1;
 const roomOf = (tenant, index) => `telegram:${1 + Object.keys(SIZES).indexOf(tenant) * ROOMS_A_TENANT + index}`;
-const figure = (name, tollgate, target) => ({ name, tollgate, target });
 
 export async function records() {
   const tenants = Object.keys(SIZES).map((tenant) => {
@@ -38,12 +37,6 @@ export async function records() {
     "Each question on a book opens a thread, so that its records are chosen and sent every time.",
   ];
   return { rows, notes };
-}
-
-async function timed(work) {
-  const startMs = performance.now();
-  await work();
-  return Math.round(performance.now() - startMs);
 }
 
 /** The CPU figure is the most that one request took, from the commit on. */

@@ -1,5 +1,6 @@
 import { sleep } from "../../shared/timing.ts";
 import { RUNTIMES, SMALL } from "../inputs.js";
+import { besidePeer, PEER_NOTE } from "../peer.js";
 import { mean, row, shareOfFloor } from "../report.js";
 import { withRig } from "../rig.js";
 
@@ -17,16 +18,18 @@ export async function throughput() {
   const rows = [];
   const notes = [
     "Locally each commit stops the whole Worker until the disk has it. Set TMPDIR to a RAM disk to compare CPU alone.",
+    "CPU ms a turn: workerd's, or the bot's and Redis's together.",
+    PEER_NOTE,
   ];
   for (const [runtime, label] of Object.entries(RUNTIMES)) {
     const tenants = {};
     for (let tenant = 0; tenant < TENANTS; tenant++)
       tenants[`tenant-${tenant}`] = { runtime, rooms: ROOMS.filter((_, index) => index % TENANTS === tenant) };
-    const { chats, rounds } = await withRig({ tenants }, measure);
+    const { chats, rounds } = await withRig({ tenants, withPeer: true }, measure);
     const meanOf = (figure) => (all) => mean(all.map((round) => round[figure]));
     rows.push(
-      row(`Turns a second: ${label}`, rounds, meanOf("turnsASecond"), shareOfFloor(0.7)),
-      row(`workerd CPU ms a turn: ${label}`, rounds, meanOf("cpuMsATurn")),
+      row(`Turns a second: ${label}`, rounds, meanOf("turnsASecond"), shareOfFloor(0.85)),
+      row(`CPU ms a turn: ${label}`, rounds, meanOf("cpuMsATurn")),
       row(`Telegram calls a turn: ${label}`, rounds, meanOf("callsATurn")),
     );
     notes.push(`Turns a second, ${label}: ${TENANTS} tenants, a 1 s model, and ${chats} chats that ask without pause.`);
@@ -34,14 +37,17 @@ export async function throughput() {
       notes.push(
         "  The floor nearly kept up with them, so this ratio flatters Tollgate. Run it again on a quiet machine.",
       );
+    if (rounds.peer?.some(({ turnsASecond }) => !isSaturated(turnsASecond, chats)))
+      notes.push("  Chat SDK nearly kept up with them, so it could serve more. Its CPU a turn says how many.");
   }
-  return { rows, notes };
+  return { rows: rows.map(besidePeer), notes };
 }
 
 async function measure(sides) {
   const chats = await chatsToSaturate(sides.floor, FIRST_CHATS);
-  await Promise.all(ROOMS.slice(0, chats).map((room) => sides.tollgate.outside.ask(room, SMALL)));
-  const rounds = { floor: [], tollgate: [] };
+  for (const [name, { outside }] of Object.entries(sides))
+    if (name !== "floor") await Promise.all(ROOMS.slice(0, chats).map((room) => outside.ask(room, SMALL)));
+  const rounds = Object.fromEntries(Object.keys(sides).map((name) => [name, []]));
   // Strictly alternating, because idle objects are evicted: a side that went twice running would find its own awake.
   for (let round = 0; round < ROUNDS; round++)
     for (const [name, side] of Object.entries(sides)) rounds[name].push(await load(side, chats, TIMED_TURNS));

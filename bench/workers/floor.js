@@ -1,15 +1,18 @@
 // The hops and commits of a quick turn, and nothing else: no proof, sealing, order, budget, lease, alarm or history.
 import { DurableObject, env } from "cloudflare:workers";
 import { createHmac } from "node:crypto";
+import { askIronClaw, askModelApi, post, tenantsByRoom } from "./asking.js";
 
 const MESSAGE_CHARACTERS = 4096;
 const TYPING_AFTER_MS = 300;
 
-const { channels, runtimes, tenants, persona } = JSON.parse(env.CONFIG);
-const tenantOf = new Map(Object.entries(tenants).flatMap(([name, { rooms }]) => rooms.map((room) => [room, name])));
+const config = JSON.parse(env.CONFIG);
+const { channels, tenants } = config;
+const tenantOf = tenantsByRoom(config);
 
 export default {
   async fetch(request) {
+    if (request.url.endsWith("/slack")) return hearSlack(await request.json());
     const { message, text = message.text, room: httpRoom } = await request.json();
     const room = message ? `telegram:${message.chat.id}` : `http:${httpRoom}`;
     const tenant = tenantOf.get(room);
@@ -24,6 +27,13 @@ export default {
   },
 };
 
+async function hearSlack({ event }) {
+  const room = `slack:${event.channel}`;
+  const tenant = tenantOf.get(room);
+  if (event.type === "app_mention") await env.TENANT.getByName(tenant).admit(tenant, room, event.text);
+  return new Response();
+}
+
 async function step({ tenant, id }) {
   const object = env.TENANT.getByName(tenant);
   const { room, text } = await object.claim(id);
@@ -31,12 +41,13 @@ async function step({ tenant, id }) {
   const call = runtime === "ironclaw" ? null : env.CALL.getByName(room);
   const [channel, chat] = room.split(":");
   const typing = channel === "telegram" ? setTimeout(() => showTyping(Number(chat)), TYPING_AFTER_MS) : null;
-  const answer = await (call ? call.submit(text) : askIronClaw(credential, `${tenant}-${id}`, text));
+  const answer = await (call ? call.submit(text) : askIronClaw(config, credential, `${tenant}-${id}`, text));
   clearTimeout(typing);
   await object.answer(id, answer);
   const erased = call?.erase();
   const commit = (progress) => object.advance(id, progress);
-  await (channel === "telegram" ? showInTelegram(Number(chat), answer, commit) : callBack(id, answer, commit));
+  if (channel === "slack") await showInSlack(chat, answer, commit);
+  else await (channel === "telegram" ? showInTelegram(Number(chat), answer, commit) : callBack(id, answer, commit));
   await erased;
 }
 
@@ -58,6 +69,16 @@ async function showInTelegram(chat_id, answer, commit) {
   }
 }
 
+async function showInSlack(channel, answer, commit) {
+  const { api_url, token } = channels.slack;
+  const call = async (method, args) =>
+    (await post(`${api_url}/${method}`, { authorization: `Bearer ${token}` }, { channel, ...args })).json();
+  const { ts } = await call("chat.postMessage", { text: "…" });
+  await commit(`opened ${ts}`);
+  await call("chat.update", { ts, markdown_text: answer });
+  await commit(`filled ${ts}`);
+}
+
 /** Signed only because the receiver takes nothing else. */
 async function callBack(id, text, commit) {
   const { callback_url, webhook_secret } = channels.http;
@@ -68,33 +89,6 @@ async function callBack(id, text, commit) {
   const headers = { "webhook-id": id, "webhook-timestamp": seconds, "webhook-signature": `v1,${signature}` };
   await post(callback_url, headers, { text });
   await commit("filled");
-}
-
-async function askIronClaw(credential, key, input) {
-  const { url, model } = runtimes.ironclaw;
-  const headers = { authorization: `Bearer ${credential}`, "idempotency-key": key };
-  const response = await post(`${url}/v1/responses`, headers, { model, instructions: persona, input });
-  return (await response.json()).output[0].content[0].text;
-}
-
-async function askModelApi(content) {
-  const { url, key, model } = runtimes["model-api"];
-  const messages = [
-    { role: "system", content: persona },
-    { role: "user", content },
-  ];
-  const body = { model, messages, stream: true };
-  const response = await post(`${url}/chat/completions`, { authorization: `Bearer ${key}` }, body);
-  const events = (await response.text()).match(/(?<=^data: )\{.*/gm);
-  return events.map((event) => JSON.parse(event).choices[0].delta.content ?? "").join("");
-}
-
-function post(url, headers, body) {
-  return fetch(url, {
-    method: "POST",
-    headers: { "content-type": "application/json", ...headers },
-    body: JSON.stringify(body),
-  });
 }
 
 /** Each method is one commit, since the runtime holds a reply back until the writes before it are durable. */
@@ -136,7 +130,7 @@ export class Tenant extends DurableObject {
 export class Call extends DurableObject {
   async submit(text) {
     this.ctx.storage.kv.put("call", "calling");
-    const answer = await askModelApi(text);
+    const answer = await askModelApi(config, text);
     this.ctx.storage.kv.put("call", answer);
     return answer;
   }

@@ -1,0 +1,198 @@
+import { parseArgs } from "node:util";
+import { MINUTE_MS } from "../../shared/domain/limits.ts";
+import { sleep } from "../../shared/timing.ts";
+import { until } from "../../test/support/cli.js";
+import { liveHeapOf } from "../heap.js";
+import { SMALL } from "../inputs.js";
+import { residentBytesOf } from "../processes.js";
+import { atMost, figure, isMissed, printMachine, printReport } from "../report.js";
+import { startSide, withCleanUps } from "../rig.js";
+import { p50 } from "../sampling.js";
+import { injectFaults } from "./faults.js";
+import { flood, floodTenants } from "./flood.js";
+import { readJournals } from "./journals.js";
+
+const DEFAULTS = { turns: 100_000, tenants: 1000, kills: 5, flood: 3000 };
+/** The kills come first, so that the rest of the turns are one life of the process. */
+const SHARE_WITH_KILLS = 0.2;
+const AT_ONCE = 200;
+const LONGEST_MODEL_MS = 400;
+const PATIENCE_MS = 5 * MINUTE_MS;
+const PROGRESS_MS = 15_000;
+const MEMORY_SAMPLES = 12;
+const MOST_GROWTH = 1.2;
+const MB = 1e6;
+const NONE = atMost(0, "0");
+
+const RUNTIMES = ["ironclaw", "model-api", "ironclaw", "anthropic", "ironclaw", "openai", "ironclaw"];
+const ROOMS = [
+  (number) => `telegram:${number}`,
+  (number) => `slack:C${number}`,
+  (number) => `telegram:${number}`,
+  (number) => `http-${number}:default`,
+  (number) => `telegram:${number}`,
+];
+
+const size = sizeAskedFor();
+printMachine();
+const result = await withCleanUps(soak);
+printReport([result]);
+process.exit(result.rows.some(isMissed) ? 1 : 0);
+
+function sizeAskedFor() {
+  try {
+    const options = Object.entries(DEFAULTS).map(([name, count]) => [name, { type: "string", default: `${count}` }]);
+    const given = Object.entries(parseArgs({ options: Object.fromEntries(options) }).values);
+    const [wrong] = given.find(([, text]) => !/^[1-9]\d*$/.test(text)) ?? [];
+    if (wrong) throw new Error(`--${wrong} takes a whole number above zero`);
+    return Object.fromEntries(given.map(([name, text]) => [name, Number(text)]));
+  } catch ({ message }) {
+    const usage = Object.entries(DEFAULTS).map(([name, count]) => `--${name} ${count}`);
+    console.error(`${message}. The options, with their defaults: ${usage.join(" ")}`);
+    process.exit(2);
+  }
+}
+
+function say(line) {
+  console.error(`${String(Math.round(performance.now() / 1000)).padStart(4)} s  ${line}`);
+}
+
+async function soak(cleanUps) {
+  const askers = Array.from({ length: size.tenants }, (_, index) => ({
+    runtime: RUNTIMES[index % RUNTIMES.length],
+    rooms: [ROOMS[index % ROOMS.length](index + 1)],
+  }));
+  const tenants = {
+    ...Object.fromEntries(askers.map((each, index) => [`tenant-${index}`, each])),
+    ...floodTenants(size.flood),
+  };
+  const logged = new Map();
+  const onLog = (line) => {
+    const kind = /"event":"([^"]+)"/.exec(line)?.[1] ?? line.slice(0, 120);
+    logged.set(kind, (logged.get(kind) ?? 0) + 1);
+  };
+  say(`Applying ${size.tenants} tenants …`);
+  const side = await startSide({ name: "tollgate", tenants, inspect: true, onLog }, cleanUps);
+  const { outside } = side;
+  keepOnlyInputs(outside);
+  // Without this Slack gives an event up in seconds, since its retries are sped up and a restart is not.
+  outside.slack.delayedEvents = true;
+  const faults = injectFaults(outside);
+  const progress = { ended: 0 };
+  const timers = [
+    setInterval(() => say(`${progress.ended} of ${size.turns} turns, ${faults.count} faults`), PROGRESS_MS),
+    setInterval(() => runCron(side), MINUTE_MS),
+  ];
+  cleanUps.push(() => timers.map(clearInterval));
+
+  const rooms = askers.map(({ rooms }) => rooms[0]);
+  const [, memory] = await Promise.all([converse(outside, rooms, progress), killAndThenWatch(side, progress)]);
+  faults.stop();
+  await settled(side);
+  say("Flooding …");
+  const flooded = await flood(outside, size.flood);
+  await settled(side);
+  await side.stop();
+
+  const { answered, notices, lost, doubled, billedTwice } = outside.tally();
+  const journals = readJournals(side.storage);
+  const onIronClaw = new Set(
+    Object.values(tenants).flatMap(({ runtime, rooms }) => (runtime === "ironclaw" ? rooms : [])),
+  );
+  const avoidable = notices.filter(({ room }) => onIronClaw.has(room));
+  const counted = (counts) => [...counts].map(([name, count]) => `  ${count} × ${name}`);
+  return {
+    rows: [
+      figure("Turns answered, with those of the flood", answered),
+      figure("Ended by a notice: model APIs, whose cut calls are not run again", notices.length - avoidable.length),
+      figure("Ended by a notice: IronClaw", avoidable.length, NONE),
+      figure("Lost", lost, NONE),
+      figure("Doubled", doubled, NONE),
+      figure("Billed twice", billedTwice, NONE),
+      ...growth("Isolate MB after a collection", memory.heap),
+      ...growth("Process MB resident", memory.resident),
+      figure(
+        "Entries in the SQLite files, more or fewer than the turns",
+        Math.abs(journals.entries - answered - notices.length - lost),
+        NONE,
+      ),
+      figure("Entries that are open", journals.open, NONE),
+      figure("Entries that need an operator", journals.parked),
+      figure("Spool rows of settled entries", journals.leftOver, NONE),
+      ...flooded,
+    ],
+    notes: [
+      `${size.turns} turns across ${size.tenants} tenants, with ${faults.count} faults and ${size.kills} kills, in ${Math.round(performance.now() / 1000)} s.`,
+      `Memory: ${MEMORY_SAMPLES} samples under load after the last kill. Early is the median of their second quarter, and late of their last.`,
+      "Notices:",
+      ...counted([...Map.groupBy(notices, ({ text }) => text)].map(([text, { length }]) => [text, length])),
+      "The Worker's log:",
+      ...counted(logged),
+    ],
+  };
+}
+
+/** A simulator keeps each request whole, which for this many would be a gigabyte. */
+function keepOnlyInputs({ claw, apis }) {
+  claw.onRun = (run) => Object.assign(run, { rawBody: "", message: "", instructions: null });
+  apis.onRun = (run) => Object.assign(run, { rawBody: "", body: null, headers: {} });
+}
+
+/** A kill may cut it off, as it could in production. */
+function runCron({ miniflare }) {
+  miniflare
+    ?.getWorker()
+    .then((worker) => worker.scheduled({ scheduledTime: new Date() }))
+    .catch((error) => say(`The cron trigger failed: ${error.message}`));
+}
+
+/** Each room waits for its reply before it asks again, and the rooms take turns. */
+function converse(outside, rooms, progress) {
+  let asked = 0;
+  const keepAsking = async () => {
+    while (asked++ < size.turns) {
+      const room = rooms.shift();
+      await outside.attempt(room, { ...SMALL, modelMs: Math.random() * LONGEST_MODEL_MS }, PATIENCE_MS);
+      rooms.push(room);
+      progress.ended++;
+    }
+  };
+  return Promise.all(Array.from({ length: Math.min(AT_ONCE, rooms.length) }, keepAsking));
+}
+
+async function killAndThenWatch(side, progress) {
+  const reach = async (turns) => {
+    while (progress.ended < turns) await sleep(20);
+  };
+  const lifeStarts = SHARE_WITH_KILLS * size.turns;
+  for (let kill = 1; kill <= size.kills; kill++) {
+    await reach((lifeStarts * kill) / size.kills);
+    await side.killAndRestart();
+    say(`Killed and restarted, ${kill} of ${size.kills}`);
+  }
+  const memory = { heap: [], resident: [] };
+  for (let sample = 1; sample <= MEMORY_SAMPLES; sample++) {
+    await reach(lifeStarts + ((size.turns - lifeStarts) * sample) / (MEMORY_SAMPLES + 1));
+    const [heap, resident] = [(await liveHeapOf(side.inspector)) / MB, residentBytesOf(side.pid) / MB];
+    memory.heap.push(heap);
+    memory.resident.push(resident);
+    say(`${progress.ended} turns: the isolate holds ${heap.toFixed(1)} MB, and the process ${resident.toFixed(0)} MB`);
+  }
+  return memory;
+}
+
+/** The first quarter is left out, since objects are still waking and code is still being compiled. */
+function growth(name, samples) {
+  const quarter = (index) => p50(samples.slice((index * samples.length) / 4, ((index + 1) * samples.length) / 4));
+  const flat = atMost(MOST_GROWTH * quarter(1), `≤ ${MOST_GROWTH} × early`);
+  return Number.isNaN(samples[0])
+    ? []
+    : [figure(`${name}: early`, quarter(1)), figure(`${name}: late`, quarter(3), flat)];
+}
+
+/** What is still open after this shows in the table. */
+async function settled({ admin, outside }) {
+  const isIdle = async () =>
+    outside.telegram.pendingUpdates === 0 && (await admin.all("listFleet")).every(({ status }) => status?.open === 0);
+  await until(isIdle, 2 * MINUTE_MS).catch((error) => say(error.message));
+}
