@@ -28,6 +28,7 @@ const declined = (text: string): Reply => ({ ending: { outcome: "refused", reaso
 export function share(journal: Journal, entry: OpenEntry, contents: Contents, argument: string): Reply {
   const right = rightToAppend(journal, entry, contents);
   if (!right) return answer(HELP);
+  if (!journal.setup.verified) return notice(journal, "refused", "not-ready");
   const parsed = parseShare(argument);
   if ("problem" in parsed) return declined(parsed.problem);
   const { account, body } = parsed;
@@ -46,6 +47,7 @@ export function confirm(journal: Journal, entry: OpenEntry, contents: Contents, 
   const { proposals, entries, nowMs, setup } = journal;
   const right = rightToAppend(journal, entry, contents);
   if (!right) return answer(HELP);
+  if (!setup.verified) return notice(journal, "refused", "not-ready");
   if (argument.trim() !== "") return declined(BARE_CONFIRM);
   const proposal = proposals.get(proposerOf(entry), nowMs);
   const echo = proposal && proposal.echo < entry.id ? entries.get(proposal.echo) : null;
@@ -111,6 +113,6 @@ function keep({ proposals, nowMs }: Journal, entry: OpenEntry, proposal: Proposa
 function rightToAppend({ setup }: Journal, { room }: OpenEntry, { speakerId, inPrivate }: Contents) {
   const { name, records: store, chat } = setup.config;
   const contributor = store?.contributors.find((bound) => bound.room === room && bound.actor === speakerId)?.name;
-  if (!store || !contributor || !inPrivate || !setup.verified || chat?.capabilities.append !== "confirmed") return null;
+  if (!store || !contributor || !inPrivate || chat?.capabilities.append !== "confirmed") return null;
   return { store, contributor, org: orgOf(name, store), identity: storeIdentity(name, store) };
 }

@@ -158,6 +158,17 @@ describe("a confirmation", () => {
       expect(world.notes()).toHaveLength(1);
     }));
 
+  it("is told to try later while the store is unverified, and still holds afterwards", () =>
+    withNote(async (world, confirm) => {
+      world.accounts.faults.decide = () => "plain-401";
+      expect((await world.activate()).items).toMatchObject([{ active: false }]);
+      expect(await confirm()).toMatch(/try again later/);
+      expect(world.notes()).toEqual([]);
+      world.accounts.faults.clear();
+      await world.activate();
+      expect(await confirm()).toMatch(/^Added/);
+    }));
+
   it.each([
     [13, /^Added/],
     [15, /nothing to confirm/],
