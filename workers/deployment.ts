@@ -18,6 +18,9 @@ const IDENTIFY_MS = 10 * SECOND_MS;
 const MS_A_NAME = SECOND_MS / 2;
 export const CONNECTIONS = 6;
 
+/** Built at the first apply, so that no isolate pays for it as it starts. */
+let schema: ReturnType<typeof deploymentSchema> | undefined;
+
 /** Checks everything again, since a gateway cannot know that its caller was our CLI. */
 export async function applyDeployment(
   env: Env,
@@ -25,7 +28,8 @@ export async function applyDeployment(
   prune: boolean,
   caller: Caller,
 ): Promise<Applied | { faults: Fault[] }> {
-  const parsed = deploymentSchema().safeParse(json);
+  schema ??= deploymentSchema();
+  const parsed = schema.safeParse(json);
   if (!parsed.success) {
     const fix = "Send it with the `tollgate apply` of the same release as the gateway.";
     return {
