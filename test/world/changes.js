@@ -67,8 +67,10 @@ export async function carryOut(world, name, room, random) {
   const before = JSON.stringify(world.deployment);
   const record = await CHANGES[name].make(world, room, random);
   if (JSON.stringify(world.deployment) !== before) {
+    const activations = Object.values(world.tenants).map((tenant) => recorded(tenant, "activation", {}));
     await insist(world, "PUT", "/deployment", world.deployment);
     while ((await insist(world, "POST", "/activations")).items.some(({ active }) => !active)) await sleep(RETRY_MS);
+    for (const activation of activations) activation.firstRequestAfter = world.requests.length;
   }
   if (record) record.firstRequestAfter = world.requests.length;
 }

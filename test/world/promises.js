@@ -36,6 +36,13 @@ function mayBeUnheard(request, { tenants }) {
   return suspended !== undefined && (kind === "tick" || (declined === "suspended" && isBefore(request, suspended)));
 }
 
+/** An answer is collected through the channel's rooms. */
+function isOutOfReach({ collects, room }, { deployment }) {
+  const { rooms, records } = deployment.tenants[room.tenant];
+  const left = [...rooms, ...(records?.contributors.map((each) => each.room) ?? [])];
+  return collects && !left.some((name) => name.startsWith(`${room.channel}:`));
+}
+
 function* paidOnce({ requests }, { bills }) {
   for (const request of requests) {
     const times = bills.filter((bill) => bill.request === request).length;
@@ -65,7 +72,7 @@ function* oneEnding(world, { shown, bills }, excuses) {
     const { tenant } = request.room;
     const all = shown.filter((each) => each.request === request).map(({ text }) => text);
     const bill = bills.find((each) => each.request === request);
-    if (all.length === 0 && !bill && mayBeUnheard(request, world)) continue;
+    if (all.length === 0 && ((!bill && mayBeUnheard(request, world)) || isOutOfReach(request, world))) continue;
     const texts = all.filter((text) => text !== null);
     if (all.length > texts.length && !excuses.interruptions) yield `stray placeholder: ${named(request)}`;
 
@@ -96,6 +103,9 @@ function mayEndIn(notice, request, bill, { requests, tenants, runtimes }, { fail
   if (/assistant was changed/.test(notice)) return !bill && isBefore(request, request.room.changes?.room);
   if (/switched off/.test(notice)) return !bill && owners.some(({ changes }) => isBefore(request, changes.suspended));
   if (/was stopped/.test(notice)) return requests.some(({ kind, room }) => kind === "stop" && room === request.room);
+  // A store that fails while the tenant is activated again leaves it unverified, until that is tried once more.
+  if (["share", "confirm"].includes(request.kind) && /unavailable at the moment/.test(notice))
+    return failures && isBefore(request, owners[0].changes.activation);
   if (request.owed === "reply")
     return request.reply.test(notice) || ((failures || lateness) && request.lesser?.test(notice));
   if (/does not cover/.test(notice)) return !bill && owners.some(({ budget, changes }) => budget ?? changes.budget?.to);

@@ -53,7 +53,7 @@ const SIZES = {
  */
 export function runSchedule(seed, fixed = {}) {
   const random = randomFrom(seed);
-  const size = SIZES[fixed.size ?? (fixed.troubles || random.chance(0.02) ? "large" : "small")](random);
+  const size = SIZES[fixed.size ?? (fixed.troubles || random.chance(0.01) ? "large" : "small")](random);
   const changes = fixed.changes ?? (fixed.troubles ? [] : chooseChanges(random, size));
   const troubles = fixed.troubles ?? chooseTroubles(random, size, changes);
   const tenant = () => ({

@@ -3,10 +3,16 @@ import { readFileSync } from "node:fs";
 import { registerHooks } from "node:module";
 import { promisify } from "node:util";
 
+/** Drizzle spends a tenth of a schedule in allowing for a second copy of itself, and there is none. */
+function withQuickClassCheck(loaded) {
+  return { ...loaded, source: `${loaded.source}\nis = (value, type) => value instanceof type;` };
+}
+
 registerHooks({
   resolve: (name, context, next) =>
     next(name === "cloudflare:workers" ? new URL("../platform.js", import.meta.url).href : name, context),
   load(url, context, next) {
+    if (url.endsWith("/drizzle-orm/entity.js")) return withQuickClassCheck(next(url, context));
     if (!url.endsWith(".sql")) return next(url, context);
     const source = `export default ${JSON.stringify(readFileSync(new URL(url), "utf8"))}`;
     return { format: "module", source, shortCircuit: true };

@@ -1,4 +1,5 @@
 import { Actor, acting, PlatformError } from "./actor.js";
+import { clone } from "./clone.js";
 import { Storage } from "./storage.js";
 
 const ALARM_RETRIES = 6;
@@ -26,7 +27,7 @@ export class ObjectHost {
     let broken = null;
     const call = (method, args) =>
       broken ??
-      this.#call(method, structuredClone(args)).catch((error) => {
+      this.#call(method, clone(args)).catch((error) => {
         if (error instanceof PlatformError) broken = Promise.reject(error);
         return broken ?? Promise.reject(error);
       });
@@ -70,7 +71,7 @@ export class ObjectHost {
       life
         .run(async () => {
           await platform.cross(life, `enters ${method}`);
-          const result = structuredClone(await life.instance[method](...args));
+          const result = clone(await life.instance[method](...args));
           await platform.cross(life, `leaves ${method}`);
           return result;
         })

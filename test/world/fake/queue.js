@@ -1,4 +1,5 @@
 import { acting, PlatformError } from "./actor.js";
+import { clone } from "./clone.js";
 
 const MAX_MESSAGES_A_SEND = 100;
 
@@ -21,7 +22,7 @@ export class Queue {
       const sender = acting();
       if (messages.length > MAX_MESSAGES_A_SEND) throw new RangeError("Too many messages in one batch");
       await platform.cross(sender, "sends to the queue");
-      for (const { body } of structuredClone(messages)) {
+      for (const { body } of clone(messages)) {
         this.sent.push(body);
         for (const delayMs of platform.faults.queueDelays(body)) platform.clock.after(delayMs, () => this.#offer(body));
       }
@@ -31,7 +32,7 @@ export class Queue {
   };
 
   #offer(body) {
-    if (this.#ready.push({ body: structuredClone(body) }) > 1) return;
+    if (this.#ready.push({ body: clone(body) }) > 1) return;
     this.#platform.clock.after(this.#platform.faults.latencyMs("to the consumer"), () => {
       while (this.#ready.length > 0) this.#platform.consume(this.#ready.splice(0, this.#batchSize));
     });
