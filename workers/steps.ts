@@ -57,6 +57,7 @@ class Step {
   readonly #wakeUp: WakeUp;
   readonly #activity: Activity;
   readonly #endsAtMs = Date.now() + STEP_MS;
+  readonly #sendByMs = this.#endsAtMs - SEND_NEEDS_MS + TRANSIT_MS;
 
   constructor(env: Env, wakeUp: WakeUp, activity: Activity) {
     this.#env = env;
@@ -124,7 +125,10 @@ class Step {
           result: await this.#reach(
             task,
             async (channel, signal) =>
-              channel.open?.(task.address, task.opening, signal) ?? { kind: "opened", slot: task.opening.tag },
+              channel.open?.(task.address, { ...task.opening, postByMs: this.#sendByMs }, signal) ?? {
+                kind: "opened",
+                slot: task.opening.tag,
+              },
           ),
         };
       case "fill":
@@ -191,7 +195,7 @@ class Step {
     attempt: (channel: Outlet, signal: AbortSignal) => Promise<Result>,
   ): Promise<Result | SendResult> {
     // The journal granted this by the time that was left when we asked, and its reply may have been slow.
-    if (this.#leftMs() < SEND_NEEDS_MS - TRANSIT_MS) return { kind: "deferred", retryAfterMs: 0 };
+    if (Date.now() > this.#sendByMs) return { kind: "deferred", retryAfterMs: 0 };
     const result = await withTimeout(this.#leftMs() - REPORT_MS, (signal) =>
       attempt(connectOutlet(task.channel), signal),
     );

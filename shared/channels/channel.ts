@@ -45,6 +45,13 @@ export interface Opening {
   doubtSinceMs: number | null;
   /** Shown until the slot is filled, in place of the placeholder. */
   text?: string;
+  /** A post that begins later might be abandoned while it can still land. */
+  postByMs?: number;
+}
+
+/** What to give instead of posting, if the look for an earlier placeholder took the time that a post needs. */
+export function tooLateToPost({ postByMs = Number.POSITIVE_INFINITY }: Opening): SendResult | null {
+  return Date.now() > postByMs ? { kind: "deferred", retryAfterMs: 0 } : null;
 }
 
 /** One configured way out. Each call makes one attempt and never throws: the journal owns retries. */

@@ -19,6 +19,21 @@ it("waits out a flood wait of 10,072 s in silence, and then answers", () =>
     expect(await world.verdict()).toEqual([]);
   }));
 
+it.each([
+  ["telegram", "sendMessage", /sendChatAction/],
+  ["slack", "chat.postMessage", /conversations\.replies/],
+])("leaves a post to the next step when, on %s, the look before it was slow", (channel, post, look) =>
+  simulate({ tenants: { acme: { channels: [channel] } } }, async (world) => {
+    const { faults, calls } = world[channel];
+    const delaysMs = [15 * SECOND];
+    faults.next(post, "502-nothing-stored");
+    world.faults.replyDelayMs = (label) => (calls[post] > 0 && look.test(label) && delaysMs.pop()) || 0;
+    world.ask();
+    expect(await world.verdict()).toEqual([]);
+    expect([delaysMs, calls[post]]).toEqual([[], 2]);
+  }),
+);
+
 it.each(["502-nothing-stored", "store-then-hang-up", "hang-then-store-late"])(
   "needs no operator after ten minutes in which Telegram does nothing but %s",
   (fault) =>
