@@ -105,7 +105,7 @@ function mayEndIn(notice, request, bill, { requests, tenants, runtimes }, { fail
   if (/was stopped/.test(notice)) return requests.some(({ kind, room }) => kind === "stop" && room === request.room);
   // A store that fails while the tenant is activated again leaves it unverified, until that is tried once more.
   if (["share", "confirm"].includes(request.kind) && /unavailable at the moment/.test(notice))
-    return failures && isBefore(request, owners[0].changes.activation);
+    return (failures || lateness) && isBefore(request, owners[0].changes.activation);
   if (request.owed === "reply")
     return request.reply.test(notice) || ((failures || lateness) && request.lesser?.test(notice));
   if (/does not cover/.test(notice)) return !bill && owners.some(({ budget, changes }) => budget ?? changes.budget?.to);

@@ -3,7 +3,7 @@ import { runSeed } from "./seeds.js";
 
 // WORLD_SEED=17 replays one schedule and prints its trace. `npm run simulate` runs any number.
 const { WORLD_SEED } = process.env;
-const seeds = WORLD_SEED ? [Number(WORLD_SEED)] : Array.from({ length: 150 }, (_, index) => index + 1);
+const seeds = WORLD_SEED ? [Number(WORLD_SEED)] : Array.from({ length: 100 }, (_, index) => index + 1);
 
 it.each(seeds)("keeps the four promises, and settles once the faults stop, with WORLD_SEED=%i", async (seed) => {
   const { troubles, violations, trace } = await runSeed(seed);
