@@ -5,6 +5,8 @@ import { type Effects, type Journal, noEffects } from "./journal.ts";
 import { nextDueAtMs } from "./upkeep.ts";
 
 const QUEUE_BATCH = 100;
+/** An alarm reads every open entry, so the more there are, the longer it rests: a second for 10,000. */
+const ENTRIES_A_MS_OF_REST = 10;
 
 type Job = () => void;
 
@@ -74,7 +76,8 @@ export class Committer {
     const nowMs = Date.now();
     // An alarm that is long overdue will never fire.
     const armedMs = this.#alarmAtMs !== null && this.#alarmAtMs > nowMs - MINUTE_MS ? this.#alarmAtMs : null;
-    const wantedMs = armedMs === null ? nextDueAtMs(this.#journal) : dueAtMs;
+    const restedAtMs = nowMs + Math.floor(this.#journal.entries.openCount / ENTRIES_A_MS_OF_REST);
+    const wantedMs = Math.max(restedAtMs, armedMs === null ? nextDueAtMs(this.#journal) : dueAtMs);
     this.#alarmAtMs = armedMs ?? Number.POSITIVE_INFINITY;
     if (wantedMs >= this.#alarmAtMs) return;
     // An alarm set for this very moment from inside the handler is lost.

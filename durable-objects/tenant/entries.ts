@@ -75,6 +75,7 @@ export class Entries {
   readonly #db: Database;
   readonly #sql: ReturnType<typeof prepare>;
   #openCount: number | null = null;
+  #running: Set<number> | null = null;
   /** Entries that a step is about to claim or report on. */
   readonly #moving = new Map<number, OpenEntry>();
 
@@ -169,17 +170,14 @@ export class Entries {
 
   forget(): void {
     this.#moving.clear();
+    this.#running = null;
     this.#openCount = null;
   }
 
-  /** Stops counting at `most`, so that it does not read a whole backlog. */
-  countRunning(most: number): number {
-    return this.#db
-      .select({ id: entries.id })
-      .from(entries)
-      .where(and(open, eq(phase, "running")))
-      .limit(most)
-      .all().length;
+  /** Found once and then kept, since every poll asks and a whole backlog would be read. */
+  get runningCount(): number {
+    this.#running ??= new Set(this.inPhases(["running"]).map(({ id }) => id));
+    return this.#running.size;
   }
 
   countBusy(): number {
@@ -339,6 +337,8 @@ export class Entries {
   }
 
   #hold(entry: Entry): void {
+    if (entry.progress.phase === "running") this.#running?.add(entry.id);
+    else this.#running?.delete(entry.id);
     const isMoving = isOpen(entry) && (entry.schedule.state === "woken" || entry.schedule.state === "leased");
     if (isMoving && this.#moving.size < MOST_HELD) this.#moving.set(entry.id, entry);
     else this.#moving.delete(entry.id);

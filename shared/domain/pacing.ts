@@ -11,14 +11,14 @@ export function bookStart(pace: Readonly<Pace>, perMinute: number, nowMs: number
   const now = Math.floor(nowMs / SECOND_MS);
   const recent = pace.filter(([second]) => second > now - WINDOW_SECONDS);
   const last = recent.at(-1);
-  let start = Math.max(now, last?.[0] ?? now);
   let counted = 0;
-  for (const [second, starts] of recent.toReversed()) {
+  // Only the latest `perMinute` starts can hold a turn back, so a long backlog is not kept here.
+  const oldest = recent.findLastIndex(([, starts]) => {
     counted += starts;
-    if (counted < perMinute) continue;
-    start = Math.max(start, second + WINDOW_SECONDS);
-    break;
-  }
-  const booked: Pace = last?.[0] === start ? recent.with(-1, [start, last[1] + 1]) : [...recent, [start, 1]];
+    return counted >= perMinute;
+  });
+  const kept = recent.slice(Math.max(0, oldest));
+  const start = Math.max(now, last?.[0] ?? now, (recent[oldest]?.[0] ?? -WINDOW_SECONDS) + WINDOW_SECONDS);
+  const booked: Pace = last?.[0] === start ? kept.with(-1, [start, last[1] + 1]) : [...kept, [start, 1]];
   return { pace: booked, startAtMs: Math.max(nowMs, start * SECOND_MS) };
 }

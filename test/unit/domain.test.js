@@ -81,6 +81,12 @@ it("starts at once within the pace, and never more than the pace in any minute",
     expect(startMs - starts[turn]).toBeGreaterThanOrEqual(60_000);
 });
 
+it("keeps only a minute's starts, however many are promised", () => {
+  let pace = [];
+  for (let turn = 0; turn < 1000; turn++) ({ pace } = bookStart(pace, 7, turn * 1700));
+  expect(pace.length).toBeLessThanOrEqual(8);
+});
+
 it("counts a job that runs past midnight against its own day, and against the whole week", () => {
   const tuesday = dayOf(Date.parse("2027-01-05"));
   const spend = (day, usd) => ({ day, turns: 0, jobs: 0, speakerCount: 0, tokens: 0, microUsd: usd * 1e6 });
