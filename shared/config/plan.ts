@@ -24,6 +24,10 @@ export interface Plan {
 
 /** Checks all that spans files, with no network. One fault anywhere refuses the whole. */
 export function planDeployment(deployment: Deployment): { plan: Plan; warnings: string[] } | { faults: Fault[] } {
+  if (Object.keys(deployment.tenants).length > MAX_TENANTS) {
+    const problem = `The limit is ${MAX_TENANTS} tenants.`;
+    return { faults: [{ file: "tenants", key: "", problem, fix: "Use a second gateway." }] };
+  }
   const faults: Fault[] = [];
   const warnings: string[] = [];
   const tenants = Object.entries(deployment.tenants).flatMap(([name, settings]) => {
@@ -32,14 +36,6 @@ export function planDeployment(deployment: Deployment): { plan: Plan; warnings: 
     return Array.isArray(planned) ? [] : [planned];
   });
   for (const [name, service] of Object.entries(deployment.services)) faults.push(...serviceFaults(name, service));
-  if (tenants.length > MAX_TENANTS) {
-    faults.push({
-      file: "tenants",
-      key: "",
-      problem: `The limit is ${MAX_TENANTS} tenants.`,
-      fix: "Use a second gateway.",
-    });
-  }
   const plan = { channels: deployment.channels, venues: deployment.venues, alarms: deployment.alarms ?? {}, tenants };
   faults.push(...findClashes(plan));
   return faults.length > 0 ? { faults } : { plan, warnings };

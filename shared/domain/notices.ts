@@ -80,7 +80,7 @@ export function noticeFor(reason: Reason, limits: Limits): string {
     case "append-unresolved":
       return "I could not tell whether the note was added. Write `/confirm` again: it cannot be added twice.";
     case "timed-out":
-      return "No answer came in time. Please ask again.";
+      return `No answer came in time: the limit is ${timeWords(limits.turn_seconds)}. Please ask again.`;
     case "model-declined":
       return "The model declined to answer that.";
     case "run-failed":
@@ -133,6 +133,11 @@ export function resetWords({ period }: Cap): string {
 
 export function capWords({ meter, period }: Cap): string {
   return `${PERIOD_WORDS[period].adjective} ${METER_WORDS[meter]}`;
+}
+
+export function timeWords(seconds: number): string {
+  const [count, unit] = seconds % 60 === 0 ? [seconds / 60, "minute"] : [seconds, "second"];
+  return `${count} ${unit}${count === 1 ? "" : "s"}`;
 }
 
 function sizeWords(bytes: number): string {

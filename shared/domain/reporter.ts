@@ -2,11 +2,11 @@ import type { Cap } from "./budget.ts";
 import type { Dialect } from "./dialect.ts";
 import { disarm } from "./disarming.ts";
 import type { Ending } from "./entry.ts";
-import { type Hold, type JobFault, type JobTally, type SurveyRefusal, spendOf } from "./job.ts";
+import { type Hold, type JobCaps, type JobFault, type JobTally, type SurveyRefusal, spendOf } from "./job.ts";
 import { eventOf, flowOf, flowPath, type JobRequest } from "./job-request.ts";
 import type { JobResult, ReviewRequest } from "./job-result.ts";
 import { literal, withCodeClosed } from "./markdown.ts";
-import { capWords, type Reply, resetWords } from "./notices.ts";
+import { capWords, type Reply, resetWords, timeWords } from "./notices.ts";
 
 const MAX_TITLE = 200;
 const MAX_SUMMARY = 4000;
@@ -39,7 +39,9 @@ export interface Shortfall {
 export type Conclusion =
   | { kind: "done" }
   | { kind: "over-budget" | "soft-hold"; shortfall: Shortfall }
-  | { kind: SurveyRefusal | JobFault | "not-ready" | "timed-out" | "stopped" };
+  | { kind: "over-cap"; caps: JobCaps }
+  | { kind: "timed-out"; seconds: number }
+  | { kind: SurveyRefusal | Exclude<JobFault, "over-cap"> | "not-ready" | "stopped" };
 
 const STAGES = {
   checkout: "checking the code out",
@@ -130,7 +132,16 @@ function shortfallWords({ whose, cap }: Shortfall): string {
   return `${what[whose]} It resets ${resetWords(cap)}.`;
 }
 
-function headline({ pull, result, request, id, dialect }: Story, conclusion: Conclusion): string {
+function limitWords({ calls, microUsd, tokens }: JobCaps, tally: JobTally): string {
+  if (tally.calls >= calls) return `its limit of ${calls} model ${calls === 1 ? "turn" : "turns"}`;
+  const own = [
+    microUsd !== null && `$${microUsd / 1e6}`,
+    tokens !== null && `${tokens.toLocaleString("en-US")} tokens`,
+  ];
+  return `its limit of ${own.filter(Boolean).join(" and ")}, or what is left of a budget`;
+}
+
+function headline({ pull, result, request, id, tally, dialect }: Story, conclusion: Conclusion): string {
   const skill = literal(flowPath(flowOf(request) ?? ""));
   const seeLog = `An operator can read why with \`tollgate logs\`, for job ${id}.`;
   switch (conclusion.kind) {
@@ -156,11 +167,11 @@ function headline({ pull, result, request, id, dialect }: Story, conclusion: Con
     case "not-ready":
       return "**Refused.** Jobs are not set up here.";
     case "over-cap":
-      return "**Over its cap.** The job was stopped before it could spend more.";
+      return `**Over its cap.** The job was stopped before it could pass ${limitWords(conclusion.caps, tally)}.`;
     case "call-in-doubt":
       return "**Failed.** The answer to a model call was lost. The call may have been billed, so it was not made again. Ask again to carry on.";
     case "timed-out":
-      return "**Timed out.**";
+      return `**Timed out.** The limit is ${timeWords(conclusion.seconds)}.`;
     case "stopped":
       return "**Cancelled.**";
     case "no-runner":

@@ -1,40 +1,12 @@
 // What takes minutes or months to happen to a forge's jobs.
 import { expect, it } from "vitest";
-import { GitHubSimulator } from "../../simulators/github/index.ts";
+import { withForge } from "./forge.js";
 import { operatorOf } from "./members.js";
 import { refusal, restoreInPlace } from "./parking.js";
-import { DAY, HOUR, MINUTE, simulate } from "./world.js";
-
-const SECRET = "secret-of-the-forge";
-
-/** Runs `story` with a tenant whose one room is a repository. The hook is on its `repo` or its `owner`. */
-function withForge(hookOn, story) {
-  const simulator = new GitHubSimulator();
-  const { model } = simulator;
-  const [bot, writer] = ["bot", "writer"].map((login) => model.addAccount(login));
-  const owner = model.addOwner("acme", bot);
-  const repo = model.addRepo(owner, "shop", { isPrivate: false });
-  model.commit(bot, repo, { "README.md": "A shop" });
-  repo.protectedBranches.add("main");
-  repo.grants.set(writer, "write");
-
-  function prepare({ platform, deployment }) {
-    const api_url = platform.network.serve("github.test", simulator);
-    model.hooks.add({ repo, owner }[hookOn], `${platform.url}/hooks/hub`, SECRET, {});
-    deployment.channels.hub = { kind: "github", api_url, token: model.addToken(bot), webhook_secret: SECRET };
-    deployment.venues = { office: { kind: "runner", token: "secret-of-the-runner" } };
-    deployment.tenants.shop = {
-      rooms: ["hub:acme/shop"],
-      jobs: { runtime: "anthropic", venue: "office", credential: "secret-of-the-model" },
-      triggers: { triggers: [{ on: { type: "comment", phrase: "@pi" }, run: { kind: "github", flow: "fix" } }] },
-    };
-  }
-  const ask = () => model.comment(writer, model.openIssue(writer, repo, { title: "An issue" }), "@pi");
-  return simulate({ tenants: {}, prepare }, (world) => story(world, ask, model)).finally(() => model.stop());
-}
+import { DAY, HOUR, MINUTE } from "./world.js";
 
 it.each(["repo", "owner"])("has the cron trigger, and nothing else, redeliver what a hook on the %s missed", (on) =>
-  withForge(on, async (world, ask, { faults }) => {
+  withForge({ hookOn: on }, async (world, ask, { faults }) => {
     world.faults.dropsCron = () => true;
     faults.next("deliver", "down", Number.POSITIVE_INFINITY);
     ask();
@@ -68,7 +40,7 @@ it("audits a redelivery before the forge is asked for it, and not one that finds
   }));
 
 it("forgets a repository's spending once no cap counts it", () =>
-  withForge("repo", async (world, ask) => {
+  withForge({}, async (world, ask) => {
     ask();
     await world.run(MINUTE);
     await world.admin("POST", "/tenants/shop/jobs/1/cancellation");
@@ -77,7 +49,7 @@ it("forgets a repository's spending once no cap counts it", () =>
   }));
 
 it("holds a paused tenant's jobs, and takes no event or job for a suspended one", () =>
-  withForge("repo", async (world, ask) => {
+  withForge({}, async (world, ask) => {
     const { set, call } = operatorOf(world);
     const entriesAfterAsking = async () => {
       ask();
@@ -96,7 +68,7 @@ it("holds a paused tenant's jobs, and takes no event or job for a suspended one"
   }));
 
 it("deprovisions a tenant whose job no runner takes, only by force", () =>
-  withForge("repo", async (world, ask) => {
+  withForge({}, async (world, ask) => {
     const { leave, deprovision } = operatorOf(world);
     ask();
     await world.run(MINUTE);
@@ -115,7 +87,7 @@ const openPhases = async (world) => {
 };
 
 it.each(["rerunJob", "resolveEntry"])("reruns a parked job once, when %s comes first", (first) =>
-  withForge("repo", async (world, ask) => {
+  withForge({}, async (world, ask) => {
     ask();
     await world.run(MINUTE);
     await restoreInPlace(world, "shop");
@@ -134,7 +106,7 @@ it.each([
   ["write", ["offering"]],
   ["read", []],
 ])("takes an event that was parked at the gate through it again, where its actor may now %s", (right, phases) =>
-  withForge("repo", async (world, ask, model) => {
+  withForge({}, async (world, ask, model) => {
     model.faults.decide = (operation) => (operation === "deliver" ? undefined : "down");
     ask();
     await world.skip(DAY + 2 * HOUR);
@@ -147,7 +119,7 @@ it.each([
 );
 
 it("resends a job's last word into the comment that announced it", () =>
-  withForge("repo", async (world, ask, model) => {
+  withForge({}, async (world, ask, model) => {
     const { id } = ask();
     await world.run(MINUTE);
     const { topic } = model.findComment(model.repo("acme/shop"), id);

@@ -19,9 +19,11 @@ export type Publishing = Extract<JobProgress, { phase: "publishing" }>;
 /** The broker's own record of a refused call outweighs whatever the container says. */
 export function afterResult(journal: Journal, entry: OpenEntry, result: JobResult): OpenEntry {
   const { refusal } = tallyOf(entry);
-  if (refusal) return endJob(journal, entry, { kind: refusal });
-  if (result.status !== "done")
-    return endJob(journal, entry, { kind: result.status === "timed-out" ? "timed-out" : "job-failed" });
+  const { caps, settings } = startedOf(journal, entry).started.profile;
+  if (refusal) return endJob(journal, entry, refusal === "over-cap" ? { kind: refusal, caps } : { kind: refusal });
+  if (result.status === "timed-out")
+    return endJob(journal, entry, { kind: "timed-out", seconds: settings.timeout_seconds });
+  if (result.status !== "done") return endJob(journal, entry, { kind: "job-failed" });
   const hasCommits =
     result.pushed || (result.pullRequest !== null && startedOf(journal, entry).started.survey.branchSha !== null);
   return hasCommits ? publishing(journal, entry, "pull") : afterPull(journal, entry);

@@ -90,7 +90,10 @@ export function watchOver(journal: Journal, entry: OpenEntry, working: Working):
   if (seen.verdict === "wait") return journal.waiting({ ...entry, progress: seen.working }, seen.waitMs);
   return seen.verdict === "runner-lost"
     ? lose(journal, entry, "runner-lost")
-    : endJob(journal, entry, { kind: "timed-out" });
+    : endJob(journal, entry, {
+        kind: "timed-out",
+        seconds: startedOf(journal, entry).started.profile.settings.timeout_seconds,
+      });
 }
 
 /** What a job's token allows. There is none for a token that is dead. */

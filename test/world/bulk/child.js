@@ -1,7 +1,7 @@
-// Runs a range of seeds, and sends each result to run.js. The hooks do what vitest.config.js does for the tests.
-import { readFileSync } from "node:fs";
+// Runs a range of seeds, and sends each result to run.js.
 import { registerHooks } from "node:module";
 import { promisify } from "node:util";
+import "../hooks.js";
 
 /** Drizzle spends a tenth of a schedule in allowing for a second copy of itself, and there is none. */
 function withQuickClassCheck(loaded) {
@@ -9,14 +9,8 @@ function withQuickClassCheck(loaded) {
 }
 
 registerHooks({
-  resolve: (name, context, next) =>
-    next(name === "cloudflare:workers" ? new URL("../platform.js", import.meta.url).href : name, context),
-  load(url, context, next) {
-    if (url.endsWith("/drizzle-orm/entity.js")) return withQuickClassCheck(next(url, context));
-    if (!url.endsWith(".sql")) return next(url, context);
-    const source = `export default ${JSON.stringify(readFileSync(new URL(url), "utf8"))}`;
-    return { format: "module", source, shortCircuit: true };
-  },
+  load: (url, context, next) =>
+    url.endsWith("/drizzle-orm/entity.js") ? withQuickClassCheck(next(url, context)) : next(url, context),
 });
 const { runSeed } = await import("../seeds.js");
 const send = promisify(process.send.bind(process));
