@@ -7,6 +7,7 @@ import { isolation } from "./sections/isolation.js";
 import { jobs } from "./sections/jobs.js";
 import { kills } from "./sections/kills.js";
 import { latency } from "./sections/latency.js";
+import { limits } from "./sections/limits.js";
 import { lists } from "./sections/lists.js";
 import { records } from "./sections/records.js";
 import { startup } from "./sections/startup.js";
@@ -27,6 +28,7 @@ const SECTIONS = {
   events,
   lists,
   apply,
+  limits,
   interfaces,
 };
 
