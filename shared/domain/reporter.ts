@@ -133,7 +133,7 @@ function shortfallWords({ whose, cap }: Shortfall): string {
 }
 
 function limitWords({ calls, microUsd, tokens }: JobCaps, tally: JobTally): string {
-  if (tally.calls >= calls) return `its limit of ${calls} model ${calls === 1 ? "turn" : "turns"}`;
+  if (tally.calls.length >= calls) return `its limit of ${calls} model ${calls === 1 ? "turn" : "turns"}`;
   const own = [
     microUsd !== null && `$${microUsd / 1e6}`,
     tokens !== null && `${tokens.toLocaleString("en-US")} tokens`,

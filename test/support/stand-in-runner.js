@@ -7,7 +7,7 @@ import { promisify } from "node:util";
 
 const run = promisify(execFile);
 const HEARTBEAT_MS = 5000;
-const NOTHING_TO_DO = {
+export const NOTHING_TO_DO = {
   status: "done",
   summary: "",
   pushed: false,

@@ -1,6 +1,7 @@
 // Ways to take a world up to a limit, for the tests of the limits and for their benchmark.
 import { createHmac } from "node:crypto";
 import { pktLine } from "../../shared/domain/pkt-line.ts";
+import { NOTHING_TO_DO } from "../support/stand-in-runner.js";
 import { Actor } from "./fake/actor.js";
 import { RUNNER_TOKEN } from "./forge.js";
 import { SECOND } from "./world.js";
@@ -78,9 +79,14 @@ export async function claimJob(world) {
   const { token } = JSON.parse((first.status === 307 ? await claim() : first).text);
   const ask = (path, ...rest) => world.finish(post(token, `/job${path}`, ...rest));
   const { branch } = JSON.parse((await ask("", undefined, "GET")).text);
+  let steps = 0;
   return {
     callModel: () =>
-      ask("/model/v1/messages", { model: "any", max_tokens: 1000, messages: [{ role: "user", content: "Go on." }] }),
+      ask("/model/v1/messages", {
+        model: "any",
+        max_tokens: 1000,
+        messages: [{ role: "user", content: `Step ${++steps}.` }],
+      }),
 
     async workUntil(endMs) {
       while (Date.now() < endMs) {
@@ -101,16 +107,7 @@ export async function claimJob(world) {
       return upload(world, "/broker/job/git/git-receive-pack", { authorization: `Bearer ${token}` }, chunks());
     },
 
-    finish: () =>
-      ask("/result", {
-        status: "done",
-        summary: "",
-        pushed: false,
-        verified: null,
-        pullRequest: null,
-        comments: [],
-        review: null,
-      }),
+    finish: () => ask("/result", NOTHING_TO_DO),
   };
 }
 
