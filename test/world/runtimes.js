@@ -38,11 +38,15 @@ function ironclaw({ network }, model) {
   };
 }
 
+/** A world gives no key out twice, even for another runtime, since the gateway refuses one that was replaced. */
+const keysIn = new WeakMap();
+
 function modelApi(kind, path, more) {
   const PREFIX = "secret-key-of-";
   return ({ network }, model) => {
     const simulator = new ModelApiSimulator(model);
-    const enrolled = new Set();
+    const enrolled = keysIn.get(network) ?? new Set();
+    keysIn.set(network, enrolled);
     return {
       simulator,
       replayable: false,
