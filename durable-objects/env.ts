@@ -8,7 +8,7 @@ import type { Tenant } from "./tenant/index.ts";
 import type { Venue } from "./venue.ts";
 
 /** An object's methods as a caller sees them. The platform's own mapping turns every `unknown` into `never`. */
-export type Remote<Class> = {
+type Remote<Class> = {
   [Name in keyof Class]: Class[Name] extends (...args: infer Args) => infer Result
     ? (...args: Args) => Promise<Awaited<Result>>
     : never;

@@ -44,7 +44,7 @@ interface Restoring {
 }
 
 /** Makes restored data fit to serve, starting at `from`. Gives where to go on from, or null when it is done. */
-export type Adapt = (restoration: Restoration, from: number) => number | null;
+type Adapt = (restoration: Restoration, from: number) => number | null;
 
 /** Dumps and restores all that one object stores, whatever its tables and keys. */
 export class Archive {

@@ -5,7 +5,7 @@ import { isoTime } from "../../shared/domain/iso.ts";
 import { retiredSecrets, secretPlaces } from "./schema.ts";
 import type { Store } from "./store.ts";
 
-export type PlaceRow = typeof secretPlaces.$inferSelect;
+type PlaceRow = typeof secretPlaces.$inferSelect;
 
 /**
  * What each place held last, and which values were replaced, all by fingerprint. A place is remembered after it has

@@ -29,7 +29,7 @@ type Swapped = Omit<Applied, "removed">;
 type Refusable<Result> = Result | { faults: Fault[] };
 
 /** What the services must agree to before a value is set. */
-export interface Trial {
+interface Trial {
   /** Names what was tried, so that a verdict is not taken for a configuration that has changed since. */
   basis: string;
   channels: ChannelConfig[];

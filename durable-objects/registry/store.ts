@@ -54,13 +54,11 @@ export class Store {
   }
 
   venues(): Record<string, VenueSettings> {
-    const sealed = this.#kv.get<Uint8Array>("venues");
-    return sealed ? this.vault.open("venues", sealed) : {};
+    return this.#setting("venues");
   }
 
   putVenues(venues: Record<string, VenueSettings>): void {
-    if (!isDeepStrictEqual(JSON.parse(JSON.stringify(venues)), this.venues()))
-      this.#kv.put("venues", this.vault.seal("venues", venues));
+    this.#putSetting("venues", venues);
   }
 
   /** Differs after any write. */
@@ -69,15 +67,12 @@ export class Store {
   }
 
   alarms(): AlarmSettings {
-    const sealed = this.#kv.get<Uint8Array>("alarms");
-    return sealed ? this.vault.open("alarms", sealed) : {};
+    return this.#setting("alarms");
   }
 
   putAlarms(alarms: AlarmSettings): void {
     const before = this.alarms();
-    if (isDeepStrictEqual(JSON.parse(JSON.stringify(alarms)), before)) return;
-    this.#kv.put("alarms", this.vault.seal("alarms", alarms));
-    new Outbox(this, this.#kv).follow(before);
+    if (this.#putSetting("alarms", alarms)) new Outbox(this, this.#kv).follow(before);
   }
 
   configOf(name: string): TenantConfig | null {
@@ -163,6 +158,18 @@ export class Store {
   /** Marks the Tenant object as out of date, so that it is pushed to until it holds the change. */
   touch(name: string): void {
     this.db.update(tenants).set({ version: sql`version + 1` }).where(eq(tenants.name, name)).run();
+  }
+
+  #setting<Setting extends object>(key: "venues" | "alarms"): Setting {
+    const sealed = this.#kv.get<Uint8Array>(key);
+    return sealed ? this.vault.open(key, sealed) : ({} as Setting);
+  }
+
+  /** Writes it only if it differs, and says whether it did. */
+  #putSetting(key: "venues" | "alarms", setting: object): boolean {
+    const differs = !isDeepStrictEqual(JSON.parse(JSON.stringify(setting)), this.#setting(key));
+    if (differs) this.#kv.put(key, this.vault.seal(key, setting));
+    return differs;
   }
 
   #service(fingerprint: string): Service {

@@ -13,7 +13,7 @@ import {
 } from "../../shared/domain/resolution.ts";
 import { splitRoomName } from "../../shared/domain/routing.ts";
 import { extendTrail } from "../../shared/domain/trail.ts";
-import { contentsOf, type GateContents, isStillOurs, type JobContents } from "./jobs/contents.ts";
+import type { GateContents, JobContents } from "./jobs/contents.ts";
 import { type Enqueued, enqueue, operatorAct, rerun as rerunRequest } from "./jobs/enqueuing.ts";
 import type { Journal } from "./journal.ts";
 import { parkedAfter } from "./listing.ts";
@@ -107,8 +107,6 @@ function resend(journal: Journal, entry: SettledEntry, { accept_repeat }: Resolv
     failedSteps: 0,
     trail: extendTrail(entry.trail, "operator", "resend", nowMs),
   };
-  if (entry.kind === "job" && contentsOf(journal, reopened).started && !isStillOurs(journal, reopened))
-    return "Its repository is no longer the tenant's.";
   journal.entries.unpark(reopened);
   journal.wake(reopened);
   return null;

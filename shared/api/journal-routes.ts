@@ -13,7 +13,7 @@ const prose = z
   .max(32 * KIB);
 const started = z.object({ entry: z.int() });
 
-export const entryFilter = paged.extend({
+const entryFilter = paged.extend({
   order: z.enum(["oldest", "newest"]).default("oldest"),
   limit: z.coerce.number().int().min(1).max(1000).default(1000),
   state: z.enum(["open", ...OUTCOMES]).optional(),

@@ -3,12 +3,12 @@ import { type RuntimeTarget, runtimeKind } from "../runtimes/index.ts";
 import { GATEWAY_FILE, lookUp, oneOf, type Refuse } from "./faults.ts";
 import type { Deployment } from "./files.ts";
 
-export interface ModelPlan {
+interface ModelPlan {
   runtime: RuntimeTarget;
   price: Price | null;
 }
 
-export interface ModelChoice {
+interface ModelChoice {
   runtime: string;
   model?: string;
   credential?: string;

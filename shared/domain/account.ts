@@ -19,11 +19,11 @@ export const ACCOUNT_FIELDS = [
   "economic_buyer",
   "updated_at",
 ] as const;
-export type AccountField = (typeof ACCOUNT_FIELDS)[number];
+type AccountField = (typeof ACCOUNT_FIELDS)[number];
 
 export const SHARED_NOTE = "shared-note";
 
-export interface Contact {
+interface Contact {
   name: string;
   title?: string;
   engaged?: boolean;

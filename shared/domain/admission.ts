@@ -14,7 +14,7 @@ export type Admission =
   | { kind: "declined"; reason: Refusal; notice: string }
   | { kind: "unbound" };
 
-export interface Crowding {
+interface Crowding {
   inLane: number;
   inTenant: number;
 }

@@ -19,7 +19,7 @@ export interface Sighting {
   stands: boolean;
 }
 
-export interface Raised {
+interface Raised {
   cause: AlarmCause;
   /** A tenant's name, `channels.NAME` or `venues.NAME`. */
   about: string;

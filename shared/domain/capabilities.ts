@@ -1,7 +1,7 @@
 type Access = "none" | "read-only";
 
 /** The most that any tenant of a service may do. */
-export interface Ceiling {
+interface Ceiling {
   records: Access;
   writes: Access;
   egress: Access;

@@ -29,7 +29,7 @@ export interface Policy {
 
 export type Change = { kind: "approval-off" } | { kind: "tool"; id: string; state: "disabled" | "always_allow" };
 
-export type Assessment =
+type Assessment =
   | { verdict: "verified" }
   | { verdict: "drifted"; problem: string }
   /** No write can mend it. */

@@ -5,7 +5,7 @@ const MAX_LOST_SLOTS = 3;
 /** Our own restarts come in runs and seldom leave a placeholder, so they are allowed more. */
 const MAX_ABANDONED_OPENS = 10;
 
-export type SendRefusal = "room-closed" | "channel-credential" | "send-refused";
+type SendRefusal = "room-closed" | "channel-credential" | "send-refused";
 export type AudienceRefusal = "room-shared" | "speaker-outside";
 export type DeliveryFault =
   SendRefusal | AudienceRefusal | "slots-lost" | "slot-vanished" | "channel-down" | "restored" | "wedged";
@@ -40,7 +40,7 @@ export interface Delivery {
   failures: number;
 }
 
-export type DeliveryChange =
+type DeliveryChange =
   { next: "continue"; delivery: Delivery; waitMs: number } | { next: "park"; delivery: Delivery; fault: DeliveryFault };
 
 /** `slot` is given where the receiver de-duplicates, so that no placeholder is needed. */

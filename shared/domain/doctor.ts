@@ -13,9 +13,9 @@ export type Check = (typeof CHECKS)[number];
 
 /** Gravest first. BLOCKED is a check that could not run. */
 export const TROUBLES = ["FAIL", "BLOCKED", "WARN"] as const;
-export type Trouble = (typeof TROUBLES)[number];
+type Trouble = (typeof TROUBLES)[number];
 
-export interface Advice {
+interface Advice {
   problem: string;
   fix: string;
 }
@@ -51,10 +51,10 @@ export function about(subject: string, judged: Partial<Record<Check, Judgement |
   return CHECKS.flatMap((check) => [judged[check] ?? []].flat().map((each) => ({ check, subject, ...each })));
 }
 
-export const EXIT_CODES = { PASS: 0, FAIL: 1, BLOCKED: 3, NOT_READY: 4 } as const;
+const EXIT_CODES = { PASS: 0, FAIL: 1, BLOCKED: 3, NOT_READY: 4 } as const;
 export type Verdict = keyof typeof EXIT_CODES;
 
-export function verdictOf(results: Result[]): Verdict {
+function verdictOf(results: Result[]): Verdict {
   if (results.some(({ status }) => status === "FAIL")) return "FAIL";
   if (results.some(({ status }) => status === "BLOCKED")) return "BLOCKED";
   if (results.some((result) => "not_ready" in result)) return "NOT_READY";

@@ -10,6 +10,9 @@ export const MAX_TENANTS = 10_000;
 export const MAX_INSTRUCTIONS_BYTES = 256 * KIB;
 export const MAX_ANSWER_BYTES = 256 * KIB;
 
+/** How many calls to other services one request may have open on Cloudflare. */
+export const CONNECTIONS = 6;
+
 /** Cloudflare cancels background work after 30 s. */
 export const STEP_MS = 25 * SECOND_MS;
 export const LEASE_MS = 30 * SECOND_MS;

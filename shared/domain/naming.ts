@@ -19,7 +19,7 @@ const BEFORE_A_NAME = /^(about|and|at|compare|did|does|for|from|has|is|of|on|or|
 const BEFORE_A_PLACE = /^(in|near|around|across)$/;
 const BEFORE_AN_ID = /^(account|client|customer|id|record)$/;
 
-export interface NameMatch {
+interface NameMatch {
   key: string;
   id: string;
 }

@@ -6,7 +6,7 @@ export const LONGEST_OVERLAP_MS = 7 * DAY_MS;
 const MOST_FORMER = 4;
 
 /** A replaced secret that is still taken as proof, since its sender changes at another moment than we do. */
-export interface FormerSecret {
+interface FormerSecret {
   secret: string;
   untilMs: number;
 }

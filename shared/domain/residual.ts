@@ -1,7 +1,7 @@
 import type { Observation } from "./attestation.ts";
 import type { Member } from "./lifecycle.ts";
 
-export type Classification = "ACTIVE_RISK" | "TEST_RESIDUAL" | "EXPIRED" | "REVOKED";
+type Classification = "ACTIVE_RISK" | "TEST_RESIDUAL" | "EXPIRED" | "REVOKED";
 
 /** A member's token that Tollgate no longer uses. Deleting the member does not stop it. */
 export interface Residual {

@@ -5,8 +5,8 @@ import type { Usage } from "./price.ts";
 const BUSY_ANSWERS_BEFORE_NEW_KEY = 3;
 
 export type RunRejection = "runtime-credential" | "runtime-quota" | "runtime-rejected" | "context-full";
-export type RunFailure = "run-failed" | "empty-answer" | "model-declined";
-export type RunMystery = "call-lost" | "run-parked" | "key-conflict" | "response-missing";
+type RunFailure = "run-failed" | "empty-answer" | "model-declined";
+type RunMystery = "call-lost" | "run-parked" | "key-conflict" | "response-missing";
 export type RunFault = RunRejection | RunFailure | RunMystery | "timed-out";
 
 /** What one attempt proved. It says nothing of earlier attempts. */

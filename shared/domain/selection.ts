@@ -46,7 +46,7 @@ export interface BookView {
   search(terms: string[], limit: number): string[];
 }
 
-export interface Choice {
+interface Choice {
   scope: "named" | "book";
   /** Most wanted first. The envelope takes as many as fit. */
   records: VersionedRecord[];

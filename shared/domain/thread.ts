@@ -19,7 +19,7 @@ export interface LastExchange {
 }
 
 /** Where a runtime that keeps threads itself has this one. */
-export interface ThreadPointer {
+interface ThreadPointer {
   threadId: string;
   lastResponseId: string;
 }
@@ -38,7 +38,7 @@ export interface Thread {
   provenance: Provenance | null;
 }
 
-export interface FinishedTurn extends Exchange {
+interface FinishedTurn extends Exchange {
   question: string;
   /** Null where the runtime keeps no thread, so that we keep the history. */
   responseId: string | null;

@@ -4,6 +4,7 @@ import { until } from "../support/cli.js";
 import { answerTo, startEchoModel } from "../support/echo-model.js";
 import { ADMIN_TOKEN, Gateway } from "../support/gateway.js";
 import { startTelegram } from "../support/services.js";
+import { startSlack } from "../support/slack.js";
 
 const CHATS = { acme: -1007001, globex: -1007002, initech: -1007003 };
 const HOSTILE = `<img src=x onerror=alert(1)><b id=planted>bold</b>`;
@@ -11,6 +12,7 @@ const HOSTILE = `<img src=x onerror=alert(1)><b id=planted>bold</b>`;
 let browser;
 let telegram;
 let model;
+let slack;
 let gateway;
 
 const shown = (tenant) => telegram.botMessages(CHATS[tenant]).map(({ text }) => text);
@@ -50,9 +52,14 @@ async function park(tenant, question) {
 
 describe.skipIf(lacksBrowser)("the console, in Chromium", () => {
   beforeAll(async () => {
-    [browser, telegram, model] = await Promise.all([startBrowser(), startTelegram(), startEchoModel()]);
+    [browser, telegram, model, slack] = await Promise.all([
+      startBrowser(),
+      startTelegram(),
+      startEchoModel(),
+      startSlack(),
+    ]);
     gateway = await Gateway.start({
-      channels: { telegram: telegram.settings },
+      channels: { telegram: telegram.settings, slack: slack.settings },
       runtimes: { model: model.settings.anthropic },
       tenants: Object.fromEntries(
         Object.entries(CHATS).map(([name, chat]) => [
@@ -63,7 +70,7 @@ describe.skipIf(lacksBrowser)("the console, in Chromium", () => {
     });
     telegram.connect(gateway);
   });
-  afterAll(() => Promise.all([browser?.close(), gateway?.close(), telegram?.close(), model?.close()]));
+  afterAll(() => Promise.all([browser?.close(), gateway?.close(), telegram?.close(), model?.close(), slack?.close()]));
 
   it("signs in with the right token only, and forgets it on signing out", async () => {
     const page = await open(`${gateway.url}/console`);
@@ -218,6 +225,16 @@ describe.skipIf(lacksBrowser)("the console, in Chromium", () => {
       expect(await page.getByRole("alert").allInnerTexts(), path).toEqual([]);
       expect(await page.evaluate(() => document.documentElement.scrollWidth), path).toBe(360);
     }
+  });
+
+  it("shows an alarm about a channel, as the status command does", async () => {
+    slack.pointEventsAt(`${gateway.url}/hooks/slack`);
+    slack.uninstall();
+    await slack.delivered();
+    const page = await openAsAdmin();
+    await follow(page, "Attention");
+    await page.getByRole("row", { name: /channel-uninstalled.*channels\.slack.*Install the app/ }).waitFor();
+    expect((await gateway.run(["status"])).stdout).toMatch("Alarm channel-uninstalled, about channels.slack");
   });
 
   it("says when the gateway cannot be reached, keeps what it had, and recovers", async () => {

@@ -193,6 +193,8 @@ describe.concurrent("reading and access", () => {
     expect(await run("usage --month 2020-01 --time-zone Asia/Tokyo")).toMatchObject(
       success(/^lost,2020-01,Asia\/Tokyo,0,0,0,0.000000,0,/m),
     );
+    expect(await json("release lost --since 2020-01-01")).toEqual({ entries: [1, 3] });
+    expect(await run("release lost --since 2020-01-01")).toMatchObject(success("Gave back 0 reservations"));
     expect(await run("usage --time-zone Mars/Olympus")).toEqual(failure("--time-zone is not valid"));
   });
 

@@ -18,10 +18,9 @@ import {
   warn,
 } from "../../shared/domain/doctor.ts";
 import { type HookTarget, judgeBotHook, judgeHookUrls } from "../../shared/domain/doctor-hooks.ts";
-import { SECOND_MS } from "../../shared/domain/limits.ts";
+import { CONNECTIONS, SECOND_MS } from "../../shared/domain/limits.ts";
 import { ownerOfWildcard } from "../../shared/domain/repositories.ts";
 import { mapConcurrently, withTimeout } from "../../shared/timing.ts";
-import { CONNECTIONS } from "../deployment.ts";
 import { registry } from "../objects.ts";
 
 const CHANNELS_A_PAGE = 24;

@@ -8,7 +8,7 @@ import { type Case, Stopped, Throttled } from "./case.ts";
 import { deleteRetired } from "./ledger.ts";
 import { acceptedOperator, retireOrphans } from "./members.ts";
 
-export interface Consent {
+interface Consent {
   /** Cancel what is still open, and do not wait for replies that cannot be shown. */
   force: boolean;
   /** The caller has written the export. */

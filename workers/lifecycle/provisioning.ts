@@ -27,7 +27,7 @@ import { acceptedOperator, adopt, compensate, confine, Hopeless, mint, observe, 
 /** Beyond finishing what is unfinished. `replace-rejected` replaces only a member whose token no longer works. */
 export type Aim = "provision" | "confine" | "replace" | "replace-rejected";
 
-export interface Provisioned {
+interface Provisioned {
   verifiedIdentity: string | null;
   obstacle: Obstacle | null;
   /** Of the member that will be serving, for its Tenant object to judge. */
