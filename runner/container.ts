@@ -14,6 +14,8 @@ export interface Site {
   engine: Engine;
   /** For jobs whose rule names none. */
   image: string;
+  /** That image's. */
+  entrypoint: string[];
   venue: string;
   workspaces?: Workspaces;
 }
@@ -132,7 +134,7 @@ export async function removeContainer(engine: Engine, name: string): Promise<voi
 }
 
 /** Removes this venue's containers whose runner has died, and says how many there were. */
-export async function sweep({ engine, venue }: Site): Promise<number> {
+export async function sweep({ engine, venue }: Pick<Site, "engine" | "venue">): Promise<number> {
   const ids = await ask(engine, "ps", "--all", "--quiet", `--filter=label=${VENUE_LABEL}=${venue}`);
   let removed = 0;
   for (const id of ids.split("\n").filter(Boolean)) {

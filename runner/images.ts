@@ -7,7 +7,7 @@ export const DEFAULT_IMAGE = "localhost/tollgate-job:latest";
 const PROGRAM_FOLDER = "/opt/tollgate/";
 
 export interface JobImage {
-  /** Containers are started from this, never from a name, which an engine could take for a file to load. */
+  /** A rule's image is started from this, never from its name, which an engine could take for a file to load. */
   id: string;
   entrypoint: string[];
 }

@@ -4,7 +4,7 @@ import { JobContainer, lifetimeSeconds, type Site } from "./container.ts";
 import { judge } from "./egress-policy.ts";
 import { createEgressProxy, systemResolver } from "./egress-proxy.ts";
 import type { Gateway } from "./gateway.ts";
-import { findJobImage } from "./images.ts";
+import { findJobImage, type JobImage } from "./images.ts";
 import { pause } from "./pause.ts";
 import { createRelay } from "./relay.ts";
 import { openSockets } from "./sockets.ts";
@@ -39,7 +39,7 @@ async function runIsolated(
   stop: AbortSignal,
   onEnd: (exit: ContainerExit) => void,
 ): Promise<void> {
-  const image = await findJobImage(site, job.image);
+  const named = job.image === null ? null : await findJobImage(site, job.image);
   const sockets = await openSockets({
     broker: createRelay(gateway.url, job.token),
     ...(job.egress.length > 0 && {
@@ -47,14 +47,21 @@ async function runIsolated(
     }),
   });
   try {
-    const container = new JobContainer(site, job, image, sockets.folder);
+    const container = new JobContainer(
+      site,
+      job,
+      named ?? { id: site.image, entrypoint: site.entrypoint },
+      sockets.folder,
+    );
     const ended = new AbortController();
     const exit = container.ended.finally(() => ended.abort());
+    const lookedUp = named ?? lookUpOwnImage(site, ended.signal);
     await heartbeatUntilOver(gateway, job, AbortSignal.any([stop, ended.signal]));
     sockets.cut();
     if (!ended.signal.aborted) await container.stop();
-    onEnd(await exit);
-    if (container.archive) {
+    const [ending, image] = [await exit, await lookedUp];
+    onEnd("id" in image ? ending : { code: null, output: image.message });
+    if (container.archive && "id" in image) {
       const about = { image: image.id, memoryMb: job.memoryMb, diskMb: job.diskMb };
       await site.workspaces?.save(job.id, about, container.archive, container.closed).then(
         () => console.log(`job ${job.id}: its workspace is kept`),
@@ -65,6 +72,12 @@ async function runIsolated(
   } finally {
     await sockets.close();
   }
+}
+
+/** Asking the engine first would delay every start. The answer is needed only to keep a workspace, or to explain a failure. */
+async function lookUpOwnImage(site: Site, ended: AbortSignal): Promise<JobImage | Error> {
+  await pause(HEARTBEAT_MS, ended);
+  return findJobImage(site, null).catch((error: Error) => error);
 }
 
 async function heartbeatUntilOver(gateway: Gateway, job: Assignment, signal: AbortSignal): Promise<void> {

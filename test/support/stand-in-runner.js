@@ -4,18 +4,11 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
+import { nothingDone } from "../../runner/image/src/result.ts";
 
 const run = promisify(execFile);
 const HEARTBEAT_MS = 5000;
-export const NOTHING_TO_DO = {
-  status: "done",
-  summary: "",
-  pushed: false,
-  verified: null,
-  pullRequest: null,
-  comments: [],
-  review: null,
-};
+export const NOTHING_TO_DO = nothingDone();
 
 export function askForWork(gatewayUrl, venue, token, signal) {
   const headers = { authorization: `Bearer ${token}` };

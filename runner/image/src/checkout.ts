@@ -5,6 +5,7 @@ import type { JobSpec } from "../../../shared/jobs/protocol.ts";
 import type { Broker } from "./broker.ts";
 import { git, gitOverNetwork } from "./git.ts";
 import { BASE_REF, HOOK_SETTINGS, WORKSPACE } from "./paths.ts";
+import { extractTrustedFiles } from "./trusted-files.ts";
 
 export async function createRepository({ url, token }: Broker): Promise<void> {
   const settings = [
@@ -30,22 +31,34 @@ export async function createRepository({ url, token }: Broker): Promise<void> {
   });
 }
 
-export async function checkOut({ defaultBranch, checkout, branch, event }: JobSpec): Promise<void> {
-  const fetch = (...refs: string[]) => gitOverNetwork("fetch", "--quiet", "--no-tags", "origin", ...refs);
+/** pi loads meanwhile, and no further step starts until it has. So after the fetch there is only one round of them. */
+export async function checkOut(spec: JobSpec): Promise<void> {
+  const { defaultBranch, checkout, branch, event } = spec;
   const base = `+refs/heads/${event?.subject.pull?.baseRef ?? defaultBranch.name}:${BASE_REF}`;
   const main = `+refs/heads/${defaultBranch.name}:refs/remotes/origin/${defaultBranch.name}`;
-  // A pull request with conflicts may have no ref. Its commit is then fetched by its name.
-  await fetch(main, base, `+${checkout.ref}:refs/tollgate/latest`).catch(() => fetch(main, base));
-  for (const sha of new Set([checkout.sha, defaultBranch.sha])) {
-    // A force push may have left the approved commit on no ref. Whatever replaced it was not approved.
-    await git("cat-file", "-e", `${sha}^{commit}`)
-      .catch(() => fetch(sha))
-      .catch((error) => {
-        throw new Error(`Commit ${sha} is no longer in the repository. Start a new job. (${error.message})`);
-      });
-  }
-  await git("checkout", "--quiet", "-B", branch, checkout.sha);
-  await git("config", "tollgate.branch", branch);
+  await Promise.all([
+    // A pull request with conflicts may have no ref. Its commit is then fetched by its name.
+    fetchRefs(main, base, `+${checkout.ref}:refs/tollgate/latest`).catch(() => fetchRefs(main, base)),
+    git("config", "tollgate.branch", branch),
+  ]);
+  await Promise.all([
+    withCommit(checkout.sha, () => git("checkout", "--quiet", "-B", branch, checkout.sha)),
+    withCommit(defaultBranch.sha, () => extractTrustedFiles(spec)),
+  ]);
+}
+
+function fetchRefs(...refs: string[]): Promise<string> {
+  return gitOverNetwork("fetch", "--quiet", "--no-tags", "origin", ...refs);
+}
+
+/** A force push may have left the approved commit on no ref. Whatever replaced it was not approved. */
+async function withCommit(sha: string, use: () => Promise<unknown>): Promise<void> {
+  await use().catch(async () => {
+    await fetchRefs(sha).catch((error) => {
+      throw new Error(`Commit ${sha} is no longer in the repository. Start a new job. (${error.message})`);
+    });
+    await use();
+  });
 }
 
 /** The pre-push hook reads this. */

@@ -7,8 +7,8 @@ import { clip, type Log } from "./log.ts";
 import { pointNpmAtBroker, repairLockFiles } from "./npm.ts";
 import { installPackages } from "./packages.ts";
 import { collectRequests } from "./requests.ts";
+import { nothingDone } from "./result.ts";
 import { runCommand } from "./shell.ts";
-import { extractTrustedFiles } from "./trusted-files.ts";
 import { WorkTree } from "./work-tree.ts";
 
 /** Kept back from the job's time for the push and the result. */
@@ -19,16 +19,7 @@ const PUSH_ATTEMPTS = 3;
 export async function runJob(spec: JobSpec, broker: Broker, log: Log): Promise<JobResult> {
   const workSeconds = spec.secondsLeft - Math.min(WRAP_UP_SECONDS, spec.secondsLeft / 3);
   const timeIsUp = AbortSignal.timeout(Math.max(0, Math.round(workSeconds * 1000)));
-  const result: JobResult = {
-    status: "done",
-    summary: "",
-    pushed: false,
-    verified: null,
-    pullRequest: null,
-    comments: [],
-    review: null,
-    followUps: [],
-  };
+  const result = nothingDone();
   const branch = new Branch(spec);
 
   /** Starts over if somebody pushes meanwhile, so that what is verified is what is pushed. */
@@ -59,10 +50,7 @@ export async function runJob(spec: JobSpec, broker: Broker, log: Log): Promise<J
   let stage: JobResult["stage"] = "checkout";
   try {
     log.line(`== Checking out ${spec.repository} at ${spec.checkout.sha}`);
-    const [, { prepareAgent }] = await Promise.all([
-      checkOut(spec).then(() => extractTrustedFiles(spec)),
-      import("./agent.ts"),
-    ]);
+    const [, { prepareAgent }] = await Promise.all([checkOut(spec), import("./agent.ts")]);
     const workTree = new WorkTree();
     pointNpmAtBroker(broker, spec.registries);
 
