@@ -1,4 +1,5 @@
 import type { Faults } from "../faults.ts";
+import type { WireSettings } from "../wire-faults.ts";
 
 export const slackMethodFaults = [
   "store-then-internal-error",
@@ -28,7 +29,7 @@ export const slackMethods = [
 export type Method = (typeof slackMethods)[number];
 
 /** The simulator's public fields as its parts see them. They are read at each use, so a test can change them. */
-export interface Settings {
+export interface Settings extends WireSettings {
   readonly faults: Faults<Method | "event", SlackFault>;
   readonly calls: Record<Method | "event", number>;
   readonly teamId: string;
@@ -48,8 +49,6 @@ export interface Settings {
   twinGapMs: number;
   retryAfterSeconds: number;
   refusalError: string;
-  hangMs: number;
-  storeLateMs: number;
   onChange: ((message: BotMessage) => void) | undefined;
 }
 

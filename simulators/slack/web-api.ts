@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { HangUp } from "../faults.ts";
-import { answerOrRefuse, badGateway, bearerOf, parseJson } from "../http.ts";
+import { answerOrRefuse, bearerOf, parseJson } from "../http.ts";
 import type { Timers } from "../timers.ts";
+import { callOverWire } from "../wire-faults.ts";
 import { apiError, rateLimited } from "./errors.ts";
 import {
   channelArguments,
@@ -69,7 +69,7 @@ export class WebApi {
   }
 
   async #callWithFault(method: Method, args: Arguments): Promise<Response> {
-    const { faults, scopes, retryAfterSeconds, refusalError, hangMs, storeLateMs } = this.#settings;
+    const { faults, scopes, retryAfterSeconds, refusalError } = this.#settings;
     const hasBlocks = args.blocks !== undefined || args.markdown_text !== undefined;
     const fault = faults.take(method, (fault) => fault !== "refuse-blocks" || hasBlocks);
     const call = () =>
@@ -84,23 +84,14 @@ export class WebApi {
         throw apiError(refusalError);
       case "refuse-blocks":
         throw apiError("invalid_blocks");
-      case "502-nothing-stored":
-        return badGateway();
       case "internal-error-nothing-stored":
         throw apiError("internal_error");
       case "store-then-internal-error":
       case "stored-but-listed-late":
         await call();
         throw apiError("internal_error");
-      case "store-then-hang-up":
-        await call();
-        throw new HangUp();
-      case "hang-then-store-late":
-        await this.#timers.sleep(hangMs);
-        this.#timers.after(storeLateMs, call);
-        throw new HangUp();
       default:
-        return call();
+        return callOverWire(fault, call, this.#settings, this.#timers);
     }
   }
 }

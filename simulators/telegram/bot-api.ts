@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { HangUp } from "../faults.ts";
-import { answerOrRefuse, badGateway, parseJson, sizedJson } from "../http.ts";
+import { answerOrRefuse, parseJson, sizedJson } from "../http.ts";
 import type { Timers } from "../timers.ts";
+import { callOverWire } from "../wire-faults.ts";
 import { apiError, badRequest, tooManyRequests } from "./errors.ts";
 import {
   deleteMessageArguments,
@@ -58,28 +58,20 @@ export class BotApi {
   }
 
   async #callWithFault(method: Method, args: Arguments): Promise<Response> {
-    const { faults, retryAfterSeconds, hangMs, storeLateMs } = this.#settings;
+    const { faults, retryAfterSeconds } = this.#settings;
     const call = () => answerOrRefuse(() => this.#methods[method](args));
     const hasEntities = Array.isArray(args.entities) && args.entities.length > 0;
-    switch (faults.take(method, (fault) => fault !== "refuse-entities" || hasEntities)) {
+    const fault = faults.take(method, (fault) => fault !== "refuse-entities" || hasEntities);
+    switch (fault) {
       case "429":
         throw tooManyRequests(retryAfterSeconds);
       case "refuse-entities":
         throw badRequest("can't parse entities: the formatting was not accepted");
-      case "502-nothing-stored":
-        return badGateway();
       case "store-then-500":
         await call();
         throw apiError(500, "Internal Server Error: restart");
-      case "store-then-hang-up":
-        await call();
-        throw new HangUp();
-      case "hang-then-store-late":
-        await this.#timers.sleep(hangMs);
-        this.#timers.after(storeLateMs, call);
-        throw new HangUp();
       default:
-        return call();
+        return callOverWire(fault, call, this.#settings, this.#timers);
     }
   }
 }

@@ -1,4 +1,5 @@
 import type { Faults } from "../faults.ts";
+import type { WireSettings } from "../wire-faults.ts";
 
 export const telegramMethodFaults = [
   "store-then-500",
@@ -25,7 +26,7 @@ export const telegramMethods = [
 export type Method = (typeof telegramMethods)[number];
 
 /** The simulator's public fields as its parts see them. They are read at each use, so a test can change them. */
-export interface Settings {
+export interface Settings extends WireSettings {
   readonly faults: Faults<Method | "webhook", TelegramFault>;
   readonly calls: Record<Method | "webhook", number>;
   readonly bot: User;
@@ -35,8 +36,6 @@ export interface Settings {
   retryScale: number;
   retryAfterSeconds: number;
   readTimeoutMs: number;
-  hangMs: number;
-  storeLateMs: number;
   onChange: ((message: BotMessage) => void) | undefined;
 }
 
