@@ -22,6 +22,11 @@ export function narrator({ json }: { json?: boolean }): (line: string) => void {
   return (line) => (json ? console.error : console.log)(printable(line));
 }
 
+/** Where another program's standard output goes, for the same reason. */
+export function childOutput({ json }: { json?: boolean }): NodeJS.WriteStream {
+  return json ? process.stderr : process.stdout;
+}
+
 /** A reader such as `head` may leave early. That must not stop a deploy half done, so by default the command goes on. */
 export function whenReaderLeaves(stream: NodeJS.WriteStream, then = () => {}): void {
   stream.on("error", (error: NodeJS.ErrnoException) => {

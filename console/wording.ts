@@ -16,7 +16,10 @@ export function money(usd: number): string {
 }
 
 /** A model with no known price adds nothing to a total, and $0.00 would say that it is free. */
-export const totalCost = (usd: number, tokens: number) => (usd === 0 && tokens > 0 ? "Unpriced" : money(usd));
+export function totalCost(usd: number, unpricedTokens: number): string {
+  if (unpricedTokens === 0) return money(usd);
+  return usd === 0 ? "Unpriced" : `${money(usd)} + unpriced`;
+}
 
 export const amount = (meter: string, value: number) => (meter === "usd" ? money(value) : count(value));
 

@@ -1,4 +1,5 @@
 import type { Applied } from "../../shared/api/views.ts";
+import { GATEWAY_FILE } from "../../shared/config/faults.ts";
 import { runtimeKind } from "../../shared/runtimes/index.ts";
 import { AdminClient } from "../client.ts";
 import { type Loaded, loadDirectory } from "../directory/load.ts";
@@ -26,10 +27,11 @@ export async function sendDirectory(
   { prune, say }: ApplyOptions,
 ): Promise<Applied> {
   const applied = await admin.call("apply", { prune, body: deployment });
-  const { changed, missing, removed, warnings } = applied;
+  const { changed, changed_settings, missing, removed, warnings } = applied;
   say(
     `Applied ${plural(Object.keys(deployment.tenants).length - removed.length, "tenant")}, ${changed.length} changed.`,
   );
+  if (changed_settings.length > 0) say(`Changed in ${GATEWAY_FILE}: ${changed_settings.join(", ")}.`);
   for (const warning of warnings) warn(warning);
   for (const tenant of removed)
     console.error(

@@ -9,9 +9,10 @@ import { Wrangler } from "../deploy/wrangler.ts";
 import { loadDirectory } from "../directory/load.ts";
 import { environmentOf } from "../environment.ts";
 import { explain, UserError } from "../errors.ts";
+import { childOutput, narrator, report } from "../output.ts";
 import { checkedPublicUrl } from "../telegram.ts";
 import { applyLoaded } from "./apply.ts";
-import { doctor } from "./doctor.ts";
+import { diagnose } from "./doctor.ts";
 
 interface DeployOptions extends RolloutOptions {
   name: string;
@@ -34,27 +35,34 @@ export async function deploy(directory: string, options: DeployOptions): Promise
       );
   }
   const hasContainers = Object.values(loaded.plan.venues).some(({ kind }) => kind === "cloudflare");
-  const wrangler = new Wrangler(workerConfig(directory, name), hasContainers, env);
+  const wrangler = new Wrangler(workerConfig(directory, name), hasContainers, env, childOutput(options));
+  const say = narrator(options);
 
   if (options.dryRun) {
     await wrangler.dryRun({ buildsImages: false });
-    return console.log(`The directory is valid, and the Worker "${name}" builds. Nothing was deployed.`);
+    return report(
+      options,
+      { name, deployed: false },
+      `The directory is valid, and the Worker "${name}" builds. Nothing was deployed.`,
+    );
   }
 
   const record = new DeployRecord(directory, name);
   const reach = await rollOut(wrangler, record, env, { ...options, url });
   // From here on this process is one that has been pointed at the gateway, as the operator's shell will be.
   Object.assign(process.env, reach);
-  console.log(`Deployed "${name}" at ${reach.TOLLGATE_URL}. For other commands: . '${record.path}'`);
-  if (!options.apply) return;
+  say(`Deployed "${name}" at ${reach.TOLLGATE_URL}. For other commands: . '${record.path}'`);
+  const deployed = { name, deployed: true, url: reach.TOLLGATE_URL, recovery_copy: record.path };
+  if (!options.apply) return report(options, deployed);
 
   const publicUrl = hooksAt ?? reach.TOLLGATE_URL;
-  await applyLoaded(AdminClient.from(process.env), loaded, { env, publicUrl, say: console.log }).catch((error) => {
+  const applied = await applyLoaded(AdminClient.from(process.env), loaded, { env, publicUrl, say }).catch((error) => {
     throw new UserError(`${explain(error)}\n\nThe Worker is deployed. Mend the above, and run this again.`);
   });
-  const chores = leftToDo(loaded.plan, publicUrl).map((chore) => `  - ${chore}\n`);
-  if (chores.length > 0) console.log(`\nTo do by hand, once:\n${chores.join("")}`);
-  await doctor(undefined, { dir: directory, publicUrl });
+  const chores = leftToDo(loaded.plan, publicUrl);
+  if (chores.length > 0) say(`\nTo do by hand, once:\n${chores.map((chore) => `  - ${chore}\n`).join("")}`);
+  const doctor = await diagnose(undefined, { dir: directory, publicUrl, json: options.json });
+  report(options, { ...deployed, applied, to_do: chores, doctor });
 }
 
 function checked<Value>(flag: string, schema: z.ZodType<Value>, given: unknown): Value {

@@ -18,6 +18,7 @@ const USAGE_COLUMNS = [
   "jobs",
   "tokens",
   "usd",
+  "unpriced_tokens",
   "unmetered_turns",
   "unmetered_tokens",
   "unmetered_usd",

@@ -35,7 +35,13 @@ interface DoctorOptions {
   publicUrl?: string;
 }
 
-export async function doctor(tenant: string | undefined, { dir, json, publicUrl }: DoctorOptions): Promise<void> {
+export async function doctor(tenant: string | undefined, options: DoctorOptions): Promise<void> {
+  const diagnosis = await diagnose(tenant, options);
+  if (options.json) printJson(diagnosis);
+}
+
+/** Sets the exit status, and prints the findings unless JSON is wanted. */
+export async function diagnose(tenant: string | undefined, { dir, json, publicUrl }: DoctorOptions) {
   if (tenant === "") throw new UserError("Give a tenant's name, or leave it out to check them all.");
   const env = environmentOf(dir ?? ".");
   const hasDirectory = dir !== undefined || existsSync(GATEWAY_FILE);
@@ -49,10 +55,12 @@ export async function doctor(tenant: string | undefined, { dir, json, publicUrl 
   if (process.stderr.isTTY) process.stderr.clearLine(0);
   const report = reportOf([...results, ...examined]);
   process.exitCode = report.exit_code;
-  if (json) return printJson({ ...report, directory_loaded: plan !== undefined });
-  print(report);
-  if (!plan) console.log("No directory was compared with the gateway.");
-  console.log(`${report.verdict.replace("_", " ")}: ${VERDICTS[report.verdict]}`);
+  if (!json) {
+    print(report);
+    if (!plan) console.log("No directory was compared with the gateway.");
+    console.log(`${report.verdict.replace("_", " ")}: ${VERDICTS[report.verdict]}`);
+  }
+  return { ...report, directory_loaded: plan !== undefined };
 }
 
 function checkDirectory(dir: string, env: Environment): { plan?: Plan; results: Result[] } {

@@ -1,13 +1,14 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { AdminClient } from "../client.ts";
+import { adminOf } from "../client.ts";
 import { whileIdle } from "../draining.ts";
-import { environmentOf } from "../environment.ts";
+import type { ReadOptions } from "../options.ts";
+import { childOutput, report } from "../output.ts";
 
-export async function whileDrained([program = "", ...args]: string[], { dir }: { dir: string }): Promise<void> {
-  const admin = AdminClient.from(environmentOf(dir));
-  await whileIdle(admin, async () => {
-    const [code] = await once(spawn(program, args, { stdio: "inherit" }), "exit");
-    process.exitCode = code ?? 1;
-  });
+export async function whileDrained([program = "", ...args]: string[], options: ReadOptions): Promise<void> {
+  const admin = adminOf(options);
+  const run = () => once(spawn(program, args, { stdio: ["inherit", childOutput(options), "inherit"] }), "exit");
+  const [code] = await whileIdle(admin, run);
+  process.exitCode = code ?? 1;
+  report(options, { exit_code: process.exitCode });
 }

@@ -8,7 +8,7 @@ import { environmentOf } from "../environment.ts";
 import { UserError } from "../errors.ts";
 import { convert, startCreation } from "../github-app.ts";
 import { publicHookUrl } from "../hook-url.ts";
-import { printable } from "../output.ts";
+import { narrator, report } from "../output.ts";
 
 interface Options {
   dir: string;
@@ -18,6 +18,7 @@ interface Options {
   apiUrl?: string;
   org?: string;
   shared?: boolean;
+  json?: boolean;
 }
 
 const PRIVATE = { mode: 0o600, flush: true };
@@ -34,7 +35,7 @@ export async function createApp(channel: string, options: Options): Promise<void
 
   const addresses = addressesOf(apiUrl);
   const creation = await startCreation(addresses.site, { name, hookUrl, isPublic: !!options.shared }, options);
-  console.log(`Open this in a browser that is signed in to GitHub, and confirm there:\n\n  ${creation.url}\n`);
+  narrator(options)(`Open this in a browser that is signed in to GitHub, and confirm there:\n\n  ${creation.url}\n`);
   const code = await creation.code;
   checkRoom(dir, keyFile, variable);
   const app = await convert(addresses, code);
@@ -49,13 +50,14 @@ export async function createApp(channel: string, options: Options): Promise<void
     private_key: `file:${keyFile}`,
     webhook_secret: `env:${variable}`,
   };
-  console.log(`Wrote the App's key to ${join(dir, keyFile)}, and ${variable} to .env. Add this to ${GATEWAY_FILE}:
-
-${stringify({ channels: { [channel]: settings } }).trim()}
-
-Then install the App on your repositories:
-
-  ${printable(app.html_url)}/installations/new`);
+  const installUrl = `${app.html_url}/installations/new`;
+  report(
+    options,
+    { channel, settings, install_url: installUrl },
+    `Wrote the App's key to ${join(dir, keyFile)}, and ${variable} to .env. Add this to ${GATEWAY_FILE}:\n`,
+    stringify({ channels: { [channel]: settings } }).trim(),
+    `\nThen install the App on your repositories:\n\n  ${installUrl}`,
+  );
 }
 
 /** GitHub shows the secrets once, so there has to be a place for them before they are asked for. */

@@ -5,6 +5,12 @@ import { oneLine, plural, printJson, printTable, toSeconds } from "../output.ts"
 
 const say = (line: string) => console.log(oneLine(line));
 const standing = ({ suspension, active, health }: TenantStatus) => suspension ?? (active ? health : "not activated");
+const dollars = ({ microUsd }: TenantStatus["today"]) => (microUsd / 1e6).toFixed(2);
+
+function totalCost(today: TenantStatus["today"]): string {
+  if (today.unpricedTokens === 0) return dollars(today);
+  return today.microUsd === 0 ? "unpriced" : `${dollars(today)} + unpriced`;
+}
 
 export async function status(tenant: string | undefined, options: ReadOptions): Promise<void> {
   if (tenant === undefined) return fleet(options);
@@ -13,7 +19,7 @@ export async function status(tenant: string | undefined, options: ReadOptions): 
   const { open, needs_operator, today, instructions, alarms } = found;
   say(`${tenant}: ${standing(found)}, ${open} open, ${needs_operator} needing an operator`);
   say(
-    `Today (UTC): ${plural(today.turns, "turn")}, ${plural(today.jobs, "job")}, ${plural(today.tokens, "token")}, $${(today.microUsd / 1e6).toFixed(2)} at known prices`,
+    `Today (UTC): ${plural(today.turns, "turn")}, ${plural(today.jobs, "job")}, ${plural(today.tokens, "token")}, $${dollars(today)} at known prices${today.unpricedTokens > 0 ? `, and ${plural(today.unpricedTokens, "token")} with no price` : ""}`,
   );
   for (const { meter, period, spent, limit } of found.budget) say(`Budget, ${meter} a ${period}: ${spent} of ${limit}`);
   say(`Rooms: ${found.rooms.join(", ") || "none"}`);
@@ -39,7 +45,6 @@ async function fleet(options: ReadOptions): Promise<void> {
     tenants.map(({ tenant, status }) => {
       if (!status) return [tenant, "no status"];
       const { open, needs_operator, alarms, today, last_admitted_at: last } = status;
-      const usd = today.microUsd === 0 && today.tokens > 0 ? "unpriced" : (today.microUsd / 1e6).toFixed(2);
       return [
         tenant,
         standing(status),
@@ -48,7 +53,7 @@ async function fleet(options: ReadOptions): Promise<void> {
         alarms.length,
         today.turns,
         today.jobs,
-        usd,
+        totalCost(today),
         last && toSeconds(last),
       ];
     }),

@@ -13,6 +13,7 @@ const COLUMNS = [
   "jobs",
   "tokens",
   "usd",
+  "unpriced_tokens",
   "unmetered_turns",
   "unmetered_jobs",
   "unmetered_tokens",

@@ -4,6 +4,7 @@ import { AdminClient } from "../client.ts";
 import { whileIdle } from "../draining.ts";
 import type { Environment } from "../environment.ts";
 import { explain, UserError } from "../errors.ts";
+import { narrator } from "../output.ts";
 import type { DeployRecord } from "./record.ts";
 import { provideSecrets } from "./secrets.ts";
 import type { Wrangler } from "./wrangler.ts";
@@ -14,12 +15,14 @@ export interface RolloutOptions {
   url?: string;
   drain: boolean;
   timeout: number;
+  json?: boolean;
 }
 
 /** Replaces the Worker while no turn is in flight. Gives the two variables that reach it, once it answers to them. */
 export async function rollOut(wrangler: Wrangler, record: DeployRecord, env: Environment, options: RolloutOptions) {
+  const say = narrator(options);
   const held = await wrangler.secretNames();
-  const secrets = await provideSecrets(record, held);
+  const secrets = await provideSecrets(record, held, say);
   const recorded = record.read();
   const token = recorded.TOLLGATE_ADMIN_TOKEN || env.TOLLGATE_ADMIN_TOKEN;
   if (!token)
@@ -33,7 +36,7 @@ export async function rollOut(wrangler: Wrangler, record: DeployRecord, env: Env
     const url = known ?? reported;
     if (!url)
       throw new UserError("The Worker is deployed, and wrangler named no address for it. Run this again with --url.");
-    console.log(`Waiting for ${url} to answer …`);
+    say(`Waiting for ${url} to answer …`);
     await untilAnswering(AdminClient.from(reach(url)), options.timeout, record);
     await record.update({ TOLLGATE_URL: url, TOLLGATE_FIRST_DEPLOY: undefined });
     return reach(url);

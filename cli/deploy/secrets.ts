@@ -10,7 +10,11 @@ export type WorkerSecrets = Partial<Record<(typeof NAMES)[number], string>>;
  * The secrets to upload, which are only those that the Worker lacks: a second key would lock it out of its own storage.
  * `held` is null where there is no such Worker. They are on disk by the time this returns, so no crash can lose one.
  */
-export async function provideSecrets(record: DeployRecord, held: string[] | null): Promise<WorkerSecrets> {
+export async function provideSecrets(
+  record: DeployRecord,
+  held: string[] | null,
+  say: (line: string) => void,
+): Promise<WorkerSecrets> {
   const recorded = record.read();
   const lacking = NAMES.filter((name) => !held?.includes(name));
   if (held && lacking.length === NAMES.length && !recorded.TOLLGATE_FIRST_DEPLOY) {
@@ -24,7 +28,7 @@ export async function provideSecrets(record: DeployRecord, held: string[] | null
   if (secrets.TOLLGATE_KEY) checkKey(secrets.TOLLGATE_KEY, record);
   // An address that was recorded earlier was another Worker's, perhaps in another account.
   await record.update(held ? secrets : { ...secrets, TOLLGATE_URL: undefined, TOLLGATE_FIRST_DEPLOY: "unfinished" });
-  console.log(`The recovery copy of ${lacking.join(" and ")} is ${record.path}. Keep a copy elsewhere.`);
+  say(`The recovery copy of ${lacking.join(" and ")} is ${record.path}. Keep a copy elsewhere.`);
   return secrets;
 }
 

@@ -18,8 +18,6 @@ export function workerConfig(directory: string, name: string): Table {
     if (key === "queue") return value.replace(String(ownName), name);
     return key === "main" || key === "dockerfile" ? resolve(PACKAGE_ROOT, value) : value;
   };
-  // wrangler would run the build in the current folder.
-  if (isTable(ours.build)) ours.build.cwd = PACKAGE_ROOT;
   const overrides = join(directory, OVERRIDES_FILE);
   const merged = merge(ours, existsSync(overrides) ? readToml(overrides) : {});
   return JSON.parse(JSON.stringify(merge(merged, { name, env: { containers: { name } } }), adapt));

@@ -39,14 +39,16 @@ export class Wrangler {
   readonly #console = join(this.#folder, "console.js");
   readonly hasContainers: boolean;
   readonly #env: Environment;
+  readonly #output: NodeJS.WriteStream;
 
-  constructor(config: object, hasContainers: boolean, env: Environment) {
+  constructor(config: object, hasContainers: boolean, env: Environment, output: NodeJS.WriteStream) {
     process.once("exit", () => rmSync(this.#folder, { recursive: true, force: true }));
     // Dying of the signal would skip that, and leave the secrets in the folder.
     for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => process.exit(1));
     writeFileSync(this.#config, JSON.stringify({ ...config, alias: { [CONSOLE_MODULE]: this.#console } }));
     this.hasContainers = hasContainers;
     this.#env = env;
+    this.#output = output;
   }
 
   /** The names of the Worker's secrets, or null if Cloudflare says that there is no such Worker. Doubt is an error. */
@@ -101,7 +103,7 @@ export class Wrangler {
       {
         cwd: this.#folder,
         env: { ...Object.fromEntries(passed), WRANGLER_OUTPUT_FILE_PATH: this.#report, WRANGLER_HIDE_BANNER: "true" },
-        stdio: [output === "pipe" ? "ignore" : output, output, output],
+        stdio: output === "pipe" ? ["ignore", "pipe", "pipe"] : ["inherit", this.#output, "inherit"],
       },
     );
     // Once we are gone nobody holds new turns, so the upload must not go on.

@@ -1,6 +1,6 @@
 import { Argument, Option } from "commander";
 import { SCHEMA_NAMES } from "../defaults.ts";
-import { DIR_OPTION, DIRECTORY, JSON_OPTION, PUBLIC_URL, port, wholeNumber } from "../options.ts";
+import { DIRECTORY, JSON_OPTION, PUBLIC_URL, port, wholeNumber } from "../options.ts";
 import type { Command } from "./command.ts";
 
 export function addConfiguringCommands(program: Command): void {
@@ -73,7 +73,7 @@ export function addConfiguringCommands(program: Command): void {
     .option("--shared", "let other accounts install it too")
     .option("--api-url <url>", "the address of a GitHub Enterprise Server")
     .option("--port <number>", "the port on 127.0.0.1 that the browser comes back to, or 0 for any", port, 0)
-    .option(...DIR_OPTION)
+    .reporting()
     .example("github app --org acme --public-url https://gateway.example.com")
     .action(async (channel, options) => (await import("../commands/github.ts")).createApp(channel, options));
 }

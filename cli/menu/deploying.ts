@@ -1,4 +1,4 @@
-import { DIRECTORY, wholeNumber } from "../options.ts";
+import { DIRECTORY, JSON_OPTION, wholeNumber } from "../options.ts";
 import type { Command } from "./command.ts";
 
 export function addDeployCommand(program: Command): void {
@@ -13,6 +13,7 @@ export function addDeployCommand(program: Command): void {
     .option("--timeout <seconds>", "how long to wait for the Worker to answer", wholeNumber, 300)
     .option("--no-drain", "do not wait for turns in flight, whose model calls may then be lost")
     .option("--no-apply", "stop once the Worker answers, as before a restore")
+    .option(...JSON_OPTION)
     .example("deploy my-gateway", "deploy --dry-run")
     .action(async (dir, options) => (await import("../commands/deploy.ts")).deploy(dir, options));
   program

@@ -35,5 +35,6 @@ export function buildProgram(): Command {
     program.commandsGroup(heading);
     for (const addCommands of parts) addCommands(program);
   }
-  return program.commandsGroup("Help:").helpCommand(true);
+  // Last, so that no command inherits it. It leaves the option in `tollgate wrangler --version` to wrangler.
+  return program.enablePositionalOptions().commandsGroup("Help:").helpCommand(true);
 }

@@ -1,4 +1,4 @@
-import { DIR_OPTION, minutes, PUBLIC_URL } from "../options.ts";
+import { minutes, PUBLIC_URL } from "../options.ts";
 import type { Command } from "./command.ts";
 
 export function addSecretCommands(program: Command): void {
@@ -38,7 +38,7 @@ export function addSecretCommands(program: Command): void {
     .command("drain")
     .description("hold new turns, wait for those in flight, and run a command that restarts the gateway")
     .argument("<command...>", "after --, such as `wrangler secret put TOLLGATE_KEY`")
-    .option(...DIR_OPTION)
+    .reporting()
     .example("drain -- wrangler deploy")
     .action(async (command, options) => (await import("../commands/drain.ts")).whileDrained(command, options));
 }

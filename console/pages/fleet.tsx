@@ -44,7 +44,7 @@ const COLUMNS: Column<Member>[] = [
   {
     name: "Today",
     isNumber: true,
-    cell: ({ status }) => (status ? totalCost(status.today.microUsd / 1e6, status.today.tokens) : <None />),
+    cell: ({ status }) => (status ? totalCost(status.today.microUsd / 1e6, status.today.unpricedTokens) : <None />),
   },
 ];
 
@@ -61,7 +61,7 @@ export function Fleet() {
       "Requests today": count(sum(({ today }) => today.turns + today.jobs)),
       "Spent today": totalCost(
         sum(({ today }) => today.microUsd) / 1e6,
-        sum(({ today }) => today.tokens),
+        sum(({ today }) => today.unpricedTokens),
       ),
     };
     return (

@@ -18,7 +18,8 @@ const CHARTS = [
 ] as const;
 
 const dateOf = (daysAgo: number) => new Date(Date.now() - daysAgo * DAY_MS).toISOString().slice(0, 10);
-const sumOf = (days: UsageView[], meter: (typeof CHARTS)[number][0]) => days.reduce((sum, day) => sum + day[meter], 0);
+const sumOf = (days: UsageView[], meter: Exclude<keyof UsageView, "date">) =>
+  days.reduce((sum, day) => sum + day[meter], 0);
 
 export function TenantSpend({ status: { tenant, budget } }: { status: TenantStatus }) {
   const { api } = useSession();
@@ -40,7 +41,9 @@ export function TenantSpend({ status: { tenant, budget } }: { status: TenantStat
           <figure class="card">
             <figcaption>{name}</figcaption>
             <p class="title">
-              {meter === "usd" ? totalCost(sumOf(days, "usd"), sumOf(days, "tokens")) : count(sumOf(days, meter))}
+              {meter === "usd"
+                ? totalCost(sumOf(days, "usd"), sumOf(days, "unpriced_tokens"))
+                : count(sumOf(days, meter))}
             </p>
             <DailyChart meter={meter} bars={bars} limit={limit} />
           </figure>
@@ -82,7 +85,7 @@ const COLUMNS: Column<Statement>[] = [
   { name: "Turns", isNumber: true, cell: ({ turns }) => count(turns) },
   { name: "Jobs", isNumber: true, cell: ({ jobs }) => count(jobs) },
   { name: "Tokens", isNumber: true, cell: ({ tokens }) => count(tokens) },
-  { name: "Cost", isNumber: true, cell: ({ usd, tokens }) => totalCost(usd, tokens) },
+  { name: "Cost", isNumber: true, cell: ({ usd, unpriced_tokens }) => totalCost(usd, unpriced_tokens) },
   {
     name: "Unmetered",
     isNumber: true,

@@ -69,8 +69,10 @@ export function apply(
   const inUse = Object.entries(store.venues()).filter(([venue]) =>
     everyone.some(({ jobs }) => jobs && profilesOf(jobs).some(({ settings }) => settings.venue === venue)),
   );
-  store.putVenues({ ...Object.fromEntries(inUse), ...venues });
-  store.putAlarms(alarms);
+  const tables = [
+    ...(store.putVenues({ ...Object.fromEntries(inUse), ...venues }) ? ["venues"] : []),
+    ...(store.putAlarms(alarms) ? ["alarms"] : []),
+  ];
   const changedChannels = writeChannels(store, wanted);
   const changed = new Set([...writeTenants(store, plans, held), ...writeRooms(store, heldRooms, bindings)]);
   for (const [room, { tenant }] of bindings) if (tenant && changedChannels.has(channelOf(room))) changed.add(tenant);
@@ -78,7 +80,12 @@ export function apply(
   const left = missing.filter((name) => !departed.has(name));
   for (const name of prune ? left : [])
     if (store.tenant(name)?.suspension !== "suspended") store.suspend(name, "suspended");
-  return { changed: [...changed].sort(), missing: left, warnings: strandedRooms(heldRooms, bindings, wanted) };
+  return {
+    changed: [...changed].sort(),
+    changed_settings: [...tables, ...[...changedChannels].map((name) => `channels.${name}`)].sort(),
+    missing: left,
+    warnings: strandedRooms(heldRooms, bindings, wanted),
+  };
 }
 
 /** The directory wins over an invitation, and otherwise leaves it be, even while its channel is away. */

@@ -57,8 +57,9 @@ export class Store {
     return this.#setting("venues");
   }
 
-  putVenues(venues: Record<string, VenueSettings>): void {
-    this.#putSetting("venues", venues);
+  /** Says whether they changed, as `putAlarms` does. */
+  putVenues(venues: Record<string, VenueSettings>): boolean {
+    return this.#putSetting("venues", venues);
   }
 
   /** Differs after any write. */
@@ -70,9 +71,11 @@ export class Store {
     return this.#setting("alarms");
   }
 
-  putAlarms(alarms: AlarmSettings): void {
+  putAlarms(alarms: AlarmSettings): boolean {
     const before = this.alarms();
-    if (this.#putSetting("alarms", alarms)) new Outbox(this, this.#kv).follow(before);
+    const isChanged = this.#putSetting("alarms", alarms);
+    if (isChanged) new Outbox(this, this.#kv).follow(before);
+    return isChanged;
   }
 
   configOf(name: string): TenantConfig | null {

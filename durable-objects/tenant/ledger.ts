@@ -1,6 +1,6 @@
 import { and, between, eq, gte, lt, sql } from "drizzle-orm";
 import { toSnakeCase } from "drizzle-orm/casing";
-import { type Bill, type DayReserved, type DaySpend, dayOf, firstDayOf } from "../../shared/domain/budget.ts";
+import { type Bill, type DaySpend, dayOf, firstDayOf } from "../../shared/domain/budget.ts";
 import type { Entry } from "../../shared/domain/entry.ts";
 import { isSettled, resettle, type SettledDay, type Span } from "../../shared/domain/statement.ts";
 import { type Database, given } from "../storage.ts";
@@ -16,6 +16,7 @@ const TOTALS = [
   "unmeteredTurns",
   "unmeteredTokens",
   "unmeteredMicroUsd",
+  "unpricedTokens",
 ] as const;
 type Total = (typeof TOTALS)[number];
 type Day = Record<Total | "day", number>;
@@ -75,7 +76,7 @@ export class Ledger {
   }
 
   /** Every day that counts against some budget today. */
-  currentDays(today: number, speaker: string | null): (DaySpend & DayReserved)[] {
+  currentDays(today: number, speaker: string | null): (Day & DaySpend)[] {
     const since = earliestCounted(today);
     if (this.#held?.since !== since) this.#held = { since, days: this.#sql.days.all({ since }) };
     const counts = speaker === null ? [] : this.#sql.counts.all({ speaker, since });
@@ -163,5 +164,6 @@ function totalsOf(bill: Bill | null): Record<Total, number> {
     unmeteredTurns: unmetered,
     unmeteredTokens: unmetered * tokens,
     unmeteredMicroUsd: unmetered * microUsd,
+    unpricedTokens: bill?.priced ? 0 : tokens,
   };
 }

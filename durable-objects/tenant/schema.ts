@@ -59,6 +59,8 @@ export const usage = sqliteTable("usage", {
   unmeteredTurns: integer().notNull(),
   unmeteredTokens: integer().notNull(),
   unmeteredMicroUsd: integer().notNull(),
+  /** The part of `tokens` that went to models with no known price, and so is not in `microUsd`. */
+  unpricedTokens: integer().notNull().default(0),
   /** What has been settled, by quarter of an hour, so that a month can be cut in any time zone with no further row. */
   quarters: text().notNull().default("{}"),
 });

@@ -52,6 +52,7 @@ export function usageOf({ ledger }: Journal, sinceMs: number): UsageView[] {
     jobs: day.jobs,
     tokens: day.tokens,
     usd: day.microUsd / 1e6,
+    unpriced_tokens: day.unpricedTokens,
     unmetered_turns: day.unmeteredTurns,
     unmetered_tokens: day.unmeteredTokens,
     unmetered_usd: day.unmeteredMicroUsd / 1e6,
@@ -91,6 +92,7 @@ export function statusOf(journal: Journal): TenantStatus {
     jobs = 0,
     tokens = 0,
     microUsd = 0,
+    unpricedTokens = 0,
   } = ledger.currentDays(day, null).find((spend) => spend.day === day) ?? {};
   return {
     tenant: name,
@@ -111,7 +113,7 @@ export function statusOf(journal: Journal): TenantStatus {
       ),
     needs_operator: entries.countParked(),
     instructions: chat && fingerprint(compose(chat.service.composition, chat.guidance.text)),
-    today: { turns, jobs, tokens, microUsd },
+    today: { turns, jobs, tokens, microUsd, unpricedTokens },
     alarms: alarms.newest(),
     schedules: scheduleViews(journal),
     ignored_deliveries: kv.get("ignored") ?? {},

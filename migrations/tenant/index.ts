@@ -2,5 +2,6 @@ import step0 from "./0000_initial.sql";
 import step1 from "./0001_many_repositories.sql";
 import step2 from "./0002_operating.sql";
 import step3 from "./0003_cancellations.sql";
+import step4 from "./0004_unpriced_tokens.sql";
 
-export default [step0, step1, step2, step3];
+export default [step0, step1, step2, step3, step4];

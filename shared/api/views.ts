@@ -20,6 +20,7 @@ export const suspension = z.enum(["paused", "suspended"]).nullable();
 
 export const applied = z.object({
   changed: names,
+  changed_settings: names.describe("What changed in tollgate.toml: `alarms`, `venues` and each `channels.NAME`"),
   missing: names.describe("Tenants that the gateway holds and the directory does not"),
   removed: names.describe("In the directory, and deprovisioned, so they were passed over"),
   warnings: names,
@@ -103,7 +104,8 @@ export const residualView = z.object({
 });
 export type ResidualView = z.output<typeof residualView>;
 
-const spent = { turns: z.int(), jobs: z.int(), tokens: z.int(), usd: z.number() };
+const unpriced = z.int().describe("The part of `tokens` whose model has no known price, which adds no dollars");
+const spent = { turns: z.int(), jobs: z.int(), tokens: z.int(), usd: z.number(), unpriced_tokens: unpriced };
 const unmetered = { unmetered_turns: z.int(), unmetered_tokens: z.int(), unmetered_usd: z.number() };
 
 export const usageView = z
@@ -204,7 +206,7 @@ export const tenantStatus = z.object({
   last_admitted_at: time.nullable(),
   needs_operator: z.int(),
   instructions: z.object({ sha256: z.string(), label: z.string() }).nullable(),
-  today: z.object({ turns: z.int(), jobs: z.int(), tokens: z.int(), microUsd: z.int() }),
+  today: z.object({ turns: z.int(), jobs: z.int(), tokens: z.int(), microUsd: z.int(), unpricedTokens: unpriced }),
   budget: z.array(capView).describe("Each cap on the whole tenant, with reservations counted as spent"),
   alarms: z.array(alarmView),
   schedules: z.array(scheduleView).describe("The cron rules"),

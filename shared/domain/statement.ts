@@ -32,7 +32,8 @@ export function resettle(quarters: string, billedAtMs: number, before: Bill | nu
 function settledOf(bill: Bill | null): number[] {
   const figures = (state: Bill["state"]) =>
     bill?.state === state ? [bill.spend.turns, bill.spend.jobs, bill.spend.tokens, bill.spend.microUsd] : [0, 0, 0, 0];
-  return [...figures("metered"), ...figures("unmetered")];
+  const unpricedTokens = bill?.state === "metered" && !bill.priced ? bill.spend.tokens : 0;
+  return [...figures("metered"), ...figures("unmetered"), unpricedTokens];
 }
 
 export function statementOf(days: SettledDay[], { fromMs, untilMs }: Span) {
@@ -52,5 +53,6 @@ export function statementOf(days: SettledDay[], { fromMs, untilMs }: Span) {
     unmetered_jobs: sum(5),
     unmetered_tokens: sum(6),
     unmetered_usd: sum(7) / 1e6,
+    unpriced_tokens: sum(8),
   };
 }

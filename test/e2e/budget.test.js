@@ -100,7 +100,13 @@ it("refuses a speaker who has used their allowance, in any topic, and answers an
 it("charges what was used and not what was reserved, at the highest tier that the prompt reaches", async () => {
   await ask("tiered");
   const tokens = Object.values(model.runs[0].usage).reduce((sum, count) => sum + count);
-  expect((await gateway.status("tiered")).today).toEqual({ turns: 1, jobs: 0, tokens, microUsd: 100 * tokens });
+  expect((await gateway.status("tiered")).today).toEqual({
+    turns: 1,
+    jobs: 0,
+    tokens,
+    microUsd: 100 * tokens,
+    unpricedTokens: 0,
+  });
 });
 
 it("lets no turns pass a count together", async () => {
@@ -134,7 +140,13 @@ it("runs together only the turns whose worst cases fit, and the rest once their 
 it("gives back a turn that provably did not run", async () => {
   model.faults.next("create", "bad-request");
   expect(await ask("refunded")).toMatch(/unavailable/);
-  expect((await gateway.status("refunded")).today).toEqual({ turns: 0, jobs: 0, tokens: 0, microUsd: 0 });
+  expect((await gateway.status("refunded")).today).toEqual({
+    turns: 0,
+    jobs: 0,
+    tokens: 0,
+    microUsd: 0,
+    unpricedTokens: 0,
+  });
   expect(await ask("refunded")).toContain(ANSWER);
   expect(await ask("refunded")).toEqual(refusal("question budget"));
   expect(model.runs).toHaveLength(1);

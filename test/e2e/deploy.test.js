@@ -152,7 +152,14 @@ it("deploys the containers environment for a Cloudflare venue, with a key that w
   expect(site.uploads()).toMatchObject([
     { args: expect.arrayContaining(["--env=containers"]), uploaded: { TOLLGATE_KEY } },
   ]);
-  expect((await site.deploy()).stdout).toMatch(/Applied 1 tenant, 1 changed/);
+  const { stdout, stderr } = await site.deploy(["--json"]);
+  expect(stderr).toMatch(/Applied 1 tenant, 1 changed.\nChanged in tollgate.toml: channels.api, venues./);
+  expect(JSON.parse(stdout)).toMatchObject({
+    url: site.worker().url,
+    applied: { changed: ["acme"] },
+    to_do: [expect.stringContaining("/hooks/api")],
+    doctor: { directory_loaded: true },
+  });
 });
 
 it("stops at a bad name, a bad directory, a stranger's Worker and a declined prompt", async () => {

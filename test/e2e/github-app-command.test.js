@@ -29,7 +29,9 @@ function directoryWith(files = {}) {
 async function begin(test, dir, ...args) {
   const run = spawnTollgate(["github", "app", "--dir", dir, ...ADDRESSES, ...args]);
   test.onTestFinished(() => run.child.kill());
-  const start = new URL(await until(() => /http:\S+(?=\n)/.exec(run.stdout)?.[0]));
+  const start = new URL(
+    await until(() => /http:\S+(?=\n)/.exec(args.includes("--json") ? run.stderr : run.stdout)?.[0]),
+  );
   const page = await (await fetch(start)).text();
   const attribute = (name) => new RegExp(`${name}="(.*?)"`).exec(page)[1].replace(/&(#?\w+);/g, (_, e) => ENTITIES[e]);
   const [action, manifest] = [attribute("action"), attribute("value")];
@@ -62,6 +64,16 @@ describe.concurrent("tollgate github app", () => {
 
     const settings = github.settings(secretsFrom(() => join(dir, "tollgate.toml"), env)).parse(printed);
     expect((await github.connect(settings, test.signal).whoAmI()).value.login).toBe(app.bot.login);
+  });
+
+  it("prints only JSON, and no secret, with --json", async (test) => {
+    const { run, back } = await begin(test, directoryWith().dir, "--json");
+    await fetch(back);
+    expect(await run.exited).toBe(0);
+    expect(JSON.parse(run.stdout)).toMatchObject({
+      settings: { private_key: "file:github-app.pem", webhook_secret: "env:GITHUB_WEBHOOK_SECRET" },
+      install_url: expect.stringMatching(/installations\/new$/),
+    });
   });
 
   it("makes an organisation's App, and believes only the browser that has its state", async (test) => {

@@ -88,8 +88,8 @@ describe("a directory of stored secrets", () => {
     ask();
     await until(() => apis.runs.length === billed + 1);
     const script = 'console.log("deploying"); process.stdin.resume().on("end", () => process.exit(7))';
-    const run = spawnTollgate(["drain", "--", process.execPath, "-e", script], { env: gateway.env });
-    await until(() => run.stdout.includes("deploying"));
+    const run = spawnTollgate(["drain", "--json", "--", process.execPath, "-e", script], { env: gateway.env });
+    await until(() => run.stderr.includes("deploying"));
     expect((await gateway.entries("acme")).at(-1).billing).toBe("metered");
     apis.turnMs = 0;
     ask();
@@ -98,6 +98,7 @@ describe("a directory of stored secrets", () => {
     expect(apis.runs).toHaveLength(billed + 1);
     run.child.stdin.end();
     expect(await run.exited).toBe(7);
+    expect(JSON.parse(run.stdout)).toEqual({ exit_code: 7 });
     expect((await gateway.settled("acme", 4)).map(({ outcome }) => outcome)).toEqual(Array(4).fill("answered"));
   }, 60_000);
 

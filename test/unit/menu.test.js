@@ -4,7 +4,7 @@ import { buildProgram } from "../../cli/menu/index.ts";
 import { ROOT } from "../support/cli.js";
 
 /** They hold a dialogue, serve until stopped, or hand the terminal to another program. */
-const WITHOUT_A_RESULT = "demo,dev,deploy,wrangler,drain,runner start,runner build,sandbox,github app".split(",");
+const WITHOUT_A_RESULT = "demo,dev,wrangler,runner start,runner build,sandbox".split(",");
 
 const allUnder = (command) => command.commands.flatMap((each) => [each, ...allUnder(each)]);
 const pathOf = (command) => (command.parent ? `${pathOf(command.parent)} ${command.name()}`.trim() : "");
@@ -42,6 +42,8 @@ it.each([
   ["resolve acme retry 4", "resend, mark-delivered, rerun, abandon"],
   ["entries acme --since 2027-02-30", "Give a date"],
 ])("says what was meant by `%s`", (line, words) => expect(parse(line)).toContain(words));
+
+it("leaves --version after a command to that command", () => expect(parse("wrangler --version")).toBe("wrangler"));
 
 it("loads no package but commander to describe the commands", () => {
   const script = `

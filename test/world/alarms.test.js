@@ -217,12 +217,12 @@ it("documents every cause with its remedy, and no other", () => {
   expect(Object.fromEntries(documented)).toEqual(REMEDIES);
 });
 
-it("audits an apply that changes only where alarms go", () =>
+it("reports and audits an apply that changes only where alarms go", () =>
   watched({ acme: {} }, async (world) => {
     const audited = async () => (await world.call("listAudit")).items.length;
     const before = await audited();
     world.deployment.alarms.heartbeat_url += "-2";
-    await world.apply();
-    await world.apply();
+    expect(await world.apply()).toMatchObject({ changed: [], changed_settings: ["alarms"] });
+    expect(await world.apply()).toMatchObject({ changed: [], changed_settings: [] });
     expect(await audited()).toBe(before + 1);
   }));

@@ -1,4 +1,5 @@
 import { describe, expect, it } from "vitest";
+import { totalTokens } from "../../shared/domain/price.ts";
 import { adopted } from "./members.js";
 import { answersShown, entry, ON_A_MODEL, parkLost, parkUndelivered, refusal, resolve, tenant } from "./parking.js";
 import { HOUR, MINUTE, simulate } from "./world.js";
@@ -201,6 +202,19 @@ it("cuts a month at midnight in the time zone asked for, with unmetered turns ap
     const metered = (await world.entries()).flatMap(({ usage }) => Object.values(usage ?? {}));
     expect((await stated("2027-03", "America/New_York")).tokens).toBe(metered.reduce((sum, each) => sum + each));
     await expect(stated("2027-03", "Mars/Olympus")).rejects.toMatchObject({ status: 400 });
+  }));
+
+it("counts apart the tokens that have no price, in a total that mixes them with priced ones", () =>
+  simulate(ON_A_MODEL, async (world) => {
+    await world.converse();
+    world.deployment.prices = { [Object.values(world.deployment.runtimes)[0].model]: { input: 1, output: 1 } };
+    await world.apply();
+    await world.converse();
+    const [unpriced, priced] = (await world.entries()).map(({ usage }) => totalTokens(usage));
+    const total = { tokens: unpriced + priced, usd: priced / 1e6, unpriced_tokens: unpriced };
+    expect((await world.call("listStatements", { month: "2027-03" })).items).toMatchObject([total]);
+    expect((await world.call("listUsage", { tenant: "acme" })).items).toMatchObject([total]);
+    expect((await world.status()).today).toMatchObject({ microUsd: priced, unpricedTokens: unpriced });
   }));
 
 it("states a tenant's month once at every step of its leaving, and apart from the next holder of its name", () =>

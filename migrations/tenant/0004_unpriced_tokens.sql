@@ -1,0 +1,1 @@
+ALTER TABLE `usage` ADD `unpriced_tokens` integer DEFAULT 0 NOT NULL;
