@@ -43,8 +43,7 @@ function stampOf(path) {
 }
 
 function placeOf(name) {
-  const [copy, file] = [ROOT.slice(-200), name].map((path) => path.replace(/\W/g, "-"));
-  return join(userCache(), "bundles", copy, `${file}.js`);
+  return join(userCache(), "bundles", ROOT.slice(-200).replace(/\W/g, "-"), `${encodeURIComponent(name)}.js`);
 }
 
 function readIfCurrent(name) {

@@ -21,9 +21,9 @@ const createdApp = z.object({
   // Nothing that would need quoting in a .env file.
   webhook_secret: z.string().regex(/^[\w+/=-]+$/),
 });
-export type CreatedApp = z.output<typeof createdApp>;
+type CreatedApp = z.output<typeof createdApp>;
 
-export interface Creation {
+interface Creation {
   /** For the operator to open. */
   url: string;
   /** What GitHub sends the browser back with. */

@@ -7,7 +7,7 @@ import { builtFor, DEFAULT_IMAGE } from "./images.ts";
 
 export const IMAGE_FOLDER = join(import.meta.dirname, "image");
 
-export interface BuildOptions {
+interface BuildOptions {
   engine?: string;
   image?: string;
   /** Any Debian image with Node 22.19 or later and npm. */

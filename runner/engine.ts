@@ -2,7 +2,7 @@ import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { UserError } from "../cli/errors.ts";
 
-export type EngineName = "podman" | "docker";
+type EngineName = "podman" | "docker";
 
 export interface Engine {
   name: EngineName;

@@ -1,7 +1,7 @@
 import type { Assignment } from "../shared/jobs/protocol.ts";
 import type { Engine } from "./engine.ts";
 
-export type Size = Pick<Assignment, "memoryMb" | "diskMb">;
+type Size = Pick<Assignment, "memoryMb" | "diskMb">;
 
 const MAX_PROCESSES = 512;
 /** An image's own volumes would be disk with no limit. */

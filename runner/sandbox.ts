@@ -20,7 +20,7 @@ cd /workspace && exec "$@"
 
 type Saved = Workspace & { archive: object };
 
-export interface SandboxOptions {
+interface SandboxOptions {
   engine?: string;
   image?: string;
   /** Empty for a shell. */

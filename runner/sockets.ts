@@ -12,7 +12,7 @@ const MAX_CONNECTIONS = 256;
 /** The part of a job's folder that its container sees. The folder around it keeps this machine's other users out. */
 export const mountedPart = (folder: string) => join(folder, "sockets");
 
-export interface JobSockets {
+interface JobSockets {
   folder: string;
   /** Lets nothing more through, and still shows that the runner is alive. */
   cut(): void;

@@ -8,9 +8,9 @@ export const accountServiceFaults = {
   read: routeFaults,
   append: [...routeFaults, "store-then-hang-up", "503-unresolved", "store-then-503"],
 } as const;
-export type AccountServiceFault = (typeof accountServiceFaults.append)[number];
+type AccountServiceFault = (typeof accountServiceFaults.append)[number];
 
-export const accountServiceRoutes = [
+const accountServiceRoutes = [
   "health",
   "ready",
   "list_accounts",
@@ -60,15 +60,15 @@ export interface AccountRecord {
   activities?: Row[];
 }
 
-export interface Damage {
+interface Damage {
   /** The account stays in the catalog, whatever becomes of its record. */
   record?: "404" | "nameless" | "not-json";
   catalogRow?: "nameless" | "no-id";
 }
 
-export type Appended = Omit<z.infer<typeof appendRequest>, "expected_org"> & { org: string; kind: "shared-note" };
+type Appended = Omit<z.infer<typeof appendRequest>, "expected_org"> & { org: string; kind: "shared-note" };
 
-export interface ServiceRequest {
+interface ServiceRequest {
   route: Route;
   token: string | undefined;
   /** Undefined unless the token is of the kind that the route takes. */

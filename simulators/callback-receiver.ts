@@ -2,8 +2,8 @@ import { Webhook } from "standardwebhooks";
 import { Faults, HangUp } from "./faults.ts";
 import { parseJson } from "./http.ts";
 
-export const callbackFaults = ["500", "store-then-hang-up", "410", "429"] as const;
-export type CallbackFault = (typeof callbackFaults)[number];
+const callbackFaults = ["500", "store-then-hang-up", "410", "429"] as const;
+type CallbackFault = (typeof callbackFaults)[number];
 
 export interface Delivery {
   id: string;

@@ -2,7 +2,7 @@ import { bearerOf, parseJson } from "./http.ts";
 import { countTokens } from "./model.ts";
 import { type AgentApi, type Conversation, DIALECTS, type Move, type Tokens } from "./scripted-agent/dialects.ts";
 
-export interface AgentRequest extends Conversation {
+interface AgentRequest extends Conversation {
   api: AgentApi;
   headers: Record<string, string>;
   body: Record<string, unknown>;
@@ -12,7 +12,7 @@ export interface AgentRequest extends Conversation {
 type Play = Move & { usage?: Tokens };
 /** A function may read the results so far, or hold the reply back. */
 export type Step = Play | ((request: AgentRequest) => Play | Promise<Play>);
-export type Script = Step[] | ((request: AgentRequest) => Step[]);
+type Script = Step[] | ((request: AgentRequest) => Step[]);
 
 export const bash = (command: string): Step => ({ tool: "bash", args: { command } });
 

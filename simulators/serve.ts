@@ -9,7 +9,7 @@ export interface Simulator {
   fetch(request: Request): Promise<Response>;
 }
 
-export interface Served {
+interface Served {
   url: string;
   close(): Promise<void>;
 }

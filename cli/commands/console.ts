@@ -1,7 +1,7 @@
 import { AdminClient } from "../client.ts";
 import { environmentOf } from "../environment.ts";
 
-export interface LinkOptions {
+interface LinkOptions {
   hours?: number;
   tenant?: string;
   readOnly?: boolean;

@@ -22,10 +22,10 @@ export interface LocalOptions {
   quiet?: boolean;
   /** Takes a retired secret back unasked. */
   reinstates?: boolean;
-  worker?: Pick<WorkerdOptions, "main" | "environment">;
+  worker?: Pick<WorkerdOptions, "main" | "vars" | "environment">;
 }
 
-export interface LocalGateway {
+interface LocalGateway {
   admin: AdminClient;
   adminTokenFile: string | null;
   /** Lets the calls in flight finish. What is queued stays for the next start. */

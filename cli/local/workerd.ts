@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { isAbsolute, join } from "node:path";
 import { convertV4MiniflareOptions, Miniflare, NoOpLog } from "miniflare";
 import { parse as parseToml } from "smol-toml";
 import { keptBundle } from "../../bin/bundles.js";
@@ -26,8 +26,10 @@ export interface WorkerdOptions {
   onLog(line: string): void;
   /** Another name for the Worker, which gives its objects other ids. */
   name?: string;
-  /** Another entry point, to run under the same bindings. */
+  /** Another entry point, to run under the same bindings. A relative one is in this package. */
   main?: string;
+  /** For that entry point. */
+  vars?: Record<string, string>;
   /** One of wrangler.toml's. Its containers are not run. */
   environment?: string;
   /** Opens the V8 inspector on 127.0.0.1. */
@@ -38,13 +40,17 @@ export function wranglerConfig(): WranglerConfig {
   return parseToml(readFileSync(join(PACKAGE_ROOT, "wrangler.toml"), "utf8")) as unknown as WranglerConfig;
 }
 
+async function scriptOf(entry: string): Promise<string> {
+  const bundle = async () => (await import("./worker-bundle.ts")).bundleWorker(entry);
+  return isAbsolute(entry) ? (await bundle()).text : keptBundle(entry, bundle);
+}
+
 /** Runs the Worker as wrangler.toml describes it. `wrangler dev` would add a proxy to every request and seconds to a start. */
 export async function startWorkerd(options: WorkerdOptions): Promise<Miniflare> {
   const { port, storage, secrets, onLog, main, environment, inspectorPort } = options;
   const file = wranglerConfig();
   const config = environment ? { ...file, ...file.env[environment] } : file;
-  const bundle = async (entry: string) => (await import("./worker-bundle.ts")).bundleWorker(entry);
-  const script = main ? (await bundle(main)).text : await keptBundle(config.main, () => bundle(config.main));
+  const script = await scriptOf(main ?? config.main);
   const { bindings } = config.durable_objects;
   const { producers, consumers } = config.queues;
   const miniflare = new Miniflare(
@@ -57,7 +63,7 @@ export async function startWorkerd(options: WorkerdOptions): Promise<Miniflare> 
       script,
       compatibilityDate: config.compatibility_date,
       compatibilityFlags: config.compatibility_flags,
-      bindings: secrets,
+      bindings: { ...options.vars, ...secrets },
       durableObjects: Object.fromEntries(
         bindings.map(({ name, class_name }) => [name, { className: class_name, useSQLite: true }]),
       ),

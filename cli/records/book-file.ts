@@ -16,7 +16,7 @@ const MOST_PROBLEMS_SHOWN = 10;
 const MOST_IDS_SHOWN = 3;
 const ESSENTIALS: Record<string, string> = { record_id: "id", "account.name": "name" };
 
-export interface BookFile {
+interface BookFile {
   records: AccountRecord[];
   remarks: string[];
 }

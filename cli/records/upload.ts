@@ -13,7 +13,7 @@ import { UserError } from "../errors.ts";
 
 const BATCH_BYTES = 512 * KIB;
 
-export interface Imported {
+interface Imported {
   accounts: number;
   added: number;
   changed: number;

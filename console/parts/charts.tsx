@@ -16,7 +16,7 @@ export function CapMeter({ cap: { meter, period, spent, limit } }: { cap: CapVie
   );
 }
 
-export interface Bar {
+interface Bar {
   date: string;
   total: number;
   /** The part of the total that is an upper bound. */

@@ -2,7 +2,7 @@ import type { Comment, Happening, Issue, Pull } from "../forge/types.ts";
 import { identityRef, pullRequest, threadComment, version, workItem } from "./resources.ts";
 import type { AzureState } from "./state.ts";
 
-export interface AzureEvent {
+interface AzureEvent {
   eventType: string;
   text: string;
   resource: object;

@@ -26,7 +26,7 @@ export function identityRef(state: AzureState, account: Account) {
 }
 
 /** How a work item's fields name a person in a delivery. */
-export function distinctName(state: AzureState, account: Account): string {
+function distinctName(state: AzureState, account: Account): string {
   return `${state.displayName(account)} <${address(account)}>`;
 }
 

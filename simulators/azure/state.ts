@@ -15,14 +15,14 @@ export interface Policy {
   branch: string | null;
 }
 
-export interface PullStatus {
+interface PullStatus {
   name: string;
   state: string;
   description: string;
   iterationId?: number;
 }
 
-export interface BuildRun {
+interface BuildRun {
   name: string;
   sha: string;
   errors: string[];

@@ -41,7 +41,7 @@ interface NewTopic {
   labels?: string[];
 }
 
-export interface NewPull extends NewTopic {
+interface NewPull extends NewTopic {
   branch: string;
   /** Where the branch is, if in a fork. */
   source?: Repo;
@@ -49,7 +49,7 @@ export interface NewPull extends NewTopic {
   isDraft?: boolean;
 }
 
-export interface NewReview {
+interface NewReview {
   state: Verdict;
   body?: string;
   sha?: string;

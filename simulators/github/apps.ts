@@ -11,7 +11,7 @@ const LONGEST_JWT_MS = 600_000;
 
 export type Level = "read" | "write";
 export const permissions = z.record(z.string(), z.enum(["read", "write"]));
-export type Permissions = z.output<typeof permissions>;
+type Permissions = z.output<typeof permissions>;
 
 export interface App {
   id: number;

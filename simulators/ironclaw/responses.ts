@@ -8,7 +8,7 @@ import { Thread } from "./thread.ts";
 import type { IronClawFault, Run, Settings } from "./types.ts";
 
 /** A response id, from the moment that its key is reserved. */
-export interface Reservation {
+interface Reservation {
   id: string;
   createdAt: number;
   fingerprint: string;

@@ -1,7 +1,7 @@
 import type { Faults } from "../faults.ts";
 import type { WireSettings } from "../wire-faults.ts";
 
-export const slackMethodFaults = [
+const slackMethodFaults = [
   "store-then-internal-error",
   "store-then-hang-up",
   "stored-but-listed-late",
@@ -12,7 +12,7 @@ export const slackMethodFaults = [
   "refuse-blocks",
   "refuse",
 ] as const;
-export const slackEventFaults = ["lose-first-try", "lose-ack", "overlapping-retry"] as const;
+const slackEventFaults = ["lose-first-try", "lose-ack", "overlapping-retry"] as const;
 export const slackFaults = { method: slackMethodFaults, event: slackEventFaults } as const;
 export type SlackFault = (typeof slackFaults)[keyof typeof slackFaults][number];
 

@@ -5,7 +5,7 @@ import type { BotMessage, Message, User } from "./types.ts";
 export type ChatState = "open" | "kicked" | "muted" | "missing";
 export type TopicState = "open" | "closed" | "deleted";
 
-export interface Placement {
+interface Placement {
   topic?: number;
   replyTo?: number;
 }

@@ -1,7 +1,7 @@
 import type { Faults } from "../faults.ts";
 import type { WireSettings } from "../wire-faults.ts";
 
-export const telegramMethodFaults = [
+const telegramMethodFaults = [
   "store-then-500",
   "store-then-hang-up",
   "hang-then-store-late",

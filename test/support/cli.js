@@ -5,7 +5,7 @@ import { join } from "node:path";
 export const ROOT = join(import.meta.dirname, "..", "..");
 
 /** The suite starts a thousand commands, most of which end before optimising or collecting has paid for itself. */
-const QUICK_START = ["--liftoff-only", "--no-opt", "--no-maglev", "--min-semi-space-size=32"];
+export const QUICK_START = ["--liftoff-only", "--no-opt", "--no-maglev", "--min-semi-space-size=32"];
 const [FIRST_PAUSE_MS, LONGEST_PAUSE_MS] = [20, 200];
 
 /** The environment is only what is given, so no real key on this machine can reach a test. */

@@ -2,7 +2,7 @@ import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { join } from "node:path";
-import { spawnTollgate, tollgate, until } from "./cli.js";
+import { QUICK_START, spawnTollgate, tollgate, until } from "./cli.js";
 import { Directory } from "./directory.js";
 
 export const ADMIN_TOKEN = "admin-token-of-the-test-gateway";
@@ -52,6 +52,7 @@ export class Gateway {
     const port = this.url ? new URL(this.url).port : await quietPort();
     const run = spawnTollgate(["dev", this.directory.path, "--port", port, "--state", this.state, ...this.args], {
       env: this.env,
+      nodeFlags: QUICK_START,
     });
     this.#runs.push(run);
     await meanwhile?.(`http://127.0.0.1:${port}`);

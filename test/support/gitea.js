@@ -31,7 +31,7 @@ export const SCOPES = {
   token: ["write:repository", "write:issue", "read:user"],
   gate_token: ["read:repository", "read:organization"],
 };
-export const HOOK_EVENTS = [
+const HOOK_EVENTS = [
   "issue_label",
   "issue_comment",
   "pull_request_only",

@@ -207,8 +207,9 @@ it("cuts a month at midnight in the time zone asked for, with unmetered turns ap
 it("counts apart the tokens that have no price, in a total that mixes them with priced ones", () =>
   simulate(ON_A_MODEL, async (world) => {
     await world.converse();
-    world.deployment.prices = { [Object.values(world.deployment.runtimes)[0].model]: { input: 1, output: 1 } };
+    world.deployment.prices = { [world.deployment.runtimes.openai.model]: { input: 1, output: 1 } };
     await world.apply();
+    await world.activate();
     await world.converse();
     const [unpriced, priced] = (await world.entries()).map(({ usage }) => totalTokens(usage));
     const total = { tokens: unpriced + priced, usd: priced / 1e6, unpriced_tokens: unpriced };

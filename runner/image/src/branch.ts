@@ -3,7 +3,7 @@ import { git, gitOverNetwork, succeeds } from "./git.ts";
 import { SCRATCH_TREE } from "./paths.ts";
 
 /** How the job's work joins the branch as it now stands. */
-export interface Landing {
+interface Landing {
   /** Null if the branch does not exist. */
   tip: string | null;
   /** Has `tip` in its history, so it needs no force. */

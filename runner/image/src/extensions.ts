@@ -1,7 +1,7 @@
 import type { AgentSession } from "@earendil-works/pi-coding-agent";
 import type { Log } from "./log.ts";
 
-export interface Extensions {
+interface Extensions {
   /** Throws unless an extension registers it, since pi would send it to the model as text. */
   requireCommand(command: string): void;
   /** Waits for the turns that the command starts, too. Gives its error, if it had one. */

@@ -26,7 +26,7 @@ export function pointNpmAtBroker({ url, token }: Broker, registries: Registries)
   writeFileSync(join(homedir(), ".npmrc"), `${lines.join("\n")}\n`);
 }
 
-export function withRealAddresses(lockFile: string, brokerUrl: string, registries: Registries): string {
+function withRealAddresses(lockFile: string, brokerUrl: string, registries: Registries): string {
   const proxy = `${brokerUrl}/npm/`.replace(/[.*+?^${}()|[\]\\]/g, "\\$&");
   const tarball = new RegExp(`${proxy}(?:[^\\s"/]+/)*?((?:(@[^\\s"/]+)/)?[^\\s"/]+/-/)`, "g");
   return lockFile.replace(tarball, (address, path: string, scope: string | undefined) => {

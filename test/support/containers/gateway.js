@@ -1,9 +1,12 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { ROOT, until } from "../cli.js";
+import { QUICK_START, ROOT, until } from "../cli.js";
 import { Gateway } from "../gateway.js";
+
+const PROGRAM = `
+  (await import("node:module")).enableCompileCache();
+  const { dev } = await (await import("./bin/bundles.js")).load("cli/commands/dev.ts");
+  await dev(...JSON.parse(process.argv[1]));`;
 
 /** `tollgate dev`, but under wrangler.toml's `containers` environment, and with worker.js around the Worker. */
 export class ContainersGateway extends Gateway {
@@ -21,15 +24,12 @@ export class ContainersGateway extends Gateway {
   }
 
   async start() {
-    const main = join(this.directory.root, "main.js");
-    const worker = JSON.stringify(join(import.meta.dirname, "worker.js"));
-    const address = `globalThis.PLATFORM_URL = "${this.#platform.url}";`;
-    writeFileSync(main, `export * from ${worker}; export { default } from ${worker}; ${address}`);
+    const main = "test/support/containers/worker.js";
+    const worker = { main, vars: { PLATFORM_URL: this.#platform.url }, environment: "containers" };
     const port = this.url ? Number(new URL(this.url).port) : 0;
-    const options = { port, state: this.state, worker: { main, environment: "containers" } };
-    const program = `const { dev } = await import(process.argv[1]); await dev(...JSON.parse(process.argv[2]));`;
-    const args = [join(ROOT, "cli/commands/dev.ts"), JSON.stringify([this.directory.path, options])];
-    const child = spawn(process.execPath, ["-e", program, ...args], { env: { PATH: process.env.PATH, ...this.env } });
+    const args = JSON.stringify([this.directory.path, { port, state: this.state, worker }]);
+    const env = { PATH: process.env.PATH, HOME: process.env.HOME, ...this.env };
+    const child = spawn(process.execPath, [...QUICK_START, "-e", PROGRAM, args], { cwd: ROOT, env });
     this.#process = { child, exited: once(child, "close") };
     const earlier = this.#log.length;
     for (const stream of [child.stdout, child.stderr]) {

@@ -1,4 +1,5 @@
 // The production Worker, with `ctx.container` filled in. It runs in workerd, and asks platform.js for everything.
+import { env as workerEnv } from "cloudflare:workers";
 import production, { Job as ProductionJob } from "../../../workers/index.ts";
 
 export * from "../../../workers/index.ts";
@@ -50,7 +51,7 @@ class Container {
 
   async #ask(what, argument = null) {
     const body = JSON.stringify(argument);
-    return (await fetch(`${globalThis.PLATFORM_URL}/${this.#id}/${what}`, { method: "POST", body })).json();
+    return (await fetch(`${workerEnv.PLATFORM_URL}/${this.#id}/${what}`, { method: "POST", body })).json();
   }
 }
 
