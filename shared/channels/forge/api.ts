@@ -7,7 +7,7 @@ import { askedFrom, beforeWriting, ok } from "./wire.ts";
 const MAX_PAGES = 40;
 
 /** Asked before each request, for the headers of a credential that has to be fetched. */
-export type Authorize = () => Promise<Asked<Record<string, string>>>;
+type Authorize = () => Promise<Asked<Record<string, string>>>;
 
 /** A forge's REST API. Each call is one request. */
 export class Api {

@@ -1,7 +1,7 @@
 import { createHmac } from "node:crypto";
 import type * as z from "zod";
 import { MINUTE_MS, SECOND_MS } from "../../domain/limits.ts";
-import { type Answer, parseJson, retryAfterMs } from "../../outbound.ts";
+import { type Answer, retryAfterMs } from "../../outbound.ts";
 import { isSameSecret } from "../../sealing.ts";
 import type { Asked, Delivered } from "./forge.ts";
 
@@ -9,10 +9,6 @@ import type { Asked, Delivered } from "./forge.ts";
 export function hasHubSignature(secret: string, headers: Headers, body: Uint8Array): boolean {
   const expected = createHmac("sha256", secret).update(body).digest("hex");
   return secret !== "" && isSameSecret(headers.get("x-hub-signature-256") ?? "", `sha256=${expected}`);
-}
-
-export function jsonOf(body: Uint8Array): unknown {
-  return parseJson(new TextDecoder().decode(body));
 }
 
 export function ignored(reason: Extract<Delivered, { kind: "ignored" }>["reason"]): Delivered {

@@ -3,7 +3,8 @@ import type { ForgeAct, PullAction, ReviewState, Subject } from "../../domain/fo
 import type { Delivered } from "../forge/forge.ts";
 import { envelope, isAboutATopic, issue, subjectOf } from "../forge/hub.ts";
 import { id, text } from "../forge/shapes.ts";
-import { hasHubSignature, ignored, jsonOf } from "../forge/wire.ts";
+import { hasHubSignature, ignored } from "../forge/wire.ts";
+import { jsonOf } from "../json.ts";
 import { isFromFork, sides } from "./shapes.ts";
 
 const REVIEWS = new Map<string, ReviewState>([

@@ -3,8 +3,9 @@ import type { ForgeAct, PullHead } from "../../domain/forge-event.ts";
 import { isSameSecret } from "../../sealing.ts";
 import type { Delivered } from "../forge/forge.ts";
 import { id, identified, list, text } from "../forge/shapes.ts";
-import { ignored, jsonOf } from "../forge/wire.ts";
+import { ignored } from "../forge/wire.ts";
 import { verifiedId } from "../http/signing.ts";
+import { jsonOf } from "../json.ts";
 import { type GitlabSettings, proofOf } from "./settings.ts";
 import { actor, hookTimeMs, isFromFork, projects } from "./shapes.ts";
 

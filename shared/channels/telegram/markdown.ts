@@ -1,6 +1,9 @@
+import { decodeHTMLStrict } from "entities/decode";
 import type { MarkedToken, Token, Tokens } from "marked";
 import { lex } from "../lex.ts";
 import { disarm } from "./disarm.ts";
+import { spellOutLinks, webUrl } from "./links.ts";
+import { alignTable } from "./table.ts";
 
 type Format =
   | { type: "bold" | "italic" | "strikethrough" | "code" | "blockquote" }
@@ -16,12 +19,6 @@ const MAX_URL_LENGTH = 2048;
 /** Reference links can repeat one long URL thousands of times, and every few copies would cost a message. */
 const MAX_TOTAL_URL_LENGTH = 256 * 1024;
 const STYLES = { strong: "bold", em: "italic", del: "strikethrough" } as const;
-const NAMED_CHARACTERS = new Map(
-  `amp& lt< gt> quot" apos' nbsp\u00a0 copy© reg® trade™ mdash— ndash– hellip… lsquo‘ rsquo’ ldquo“ rdquo” laquo« raquo»
-  bull• middot· deg° plusmn± times× divide÷ minus− ne≠ le≤ ge≥ larr← rarr→ uarr↑ darr↓ euro€ pound£ yen¥ cent¢ sect§`
-    .split(/[ \n]+/)
-    .map((entry) => [entry.slice(0, -1), entry.slice(-1)]),
-);
 
 /** Converts a whole answer, of any length, to text and entities. */
 export function fromMarkdown(markdown: string): TelegramText {
@@ -199,19 +196,6 @@ class Writer {
   }
 }
 
-/** The text with each link's target after its label, for places where entities cannot go. */
-export function spellOutLinks({ text, entities }: TelegramText): string {
-  let spelled = "";
-  let from = 0;
-  for (const entity of entities) {
-    if (entity.type !== "text_link") continue;
-    const end = entity.offset + entity.length;
-    spelled += text.slice(from, end) + (text.slice(entity.offset, end) === entity.url ? "" : ` (${entity.url})`);
-    from = end;
-  }
-  return spelled + text.slice(from);
-}
-
 /** Markdown finds markup in `pkg/__init__.py`, in globs, in `C:\app\.env` and between the tildes of two homes. */
 function isPartOfPath({ type, raw }: MarkedToken, wordBefore: string, after: string): boolean {
   if (type === "escape") return /^\W?[A-Za-z]:$|\\\w/.test(wordBefore.replaceAll("\\_", ""));
@@ -221,45 +205,8 @@ function isPartOfPath({ type, raw }: MarkedToken, wordBefore: string, after: str
   return wordBefore.endsWith("/") && /^\*+[/.]/.test(raw);
 }
 
-/** Undefined when the table is better shown as written: marked dropped surplus cells, or padding would dwarf it. */
-function alignTable(table: Tokens.Table, textOf: (cell: Tokens.TableCell) => string): string | undefined {
-  const cells = [table.header, ...table.rows];
-  const content = (text: string) => text.replace(/[\s|:\\-]+/g, "");
-  if (content(table.raw) !== content(cells.map((row) => row.map((cell) => cell.text).join("")).join(""))) return;
-  const rows = cells.map((row) => row.map(textOf));
-  const widths = table.header.map((_, column) => rows.reduce((max, row) => Math.max(max, width(row[column])), 1));
-  if (rows.length * widths.reduce((sum, columns) => sum + columns + 3, 0) > 4 * table.raw.length + 256) return;
-  const pad = (text: string, column: number) => {
-    const spare = (widths[column] ?? 0) - width(text);
-    const before = { left: 0, center: spare >> 1, right: spare }[table.align[column] ?? "left"];
-    return " ".repeat(before) + text + " ".repeat(spare - before);
-  };
-  // The outer bars keep the padding from being trimmed at the edge of a message.
-  const lines = rows.map((row) => `| ${row.map(pad).join(" | ")} |`);
-  return lines.toSpliced(1, 0, `|-${widths.map((columns) => "-".repeat(columns)).join("-|-")}-|`).join("\n");
-}
-
-/** Columns taken in a monospaced font. */
-function width(text = ""): number {
-  const wide = /[\p{Emoji_Presentation}\u2e80-\ua4cf\uac00-\ud7a3\uff01-\uff60]/gu;
-  return [...text.replace(/[\p{Mn}\p{Cf}]/gu, "").replace(wide, "  ")].length;
-}
-
-/** One URL that Telegram dislikes fails the whole send, so only a plain public-looking host passes. */
-function webUrl(href: string): string | undefined {
-  if (!/^https?:\/\//i.test(href) || !URL.canParse(href)) return undefined;
-  const url = new URL(href);
-  const hasDomain = /^(?:[a-z\d][\w-]{0,62}\.)+[a-z\d-]{1,63}$/.test(url.hostname);
-  return hasDomain && url.port !== "0" && !url.username && !url.password ? url.href : undefined;
-}
-
 function decodeReferences(text: string): string {
-  const decoded = text.replace(/&(?:#(\d{1,7}|x[\da-f]{1,6})|([a-z]+));/gi, (reference, number, name) => {
-    if (name) return NAMED_CHARACTERS.get(name) ?? reference;
-    const codePoint = Number(`0${number}`);
-    return codePoint <= 0x10ffff ? String.fromCodePoint(codePoint) : reference;
-  });
-  return printable(decoded);
+  return printable(decodeHTMLStrict(text));
 }
 
 /** Telegram deletes some of these before it looks for mentions, which would join an "@" to a name behind our back. */

@@ -1,8 +1,7 @@
 import { type Range, splitRanges } from "../split.ts";
 import { disarm, findTriggers } from "./disarm.ts";
-import { type Entity, fromMarkdown, spellOutLinks, type TelegramText } from "./markdown.ts";
-
-export type { Entity, TelegramText };
+import { spellOutLinks } from "./links.ts";
+import { type Entity, fromMarkdown, type TelegramText } from "./markdown.ts";
 
 const MAX_LENGTH = 4096;
 const MAX_ENTITIES = 100;

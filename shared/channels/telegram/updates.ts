@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { type Ask, askFromCommand, isCommandName, type Message, type Speaker } from "../../domain/message.ts";
 import type { Received } from "../channel.ts";
+import { spellOutLinks } from "./links.ts";
 
 const MESSAGE_CHARACTERS = 4096;
 /** Clients cut a paste where a message is full, or at a paragraph break somewhat before that. */
@@ -154,29 +155,19 @@ function readWords(
 ): Pick<Message, "ask" | "addressed"> | null {
   const covered = ({ offset, length }: Entity) => text.slice(offset, offset + length).toLowerCase();
   const username = bot.username.toLowerCase();
+  const whole = spellOutLinks({ text, entities });
 
   const command = entities.find(({ type, offset }) => type === "bot_command" && offset === 0);
   // Telegram marks the start of a path such as /usr/bin as a command too.
   if (command && /^\s?$/.test(text.charAt(command.length))) {
     const [name = "", target] = covered(command).slice(1).split("@");
     const ours = target === undefined ? direct || name === "ask" || isCommandName(name) : target === username;
-    return ours
-      ? { addressed: true, ask: askFromCommand(name, withLinks(text, entities).slice(command.length + 1)) }
-      : null;
+    return ours ? { addressed: true, ask: askFromCommand(name, whole.slice(command.length + 1)) } : null;
   }
 
   const mention = entities.find((entity) =>
     entity.type === "mention" ? covered(entity) === `@${username}` : String(entity.user?.id) === bot.id,
   );
-  const whole = withLinks(text, entities);
   const question = mention?.offset === 0 ? whole.slice(mention.length).replace(/^[,:]?\s*/, "") : whole;
   return { addressed: direct || mention !== undefined, ask: { kind: "question", text: question } };
-}
-
-/** A link's target is not in the text, so it is written out after its label. */
-function withLinks(text: string, entities: Entity[]): string {
-  return entities.reduceRight((written, { type, offset, length, url }) => {
-    const end = offset + length;
-    return type === "text_link" && url ? `${written.slice(0, end)} (${url})${written.slice(end)}` : written;
-  }, text);
 }
