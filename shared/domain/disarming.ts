@@ -30,7 +30,7 @@ export function disarm(text: string, maxLength: number, phrases: string[]): stri
     .replace(CLOSING, (word) => word.charAt(0) + BREAK + word.slice(1))
     .replace(NEW_STATE, BREAK)
     .replace(ENTITY, `&${BREAK}`)
-    .replace(/!(?=\[)|<(?=!--|details|img|image|video|audio|picture|source|svg)/gi, `$&${BREAK}`)
+    .replace(/!(?=\[)|<(?=\\?!\\?-|details|img|image|video|audio|picture|source|svg)/gi, `$&${BREAK}`)
     .replace(/^([ \t]*)\//gm, `$1${BREAK}/`);
 }
 

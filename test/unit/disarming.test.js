@@ -21,6 +21,7 @@ it.each([
   "Done·: #1; Review·: #2",
   "c·loses a\\/b#1, f·ixes GH\\-1, f·ixes https\\://git.example/1",
   "@·&lt;1f-2e> @·\\_team @·&·lowbar;team <div>&lt@·all",
+  "<pre><·\\!-- a --> <·!\\-- a -->",
   "f&·#105;xes &·num;1 &·commat;owner",
 ])("breaks %j", (expected) => {
   expect(shown(expected.replaceAll("·", ""))).toBe(expected);
