@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
-import { sleep } from "../shared/timing.ts";
+import { sleep, within } from "../shared/timing.ts";
 import { residentBytesOf } from "./processes.js";
 
 const SAMPLE_EVERY_MS = 20;
@@ -59,9 +59,11 @@ export function peakHeapDuring(inspector, work) {
 }
 
 /** What the Worker's isolate still holds after a full collection, in bytes. */
-export function liveHeapOf(inspector) {
+export function liveHeapOf({ inspector, url }) {
   return inspecting(inspector, async (send) => {
-    await send("HeapProfiler.collectGarbage");
+    const collected = send("HeapProfiler.collectGarbage");
+    // The collection waits for the isolate's next piece of work.
+    while (!(await within(SAMPLE_EVERY_MS, collected, null))) await (await fetch(`${url}/healthz`)).arrayBuffer();
     const { usedSize, backingStorageSize = 0 } = await send("Runtime.getHeapUsage");
     return usedSize + backingStorageSize;
   });

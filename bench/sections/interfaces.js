@@ -79,7 +79,7 @@ async function run({ directory, url, adminToken }, args) {
 async function visitConsole(browser, { url, adminToken }) {
   const { page, faults } = await openTab(browser);
   await page.addInitScript(watchLoading);
-  await page.goto(`${url}/console#token=${adminToken}`);
+  await page.goto(`${url}/console#token=${encodeURIComponent(adminToken)}`);
   const visit = { "first load": await page.evaluate(() => window.loaded) };
   for (const [name, path] of Object.entries(PAGES)) {
     visit[name] = await page.evaluate((path) => window.visit(path), path);

@@ -16,6 +16,7 @@ const DEFAULTS = { turns: 100_000, tenants: 1000, kills: 5, flood: 3000 };
 /** The kills come first, so that the rest of the turns are one life of the process. */
 const SHARE_WITH_KILLS = 0.2;
 const AT_ONCE = 200;
+const TURNS_A_CONVERSATION = 10;
 const LONGEST_MODEL_MS = 400;
 const PATIENCE_MS = 5 * MINUTE_MS;
 const PROGRESS_MS = 15_000;
@@ -68,7 +69,7 @@ async function soak(cleanUps) {
   };
   const logged = new Map();
   const onLog = (line) => {
-    const kind = /"event":"([^"]+)"/.exec(line)?.[1] ?? line.slice(0, 120);
+    const kind = /"event":"([^"]+)"/.exec(line)?.[1] ?? line.replace(/\d+/g, "N").slice(0, 120);
     logged.set(kind, (logged.get(kind) ?? 0) + 1);
   };
   say(`Applying ${size.tenants} tenants …`);
@@ -146,15 +147,18 @@ function runCron({ miniflare }) {
     .catch((error) => say(`The cron trigger failed: ${error.message}`));
 }
 
-/** Each room waits for its reply before it asks again, and the rooms take turns. */
+/** The rooms take turns at having a conversation, and their objects are evicted in between. */
 function converse(outside, rooms, progress) {
+  const length = Math.min(TURNS_A_CONVERSATION, Math.ceil(size.turns / size.tenants));
   let asked = 0;
   const keepAsking = async () => {
-    while (asked++ < size.turns) {
+    while (asked < size.turns) {
       const room = rooms.shift();
-      await outside.attempt(room, { ...SMALL, modelMs: Math.random() * LONGEST_MODEL_MS }, PATIENCE_MS);
+      for (let turn = 0; turn < length && asked++ < size.turns; turn++) {
+        await outside.attempt(room, { ...SMALL, modelMs: Math.random() * LONGEST_MODEL_MS }, PATIENCE_MS);
+        progress.ended++;
+      }
       rooms.push(room);
-      progress.ended++;
     }
   };
   return Promise.all(Array.from({ length: Math.min(AT_ONCE, rooms.length) }, keepAsking));
@@ -171,13 +175,17 @@ async function killAndThenWatch(side, progress) {
     say(`Killed and restarted, ${kill} of ${size.kills}`);
   }
   const memory = { heap: [], resident: [] };
+  const [endedBefore, ownCpuBefore, cpuMsBefore] = [progress.ended, process.cpuUsage(), side.cpuMs()];
   for (let sample = 1; sample <= MEMORY_SAMPLES; sample++) {
     await reach(lifeStarts + ((size.turns - lifeStarts) * sample) / (MEMORY_SAMPLES + 1));
-    const [heap, resident] = [(await liveHeapOf(side.inspector)) / MB, residentBytesOf(side.pid) / MB];
+    const [heap, resident] = [(await liveHeapOf(side)) / MB, residentBytesOf(side.pid) / MB];
     memory.heap.push(heap);
     memory.resident.push(resident);
     say(`${progress.ended} turns: the isolate holds ${heap.toFixed(1)} MB, and the process ${resident.toFixed(0)} MB`);
   }
+  const { user, system } = process.cpuUsage(ownCpuBefore);
+  const aTurn = (ms) => (ms / (progress.ended - endedBefore)).toFixed(1);
+  say(`CPU ms a turn: ${aTurn(side.cpuMs() - cpuMsBefore)} in workerd, and ${aTurn((user + system) / 1000)} here`);
   return memory;
 }
 
