@@ -27,7 +27,7 @@ export async function runJobSchedule(seed, fixed = {}) {
   const random = randomFrom(seed);
   const sure = random.pick([null, "crashes", "crashes", "queue", "stalls", "services", "replies", "restart", "change"]);
   const troubles =
-    fixed.troubles ?? Object.keys(TROUBLES).filter((name) => sure && (random.chance(0.1) || name === sure));
+    fixed.troubles ?? Object.keys(TROUBLES).filter((name) => sure && (random.chance(name === "alarms" ? 0.06 : 0.1) || name === sure));
   const names = random.chance(0.3) ? ["acme", "globex"] : ["acme"];
   const limits = names.map(() => fixed.limits ?? random.pick(LIMITS));
   const questions = random.chance(0.2) ? 1 + random.below(2) : 0;
@@ -47,6 +47,9 @@ export async function runJobSchedule(seed, fixed = {}) {
 
   async function story(world) {
     world.faults.latencyMs = () => random.below(30);
+    // The cron trigger costs as much as a job, so in most schedules it waits until the faults have stopped.
+    const waitsForCalm = random.chance(0.75);
+    world.faults.dropsCron = () => waitsForCalm;
     for (const name of troubles) TROUBLES[name].begin(site, random);
     for (let left = random.pick([1, 1, 2]); left > 0; left--) startRunner(site, random);
     for (const request of site.requests) site.later(random.below(ASKING_MS), () => request.make(site, request, random));
@@ -56,9 +59,10 @@ export async function runJobSchedule(seed, fixed = {}) {
 
     world.stopFaults();
     for (const { faults } of [site.model, site.provider]) faults.clear();
-    // A tick whose alarm was dropped is nobody's open work until the watchdog comes.
-    if (site.requests.some(({ kind }) => kind === "cron"))
-      await world.run(troubles.includes("alarms") ? WATCHDOG_MS : troubles.includes("clock") ? 2 * MINUTE : 0);
+    // A tick whose alarm was dropped, or whose clock was set back, is nobody's open work yet.
+    const hasRun = (request) => request.kind !== "cron" || site.runs.some((run) => run.request === request);
+    if (troubles.includes("alarms") || troubles.includes("clock"))
+      await world.platform.clock.run(WATCHDOG_MS, () => site.requests.every(hasRun));
     const isSettled = await settleAndRedeliver(site);
     const excuses = Object.assign({ delays: troubles.length > 0 }, ...troubles.map((name) => TROUBLES[name].excuses));
     const violations = [
