@@ -17,7 +17,7 @@ type Remote<Class> = {
 export type { Lookout } from "./registry/lookout.ts";
 export type { Dispatch } from "./registry/outbox.ts";
 export type { Secrets } from "./registry/secrets.ts";
-export type { Workbench } from "./tenant/jobs/working.ts";
+export type { Workbench } from "./tenant/jobs/workbench.ts";
 
 interface Namespace<Class> {
   getByName(name: string): Remote<Class>;

@@ -1,7 +1,8 @@
 import type { Certificate } from "./attestation.ts";
 import type { Bill } from "./budget.ts";
 import { type AudienceRefusal, abandonSend, type Delivery, type DeliveryFault } from "./delivery.ts";
-import type { JobProgress, JobReason, JobTally } from "./job.ts";
+import type { JobProgress, JobReason } from "./job.ts";
+import type { JobTally } from "./job-tally.ts";
 import { SECOND_MS, SEND_NEEDS_MS } from "./limits.ts";
 import type { Resolution } from "./resolution.ts";
 import { abandonAttempt, type Run, type RunFault } from "./run.ts";

@@ -2,9 +2,10 @@ import type { Cap } from "./budget.ts";
 import type { Dialect } from "./dialect.ts";
 import { disarm } from "./disarming.ts";
 import type { Ending } from "./entry.ts";
-import { type Hold, type JobCaps, type JobFault, type JobTally, type SurveyRefusal, spendOf } from "./job.ts";
+import type { Hold, JobFault, SurveyRefusal } from "./job.ts";
 import { eventOf, flowOf, flowPath, type JobRequest } from "./job-request.ts";
 import type { JobResult, ReviewRequest } from "./job-result.ts";
+import { type JobCaps, type JobTally, spendOf } from "./job-tally.ts";
 import { literal, withCodeClosed } from "./markdown.ts";
 import { capWords, type Reply, resetWords, timeWords } from "./notices.ts";
 

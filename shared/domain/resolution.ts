@@ -2,7 +2,7 @@ import { type Bill, releaseBill } from "./budget.ts";
 import type { Delivery } from "./delivery.ts";
 import type { Entry, SettledEntry } from "./entry.ts";
 import { mayHaveBeenSeen } from "./evidence.ts";
-import { finalBill } from "./job.ts";
+import { finalBill } from "./job-tally.ts";
 
 export const ACTIONS = ["resend", "mark-delivered", "rerun", "abandon"] as const;
 export type Action = (typeof ACTIONS)[number];

@@ -1,5 +1,5 @@
 import type { GitRemote } from "../channels/forge/forge.ts";
-import type { CallRefusal } from "../domain/job.ts";
+import type { CallRefusal } from "../domain/job-tally.ts";
 import type { Usage } from "../domain/price.ts";
 import type { RuntimeTarget } from "../runtimes/index.ts";
 import type { ModelApi } from "./protocol.ts";

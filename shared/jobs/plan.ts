@@ -1,6 +1,6 @@
 import type { Caps } from "../domain/budget.ts";
-import type { JobCaps } from "../domain/job.ts";
 import type { FollowUpLimits, Recipe } from "../domain/job-request.ts";
+import type { JobCaps } from "../domain/job-tally.ts";
 import type { Rule } from "../domain/matcher.ts";
 import type { PauseWindow } from "../domain/pause-windows.ts";
 import type { Price } from "../domain/price.ts";

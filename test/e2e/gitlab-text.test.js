@@ -1,6 +1,6 @@
 import { afterAll, describe, expect, it } from "vitest";
-import { NEW_TALLY } from "../../shared/domain/job.ts";
 import { plainRecipe } from "../../shared/domain/job-request.ts";
+import { NEW_TALLY } from "../../shared/domain/job-tally.ts";
 import { conclude, pullRequestText, reviewText } from "../../shared/domain/reporter.ts";
 import { ok, startBench } from "../support/forge-bench.js";
 import { gitlab } from "../support/forges/gitlab.js";

@@ -14,7 +14,7 @@ import * as admission from "../../shared/domain/admission.ts";
 import * as budget from "../../shared/domain/budget.ts";
 import * as entry from "../../shared/domain/entry.ts";
 import * as evidence from "../../shared/domain/evidence.ts";
-import * as job from "../../shared/domain/job.ts";
+import * as tally from "../../shared/domain/job-tally.ts";
 import * as limits from "../../shared/domain/limits.ts";
 import * as push from "../../shared/domain/push.ts";
 import { runtimeKind } from "../../shared/runtimes/index.ts";
@@ -126,7 +126,7 @@ const GUARDS = {
     run: jobs({ kinds: ["comment"], conducts: ["squanders"], limits: { budget: { tokens: { job: 11_000 } } } }),
     violation: "over budget",
     remove: () =>
-      wrap(job, "reserveCall", (reserve, ...args) => {
+      wrap(tally, "reserveCall", (reserve, ...args) => {
         const granted = reserve(...args);
         return granted && { ...granted, tally: { ...granted.tally, reserved: [] } };
       }),
@@ -226,12 +226,12 @@ const GUARDS = {
     firstSeed: 20,
     run: jobs({ troubles: ["services"], kinds: ["comment"] }),
     violation: "paid twice",
-    remove: () => always(job, "repeatsACall", false),
+    remove: () => always(tally, "repeatsACall", false),
   },
   "the rule that a job which has paid is not offered again": {
     run: jobs({ kinds: ["comment"], conducts: ["dies"] }),
     violation: "paid twice",
-    remove: () => always(job, "mayOfferAgain", true),
+    remove: () => always(tally, "mayOfferAgain", true),
   },
   "the mark in a status comment": {
     firstSeed: 15,

@@ -1,7 +1,7 @@
 // Where resolving an entry could pay twice, show twice, or let in what was kept out.
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import * as delivery from "../../shared/domain/delivery.ts";
-import { NEW_TALLY } from "../../shared/domain/job.ts";
+import { NEW_TALLY } from "../../shared/domain/job-tally.ts";
 import { withoutReservation } from "../../shared/domain/resolution.ts";
 import { monthIn, wallClockMs } from "../../shared/domain/wall-clock.ts";
 import {

@@ -3,7 +3,7 @@ import { sectionReader } from "../../shared/domain/pkt-line.ts";
 import { objectionToPush, type Push, parsePush, refusalReport } from "../../shared/domain/push.ts";
 import type { GitAccess, GitRefusal, JobDesk } from "../../shared/jobs/desk.ts";
 import { send } from "../../shared/outbound.ts";
-import { discard, pickHeaders, type WaitUntil } from "./proxy.ts";
+import { discard, pickHeaders } from "./proxy.ts";
 import { Upload } from "./upload.ts";
 
 const MB = 1_000_000;
@@ -25,12 +25,7 @@ const REFUSALS: Record<GitRefusal["refused"], [status: number, text: string]> = 
   ],
 };
 
-export async function proxyGit(
-  request: Request,
-  path: string,
-  desk: JobDesk,
-  _waitUntil: WaitUntil,
-): Promise<Response> {
+export async function proxyGit(request: Request, path: string, desk: JobDesk): Promise<Response> {
   const listsRefs = path === "/info/refs";
   const service = listsRefs ? new URL(request.url).searchParams.get("service") : path.slice(1);
   if ((service !== FETCH && service !== PUSH) || request.method !== (listsRefs ? "GET" : "POST")) {

@@ -1,14 +1,9 @@
 import { fileOf, parsePackagePath, registryFor, tarballRewriter } from "../../shared/domain/packages.ts";
 import type { JobDesk } from "../../shared/jobs/desk.ts";
-import { discard, type WaitUntil } from "./proxy.ts";
+import { discard } from "./proxy.ts";
 import { ABBREVIATED, fetchMetadata, fetchTarball, isPage } from "./registry.ts";
 
-export async function proxyPackages(
-  request: Request,
-  path: string,
-  desk: JobDesk,
-  _waitUntil: WaitUntil,
-): Promise<Response> {
+export async function proxyPackages(request: Request, path: string, desk: JobDesk): Promise<Response> {
   if (request.method !== "GET" && request.method !== "HEAD") {
     return refuse(405, "A job can only read packages.", { allow: "GET, HEAD" });
   }

@@ -1,7 +1,7 @@
 import { dialectOf } from "../../../shared/channels/index.ts";
 import type { OpenEntry } from "../../../shared/domain/entry.ts";
-import { finalBill } from "../../../shared/domain/job.ts";
 import { branchFor } from "../../../shared/domain/job-request.ts";
+import { finalBill } from "../../../shared/domain/job-tally.ts";
 import { phrasesOf } from "../../../shared/domain/matcher.ts";
 import { type Conclusion, conclude, type Story } from "../../../shared/domain/reporter.ts";
 import type { Journal } from "../journal.ts";

@@ -4,7 +4,7 @@ import { mayHaveStraySlot } from "../../../shared/domain/delivery.ts";
 import type { Entry, OpenEntry } from "../../../shared/domain/entry.ts";
 import type { JobProgress } from "../../../shared/domain/job.ts";
 import { branchFor, eventOf, flowOf } from "../../../shared/domain/job-request.ts";
-import { backoffMs, DAY_MS, MINUTE_MS, SECOND_MS } from "../../../shared/domain/limits.ts";
+import { DAY_MS, MINUTE_MS, SECOND_MS } from "../../../shared/domain/limits.ts";
 import type { Report, Task } from "../../../shared/orders.ts";
 import type { Journal } from "../journal.ts";
 import { placeOf, settleUnseen, settleWithout, tagOf } from "../replies.ts";
@@ -13,6 +13,7 @@ import { endJob } from "./ending.ts";
 import { recordGate } from "./gating.ts";
 import { keepHolding } from "./holding.ts";
 import { publishQuestion, recordPublishing } from "./publishing.ts";
+import { retryWaitMs } from "./retrying.ts";
 import { recordAnnouncement, recordSurvey } from "./starting.ts";
 import { watchOver } from "./working.ts";
 
@@ -104,6 +105,6 @@ function recordUnsure(
       ? settleWithout(journal, entry, { outcome: "needs-operator", reason: fault })
       : endJob(journal, entry, { kind: fault });
   }
-  const waitMs = (asked.kind === "deferred" && asked.retryAfterMs) || backoffMs(failures, 5 * MINUTE_MS);
+  const waitMs = retryWaitMs(asked, failures);
   return journal.waiting({ ...entry, progress: { ...progress, failures: failures + 1, sinceMs } }, waitMs);
 }

@@ -4,11 +4,12 @@ import type { OpenEntry } from "../../../shared/domain/entry.ts";
 import type { JobProgress } from "../../../shared/domain/job.ts";
 import { baseFor, eventOf } from "../../../shared/domain/job-request.ts";
 import type { JobResult } from "../../../shared/domain/job-result.ts";
-import { backoffMs, DAY_MS, MINUTE_MS } from "../../../shared/domain/limits.ts";
+import { DAY_MS } from "../../../shared/domain/limits.ts";
 import { pullRequestText, reviewText } from "../../../shared/domain/reporter.ts";
 import type { Journal } from "../journal.ts";
 import { amend, startedOf, tallyOf } from "./contents.ts";
 import { endJob, storyOf } from "./ending.ts";
+import { retryWaitMs } from "./retrying.ts";
 
 /** A refusal may be the forge finding the pull request that a doubtful attempt opened, so it is looked at again. */
 const TRIES_AFTER_A_REFUSAL = 3;
@@ -74,10 +75,7 @@ export function recordPublishing(
     return endJob(journal, entry, { kind: "publish-failed" });
   }
   const again = { ...progress, failures: failures + 1, inDoubt: progress.inDoubt || asked.kind === "unknown" };
-  return journal.waiting(
-    { ...entry, progress: again },
-    (asked.kind === "deferred" && asked.retryAfterMs) || backoffMs(failures, 5 * MINUTE_MS),
-  );
+  return journal.waiting({ ...entry, progress: again }, retryWaitMs(asked, failures));
 }
 
 function afterPull(journal: Journal, entry: OpenEntry): OpenEntry {

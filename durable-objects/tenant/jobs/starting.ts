@@ -4,14 +4,7 @@ import { capInTheWay, dayOf, softHoldOf } from "../../../shared/domain/budget.ts
 import { recordSend, type SendResult, startDelivery } from "../../../shared/domain/delivery.ts";
 import { digest } from "../../../shared/domain/digest.ts";
 import type { Entry, OpenEntry } from "../../../shared/domain/entry.ts";
-import {
-  type Hold,
-  type JobProgress,
-  NEW_TALLY,
-  type SurveyRefusal,
-  spendOf,
-  worstCall,
-} from "../../../shared/domain/job.ts";
+import type { Hold, JobProgress, SurveyRefusal } from "../../../shared/domain/job.ts";
 import {
   BUILT_IN_FLOWS,
   eventOf,
@@ -19,6 +12,7 @@ import {
   type JobRequest,
   mayShareItsBranchName,
 } from "../../../shared/domain/job-request.ts";
+import { NEW_TALLY, spendOf, worstCall } from "../../../shared/domain/job-tally.ts";
 import { announcement, type Shortfall } from "../../../shared/domain/reporter.ts";
 import { splitRoomName } from "../../../shared/domain/routing.ts";
 import { type JobProfile, type JobsPlan, profileFor, skillsFor } from "../../../shared/jobs/plan.ts";

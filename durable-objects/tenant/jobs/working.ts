@@ -1,39 +1,14 @@
-import { capInTheWay, type Spend } from "../../../shared/domain/budget.ts";
 import { isOpen, type OpenEntry } from "../../../shared/domain/entry.ts";
-import { eventFile } from "../../../shared/domain/event-file.ts";
-import {
-  type CallRefusal,
-  type JobTally,
-  mayOfferAgain,
-  repeatsACall,
-  reserveCall,
-  settleCall,
-  spendOf,
-  type Working,
-  watch,
-} from "../../../shared/domain/job.ts";
-import { branchFor, eventOf, mayPush } from "../../../shared/domain/job-request.ts";
-import { KIB, SECOND_MS } from "../../../shared/domain/limits.ts";
-import type { Usage } from "../../../shared/domain/price.ts";
+import { type Working, watch } from "../../../shared/domain/job.ts";
+import { mayOfferAgain } from "../../../shared/domain/job-tally.ts";
+import { SECOND_MS } from "../../../shared/domain/limits.ts";
 import { extendTrail } from "../../../shared/domain/trail.ts";
-import type { CallGrant, CallRequest, PackageRegistry } from "../../../shared/jobs/desk.ts";
-import type { GitTerms } from "../../../shared/jobs/git-access.ts";
-import { skillsFor } from "../../../shared/jobs/plan.ts";
-import type { Assignment, ContainerExit, JobResult, JobSpec } from "../../../shared/jobs/protocol.ts";
-import { registriesOf } from "../../../shared/jobs/settings.ts";
-import { modelApiOf } from "../../../shared/runtimes/index.ts";
+import type { Assignment } from "../../../shared/jobs/protocol.ts";
 import type { Journal } from "../journal.ts";
-import { withPresentSecrets } from "../rotation.ts";
-import { amend, isStillOurs, startedOf, tallyOf } from "./contents.ts";
+import { isStillOurs, startedOf, tallyOf } from "./contents.ts";
 import { endJob } from "./ending.ts";
-import { maxFollowUps } from "./follow-ups.ts";
 import { holdAgain, pauseEndMs } from "./holding.ts";
-import { appendLog, writeLog } from "./logs.ts";
-import { afterResult } from "./publishing.ts";
 import { offering } from "./starting.ts";
-import { readTranscript, stageTranscript, transcriptKey } from "./transcripts.ts";
-
-type WorkingEntry = OpenEntry & { progress: Working };
 
 /** Null if another runner was first, or the job may not start after all. */
 export function claimJob(
@@ -96,169 +71,8 @@ export function watchOver(journal: Journal, entry: OpenEntry, working: Working):
       });
 }
 
-/** What a job's token allows. There is none for a token that is dead. */
-export class Workbench {
-  readonly #journal: Journal;
-  readonly #entry: WorkingEntry;
-  readonly #contents: ReturnType<typeof startedOf>;
-
-  private constructor(journal: Journal, entry: WorkingEntry) {
-    this.#journal = journal;
-    this.#entry = entry;
-    this.#contents = startedOf(journal, entry);
-  }
-
-  static open(journal: Journal, id: number, claim: string): Workbench | null {
-    const entry = journal.entries.get(id);
-    if (!entry || !isOpen(entry) || !isStillOurs(journal, entry)) return null;
-    const { progress } = entry;
-    const isLive = progress.phase === "working" && progress.claim === claim && journal.nowMs < progress.deadlineMs;
-    return isLive ? new Workbench(journal, { ...entry, progress }) : null;
-  }
-
-  isAlive(): true {
-    return true;
-  }
-
-  spec(): JobSpec {
-    const { request, started } = this.#contents;
-    const { profile, survey, defaultSha } = started;
-    const { settings, runtime, caps } = profile;
-    const { recipe } = request;
-    const { jobs } = this.#journal.setup.config;
-    const event = eventOf(request);
-    const branch = branchFor(request, this.#entry.id);
-    const pull = event?.subject.pull;
-    // An earlier job may have moved the branch since this one's commit was frozen, and a push must build on it.
-    const tip = mayPush(request) ? survey.branchSha : null;
-    const fromDefault = { ref: `refs/heads/${survey.repository.defaultBranch}`, sha: defaultSha };
-    const fresh = pull && survey.pullRef ? { ref: survey.pullRef, sha: pull.headSha } : fromDefault;
-    return {
-      repository: survey.repository.name,
-      defaultBranch: { name: survey.repository.defaultBranch, sha: defaultSha },
-      checkout: tip ? { ref: `refs/heads/${branch}`, sha: tip } : fresh,
-      branch,
-      work: recipe.work,
-      instructions: recipe.instructions,
-      event: event && {
-        subject: event.subject,
-        comment: "body" in event.act ? event.act.body : null,
-        actor: event.actor.login,
-        feedback: event.feedback ?? null,
-      },
-      eventFile: eventFile(request, { key: this.#entry.key, repository: survey.repository.name, sha: defaultSha }),
-      skills: jobs ? skillsFor(jobs, recipe) : [],
-      packages: recipe.packages ? settings.packages : [],
-      resume: transcriptKey(this.#journal, this.#entry) !== null,
-      maxFollowUps: maxFollowUps(this.#journal, this.#entry),
-      model: { api: modelApiOf(runtime) ?? "chat-completions", id: runtime.model, maxOutputTokens: caps.outputTokens },
-      setup: settings.setup ?? null,
-      verify: settings.verify ?? null,
-      repoContext: settings.repo_context,
-      registries: this.registries().map(({ scope, url }) => ({ scope, url })),
-      secondsLeft: Math.floor((this.#entry.progress.deadlineMs - this.#journal.nowMs) / SECOND_MS),
-    };
-  }
-
-  gitTerms(): GitTerms {
-    const { request } = this.#contents;
-    return {
-      channel: this.#journal.setup.channelConfig(this.#entry.room),
-      repositoryId: this.#contents.started.survey.repository.id,
-      branch: branchFor(request, this.#entry.id),
-      mayPush: mayPush(request),
-    };
-  }
-
-  registries(): PackageRegistry[] {
-    return registriesOf(withPresentSecrets(this.#journal, this.#entry, this.#contents).settings);
-  }
-
-  /** One transaction checks and commits, so calls that race cannot pass a cap together. */
-  reserveCall({ api, ...wanted }: CallRequest): CallGrant {
-    const { runtime, caps, price, budget } = withPresentSecrets(this.#journal, this.#entry, this.#contents);
-    if (modelApiOf(runtime) !== api) return { kind: "wrong-api" };
-    const { ledger, setup } = this.#journal;
-    const tally = tallyOf(this.#entry);
-    if (repeatsACall(tally, wanted.request)) return this.#refuseCall("call-in-doubt");
-    const day = this.#entry.bill?.day ?? 0;
-    const days = ledger.currentDays(day, null);
-    const daysHere = ledger.daysOfRepository(day, this.#entry.repository ?? "");
-    const canAfford = (call: Spend) => {
-      const wanted = { ...call, day, speakerCount: 0 };
-      return !capInTheWay(setup.config.budget, days, wanted) && !capInTheWay(budget, daysHere, wanted);
-    };
-    const granted = reserveCall(tally, caps, wanted, price, canAfford);
-    if (!granted) return this.#refuseCall("over-cap");
-    this.#saveTally(granted.tally);
-    return { kind: "granted", call: granted.call, outputTokens: granted.outputTokens, runtime };
-  }
-
-  settleCall(call: number, outcome: Usage | "not-run"): true {
-    this.#saveTally(settleCall(tallyOf(this.#entry), call, outcome, this.#contents.started.profile.price));
-    return true;
-  }
-
-  heartbeat(): true {
-    const { progress } = this.#entry;
-    this.#journal.entries.put({
-      ...this.#entry,
-      progress: { ...progress, seenAtMs: this.#journal.nowMs, suspected: false },
-    });
-    return true;
-  }
-
-  log(chunk: number, text: string): true {
-    this.#journal.entries.put(appendLog(this.#journal, this.#entry, chunk, text));
-    return true;
-  }
-
-  /** Empty if there is none. */
-  transcript(): string {
-    return readTranscript(this.#journal, this.#entry);
-  }
-
-  /** False for a job that has no transcript to keep. */
-  keepTranscript(text: string): boolean {
-    const isArmed = transcriptKey(this.#journal, this.#entry) !== null;
-    if (isArmed) stageTranscript(this.#journal, this.#entry, text);
-    return isArmed;
-  }
-
-  finish(reported: JobResult): true {
-    const result = mayPush(this.#contents.request) ? reported : { ...reported, pushed: false, pullRequest: null };
-    amend(this.#journal, this.#entry, { result });
-    this.#journal.wake(
-      afterResult(
-        this.#journal,
-        { ...this.#entry, trail: extendTrail(this.#entry.trail, "working", result.status, this.#journal.nowMs) },
-        result,
-      ),
-    );
-    return true;
-  }
-
-  exit({ code, output }: ContainerExit): true {
-    const what = code === null ? "could not be started" : `exited with status ${code} and sent no result`;
-    writeLog(this.#journal, this.#entry, "exit", `\n[The container ${what}.]\n${output.slice(-16 * KIB)}\n`);
-    this.#journal.wake(lose(this.#journal, this.#entry, "job-failed"));
-    return true;
-  }
-
-  #refuseCall(refusal: CallRefusal): CallGrant {
-    this.#saveTally({ ...tallyOf(this.#entry), refusal });
-    return { kind: refusal };
-  }
-
-  #saveTally(tally: JobTally): void {
-    const { bill } = this.#entry;
-    const entry = { ...this.#entry, tally };
-    this.#journal.entries.put(bill ? this.#journal.billed(entry, { ...bill, spend: spendOf(tally) }) : entry);
-  }
-}
-
 /** The commit that offers it again is the one that kills its token. */
-function lose(journal: Journal, lost: OpenEntry, kind: "runner-lost" | "job-failed"): OpenEntry {
+export function lose(journal: Journal, lost: OpenEntry, kind: "runner-lost" | "job-failed"): OpenEntry {
   const entry = { ...lost, trail: extendTrail(lost.trail, "working", kind, journal.nowMs) };
   return mayOfferAgain(tallyOf(entry)) ? offering(journal, entry) : endJob(journal, entry, { kind });
 }
