@@ -8,6 +8,9 @@ const LEAST_OUTPUT_TOKENS = 1024;
 /** Why the broker did not forward a model call. */
 export type CallRefusal = "over-cap" | "call-in-doubt";
 
+/** A call that is `unmetered` is over and may have been billed, so it keeps its reservation. */
+export type CallOutcome = Usage | "not-run" | "unmetered";
+
 export interface JobTally {
   /** The status comment. */
   slot: string | null;
@@ -16,7 +19,7 @@ export interface JobTally {
   grants: number;
   /** Calls that ran or may have, each with a digest of its request. */
   calls: { call: number; request: string }[];
-  reserved: { call: number; tokens: number; microUsd: number }[];
+  reserved: { call: number; tokens: number; microUsd: number; isOver?: true }[];
   usage: Usage;
   microUsd: number;
   /** Of the latest call. */
@@ -106,7 +109,12 @@ export function reserveCall(
   return null;
 }
 
-export function settleCall(tally: JobTally, call: number, outcome: Usage | "not-run", price: Price | null): JobTally {
+export function settleCall(tally: JobTally, call: number, outcome: CallOutcome, price: Price | null): JobTally {
+  if (outcome === "unmetered")
+    return {
+      ...tally,
+      reserved: tally.reserved.map((held) => (held.call === call ? { ...held, isOver: true } : held)),
+    };
   const reserved = tally.reserved.filter((held) => held.call !== call);
   if (reserved.length === tally.reserved.length) return tally;
   if (outcome === "not-run") return { ...tally, reserved, calls: tally.calls.filter((made) => made.call !== call) };
@@ -118,6 +126,10 @@ export function settleCall(tally: JobTally, call: number, outcome: Usage | "not-
     output: sum("output"),
   };
   return { ...tally, reserved, usage, microUsd: tally.microUsd + costMicroUsd(outcome, price) };
+}
+
+export function hasCallInFlight({ reserved }: JobTally): boolean {
+  return reserved.some(({ isOver }) => !isOver);
 }
 
 /** Only a job that cannot have cost a token is ever run again without a person asking. */

@@ -1,6 +1,5 @@
 import type { GitRemote } from "../channels/forge/forge.ts";
-import type { CallRefusal } from "../domain/job-tally.ts";
-import type { Usage } from "../domain/price.ts";
+import type { CallOutcome, CallRefusal } from "../domain/job-tally.ts";
 import type { RuntimeTarget } from "../runtimes/index.ts";
 import type { ModelApi } from "./protocol.ts";
 
@@ -33,7 +32,10 @@ export interface CallRequest {
 
 export type CallGrant =
   /** The reservation is committed. `outputTokens` is the limit that the request must be sent with. */
-  { kind: "granted"; call: number; runtime: RuntimeTarget; outputTokens: number } | { kind: CallRefusal | "wrong-api" };
+  | { kind: "granted"; call: number; runtime: RuntimeTarget; outputTokens: number }
+  /** A deploy is coming, which would cut the call off. Ask again. */
+  | { kind: "held" }
+  | { kind: CallRefusal | "wrong-api" };
 
 /** What the broker may ask of one job's journal. Null means that the token is dead. */
 export interface JobDesk {
@@ -42,5 +44,5 @@ export interface JobDesk {
   registries(): Promise<PackageRegistry[] | null>;
   reserveCall(request: CallRequest): Promise<CallGrant | null>;
   /** Safe to repeat. A call that is never settled keeps its reservation. */
-  settleCall(call: number, outcome: Usage | "not-run"): Promise<void>;
+  settleCall(call: number, outcome: CallOutcome): Promise<void>;
 }

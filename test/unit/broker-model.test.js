@@ -195,11 +195,11 @@ describe.each(HOSTS)("the model proxy in %s", (host) => {
       ["rate-limit", 429, ["not-run"], "rate limit"],
       ["quota", 402, ["not-run"], "quota exceeded"],
       ["bad-request", 400, ["not-run"], "rejected"],
-      ["500", 502, [], "Server error"],
-      ["502-html", 502, [], "Server error"],
-      ["run-then-hang-up", 502, [], "Server error"],
-      ["cut-stream", 200, [], "data:"],
-      ["no-usage", 200, [], end],
+      ["500", 502, ["unmetered"], "Server error"],
+      ["502-html", 502, ["unmetered"], "Server error"],
+      ["run-then-hang-up", 502, ["unmetered"], "Server error"],
+      ["cut-stream", 200, ["unmetered"], "data:"],
+      ["no-usage", 200, ["unmetered"], end],
     ])("frees the reservation only on proof: %s", async (fault, status, outcomes, words) => {
       model.faults.next("create", fault);
       const response = await call(api);

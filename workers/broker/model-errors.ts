@@ -30,6 +30,7 @@ export const TOO_LARGE: ModelError = {
 };
 export const REFUSALS: Record<Exclude<CallGrant["kind"], "granted">, ModelError> = {
   "over-cap": OVER_CAP,
+  held: { status: 503, type: "api_error", message: "Service unavailable: the gateway is being deployed.", retry: {} },
   "call-in-doubt": invalid("This call has been made already and may have been paid for, so it is not sent again.", 409),
   "wrong-api": invalid("This job's model speaks another API. Use the one that the job's spec names."),
 };

@@ -1,10 +1,10 @@
 import { digest } from "../../shared/domain/digest.ts";
+import type { CallOutcome } from "../../shared/domain/job-tally.ts";
 import { backoffMs, KIB, MINUTE_MS, SECOND_MS } from "../../shared/domain/limits.ts";
 import { judgeCall, pinCall } from "../../shared/domain/model-call.ts";
 import type { Json } from "../../shared/domain/model-call-rules.ts";
-import type { Usage } from "../../shared/domain/price.ts";
 import type { RunResult } from "../../shared/domain/run.ts";
-import type { CallGrant, JobDesk } from "../../shared/jobs/desk.ts";
+import type { CallGrant, CallRequest, JobDesk } from "../../shared/jobs/desk.ts";
 import type { ModelApi } from "../../shared/jobs/protocol.ts";
 import { logError } from "../../shared/log.ts";
 import { parseJson, readAnswer, readText, send } from "../../shared/outbound.ts";
@@ -28,6 +28,8 @@ import { pickHeaders, type WaitUntil } from "./proxy.ts";
 
 const MAX_REQUEST_BYTES = 8 * KIB * KIB;
 const CALL_MS = 60 * MINUTE_MS;
+/** Less than the five minutes that a client waits for headers. With its retries, that outlasts the longest drain. */
+const HOLD_MS = 4 * MINUTE_MS;
 const SETTLE_ATTEMPTS = 3;
 const APIS = new Map<string, ModelApi>([
   ["/v1/messages", "anthropic"],
@@ -58,13 +60,20 @@ export async function proxyModel(
 
   const { body, inputTokens, outputTokens } = verdict;
   const headers = pickHeaders(request, api === "anthropic" ? ANTHROPIC_HEADERS : []);
-  const response = desk.reserveCall({ api, request: digest(text), inputTokens, outputTokens }).then((grant) => {
+  const response = reserve(desk, { api, request: digest(text), inputTokens, outputTokens }).then((grant) => {
     if (grant?.kind === "granted") return forward({ api, body, headers, grant }, desk, waitUntil);
     return errorResponse(api, grant ? REFUSALS[grant.kind] : JOB_OVER);
   });
   // A client that leaves before the first byte must not stop the call from being settled.
   waitUntil(response.catch(() => {}));
   return response;
+}
+
+async function reserve(desk: JobDesk, wanted: CallRequest): Promise<CallGrant | null> {
+  for (const endMs = Date.now() + HOLD_MS; ; await sleep(SECOND_MS)) {
+    const grant = await desk.reserveCall(wanted);
+    if (grant?.kind !== "held" || Date.now() >= endMs) return grant;
+  }
 }
 
 async function forward({ api, body, headers, grant }: Call, desk: JobDesk, waitUntil: WaitUntil): Promise<Response> {
@@ -97,19 +106,18 @@ async function forward({ api, body, headers, grant }: Call, desk: JobDesk, waitU
     if (!result || hasFailed(result)) return errorResponse(api, errorFor(overflowIn(answer.json)));
     return new Response(answer.text, { headers: { "content-type": "application/json" } });
   } catch {
-    // It may have run, so the reservation stays.
+    await settleCall(desk, call, "unmetered");
     return errorResponse(api, PROVIDER_FAILED);
   }
 }
 
-function outcomeOf(result: RunResult | null): Usage | "not-run" | null {
+function outcomeOf(result: RunResult | null): CallOutcome {
   if (result?.kind === "rejected" || result?.kind === "deferred") return "not-run";
-  return result && "usage" in result ? result.usage : null;
+  return (result && "usage" in result && result.usage) || "unmetered";
 }
 
 /** Never throws: the answer is paid for, and a call that is not settled only keeps its reservation. */
-async function settleCall(desk: JobDesk, call: number, outcome: Usage | "not-run" | null): Promise<void> {
-  if (outcome === null) return;
+async function settleCall(desk: JobDesk, call: number, outcome: CallOutcome): Promise<void> {
   for (let failures = 0; failures < SETTLE_ATTEMPTS; failures++) {
     if (failures > 0) await sleep(backoffMs(failures - 1, SECOND_MS));
     try {

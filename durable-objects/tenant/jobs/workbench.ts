@@ -3,6 +3,7 @@ import { isOpen, type OpenEntry } from "../../../shared/domain/entry.ts";
 import type { Working } from "../../../shared/domain/job.ts";
 import { branchFor, mayPush } from "../../../shared/domain/job-request.ts";
 import {
+  type CallOutcome,
   type CallRefusal,
   type JobTally,
   repeatsACall,
@@ -11,7 +12,6 @@ import {
   spendOf,
 } from "../../../shared/domain/job-tally.ts";
 import { KIB } from "../../../shared/domain/limits.ts";
-import type { Usage } from "../../../shared/domain/price.ts";
 import { extendTrail } from "../../../shared/domain/trail.ts";
 import type { CallGrant, CallRequest, PackageRegistry } from "../../../shared/jobs/desk.ts";
 import type { GitTerms } from "../../../shared/jobs/git-access.ts";
@@ -78,6 +78,7 @@ export class Workbench {
     const { ledger, setup } = this.#journal;
     const tally = tallyOf(this.#entry);
     if (repeatsACall(tally, wanted.request)) return this.#refuseCall("call-in-doubt");
+    if (this.#journal.nowMs < this.#journal.newTurnsHeldUntilMs) return { kind: "held" };
     const day = this.#entry.bill?.day ?? 0;
     const days = ledger.currentDays(day, null);
     const daysHere = ledger.daysOfRepository(day, this.#entry.repository ?? "");
@@ -91,7 +92,7 @@ export class Workbench {
     return { kind: "granted", call: granted.call, outputTokens: granted.outputTokens, runtime };
   }
 
-  settleCall(call: number, outcome: Usage | "not-run"): true {
+  settleCall(call: number, outcome: CallOutcome): true {
     this.#saveTally(settleCall(tallyOf(this.#entry), call, outcome, this.#contents.started.profile.price));
     return true;
   }

@@ -1,6 +1,6 @@
 import { isOpen, type OpenEntry } from "../../../shared/domain/entry.ts";
 import { type Working, watch } from "../../../shared/domain/job.ts";
-import { mayOfferAgain } from "../../../shared/domain/job-tally.ts";
+import { hasCallInFlight, mayOfferAgain } from "../../../shared/domain/job-tally.ts";
 import { SECOND_MS } from "../../../shared/domain/limits.ts";
 import { extendTrail } from "../../../shared/domain/trail.ts";
 import type { Assignment } from "../../../shared/jobs/protocol.ts";
@@ -69,6 +69,11 @@ export function watchOver(journal: Journal, entry: OpenEntry, working: Working):
         kind: "timed-out",
         seconds: startedOf(journal, entry).started.profile.settings.timeout_seconds,
       });
+}
+
+/** The jobs that a deploy would end, by cutting a model call off. */
+export function countCalling({ entries }: Journal): number {
+  return entries.inPhases(["working"]).filter((entry) => hasCallInFlight(tallyOf(entry))).length;
 }
 
 /** The commit that offers it again is the one that kills its token. */

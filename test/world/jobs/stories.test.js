@@ -52,6 +52,22 @@ it("does not pay again for a call that a restart cut off, and keeps the job's wo
     expect((await world.status()).alarms).toMatchObject([{ cause: "call-in-doubt" }]);
   }));
 
+it.each([undefined, "no-usage"])("lets a drained deploy pass between two calls, with the fault %s", (fault) =>
+  withSite(async ({ world, site, ask, said, startRunner }) => {
+    const drain = async () => (await world.call("sweep", { sweep: "drain" })).items[0].busy;
+    site.provider.faults.decide = () => fault;
+    startRunner();
+    const request = ask();
+    await world.until(() => site.bills.length === 1);
+    const busy = [];
+    for (; busy.length < 10; await world.run(SECOND)) busy.push(await drain());
+    expect([busy[0], busy.at(-1), site.bills.length]).toEqual([1, 0, 1]);
+    world.platform.kill();
+    await world.run(MINUTE);
+    expect([site.bills.length, said(request)]).toEqual([2, [expect.stringContaining("Pull request")]]);
+  }),
+);
+
 it.each([
   ["rate-limit", 2, /Pull request/],
   ["overloaded", 2, /Pull request/],
