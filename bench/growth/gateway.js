@@ -5,6 +5,7 @@ import { MINUTE, SECOND, simulate } from "../../test/world/world.js";
 import { costOf, growthOf, growthRows, leastOf } from "./cost.js";
 
 const [KIB, MIB] = [1024, 1024 * 1024];
+const SHORT_MS = 20;
 const PLENTY = { day: 1e9 };
 
 const inChat = (settings, story) => simulate({ tenants: { acme: { runtime: "openai", ...settings } } }, story);
@@ -157,8 +158,10 @@ const REFUSALS = {
 export async function gatewayRows() {
   const rows = [];
   for (const [name, usual, costAt] of LOADS) {
-    const small = await leastOf(2, () => costAt(usual));
-    rows.push(...growthRows(name, growthOf(small, await costAt(10 * usual))));
+    const small = await leastOf(3, () => costAt(usual));
+    // One collection can double a short measurement.
+    const large = await leastOf(small.ms < SHORT_MS ? 3 : 1, () => costAt(10 * usual));
+    rows.push(...growthRows(name, growthOf(small, large)));
   }
   for (const [name, refuse] of Object.entries(REFUSALS))
     rows.push({ name: `Refusing ${name}, ms`, tollgate: (await leastOf(2, refuse)).ms });
