@@ -19,7 +19,7 @@ const BOUNDARIES_A_TURN = 50;
 const SIZES = {
   small: (random) => ({
     tenants: random.pick([1, 1, 1, 1, 2]),
-    channels: () => [random.pick(Object.keys(CHANNELS))],
+    channels: () => Array(random.pick([1, 1, 1, 2])).fill(random.pick(Object.keys(CHANNELS))),
     storeShare: 0.15,
     tickShare: 0.12,
     bursts: 1,

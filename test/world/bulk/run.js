@@ -50,7 +50,12 @@ async function runRange(from, end) {
   let next = from;
   while (next < end) {
     const child = fork(new URL("child.js", import.meta.url), [next, end, trace ? "trace" : ""], {
-      execArgv: [...process.execArgv, "--max-semi-space-size=64", "--disable-warning=ExperimentalWarning"],
+      execArgv: [
+        ...process.execArgv,
+        "--max-semi-space-size=64",
+        "--single-threaded-gc",
+        "--disable-warning=ExperimentalWarning",
+      ],
     });
     let hasLoaded = false;
     child.on("message", (result) => {
