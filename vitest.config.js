@@ -3,6 +3,7 @@ import { availableParallelism } from "node:os";
 import { fileURLToPath } from "node:url";
 import { cloudflareTest } from "@cloudflare/vitest-plugin";
 import { defineConfig } from "vitest/config";
+import { BaseSequencer } from "vitest/node";
 import { writeConsole } from "./console/build.ts";
 
 // Two projects import the Worker, which imports the built console.
@@ -10,15 +11,32 @@ await writeConsole();
 
 const sqlAsText = {
   name: "sql-as-text",
-  load: (id) => (id.endsWith(".sql") ? `export default ${JSON.stringify(readFileSync(id, "utf8"))}` : null),
+  load: (id) => (id.endsWith(".sql") ? `/** vitest starts the largest files first. This one is small and slow, and would leave a core idle at the end. */
+class SlowFirst extends BaseSequencer {
+  async sort(files) {
+    const isSlow = ({ moduleId }) => moduleId.endsWith("/e2e/package.test.js");
+    return (await super.sort(files)).sort((a, b) => isSlow(b) - isSlow(a));
+  }
+}
+
+export default ${JSON.stringify(readFileSync(id, "utf8"))}` : null),
 };
 
 const testSecrets = { TOLLGATE_KEY: Buffer.alloc(32, 7).toString("base64"), TOLLGATE_ADMIN_TOKEN: "a".repeat(32) };
+
+/** vitest starts the largest files first. This one is small and slow, and would leave a core idle at the end. */
+class SlowFirst extends BaseSequencer {
+  async sort(files) {
+    const isSlow = ({ moduleId }) => moduleId.endsWith("/e2e/package.test.js");
+    return (await super.sort(files)).sort((a, b) => isSlow(b) - isSlow(a));
+  }
+}
 
 export default defineConfig({
   test: {
     // Most files wait on other processes, so even two cores can run three.
     maxWorkers: Math.max(3, availableParallelism() - 1),
+    sequence: { sequencer: SlowFirst },
     projects: [
       { test: { name: "unit", include: ["test/unit/**/*.test.js"] } },
       {

@@ -318,6 +318,19 @@ describe.skipIf(skip)(`a job in a container${skip ? ` (skipped: ${skip})` : ""}`
     expect(containersOf(orphan)).toBe("");
   });
 
+  it("names the fix when its image is removed while it runs", async () => {
+    const [own, name] = [await ownBroker(), `localhost/removed-${crypto.randomUUID()}:1`];
+    podman("tag", image, name);
+    const runner = startRunner(own, { image: name });
+    const before = own.queue({ setup: "exit 3" });
+    await before.ended.promise.finally(() => podman("untag", name, name));
+    const after = own.queue();
+    await until(() => after.exit);
+    await runner.stop();
+    expect(before.result.stage).toBe("setup");
+    expect(after.exit).toEqual({ code: null, output: expect.stringContaining("tollgate runner build") });
+  });
+
   it.each([
     [{ token: "wrong" }, "that venue's token"],
     [{ image: "localhost/missing:1" }, "tollgate runner build"],
