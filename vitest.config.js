@@ -11,7 +11,9 @@ await writeConsole();
 
 const sqlAsText = {
   name: "sql-as-text",
-  load: (id) => (id.endsWith(".sql") ? `/** vitest starts the largest files first. This one is small and slow, and would leave a core idle at the end. */
+  load: (id) =>
+    id.endsWith(".sql")
+      ? `/** vitest starts the largest files first. This one is small and slow, and would leave a core idle at the end. */
 class SlowFirst extends BaseSequencer {
   async sort(files) {
     const isSlow = ({ moduleId }) => moduleId.endsWith("/e2e/package.test.js");
@@ -19,7 +21,8 @@ class SlowFirst extends BaseSequencer {
   }
 }
 
-export default ${JSON.stringify(readFileSync(id, "utf8"))}` : null),
+export default ${JSON.stringify(readFileSync(id, "utf8"))}`
+      : null,
 };
 
 const testSecrets = { TOLLGATE_KEY: Buffer.alloc(32, 7).toString("base64"), TOLLGATE_ADMIN_TOKEN: "a".repeat(32) };

@@ -1,9 +1,7 @@
-import { existsSync, readdirSync, statSync } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
-import { parse as parseToml, TomlError } from "smol-toml";
-import type * as z from "zod";
+import { existsSync, statSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { parse as parseToml } from "smol-toml";
 import {
-  type Fault,
   GATEWAY_FILE,
   guidancePath,
   pausesPath,
@@ -11,20 +9,17 @@ import {
   tenantPath,
   triggersPath,
 } from "../../shared/config/faults.ts";
-import { name as validName } from "../../shared/config/fields.ts";
 import { type Deployment, gatewayFile, serviceFile, tenantFile } from "../../shared/config/files.ts";
 import { type Plan, planDeployment } from "../../shared/config/plan.ts";
 import { pauseWindowsFile } from "../../shared/jobs/pause-windows.ts";
-import type { SkillFile } from "../../shared/jobs/protocol.ts";
 import { triggersFile } from "../../shared/jobs/triggers.ts";
 import type { Environment } from "../environment.ts";
 import { ConfigError } from "../errors.ts";
 import { readText } from "../text-files.ts";
 import { atItsSource, defaultsSchema, mayBeInherited, type Table, withDefaults } from "./defaults.ts";
-import { faultsOf, syntaxFault, typeFix } from "./issues.ts";
 import { listPrices } from "./prices.ts";
+import { parseJson, Reader } from "./reader.ts";
 import { following, secretsFrom } from "./references.ts";
-import { readSkills } from "./skills.ts";
 
 /** Stands in for a tollgate.toml with faults, so that those of the other files are found too. */
 const UNREAD = { channels: {}, runtimes: {} as Deployment["runtimes"], venues: {}, prices: {}, defaults: {} };
@@ -94,77 +89,7 @@ export function loadDirectory(root: string, env: Environment | null): Loaded {
   return { deployment, defaults, ...planned };
 }
 
-/** `$schema` is for editors, and is no setting. */
-function parseJson(text: string): unknown {
-  const parsed = JSON.parse(text);
-  delete parsed?.$schema;
-  return parsed;
-}
-
 /** A dangling link counts, so that it is reported and its tenant is not silently left out. */
 function isFolder(path: string): boolean {
   return statSync(path, { throwIfNoEntry: false })?.isDirectory() ?? true;
-}
-
-class Reader {
-  readonly faults: Fault[] = [];
-  /** The file being read, which its references are relative to. */
-  current = "";
-  readonly #root: string;
-
-  constructor(root: string) {
-    this.#root = root;
-  }
-
-  names(folder: string, counts: (path: string) => boolean): string[] {
-    const path = join(this.#root, folder);
-    const found = existsSync(path)
-      ? readdirSync(path).filter((entry) => !entry.startsWith(".") && counts(join(path, entry)))
-      : [];
-    return found.sort().flatMap((entry) => {
-      const name = basename(entry, folder === "services" ? ".json" : "");
-      const [issue] = validName.safeParse(name).error?.issues ?? [];
-      if (!issue) return [name];
-      const fix = entry.endsWith(".toml")
-        ? `Move it to ${tenantPath(basename(entry, ".toml"))}.`
-        : `Rename it. ${issue.message}`;
-      this.faults.push({ file: `${folder}/${entry}`, key: "", problem: "That is not a valid name.", fix });
-      return [];
-    });
-  }
-
-  text(file: string): string | null {
-    this.current = join(this.#root, file);
-    const read = readText(this.current);
-    if (typeof read === "string") return read;
-    this.faults.push({ file, key: "", ...read });
-    return null;
-  }
-
-  /** Nothing unless `folder` is a path, which is relative to `file`. */
-  skills(file: string, key: string, folder: unknown): [string, SkillFile[]][] {
-    if (typeof folder !== "string") return [];
-    const read = readSkills(resolve(this.#root, dirname(file), folder));
-    if (Array.isArray(read)) return [[folder, read]];
-    this.faults.push({ file, key, ...read });
-    return [];
-  }
-
-  optionalJson<Value>(file: string, schema: z.ZodType<Value>): Value | null | undefined {
-    return existsSync(join(this.#root, file)) ? this.document(file, parseJson, schema) : undefined;
-  }
-
-  document<Value>(file: string, parse: (text: string) => unknown, schema: z.ZodType<Value>): Value | null {
-    const text = this.text(file);
-    if (text === null) return null;
-    try {
-      const parsed = schema.safeParse(parse(text), { reportInput: true, error: typeFix });
-      this.faults.push(...(parsed.error?.issues.flatMap((issue) => faultsOf(file, issue)) ?? []));
-      return parsed.data ?? null;
-    } catch (error) {
-      if (!(error instanceof TomlError || error instanceof SyntaxError)) throw error;
-      this.faults.push(syntaxFault(file, error));
-      return null;
-    }
-  }
 }

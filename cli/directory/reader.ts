@@ -1,0 +1,81 @@
+import { existsSync, readdirSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { TomlError } from "smol-toml";
+import type * as z from "zod";
+import { type Fault, tenantPath } from "../../shared/config/faults.ts";
+import { name as validName } from "../../shared/config/fields.ts";
+import type { SkillFile } from "../../shared/jobs/protocol.ts";
+import { readText } from "../text-files.ts";
+import { faultsOf, syntaxFault, typeFix } from "./issues.ts";
+import { readSkills } from "./skills.ts";
+
+/** `$schema` is for editors, and is no setting. */
+export function parseJson(text: string): unknown {
+  const parsed = JSON.parse(text);
+  delete parsed?.$schema;
+  return parsed;
+}
+
+/** Reads a directory's files, and collects their faults so that all can be reported at once. */
+export class Reader {
+  readonly faults: Fault[] = [];
+  /** The file being read, which its references are relative to. */
+  current = "";
+  readonly #root: string;
+
+  constructor(root: string) {
+    this.#root = root;
+  }
+
+  names(folder: string, counts: (path: string) => boolean): string[] {
+    const path = join(this.#root, folder);
+    const found = existsSync(path)
+      ? readdirSync(path).filter((entry) => !entry.startsWith(".") && counts(join(path, entry)))
+      : [];
+    return found.sort().flatMap((entry) => {
+      const name = basename(entry, folder === "services" ? ".json" : "");
+      const [issue] = validName.safeParse(name).error?.issues ?? [];
+      if (!issue) return [name];
+      const fix = entry.endsWith(".toml")
+        ? `Move it to ${tenantPath(basename(entry, ".toml"))}.`
+        : `Rename it. ${issue.message}`;
+      this.faults.push({ file: `${folder}/${entry}`, key: "", problem: "That is not a valid name.", fix });
+      return [];
+    });
+  }
+
+  text(file: string): string | null {
+    this.current = join(this.#root, file);
+    const read = readText(this.current);
+    if (typeof read === "string") return read;
+    this.faults.push({ file, key: "", ...read });
+    return null;
+  }
+
+  /** Nothing unless `folder` is a path, which is relative to `file`. */
+  skills(file: string, key: string, folder: unknown): [string, SkillFile[]][] {
+    if (typeof folder !== "string") return [];
+    const read = readSkills(resolve(this.#root, dirname(file), folder));
+    if (Array.isArray(read)) return [[folder, read]];
+    this.faults.push({ file, key, ...read });
+    return [];
+  }
+
+  optionalJson<Value>(file: string, schema: z.ZodType<Value>): Value | null | undefined {
+    return existsSync(join(this.#root, file)) ? this.document(file, parseJson, schema) : undefined;
+  }
+
+  document<Value>(file: string, parse: (text: string) => unknown, schema: z.ZodType<Value>): Value | null {
+    const text = this.text(file);
+    if (text === null) return null;
+    try {
+      const parsed = schema.safeParse(parse(text), { reportInput: true, error: typeFix });
+      this.faults.push(...(parsed.error?.issues.flatMap((issue) => faultsOf(file, issue)) ?? []));
+      return parsed.data ?? null;
+    } catch (error) {
+      if (!(error instanceof TomlError || error instanceof SyntaxError)) throw error;
+      this.faults.push(syntaxFault(file, error));
+      return null;
+    }
+  }
+}
