@@ -18,6 +18,20 @@ export function given(name: string): SQL {
   return sql`${sql.placeholder(name)}`;
 }
 
+/** Builds each statement when it is first used. Most requests find their object asleep, and need only a few. */
+export function preparedOnUse<Statements extends object>(
+  builders: {
+    [Name in keyof Statements]: () => { prepare(): Statements[Name] };
+  },
+): Statements {
+  const statements = {} as Statements;
+  for (const name in builders) {
+    const get = () => Object.defineProperty(statements, name, { value: builders[name]().prepare() })[name];
+    Object.defineProperty(statements, name, { get, configurable: true });
+  }
+  return statements;
+}
+
 /** Its message is written for the operator. */
 class RestoringError extends Error {
   override name = "RestoringError";

@@ -11,7 +11,7 @@ import { KIB } from "../../shared/domain/limits.ts";
 import { type NameIndex, nameKeys } from "../../shared/domain/naming.ts";
 import type { BookView } from "../../shared/domain/selection.ts";
 import { truncateToBytes } from "../../shared/domain/text.ts";
-import { type Database, given } from "../storage.ts";
+import { type Database, given, preparedOnUse } from "../storage.ts";
 import { accounts, names, newNames, notes } from "./schema.ts";
 
 /** Nothing may pass the 2 MB of a row, since an accepted import has no way to fail. */
@@ -26,51 +26,42 @@ function prepare(db: Database) {
   const byId = eq(accounts.id, given("id"));
   const { id, version, noteCount } = accounts;
   const values = { version: given("version"), noteCount: given("noteCount"), record: given("record") };
-  return {
-    get: db.select().from(accounts).where(byId).prepare(),
-    next: db
-      .select()
-      .from(accounts)
-      .where(gt(accounts.number, given("number")))
-      .orderBy(asc(accounts.number))
-      .limit(1)
-      .prepare(),
-    version: db.select({ version, noteCount }).from(accounts).where(byId).prepare(),
-    firstIds: db.select({ id }).from(accounts).orderBy(asc(id)).limit(sql.placeholder("limit")).prepare(),
+  return preparedOnUse({
+    get: () => db.select().from(accounts).where(byId),
+    next: () =>
+      db
+        .select()
+        .from(accounts)
+        .where(gt(accounts.number, given("number")))
+        .orderBy(asc(accounts.number))
+        .limit(1),
+    version: () => db.select({ version, noteCount }).from(accounts).where(byId),
+    firstIds: () => db.select({ id }).from(accounts).orderBy(asc(id)).limit(sql.placeholder("limit")),
     // No write has RETURNING. That opens a statement journal, whose cost grows with all that the transaction has changed.
-    insert: db
-      .insert(accounts)
-      .values({ number: given("number"), id: given("id"), ...values })
-      .prepare(),
-    update: db.update(accounts).set(values).where(byId).prepare(),
-    delete: db.delete(accounts).where(byId).prepare(),
-    lastNumber: db
-      .select({ last: max(accounts.number) })
-      .from(accounts)
-      .prepare(),
+    insert: () => db.insert(accounts).values({ number: given("number"), id: given("id"), ...values }),
+    update: () => db.update(accounts).set(values).where(byId),
+    delete: () => db.delete(accounts).where(byId),
+    lastNumber: () => db.select({ last: max(accounts.number) }).from(accounts),
     // "!" follows the space, so this range is the key and everything that goes on from it by a word.
-    names: db
-      .select()
-      .from(names)
-      .where(between(names.key, given("words"), sql`${given("words")} || '!'`))
-      .orderBy(asc(names.key))
-      .limit(sql.placeholder("limit"))
-      .prepare(),
-    addName: db
-      .insert(names)
-      .values({ key: given("key"), id: given("id") })
-      .onConflictDoNothing()
-      .prepare(),
-    dropName: db
-      .delete(names)
-      .where(and(eq(names.key, given("key")), eq(names.id, given("id"))))
-      .prepare(),
-    notes: db
-      .select({ activity: notes.activity })
-      .from(notes)
-      .where(eq(notes.account, given("id")))
-      .prepare(),
-  };
+    names: () =>
+      db
+        .select()
+        .from(names)
+        .where(between(names.key, given("words"), sql`${given("words")} || '!'`))
+        .orderBy(asc(names.key))
+        .limit(sql.placeholder("limit")),
+    addName: () =>
+      db
+        .insert(names)
+        .values({ key: given("key"), id: given("id") })
+        .onConflictDoNothing(),
+    dropName: () => db.delete(names).where(and(eq(names.key, given("key")), eq(names.id, given("id")))),
+    notes: () =>
+      db
+        .select({ activity: notes.activity })
+        .from(notes)
+        .where(eq(notes.account, given("id"))),
+  });
 }
 
 /** The book's rows. Every write goes through `put` and `drop`, which keep the name and search indexes in step. */

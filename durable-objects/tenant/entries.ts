@@ -10,7 +10,7 @@ import {
 } from "../../shared/domain/entry.ts";
 import type { Backlog } from "../../shared/domain/health.ts";
 import { dueAt, type Schedule } from "../../shared/domain/schedule.ts";
-import { type Database, given } from "../storage.ts";
+import { type Database, given, preparedOnUse } from "../storage.ts";
 import { acts, entries } from "./schema.ts";
 
 const MOST_HELD = 256;
@@ -34,40 +34,40 @@ function prepare(db: Database) {
   const byId = eq(entries.id, given("id"));
   const inLane = and(open, eq(entries.lane, given("lane")));
   const state = { state: given("state"), dueAtMs: given("dueAtMs") };
-  return {
-    get: db.select(row).from(entries).where(byId).prepare(),
-    from: db
-      .select(row)
-      .from(entries)
-      .where(gte(entries.id, given("id")))
-      .orderBy(asc(entries.id))
-      .limit(1)
-      .prepare(),
-    first: db.select(row).from(entries).where(inLane).orderBy(asc(entries.id)).limit(1).prepare(),
-    countInLane: db.select({ count: count() }).from(entries).where(inLane).prepare(),
-    insert: db
-      .insert(entries)
-      .values({ ...state, lane: given("lane") })
-      .returning({ id: entries.id })
-      .prepare(),
+  return preparedOnUse({
+    get: () => db.select(row).from(entries).where(byId),
+    from: () =>
+      db
+        .select(row)
+        .from(entries)
+        .where(gte(entries.id, given("id")))
+        .orderBy(asc(entries.id))
+        .limit(1),
+    first: () => db.select(row).from(entries).where(inLane).orderBy(asc(entries.id)).limit(1),
+    countInLane: () => db.select({ count: count() }).from(entries).where(inLane),
+    insert: () =>
+      db
+        .insert(entries)
+        .values({ ...state, lane: given("lane") })
+        .returning({ id: entries.id }),
     // Naming `outcome` would rewrite the indexes, so only settling does.
-    update: db.update(entries).set(state).where(and(byId, open)).prepare(),
-    settle: db
-      .update(entries)
-      .set({ ...state, outcome: given("outcome") })
-      .where(and(byId, open))
-      .prepare(),
-    act: db
-      .select()
-      .from(acts)
-      .where(eq(acts.key, given("key")))
-      .prepare(),
-    claimAct: db
-      .insert(acts)
-      .values({ key: given("key"), entry: given("entry"), fingerprint: given("fingerprint") })
-      .onConflictDoNothing()
-      .prepare(),
-  };
+    update: () => db.update(entries).set(state).where(and(byId, open)),
+    settle: () =>
+      db
+        .update(entries)
+        .set({ ...state, outcome: given("outcome") })
+        .where(and(byId, open)),
+    act: () =>
+      db
+        .select()
+        .from(acts)
+        .where(eq(acts.key, given("key"))),
+    claimAct: () =>
+      db
+        .insert(acts)
+        .values({ key: given("key"), entry: given("entry"), fingerprint: given("fingerprint") })
+        .onConflictDoNothing(),
+  });
 }
 
 /** The journal's rows. No step can write a settled entry again. */

@@ -3,7 +3,7 @@ import { toSnakeCase } from "drizzle-orm/casing";
 import { type Bill, type DaySpend, dayOf, firstDayOf } from "../../shared/domain/budget.ts";
 import type { Entry } from "../../shared/domain/entry.ts";
 import { isSettled, resettle, type SettledDay, type Span } from "../../shared/domain/statement.ts";
-import { type Database, given } from "../storage.ts";
+import { type Database, given, preparedOnUse } from "../storage.ts";
 import { repositoryUsage, speakers, usage } from "./schema.ts";
 
 const TOTALS = [
@@ -27,39 +27,39 @@ function eachTotal<Value>(value: (total: Total) => Value): Record<Total, Value> 
 
 function prepare(db: Database) {
   const { day } = usage;
-  return {
-    days: db
-      .select({ day, ...eachTotal((total) => usage[total]) })
-      .from(usage)
-      .where(gte(day, given("since")))
-      .prepare(),
-    quarters: db
-      .select({ quarters: usage.quarters })
-      .from(usage)
-      .where(eq(day, given("day")))
-      .prepare(),
-    counts: db
-      .select({ day: speakers.day, count: speakers.count })
-      .from(speakers)
-      .where(and(eq(speakers.speaker, given("speaker")), gte(speakers.day, given("since"))))
-      .prepare(),
-    addUsage: db
-      .insert(usage)
-      .values({ day: given("day"), ...eachTotal(given) })
-      .onConflictDoUpdate({
-        target: day,
-        set: {
-          ...eachTotal((total) => sql`${usage[total]} + excluded.${sql.identifier(toSnakeCase(total))}`),
-          quarters: sql`coalesce(${given("quarters")}, quarters)`,
-        },
-      })
-      .prepare(),
-    addSpeaker: db
-      .insert(speakers)
-      .values({ speaker: given("speaker"), day: given("day"), count: given("count") })
-      .onConflictDoUpdate({ target: [speakers.speaker, speakers.day], set: { count: sql`count + excluded.count` } })
-      .prepare(),
-  };
+  return preparedOnUse({
+    days: () =>
+      db
+        .select({ day, ...eachTotal((total) => usage[total]) })
+        .from(usage)
+        .where(gte(day, given("since"))),
+    quarters: () =>
+      db
+        .select({ quarters: usage.quarters })
+        .from(usage)
+        .where(eq(day, given("day"))),
+    counts: () =>
+      db
+        .select({ day: speakers.day, count: speakers.count })
+        .from(speakers)
+        .where(and(eq(speakers.speaker, given("speaker")), gte(speakers.day, given("since")))),
+    addUsage: () =>
+      db
+        .insert(usage)
+        .values({ day: given("day"), ...eachTotal(given) })
+        .onConflictDoUpdate({
+          target: day,
+          set: {
+            ...eachTotal((total) => sql`${usage[total]} + excluded.${sql.identifier(toSnakeCase(total))}`),
+            quarters: sql`coalesce(${given("quarters")}, quarters)`,
+          },
+        }),
+    addSpeaker: () =>
+      db
+        .insert(speakers)
+        .values({ speaker: given("speaker"), day: given("day"), count: given("count") })
+        .onConflictDoUpdate({ target: [speakers.speaker, speakers.day], set: { count: sql`count + excluded.count` } }),
+  });
 }
 
 /** Daily totals, which are always the sum of the entries' bills. */

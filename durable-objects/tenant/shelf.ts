@@ -1,31 +1,31 @@
 import { and, asc, between, eq, getTableName, gt, lte, min, sql } from "drizzle-orm";
 import type { Vault } from "../../shared/sealing.ts";
-import { type Database, given } from "../storage.ts";
+import { type Database, given, preparedOnUse } from "../storage.ts";
 import type { ShelfTable } from "./schema.ts";
 
 function prepare(db: Database, table: ShelfTable) {
   const named = eq(table.name, given("name"));
-  return {
-    get: db
-      .select({ sealed: table.sealed })
-      .from(table)
-      .where(and(named, gt(table.expiresAtMs, given("nowMs"))))
-      .prepare(),
-    expiring: db
-      .select({ name: table.name })
-      .from(table)
-      .where(and(lte(table.expiresAtMs, given("byMs")), between(table.name, given("first"), given("last"))))
-      .orderBy(asc(table.expiresAtMs))
-      .prepare(),
-    put: db
-      .insert(table)
-      .values({ name: given("name"), expiresAtMs: given("expiresAtMs"), sealed: given("sealed") })
-      .onConflictDoUpdate({
-        target: table.name,
-        set: { expiresAtMs: sql`excluded.expires_at_ms`, sealed: sql`excluded.sealed` },
-      })
-      .prepare(),
-  };
+  return preparedOnUse({
+    get: () =>
+      db
+        .select({ sealed: table.sealed })
+        .from(table)
+        .where(and(named, gt(table.expiresAtMs, given("nowMs")))),
+    expiring: () =>
+      db
+        .select({ name: table.name })
+        .from(table)
+        .where(and(lte(table.expiresAtMs, given("byMs")), between(table.name, given("first"), given("last"))))
+        .orderBy(asc(table.expiresAtMs)),
+    put: () =>
+      db
+        .insert(table)
+        .values({ name: given("name"), expiresAtMs: given("expiresAtMs"), sealed: given("sealed") })
+        .onConflictDoUpdate({
+          target: table.name,
+          set: { expiresAtMs: sql`excluded.expires_at_ms`, sealed: sql`excluded.sealed` },
+        }),
+  });
 }
 
 /** Sealed values that are read by name and expire. Each must stay under a row's 2 MB. */

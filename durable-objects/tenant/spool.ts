@@ -9,7 +9,7 @@ import type { Thread } from "../../shared/domain/thread.ts";
 import type { AppendTask } from "../../shared/orders.ts";
 import type { RuntimeTarget } from "../../shared/runtimes/index.ts";
 import type { Vault } from "../../shared/sealing.ts";
-import { type Database, given } from "../storage.ts";
+import { type Database, given, preparedOnUse } from "../storage.ts";
 import { spool } from "./schema.ts";
 
 /** A row may hold 2 MB. */
@@ -54,15 +54,15 @@ export interface Contents extends Addressed {
 
 function prepare(db: Database) {
   const range = between(spool.id, given("first"), given("last"));
-  return {
-    get: db.select({ sealed: spool.sealed }).from(spool).where(range).orderBy(asc(spool.id)).prepare(),
-    put: db
-      .insert(spool)
-      .values({ id: given("id"), sealed: given("sealed") })
-      .onConflictDoUpdate({ target: spool.id, set: { sealed: sql`excluded.sealed` } })
-      .prepare(),
-    erase: db.delete(spool).where(range).prepare(),
-  };
+  return preparedOnUse({
+    get: () => db.select({ sealed: spool.sealed }).from(spool).where(range).orderBy(asc(spool.id)),
+    put: () =>
+      db
+        .insert(spool)
+        .values({ id: given("id"), sealed: given("sealed") })
+        .onConflictDoUpdate({ target: spool.id, set: { sealed: sql`excluded.sealed` } }),
+    erase: () => db.delete(spool).where(range),
+  });
 }
 
 /**
