@@ -4,6 +4,7 @@ import { sleep, within } from "../shared/timing.ts";
 import { residentBytesOf } from "./processes.js";
 
 const SAMPLE_EVERY_MS = 20;
+const COLLECTION_MS = 1000;
 /** 120 MiB in all, since the young generation is three semi-spaces. */
 const HEAP_LIMIT = "--max-old-space-size=96 --max-semi-space-size=8";
 
@@ -17,10 +18,16 @@ export async function withHeapLimit(work) {
   }
 }
 
-/** Hands `work` a function that sends the Worker's isolate one command of the inspector's at a time. */
-async function inspecting(inspector, work) {
+/** The Worker's isolate, and those of Miniflare's own Workers, which route its requests and run its queue. */
+async function isolatesOf(inspector) {
   const targets = await (await fetch(`http://${inspector.host}/json`)).json();
-  const socket = new WebSocket(targets.find(({ id }) => id.endsWith(":tollgate")).webSocketDebuggerUrl);
+  const ours = targets.find(({ id }) => id.endsWith(":tollgate"));
+  return { ours, others: targets.filter((target) => target !== ours) };
+}
+
+/** Hands `work` a function that sends an isolate one command of the inspector's at a time. */
+async function inspecting({ webSocketDebuggerUrl }, work) {
+  const socket = new WebSocket(webSocketDebuggerUrl);
   await once(socket, "open");
   let id = 0;
   try {
@@ -37,8 +44,8 @@ async function inspecting(inspector, work) {
 }
 
 /** The most that the Worker's isolate held while `work` ran, in bytes, as workerd's inspector reports it. */
-export function peakHeapDuring(inspector, work) {
-  return inspecting(inspector, async (send) => {
+export async function peakHeapDuring(inspector, work) {
+  return inspecting((await isolatesOf(inspector)).ours, async (send) => {
     let [peak, isDone] = [0, false];
     const sampling = (async () => {
       for (let isLast = false; !isLast; ) {
@@ -59,14 +66,20 @@ export function peakHeapDuring(inspector, work) {
 }
 
 /** What the Worker's isolate still holds after a full collection, in bytes. */
-export function liveHeapOf({ inspector, url }) {
-  return inspecting(inspector, async (send) => {
+export async function liveHeapOf({ inspector, url }) {
+  return inspecting((await isolatesOf(inspector)).ours, async (send) => {
     const collected = send("HeapProfiler.collectGarbage");
     // The collection waits for the isolate's next piece of work.
     while (!(await within(SAMPLE_EVERY_MS, collected, null))) await (await fetch(`${url}/healthz`)).arrayBuffer();
     const { usedSize, backingStorageSize = 0 } = await send("Runtime.getHeapUsage");
     return usedSize + backingStorageSize;
   });
+}
+
+/** Their garbage is no part of the product, and left alone it makes the process grow. One that is idle never answers. */
+export async function collectMiniflaresGarbage(inspector) {
+  const collect = (send) => within(COLLECTION_MS, send("HeapProfiler.collectGarbage"), null);
+  await Promise.all((await isolatesOf(inspector)).others.map((isolate) => inspecting(isolate, collect)));
 }
 
 /** How far a process's resident memory rose while `work` ran, in bytes. It counts what no isolate owns too. Linux only. */

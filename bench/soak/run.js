@@ -2,7 +2,7 @@ import { parseArgs } from "node:util";
 import { MINUTE_MS } from "../../shared/domain/limits.ts";
 import { sleep } from "../../shared/timing.ts";
 import { until } from "../../test/support/cli.js";
-import { liveHeapOf } from "../heap.js";
+import { collectMiniflaresGarbage, liveHeapOf } from "../heap.js";
 import { SMALL } from "../inputs.js";
 import { residentBytesOf } from "../processes.js";
 import { atMost, figure, isMissed, printMachine, printReport } from "../report.js";
@@ -178,6 +178,7 @@ async function killAndThenWatch(side, progress) {
   const [endedBefore, ownCpuBefore, cpuMsBefore] = [progress.ended, process.cpuUsage(), side.cpuMs()];
   for (let sample = 1; sample <= MEMORY_SAMPLES; sample++) {
     await reach(lifeStarts + ((size.turns - lifeStarts) * sample) / (MEMORY_SAMPLES + 1));
+    await collectMiniflaresGarbage(side.inspector);
     const [heap, resident] = [(await liveHeapOf(side)) / MB, residentBytesOf(side.pid) / MB];
     memory.heap.push(heap);
     memory.resident.push(resident);
