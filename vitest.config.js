@@ -11,18 +11,7 @@ await writeConsole();
 
 const sqlAsText = {
   name: "sql-as-text",
-  load: (id) =>
-    id.endsWith(".sql")
-      ? `/** vitest starts the largest files first. This one is small and slow, and would leave a core idle at the end. */
-class SlowFirst extends BaseSequencer {
-  async sort(files) {
-    const isSlow = ({ moduleId }) => moduleId.endsWith("/e2e/package.test.js");
-    return (await super.sort(files)).sort((a, b) => isSlow(b) - isSlow(a));
-  }
-}
-
-export default ${JSON.stringify(readFileSync(id, "utf8"))}`
-      : null,
+  load: (id) => (id.endsWith(".sql") ? `export default ${JSON.stringify(readFileSync(id, "utf8"))}` : null),
 };
 
 const testSecrets = { TOLLGATE_KEY: Buffer.alloc(32, 7).toString("base64"), TOLLGATE_ADMIN_TOKEN: "a".repeat(32) };
