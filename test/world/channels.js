@@ -1,4 +1,5 @@
 import { Webhook } from "standardwebhooks";
+import { SCOPES } from "../../shared/channels/slack/manifest.ts";
 import { actKey } from "../../shared/domain/admission.ts";
 import { CallbackReceiver } from "../../simulators/callback-receiver.ts";
 import { SlackSimulator, slackFaults } from "../../simulators/slack/index.ts";
@@ -65,7 +66,11 @@ function telegram({ network, url }) {
 }
 
 function slack({ network, url }) {
-  const simulator = new SlackSimulator({ token: "xoxb-secret-bot-token", signingSecret: "secret-of-the-app" });
+  const simulator = new SlackSimulator({
+    token: "xoxb-secret-bot-token",
+    signingSecret: "secret-of-the-app",
+    scopes: [...SCOPES],
+  });
   const api_url = network.serve("slack.test", simulator, (path) => /chat\.\w+$/.test(path));
   const settings = { kind: "slack", token: simulator.token, webhook_secret: simulator.signingSecret, api_url };
   const hook = `${url}/hooks/slack`;
