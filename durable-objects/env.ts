@@ -38,6 +38,8 @@ export interface Env extends Partial<ContainerBindings> {
   CALL: Namespace<Call>;
   STEPS: Queue<WakeUp | Pulse>;
   TOLLGATE_LOG_ENTRIES?: boolean;
+  /** Set only by the command that runs the Worker on 127.0.0.1. */
+  TOLLGATE_ON_LOOPBACK?: boolean;
   TOLLGATE_KEY?: string;
   TOLLGATE_ADMIN_TOKEN?: string;
 }

@@ -1,4 +1,5 @@
-import { randomKey, Vault } from "../../shared/sealing.ts";
+import { adminTokenFault } from "../../shared/domain/access.ts";
+import { randomKey, secretList, Vault } from "../../shared/sealing.ts";
 import { UserError } from "../errors.ts";
 import type { DeployRecord } from "./record.ts";
 
@@ -26,6 +27,8 @@ export async function provideSecrets(
 
   const secrets: WorkerSecrets = Object.fromEntries(lacking.map((name) => [name, recorded[name] || randomKey()]));
   if (secrets.TOLLGATE_KEY) checkKey(secrets.TOLLGATE_KEY, record);
+  const tokenFault = adminTokenFault(secretList(secrets.TOLLGATE_ADMIN_TOKEN));
+  if (tokenFault) throw new UserError(`${record.path}: ${tokenFault}`);
   // An address that was recorded earlier was another Worker's, perhaps in another account.
   await record.update(held ? secrets : { ...secrets, TOLLGATE_URL: undefined, TOLLGATE_FIRST_DEPLOY: "unfinished" });
   say(`The recovery copy of ${lacking.join(" and ")} is ${record.path}. Keep a copy elsewhere.`);

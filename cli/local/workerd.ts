@@ -63,7 +63,7 @@ export async function startWorkerd(options: WorkerdOptions): Promise<Miniflare> 
       script,
       compatibilityDate: config.compatibility_date,
       compatibilityFlags: config.compatibility_flags,
-      bindings: { ...options.vars, ...secrets },
+      bindings: { TOLLGATE_ON_LOOPBACK: true, ...options.vars, ...secrets },
       durableObjects: Object.fromEntries(
         bindings.map(({ name, class_name }) => [name, { className: class_name, useSQLite: true }]),
       ),

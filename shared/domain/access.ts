@@ -28,3 +28,13 @@ export function mayCall(caller: Caller, access: Access, tenant: string | undefin
 export function scopesWith(access: Access): Scope[] {
   return SCOPES.filter((scope) => GRANTS[scope].includes(access));
 }
+
+/** Nothing limits failed attempts, so only its length keeps a token from being guessed. */
+const LEAST_ADMIN_TOKEN_LENGTH = 32;
+
+/** Why a deployed gateway cannot use these values of `TOLLGATE_ADMIN_TOKEN`, or null. */
+export function adminTokenFault(tokens: string[]): string | null {
+  return tokens.some((token) => token.length < LEAST_ADMIN_TOKEN_LENGTH)
+    ? `TOLLGATE_ADMIN_TOKEN is too easy to guess: each value needs ${LEAST_ADMIN_TOKEN_LENGTH} characters or more. Make one with \`openssl rand -base64 32\`.`
+    : null;
+}

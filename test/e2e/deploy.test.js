@@ -145,6 +145,8 @@ it("deploys the containers environment for a Cloudflare venue, with a key that w
   const site = ownSite({ venues: CLOUD });
   site.directory.file(".deployed/tollgate.env", "TOLLGATE_KEY=short\n");
   expect(await site.deploy()).toMatchObject(refused(/tollgate\.env: TOLLGATE_KEY must be/));
+  site.directory.file(".deployed/tollgate.env", "TOLLGATE_ADMIN_TOKEN=short\n");
+  expect(await site.deploy()).toMatchObject(refused(/tollgate\.env: TOLLGATE_ADMIN_TOKEN is too easy to guess/));
   const TOLLGATE_KEY = Buffer.alloc(32, 9).toString("base64");
   site.directory.file(".deployed/tollgate.env", `TOLLGATE_KEY=${TOLLGATE_KEY}\n`);
   const bare = await site.deploy(["--no-apply"]);

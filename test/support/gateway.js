@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { QUICK_START, spawnTollgate, tollgate, until } from "./cli.js";
 import { Directory } from "./directory.js";
 
+/** Shorter than a deployed gateway allows, since `tollgate dev` must take any. */
 export const ADMIN_TOKEN = "admin-token-of-the-test-gateway";
 
 /** Below the range that the system hands out, so that no other socket takes it while its gateway restarts. */

@@ -47,6 +47,36 @@ it("lets no route be called without a token, with a wrong one, or with one that 
       expect((await walk(world, `Bearer ${token}`)).let).toEqual(Object.keys(ROUTES));
   }));
 
+it("closes the admin API while any admin token is short, unless it runs on loopback, and goes on answering rooms", () =>
+  simulate({}, async (world) => {
+    const { platform } = world;
+    const [short, long] = ["s".repeat(31), "l".repeat(32)];
+    const minted = await mint(world, "admin");
+    const deploy = (variables) => {
+      Object.assign(platform.secrets, variables);
+      platform.kill();
+    };
+    const answerTo = async (token) => {
+      const headers = { authorization: `Bearer ${token}` };
+      const response = await world.finish(fetch(`${platform.url}/admin/v1/secrets`, { headers }));
+      return [response.status, (await world.finish(response.json())).detail];
+    };
+    const closed = [500, expect.stringMatching(/32 characters.*openssl rand -base64 32/)];
+
+    for (const list of [short, `${long},${short}`]) {
+      deploy({ TOLLGATE_ADMIN_TOKEN: list });
+      for (const token of [short, long, minted]) expect(await answerTo(token)).toEqual(closed);
+    }
+    world.ask();
+    await world.run(MINUTE);
+    expect(world.telegram.posted).toMatchObject([{ text: expect.stringContaining("answer-") }]);
+
+    deploy({ TOLLGATE_ADMIN_TOKEN: long });
+    expect([(await answerTo(long))[0], (await answerTo(short))[0]]).toEqual([200, 401]);
+    deploy({ TOLLGATE_ADMIN_TOKEN: "t", TOLLGATE_ON_LOOPBACK: true });
+    expect([(await answerTo("t"))[0], (await answerTo(long))[0]]).toEqual([200, 401]);
+  }));
+
 it.each([
   ["read-only", null, [...FLEET_WIDE, ...OF_A_TENANT, ...OF_THE_GATEWAY]],
   ["tenant", "acme", [...FLEET_WIDE, ...OF_A_TENANT]],

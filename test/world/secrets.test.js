@@ -154,15 +154,16 @@ describe("under load", () => {
   it("rotates the admin token", () =>
     simulate({}, async (world) => {
       const old = world.platform.secrets.TOLLGATE_ADMIN_TOKEN;
+      const next = "the-next-admin-token-of-the-world";
       const statusWith = async (token) => {
         const headers = { authorization: `Bearer ${token}` };
         return (await world.finish(fetch(`${world.platform.url}/admin/v1/secrets`, { headers }))).status;
       };
       const deploy = (list, statuses) => async () => {
         deployWith(world, { TOLLGATE_ADMIN_TOKEN: list });
-        expect([await statusWith(old), await statusWith("next-admin"), await statusWith(",")]).toEqual(statuses);
+        expect([await statusWith(old), await statusWith(next), await statusWith(",")]).toEqual(statuses);
       };
-      await underLoad(world, deploy(`next-admin, ${old},`, [200, 200, 401]), deploy("next-admin", [401, 200, 401]));
+      await underLoad(world, deploy(`${next}, ${old},`, [200, 200, 401]), deploy(next, [401, 200, 401]));
     }));
 
   it("rotates TOLLGATE_KEY, and says to keep the old one while a turn from before is running", () =>

@@ -20,7 +20,7 @@ export const DAY = 24 * HOUR;
 
 export const keyOf = (byte) => Buffer.alloc(32, byte).toString("base64");
 const PATIENCE_MS = 20 * MINUTE;
-const ADMIN_TOKEN = "secret-token-of-the-operator";
+const ADMIN_TOKEN = "secret-token-of-the-operator-of-the-world";
 const SERVICE = {
   service: "assistant",
   version: 1,

@@ -9,7 +9,7 @@ import { log, logError } from "../../shared/log.ts";
 import { problem } from "../../shared/problem.ts";
 import { registry } from "../objects.ts";
 import { bearerOf, bodyOf, limitBody } from "../requests.ts";
-import { callerOf } from "./callers.ts";
+import { callerOf, whyClosed } from "./callers.ts";
 
 /** What the Registry is sent must fit one RPC, which carries 32 MiB. */
 const MAX_BODY_BYTES = 24 * KIB * KIB;
@@ -34,6 +34,8 @@ type AnyHandler = (request: object, scene: Scene) => Promise<unknown>;
 /** Every route gets its token checked, its scope, its input and its audit here, so that no handler can forget one. */
 export function serve<Table extends Record<string, Route>>(routes: Table, handlers: Handlers<Table>): Hono<Admin> {
   const app = new Hono<Admin>().onError(failed).use(async (c, next) => {
+    const closed = whyClosed(c.env);
+    if (closed) return problem(500, closed);
     const caller = await callerOf(c.env, bearerOf(c));
     if (!caller) return problem(401, "The admin token is missing or wrong.", {}, { "www-authenticate": "Bearer" });
     c.set("caller", caller);
