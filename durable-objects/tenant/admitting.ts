@@ -22,7 +22,7 @@ const ACCEPTED: Admission = { kind: "accepted" };
 const EVER = Number.MAX_SAFE_INTEGER;
 
 export function admit(journal: Journal, room: string, message: Message): Admission {
-  const known = journal.entries.act(actKey(message.act));
+  const known = journal.acts.get(actKey(message.act));
   if (known) return { kind: known.fingerprint === fingerprint(journal, message) ? "duplicate" : "conflict" };
 
   if (journal.setup.config.isLeaving)
@@ -42,7 +42,7 @@ function admitPiece(journal: Journal, room: string, message: Message): Admission
   const before = mayContinue(message) ? held : null;
   const isBarePicture = piece?.of === "album" && ask.kind === "question" && ask.text === "";
   // A late picture adds nothing to an album that has been answered.
-  if (held?.acts.includes(act) || (isBarePicture && journal.entries.act(actKey(piece.albumAct)))) {
+  if (held?.acts.includes(act) || (isBarePicture && journal.acts.get(actKey(piece.albumAct)))) {
     return { kind: "duplicate" };
   }
   if (message.addressed && !before) {
@@ -102,7 +102,7 @@ function enter(journal: Journal, room: string, message: Message, otherActs: stri
     const kind = ask.kind === "question" ? "turn" : "command";
     const entry = journal.append({ key, kind, room, lane: home, speaker: speakerKey(journal, room, message) });
     const print = fingerprint(journal, message);
-    for (const act of [message.act, ...otherActs]) journal.entries.claimAct(actKey(act), entry.id, print);
+    for (const act of [message.act, ...otherActs]) journal.acts.claim(actKey(act), entry.id, print);
     journal.spool.put(entry.id, { address, conversational, ...facts, ask, reply });
     return entry;
   };

@@ -1,13 +1,13 @@
 import type { Attestation } from "../../shared/domain/attestation.ts";
 import { type Bill, releaseBill } from "../../shared/domain/budget.ts";
 import type { Moment } from "../../shared/domain/cancellation.ts";
-import type { Progress } from "../../shared/domain/entry.ts";
 import {
   type Entry,
   isOpen,
   NEWLY_QUEUED,
   type OpenEntry,
   outcomeOf,
+  type Progress,
   type SettledEntry,
 } from "../../shared/domain/entry.ts";
 import type { Gathering } from "../../shared/domain/gathering.ts";
@@ -23,9 +23,11 @@ import type { Thread } from "../../shared/domain/thread.ts";
 import type { Identifiers } from "../../shared/log.ts";
 import type { Vault } from "../../shared/sealing.ts";
 import type { Database } from "../storage.ts";
+import { Acts } from "./acts.ts";
 import { Alarms } from "./alarms.ts";
 import { ClosedRooms } from "./closed-rooms.ts";
 import { Entries } from "./entries.ts";
+import { History } from "./history.ts";
 import { Kept } from "./kept.ts";
 import { Ledger } from "./ledger.ts";
 import { cancellations, gatherings, jobLogs, jobRequests, mailbox, proposals, threads, transcripts } from "./schema.ts";
@@ -49,6 +51,8 @@ export function noEffects(): Effects {
 /** A tenant's stores, and the rules that hold for every write to an entry. */
 export class Journal {
   readonly entries: Entries;
+  readonly history: History;
+  readonly acts: Acts;
   readonly spool: Spool;
   readonly ledger: Ledger;
   readonly alarms: Alarms;
@@ -77,6 +81,8 @@ export class Journal {
 
   constructor(db: Database, kv: SyncKvStorage, vault: Vault, setup: Setup) {
     this.entries = new Entries(db);
+    this.history = new History(db);
+    this.acts = new Acts(db);
     this.spool = new Spool(db, vault);
     this.ledger = new Ledger(db);
     this.alarms = new Alarms(db);

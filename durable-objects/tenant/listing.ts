@@ -10,20 +10,20 @@ const LOOKED_AT = 1000;
 const PARKED_A_PAGE = 20;
 
 export function listEntries(
-  { entries }: Journal,
+  { history }: Journal,
   { after, order, limit, since, ...wanted }: EntryFilter,
 ): Page<EntryView> {
-  const firstId = since === undefined ? 0 : entries.firstAdmittedSince(Date.parse(since));
+  const firstId = since === undefined ? 0 : history.firstAdmittedSince(Date.parse(since));
   const range =
     order === "oldest"
       ? { above: Math.max(after, firstId - 1), below: Number.MAX_SAFE_INTEGER }
       : { above: firstId - 1, below: after || Number.MAX_SAFE_INTEGER };
   const search = { ...range, ...wanted, isNewestFirst: order === "newest", limit, lookedAt: LOOKED_AT };
-  const matches = entries.search(search);
-  return { items: matches.map(viewOf), next: matches[limit - 1]?.id ?? entries.lastLookedAt(search) };
+  const matches = history.search(search);
+  return { items: matches.map(viewOf), next: matches[limit - 1]?.id ?? history.lastLookedAt(search) };
 }
 
-export function parkedAfter({ entries }: Journal, above: number, limit: number): Page<Entry> {
+export function parkedAfter({ history }: Journal, above: number, limit: number): Page<Entry> {
   const wanted = {
     above,
     below: Number.MAX_SAFE_INTEGER,
@@ -32,7 +32,7 @@ export function parkedAfter({ entries }: Journal, above: number, limit: number):
     limit,
     lookedAt: limit,
   } as const;
-  const matches = entries.search(wanted);
+  const matches = history.search(wanted);
   return { items: matches, next: matches[limit - 1]?.id ?? null };
 }
 

@@ -23,6 +23,6 @@ export function askInPlayground(
     ask: askFromText(asked.text),
   });
   if (admission.kind === "declined") return { problem: admission.notice };
-  const entry = admission.kind === "conflict" ? undefined : journal.entries.act(actKey(act))?.entry;
+  const entry = admission.kind === "conflict" ? undefined : journal.acts.get(actKey(act))?.entry;
   return entry === undefined ? { problem: "That request_id was already used for another question." } : { entry };
 }

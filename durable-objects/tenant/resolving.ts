@@ -55,7 +55,7 @@ export function resolveSince(journal: Journal, after: number, sinceMs: number, a
 /** Running a parked job again resolves it, so that nobody who works through the parked ones pays for it a second time. */
 export function rerunJob(journal: Journal, requestId: string, id: number): Enqueued {
   const entry = journal.entries.get(id);
-  const repeated = journal.entries.act(actKey(operatorAct(requestId)));
+  const repeated = journal.acts.get(actKey(operatorAct(requestId)));
   if (repeated) return { entry: repeated.entry };
   if (!entry || isOpen(entry)) return rerunRequest(journal, requestId, id);
   const successor = entry.progress.resolution?.entry;

@@ -25,7 +25,7 @@ function sightingsOf(journal: Journal): Sighting[] {
 }
 
 function conditionOf(journal: Journal): Condition {
-  const { entries, setup, nowMs } = journal;
+  const { entries, history, setup, nowMs } = journal;
   const states: AlarmCause[] = [];
   if (healthOf(entries.backlog(), nowMs) === "stalled") states.push("stalled");
   if (scheduleViews(journal).some(({ paused }) => paused)) states.push("schedule-paused");
@@ -34,7 +34,7 @@ function conditionOf(journal: Journal): Condition {
 
   const range = { above: 0, below: Number.MAX_SAFE_INTEGER, isNewestFirst: true };
   const newest = (state: "answered" | "needs-operator") =>
-    entries.search({ ...range, state, limit: MOST_LOOKED_AT, lookedAt: MOST_LOOKED_AT });
+    history.search({ ...range, state, limit: MOST_LOOKED_AT, lookedAt: MOST_LOOKED_AT });
   const parkedFor = newest("needs-operator").flatMap((entry) =>
     isOpen(entry) ? [] : (entry.progress.undelivered ?? entry.progress.ending.reason ?? []),
   );
@@ -42,13 +42,13 @@ function conditionOf(journal: Journal): Condition {
 }
 
 /** The counters come from what compaction keeps: the newest entry's number, and the daily totals. */
-function figuresOf({ entries, ledger }: Journal): Figures {
+function figuresOf({ entries, history, ledger }: Journal): Figures {
   const days = ledger.daysSince(0);
   const sum = (total: keyof (typeof days)[number]) => days.reduce((all, day) => all + day[total], 0);
   return {
-    entries: entries.newest()?.id ?? 0,
+    entries: history.newest()?.id ?? 0,
     open: entries.openCount,
-    parked: entries.countParked(),
+    parked: history.countParked(),
     meteredTokens: sum("tokens") - sum("reservedTokens") - sum("unmeteredTokens"),
     meteredMicroUsd: sum("microUsd") - sum("reservedMicroUsd") - sum("unmeteredMicroUsd"),
     unmeteredTurns: sum("unmeteredTurns"),

@@ -59,7 +59,7 @@ export function scheduleViews(journal: Journal): ScheduleView[] {
 function admitTick(journal: Journal, schedule: Scheduled, { dueAtMs, lastKey }: Tick): Tick {
   const next = { dueAtMs: nextTickMs(schedule, journal.nowMs), lastKey };
   if (takesNothingIn(journal.setup.config)) return next;
-  const lastAct = lastKey === null ? undefined : journal.entries.act(lastKey);
+  const lastAct = lastKey === null ? undefined : journal.acts.get(lastKey);
   const last = lastAct && journal.entries.get(lastAct.entry);
   if (last && isOpen(last) && (last.kind === "job" || last.progress.phase === "queued")) return next;
   const act = "id" in schedule ? startTick(journal, schedule, dueAtMs) : ask(journal, schedule, dueAtMs);

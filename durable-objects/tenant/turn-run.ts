@@ -37,7 +37,7 @@ export function runTask(journal: Journal, entry: OpenEntry, run: Run): RunTask {
 
   const { body, ...turn } = submission;
   const [fastestMs, slowestMs] = POLL_RANGE_MS;
-  const sharers = runtimeKind(runtime).needsMember ? journal.entries.runningCount : 0;
+  const sharers = runtimeKind(runtime).needsMember ? journal.entries.runningTurns.members.size : 0;
   const pollMs = Math.min(slowestMs, Math.max(fastestMs, POLL_MS_A_TURN * sharers));
   return { kind: "fetch", runtime, turn, responseId: run.responseId, pollMs, showActivityIn };
 }

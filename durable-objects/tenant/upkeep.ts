@@ -51,12 +51,12 @@ export function checkProgress(journal: Journal): void {
 }
 
 export function compact(journal: Journal): void {
-  const { entries, ledger, nowMs } = journal;
+  const { history, ledger, nowMs } = journal;
   for (const shelf of Object.values(journal))
     if (shelf instanceof Shelf && shelf !== journal.gatherings) shelf.dropExpired(nowMs);
   ledger.forgetOldShares(dayOf(nowMs));
   for (let page = 0; page < COMPACTION_PAGES; page++) {
-    if (!entries.compact(nowMs - ENTRY_KEPT_MS, COMPACTION_PAGE)) return;
+    if (!history.compact(nowMs - ENTRY_KEPT_MS, COMPACTION_PAGE)) return;
   }
 }
 

@@ -82,11 +82,11 @@ export function countIgnored({ kv }: Journal, channel: string, reason: string): 
 }
 
 export function statusOf(journal: Journal): TenantStatus {
-  const { setup, entries, ledger, alarms, kv, nowMs } = journal;
+  const { setup, entries, history, ledger, alarms, kv, nowMs } = journal;
   const { name, rooms, chat } = setup.config;
   const day = dayOf(nowMs);
-  const cursor = entries.cursor();
-  const [oldest, newest] = [cursor && entries.get(cursor), entries.newest()];
+  const cursor = history.cursor();
+  const [oldest, newest] = [cursor && entries.get(cursor), history.newest()];
   const {
     turns = 0,
     jobs = 0,
@@ -111,7 +111,7 @@ export function statusOf(journal: Journal): TenantStatus {
       .map(({ cap, spent, limit }) =>
         cap.meter === "usd" ? { ...cap, spent: spent / 1e6, limit: limit / 1e6 } : { ...cap, spent, limit },
       ),
-    needs_operator: entries.countParked(),
+    needs_operator: history.countParked(),
     instructions: chat && fingerprint(compose(chat.service.composition, chat.guidance.text)),
     today: { turns, jobs, tokens, microUsd, unpricedTokens },
     alarms: alarms.newest(),

@@ -10,12 +10,12 @@ import { scheduleViews } from "./ticks.ts";
 export type Checkup = Vitals & { expected: Setup["expected"]; loads: VenueLoad[] };
 
 export function checkupOf(journal: Journal, nowMs: number): Checkup {
-  const { setup, entries } = journal;
+  const { setup, entries, history } = journal;
   const holds = entries.waitingIn("queued").map(({ progress }) => progress.phase === "queued" && progress.held?.why);
   return {
     isActive: !setup.config.chat || setup.verified !== null,
     health: healthOf(entries.backlog(), nowMs),
-    needsOperator: entries.countParked(),
+    needsOperator: history.countParked(),
     unattested: holds.filter((why) => why === "unattested").length,
     pausedSchedules: scheduleViews(journal).flatMap(({ id, paused }) => (paused ? [id] : [])),
     expected: setup.expected,

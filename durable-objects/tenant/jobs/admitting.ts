@@ -19,14 +19,14 @@ export type EventAdmission = "accepted" | "duplicate" | "no-rule" | "suspended" 
 
 /** An event waits for its actor's last one on that issue, so that a cancellation cannot overtake its job. */
 export function admitEvent(journal: Journal, channel: string, heard: Heard, bodyDigest: string): EventAdmission {
-  const { entries, setup, nowMs } = journal;
+  const { acts, entries, setup, nowMs } = journal;
   const room = setup.forges.likelyRoom(channel, heard.repository);
   if (!room) return "not-mine";
   if (takesNothingIn(setup.config)) return "suspended";
   const likely = likelyMatch(setup.forges.rulesOn(channel), heard);
   if (!likely) return "no-rule";
   const key = deliveryKey(journal, deliveryName(channel, bodyDigest), heard);
-  if (entries.act(key)) return "duplicate";
+  if (acts.get(key)) return "duplicate";
 
   const { repository, actor } = heard;
   const actorLanes = `${GATE}${digest(channel, actor?.id)} `;
@@ -43,7 +43,7 @@ export function admitEvent(journal: Journal, channel: string, heard: Heard, body
     { key, kind: likely.kind === "cancel" ? "command" : "job", room, lane, speaker: null },
     { phase: "gating", failures: 0, sinceMs: nowMs },
   );
-  entries.claimAct(key, entry.id, "");
+  acts.claim(key, entry.id);
   if (refusal === "too-many-events" || refusal === "before-restore") journal.alarm(refusal, room);
   if (refusal) {
     journal.save(settleUnseen(journal, entry, refusal));
@@ -70,9 +70,9 @@ function topicDigest(channel: string, { repository, subject }: Heard): string {
 }
 
 /** Two label changes in one second can have the same bytes, so one that approved nothing gets a second look. */
-function deliveryKey({ entries }: Journal, name: string, { act }: Heard): string {
+function deliveryKey({ acts, entries }: Journal, name: string, { act }: Heard): string {
   if (act.type !== "labels" || act.added !== null) return actKey(name);
-  const first = entries.act(actKey(name));
+  const first = acts.get(actKey(name));
   const progress = first && entries.get(first.entry)?.progress;
   return actKey(progress?.phase === "settled" && progress.ending.reason === "not-triggered" ? `${name} again` : name);
 }

@@ -47,13 +47,13 @@ export function spoolRequest({ spool, jobRequests, nowMs }: Journal, { id }: Ope
 /** Adds a job that needs no gate. The same `act` again adds nothing. */
 export function enqueue(journal: Journal, act: string, room: string, request: JobRequest): number {
   const key = actKey(act);
-  const known = journal.entries.act(key);
+  const known = journal.acts.get(key);
   if (known) return known.entry;
   const entry = journal.append(
     { key, kind: "job", room, ...placeInJournal(room, request, key) },
     { phase: "surveying", failures: 0, sinceMs: journal.nowMs },
   );
-  journal.entries.claimAct(key, entry.id, "");
+  journal.acts.claim(key, entry.id);
   spoolRequest(journal, entry, request);
   return entry.id;
 }

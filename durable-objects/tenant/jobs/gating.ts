@@ -80,9 +80,9 @@ function intoItsLane(journal: Journal, entry: OpenEntry, request: JobRequest): O
 }
 
 /** False if the act has its job. A refusal says to ask again, and on a pull request that is the same act: its commit. */
-function claimAct({ entries }: Journal, entry: OpenEntry, name: string): boolean {
+function claimAct({ acts, entries }: Journal, entry: OpenEntry, name: string): boolean {
   let key = actKey(name);
-  for (let held = entries.act(key); held; held = entries.act(key)) {
+  for (let held = acts.get(key); held; held = acts.get(key)) {
     const progress = entries.get(held.entry)?.progress;
     const wasRefused =
       progress?.phase === "settled" &&
@@ -91,6 +91,6 @@ function claimAct({ entries }: Journal, entry: OpenEntry, name: string): boolean
     if (!wasRefused) return false;
     key = actKey(`${name} after ${held.entry}`);
   }
-  entries.claimAct(key, entry.id, "");
+  acts.claim(key, entry.id);
   return true;
 }

@@ -1,4 +1,4 @@
-import type { OpenEntry } from "../../../shared/domain/entry.ts";
+import { isOpen, type OpenEntry } from "../../../shared/domain/entry.ts";
 import type { Hold } from "../../../shared/domain/job.ts";
 import { MINUTE_MS } from "../../../shared/domain/limits.ts";
 import { pausedUntilMs } from "../../../shared/domain/pause-windows.ts";
@@ -22,7 +22,7 @@ export function holdOn(journal: Journal, entry: OpenEntry): Hold | null {
 
   const { request, names = [] } = contentsOf(journal, entry);
   const { channel } = splitRoomName(entry.room);
-  const running = entries.repositoriesOfStartedJobs();
+  const running = [...entries.startedJobs.members.values()];
   const here = running.filter((repository) => repository === entry.repository);
   const { concurrency } = profileFor(jobs, channel, names, request.recipe);
   return running.length >= jobs.concurrency || here.length >= (concurrency ?? jobs.concurrency)
@@ -57,10 +57,13 @@ export function keepHolding(journal: Journal, entry: OpenEntry): OpenEntry {
 
 /** The oldest of each repository, since any one may be at its own limit. */
 export function wakeNextHeld(journal: Journal, leaving: OpenEntry): void {
-  const busy = journal.entries
-    .waitingIn("held")
-    .filter(({ id, progress }) => id !== leaving.id && progress.phase === "held" && progress.why === "busy");
-  for (const [oldest] of Map.groupBy(busy, ({ repository }) => repository).values()) if (oldest) journal.wake(oldest);
+  const oldest = new Map<string | undefined, number>();
+  for (const [id, repository] of journal.entries.jobsAwaitingAPlace.members)
+    if (id !== leaving.id) oldest.set(repository, Math.min(id, oldest.get(repository) ?? id));
+  for (const id of [...oldest.values()].sort((a, b) => a - b)) {
+    const entry = journal.entries.get(id);
+    if (entry && isOpen(entry)) journal.wake(entry);
+  }
 }
 
 export function wakeAllHeld(journal: Journal): void {

@@ -139,7 +139,7 @@ function refuseOnce(journal: Journal, entry: OpenEntry, shortfall: Shortfall): E
   const subject = shortfall.whose === "repository" ? `${period} in ${entry.room}` : period;
   journal.alarm(kind, subject);
   const said = actKey(`said:${entry.speaker ?? entry.key}:${subject}`);
-  if (journal.entries.act(said) && tallyOf(entry).slot === null) return settleUnseen(journal, entry, kind);
-  journal.entries.claimAct(said, entry.id, "");
+  if (journal.acts.get(said) && tallyOf(entry).slot === null) return settleUnseen(journal, entry, kind);
+  journal.acts.claim(said, entry.id);
   return endJob(journal, entry, { kind, shortfall });
 }
