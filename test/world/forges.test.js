@@ -3,7 +3,7 @@ import { expect, it } from "vitest";
 import { withForge } from "./forge.js";
 import { operatorOf } from "./members.js";
 import { refusal, restoreInPlace } from "./parking.js";
-import { DAY, HOUR, MINUTE } from "./world.js";
+import { DAY, HOUR, MINUTE, SECOND } from "./world.js";
 
 it.each(["repo", "owner"])("has the cron trigger, and nothing else, redeliver what a hook on the %s missed", (on) =>
   withForge({ hookOn: on }, async (world, ask, { faults }) => {
@@ -37,6 +37,45 @@ it("audits a redelivery before the forge is asked for it, and not one that finds
     await expect(world.call("redeliver")).rejects.toThrow();
     await world.run(MINUTE);
     expect([await audited(), await world.entries("shop")]).toMatchObject([[{ status: null }], [{ kind: "job" }]]);
+  }));
+
+it("leaves a repeated comment to the next step when the look before it was slow", () =>
+  withForge({}, async (world, ask) => {
+    const delaysMs = [15 * SECOND];
+    const postedAtAgesMs = [];
+    const isPost = () => world.platform.network.requests.at(-1).method === "POST";
+    world.faults.atBoundary = (actor, label) => {
+      const isPosting = label === "fetches github.test comments" && isPost();
+      if (isPosting && postedAtAgesMs.push(actor.ageMs) === 1) actor.kill();
+    };
+    world.faults.replyDelayMs = (label) => (label === "github.test comments" && !isPost() && delaysMs.pop()) || 0;
+    const { issue } = ask();
+    await world.run(2 * MINUTE);
+    expect([delaysMs, postedAtAgesMs.map((ageMs) => ageMs < SECOND)]).toEqual([[], [true, true]]);
+    expect(issue.comments.map(({ author }) => author.login)).toEqual(["writer", "bot"]);
+  }));
+
+it("lets held jobs go in order, also after a restart, without reading the backlog for each", () =>
+  withForge({}, async (world, ask) => {
+    for (let job = 0; job < 12; job++) {
+      ask();
+      await world.run(SECOND);
+    }
+    world.platform.kill();
+    let scans = 0;
+    world.storage("shop").onStatement = (query) => {
+      if (/INDEXED BY open_entries .*->>/.test(query)) scans++;
+    };
+    const started = async () =>
+      (await world.entries("shop")).flatMap(({ id, phase }) => (phase === "offering" ? [id] : []));
+    const scansSoFar = [];
+    for (let id = 1; id <= 6; id++) {
+      expect(await started()).toEqual([id, id + 1, id + 2]);
+      await world.admin("POST", `/tenants/shop/jobs/${id}/cancellation`);
+      await world.run(SECOND);
+      scansSoFar.push(scans);
+    }
+    expect(scansSoFar).toEqual([2, 2, 2, 2, 2, 2]);
   }));
 
 it("forgets a repository's spending once no cap counts it", () =>

@@ -1,7 +1,7 @@
 import type { SendResult } from "../../domain/delivery.ts";
 import { topicNamed } from "../../domain/forge-event.ts";
 import { MINUTE_MS } from "../../domain/limits.ts";
-import { type Outlet, PLACEHOLDER } from "../channel.ts";
+import { type Outlet, PLACEHOLDER, tooLateToPost } from "../channel.ts";
 import type { Asked, Forge } from "./forge.ts";
 import { isOurs, marked } from "./marks.ts";
 import { beforeWriting } from "./wire.ts";
@@ -17,7 +17,8 @@ export function forgeOutlet(connect: (signal: AbortSignal) => Forge, ourId: stri
     // The reporter has disarmed it. A job that was started by hand has no issue to write on.
     render: ({ text, notes }, { thread }) => (thread === null ? [] : [text, ...notes]),
 
-    async open({ room, thread }, { tag, doubtSinceMs, text = PLACEHOLDER }, signal) {
+    async open({ room, thread }, opening, signal) {
+      const { tag, doubtSinceMs, text = PLACEHOLDER } = opening;
       const forge = connect(signal);
       const repo = await beforeWriting(forge.repositoryById(room));
       if (repo.kind !== "ok") return failureOf(repo);
@@ -28,6 +29,8 @@ export function forgeOutlet(connect: (signal: AbortSignal) => Forge, ourId: stri
         const found = listed.value.find((posted) => isOurs(posted, ourId, tag));
         if (found) return { kind: "opened", slot: found.id };
       }
+      const late = tooLateToPost(opening);
+      if (late) return late;
       const posted = await forge.postComment(repo.value, topic, marked(text, tag));
       return posted.kind === "ok" ? { kind: "opened", slot: posted.value.id } : failureOf(posted);
     },
