@@ -1,22 +1,20 @@
 import type { Env } from "../durable-objects/env.ts";
 import type { Activation, Obstacle } from "../shared/api/views.ts";
-import { memberOf, type TenantConfig } from "../shared/config/tenant-config.ts";
+import { memberOf } from "../shared/config/tenant-config.ts";
 import type { Attestation, Observation } from "../shared/domain/attestation.ts";
-
 import { isSameMember } from "../shared/domain/lifecycle.ts";
-
 import { SECOND_MS } from "../shared/domain/limits.ts";
 import { STAGES } from "../shared/domain/stages.ts";
-import { logError } from "../shared/log.ts";
 import type { Dossier, OperatorPass } from "../shared/provisioning.ts";
 import { mapConcurrently, sleep, withTimeout } from "../shared/timing.ts";
+import { MEASURING_MS } from "./attesting.ts";
 import { Case, Overtaken, Stopped } from "./lifecycle/case.ts";
 import { deleteRetired } from "./lifecycle/ledger.ts";
 import { retireOrphans } from "./lifecycle/members.ts";
 import { type Aim, Provisioning } from "./lifecycle/provisioning.ts";
 import { registry, TENANTS_AT_ONCE, tenantObject } from "./objects.ts";
+import { push } from "./pushing.ts";
 
-const MEASURING_MS = 10 * SECOND_MS;
 /** Confining a new member is about fifty requests. */
 const PROVISIONING_MS = 60 * SECOND_MS;
 const TIDYING_MS = 30 * SECOND_MS;
@@ -118,20 +116,4 @@ async function tidy({ env, config, lifecycle }: Case, operator: OperatorPass | n
 function unlessOvertaken(error: unknown): null {
   if (error instanceof Overtaken) return null;
   throw error;
-}
-
-/** Gives the tenants that could not be reached. */
-export async function push(env: Env, configs: TenantConfig[]): Promise<Set<string>> {
-  const failed = new Set<string>();
-  await mapConcurrently(configs, TENANTS_AT_ONCE, async (config) => {
-    try {
-      await tenantObject(env, config.name).configure(config);
-    } catch (error) {
-      logError("push-failed", error, { tenant: config.name });
-      failed.add(config.name);
-    }
-  });
-  const pushed = configs.filter(({ name }) => !failed.has(name)).map(({ name, version }) => ({ name, version }));
-  if (pushed.length > 0) await registry(env).recordPushes(pushed);
-  return failed;
 }

@@ -4,6 +4,7 @@ import { connectOutlet } from "../shared/channels/index.ts";
 import { bulletinJson, bulletinText } from "../shared/domain/alarming.ts";
 import type { GatewayCause } from "../shared/domain/health.ts";
 import { SECOND_MS } from "../shared/domain/limits.ts";
+import { answer } from "../shared/domain/notices.ts";
 import { log, logError } from "../shared/log.ts";
 import { exchange } from "../shared/outbound.ts";
 import { withTimeout } from "../shared/timing.ts";
@@ -37,9 +38,9 @@ export async function sendAlarms(env: Env): Promise<void> {
 
 async function post({ url, secret, bulletin }: Dispatch & { destination: "webhook" }, signal: AbortSignal) {
   const body = bulletinJson(bulletin);
-  const answer = await exchange(url, { headers: signedHeaders(secret, bulletin.id, body), body, signal });
-  if (!answer) return "unknown";
-  return answer.status < 300 ? "done" : `http-${answer.status}`;
+  const reply = await exchange(url, { headers: signedHeaders(secret, bulletin.id, body), body, signal });
+  if (!reply) return "unknown";
+  return reply.status < 300 ? "done" : `http-${reply.status}`;
 }
 
 /** As with a reply, the text only ever goes out as an edit, which is safe to repeat. */
@@ -55,8 +56,7 @@ async function show(env: Env, { channel, room, bulletin }: Dispatch & { destinat
     slot = opened.slot;
     await keep(slot);
   }
-  const ending = { outcome: "answered", reason: null } as const;
-  const [content] = outlet.render({ ending, text: bulletinText(bulletin), notes: [] }, address);
+  const [content] = outlet.render(answer(bulletinText(bulletin)), address);
   let filled = await outlet.fill(address, { slot, content, plain: false }, signal);
   if (filled.kind === "unformattable") filled = await outlet.fill(address, { slot, content, plain: true }, signal);
   if (filled.kind === "slot-gone") await keep(null);

@@ -7,7 +7,7 @@ import type { Bearer } from "../shared/runtimes/membership.ts";
 import { withTimeout } from "../shared/timing.ts";
 import { tenantObject } from "./objects.ts";
 
-const MEASURING_MS = 10 * SECOND_MS;
+export const MEASURING_MS = 10 * SECOND_MS;
 
 export function measure(member: Bearer, waitMs = MEASURING_MS): Promise<Observation> {
   return withTimeout(Math.min(waitMs, MEASURING_MS), (signal) => membership.observe(member, signal));

@@ -30,10 +30,10 @@ async function watchdog(env: Env, minute: number): Promise<void> {
     try {
       const seen = await twice(() => tenantObject(env, tenant).watch(compacting));
       if (seen?.member) await attestMember(env, tenant, seen.member, "renew").catch(failed);
-      return seen ? [{ tenant, survey: seen.survey }] : [];
+      return seen ? [{ tenant, inspection: seen.inspection }] : [];
     } catch (error) {
       failed(error);
-      return [{ tenant, survey: null }];
+      return [{ tenant, inspection: null }];
     }
   };
 

@@ -51,7 +51,6 @@ export class Directory {
   readonly #channels = new Cache<ChannelConfig | null>();
   readonly #routes = new Cache<Route>();
   readonly #soleTenants = new Cache<string | null>();
-
   readonly #venues = new Cache<Map<string, VenueSettings>>();
 
   static readonly #ofIsolate = new WeakMap<Env, Directory>();

@@ -5,9 +5,9 @@ import { SECOND_MS, STEP_MS } from "../shared/domain/limits.ts";
 import type { Message } from "../shared/domain/message.ts";
 import { answer, BAD_INVITATION, roomIdNotice } from "../shared/domain/notices.ts";
 import { withTimeout } from "../shared/timing.ts";
-import { push } from "./activation.ts";
 import { Directory } from "./directory.ts";
 import { registry } from "./objects.ts";
+import { push } from "./pushing.ts";
 
 const REPLY_WINDOW_MS = 10 * SECOND_MS;
 const REPLIES_A_WINDOW = 20;

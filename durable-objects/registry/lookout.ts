@@ -6,7 +6,7 @@ import type { GatewayCause } from "../../shared/domain/health.ts";
 import { isoTime } from "../../shared/domain/iso.ts";
 import type { Readings } from "../../shared/domain/metrics.ts";
 import { REMEDIES } from "../../shared/domain/remedies.ts";
-import type { Survey } from "../tenant/survey.ts";
+import type { Inspection } from "../tenant/inspection.ts";
 import { Outbox } from "./outbox.ts";
 import { figures, sightings, tenants } from "./schema.ts";
 import type { Store } from "./store.ts";
@@ -24,19 +24,19 @@ export class Lookout {
     this.#outbox = new Outbox(store, kv);
   }
 
-  /** Writes only what differs. A tenant that did not answer has no survey. */
-  record(visits: { tenant: string; survey: Survey | null }[]): void {
+  /** Writes only what differs. A tenant that did not answer was not inspected. */
+  record(visits: { tenant: string; inspection: Inspection | null }[]): void {
     const { db } = this.#store;
-    for (const { tenant, survey } of visits) {
-      if (!survey) {
+    for (const { tenant, inspection } of visits) {
+      if (!inspection) {
         this.raise("tenant-unreachable", tenant, "journal");
         continue;
       }
       const held = this.#sightingsOf(tenant);
-      const gone = held.filter(({ cause }) => !survey.sightings.some((seen) => seen.cause === cause));
-      for (const seen of [...survey.sightings, ...gone.map((before) => ({ ...before, stands: false }))])
+      const gone = held.filter(({ cause }) => !inspection.sightings.some((seen) => seen.cause === cause));
+      for (const seen of [...inspection.sightings, ...gone.map((before) => ({ ...before, stands: false }))])
         this.#see(tenant, seen, held);
-      const set = { figures: survey.figures };
+      const set = { figures: inspection.figures };
       if (!isDeepStrictEqual(db.select().from(figures).where(eq(figures.tenant, tenant)).get()?.figures, set.figures))
         db.insert(figures)
           .values({ tenant, ...set })

@@ -19,7 +19,6 @@ import type { Journal } from "./journal.ts";
 import { notice, settleUnseen } from "./replies.ts";
 
 const ACCEPTED: Admission = { kind: "accepted" };
-const EVER = Number.MAX_SAFE_INTEGER;
 
 export function admit(journal: Journal, room: string, message: Message): Admission {
   const known = journal.acts.get(actKey(message.act));
@@ -37,7 +36,7 @@ function admitPiece(journal: Journal, room: string, message: Message): Admission
   const { act, ask, piece } = message;
   const speaker = `${laneOf(room, message)} ${speakerKey(journal, room, message)} `;
   const name = speaker + groupOf(message);
-  const waiting = journal.gatherings.expiring(EVER, speaker);
+  const waiting = journal.gatherings.names(speaker);
   const held = waiting.includes(name) ? journal.gatherings.get(name, 0) : null;
   const before = mayContinue(message) ? held : null;
   const isBarePicture = piece?.of === "album" && ask.kind === "question" && ask.text === "";

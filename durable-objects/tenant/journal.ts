@@ -1,5 +1,5 @@
 import type { Attestation } from "../../shared/domain/attestation.ts";
-import { type Bill, releaseBill } from "../../shared/domain/budget.ts";
+import { type Bill, meterBill, releaseBill } from "../../shared/domain/budget.ts";
 import type { Moment } from "../../shared/domain/cancellation.ts";
 import {
   type Entry,
@@ -75,7 +75,8 @@ export class Journal {
   /** One reading of the clock serves a whole transaction. */
   nowMs = 0;
   effects = noEffects();
-  newTurnsHeldUntilMs = 0;
+  /** Until then a deploy is expected, so no turn and no job's model call starts. */
+  drainingUntilMs = 0;
   /** The last time that a turn went to measure the member. `by` is that turn, until it is back. */
   measuring: { by: number | null; of: string | null; atMs: number } = { by: null, of: null, atMs: 0 };
 
@@ -162,6 +163,11 @@ export class Journal {
 
   released(entry: OpenEntry): OpenEntry {
     return entry.bill ? this.billed(entry, releaseBill(entry.bill)) : entry;
+  }
+
+  /** For work that may have run and will never report: its reservation stands. */
+  unmetered(entry: OpenEntry): OpenEntry {
+    return entry.bill?.state === "reserved" ? this.billed(entry, meterBill(entry.bill, null, null)) : entry;
   }
 
   alarm(cause: AlarmCause, subject: string): void {

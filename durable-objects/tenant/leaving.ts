@@ -1,5 +1,5 @@
 import { memberOf } from "../../shared/config/tenant-config.ts";
-import { settle } from "../../shared/domain/entry.ts";
+import { isOpen, settle } from "../../shared/domain/entry.ts";
 import { cancelJob } from "./jobs/cancelling.ts";
 import type { Journal } from "./journal.ts";
 import { stopTurn } from "./turn-run.ts";
@@ -9,11 +9,11 @@ export function windDown(journal: Journal, force: boolean): number {
   const { entries, gatherings } = journal;
   for (const entry of entries.waitingIn("held"))
     if (entry.progress.phase === "held" && entry.progress.why !== "busy") cancelJob(journal, entry);
-  if (!force) return entries.openCount + gatherings.expiring(Number.MAX_SAFE_INTEGER).length;
-  for (const { id } of entries.inLanes("")) {
+  if (!force) return entries.openCount + gatherings.names().length;
+  for (const id of entries.openIds()) {
     // Ending one entry wakes the next, so each is read again.
     const entry = entries.get(id);
-    if (!entry || !("schedule" in entry) || cancelJob(journal, entry)) continue;
+    if (!entry || !isOpen(entry) || cancelJob(journal, entry)) continue;
     if (entry.progress.phase === "queued" || entry.progress.phase === "running")
       journal.interrupt(stopTurn(journal, entry));
     // Parked, a reply that is stuck goes into the export with its text.

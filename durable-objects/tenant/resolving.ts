@@ -14,7 +14,7 @@ import {
 import { splitRoomName } from "../../shared/domain/routing.ts";
 import { extendTrail } from "../../shared/domain/trail.ts";
 import type { GateContents, JobContents } from "./jobs/contents.ts";
-import { type Enqueued, enqueue, operatorAct, rerun as rerunRequest } from "./jobs/enqueuing.ts";
+import { type Enqueued, enqueue, operatorAct, rerunRequest, TENANT_CLOSED } from "./jobs/enqueuing.ts";
 import type { Journal } from "./journal.ts";
 import { parkedAfter } from "./listing.ts";
 
@@ -120,7 +120,7 @@ function rerun(journal: Journal, entry: SettledEntry, { accept_cost }: Resolving
   if (!accept_cost)
     return { problem: "A rerun costs money, and the first run may have been billed too. To go on, accept the cost." };
   if (!setup.rooms.has(room)) return { problem: "Its room is no longer the tenant's." };
-  if (takesNothingIn(setup.config)) return { problem: "The tenant is suspended, or is being deprovisioned." };
+  if (takesNothingIn(setup.config)) return TENANT_CLOSED;
   const act = `rerun of ${entry.key}`;
   const key = actKey(act);
   if (kind === "job") {

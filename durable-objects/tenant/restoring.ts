@@ -1,4 +1,3 @@
-import { meterBill } from "../../shared/domain/budget.ts";
 import { isOpen, type OpenEntry } from "../../shared/domain/entry.ts";
 import { isoTime } from "../../shared/domain/iso.ts";
 import { MAILBOX_KEPT_MS, SECOND_MS } from "../../shared/domain/limits.ts";
@@ -19,7 +18,7 @@ Look at the repository before you run it again.]
 export function adaptJournal(journal: Journal, restoration: Restoration): void {
   const { entries, gatherings, spool } = journal;
   journal.nowMs = restoration.restoredAtMs;
-  for (const name of gatherings.expiring(Number.MAX_SAFE_INTEGER)) closeGathering(journal, name);
+  for (const name of gatherings.names()) closeGathering(journal, name);
   for (const id of entries.openIds()) {
     // Read only now, since parking one entry wakes the next of its lane.
     const entry = entries.get(id);
@@ -47,8 +46,7 @@ function park(journal: Journal, entry: OpenEntry): void {
   else if (entry.kind === "turn" && journal.setup.channel(entry.room).collection)
     journal.mailbox.put(entry.standsFor ?? entry.key, reply, journal.nowMs + MAILBOX_KEPT_MS);
   journal.alarms.raise("restored", entry.room, journal.nowMs);
-  const billed = entry.bill?.state === "reserved" ? journal.billed(entry, meterBill(entry.bill, null, null)) : entry;
-  journal.save(settleWithout(journal, billed, reply.ending));
+  journal.save(settleWithout(journal, journal.unmetered(entry), reply.ending));
 }
 
 /** An entry of its own shows the gap in the journal, and makes the numbering go on from past it. */

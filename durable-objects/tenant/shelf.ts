@@ -64,8 +64,13 @@ export class Shelf<Value> {
 
   /** The text that was put in pieces under this prefix, in the order of their names. */
   joined(this: Shelf<string>, prefix: string, nowMs: number): string {
-    const names = this.expiring(Number.MAX_SAFE_INTEGER, prefix).sort();
+    const names = this.names(prefix).sort();
     return names.map((name) => this.get(name, nowMs) ?? "").join("");
+  }
+
+  /** Those that have expired too, soonest to expire first. */
+  names(prefix = ""): string[] {
+    return this.expiring(Number.MAX_SAFE_INTEGER, prefix);
   }
 
   /** The names of the values that expire by then, soonest first. */

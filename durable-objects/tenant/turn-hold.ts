@@ -6,6 +6,7 @@ import {
   vouchesFor,
 } from "../../shared/domain/attestation.ts";
 import type { OpenEntry, Queued, TurnHold } from "../../shared/domain/entry.ts";
+import { isoDate } from "../../shared/domain/iso.ts";
 import { expiresSoon } from "../../shared/domain/lifecycle.ts";
 import { DAY_MS, LEASE_MS, MINUTE_MS, SECOND_MS } from "../../shared/domain/limits.ts";
 import type { AttestTask } from "../../shared/orders.ts";
@@ -93,6 +94,6 @@ export function wakeHeldTurns(journal: Journal): void {
 export function warnOfExpiry(journal: Journal): void {
   const member = journal.setup.config.activation?.member;
   if (!member || !expiresSoon(member, journal.nowMs)) return;
-  const date = new Date(member.expiresAtMs).toISOString().slice(0, 10);
+  const date = isoDate(member.expiresAtMs);
   if (!journal.alarms.has("member-expiring", date)) journal.alarm("member-expiring", date);
 }

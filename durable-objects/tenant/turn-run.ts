@@ -1,7 +1,7 @@
-import { capsNearlySpent, dayOf, meterBill } from "../../shared/domain/budget.ts";
+import { meterBill } from "../../shared/domain/budget.ts";
 import { NEWLY_QUEUED, type OpenEntry, type Progress } from "../../shared/domain/entry.ts";
 import { SECOND_MS, THREAD_KEPT_MS } from "../../shared/domain/limits.ts";
-import { answer, budgetWarning, CUT_SHORT, RESTARTED_FOR_RECORDS, type Reply } from "../../shared/domain/notices.ts";
+import { answer, CUT_SHORT, RESTARTED_FOR_RECORDS, type Reply } from "../../shared/domain/notices.ts";
 import type { Usage } from "../../shared/domain/price.ts";
 import {
   abandonAttempt,
@@ -15,11 +15,11 @@ import { extend, retire } from "../../shared/domain/thread.ts";
 import type { CancelTask, RunTask } from "../../shared/orders.ts";
 import { runtimeKind } from "../../shared/runtimes/index.ts";
 import type { Submission } from "../../shared/runtimes/runtime.ts";
+import { takeBudgetWarnings } from "./budget-warnings.ts";
 import type { Journal } from "./journal.ts";
 import { end, notice, placeOf } from "./replies.ts";
 import type { CommittedRequest, Contents } from "./spool.ts";
 import { forgetAttestation } from "./turn-hold.ts";
-import { capSubject } from "./turn-start.ts";
 
 /** IronClaw allows a member 120 reads a minute, shared by all its running turns. */
 const POLL_MS_A_TURN = 600;
@@ -124,21 +124,11 @@ function answered(
   const notes = [
     result.cutShort ? CUT_SHORT : [],
     request.starved ? RESTARTED_FOR_RECORDS : [],
-    warnOnce(journal),
+    takeBudgetWarnings(journal),
   ].flat();
   // Nothing can be replayed now, and the bytes would be opened again for every part.
   const lighter = { ...contents, request: { ...request, body: "", input: "", thread: retire(request.thread) } };
   return end(journal, billed, lighter, answer(result.text, notes));
-}
-
-export function warnOnce(journal: Journal): string[] {
-  const today = dayOf(journal.nowMs);
-  return capsNearlySpent(journal.setup.config.budget, journal.ledger.currentDays(today, null), today).flatMap((cap) => {
-    const subject = capSubject(cap, today);
-    if (journal.alarms.has("budget-warning", subject)) return [];
-    journal.alarm("budget-warning", subject);
-    return [budgetWarning(cap)];
-  });
 }
 
 /** Back to the start, since a fresh thread needs its records again, and so another reservation. */

@@ -1,13 +1,6 @@
-import {
-  type Cap,
-  capInTheWay,
-  dayOf,
-  firstDayOf,
-  type Spend,
-  withoutReservations,
-} from "../../shared/domain/budget.ts";
+import { capInTheWay, capSubject, dayOf, type Spend, withoutReservations } from "../../shared/domain/budget.ts";
 import { NEWLY_QUEUED, type OpenEntry } from "../../shared/domain/entry.ts";
-import { DAY_MS, SECOND_MS } from "../../shared/domain/limits.ts";
+import { SECOND_MS } from "../../shared/domain/limits.ts";
 import type { Question } from "../../shared/domain/message.ts";
 import { overBudgetNotice } from "../../shared/domain/notices.ts";
 import { bookStart } from "../../shared/domain/pacing.ts";
@@ -32,7 +25,7 @@ export function startTurn(
   const { nowMs, setup } = journal;
   // It may have come while the records were read.
   if (holdOnTurns(journal)) return entry;
-  if (nowMs < journal.newTurnsHeldUntilMs) return journal.waiting(entry, journal.newTurnsHeldUntilMs - nowMs);
+  if (nowMs < journal.drainingUntilMs) return journal.waiting(entry, journal.drainingUntilMs - nowMs);
   const thread = threadOf(journal, entry, contents);
   const request = buildRequest(journal, { speakerName: contents.speakerName, question, thread, selection });
   if (typeof request === "string") return end(journal, entry, contents, notice(journal, "refused", request));
@@ -90,11 +83,6 @@ function buildRequest({ setup }: Journal, input: TurnInput): CommittedRequest | 
     starved: request.starved,
     thread: { ...request.thread, history: [] },
   };
-}
-
-/** Names one cap in one period, so that it raises one alarm. */
-export function capSubject({ meter, period }: Cap, day: number): string {
-  return `${meter}.${period} from ${new Date(firstDayOf(period, day) * DAY_MS).toISOString().slice(0, 10)}`;
 }
 
 function worstCase({ runtime, body, thread, price }: CommittedRequest): Spend {

@@ -1,4 +1,4 @@
-import { dayOf, meterBill } from "../../shared/domain/budget.ts";
+import { dayOf } from "../../shared/domain/budget.ts";
 import { nextPart } from "../../shared/domain/delivery.ts";
 import { isOpen, isWedged, type OpenEntry, revokeLease, settle } from "../../shared/domain/entry.ts";
 import { healthOf } from "../../shared/domain/health.ts";
@@ -27,9 +27,9 @@ export function requeueAll(journal: Journal): void {
 }
 
 /** A turn that was held waits for a time no later than the hold's end. Waking another early only makes it ask again. */
-export function resumeNewTurns(journal: Journal): void {
-  const heldUntilMs = journal.newTurnsHeldUntilMs;
-  journal.newTurnsHeldUntilMs = 0;
+export function endDrain(journal: Journal): void {
+  const heldUntilMs = journal.drainingUntilMs;
+  journal.drainingUntilMs = 0;
   for (const entry of journal.entries.due(heldUntilMs)) {
     const { schedule, progress } = entry;
     if (schedule.state === "waiting" && progress.phase === "queued" && !progress.paced && progress.failures === 0)
@@ -77,7 +77,6 @@ function giveUp(journal: Journal, entry: OpenEntry): void {
     return;
   }
   journal.alarm("wedged", entry.room);
-  const billed = entry.bill?.state === "reserved" ? journal.billed(entry, meterBill(entry.bill, null, null)) : entry;
   journal.threads.delete(entry.lane);
-  journal.save(settleWithout(journal, billed, { outcome: "needs-operator", reason: "wedged" }));
+  journal.save(settleWithout(journal, journal.unmetered(entry), { outcome: "needs-operator", reason: "wedged" }));
 }

@@ -41,6 +41,8 @@ export const model = z.string().regex(/^[!-~](?:[ -~]{0,254}[!-~])?$/, "Name the
 
 export const count = z.int().positive();
 
+export const whole = z.int().nonnegative();
+
 export const url = z
   .string()
   .refine(isSafeUrl, "Use an https:// URL with no user name or password. Plain http is for loopback addresses only.");

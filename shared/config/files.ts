@@ -10,7 +10,7 @@ import { recordsSettings } from "../records/settings.ts";
 import { runtimeSettings } from "../runtimes/index.ts";
 import { scheduleSettings } from "../schedules.ts";
 import { alarmSettings } from "./alarm-settings.ts";
-import { count, model, name, roomReference, type Secret, token, valueOrStored } from "./fields.ts";
+import { count, model, name, roomReference, type Secret, token, valueOrStored, whole } from "./fields.ts";
 import { amount, budgetSettings } from "./spending.ts";
 
 const rates = { input: amount, output: amount, cache_read: amount.optional(), cache_write: amount.optional() };
@@ -19,7 +19,6 @@ const price = z.strictObject({
   tiers: z.array(z.strictObject({ ...rates, above_input_tokens: count })).optional(),
 });
 
-const whole = z.int().nonnegative();
 const text = z.string().regex(/\S/, "It must not be empty.");
 const access = z.enum(["none", "read-only"]);
 

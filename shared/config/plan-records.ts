@@ -1,10 +1,6 @@
-import { dialectOf } from "../channels/index.ts";
 import { attenuate, type CapabilityProfile } from "../domain/capabilities.ts";
-import { splitRoomName } from "../domain/routing.ts";
-import { byteLength } from "../domain/text.ts";
 import type { Refuse } from "./faults.ts";
-import { lookUp } from "./faults.ts";
-import type { Deployment, Service, TenantSettings } from "./files.ts";
+import type { Service, TenantSettings } from "./files.ts";
 
 /** Asking for more than the service allows is a fault, and is not quietly dropped. */
 export function planCapabilities(
@@ -42,36 +38,4 @@ export function planCapabilities(
       );
   }
   return profile;
-}
-
-/** A contributor's private chat is one of the tenant's rooms. */
-export function roomsOf({ rooms, records }: TenantSettings): [key: string, room: string][] {
-  return [
-    ...rooms.map((room, index): [string, string] => [`rooms.${index}`, room]),
-    ...(records?.contributors ?? []).map(({ room }, index): [string, string] => [
-      `records.contributors.${index}.room`,
-      room,
-    ]),
-  ];
-}
-
-export function checkSchedules(settings: TenantSettings, { channels }: Deployment, refuse: Refuse): void {
-  const rooms = new Set(roomsOf(settings).map(([, room]) => room));
-  for (const [index, { name, room, question }] of settings.schedules.entries()) {
-    const at = `schedules.${index}`;
-    if (settings.schedules.findIndex((other) => other.name === name) < index)
-      refuse(`${at}.name`, `Another schedule is called "${name}".`, "Rename one.");
-    if (!rooms.has(room))
-      refuse(`${at}.room`, "It is not one of this tenant's rooms.", "Add it to rooms, even if it was bound by /join.");
-    const channel = lookUp(channels, splitRoomName(room).channel);
-    if (channel && dialectOf(channel)) refuse(`${at}.room`, "It is a repository.", "Name a room that people talk in.");
-    if (channel?.kind === "http" && !channel.callback_url)
-      refuse(
-        `${at}.room`,
-        "Its channel has nowhere to send the answer.",
-        "Give the channel a callback_url, or name another room.",
-      );
-    if (byteLength(question) > settings.limits.question_bytes)
-      refuse(`${at}.question`, "It is over limits.question_bytes.", "Shorten it.");
-  }
 }

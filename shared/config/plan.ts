@@ -1,4 +1,4 @@
-import { type ChannelSettings, channelKind, dialectOf } from "../channels/index.ts";
+import { type ChannelSettings, dialectOf } from "../channels/index.ts";
 import type { Budget } from "../domain/budget.ts";
 import { withoutFrontMatter } from "../domain/composition.ts";
 import { MAX_TENANTS } from "../domain/limits.ts";
@@ -8,11 +8,12 @@ import { profilesOf } from "../jobs/plan.ts";
 import type { VenueSettings } from "../jobs/venues.ts";
 import type { AlarmSettings } from "./alarm-settings.ts";
 import { findClashes } from "./clashes.ts";
-import { type Fault, GATEWAY_FILE, lookUp, oneOf, type Refuse, servicePath, tenantPath } from "./faults.ts";
+import { type Fault, lookUp, type Refuse, servicePath, tenantPath } from "./faults.ts";
 import type { Deployment, Service, TenantSettings } from "./files.ts";
 import { planChat } from "./plan-chat.ts";
 import { planJobs } from "./plan-jobs.ts";
-import { checkSchedules, roomsOf } from "./plan-records.ts";
+import { roomFaults, roomsOf } from "./plan-rooms.ts";
+import { checkSchedules } from "./plan-schedules.ts";
 import type { TenantPlan } from "./tenant-config.ts";
 
 export interface Plan {
@@ -51,15 +52,17 @@ function planTenant(
   const faults: Fault[] = [];
   const refuse: Refuse = (key, problem, fix, file = tenantPath(name)) => faults.push({ file, key, problem, fix });
   const rooms = [...new Set(roomsOf(settings).map(([, room]) => room))];
-  const kinds = rooms.flatMap((room) => lookUp(deployment.channels, splitRoomName(room).channel) ?? []).map(dialectOf);
-  if (!settings.chat && (!settings.jobs || kinds.includes(null) || records)) {
+  const dialects = rooms
+    .flatMap((room) => lookUp(deployment.channels, splitRoomName(room).channel) ?? [])
+    .map(dialectOf);
+  if (!settings.chat && (!settings.jobs || dialects.includes(null) || records)) {
     refuse(
       "chat",
       "It is missing.",
       "Add [chat] with a service and a runtime. Only a tenant that just runs jobs needs none.",
     );
   }
-  if (!settings.jobs && !settings.triggers && kinds.some((kind) => kind !== null)) {
+  if (!settings.jobs && !settings.triggers && dialects.some((dialect) => dialect !== null)) {
     refuse("jobs", "It is missing, and a room is a repository.", "Add [jobs] with a runtime and a venue.");
   }
   const chat = planChat(name, settings, deployment, refuse);
@@ -95,27 +98,4 @@ function withDefaults(
     tokens: prices.includes(null) ? { day: 10_000_000, ...tokens } : tokens,
     usd: prices.some((price) => price !== null) ? { day: 50, ...usd } : usd,
   };
-}
-
-/** A bot token looks just like a room, so a room is given by its place in the list and not quoted. */
-function roomFaults(tenant: string, settings: TenantSettings, { channels }: Deployment): Fault[] {
-  const optedIn = Object.keys(settings.allow).map((room): [string, string] => ["allow", room]);
-  return [...roomsOf(settings), ...optedIn].flatMap(([key, name]) => {
-    const { channel, room } = splitRoomName(name);
-    const at = { file: tenantPath(tenant), key };
-    const found = lookUp(channels, channel);
-    if (!found) {
-      const fix = oneOf(Object.keys(channels), `Add [channels.${channel}] to ${GATEWAY_FILE}`);
-      return [{ ...at, problem: `There is no channel "${channel}".`, fix }];
-    }
-    const { pattern, example } = channelKind(found).roomId;
-    if (pattern.test(room)) return [];
-    return [
-      {
-        ...at,
-        problem: `That is not the id of a room on "${channel}".`,
-        fix: `Write it like "${channel}:${example}".${dialectOf(found) ? "" : " /id in the room shows it."}`,
-      },
-    ];
-  });
 }

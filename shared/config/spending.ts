@@ -1,7 +1,7 @@
 import * as z from "zod";
+import { whole } from "./fields.ts";
 
 export const amount = z.number().nonnegative();
-const whole = z.int().nonnegative();
 
 const periods = (cap: z.ZodNumber) => ({ day: cap.optional(), week: cap.optional(), month: cap.optional() });
 const counts = z.strictObject(periods(whole)).default({});

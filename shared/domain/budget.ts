@@ -1,3 +1,4 @@
+import { isoDate } from "./iso.ts";
 import { DAY_MS } from "./limits.ts";
 import { costMicroUsd, type Price, totalTokens, type Usage } from "./price.ts";
 
@@ -51,13 +52,18 @@ export function firstDayOf(period: Period, day: number): number {
   return period === "week" ? day - ((day + 3) % 7) : day - (new Date(day * DAY_MS).getUTCDate() - 1);
 }
 
-/** The first cap that this turn's worst case would pass. */
+/** The first cap that the worst case of a turn or a job's call would pass. */
 export function capInTheWay(budget: Caps, days: DaySpend[], wanted: DaySpend): Cap | null {
   const passed = standings(budget, days, wanted.day).find(({ cap, spent, limit }) => {
     const cost = reading(cap.meter, wanted);
     return isCounted(cap.meter, wanted) && spent + cost > limit;
   });
   return passed?.cap ?? null;
+}
+
+/** Names one cap in one period, so that it raises one alarm. */
+export function capSubject({ meter, period }: Cap, day: number): string {
+  return `${meter}.${period} from ${isoDate(firstDayOf(period, day) * DAY_MS)}`;
 }
 
 /** The share of the job counts that triggers may use. The rest is kept for an operator. */

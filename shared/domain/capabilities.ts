@@ -1,7 +1,7 @@
 type Access = "none" | "read-only";
 
-/** The most that any tenant of a service may do. */
-interface Ceiling {
+/** What a service allows at most, or what one tenant may do: what it is set up for, within that. */
+export interface CapabilityProfile {
   records: Access;
   writes: Access;
   egress: Access;
@@ -11,10 +11,7 @@ interface Ceiling {
   append: "none" | "confirmed";
 }
 
-/** What one tenant may do: what it is set up for, and never more than its service allows. */
-export type CapabilityProfile = Ceiling;
-
-export function attenuate(ceiling: Ceiling, setUp: { records: boolean; append: boolean }): CapabilityProfile {
+export function attenuate(ceiling: CapabilityProfile, setUp: { records: boolean; append: boolean }): CapabilityProfile {
   const records = setUp.records ? ceiling.records : "none";
   return { ...ceiling, records, append: setUp.append && records !== "none" ? ceiling.append : "none" };
 }

@@ -8,3 +8,8 @@ export function isoTime(ms: number | null): string | null {
 export function isoDate(ms: number): string {
   return isoTime(ms).slice(0, 10);
 }
+
+/** For people, as 2027-01-31 09:30 UTC. */
+export function utcMinute(ms: number): string {
+  return `${isoTime(ms).slice(0, 16).replace("T", " ")} UTC`;
+}

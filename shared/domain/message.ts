@@ -23,7 +23,7 @@ export interface Question {
   hasAttachments?: true;
 }
 
-export const COMMAND_NAMES = ["new", "stop", "why", "id", "join", "help"] as const;
+const COMMAND_NAMES = ["new", "stop", "why", "id", "join", "help"] as const;
 /** Only for contributors, so they are not taken from a group or listed in the help. */
 const PRIVATE_COMMAND_NAMES = ["share", "confirm"] as const;
 export type CommandName = (typeof COMMAND_NAMES | typeof PRIVATE_COMMAND_NAMES)[number];

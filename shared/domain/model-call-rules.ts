@@ -1,8 +1,6 @@
 // What a job's model call may hold. Unknown fields pass, since agents are ahead of any schema. Unknown kinds of tool
 // and of content do not, since each new one is a new thing for the provider to fetch, run or charge for.
 
-export type Json = Record<string, unknown>;
-
 export const BECAUSE = {
   hosted: "it has the provider run or fetch something, outside the job's network rule",
   stored: "it reaches what is stored at the provider, where tenants may share a key",
@@ -90,7 +88,3 @@ export const INLINE_CONTENT = new Set<unknown>([
   ...["custom_tool_call", "custom_tool_call_output", "tool_search_call", "tool_search_output"],
   ...["additional_tools", "tool_addition", "tool_removal", "tool_definition", "tool_reference"],
 ]);
-
-export function isJson(value: unknown): value is Json {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}

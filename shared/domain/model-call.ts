@@ -1,13 +1,5 @@
-import {
-  BECAUSE,
-  IMAGES,
-  INLINE_CONTENT,
-  isJson,
-  type Json,
-  OUTPUT_LIMIT_FIELDS,
-  OWN_TOOLS,
-  REFUSED_FIELDS,
-} from "./model-call-rules.ts";
+import { isJson, type Json } from "./json.ts";
+import { BECAUSE, IMAGES, INLINE_CONTENT, OUTPUT_LIMIT_FIELDS, OWN_TOOLS, REFUSED_FIELDS } from "./model-call-rules.ts";
 import { byteLength } from "./text.ts";
 
 /** Providers add a preamble of their own, mostly about tools. */

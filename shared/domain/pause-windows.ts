@@ -1,3 +1,4 @@
+import { isoDate } from "./iso.ts";
 import { DAY_MS, MINUTE_MS } from "./limits.ts";
 import { wallClockMs } from "./wall-clock.ts";
 
@@ -24,7 +25,7 @@ export function pausedUntilMs(windows: PauseWindow[], nowMs: number): number | n
 
 function isOpen({ from, to, tz, days, dateFrom, dateTo }: PauseWindow, atMs: number): boolean {
   const startMs = lastAt(from, wallClockMs(atMs, tz));
-  const date = new Date(startMs).toISOString().slice(0, 10);
+  const date = isoDate(startMs);
   return (
     wallClockMs(atMs, tz) < startMs + ((to - from + MINUTES_A_DAY) % MINUTES_A_DAY) * MINUTE_MS &&
     (days?.some((day) => day === WEEKDAYS[new Date(startMs).getUTCDay()]) ?? true) &&

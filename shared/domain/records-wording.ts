@@ -1,7 +1,6 @@
+import { utcMinute } from "./iso.ts";
 import { literal } from "./markdown.ts";
 import type { Provenance } from "./supply.ts";
-
-const minute = (timeMs: number) => `${new Date(timeMs).toISOString().slice(0, 16).replace("T", " ")} UTC`;
 
 /** For the model. Numbers, because it can act on "three" and cannot on "some". */
 export function recordsStatus({ sentCount, earlierCount, outdatedCount, book }: Provenance): string {
@@ -28,7 +27,7 @@ export function recordsStatus({ sentCount, earlierCount, outdatedCount, book }: 
     listCut && "The store lists only its first 50 accounts, so there may be more.",
     stale &&
       importedAtMs !== null &&
-      `The book is out of date: it was last imported at ${minute(importedAtMs)}. Say so.`,
+      `The book is out of date: it was last imported at ${utcMinute(importedAtMs)}. Say so.`,
   ]
     .filter(Boolean)
     .join(" ");
@@ -46,8 +45,8 @@ export function explain(provenance: Provenance | null): string {
   const freshness = !book
     ? "The records could not be read for that question."
     : book.importedAtMs === null
-      ? `The records were read at ${minute(book.readAtMs)}.`
-      : `The records were read at ${minute(book.readAtMs)}, from a book imported at ${minute(book.importedAtMs)}${book.stale ? ", which is out of date" : ""}.`;
+      ? `The records were read at ${utcMinute(book.readAtMs)}.`
+      : `The records were read at ${utcMinute(book.readAtMs)}, from a book imported at ${utcMinute(book.importedAtMs)}${book.stale ? ", which is out of date" : ""}.`;
   return [
     `The last answer was given ${sentCount} ${sentCount === 1 ? "record" : "records"} with its question${sentCount > 0 ? ":" : "."}`,
     lines.join("\n"),

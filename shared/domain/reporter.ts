@@ -2,6 +2,7 @@ import type { Cap } from "./budget.ts";
 import type { Dialect } from "./dialect.ts";
 import { disarm } from "./disarming.ts";
 import type { Ending } from "./entry.ts";
+import { utcMinute } from "./iso.ts";
 import type { Hold, JobFault, SurveyRefusal } from "./job.ts";
 import { eventOf, flowOf, flowPath, type JobRequest } from "./job-request.ts";
 import type { JobResult, ReviewRequest } from "./job-result.ts";
@@ -68,7 +69,7 @@ export function announcement(
   const replica = origin.kind === "event" && origin.replica !== null ? `, as replica ${origin.replica}` : "";
   const start =
     hold?.kind === "paused"
-      ? ` A pause holds it until ${new Date(hold.untilMs).toISOString().slice(0, 16).replace("T", " ")} UTC.`
+      ? ` A pause holds it until ${utcMinute(hold.untilMs)}.`
       : hold &&
         ` It starts when ${hold.kind === "busy" ? "a job ahead of it has ended" : "the operator lets jobs run"}.`;
   const text = `**Job ${id} is ${hold ? "accepted" : "under way"}**, with ${what}${replica}.${start ?? ""}`;

@@ -1,4 +1,4 @@
-type Fields = Record<string, unknown>;
+import { isJson, type Json } from "./json.ts";
 
 const SESSION_VERSION = 3;
 /** Rebuilding makes a tiny entry several times larger. No context holds this many real ones. */
@@ -27,7 +27,7 @@ export function withoutSystemEntries(jsonl: string): string | null {
   const branch = header?.type === "session" && header.version === SESSION_VERSION && currentBranch(entries);
   if (!branch) return null;
   const kept = branch
-    .flatMap((entry) => (entry.type === "message" && isFields(entry.message) ? turnOf(entry.message) : []))
+    .flatMap((entry) => (entry.type === "message" && isJson(entry.message) ? turnOf(entry.message) : []))
     .map((turn, index) => ({
       type: "message",
       id: String(index + 1),
@@ -44,8 +44,8 @@ export function withoutSystemEntries(jsonl: string): string | null {
 }
 
 /** From the root to the last entry. Null unless each entry has an id of its own and comes after its parent. */
-function currentBranch(entries: Fields[]): Fields[] | null {
-  const byId = new Map<unknown, Fields>();
+function currentBranch(entries: Json[]): Json[] | null {
+  const byId = new Map<unknown, Json>();
   for (const entry of entries) {
     if (typeof entry.id !== "string" || byId.has(entry.id)) return null;
     if (entry.parentId !== null && !byId.has(entry.parentId)) return null;
@@ -56,9 +56,9 @@ function currentBranch(entries: Fields[]): Fields[] | null {
   return branch.reverse();
 }
 
-function turnOf({ role, content, stopReason, toolCallId, toolName, isError }: Fields): Fields[] {
+function turnOf({ role, content, stopReason, toolCallId, toolName, isError }: Json): Json[] {
   const given = typeof content === "string" ? [{ type: "text", text: content }] : content;
-  const blocks = Array.isArray(given) ? given.filter(isFields) : [];
+  const blocks = Array.isArray(given) ? given.filter(isJson) : [];
   if (role === "assistant") {
     if (stopReason === "error" || stopReason === "aborted") return [];
     const said = blocks.flatMap((block) => [...text(block), ...toolCall(block)]);
@@ -70,32 +70,28 @@ function turnOf({ role, content, stopReason, toolCallId, toolName, isError }: Fi
   return [{ role, toolCallId, toolName, content: shown, isError: isError === true }];
 }
 
-function text({ type, text }: Fields): Fields[] {
+function text({ type, text }: Json): Json[] {
   return type === "text" && areStrings(text) ? [{ type, text }] : [];
 }
 
-function image({ type, data, mimeType }: Fields): Fields[] {
+function image({ type, data, mimeType }: Json): Json[] {
   return type === "image" && areStrings(data, mimeType) ? [{ type, data, mimeType }] : [];
 }
 
-function toolCall({ type, id, name, arguments: given }: Fields): Fields[] {
-  return type === "toolCall" && areStrings(id, name) && isFields(given) ? [{ type, id, name, arguments: given }] : [];
+function toolCall({ type, id, name, arguments: given }: Json): Json[] {
+  return type === "toolCall" && areStrings(id, name) && isJson(given) ? [{ type, id, name, arguments: given }] : [];
 }
 
 function areStrings(...values: unknown[]): boolean {
   return values.every((value) => typeof value === "string");
 }
 
-function isFields(value: unknown): value is Fields {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
-function objectsIn(jsonl: string): Fields[] | null {
+function objectsIn(jsonl: string): Json[] | null {
   const lines = jsonl.split("\n", MAX_LINES + 1);
   if (lines.length > MAX_LINES) return null;
   try {
     const values: unknown[] = lines.flatMap((line) => (line.trim() ? [JSON.parse(line)] : []));
-    return values.every(isFields) ? values : null;
+    return values.every(isJson) ? values : null;
   } catch {
     return null;
   }

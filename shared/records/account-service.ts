@@ -1,8 +1,9 @@
 import * as z from "zod";
-import { searchText, type VersionedRecord, versionOf } from "../domain/account.ts";
+import { type VersionedRecord, versionOf } from "../domain/account.ts";
+import { fetchedBook } from "../domain/fetched-book.ts";
 import { SECOND_MS } from "../domain/limits.ts";
 import { indexOfNames, namedAccounts, searchTerms } from "../domain/naming.ts";
-import { type Absence, type BookView, choose, type RecordsQuery, type Selection } from "../domain/selection.ts";
+import { type Absence, choose, type RecordsQuery, type Selection } from "../domain/selection.ts";
 import type { AppendResult, Note } from "../domain/sharing.ts";
 import { type Answer, exchange } from "../outbound.ts";
 import type { Probe } from "../runtimes/runtime.ts";
@@ -94,7 +95,7 @@ async function select(settings: ServiceSettings, query: RecordsQuery, endsAtMs: 
   const absences = [...unread, ...nameless.map((id) => notYetTried(id, "record-unreadable"))];
 
   const known = new Set([...listed.keys(), ...records.keys(), ...unread.map(({ id }) => id)]);
-  const view = viewOf(records, known.size - unread.length, (id) => known.has(id) || nameless.includes(id));
+  const view = fetchedBook(records, known.size - unread.length, (id) => known.has(id) || nameless.includes(id));
   return {
     ...choose(view, named, query),
     state: "read",
@@ -172,28 +173,6 @@ async function fetchRecords(get: Get, wanted: Set<string>, listed: Map<string, L
   }
   if (failed.length > 0 && records.size === 0) throw new Error("The account service is down");
   return { records, absences: [...absences.values(), ...failed.map((id) => notYetTried(id, "records-unavailable"))] };
-}
-
-function viewOf(records: Map<string, VersionedRecord>, size: number, isListed: (id: string) => boolean): BookView {
-  return {
-    size,
-    isListed,
-    get: (id) => records.get(id) ?? null,
-    version: (id) => records.get(id)?.version ?? null,
-    firstIds: (limit) => [...records.keys()].slice(0, limit),
-    search: (terms, limit) => rank(records, terms).slice(0, limit),
-  };
-}
-
-/** The fewer records hold a term, the more it counts. */
-function rank(records: Map<string, VersionedRecord>, terms: string[]): string[] {
-  const texts = [...records].map(([id, { record }]) => ({ id, text: searchText(record).toLowerCase() }));
-  const scores = new Map<string, number>();
-  for (const term of terms) {
-    const holders = texts.filter(({ text }) => text.includes(term));
-    for (const { id } of holders) scores.set(id, (scores.get(id) ?? 0) + 1 / holders.length);
-  }
-  return [...scores].sort(([, a], [, b]) => b - a).map(([id]) => id);
 }
 
 async function append(

@@ -1,8 +1,8 @@
 import { digest } from "../../shared/domain/digest.ts";
 import type { CallOutcome } from "../../shared/domain/job-tally.ts";
+import type { Json } from "../../shared/domain/json.ts";
 import { backoffMs, KIB, MINUTE_MS, SECOND_MS } from "../../shared/domain/limits.ts";
 import { judgeCall, pinCall } from "../../shared/domain/model-call.ts";
-import type { Json } from "../../shared/domain/model-call-rules.ts";
 import type { RunResult } from "../../shared/domain/run.ts";
 import type { CallGrant, CallRequest, JobDesk } from "../../shared/jobs/desk.ts";
 import type { ModelApi } from "../../shared/jobs/protocol.ts";

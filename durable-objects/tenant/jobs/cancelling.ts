@@ -8,7 +8,7 @@ import { settleUnseen, settleWithout } from "../replies.ts";
 import { atTheGate } from "./admitting.ts";
 import type { GateContents, JobContents } from "./contents.ts";
 import { endJob } from "./ending.ts";
-import { laneOf } from "./enqueuing.ts";
+import { jobLaneOf } from "./enqueuing.ts";
 
 /** False if it is past stopping. Leaving the working phase kills the token, and the runner then removes the container. */
 export function cancelJob(journal: Journal, entry: OpenEntry): boolean {
@@ -32,7 +32,7 @@ export function stopAtTheGate(journal: Journal, entry: OpenEntry): Entry {
 /** Stops all that was asked for before this cancellation, and remembers it for any delivery that is yet to come. */
 export function obeyCancellation(journal: Journal, entry: OpenEntry, repositoryId: string, line: LineOfWork): Entry {
   const { cancellations, entries, spool, nowMs } = journal;
-  const lane = laneOf(entry.room, { id: repositoryId }, line);
+  const lane = jobLaneOf(entry.room, { id: repositoryId }, line);
   const moment = askedAt(journal, entry);
   const known = cancellations.get(lane, nowMs);
   if (!known || isNoLaterThan(known, moment)) cancellations.put(lane, moment, nowMs + THREAD_KEPT_MS);
@@ -50,7 +50,7 @@ export function obeyCancellation(journal: Journal, entry: OpenEntry, repositoryI
 /** Whether a cancellation overtook this event on its way to the gate. */
 export function wasCancelled(journal: Journal, entry: OpenEntry, repositoryId: string, line: LineOfWork): boolean {
   return [line, { ...line, replica: "" }].some((each) => {
-    const moment = journal.cancellations.get(laneOf(entry.room, { id: repositoryId }, each), journal.nowMs);
+    const moment = journal.cancellations.get(jobLaneOf(entry.room, { id: repositoryId }, each), journal.nowMs);
     return moment !== null && isNoLaterThan(askedAt(journal, entry), moment);
   });
 }

@@ -1,6 +1,7 @@
 import type { ScheduleView } from "../../../shared/api/views.ts";
 import { digest } from "../../../shared/domain/digest.ts";
 import type { Ending } from "../../../shared/domain/entry.ts";
+import { isoTime } from "../../../shared/domain/iso.ts";
 import { afterTick, isPaused, NEVER_RUN, type TickRecord } from "../../../shared/domain/tick-record.ts";
 import type { CronRule } from "../../../shared/jobs/plan.ts";
 import type { Journal } from "../journal.ts";
@@ -57,6 +58,6 @@ export function resumeSchedule(journal: Journal, id: string): boolean {
 
 export function scheduleView(journal: Journal, rule: CronRule, dueAtMs: number): ScheduleView {
   const record = recordOf(journal, rule);
-  const next_at = isPaused(record) || !Number.isFinite(dueAtMs) ? null : new Date(dueAtMs).toISOString();
+  const next_at = isPaused(record) || !Number.isFinite(dueAtMs) ? null : isoTime(dueAtMs);
   return { id: rule.id, paused: isPaused(record), failures: record.failures, next_at };
 }

@@ -4,9 +4,9 @@ import { branchFor } from "../../../shared/domain/job-request.ts";
 import { finalBill } from "../../../shared/domain/job-tally.ts";
 import { phrasesOf } from "../../../shared/domain/matcher.ts";
 import { type Conclusion, conclude, type Story } from "../../../shared/domain/reporter.ts";
+import { takeBudgetWarnings } from "../budget-warnings.ts";
 import type { Journal } from "../journal.ts";
 import { end } from "../replies.ts";
-import { warnOnce } from "../turn-run.ts";
 import { contentsOf, tallyOf } from "./contents.ts";
 import { recordTickEnding } from "./cron-rules.ts";
 import { startFollowUps } from "./follow-ups.ts";
@@ -45,7 +45,7 @@ export function endJob(journal: Journal, entry: OpenEntry, conclusion: Conclusio
   const billed =
     entry.bill && tally.claims > 0 ? journal.billed(entry, finalBill(entry.bill, tally)) : journal.released(entry);
   const reply = conclude(storyOf(journal, billed), conclusion);
-  const text = [reply.text, ...(tally.claims > 0 ? warnOnce(journal) : [])].join("\n\n");
+  const text = [reply.text, ...(tally.claims > 0 ? takeBudgetWarnings(journal) : [])].join("\n\n");
   const { origin, isByHand } = contentsOf(journal, entry).request;
   const sequels = [
     ...(kind === "done" ? startFollowUps(journal, entry) : []),

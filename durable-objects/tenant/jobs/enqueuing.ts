@@ -19,21 +19,21 @@ import type { JobContents } from "./contents.ts";
 
 export type Enqueued = { entry: number } | { problem: string };
 
-const CLOSED = { problem: "The tenant is suspended, or is being deprovisioned." };
+export const TENANT_CLOSED = { problem: "The tenant is suspended, or is being deprovisioned." };
 
 export const operatorAct = (requestId: string) => `operator:${requestId}`;
 
-export function laneOf(room: string, repository: RepositoryRef, { line, replica }: LineOfWork): string {
+export function jobLaneOf(room: string, repository: RepositoryRef, { line, replica }: LineOfWork): string {
   return digest(splitRoomName(room).channel, repository, line) + replica;
 }
 
 /** The ledger counts a speaker's entries, and for a job the issue stands in that place. */
 export function placeInJournal(room: string, { repository, origin }: JobRequest, key: string) {
   if (origin.kind === "follow-up")
-    return { lane: laneOf(room, repository, lineOfBranch(origin.branch)), speaker: null };
+    return { lane: jobLaneOf(room, repository, lineOfBranch(origin.branch)), speaker: null };
   if (origin.kind !== "event") return { lane: digest(key), speaker: null };
   const speaker = digest(splitRoomName(room).channel, repository, topicOf(origin.event.subject));
-  return { lane: laneOf(room, repository, lineOfWork(origin.event, origin.replica)), speaker };
+  return { lane: jobLaneOf(room, repository, lineOfWork(origin.event, origin.replica)), speaker };
 }
 
 export function spoolRequest({ spool, jobRequests, nowMs }: Journal, { id }: OpenEntry, request: JobRequest): void {
@@ -64,7 +64,7 @@ export function startByHand(
   requestId: string,
   asked: { repository: string; flow: string; task: string },
 ): Enqueued {
-  if (takesNothingIn(journal.setup.config)) return CLOSED;
+  if (takesNothingIn(journal.setup.config)) return TENANT_CLOSED;
   const [found, other] = journal.setup.forges.named(asked.repository);
   if (!found) return { problem: "That repository is not one of the tenant's rooms." };
   if (other) return { problem: `Say which is meant: ${found.name} or ${other.name}.` };
@@ -74,8 +74,8 @@ export function startByHand(
 }
 
 /** A new job on the same frozen text. It is paid for like any other. */
-export function rerun(journal: Journal, requestId: string, id: number): Enqueued {
-  if (takesNothingIn(journal.setup.config)) return CLOSED;
+export function rerunRequest(journal: Journal, requestId: string, id: number): Enqueued {
+  if (takesNothingIn(journal.setup.config)) return TENANT_CLOSED;
   const earlier = journal.entries.get(id);
   const request = journal.jobRequests.get(String(id), journal.nowMs);
   if (!earlier || !request)

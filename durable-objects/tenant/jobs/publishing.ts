@@ -15,7 +15,7 @@ import { retryWaitMs } from "./retrying.ts";
 const TRIES_AFTER_A_REFUSAL = 3;
 const LOOKS_FOR_A_REVIEW = 5;
 
-export type Publishing = Extract<JobProgress, { phase: "publishing" }>;
+type Publishing = Extract<JobProgress, { phase: "publishing" }>;
 
 /** The broker's own record of a refused call outweighs whatever the container says. */
 export function afterResult(journal: Journal, entry: OpenEntry, result: JobResult): OpenEntry {

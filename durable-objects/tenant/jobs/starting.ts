@@ -1,6 +1,6 @@
 import type { Survey } from "../../../shared/channels/forge/questions.ts";
 import { actKey } from "../../../shared/domain/admission.ts";
-import { capInTheWay, dayOf, softHoldOf } from "../../../shared/domain/budget.ts";
+import { capInTheWay, capSubject, dayOf, softHoldOf } from "../../../shared/domain/budget.ts";
 import { recordSend, type SendResult, startDelivery } from "../../../shared/domain/delivery.ts";
 import { digest } from "../../../shared/domain/digest.ts";
 import type { Entry, OpenEntry } from "../../../shared/domain/entry.ts";
@@ -18,7 +18,6 @@ import { splitRoomName } from "../../../shared/domain/routing.ts";
 import { type JobProfile, type JobsPlan, profileFor, skillsFor } from "../../../shared/jobs/plan.ts";
 import type { Journal } from "../journal.ts";
 import { settleUnseen } from "../replies.ts";
-import { capSubject } from "../turn-start.ts";
 import { amend, contentsOf, tallyOf } from "./contents.ts";
 import { endJob, phrasesIn } from "./ending.ts";
 import { holdOn, keepHolding, wakeNextHeld } from "./holding.ts";

@@ -37,7 +37,7 @@ export function stageTranscript(journal: Journal, entry: OpenEntry, text: string
 export function closeTranscript(journal: Journal, entry: OpenEntry, isDone: boolean): void {
   const { transcripts, nowMs } = journal;
   const key = transcriptKey(journal, entry);
-  if (!key || transcripts.expiring(Number.MAX_SAFE_INTEGER, chunksOf(entry)).length === 0) return;
+  if (!key || transcripts.names(chunksOf(entry)).length === 0) return;
   const dropped = isDone ? transcripts.get(key, 0) : chunksOf(entry);
   if (dropped) transcripts.deleteAll(dropped);
   if (isDone) transcripts.put(key, chunksOf(entry), nowMs + THREAD_KEPT_MS);

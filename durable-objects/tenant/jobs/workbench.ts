@@ -78,7 +78,7 @@ export class Workbench {
     const { ledger, setup } = this.#journal;
     const tally = tallyOf(this.#entry);
     if (repeatsACall(tally, wanted.request)) return this.#refuseCall("call-in-doubt");
-    if (this.#journal.nowMs < this.#journal.newTurnsHeldUntilMs) return { kind: "held" };
+    if (this.#journal.nowMs < this.#journal.drainingUntilMs) return { kind: "held" };
     const day = this.#entry.bill?.day ?? 0;
     const days = ledger.currentDays(day, null);
     const daysHere = ledger.daysOfRepository(day, this.#entry.repository ?? "");

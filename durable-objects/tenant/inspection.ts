@@ -8,12 +8,12 @@ import { scheduleViews } from "./ticks.ts";
 const MOST_LOOKED_AT = 100;
 
 /** What the watchdog takes from a tenant to the Registry. Making it writes nothing. */
-export interface Survey {
+export interface Inspection {
   sightings: Sighting[];
   figures: Figures;
 }
 
-export function surveyOf(journal: Journal): Survey {
+export function inspectionOf(journal: Journal): Inspection {
   return { sightings: sightingsOf(journal), figures: figuresOf(journal) };
 }
 

@@ -1,0 +1,38 @@
+import { channelKind, dialectOf } from "../channels/index.ts";
+import { splitRoomName } from "../domain/routing.ts";
+import { type Fault, GATEWAY_FILE, lookUp, oneOf, tenantPath } from "./faults.ts";
+import type { Deployment, TenantSettings } from "./files.ts";
+
+/** A contributor's private chat is one of the tenant's rooms. */
+export function roomsOf({ rooms, records }: TenantSettings): [key: string, room: string][] {
+  return [
+    ...rooms.map((room, index): [string, string] => [`rooms.${index}`, room]),
+    ...(records?.contributors ?? []).map(({ room }, index): [string, string] => [
+      `records.contributors.${index}.room`,
+      room,
+    ]),
+  ];
+}
+
+/** A bot token looks just like a room, so a room is given by its place in the list and not quoted. */
+export function roomFaults(tenant: string, settings: TenantSettings, { channels }: Deployment): Fault[] {
+  const optedIn = Object.keys(settings.allow).map((room): [string, string] => ["allow", room]);
+  return [...roomsOf(settings), ...optedIn].flatMap(([key, name]) => {
+    const { channel, room } = splitRoomName(name);
+    const at = { file: tenantPath(tenant), key };
+    const found = lookUp(channels, channel);
+    if (!found) {
+      const fix = oneOf(Object.keys(channels), `Add [channels.${channel}] to ${GATEWAY_FILE}`);
+      return [{ ...at, problem: `There is no channel "${channel}".`, fix }];
+    }
+    const { pattern, example } = channelKind(found).roomId;
+    if (pattern.test(room)) return [];
+    return [
+      {
+        ...at,
+        problem: `That is not the id of a room on "${channel}".`,
+        fix: `Write it like "${channel}:${example}".${dialectOf(found) ? "" : " /id in the room shows it."}`,
+      },
+    ];
+  });
+}
