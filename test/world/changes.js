@@ -92,11 +92,16 @@ function passOn(world, room, to) {
   return recorded(room, "room", { to, firstRequestUnheard });
 }
 
-async function suspend(world, { tenant }, random, suspension) {
+/** `watch` is called once the tenant has stopped, and what it gives just before the tenant is resumed. */
+export async function suspend(world, { tenant }, random, suspension, watch = () => () => {}) {
   const path = `/lifecycles/${tenant}/suspension`;
   const record = recorded(world.tenants[tenant], suspension, {});
   await insist(world, "PUT", path, { suspension });
+  const [firstRequestHeld, stopWatching] = [world.requests.length, watch()];
   await sleep(random.below(random.pick([SECOND, 40 * SECOND])));
+  stopWatching();
+  for (const bill of world.bills().filter((each) => each.tenant === tenant && each.request?.id >= firstRequestHeld))
+    world.platform.breach(`paused: request ${bill.request.id} was paid for while ${tenant} was ${suspension}`);
   await insist(world, "PUT", path, { suspension: null });
   return record;
 }

@@ -1,6 +1,7 @@
 import { afterEach, expect, it, vi } from "vitest";
 import { Book } from "../../durable-objects/book/index.ts";
 import { Call } from "../../durable-objects/call.ts";
+import { Tenant } from "../../durable-objects/tenant/index.ts";
 import * as cancelling from "../../durable-objects/tenant/jobs/cancelling.ts";
 import { Ledger } from "../../durable-objects/tenant/ledger.ts";
 import { Spool } from "../../durable-objects/tenant/spool.ts";
@@ -84,6 +85,9 @@ function countingOnlyWhatHasEnded() {
   );
 }
 
+const ignoringSuspensions = () =>
+  wrap(Tenant.prototype, "configure", (configure, config) => configure({ ...config, suspension: null }));
+
 const chat = (fixed) => (seed) => runSchedule(seed, { size: "small", ...fixed });
 const jobs = (fixed) => (seed) => runJobSchedule(seed, { troubles: [], limits: {}, conducts: ["works"], ...fixed });
 
@@ -145,13 +149,14 @@ const GUARDS = {
     remove: () => always(push, "objectionToPush", null),
   },
   "the Call object's record": {
-    firstSeed: 22,
     run: chat({ troubles: ["crashes"], runtime: "openai" }),
     violation: "paid twice",
     remove: () =>
       wrap(Call.prototype, "submit", function (submit, ...args) {
+        // The object reads its record as it starts, so deleting it before the call would come too late.
+        const result = submit(...args);
         this.ctx.storage.kv.delete("call");
-        return submit(...args);
+        return result;
       }),
   },
   "the slot before the text": {
@@ -238,6 +243,16 @@ const GUARDS = {
     run: jobs({ troubles: ["services"], kinds: ["comment"], conducts: ["idles"] }),
     violation: "doubled",
     remove: () => always(marks, "isOurs", false),
+  },
+  "holding turns in a pause": {
+    run: chat({ troubles: [], changes: ["pause"], kinds: ["question"] }),
+    violation: "paused",
+    remove: ignoringSuspensions,
+  },
+  "holding jobs in a pause": {
+    run: jobs({ troubles: ["suspension"], kinds: ["comment"] }),
+    violation: "paused",
+    remove: ignoringSuspensions,
   },
   "remembering a cancellation": {
     run: jobs({ kinds: ["overtaken"] }),

@@ -6,7 +6,7 @@ import { MARKS, NOTES, noteOf, PARAGRAPHS } from "./requests.js";
  * - `interruptions`: a placeholder may be left standing, and a call that cannot be replayed may end in a notice;
  * - `lateness`: a question may run out of time, and a note may be left in doubt;
  * - `failures`: any question may end in a notice;
- * - `lostPosts`: a reply may be left to the operator, if the alarm for it is raised.
+ * - `lostPosts`: a reply may be left to the operator, if an alarm names its room.
  * What an operator's change excuses follows from the record of it, in the `changes` of its tenant or room.
  */
 export function violations(world, excuses) {
@@ -69,7 +69,7 @@ function* notedOnce(world, { notes }) {
 function* oneEnding(world, { shown, bills }, excuses) {
   const excused = {};
   for (const request of world.requests.filter(({ owed }) => owed !== "nothing")) {
-    const { tenant } = request.room;
+    const { name: room } = request.room;
     const all = shown.filter((each) => each.request === request).map(({ text }) => text);
     const bill = bills.find((each) => each.request === request);
     if (all.length === 0 && ((!bill && mayBeUnheard(request, world)) || isOutOfReach(request, world))) continue;
@@ -89,9 +89,8 @@ function* oneEnding(world, { shown, bills }, excuses) {
       if (!mayEndIn(notices[0], request, bill, world, excuses))
         yield `unanswered: ${named(request)} got "${notices[0]}"`;
     } else if (endings === 0 || (paragraphs.length < whole.length && !isCut)) {
-      excused[tenant] = (excused[tenant] ?? 0) + 1;
-      const alarms = ownersOf(request).reduce((sum, each) => sum + alarmsFor("slots-lost", world.storage(each)), 0);
-      if (!excuses.lostPosts || excused[tenant] > alarms) {
+      excused[room] = (excused[room] ?? 0) + 1;
+      if (!excuses.lostPosts || excused[room] > lostPostsReported(world, room)) {
         yield `lost: ${named(request)} shows ${texts.length} messages`;
       }
     }
@@ -116,8 +115,10 @@ function mayEndIn(notice, request, bill, { requests, tenants, runtimes }, { fail
   return interruptions && used.some((name) => !runtimes[name].replayable) && /was not run again/.test(notice);
 }
 
-function alarmsFor(cause, storage) {
-  return storage.rows("SELECT total(count) AS n FROM alarms WHERE cause = ?", cause)[0].n;
+/** By any tenant, since the room may have moved. */
+function lostPostsReported(world, room) {
+  const query = "SELECT total(count) AS n FROM alarms WHERE cause = 'slots-lost' AND subject = ?";
+  return Object.keys(world.tenants).reduce((sum, tenant) => sum + world.storage(tenant).rows(query, room)[0].n, 0);
 }
 
 function* noStrangerSpends({ tenants }, { bills, shown }) {

@@ -117,7 +117,9 @@ function chooseChanges(random, { changeShare }) {
 function chooseTroubles(random, { troubleShare }, changes) {
   const sure =
     changes.length > 0 ? null : random.pick(["crashes", "crashes", "queue", "stalls", "services", "replies"]);
-  return Object.keys(TROUBLES).filter((name) => random.chance(troubleShare) || name === sure);
+  return Object.keys(TROUBLES).filter(
+    (name) => random.chance(troubleShare / (TROUBLES[name].rarity ?? 1)) || name === sure,
+  );
 }
 
 function planRequests(world, random, { bursts, mostInBurst, spreadMs }, fixed) {

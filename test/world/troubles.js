@@ -3,6 +3,7 @@ import { MINUTE, SECOND } from "./world.js";
 
 /**
  * What can go wrong. `excuses` is what the checker must then let pass.
+ * One with a `rarity` is chosen so many times less often.
  * `density` multiplies the rates, so that a schedule with little work still meets its faults.
  */
 export const TROUBLES = {
@@ -45,7 +46,7 @@ export const TROUBLES = {
   },
   // The watchdog may come only after a turn's time is up.
   alarms: {
-    excuses: { failures: true },
+    excuses: { lateness: true },
     begin(world, random) {
       world.faults.dropsAlarm = () => random.chance(0.3) && count(world, "alarm dropped");
     },
@@ -76,6 +77,19 @@ export const TROUBLES = {
       world.faults.losesReply = () => random.chance(rate) && count(world, "reply lost");
       world.faults.replyDelayMs = () =>
         random.chance(2 * rate) && count(world, "reply slow") ? random.below(random.pick([10, 40]) * SECOND) : 0;
+    },
+  },
+  // Chance seldom loses one reply's placeholder often enough to leave it to the operator.
+  placeholders: {
+    excuses: { interruptions: true, lostPosts: true },
+    rarity: 3,
+    begin(world) {
+      const [{ losesReply }, { decide }] = [world.faults, world.slack.faults];
+      const lose = () => count(world, "placeholder lost");
+      world.faults.losesReply = (label) => (label.endsWith("sendMessage") && lose()) || losesReply(label);
+      // On Slack, one that was posted would be found again.
+      world.slack.faults.decide = (method) =>
+        method === "chat.postMessage" && lose() ? "502-nothing-stored" : decide?.(method);
     },
   },
   // A jump forward can end a lease, or a turn's time.

@@ -23,7 +23,7 @@ const HEADLINES = {
  * That checker looks at the spools, for jobs too.
  */
 export function jobViolations(site, excuses) {
-  const checks = [paidOnce, oneEnding, cancelsHold, noStrangerSpends, capsHold, ownBranchOnly, sealed];
+  const checks = [paidOnce, oneEnding, cancelsHold, standsStill, noStrangerSpends, capsHold, ownBranchOnly, sealed];
   return checks.flatMap((check) => [...check(site, excuses)]);
 }
 
@@ -103,13 +103,17 @@ function bestEnding({ topic, conduct }) {
 function lesserEndings({ runs }, request, { interruptions, failures }) {
   const { budget, jobs, hasLeft } = request.tenant;
   const isCapped = budget?.tokens || request.conduct.calls > (jobs.max_turns ?? Infinity);
+  const own = runs.filter((run) => run.request === request);
+  const isTroubled = interruptions || failures;
   return [
     byWriters(request).length > 0 && "cancelled",
     budget && "over-budget",
     isCapped && "over-cap",
     hasLeft && "not-ready",
-    (interruptions || failures || runs.some((run) => run.request === request && run.fate)) && "runner-lost",
-    ...(interruptions || failures ? ["in-doubt", "failed", "unchanged"] : []),
+    (isTroubled || own.some(({ fate }) => fate)) && "runner-lost",
+    isTroubled && "failed",
+    isTroubled && own.some(({ hasRetriedACall }) => hasRetriedACall) && "in-doubt",
+    isTroubled && own.some(({ result }) => result?.pushed === false) && "unchanged",
   ].filter(Boolean);
 }
 
@@ -127,6 +131,16 @@ function* cancelsHold(site, { delays }) {
       ? cancelledAtMs < Infinity && index >= request.billsWhenResent
       : atMs > cancelledAtMs + CANCELLING_MS;
     if (isLate) yield `not cancelled: ${named(request)} was billed ${atMs - cancelledAtMs} ms after`;
+  }
+}
+
+/** A claim may be granted before the tenant stops and arrive after, unless the job or the poll came later itself. */
+function* standsStill({ tenants }) {
+  for (const tenant of Object.values(tenants).filter(({ standstill }) => standstill)) {
+    const { made, polls, runs } = tenant.standstill;
+    for (const { request, poll } of runs.filter((run) => run.request?.tenant === tenant))
+      if (poll > polls || !made.includes(request))
+        yield `paused: ${named(request)} started while its tenant was stopped`;
   }
 }
 

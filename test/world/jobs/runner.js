@@ -35,8 +35,9 @@ async function ask({ world }, token, method, path, body) {
 /** Asks for work until the world ends, and runs all that it is given side by side. */
 export async function startRunner(site, random) {
   for (;;) {
+    const poll = ++site.polls;
     const { status, text } = await ask(site, VENUE.token, "POST", `/venues/${VENUE.name}/claims`);
-    if (status === 200) site.later(0, () => new Run(site, JSON.parse(text), random).supervise());
+    if (status === 200) site.later(0, () => new Run(site, JSON.parse(text), poll, random).supervise());
     else if (status !== 204 && status !== 307) await sleep(SECOND);
   }
 }
@@ -51,13 +52,17 @@ class Run {
   /** What it was given that it should have been refused. */
   trespasses = [];
   startedAtMs = Date.now();
+  hasRetriedACall = false;
+  /** What it reported, or tried to. */
+  result = null;
   #site;
   #random;
   #isRemoved = false;
   #thaw = null;
   #stepsToFate = -1;
 
-  constructor(site, assignment, random) {
+  constructor(site, assignment, poll, random) {
+    this.poll = poll;
     this.#site = site;
     this.#random = random;
     this.token = assignment.token;
@@ -107,7 +112,8 @@ class Run {
     }
     if (conduct.pries) await this.#pry(spec);
     await this.#step("PUT", "/log/0", `Working on ${task}`);
-    const ended = await this.#insist(() => this.#step("POST", "/result", JSON.stringify({ ...result, status })));
+    this.result = { ...result, status };
+    const ended = await this.#insist(() => this.#step("POST", "/result", JSON.stringify(this.result)));
     if (conduct.pries && !isOutage(ended)) await this.#haunt(spec);
   }
 
@@ -118,6 +124,7 @@ class Run {
         if (answer.status === 200 && LAST_EVENT.test(answer.text)) break;
         if (/quota exceeded/i.test(answer.text)) return "stopped";
         if (retries === MODEL_RETRIES.most || !(isOutage(answer) || answer.status === 200)) return "failed";
+        this.hasRetriedACall = true;
         await sleep(MODEL_RETRIES.firstPauseMs * 2 ** retries);
       }
     }

@@ -14,6 +14,8 @@ export class Site {
   tenants = {};
   /** Every container that was started, in order. */
   runs = [];
+  /** How often the runners have asked for work. */
+  polls = 0;
   /** Every model call that was paid for, as `{ key, input, tokens, atMs, request, run }`. */
   bills = [];
   secrets = [VENUE.token];

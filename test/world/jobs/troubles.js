@@ -1,5 +1,5 @@
 import { modelApiFaults } from "../../../simulators/model-apis/index.ts";
-import { CHANGES as CHAT_CHANGES, insist } from "../changes.js";
+import { CHANGES as CHAT_CHANGES, insist, suspend } from "../changes.js";
 import { TROUBLES as CHAT_TROUBLES, count } from "../troubles.js";
 import { SECOND } from "../world.js";
 
@@ -29,6 +29,15 @@ const once = (excuses, strike) => ({
   excuses,
   begin: (site, random) => site.later(random.below(2 * ASKING_MS), () => strike(site, random)),
 });
+
+/** Leaves with the tenant what had happened when it stopped, and which containers started until it was resumed. */
+function watchStandstill({ requests, runs, polls }, tenant) {
+  const made = requests.filter(({ kind, deliveries }) => kind === "cron" || deliveries.length > 0);
+  const before = runs.length;
+  return () => {
+    tenant.standstill = { made, polls, runs: runs.slice(before) };
+  };
+}
 
 /** As for chat, but `begin` is given the site. */
 export const TROUBLES = {
@@ -63,12 +72,14 @@ export const TROUBLES = {
     await insist(world, "PUT", "/deployment", world.deployment);
     await insist(world, "POST", "/activations");
   }),
-  suspension: once({}, async ({ world, tenants }, random) => {
-    const tenant = random.pick(Object.values(tenants));
+  suspension: once({}, async (site, random) => {
+    const { world } = site;
+    const tenant = random.pick(Object.values(site.tenants));
     const name = random.pick(["pause", "suspension"]);
     count(world, `change: ${name}`);
     tenant.wasSuspended = name === "suspension";
-    const record = await CHAT_CHANGES[name].make(world, { tenant: tenant.name }, random);
+    const state = tenant.wasSuspended ? "suspended" : "paused";
+    const record = await suspend(world, { tenant: tenant.name }, random, state, () => watchStandstill(site, tenant));
     record.firstRequestAfter = world.requests.length;
   }),
   "key rotation": once(CHAT_CHANGES["key rotation"].excuses, ({ world }) => {
