@@ -4,7 +4,8 @@ import { createRequire, Module } from "node:module";
 import { userCache } from "./machine.js";
 
 // An `import` would evaluate each of their lazy exports.
-const { mkdirSync, readFileSync, renameSync, statSync, writeFileSync } = process.getBuiltinModule("node:fs");
+const { closeSync, fstatSync, mkdirSync, openSync, readFileSync, renameSync, statSync, writeFileSync } =
+  process.getBuiltinModule("node:fs");
 const { dirname, join, resolve } = process.getBuiltinModule("node:path");
 const { pathToFileURL } = process.getBuiltinModule("node:url");
 
@@ -13,6 +14,7 @@ const ROOT = dirname(import.meta.dirname);
 const SETTINGS = ["bin/bundles.js", "package.json", "tsconfig.base.json", "node_modules/.package-lock.json"];
 /** The coarsest that a file system keeps time. */
 const TICK_MS = 2000;
+const OTHERS_MAY_WRITE = 0o022;
 
 /** Runs one of this package's modules, and gives its exports. */
 export async function load(entry) {
@@ -48,7 +50,7 @@ function placeOf(name) {
 
 function readIfCurrent(name) {
   try {
-    const bundle = readFileSync(placeOf(name), "utf8");
+    const bundle = readOwn(placeOf(name));
     const made = JSON.parse(bundle.slice("//".length, bundle.indexOf("\n")));
     if (made.root !== ROOT) return null;
     return made.stamps.every(([path, stamp]) => String(stampOf(path)) === String(stamp)) ? bundle : null;
@@ -57,11 +59,23 @@ function readIfCurrent(name) {
   }
 }
 
+/** It is about to be run, and a cache may be shared, as it is under `sudo -E`. Windows has no such owners. */
+function readOwn(path) {
+  const file = openSync(path);
+  try {
+    const { uid, mode } = fstatSync(file);
+    if (process.geteuid && (uid !== process.geteuid() || mode & OTHERS_MAY_WRITE)) throw new Error("Not ours alone");
+    return readFileSync(file, "utf8");
+  } finally {
+    closeSync(file);
+  }
+}
+
 function keep(file, text) {
-  const draft = `${file}.${process.pid}`;
+  const draft = `${file}.${crypto.randomUUID()}`;
   try {
     mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
-    writeFileSync(draft, text, { flush: true });
+    writeFileSync(draft, text, { flush: true, flag: "wx", mode: 0o600 });
     renameSync(draft, file);
   } catch {
     // With nowhere to write, each start bundles again.

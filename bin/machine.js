@@ -1,5 +1,5 @@
 import { homedir } from "node:os";
-import { join } from "node:path";
+import { isAbsolute, join } from "node:path";
 
 const [major, minor] = process.versions.node.split(".").map(Number);
 
@@ -7,5 +7,6 @@ export const NODE_IS_NEW_ENOUGH = major >= 24 || (major === 22 && minor >= 19);
 
 /** Where an installed Tollgate keeps what it makes, since its own folder may not be writable. */
 export function userCache() {
-  return join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "tollgate");
+  const { XDG_CACHE_HOME = "" } = process.env;
+  return join(isAbsolute(XDG_CACHE_HOME) ? XDG_CACHE_HOME : join(homedir(), ".cache"), "tollgate");
 }

@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { chmodSync, globSync, mkdtempSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import { afterEach, beforeEach, expect, it, vi } from "vitest";
 import { keptBundle } from "../../bin/bundles.js";
 import { bundleWorker } from "../../cli/local/worker-bundle.ts";
@@ -39,6 +39,24 @@ it("bundles again only when a source has changed, even to the same size and date
 it("keeps nothing that was made while a source was changing", async () => {
   startProcessAt(Date.now());
   expect([await bundle(), await bundle()]).toEqual(["build 1", "build 2"]);
+});
+
+it("runs nothing that another user owns or could have written", async () => {
+  expect([await bundle(), await bundle()]).toEqual(["build 1", "build 1"]);
+  chmodSync(globSync(join(folder, "**", "entry.js"))[0], 0o666);
+  expect([await bundle(), await bundle()]).toEqual(["build 2", "build 2"]);
+  vi.spyOn(process, "geteuid").mockReturnValue(process.geteuid() + 1);
+  expect(await bundle()).toBe("build 3");
+});
+
+it("looks for no cache under the folder that it is run in", async () => {
+  vi.stubEnv("HOME", folder);
+  vi.stubEnv("XDG_CACHE_HOME", relative(process.cwd(), join(folder, "here")));
+  await bundle();
+  expect([globSync("here/**/entry.js", { cwd: folder }), globSync(".cache/**/entry.js", { cwd: folder })]).toEqual([
+    [],
+    [expect.any(String)],
+  ]);
 });
 
 it("works with nowhere to write", async () => {
