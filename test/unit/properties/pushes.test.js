@@ -117,7 +117,15 @@ holds(
   },
 );
 
-holds("a refusal is framed so that git can read its reason", 300, { commands }, ({ commands }) => {
-  const report = refusalReport(parsePush(commands), "the réason");
-  if (report !== null) assert.match(linesOf(report).join(""), /the réason\n/);
-});
+holds(
+  "a refusal is framed so that git can read its reason",
+  300,
+  { commands, asked: fc.constantFrom("report-status", "side-band-64k", "report-status-v2 side-band-64k") },
+  ({ commands, asked }) => {
+    const push = parsePush([`${NONE} ${SOME} refs/heads/main\0 ${asked}`, ...commands]);
+    const report = refusalReport(push, "the réason");
+    // Without side bands, a line that is no command has no place in a report.
+    if (asked === "report-status" && push.others.length > 0) assert.equal(report, null);
+    else assert.match(linesOf(report).join(""), /the réason\n/);
+  },
+);
