@@ -93,7 +93,7 @@ const jobs = (fixed) => (seed) => runJobSchedule(seed, { troubles: [], limits: {
 
 const GUARDS = {
   "the lease fence": {
-    firstSeed: 63,
+    firstSeed: 76,
     run: chat({ troubles: ["stalls"], kinds: ["long"] }),
     violation: "lost",
     remove: () => always(entry, "holdsLease", true),
@@ -115,7 +115,7 @@ const GUARDS = {
     remove: () => wrap(evidence, "join", (_, _known, learned) => learned),
   },
   "the budget reservation of a turn": {
-    firstSeed: 29,
+    firstSeed: 244,
     run: chat({ troubles: [], kinds: ["question"] }),
     violation: "over budget",
     remove: countingOnlyWhatHasEnded,
@@ -149,6 +149,7 @@ const GUARDS = {
     remove: () => always(push, "objectionToPush", null),
   },
   "the Call object's record": {
+    firstSeed: 10,
     run: chat({ troubles: ["crashes"], runtime: "openai" }),
     violation: "paid twice",
     remove: () =>
@@ -160,7 +161,7 @@ const GUARDS = {
       }),
   },
   "the slot before the text": {
-    firstSeed: 20,
+    firstSeed: 32,
     run: chat({ troubles: ["crashes"] }),
     violation: "doubled",
     remove: () => wrap(telegram, "connect", postingAtOnce),
@@ -178,6 +179,7 @@ const GUARDS = {
     remove: () => always(budget, "capInTheWay", null),
   },
   "a chat webhook's secret": {
+    firstSeed: 5,
     run: chat({ troubles: [], kinds: ["forged"] }),
     violation: "stranger",
     remove: () => always(sealing, "isSameSecret", true),
@@ -228,7 +230,7 @@ const GUARDS = {
     remove: () => vi.spyOn(limits, "SEND_NEEDS_MS", "get").mockReturnValue(0),
   },
   "the record of a job's calls": {
-    firstSeed: 20,
+    firstSeed: 24,
     run: jobs({ troubles: ["services"], kinds: ["comment"] }),
     violation: "paid twice",
     remove: () => always(tally, "repeatsACall", false),
@@ -239,17 +241,19 @@ const GUARDS = {
     remove: () => always(tally, "mayOfferAgain", true),
   },
   "the mark in a status comment": {
-    firstSeed: 15,
+    firstSeed: 25,
     run: jobs({ troubles: ["services"], kinds: ["comment"], conducts: ["idles"] }),
     violation: "doubled",
     remove: () => always(marks, "isOurs", false),
   },
   "holding turns in a pause": {
+    firstSeed: 7,
     run: chat({ troubles: [], changes: ["pause"], kinds: ["question"] }),
     violation: "paused",
     remove: ignoringSuspensions,
   },
   "holding jobs in a pause": {
+    firstSeed: 18,
     run: jobs({ troubles: ["suspension"], kinds: ["comment"] }),
     violation: "paused",
     remove: ignoringSuspensions,
