@@ -1,5 +1,5 @@
 import { DurableObject } from "cloudflare:workers";
-import { LEASE_MS, THREAD_KEPT_MS } from "../shared/domain/limits.ts";
+import { DAY_MS, LEASE_MS, SECOND_MS, THREAD_KEPT_MS } from "../shared/domain/limits.ts";
 import { NO_USAGE, type Usage } from "../shared/domain/price.ts";
 import type { RunResult } from "../shared/domain/run.ts";
 import { type RuntimeTarget, runtimeKind } from "../shared/runtimes/index.ts";
@@ -15,9 +15,23 @@ type CallRecord = { entry: number; atMs: number } & (
   | { state: "turned-away" | "finished"; sealed: Uint8Array }
 );
 
+/** It lasts until its result has been collected or stored. */
+interface LiveCall {
+  entry: number;
+  result: Promise<RunResult>;
+  finished: RunResult | null;
+  controller: AbortController;
+  collection: PromiseWithResolvers<boolean>;
+}
+
+/** The journal commits most results at once. Storing those here too would be two more commits, to write and to erase. */
+const COLLECTED_WITHIN_MS = SECOND_MS / 2;
+/** Far past any turn's deadline, and long enough for the turns of a conversation to share one alarm. */
+const RECORD_KEPT_MS = DAY_MS;
+
 /** Makes a model API safe to ask twice: it records the turn, calls once, outlives the step, and answers replays. */
 export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget> {
-  #live: { entry: number; result: Promise<RunResult>; controller: AbortController } | null = null;
+  #live: LiveCall | null = null;
   /** Safe to keep in memory, since a write that fails resets the object. */
   #record = this.ctx.storage.kv.get<CallRecord>("call");
   #keys: Vault | undefined;
@@ -33,27 +47,31 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
 
   async result({ entry, key }: Turn, waitMs: number): Promise<RunResult> {
     if (this.#live?.entry === entry) return within(waitMs, this.#live.result, { kind: "running", id: key });
-    // Recorded as calling, with no call in memory: the object died in mid-call, and the turn is not run again.
+    // Recorded as calling, with no call in memory: it was collected, or the object died. The turn is not run again.
     return this.#storedResult(entry) ?? LOST;
   }
 
   async cancel({ entry }: Turn): Promise<Usage | null> {
-    const result = this.#storedResult(entry);
+    const live = this.#live?.entry === entry ? this.#live : null;
+    const result = live?.finished ?? this.#storedResult(entry);
     const neverRan = this.#mayStart(entry) || result?.kind === "rejected";
     const usage = neverRan ? NO_USAGE : result && "usage" in result ? result.usage : null;
-    if (this.#live?.entry === entry) this.#live.controller.abort();
+    live?.controller.abort();
+    if (live?.finished) this.#dropResult();
     if ((this.#record?.entry ?? 0) <= entry) this.#write({ entry, state: "closed", atMs: Date.now() });
     return usage;
   }
 
   async collected({ entry }: Turn): Promise<void> {
+    if (this.#live?.entry === entry && this.#live.finished) this.#dropResult();
     const record = this.#record;
     if (record?.entry === entry && record.state === "finished")
       this.#write({ entry, state: "closed", atMs: Date.now() });
   }
 
   override async alarm(): Promise<void> {
-    const expiresAtMs = (this.#record?.atMs ?? 0) + THREAD_KEPT_MS;
+    const keptMs = this.#record?.state === "finished" ? THREAD_KEPT_MS : RECORD_KEPT_MS;
+    const expiresAtMs = (this.#record?.atMs ?? 0) + keptMs;
     if (expiresAtMs > Date.now()) return this.ctx.storage.setAlarm(expiresAtMs);
     this.#record = undefined;
     await this.ctx.storage.deleteAll();
@@ -75,20 +93,27 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
     const controller = new AbortController();
     // The journal cancels a late turn. This is for when it cannot.
     const backstop = setTimeout(() => controller.abort(), deadlineMs + LEASE_MS - Date.now());
-    const result = kind.callOnce(target, submission, controller.signal).then((result) => {
-      clearTimeout(backstop);
-      if (this.#live?.entry === entry) this.#live = null;
-      const record = this.#record;
-      if (record?.entry === entry && record.state === "calling") {
-        // A call that was refused for its key did not run, and may come again with a new one.
-        const isOfKey = result.kind === "rejected" && result.cause === "runtime-credential";
-        const state = result.kind === "deferred" || isOfKey ? "turned-away" : "finished";
-        this.#write({ entry, state, atMs: Date.now(), sealed: this.#vault().seal(String(entry), result) });
-      }
-      return result;
-    });
-    this.#live = { entry, result, controller };
-    this.ctx.waitUntil(result);
+    const result = kind.callOnce(target, submission, controller.signal).finally(() => clearTimeout(backstop));
+    this.#live = { entry, result, finished: null, controller, collection: Promise.withResolvers() };
+    this.ctx.waitUntil(this.#finish(this.#live));
+  }
+
+  async #finish(live: LiveCall): Promise<void> {
+    const { entry } = live;
+    const result = await live.result;
+    live.finished = result;
+    // A call that was refused for its key did not run, and may come again with a new one.
+    const isOfKey = result.kind === "rejected" && result.cause === "runtime-credential";
+    const state = result.kind === "deferred" || isOfKey ? "turned-away" : "finished";
+    if (state === "finished" && (await within(COLLECTED_WITHIN_MS, live.collection.promise, false))) return;
+    if (this.#live === live) this.#live = null;
+    if (this.#record?.entry === entry && this.#record.state === "calling")
+      this.#write({ entry, state, atMs: Date.now(), sealed: this.#vault().seal(String(entry), result) });
+  }
+
+  #dropResult(): void {
+    this.#live?.collection.resolve(true);
+    this.#live = null;
   }
 
   #storedResult(entry: number): RunResult | null {
@@ -97,7 +122,7 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
   }
 
   #write(record: CallRecord): void {
-    if (!this.#record) this.ctx.waitUntil(this.ctx.storage.setAlarm(record.atMs + THREAD_KEPT_MS));
+    if (!this.#record) this.ctx.waitUntil(this.ctx.storage.setAlarm(record.atMs + RECORD_KEPT_MS));
     this.ctx.storage.kv.put("call", record);
     this.#record = record;
   }

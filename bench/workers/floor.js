@@ -44,11 +44,11 @@ async function step({ tenant, id }) {
   const answer = await (call ? call.submit(text) : askIronClaw(config, credential, `${tenant}-${id}`, text));
   clearTimeout(typing);
   await object.answer(id, answer);
-  const erased = call?.erase();
+  const collected = call?.collected();
   const commit = (progress) => object.advance(id, progress);
   if (channel === "slack") await showInSlack(chat, answer, commit);
   else await (channel === "telegram" ? showInTelegram(Number(chat), answer, commit) : callBack(id, answer, commit));
-  await erased;
+  await collected;
 }
 
 async function callTelegram(method, args) {
@@ -130,14 +130,10 @@ export class Tenant extends DurableObject {
 export class Call extends DurableObject {
   async submit(text) {
     this.ctx.storage.kv.put("call", "calling");
-    const answer = await askModelApi(config, text);
-    this.ctx.storage.kv.put("call", answer);
-    return answer;
+    return askModelApi(config, text);
   }
 
-  erase() {
-    this.ctx.storage.kv.put("call", "closed");
-  }
+  collected() {}
 }
 
 // Only here because wrangler.toml binds them. A warm gateway's plain turn does not visit them either.

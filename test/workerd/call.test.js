@@ -1,7 +1,7 @@
 import { abortAllDurableObjects, runDurableObjectAlarm, runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { afterEach, beforeEach, expect, it, vi } from "vitest";
-import { THREAD_KEPT_MS } from "../../shared/domain/limits.ts";
+import { DAY_MS, THREAD_KEPT_MS } from "../../shared/domain/limits.ts";
 import { NO_USAGE } from "../../shared/domain/price.ts";
 import { ModelApiSimulator } from "../../simulators/model-apis/index.ts";
 
@@ -42,6 +42,7 @@ const turn = (entry = 1, deadlineMs = Date.now() + 60_000) => ({
 });
 const submit = (submission = turn(), waitMs = PATIENT_MS) => call().submit(TARGET, submission, waitMs);
 const stored = () => runInDurableObject(call(), (_call, { storage }) => [...storage.kv.list()].map(([, row]) => row));
+const untilStored = () => vi.waitUntil(async () => (await stored())[0].state === "finished", PATIENT_MS);
 
 async function startHeld() {
   holding = true;
@@ -62,7 +63,7 @@ it("runs once for submissions that overlap or are repeated, and again for the ne
 it("finishes a call that its caller has left, and keeps the result through a reset", async () => {
   await startHeld();
   holding = false;
-  await vi.waitUntil(async () => (await stored())[0].state === "finished", PATIENT_MS);
+  await untilStored();
   await abortAllDurableObjects();
   expect(await submit()).toMatchObject(ANSWERED);
   expect(apis.runs).toHaveLength(1);
@@ -77,8 +78,19 @@ it("never runs a turn again after a reset in mid-call", async () => {
   expect(await submit(turn(2))).toMatchObject(ANSWERED);
 });
 
-it("stores the result sealed, and erases it once it is collected", async () => {
+it("never stores a result that is collected at once, and still refuses its replay", async () => {
+  expect(await submit()).toMatchObject(ANSWERED);
+  await call().collected(turn());
+  await scheduler.wait(700);
+  expect(await stored()).toEqual([{ entry: 1, state: "calling", atMs: expect.any(Number) }]);
+  await abortAllDurableObjects();
+  expect(await submit()).toMatchObject(LOST);
+  expect(apis.runs).toHaveLength(1);
+});
+
+it("stores any other result sealed, and erases it once it is collected", async () => {
   await submit();
+  await untilStored();
   const [{ sealed, ...clear }] = await stored();
   expect(sealed.length).toBeGreaterThan(ANSWERED.text.length);
   expect(JSON.stringify(clear) + new TextDecoder().decode(sealed.buffer)).not.toContain("private");
@@ -100,13 +112,19 @@ it("refuses a replay of an older turn, and gives it nothing of the newer one's",
   expect(apis.runs).toHaveLength(2);
 });
 
-it("forgets a lane after 14 days, and still starts nothing for a replay from before", async () => {
+it.each([
+  ["a day after its result was collected", DAY_MS, () => call().collected(turn())],
+  ["14 days after a result that nobody collected", THREAD_KEPT_MS, untilStored],
+])("forgets a lane %s, and still starts nothing for a replay from before", async (_when, keptMs, end) => {
   const old = turn();
   await submit(old);
+  await end();
+  const nowMs = Date.now();
+  vi.spyOn(Date, "now").mockReturnValue(nowMs + keptMs - 60_000);
   await runDurableObjectAlarm(call());
   expect(await stored()).toHaveLength(1);
 
-  vi.spyOn(Date, "now").mockReturnValue(Date.now() + THREAD_KEPT_MS + 1);
+  Date.now.mockReturnValue(nowMs + keptMs + 1);
   await runDurableObjectAlarm(call());
   expect(await stored()).toEqual([]);
   expect(await submit(old)).toEqual({ kind: "deferred" });
