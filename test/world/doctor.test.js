@@ -9,7 +9,6 @@ import { DAY, MINUTE, SECOND, simulate } from "./world.js";
 
 const FULL = {
   tenants: { acme: { channels: ["telegram", "slack", "http"], store: "http" } },
-  prepare: ({ slack }) => slack.scopes.push("im:read", "mpim:read"),
 };
 const RUNNER_TOKEN = "secret-of-the-runner";
 

@@ -27,7 +27,8 @@ export async function runJobSchedule(seed, fixed = {}) {
   const random = randomFrom(seed);
   const sure = random.pick([null, "crashes", "crashes", "queue", "stalls", "services", "replies", "restart", "change"]);
   const troubles =
-    fixed.troubles ?? Object.keys(TROUBLES).filter((name) => sure && (random.chance(name === "alarms" ? 0.06 : 0.1) || name === sure));
+    fixed.troubles ??
+    Object.keys(TROUBLES).filter((name) => sure && (random.chance(name === "alarms" ? 0.06 : 0.1) || name === sure));
   const names = random.chance(0.3) ? ["acme", "globex"] : ["acme"];
   const limits = names.map(() => fixed.limits ?? random.pick(LIMITS));
   const questions = random.chance(0.2) ? 1 + random.below(2) : 0;
