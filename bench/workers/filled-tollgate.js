@@ -15,9 +15,9 @@ const COPY_ENTRIES = `
 
 /** The totals that those turns would have left, at 100 tokens and $0.001 each. */
 const ADD_UP = `
-  REPLACE INTO usage (day, turns, jobs, tokens, micro_usd, reserved_tokens, reserved_micro_usd,
+  REPLACE INTO usage (day, turns, jobs, tokens, micro_usd,
     unmetered_turns, unmetered_tokens, unmetered_micro_usd, quarters)
-  SELECT day, sum(turns), 0, 100 * sum(turns), 1000 * sum(turns), 0, 0, 0, 0, 0,
+  SELECT day, sum(turns), 0, 100 * sum(turns), 1000 * sum(turns), 0, 0, 0,
     json_group_object(quarter, json_array(turns, 0, 100 * turns, 1000 * turns, 0, 0, 0, 0))
   FROM (SELECT at / ${DAY_MS} AS day, at % ${DAY_MS} / ${QUARTER_MS} AS quarter, count(*) AS turns
     FROM (SELECT CAST(?1 + id * ?2 AS INTEGER) AS at FROM entries) GROUP BY 1, 2)

@@ -1,10 +1,10 @@
 import { MINUTE_MS } from "../../shared/domain/limits.ts";
-import { log, logError } from "../../shared/log.ts";
+import { log } from "../../shared/log.ts";
 import type { Env } from "../env.ts";
 import { type Effects, type Journal, noEffects } from "./journal.ts";
 import { nextDueAtMs } from "./upkeep.ts";
+import { Waker } from "./waker.ts";
 
-const QUEUE_BATCH = 100;
 /** An alarm reads every open entry, so the more there are, the longer it rests: a second for 10,000. */
 const ENTRIES_A_MS_OF_REST = 10;
 
@@ -14,6 +14,7 @@ export type Change<Result> = (journal: Journal) => Result extends Promise<unknow
 
 /** Runs changes to the journal. Those that arrive together share one commit, one queue batch and one alarm. */
 export class Committer {
+  readonly waker: Waker;
   readonly #ctx: DurableObjectState;
   readonly #env: Env;
   readonly #journal: Journal;
@@ -24,6 +25,7 @@ export class Committer {
   #alarmAtMs: number | null = null;
 
   constructor(ctx: DurableObjectState, env: Env, journal: Journal, onCollectable: (key: string) => void) {
+    this.waker = new Waker(env.STEPS);
     this.#ctx = ctx;
     this.#env = env;
     this.#journal = journal;
@@ -67,8 +69,9 @@ export class Committer {
     for (const key of effects.flatMap(({ collectable }) => collectable)) this.#onCollectable(key);
     for (const [event, identifiers] of effects.flatMap(({ logged }) => logged))
       if (this.#env.TOLLGATE_LOG_ENTRIES || !("entry" in identifiers)) log(event, identifiers);
-    const wakeUps = effects.flatMap((effect) => effect.wakeUps);
-    if (wakeUps.length > 0) this.#ctx.waitUntil(this.#send(wakeUps));
+    const woken = effects.flatMap((effect) => effect.woken);
+    const sending = this.waker.wake(this.#journal.setup.config.name, woken);
+    if (sending) this.#ctx.waitUntil(sending);
   }
 
   /** Only ever moves the alarm earlier. One that fires with nothing due costs less than a write for every step. */
@@ -83,19 +86,5 @@ export class Committer {
     // An alarm set for this very moment from inside the handler is lost.
     this.#alarmAtMs = Math.max(wantedMs, nowMs + 1);
     this.#ctx.waitUntil(this.#ctx.storage.setAlarm(this.#alarmAtMs));
-  }
-
-  /** Nobody waits for this. If it fails, the alarm sends the wake-ups again. */
-  async #send(entries: number[]): Promise<void> {
-    const tenant = this.#journal.setup.config.name;
-    try {
-      for (let start = 0; start < entries.length; start += QUEUE_BATCH) {
-        await this.#env.STEPS.sendBatch(
-          entries.slice(start, start + QUEUE_BATCH).map((entry) => ({ body: { tenant, entry } })),
-        );
-      }
-    } catch (error) {
-      logError("queue-send-failed", error, { tenant });
-    }
   }
 }

@@ -42,7 +42,7 @@ export class Entries {
   );
   /** Those that have reserved a place and not given it up. */
   readonly startedJobs = new Roster(
-    () => this.#open(sql`state ->> '$.bill.state' = 'reserved'`),
+    () => this.withReservations(),
     ({ repository, bill }) => repository !== undefined && bill?.state === "reserved",
   );
   readonly jobsAwaitingAPlace = new Roster(
@@ -161,6 +161,10 @@ export class Entries {
 
   inPhases(wanted: Progress["phase"][]): OpenEntry[] {
     return this.#open(sql`${phase} IN ${wanted}`);
+  }
+
+  withReservations(): OpenEntry[] {
+    return this.openCount === 0 ? [] : this.#open(sql`state ->> '$.bill.state' = 'reserved'`);
   }
 
   openChannels(): string[] {

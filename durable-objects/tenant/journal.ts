@@ -37,7 +37,7 @@ import { Spool } from "./spool.ts";
 
 /** What must happen outside once a transaction has committed. */
 export interface Effects {
-  wakeUps: number[];
+  woken: OpenEntry[];
   dueAtMs: number;
   /** Acts whose reply has reached the mailbox. */
   collectable: string[];
@@ -45,7 +45,7 @@ export interface Effects {
 }
 
 export function noEffects(): Effects {
-  return { wakeUps: [], dueAtMs: Number.POSITIVE_INFINITY, collectable: [], logged: [] };
+  return { woken: [], dueAtMs: Number.POSITIVE_INFINITY, collectable: [], logged: [] };
 }
 
 /** A tenant's stores, and the rules that hold for every write to an entry. */
@@ -85,7 +85,7 @@ export class Journal {
     this.history = new History(db);
     this.acts = new Acts(db);
     this.spool = new Spool(db, vault);
-    this.ledger = new Ledger(db);
+    this.ledger = new Ledger(db, () => this.entries.withReservations().flatMap(({ bill }) => bill ?? []));
     this.alarms = new Alarms(db);
     this.closedRooms = new ClosedRooms(db);
     this.threads = new Shelf(db, threads, vault);
@@ -131,7 +131,11 @@ export class Journal {
     return entry;
   }
 
-  save(entry: Entry): void {
+  save(changed: Entry): void {
+    // Work that ends with its reservation may have run, and will never report. The reservation stands.
+    const { bill } = changed;
+    const entry =
+      !isOpen(changed) && bill?.state === "reserved" ? this.billed(changed, meterBill(bill, null, null)) : changed;
     this.entries.put(entry);
     if (isOpen(entry)) this.#schedule(entry);
     else this.#close(entry);
@@ -165,11 +169,6 @@ export class Journal {
     return entry.bill ? this.billed(entry, releaseBill(entry.bill)) : entry;
   }
 
-  /** For work that may have run and will never report: its reservation stands. */
-  unmetered(entry: OpenEntry): OpenEntry {
-    return entry.bill?.state === "reserved" ? this.billed(entry, meterBill(entry.bill, null, null)) : entry;
-  }
-
   alarm(cause: AlarmCause, subject: string): void {
     this.alarms.raise(cause, subject, this.nowMs);
     this.log("alarm", { cause, subject });
@@ -184,10 +183,11 @@ export class Journal {
     this.effects.dueAtMs = Math.min(this.effects.dueAtMs, timeMs);
   }
 
-  #schedule({ id, schedule, progress }: OpenEntry): void {
+  #schedule(entry: OpenEntry): void {
+    const { id, schedule, progress } = entry;
     if (schedule.state === "waiting")
       this.log("entry-waiting", { entry: id, phase: progress.phase, waitMs: schedule.dueAtMs - this.nowMs });
-    if (schedule.state === "woken") this.effects.wakeUps.push(id);
+    if (schedule.state === "woken") this.effects.woken.push(entry);
     this.dueAt(dueAt(schedule) ?? Number.POSITIVE_INFINITY);
   }
 

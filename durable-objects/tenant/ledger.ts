@@ -3,34 +3,16 @@ import { toSnakeCase } from "drizzle-orm/casing";
 import { type Bill, type DaySpend, dayOf, firstDayOf } from "../../shared/domain/budget.ts";
 import type { Entry } from "../../shared/domain/entry.ts";
 import { isSettled, resettle, type SettledDay, type Span } from "../../shared/domain/statement.ts";
+import { addToDays, changeOf, type DayTotals, eachStored } from "../../shared/domain/totals.ts";
 import { type Database, given, preparedOnUse } from "../storage.ts";
 import { repositoryUsage, speakers, usage } from "./schema.ts";
-
-const TOTALS = [
-  "turns",
-  "jobs",
-  "tokens",
-  "microUsd",
-  "reservedTokens",
-  "reservedMicroUsd",
-  "unmeteredTurns",
-  "unmeteredTokens",
-  "unmeteredMicroUsd",
-  "unpricedTokens",
-] as const;
-type Total = (typeof TOTALS)[number];
-type Day = Record<Total | "day", number>;
-
-function eachTotal<Value>(value: (total: Total) => Value): Record<Total, Value> {
-  return Object.fromEntries(TOTALS.map((total) => [total, value(total)])) as Record<Total, Value>;
-}
 
 function prepare(db: Database) {
   const { day } = usage;
   return preparedOnUse({
     days: () =>
       db
-        .select({ day, ...eachTotal((total) => usage[total]) })
+        .select({ day, ...eachStored((total) => usage[total]) })
         .from(usage)
         .where(gte(day, given("since"))),
     quarters: () =>
@@ -46,12 +28,12 @@ function prepare(db: Database) {
     addUsage: () =>
       db
         .insert(usage)
-        .values({ day: given("day"), ...eachTotal(given) })
+        .values({ day: given("day"), ...eachStored(given), quarters: given("quarters") })
         .onConflictDoUpdate({
           target: day,
           set: {
-            ...eachTotal((total) => sql`${usage[total]} + excluded.${sql.identifier(toSnakeCase(total))}`),
-            quarters: sql`coalesce(${given("quarters")}, quarters)`,
+            ...eachStored((total) => sql`${usage[total]} + excluded.${sql.identifier(toSnakeCase(total))}`),
+            quarters: sql`excluded.quarters`,
           },
         }),
     addSpeaker: () =>
@@ -62,23 +44,29 @@ function prepare(db: Database) {
   });
 }
 
-/** Daily totals, which are always the sum of the entries' bills. */
+/**
+ * Daily totals, which are always the sum of the entries' bills. Only settled bills are added up in storage. A reservation
+ * is durable in its open entry, so their sum is found once and kept in memory, and a turn writes one row less.
+ */
 export class Ledger {
   readonly #db: Database;
   readonly #sql: ReturnType<typeof prepare>;
-  /** The rows from `since` on, which every turn reads twice. */
-  #held: { since: number; days: Day[] } | null = null;
+  readonly #findReservations: () => Bill[];
+  /** The days from `since` on, with their reservations. Every turn reads them twice. */
+  #held: { since: number; days: DayTotals[] } | null = null;
+  #reserved: DayTotals[] | null = null;
   #lastSettled: SettledDay | null = null;
 
-  constructor(db: Database) {
+  constructor(db: Database, findReservations: () => Bill[]) {
     this.#db = db;
     this.#sql = prepare(db);
+    this.#findReservations = findReservations;
   }
 
   /** Every day that counts against some budget today. */
-  currentDays(today: number, speaker: string | null): (Day & DaySpend)[] {
+  currentDays(today: number, speaker: string | null): (DayTotals & DaySpend)[] {
     const since = earliestCounted(today);
-    if (this.#held?.since !== since) this.#held = { since, days: this.#sql.days.all({ since }) };
+    if (this.#held?.since !== since) this.#held = { since, days: this.daysSince(since) };
     const counts = speaker === null ? [] : this.#sql.counts.all({ speaker, since });
     return this.#held.days.map((row) => ({
       ...row,
@@ -86,8 +74,11 @@ export class Ledger {
     }));
   }
 
-  daysSince(since: number): Day[] {
-    return this.#sql.days.all({ since });
+  daysSince(since: number): DayTotals[] {
+    const settled = this.#sql.days.all({ since }).map((row) => ({ ...row, reservedTokens: 0, reservedMicroUsd: 0 }));
+    return this.#reservations()
+      .filter(({ day }) => day >= since)
+      .reduce(addToDays, settled);
   }
 
   settledDays(span?: Span): SettledDay[] {
@@ -102,15 +93,17 @@ export class Ledger {
   }
 
   replace({ bill: before, speaker, repository, billedAtMs = 0 }: Entry, after: Bill): void {
-    const [was, is] = [totalsOf(before), totalsOf(after)];
-    const change = eachTotal((total) => is[total] - was[total]);
-    // A bill is reserved before it is settled, so the day has its row by then.
-    const quarters =
-      isSettled(before) || isSettled(after) ? this.#resettle(after.day, billedAtMs, before, after) : null;
-    this.#sql.addUsage.run({ day: after.day, ...change, quarters });
-    const held = this.#held?.days.find(({ day }) => day === after.day);
-    if (held) for (const total of TOTALS) held[total] += change[total];
-    else this.#held = null;
+    const { day } = after;
+    const changeAmong = (counts: (bill: Bill | null) => boolean) =>
+      changeOf(day, counts(before) ? before : null, counts(after) ? after : null);
+    const change = changeOf(day, before, after);
+    this.#reserved = addToDays(
+      this.#reservations(),
+      changeAmong((bill) => bill?.state === "reserved"),
+    );
+    if (this.#held && day >= this.#held.since) this.#held.days = addToDays(this.#held.days, change);
+    if (isSettled(before) || isSettled(after))
+      this.#sql.addUsage.run({ ...changeAmong(isSettled), quarters: this.#resettle(day, billedAtMs, before, after) });
     const count = change.turns + change.jobs;
     if (speaker !== null && count !== 0) this.#sql.addSpeaker.run({ speaker, day: after.day, count });
     if (repository === undefined) return;
@@ -125,6 +118,7 @@ export class Ledger {
 
   forget(): void {
     this.#held = null;
+    this.#reserved = null;
     this.#lastSettled = null;
   }
 
@@ -140,6 +134,13 @@ export class Ledger {
       .run();
   }
 
+  #reservations(): DayTotals[] {
+    this.#reserved ??= this.#findReservations()
+      .map((bill) => changeOf(bill.day, null, bill))
+      .reduce(addToDays, []);
+    return this.#reserved;
+  }
+
   #resettle(day: number, billedAtMs: number, before: Bill | null, after: Bill): string {
     const stored = this.#lastSettled?.day === day ? this.#lastSettled : this.#sql.quarters.get({ day });
     this.#lastSettled = { day, quarters: resettle(stored?.quarters ?? "{}", billedAtMs, before, after) };
@@ -149,21 +150,4 @@ export class Ledger {
 
 function earliestCounted(today: number): number {
   return Math.min(firstDayOf("week", today), firstDayOf("month", today));
-}
-
-function totalsOf(bill: Bill | null): Record<Total, number> {
-  const { turns, jobs, tokens, microUsd } = bill?.spend ?? { turns: 0, jobs: 0, tokens: 0, microUsd: 0 };
-  const unmetered = bill?.state === "unmetered" ? 1 : 0;
-  return {
-    turns,
-    jobs,
-    tokens,
-    microUsd,
-    reservedTokens: bill?.state === "reserved" ? tokens : 0,
-    reservedMicroUsd: bill?.state === "reserved" ? microUsd : 0,
-    unmeteredTurns: unmetered,
-    unmeteredTokens: unmetered * tokens,
-    unmeteredMicroUsd: unmetered * microUsd,
-    unpricedTokens: bill?.priced ? 0 : tokens,
-  };
 }

@@ -46,7 +46,7 @@ function park(journal: Journal, entry: OpenEntry): void {
   else if (entry.kind === "turn" && journal.setup.channel(entry.room).collection)
     journal.mailbox.put(entry.standsFor ?? entry.key, reply, journal.nowMs + MAILBOX_KEPT_MS);
   journal.alarms.raise("restored", entry.room, journal.nowMs);
-  journal.save(settleWithout(journal, journal.unmetered(entry), reply.ending));
+  journal.save(settleWithout(journal, entry, reply.ending));
 }
 
 /** An entry of its own shows the gap in the journal, and makes the numbering go on from past it. */

@@ -45,16 +45,13 @@ export const jobLogs = shelf("job_logs");
 export const transcripts = shelf("transcripts");
 export const proposals = shelf("proposals");
 
-/** Priced when spent, and never compacted. */
+/** Settled bills: priced when spent, and never compacted. */
 export const usage = sqliteTable("usage", {
   day: integer().primaryKey(),
   turns: integer().notNull(),
   jobs: integer().notNull(),
   tokens: integer().notNull(),
   microUsd: integer().notNull(),
-  /** The part of the totals that is held for turns still running. */
-  reservedTokens: integer().notNull(),
-  reservedMicroUsd: integer().notNull(),
   /** Turns whose usage never arrived, and the part of the totals that is only their reservations. */
   unmeteredTurns: integer().notNull(),
   unmeteredTokens: integer().notNull(),

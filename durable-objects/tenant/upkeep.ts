@@ -78,5 +78,5 @@ function giveUp(journal: Journal, entry: OpenEntry): void {
   }
   journal.alarm("wedged", entry.room);
   journal.threads.delete(entry.lane);
-  journal.save(settleWithout(journal, journal.unmetered(entry), { outcome: "needs-operator", reason: "wedged" }));
+  journal.save(settleWithout(journal, entry, { outcome: "needs-operator", reason: "wedged" }));
 }

@@ -36,5 +36,5 @@ export interface Backlog {
 /** Being reachable proves nothing. A tenant is healthy when its work moves when it is due. */
 export function healthOf({ open, dueAtMs, unansweredWakes }: Backlog, nowMs: number): Health {
   if (open === 0) return "idle";
-  return dueAtMs === null || nowMs - dueAtMs > GRACE_MS || unansweredWakes >= 5 ? "stalled" : "working";
+  return dueAtMs === null || nowMs - dueAtMs > GRACE_MS || unansweredWakes >= 3 ? "stalled" : "working";
 }

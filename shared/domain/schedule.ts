@@ -1,4 +1,4 @@
-import { LEASE_MS, MINUTE_MS, SECOND_MS } from "./limits.ts";
+import { LEASE_MS, MINUTE_MS } from "./limits.ts";
 
 /** Who moves an open entry next. Every state but `behind` has a time at which the alarm steps in. */
 export type Schedule =
@@ -10,10 +10,13 @@ export type Schedule =
   /** A step is carrying out the entry's task. A dead step says nothing, so only expiry reveals it. */
   | { state: "leased"; dueAtMs: number };
 
-/** Repeats slow down, so that a backlog in the queue does not feed itself. */
+/**
+ * The queue seldom loses a message, so it is given as long as a step, and one alarm serves for both.
+ * Repeats slow down, so that a backlog in the queue does not feed itself.
+ */
 export function woken(schedule: Schedule, nowMs: number): Schedule {
   const wakes = schedule.state === "woken" ? schedule.wakes + 1 : 0;
-  return { state: "woken", wakes, dueAtMs: nowMs + Math.min(MINUTE_MS, 5 * SECOND_MS * 2 ** wakes) };
+  return { state: "woken", wakes, dueAtMs: nowMs + (wakes === 0 ? LEASE_MS : MINUTE_MS) };
 }
 
 export function leased(nowMs: number): Schedule {

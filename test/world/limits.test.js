@@ -57,12 +57,24 @@ describe("open entries", () => {
       ]);
     }));
 
+  it("go into the shared queue 32 at a time, so that another tenant's is never far back, and all are answered", () =>
+    simulate({ tenants: { acme: { runtime: "openai" }, globex: {} } }, async (world) => {
+      world.faults.queueDelays = () => [SECOND];
+      await crowd(world, 100);
+      const asked = world.ask("question", { room: world.tenants.globex.rooms[0] });
+      await world.run(SECOND / 2);
+      expect(world.platform.queue.sent.map(({ tenant }) => tenant)).toEqual([...Array(32).fill("acme"), "globex"]);
+      await world.run(10 * SECOND);
+      expect(world.shown(asked)).toEqual([asked.answer]);
+      expect(world.storage().count("entries", "outcome = 'answered'")).toBe(100);
+    }));
+
   it("are read by few alarms, though each falls due at its own time", () =>
     simulate({}, async (world) => {
       world.faults.queueDelays = () => [];
       await crowd(world, 500, 1);
-      await world.run(6 * SECOND);
-      expect(world.platform.queue.sent).toHaveLength(1000);
+      await world.run(31 * SECOND);
+      expect(world.storage().count("entries", "state ->> '$.schedule.wakes' = 1")).toBe(500);
       expect(world.platform.trace.filter((line) => line.endsWith("Tenant acme enters alarm")).length).toBeLessThan(15);
     }));
 });
@@ -136,7 +148,8 @@ describe("a day's budget", () => {
         const [first, second, third] = world.rooms;
         world.ask("question", { room: first });
         await world.run(SECOND / 2);
-        const [{ reserved }] = world.storage().rows(`SELECT ${column} AS reserved FROM ${table}`);
+        const { spend } = JSON.parse(world.storage().rows("SELECT state FROM entries")[0].state).bill;
+        const reserved = { ...spend, count: spend.turns, micro_usd: spend.microUsd }[column];
         await world.settle();
 
         setSpent(world, "acme", table, column, limit - reserved + 1);

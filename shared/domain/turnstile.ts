@@ -1,0 +1,33 @@
+import { LEASE_MS } from "./limits.ts";
+
+/** How much of one tenant's new work may be in the shared queue, ahead of everybody else's. */
+export const MOST_UNCLAIMED = 32;
+
+/** Lets entries into the queue a few at a time, in order. It may be forgotten, since the alarm wakes each again. */
+export class Turnstile {
+  readonly #waiting = new Set<number>();
+  readonly #letInAtMs = new Map<number, number>();
+
+  join(entry: number): void {
+    this.#letInAtMs.delete(entry);
+    this.#waiting.add(entry);
+  }
+
+  leave(entry: number): void {
+    this.#letInAtMs.delete(entry);
+    this.#waiting.delete(entry);
+  }
+
+  letIn(nowMs: number): number[] {
+    // A message that was lost must not keep its place for ever.
+    for (const [entry, atMs] of this.#letInAtMs) if (Math.abs(nowMs - atMs) >= LEASE_MS) this.#letInAtMs.delete(entry);
+    const next: number[] = [];
+    for (const entry of this.#waiting) {
+      if (this.#letInAtMs.size >= MOST_UNCLAIMED) break;
+      next.push(entry);
+      this.#waiting.delete(entry);
+      this.#letInAtMs.set(entry, nowMs);
+    }
+    return next;
+  }
+}
