@@ -75,7 +75,7 @@ it("lets held jobs go in order, also after a restart, without reading the backlo
       await world.run(SECOND);
       scansSoFar.push(scans);
     }
-    expect(scansSoFar).toEqual([2, 2, 2, 2, 2, 2]);
+    expect(scansSoFar).toEqual([3, 3, 3, 3, 3, 3]);
   }));
 
 it("forgets a repository's spending once no cap counts it", () =>

@@ -105,6 +105,9 @@ function mayEndIn(notice, request, bill, { requests, tenants, runtimes }, { fail
   // A store that fails while the tenant is activated again leaves it unverified, until that is tried once more.
   if (["share", "confirm"].includes(request.kind) && /unavailable at the moment/.test(notice))
     return (failures || lateness) && isBefore(request, owners[0].changes.activation);
+  // A question waits for an activation no longer than a turn may take, and a clock can jump past that.
+  if (lateness && !bill && /unavailable at the moment/.test(notice) && isBefore(request, owners[0].changes.activation))
+    return true;
   if (request.owed === "reply")
     return request.reply.test(notice) || ((failures || lateness) && request.lesser?.test(notice));
   if (/does not cover/.test(notice)) return !bill && owners.some(({ budget, changes }) => budget ?? changes.budget?.to);
