@@ -93,7 +93,7 @@ describe.skipIf(gitea.skip)(title, { concurrent: true, timeout: 2 * PATIENCE_MS 
       ${node(`console.log(await (await ${request(BROKER)}).text())`)}; GIT_TRACE_CURL=1 git ls-remote origin; } > found.txt 2>&1`;
     const call = request(
       `${BROKER}/model/v1/messages`,
-      "{ model: 'dearer', max_tokens: 10, messages: [{ role: 'user', content: 'Hi' }] }",
+      "{ model: 'dearer', max_tokens: 10, messages: [{ role: 'user', content: 'Hi ' + Math.random() }] }",
     );
     const flood = `${node(`for (const r of await Promise.all(Array.from({ length: 20 }, () => ${call}))) console.log(r.status + '')`)} > calls.txt`;
     let live;

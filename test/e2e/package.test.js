@@ -26,9 +26,12 @@ afterAll(async () => {
   rmSync(scratch, { recursive: true, force: true, maxRetries: 3 });
 }, 120_000);
 
-async function packed() {
-  const { stdout } = await npm(["pack", ROOT, "--json"]);
-  return join(scratch, JSON.parse(stdout)[0].filename);
+async function pack(source, folder) {
+  const destination = join(scratch, folder);
+  mkdirSync(destination);
+  const { stdout } = await npm(["pack", source, "--json", "--pack-destination", destination]);
+  const [{ filename, files }] = JSON.parse(stdout);
+  return { path: join(destination, filename), files };
 }
 
 /** A repository of the files as they are now, committed or not. */
@@ -48,15 +51,20 @@ function committed() {
   return `git+${pathToFileURL(repository)}`;
 }
 
-it.concurrent.for([
-  ["npm pack", packed],
-  ["a git URL", committed],
-])("installed from %s, runs init, dev, demo and a dry deploy", { timeout: 300_000 }, async ([, source], context) => {
+// npm packs a repository before it installs it, so what holds for the one holds for the other.
+it("packs the same files from a git URL as from a checkout", async ({ expect }) => {
+  const { files } = await pack(committed(), "from-git");
+  expect(files.map(({ path }) => path)).toContain("bin/tollgate.js");
+  expect(files).toEqual((await pack(ROOT, "from-checkout")).files);
+});
+
+it("once installed, runs init, dev, demo and a dry deploy", { timeout: 300_000 }, async (context) => {
   const { expect, onTestFinished, skip } = context;
   if (!hasRegistry) skip("npm's registry cannot be reached");
-  const [prefix, cwd] = ["prefix", "home"].map((name) => join(scratch, source.name, name));
+  const [prefix, cwd] = ["prefix", "home"].map((name) => join(scratch, name));
   mkdirSync(cwd, { recursive: true });
-  await npm(["install", "--global", "--prefix", prefix, "--prefer-offline", "--no-audit", await source()]);
+  const { path } = await pack(ROOT, "packed");
+  await npm(["install", "--global", "--prefix", prefix, "--prefer-offline", "--no-audit", path]);
   const bin = join(prefix, "bin", "tollgate");
   const tollgate = (args, env) => run(bin, args, { cwd, env: { PATH: process.env.PATH, HOME: cwd, ...env } });
 
