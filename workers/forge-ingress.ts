@@ -4,7 +4,7 @@ import { type ChannelConfig, forgeOf, servesManyTenants } from "../shared/channe
 import { sha256 } from "../shared/domain/digest.ts";
 import { type Heard, withBoundedText } from "../shared/domain/forge-event.ts";
 import { deliveryName, type IgnoredReason } from "../shared/domain/job.ts";
-import { type Route, roomName } from "../shared/domain/routing.ts";
+import { type Route, roomName, UNBOUND } from "../shared/domain/routing.ts";
 import { log } from "../shared/log.ts";
 import { problem } from "../shared/problem.ts";
 import { Directory, TRUST, type Trust } from "./directory.ts";
@@ -46,11 +46,11 @@ async function routeOf(env: Env, { name, settings }: ChannelConfig, heard: Heard
   const directory = Directory.of(env);
   if (!servesManyTenants(settings)) {
     const tenant = await directory.soleTenant(name, trust);
-    return tenant === null ? { state: "unbound" } : { state: "bound", tenant, room: "", former: null };
+    return tenant === null ? UNBOUND : { state: "bound", tenant, room: "", former: null };
   }
   const identity = (await directory.channel(name, trust))?.identity;
   const room = identity && repositoriesOf(identity).roomOf(heard.repository);
-  return room ? directory.route(roomName(name, room), trust) : { state: "unbound" };
+  return room ? directory.route(roomName(name, room), trust) : UNBOUND;
 }
 
 /** A failure would get the hook switched off. The forge's own log keeps the header, beside the delivery. */

@@ -123,8 +123,9 @@ function refusalIn(admission: Admission | null): string | null {
 async function admit(env: Env, room: string, message: Message): Promise<Admission | null> {
   for (const trust of TRUST) {
     const route = await Directory.of(env).route(room, trust);
-    if (route.state !== "bound") return route.state === "unbound" ? { kind: "unbound" } : null;
+    if (route.state === "unsettled") return null;
     if (route.former && (await tenantObject(env, route.former).hasAdmitted(message.act))) return { kind: "duplicate" };
+    if (route.state === "unbound") return { kind: "unbound" };
     const admission = await tenantObject(env, route.tenant).admit(route.room, message);
     if (admission !== "not-mine") return admission;
   }

@@ -1,6 +1,7 @@
 import { and, eq, gt, lte, sql } from "drizzle-orm";
 import { DAY_MS } from "../../shared/domain/limits.ts";
 import type { Route } from "../../shared/domain/routing.ts";
+import { UNBOUND } from "../../shared/domain/routing.ts";
 import { invitations, moves, rooms } from "./schema.ts";
 import type { Store } from "./store.ts";
 
@@ -12,10 +13,12 @@ export function route({ db }: Store, name: string): Route {
   const direct = find(name);
   const origin = direct?.tenant ? undefined : db.select().from(moves).where(eq(moves.name, name)).get()?.origin;
   const room = origin === undefined ? direct : find(origin);
-  if (!room?.tenant) return { state: "unbound" };
-  if (room.releasing !== null) return { state: "unsettled" };
+  if (!room) return UNBOUND;
   const isRecent = room.former !== room.tenant && Date.now() - (room.releasedAtMs ?? 0) < REDELIVERY_MS;
-  return { state: "bound", tenant: room.tenant, room: room.name, former: isRecent ? room.former : null };
+  const former = room.releasing ?? (isRecent ? room.former : null);
+  if (!room.tenant) return { state: "unbound", former };
+  if (room.releasing !== null) return { state: "unsettled" };
+  return { state: "bound", tenant: room.tenant, room: room.name, former };
 }
 
 /** The one tenant of a channel that cannot be shared. */

@@ -111,6 +111,18 @@ it("does not run a message again for the next tenant, when it is redelivered aft
     expect(await world.verdict()).toEqual([]);
   }));
 
+it("does not tell a caller that its paid request was refused, when it repeats it after the room was removed", () =>
+  simulate({ tenants: { acme: { channels: ["http", "http"] } } }, async (world) => {
+    world.faults.atBoundary = (actor, label) => label.endsWith("hears from Tenant acme.admit") && actor.kill();
+    const request = world.ask("collected");
+    await world.until(() => world.bills().length === 1);
+    world.stopFaults();
+    await reconfigure(world, ({ tenants }) => tenants.acme.rooms.shift());
+    await world.settle();
+    expect(world.shown(request)).toEqual([request.answer]);
+    expect([await world.converse("collected"), world.bills().length]).toEqual([[], 1]);
+  }));
+
 it.each([
   ["never activated", () => {}],
   [
