@@ -31,10 +31,10 @@ export const figure = (name, tollgate, target) => ({ name, tollgate, target });
 
 export const isMissed = (line) => line.target !== undefined && !line.target.isMet(line);
 
-export function printReport(results) {
-  const rows = results.flatMap((result) => result.rows).filter(({ tollgate }) => !Number.isNaN(tollgate));
-  printTable(["Measure", "Floor", "Chat SDK", "Tollgate", "Of floor", "Target", "Result"], rows.map(cells));
-  console.log(["", ...new Set(results.flatMap((result) => result.notes))].join("\n"));
+export function printReport({ rows, notes }) {
+  const measured = rows.filter(({ tollgate }) => !Number.isNaN(tollgate));
+  printTable(["Measure", "Floor", "Chat SDK", "Tollgate", "Of floor", "Target", "Result"], measured.map(cells));
+  console.log(["", ...notes].join("\n"));
 }
 
 function cells(line) {

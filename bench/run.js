@@ -40,9 +40,12 @@ if (unknown !== undefined) {
 }
 
 printMachine();
-const results = [];
 for (const name of asked.length > 0 ? asked : Object.keys(SECTIONS)) {
-  console.error(`Measuring ${name}, ${Math.round(performance.now() / 1000)} s in …`);
-  results.push(await SECTIONS[name]());
+  console.log(`\n# ${name}\n`);
+  try {
+    printReport(await SECTIONS[name]());
+  } catch (error) {
+    console.error(error);
+    process.exitCode = 1;
+  }
 }
-printReport(results);

@@ -62,8 +62,8 @@ const LOADS = [
         costOf(async () => {
           world.faults.queueDelays = () => [];
           await crowd(world, count, 3);
-          await world.run(7 * SECOND);
-          assert(world.platform.queue.sent.length >= 2 * count);
+          await world.run(32 * SECOND);
+          assert.equal(world.storage().count("entries", "state ->> '$.schedule.wakes' > 0"), count);
         }),
       ),
   ],

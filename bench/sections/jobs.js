@@ -126,8 +126,10 @@ async function claimJob(project, cleanUps) {
 async function firstBytes({ model }, job) {
   const rows = [];
   for (const kb of REQUEST_KB) {
-    const body = requestOf(kb);
+    const request = requestOf(kb);
     const call = (url, key) => async () => {
+      // The broker forwards no request twice.
+      const body = request.replace("Fix it.", randomBytes(8).toString("hex"));
       const startMs = performance.now();
       const response = await fetch(`${url}/v1/messages`, { method: "POST", headers: { "x-api-key": key }, body });
       assert.equal(response.status, 200);

@@ -37,7 +37,7 @@ const ROOMS = [
 const size = sizeAskedFor();
 printMachine();
 const result = await withCleanUps(soak);
-printReport([result]);
+printReport(result);
 process.exit(result.rows.some(isMissed) ? 1 : 0);
 
 function sizeAskedFor() {
