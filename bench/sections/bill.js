@@ -88,7 +88,7 @@ function useOfTurn({ runtime, modelMs }) {
         for (let turn = 0; turn < turns; turn++) await askAll(1, modelMs);
       });
       let [byteMonths, later, ageMs] = [0, {}, 0];
-      for (const keptMs of [THREAD_KEPT_MS, ENTRY_KEPT_MS]) {
+      for (const keptMs of [DAY_MS, THREAD_KEPT_MS, ENTRY_KEPT_MS]) {
         byteMonths += await storedFor(keptMs - ageMs);
         const upkeep = await meter.during(() => meter.skip(keptMs - ageMs).then(() => meter.cron({ minutes: 60 })));
         // Two hours of the cron trigger use so much more CPU than the deletes that the difference would be noise.

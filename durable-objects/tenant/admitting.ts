@@ -7,6 +7,7 @@ import {
   crowdingRefusal,
   keepsOrder,
   laneOf,
+  noticeLaneOf,
 } from "../../shared/domain/admission.ts";
 import type { OpenEntry, Refusal } from "../../shared/domain/entry.ts";
 import { type Gathering, gather, groupOf, mayContinue, startsGathering } from "../../shared/domain/gathering.ts";
@@ -138,7 +139,7 @@ function turnAway(
   record: (lane: string, reply?: Reply) => OpenEntry,
 ): void {
   const { entries, setup } = journal;
-  const noticeLane = `${fullLane}!`;
+  const noticeLane = noticeLaneOf(fullLane);
   const last = entries.lastInLane(fullLane);
   if (
     last?.saidFull ||

@@ -1,6 +1,6 @@
-import type { OpenEntry, Progress } from "../../shared/domain/entry.ts";
+import type { OpenEntry } from "../../shared/domain/entry.ts";
 import { backoffMs, SECOND_MS } from "../../shared/domain/limits.ts";
-import { Turnstile } from "../../shared/domain/turnstile.ts";
+import { lineOf, Turnstile } from "../../shared/domain/turnstile.ts";
 import { logError } from "../../shared/log.ts";
 import { sleep } from "../../shared/timing.ts";
 import type { Env } from "../env.ts";
@@ -11,29 +11,25 @@ const SEND_ATTEMPTS = 4;
 /** Sends a tenant's wake-ups. Work that has begun goes at once, and a flood of new work waits here and not in the queue. */
 export class Waker {
   readonly #queue: Env["STEPS"];
-  /** Ungated events have their own, so that strangers on a forge hold up no question. */
-  readonly #turnstiles = new Map<Progress["phase"], Turnstile>([
-    ["queued", new Turnstile()],
-    ["gating", new Turnstile()],
-  ]);
+  readonly #turnstiles = { work: new Turnstile(), notices: new Turnstile(), ungated: new Turnstile() };
 
   constructor(queue: Env["STEPS"]) {
     this.#queue = queue;
   }
 
   arrived(entry: number): void {
-    for (const turnstile of this.#turnstiles.values()) turnstile.leave(entry);
+    for (const turnstile of Object.values(this.#turnstiles)) turnstile.leave(entry);
   }
 
   /** Null if there is nothing to send. Whatever does not get through, the alarm sends again. */
   wake(tenant: string, woken: OpenEntry[]): Promise<void> | null {
     const entries: number[] = [];
-    for (const { id, progress } of woken) {
-      const turnstile = this.#turnstiles.get(progress.phase);
-      if (turnstile) turnstile.join(id);
-      else entries.push(id);
+    for (const entry of woken) {
+      const line = lineOf(entry);
+      if (line) this.#turnstiles[line].join(entry.id);
+      else entries.push(entry.id);
     }
-    for (const turnstile of this.#turnstiles.values()) entries.push(...turnstile.letIn(Date.now()));
+    for (const turnstile of Object.values(this.#turnstiles)) entries.push(...turnstile.letIn(Date.now()));
     return entries.length > 0 ? this.#send(tenant, entries) : null;
   }
 

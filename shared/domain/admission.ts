@@ -32,6 +32,15 @@ export function besideLane(lane: string): string {
   return `${lane}+`;
 }
 
+/** For the one notice that a full lane gets. */
+export function noticeLaneOf(lane: string): string {
+  return `${lane}!`;
+}
+
+export function isBesideALane(lane: string): boolean {
+  return /[+!]$/.test(lane);
+}
+
 export function threadLaneOf(lane: string): string {
   return lane.replace(/\+$/, "");
 }

@@ -1,7 +1,16 @@
+import { isBesideALane } from "./admission.ts";
+import type { OpenEntry } from "./entry.ts";
 import { LEASE_MS } from "./limits.ts";
 
 /** How much of one tenant's new work may be in the shared queue, ahead of everybody else's. */
-export const MOST_UNCLAIMED = 32;
+const MOST_UNCLAIMED = 32;
+
+/** Null for work that has begun. The lines are apart so that a refusal is quick, and strangers on a forge hold up nobody. */
+export function lineOf({ progress, lane }: OpenEntry): "work" | "notices" | "ungated" | null {
+  if (progress.phase === "gating") return "ungated";
+  if (progress.phase !== "queued") return null;
+  return isBesideALane(lane) ? "notices" : "work";
+}
 
 /** Lets entries into the queue a few at a time, in order. It may be forgotten, since the alarm wakes each again. */
 export class Turnstile {

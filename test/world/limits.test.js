@@ -69,6 +69,15 @@ describe("open entries", () => {
       expect(world.storage().count("entries", "outcome = 'answered'")).toBe(100);
     }));
 
+  it("do not keep a refusal waiting behind them", () =>
+    simulate({ tenants: { acme: { limits: { open_per_tenant: 100 } } } }, async (world) => {
+      world.faults.queueDelays = ({ entry }) => (entry <= 100 ? [] : [1]);
+      await crowd(world, 100);
+      const past = world.ask();
+      await world.run(SECOND);
+      expect(world.shown(past)).toEqual(saying("limit of 100 waiting messages"));
+    }));
+
   it("are read by few alarms, though each falls due at its own time", () =>
     simulate({}, async (world) => {
       world.faults.queueDelays = () => [];
