@@ -26,7 +26,7 @@ const PACKAGES = "git,ca-certificates,ripgrep,libstdc++6,libatomic1";
 const TRUSTED_CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt";
 
 /** For everything together, so that a mirror that never answers cannot hang the suite. */
-const patience = AbortSignal.timeout(6 * 60_000);
+let patience;
 
 /** Outside the checkout, since podman's monitor can leave a file where it was started. */
 async function run(command, ...args) {
@@ -59,6 +59,7 @@ async function required(promise, reason) {
  * applies. It needs no image registry.
  */
 export async function prepareJobImage() {
+  patience = AbortSignal.timeout(6 * 60_000);
   try {
     const engine = await required(findEngine("podman"), "podman cannot run here");
     const base = `localhost/tollgate-test-base:${digest([PACKAGES, process.version, process.arch])}`;
