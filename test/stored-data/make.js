@@ -1,4 +1,5 @@
 // Writes the fixture of today's format. It is named after the number of each object's migrations.
+
 import assert from "node:assert/strict";
 import { globSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
@@ -6,17 +7,11 @@ import { DatabaseSync } from "node:sqlite";
 import { gzipSync } from "node:zlib";
 import { ROOT, until } from "../support/cli.js";
 import { guidanceFor } from "../support/directory.js";
+import { SERVICE } from "../support/service.js";
 import { ACCOUNT, CHATS, FIXTURES, ISSUE_TITLE, QUESTIONS, SECRETS, Stage } from "./stage.js";
 
 const NEVER_MS = 3_600_000;
 const FORGE_SECRET = "forge-secret-of-the-fixture";
-const SERVICE = {
-  service: "assistant",
-  version: 1,
-  responsibility: "Answers questions.",
-  composition: { parts: ["Be brief."], guidance_heading: "# This team", safety_tail: "Be safe." },
-  capabilities: { records: "read-only", writes: "none", egress: "none", outreach: "none", runtime_tools: "none" },
-};
 
 const migrationsOf = (object) => globSync(`migrations/${object}/*.sql`, { cwd: ROOT }).length;
 const format = ["registry", "tenant", "book"].map((object) => `${object}${migrationsOf(object)}`).join("-");

@@ -6,6 +6,7 @@ import tenant from "../../migrations/tenant/index.ts";
 import { ApiClient } from "../../shared/api/client.ts";
 import { ROUTES } from "../../shared/api/routes.ts";
 import * as worker from "../../workers/index.ts";
+import { SERVICE } from "../support/service.js";
 import { CHANNELS } from "./channels.js";
 import { noFaults, Platform } from "./fake/index.js";
 import { violations } from "./promises.js";
@@ -21,13 +22,6 @@ export const DAY = 24 * HOUR;
 export const keyOf = (byte) => Buffer.alloc(32, byte).toString("base64");
 const PATIENCE_MS = 20 * MINUTE;
 const ADMIN_TOKEN = "secret-token-of-the-operator-of-the-world";
-const SERVICE = {
-  service: "assistant",
-  version: 1,
-  responsibility: "Answers questions.",
-  composition: { parts: ["Be brief."], guidance_heading: "# This team", safety_tail: "Be safe." },
-  capabilities: { records: "read-only", writes: "none", egress: "none", outreach: "none", runtime_tools: "none" },
-};
 
 const migrated = (migrations) => ({ shelf: [], prepare: (storage) => openDatabase(storage, migrations) });
 const REUSABLE = {
