@@ -9,7 +9,8 @@ export const PLAN_A_MONTH = 5;
 const meter = (name, amountOf, price) => ({ name, amountOf, price });
 const METERS = [
   meter("Worker requests", (used) => used.workerRequests, 0.3 / A_MILLION),
-  meter("Worker CPU ms", (used) => used.cpuMs, 0.02 / A_MILLION),
+  // It is a difference between two runs, which noise can make negative.
+  meter("Worker CPU ms", (used) => Math.max(0, used.cpuMs), 0.02 / A_MILLION),
   // A message is written, read and deleted.
   meter("queue operations", (used) => 3 * used.messages, 0.4 / A_MILLION),
   meter("object requests", (used) => used.objectRequests, 0.15 / A_MILLION),
