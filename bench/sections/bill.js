@@ -3,6 +3,7 @@ import { wranglerConfig } from "../../cli/local/workerd.ts";
 import { DAY_MS, ENTRY_KEPT_MS, MINUTE_MS, THREAD_KEPT_MS } from "../../shared/domain/limits.ts";
 import { sleep } from "../../shared/timing.ts";
 import { until } from "../../test/support/cli.js";
+import { mapValues } from "../../test/support/map-values.js";
 import { SMALL } from "../inputs.js";
 import { billOf, PLAN_A_MONTH } from "../prices.js";
 import { atMost, figure } from "../report.js";
@@ -120,8 +121,6 @@ async function useOfIdleMonth() {
   return { tenant, gateway: combine(one, tenant, -1) };
 }
 
-const mapValues = (counts, change) =>
-  Object.fromEntries(Object.entries(counts).map(([name, count]) => [name, change(count, name)]));
 const combine = (counts, others, sign = 1) => mapValues(counts, (count, name) => count + sign * (others[name] ?? 0));
 const scale = (counts, factor) => mapValues(counts, (count) => count * factor);
 

@@ -1,3 +1,4 @@
+import { sleep } from "../../shared/timing.ts";
 import { RUNTIMES } from "./runtimes.js";
 import { keyOf, SECOND } from "./world.js";
 
@@ -114,5 +115,3 @@ export async function insist(world, method, path, body) {
     await sleep(RETRY_MS);
   }
 }
-
-const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));

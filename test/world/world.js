@@ -6,6 +6,7 @@ import tenant from "../../migrations/tenant/index.ts";
 import { ApiClient } from "../../shared/api/client.ts";
 import { ROUTES } from "../../shared/api/routes.ts";
 import * as worker from "../../workers/index.ts";
+import { mapValues } from "../support/map-values.js";
 import { SERVICE } from "../support/service.js";
 import { CHANNELS } from "./channels.js";
 import { noFaults, Platform } from "./fake/index.js";
@@ -314,8 +315,4 @@ class World {
     const room = this.channels[driver].room(tenant, this.#rooms++, isPrivate);
     return { ...room, driver, tenant, name: `${room.channel}:${room.id}` };
   }
-}
-
-function mapValues(table, change) {
-  return Object.fromEntries(Object.entries(table).map(([name, value]) => [name, change(value, name)]));
 }

@@ -1,7 +1,7 @@
 import { expect, it } from "vitest";
+import { sleep } from "../../../shared/timing.ts";
 import { Platform } from "./index.js";
 
-const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const call = (path = "") => fetch(`https://service.test/${path}`);
 const calls = (count) => Promise.all(Array.from({ length: count }, () => call()));
 

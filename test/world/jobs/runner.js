@@ -1,3 +1,4 @@
+import { sleep } from "../../../shared/timing.ts";
 import { SECOND } from "../world.js";
 import { pktLine, shaOf } from "./git.js";
 import { VENUE } from "./site.js";
@@ -17,7 +18,6 @@ const DIALECTS = {
 };
 const LAST_EVENT = /message_stop|response\.(completed|incomplete)|\[DONE\]/;
 
-const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const isOutage = ({ status }) => status === 0 || status === 429 || status >= 500;
 
 /** One attempt. The status is 0 if no whole answer came. */

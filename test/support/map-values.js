@@ -1,0 +1,3 @@
+export function mapValues(table, change) {
+  return Object.fromEntries(Object.entries(table).map(([name, value]) => [name, change(value, name)]));
+}
