@@ -37,7 +37,7 @@ export async function findEngine(wanted?: string): Promise<Engine> {
   if (process.platform !== "linux") {
     throw new UserError("A runner needs Linux, because it shares a socket with each container. Run it in a Linux VM.");
   }
-  const problems = [];
+  const problems: string[] = [];
   for (const name of names) {
     try {
       return {

@@ -54,7 +54,7 @@ export function workspacesFolder(given?: string): string {
 /** Newest first. Whatever else is in the folder is passed over, and so never removed. */
 export async function listWorkspaces(folder: string): Promise<Workspace[]> {
   const ids = await readdir(folder).catch((error) => (error.code === "ENOENT" ? [] : Promise.reject(error)));
-  const found = [];
+  const found: Workspace[] = [];
   for (const id of ids) {
     const note = noteSchema.safeParse(parseJson(await readFile(join(folder, id, NOTE), "utf8").catch(() => ""))).data;
     const path = join(folder, id, ARCHIVE);

@@ -54,7 +54,9 @@ export class ScriptedAgent {
 
     const { whole, frames } = dialect.reply({ number, body, move, usage: call.usage });
     if (!body.stream) return Response.json(whole);
-    return new Response(ReadableStream.from(frames.map((frame) => Buffer.from(frame))), {
+    // The tests compile this beside the Workers types, whose ReadableStream has no `from`.
+    const streams = ReadableStream as unknown as { from(chunks: Uint8Array[]): ReadableStream };
+    return new Response(streams.from(frames.map((frame) => Buffer.from(frame))), {
       headers: { "content-type": "text/event-stream" },
     });
   }

@@ -51,7 +51,7 @@ function currentBranch(entries: Json[]): Json[] | null {
     if (entry.parentId !== null && !byId.has(entry.parentId)) return null;
     byId.set(entry.id, entry);
   }
-  const branch = [];
+  const branch: Json[] = [];
   for (let entry = entries.at(-1); entry; entry = byId.get(entry.parentId)) branch.push(entry);
   return branch.reverse();
 }

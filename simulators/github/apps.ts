@@ -52,7 +52,7 @@ export const tokenRequest = z.object({
 const claims = z.object({ iss: z.union([z.string(), z.int()]), iat: z.int(), exp: z.int() });
 
 export function allows(held: Permissions, name: string, level: Level): boolean {
-  return held[name] === "write" || held[name] === level || (name === "metadata" && level === "read");
+  return (name === "metadata" && level === "read") || held[name] === "write" || held[name] === level;
 }
 
 export function covers({ owner, repos }: Installation, repo: Repo): boolean {

@@ -44,7 +44,7 @@ export function projectRoutes({ model, blocked, mayFail }: GitLabSimulator): Rou
       if (path.split("/").includes("..")) refuse(400, "file_path should be a valid file path");
       const ref = call.url.searchParams.get("ref") ?? refuse(400, "ref is missing");
       const found = call.project().git.read(ref, path);
-      if (!Buffer.isBuffer(found)) return refuse(404, "File Not Found");
+      if (!found || !Buffer.isBuffer(found)) return refuse(404, "File Not Found");
       return { file_path: path, encoding: "base64", content: found.toString("base64") };
     },
 

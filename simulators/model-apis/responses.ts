@@ -51,7 +51,7 @@ export class ResponsesDialect implements Dialect {
       const message = `No response has the id ${previousId}`;
       throw openAiRefusal(400, { message, code: "previous_response_not_found", param: "previous_response_id" });
     }
-    const newTokens = countTokens(request.input.map(({ content }) => textOf(content)).join("\n"));
+    const newTokens = countTokens(request.input.map((item) => textOf(item.content)).join("\n"));
     const inputTokens = newTokens + countTokens(request.instructions ?? "");
     return {
       model: request.model,

@@ -21,7 +21,7 @@ export function deltasOf(text: string): string[] {
 /** Legal but unkind: CRLF, comment lines, and cuts inside line endings and multi-byte characters. */
 export function awkwardChunksOf(frames: string[]): Uint8Array[] {
   const bytes = Buffer.from(frames.map((frame) => `: keep-alive\n\n${frame}`.replaceAll("\n", "\r\n")).join(""));
-  const chunks = [];
+  const chunks: Uint8Array[] = [];
   let start = 0;
   for (const [index, byte] of bytes.entries()) {
     const end = index + 1;

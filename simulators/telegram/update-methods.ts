@@ -123,7 +123,7 @@ export class UpdateMethods {
   }
 
   #read(count: number): unknown[] {
-    const batch = [];
+    const batch: { id: number; body: string }[] = [];
     for (const update of this.#queue.pending) {
       if (update.outOfSequence) this.#queue.remove(update);
       if (batch.push(update) >= count) break;

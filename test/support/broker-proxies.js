@@ -40,6 +40,7 @@ export function useProxies(host, desk) {
 
 /** Serves `fetch` on loopback for the length of a suite, and keeps what it was asked. */
 export function useService(fetch) {
+  /** @type {any} */
   const service = { url: "", requests: [] };
   beforeAll(async () => {
     const { url, close } = await serve({

@@ -5,6 +5,7 @@ import { proxyPackages } from "../../workers/broker/packages.ts";
 const PROXIES = { model: proxyModel, git: proxyGit, npm: proxyPackages };
 
 export function route(request, desk, waitUntil) {
+  /** @type {any} */
   const [, proxy, path] = new URL(request.url).pathname.match(/^\/broker\/job\/(\w+)(.*)$/);
   return PROXIES[proxy](request, path, desk, waitUntil);
 }

@@ -4,7 +4,7 @@ import { chromium } from "playwright-core";
 
 const executablePath =
   process.env.TOLLGATE_CHROMIUM ??
-  process.env.PATH.split(delimiter)
+  process.env.PATH?.split(delimiter)
     .flatMap((folder) => ["chromium", "chromium-browser", "google-chrome"].map((name) => join(folder, name)))
     .find(existsSync);
 
@@ -20,8 +20,10 @@ export async function openTab(browser, options) {
   page.setDefaultTimeout(20_000);
   page.on("pageerror", (error) => faults.push(error.message));
   await page.exposeFunction("reportBreach", (directive) => faults.push(directive));
-  await page.addInitScript(() =>
-    addEventListener("securitypolicyviolation", (event) => window.reportBreach(event.effectiveDirective)),
-  );
+  await page.addInitScript(() => {
+    /** @type {any} */
+    const window = globalThis;
+    window.addEventListener("securitypolicyviolation", (event) => window.reportBreach(event.effectiveDirective));
+  });
   return { page, faults };
 }

@@ -9,7 +9,7 @@ export const QUICK_START = ["--liftoff-only", "--no-opt", "--no-maglev", "--min-
 const [FIRST_PAUSE_MS, LONGEST_PAUSE_MS] = [20, 200];
 
 /** The environment is only what is given, so no real key on this machine can reach a test. */
-export function spawnTollgate(args, { env = {}, cwd = ROOT, nodeFlags = [] } = {}) {
+export function spawnTollgate(args, { env = {}, cwd = ROOT, nodeFlags = /** @type {string[]} */ ([]) } = {}) {
   const child = spawn(process.execPath, [...nodeFlags, join(ROOT, "bin", "tollgate.js"), ...args], {
     cwd,
     env: { PATH: process.env.PATH, HOME: process.env.HOME, ...env },

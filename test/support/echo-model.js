@@ -1,7 +1,7 @@
 import { onTestFinished } from "vitest";
 import { startModelApis } from "./services.js";
 
-const questionIn = (input) => JSON.parse(/^USER MESSAGE: (.*)$/m.exec(input)[1]);
+const questionIn = (input) => JSON.parse(input.match(/^USER MESSAGE: (.*)$/m)[1]);
 
 export const answerTo = (question) => `Answer: ${question.slice(0, 40).trim()}`;
 
@@ -27,7 +27,7 @@ export async function startEchoModel() {
     hold(words) {
       const { promise, resolve } = Promise.withResolvers();
       held.set(words, promise);
-      onTestFinished(() => resolve());
+      onTestFinished(() => resolve(undefined));
       return resolve;
     },
 

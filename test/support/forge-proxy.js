@@ -7,7 +7,7 @@ export async function startForgeProxy(forgeUrl) {
   const sentHeaders = [];
   const faults = new Set();
 
-  const server = createServer(async (request, response) => {
+  const server = createServer(async (/** @type {any} */ request, response) => {
     const call = `${request.method} ${request.url.split("?")[0]}`;
     calls.push(call);
     sentHeaders.push(request.headers);
@@ -26,7 +26,7 @@ export async function startForgeProxy(forgeUrl) {
       await fault.ended;
     }
     const { method, headers } = request;
-    const onward = send(forgeUrl + request.url, { method, headers }, async (answer) => {
+    const onward = send(forgeUrl + request.url, { method, headers }, async (/** @type {any} */ answer) => {
       if (!fault || fault.kind === "late") return answer.pipe(response.writeHead(answer.statusCode, answer.headers));
       answer.resume();
       strike();
@@ -38,7 +38,7 @@ export async function startForgeProxy(forgeUrl) {
   await once(server.listen(0, "127.0.0.1"), "listening");
 
   return {
-    url: `http://127.0.0.1:${server.address().port}`,
+    url: `http://127.0.0.1:${/** @type {any} */ (server.address()).port}`,
     calls,
     /** Those of each call. */
     headers: sentHeaders,

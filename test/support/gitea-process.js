@@ -43,7 +43,7 @@ export async function launch(original) {
   const url = `http://127.0.0.1:${port}`;
 
   // Gitea refuses to run as root, and another user may be unable to reach a checkout in root's home.
-  const isRoot = process.getuid() === 0;
+  const isRoot = process.getuid?.() === 0;
   const program = isRoot ? join(home, "gitea") : original;
   const user = isRoot ? "nobody" : userInfo().username;
   const config = join(home, "app.ini");
@@ -62,7 +62,7 @@ export async function launch(original) {
   closeSync(log);
   const exited = once(child, "exit");
   const stop = async () => {
-    child.stdin.destroy();
+    child.stdin?.destroy();
     await exited;
     rmSync(home, { recursive: true, force: true, maxRetries: 5 });
   };

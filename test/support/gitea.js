@@ -93,7 +93,10 @@ class Gitea {
         body: form && new URLSearchParams({ _csrf: cookies.get("_csrf") ?? "", ...form }),
         redirect: "manual",
       });
-      for (const cookie of response.headers.getSetCookie()) cookies.set(...cookie.split(/[=;]/, 2));
+      for (const cookie of response.headers.getSetCookie()) {
+        const [name, value] = cookie.split(/[=;]/, 2);
+        cookies.set(name, value);
+      }
       const text = await response.text();
       if (response.status >= 400) throw new Error(`${to} as ${as}: ${response.status}`);
       return response.headers.get("location") ?? text;
@@ -115,7 +118,10 @@ class Gitea {
     return (await this.api(as, "POST", `/users/${as}/tokens`, { name: randomUUID(), scopes })).sha1;
   }
 
-  /** `writer` and `bot` can write to it. `under` is `acme` or `owner`. */
+  /**
+   * `writer` and `bot` can write to it. `under` is `acme` or `owner`.
+   * @param {any} options
+   */
   async createRepo({ name = `repo-${++this.#repos}`, under = "acme", files, protect = true, isPrivate = false } = {}) {
     const route = under === "owner" ? "/user/repos" : `/orgs/${under}/repos`;
     const created = await this.api("owner", "POST", route, {
@@ -182,7 +188,7 @@ class Repo {
   /** Presses Replay on a delivery of that hook: by default, its latest. */
   async replay(hook, deliveryId) {
     const page = `/${this.name}/settings/hooks/${hook}`;
-    const id = deliveryId ?? /\/replay\/([\w-]+)/.exec(await this.#gitea.submit("owner", page, null))[1];
+    const id = deliveryId ?? (await this.#gitea.submit("owner", page, null)).match(/\/replay\/([\w-]+)/)[1];
     await this.#gitea.submit("owner", `${page}/replay/${id}`);
   }
 
@@ -195,7 +201,7 @@ class Repo {
   async openIssueFromTemplate(as, { title = "An issue", body = "", labels }) {
     const label_ids = (await this.#labelIds(labels)).join();
     const answer = await this.#gitea.submit(as, `/${this.name}/issues/new`, { title, content: body, label_ids });
-    return Number(/\/issues\/(\d+)/.exec(answer)[1]);
+    return Number(answer.match(/\/issues\/(\d+)/)[1]);
   }
 
   async label(as, number, ...labels) {
@@ -231,7 +237,7 @@ class Repo {
   }
 
   /** Writes `{ path: text }` to a branch, which is made from `from` if that is given, and is in the author's fork if `fork` is set. Resolves to the sha. */
-  async commit(as, files, { branch = "main", from, fork = false } = {}) {
+  async commit(as, files, /** @type {any} */ { branch = "main", from, fork = false } = {}) {
     if (fork) return (await this.#fork(as)).commit(as, files, { branch, from });
     const changes = Object.entries(files).map(([path, text]) => ({
       operation: "upload",
@@ -243,7 +249,10 @@ class Repo {
   }
 
   /** From a new branch, which is in a fork if `fork` is set. Resolves to `{ number, branch, sha }`. */
-  async openPull(as, { fork = false, branch = `topic-${randomUUID()}`, files, labels = [], ...text } = {}) {
+  async openPull(
+    as,
+    /** @type {any} */ { fork = false, branch = `topic-${randomUUID()}`, files, labels = [], ...text } = {},
+  ) {
     const sha = await this.commit(as, files ?? { "change.txt": `${branch}\n` }, { branch, from: "main", fork });
     const pull = { title: "A change", ...text, base: "main", head: fork ? `${as}:${branch}` : branch };
     const { number } = await this.api(as, "POST", "/pulls", { ...pull, labels: await this.#labelIds(labels) });

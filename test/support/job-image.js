@@ -112,7 +112,7 @@ async function ensure(image, build) {
 }
 
 async function buildBase(base) {
-  if (process.getuid() !== 0) throw new Error("debootstrap needs root");
+  if (process.getuid?.() !== 0) throw new Error("debootstrap needs root");
   const folder = mkdtempSync(join(tmpdir(), "tollgate-base-"));
   const root = join(folder, "root");
   try {

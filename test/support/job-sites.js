@@ -18,6 +18,9 @@ export const eventually = (check, timeoutMs = 45_000) => until(async () => (awai
 export class JobSites {
   #sites = [];
 
+  /** @type {any} */
+  gateway;
+  /** @type {Promise<unknown>} */
   #applying = Promise.resolve();
 
   constructor(forge, prefix) {

@@ -27,7 +27,7 @@ const RULES = [
  * A new repository and a scripted model, with the `config` of a gateway that serves them. `name` is that of its one
  * tenant and its one venue, and no other has it, so runners on one machine leave each other's containers alone.
  */
-export async function createProject(gitea, { script, files, jobs, budget, run, venue } = {}) {
+export async function createProject(gitea, /** @type {any} */ { script, files, jobs, budget, run, venue } = {}) {
   const name = `t${randomUUID().slice(0, 8)}`;
   const repo = await gitea.createRepo({ files });
   const model = await served(new ScriptedAgent({ key: `key-${randomUUID()}`, script }));

@@ -14,6 +14,8 @@ export function usageOf({ usage: { inputTokens, cacheReadTokens, cacheWriteToken
 
 /** A gateway on Telegram whose tenants have rooms to spare, so that each test gets a thread of its own. */
 export class Rooms {
+  telegram;
+  gateway;
   #chats = new Map();
   #opened = 0;
   #questions = 0;

@@ -35,7 +35,10 @@ export async function startIronClaw(options) {
   });
 }
 
-/** `settings[kind]` is its entry under [runtimes]. */
+/**
+ * `settings[kind]` is its entry under [runtimes].
+ * @param {any} options
+ */
 export async function startModelApis({ key = "key-of-the-test-model-api", ...options } = {}) {
   const apis = await served(new ModelApiSimulator({ key, ...options }));
   const common = { key, model: "test-model" };

@@ -27,6 +27,7 @@ export async function startSimulatedForge(simulator, { settings, ...naming }) {
 }
 
 class SimulatedForge {
+  settings;
   accounts = {};
   #held = new Map();
   #repos = 0;
@@ -65,6 +66,7 @@ class SimulatedForge {
     return this.model.addToken(this.account(as));
   }
 
+  /** @param {any} options */
   async createRepo({ name = `repo-${++this.#repos}`, under = "acme", files, protect = true, isPrivate = false } = {}) {
     const owner = this.model.owner(under) ?? this.model.addOwner(under, this.account("owner"));
     const repo = new Repo(this, this.model.addRepo(owner, name, { isPrivate }));
@@ -83,6 +85,7 @@ class SimulatedForge {
 
 /** `held` is the model's own repository. Where two series of numbers overlap, give `{ number, isPull }` for a number. */
 class Repo {
+  name;
   #server;
   #model;
 
@@ -176,11 +179,11 @@ class Repo {
     this.#model.edit(this.#as(as), this.topic(number), changes);
   }
 
-  async commit(as, files, { branch, from, fork = false } = {}) {
+  async commit(as, files, /** @type {any} */ { branch, from, fork = false } = {}) {
     return this.#model.commit(this.#as(as), this.#source(as, fork), files, branch, from);
   }
 
-  async openPull(as, { fork = false, branch = `topic-${randomUUID()}`, files, ...more } = {}) {
+  async openPull(as, /** @type {any} */ { fork = false, branch = `topic-${randomUUID()}`, files, ...more } = {}) {
     const sha = await this.commit(as, files ?? { "change.txt": `${branch}\n` }, { branch, from: "main", fork });
     const wanted = { title: "A change", ...more, branch, source: this.#source(as, fork) };
     return { number: this.#model.openPull(this.#as(as), this.held, wanted).number, branch, sha };

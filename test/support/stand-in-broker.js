@@ -43,7 +43,10 @@ export class StandInBroker {
     rmSync(this.#folder, { recursive: true });
   }
 
-  /** Each of `commits` is `{ path: text or { link } }`. The first is the default branch, and the job starts from the second if there is one. A model request that matches `refuses` gets 400. */
+  /**
+   * Each of `commits` is `{ path: text or { link } }`. The first is the default branch, and the job starts from the second if there is one. A model request that matches `refuses` gets 400.
+   * @param {any} options
+   */
   queue({
     commits = [{ "README.md": "A project\n" }],
     script = [],
@@ -188,6 +191,6 @@ async function gitBackend(root, path, request) {
   const backend = spawn("git", ["http-backend"], { env, stdio: ["pipe", "pipe", "ignore"] });
   Readable.from(request.body ?? []).pipe(backend.stdin.on("error", () => {}));
   const output = await buffer(backend.stdout);
-  const type = /^content-type: (.*)$/im.exec(output.toString("latin1", 0, 500))[1];
+  const type = /** @type {any} */ (/^content-type: (.*)$/im.exec(output.toString("latin1", 0, 500)))[1];
   return new Response(output.subarray(output.indexOf("\r\n\r\n") + 4), { headers: { "content-type": type } });
 }

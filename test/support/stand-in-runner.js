@@ -17,6 +17,8 @@ export function askForWork(gatewayUrl, venue, token, signal) {
 
 /** A runner and its container in one, which does only what a test tells it to. */
 export class ClaimedJob {
+  token;
+  spec;
   #url;
   #heartbeat;
   #calls = 0;

@@ -6,7 +6,9 @@ import { appendFileSync, existsSync, openSync, readFileSync, writeFileSync } fro
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 
+/** @type {any} */
 const { STAND_IN_ACCOUNT: account, STAND_IN_FAULT: fault, WRANGLER_OUTPUT_FILE_PATH: report } = process.env;
+/** @type {{ type: "string" }} */
 const text = { type: "string" };
 const { values: flags, positionals } = parseArgs({
   allowPositionals: true,
@@ -73,5 +75,5 @@ async function serve() {
     state: join(account, config.name),
     worker: { environment: flags.env },
   });
-  process.send(admin.url);
+  process.send?.(admin.url);
 }

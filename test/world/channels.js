@@ -76,7 +76,7 @@ function slack({ network, url }) {
   const hook = `${url}/hooks/slack`;
   const { teamId, botUserId } = simulator;
   const actor = (speaker) => `U${speaker}`.toUpperCase();
-  for (const kind of ["guest", "outsider"]) simulator.addUser({ kind, id: actor(kind) });
+  for (const kind of /** @type {const} */ (["guest", "outsider"])) simulator.addUser({ kind, id: actor(kind) });
   // A refusal is final, and so is a second one of the formatting, so nothing could be owed after them.
   const passing = slackFaults.method.filter((fault) => !fault.startsWith("refuse"));
   const asked = new Map();
@@ -113,12 +113,15 @@ function slack({ network, url }) {
         ts: `${id}.0`,
         text: `<@${botUserId}> ${text}`,
       };
-      const headers = { "x-slack-request-timestamp": Math.floor(Date.now() / 1000), "x-slack-signature": "v0=a-guess" };
+      const headers = {
+        "x-slack-request-timestamp": String(Math.floor(Date.now() / 1000)),
+        "x-slack-signature": "v0=a-guess",
+      };
       const body = JSON.stringify({ type: "event_callback", team_id: teamId, event });
       fetch(hook, { method: "POST", headers, body }).catch(() => {});
     },
     shown: () =>
-      simulator.botMessages().map(({ channel, thread, metadata, text }) => ({
+      simulator.botMessages().map((/** @type {any} */ { channel, thread, metadata, text }) => ({
         request: asked.get(metadata?.event_payload?.id.replace(/-\d+$/, "")),
         unpromptedIn: thread === undefined && `slack:${channel}`,
         text: text === PLACEHOLDER ? null : text,
@@ -143,7 +146,7 @@ function http({ network, url }) {
     const now = new Date(Date.now());
     return {
       "webhook-id": idOf(request),
-      "webhook-timestamp": String(Math.floor(now / 1000)),
+      "webhook-timestamp": String(Math.floor(Number(now) / 1000)),
       "webhook-signature": new Webhook(secret).sign(idOf(request), now, body),
     };
   }

@@ -30,18 +30,25 @@ import { simulate } from "./world.js";
 /** A guard's `firstSeed` found its violation once. A change to the product can move that, so the search goes on from there. */
 const MOST_SEEDS = 400;
 
-/** `change` is given the real function first. */
+/**
+ * `change` is given the real function first.
+ * @template Holder
+ * @param {Holder} holder
+ * @param {keyof Holder} name
+ */
 function wrap(holder, name, change) {
-  const real = holder[name];
-  vi.spyOn(holder, name).mockImplementation(function (...args) {
+  const real = /** @type {any} */ (holder[name]);
+  vi.spyOn(/** @type {any} */ (holder), String(name)).mockImplementation(function (...args) {
     return change.call(this, real.bind(this), ...args);
   });
 }
 
+/** @type {<Holder>(holder: Holder, name: keyof Holder, result: unknown) => void} */
 const always = (holder, name, result) => wrap(holder, name, () => result);
 
 /** A Telegram channel that posts the text itself, with no placeholder before it. */
 function postingAtOnce(connect, name, settings, identity) {
+  /** @type {any} */
   const anything = { safeParse: (data) => ({ success: true, data }) };
   async function fill({ room, replyTo }, { content }, signal) {
     const args = { ...content, chat_id: room, reply_parameters: { message_id: replyTo } };

@@ -7,7 +7,7 @@ registerHooks({
     next(name === "cloudflare:workers" ? new URL("platform.js", import.meta.url).href : name, context),
   load(url, context, next) {
     if (!url.endsWith(".sql")) return next(url, context);
-    const source = `export default ${JSON.stringify(readFileSync(new URL(url), "utf8"))}`;
+    const source = `export default ${JSON.stringify(readFileSync(/** @type {any} */ (new URL(url)), "utf8"))}`;
     return { format: "module", source, shortCircuit: true };
   },
 });

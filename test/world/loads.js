@@ -20,7 +20,7 @@ async function upload(world, path, headers, chunks) {
   };
   const body = new ReadableStream({ pull }, { highWaterMark: 0 });
   const response = await world.finish(
-    fetch(world.platform.url + path, { method: "POST", headers, body, duplex: "half" }),
+    fetch(world.platform.url + path, /** @type {any} */ ({ method: "POST", headers, body, duplex: "half" })),
   );
   return { status: response.status, text: await response.text(), read };
 }

@@ -58,7 +58,7 @@ function modelApi(kind, path, more) {
         return key;
       },
       bills: () =>
-        simulator.runs.map(({ key, input, rawBody }) => ({
+        simulator.runs.map((/** @type {any} */ { key, input, rawBody }) => ({
           tenant: key.slice(PREFIX.length).split(".")[0],
           input,
           body: rawBody,

@@ -38,6 +38,7 @@ const REUSABLE = {
  * `prepare` may change the world before it is first applied.
  * With `reuseStorage` an object starts on a database that is empty but already migrated, which is much quicker.
  * The globals are the world's until the story ends, so only one world can run at a time.
+ * @param {any} setting
  */
 export async function simulate(
   { tenants = { acme: {} }, start = "2027-03-10T09:00:01Z", runtimes = {}, prepare, reuseStorage = false },

@@ -50,7 +50,7 @@ export function render(answer: string): SlackText[] {
 
 /** `indent` is what the cut took from the start of the piece's first line. */
 function cut(text: string): { indent: string; piece: string }[] {
-  const pieces = [];
+  const pieces: { indent: string; piece: string }[] = [];
   const nonSpace = /\S/g;
   for (let next = nonSpace.exec(text); next; next = nonSpace.exec(text)) {
     const start = next.index;

@@ -81,7 +81,7 @@ function guard({ text, entities }: TelegramText, triggers: Range[]): Entity[] {
 }
 
 function spansWhere([start, end]: Range, holds: (at: number) => boolean): { offset: number; length: number }[] {
-  const spans = [];
+  const spans: { offset: number; length: number }[] = [];
   for (let at = start; at < end; at++) {
     const offset = at;
     while (at < end && holds(at)) at++;

@@ -49,9 +49,11 @@ class Container {
     await this.#ask("intercept", { host, recipe: recipes.get(binding) });
   }
 
-  async #ask(what, argument = null) {
+  async #ask(what, argument = /** @type {any} */ (null)) {
     const body = JSON.stringify(argument);
-    return (await fetch(`${workerEnv.PLATFORM_URL}/${this.#id}/${what}`, { method: "POST", body })).json();
+    return (
+      await fetch(`${/** @type {any} */ (workerEnv).PLATFORM_URL}/${this.#id}/${what}`, { method: "POST", body })
+    ).json();
   }
 }
 

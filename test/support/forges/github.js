@@ -28,8 +28,8 @@ export const githubApp = {
   wrongCredential: { app_id: 1 },
   async start() {
     const simulator = new GitHubSimulator();
-    const app = simulator.apps.create("Tollgate", { ...APP_PERMISSIONS });
-    simulator.bot = app.bot;
+    const app = simulator.apps.create("Tollgate", /** @type {any} */ ({ ...APP_PERMISSIONS }));
+    Object.assign(simulator, { bot: app.bot });
     const server = await startSimulatedForge(simulator, {
       settings: ({ url }) => ({ kind: "github", api_url: `${url}/api/v3`, app_id: app.id, private_key: app.pem }),
     });

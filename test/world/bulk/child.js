@@ -13,7 +13,7 @@ registerHooks({
     url.endsWith("/drizzle-orm/entity.js") ? withQuickClassCheck(next(url, context)) : next(url, context),
 });
 const { runSeed } = await import("../seeds.js");
-const send = promisify(process.send.bind(process));
+const send = promisify(/** @type {any} */ (process).send.bind(process));
 await send("loaded");
 
 const [from, end, isTraced] = process.argv.slice(2);

@@ -26,7 +26,7 @@ const tallies = {};
 const failures = [];
 let cpuMs = 0;
 
-function record({ seed, troubles, violations, bills, boundaries, tally = {}, lines, spentMs }) {
+function record({ seed, troubles, violations, bills, boundaries, tally = /** @type {any} */ ({}), lines, spentMs }) {
   const sum = (counts = {}) => Object.values(counts).reduce((total, each) => total + each, 0);
   cpuMs += spentMs;
   totals.schedules++;
@@ -49,7 +49,7 @@ function record({ seed, troubles, violations, bills, boundaries, tally = {}, lin
 async function runRange(from, end) {
   let next = from;
   while (next < end) {
-    const child = fork(new URL("child.js", import.meta.url), [next, end, trace ? "trace" : ""], {
+    const child = fork(`${import.meta.dirname}/child.js`, [next, end, trace ? "trace" : ""], {
       execArgv: [
         ...process.execArgv,
         "--max-semi-space-size=64",
@@ -61,7 +61,7 @@ async function runRange(from, end) {
     child.on("message", (result) => {
       hasLoaded = true;
       if (result === "loaded") return;
-      record(result);
+      record(/** @type {any} */ (result));
       next++;
     });
     const [code, signal] = await once(child, "close");

@@ -6,7 +6,8 @@ import { Network } from "./network.js";
 import { ObjectHost } from "./objects.js";
 import { Queue } from "./queue.js";
 
-const wrangler = parse(readFileSync(new URL("../../../wrangler.toml", import.meta.url), "utf8"));
+/** @type {any} */
+const wrangler = parse(readFileSync(/** @type {any} */ (new URL("../../../wrangler.toml", import.meta.url)), "utf8"));
 /** Work in the background is cancelled after 30 s, and a step must end well before that. */
 const BACKGROUND_MS = 30_000;
 const STEP_MS = 25_000;
@@ -15,7 +16,10 @@ const CRON_MS = 60_000;
 const ISOLATES = 2;
 const RELAYS = /\/broker\/job\/(model|git)\//;
 
-/** What the platform does when nothing goes wrong. A test replaces any of these. */
+/**
+ * What the platform does when nothing goes wrong. A test replaces any of these.
+ * @returns {Record<string, (...args: any[]) => any>}
+ */
 export const noFaults = () => ({
   /** Called with the actor and a label at every boundary. It may kill anybody. */
   atBoundary: () => {},
@@ -104,7 +108,10 @@ export class Platform {
     return actor;
   }
 
-  /** A boundary. It is an event of its own, so that nobody is killed halfway through synchronous code. */
+  /**
+   * A boundary. It is an event of its own, so that nobody is killed halfway through synchronous code.
+   * @returns {Promise<void>}
+   */
   cross(actor, label) {
     return new Promise((resolve) => this.clock.after(0, () => this.#survives(actor, label) && resolve()));
   }

@@ -21,7 +21,7 @@ export class Network {
     return `https://${host}`;
   }
 
-  fetch = async (url, { signal, ...init } = {}) => {
+  fetch = async (url, /** @type {any} */ { signal, ...init } = {}) => {
     const { host, pathname } = new URL(url);
     const actor = acting();
     if (!this.#hosts.has(host)) throw new TypeError(this.#platform.breach(`network: nothing serves ${host}`));

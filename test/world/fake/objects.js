@@ -8,7 +8,9 @@ const ALARM_RETRIES = 6;
 export class ObjectHost {
   #platform;
   #Class;
+  /** @type {any} */
   #life = null;
+  /** @type {any} */
   #alarm = null;
 
   constructor(platform, Class, name) {
@@ -24,6 +26,7 @@ export class ObjectHost {
   }
 
   stub() {
+    /** @type {any} */
     let broken = null;
     const call = (method, args) =>
       broken ??

@@ -21,7 +21,10 @@ export class Storage {
   #statements;
   #giveBack;
 
-  /** `shelf` holds databases that can be used again, and `prepare` gives a new one what they all start with. */
+  /**
+   * `shelf` holds databases that can be used again, and `prepare` gives a new one what they all start with.
+   * @param {any} options
+   */
   constructor({ shelf, prepare } = {}) {
     const used = shelf?.pop();
     if (used) [this.#db, this.#statements] = used;
@@ -128,7 +131,7 @@ export class Storage {
   }
 }
 
-class Cursor extends Iterator {
+class Cursor extends /** @type {any} */ (Iterator) {
   #columns;
   #rows;
 

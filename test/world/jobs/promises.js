@@ -23,6 +23,7 @@ const HEADLINES = {
  * That checker looks at the spools, for jobs too.
  */
 export function jobViolations(site, excuses) {
+  /** @type {Function[]} */
   const checks = [paidOnce, oneEnding, cancelsHold, standsStill, noStrangerSpends, capsHold, ownBranchOnly, sealed];
   return checks.flatMap((check) => [...check(site, excuses)]);
 }
@@ -73,7 +74,7 @@ function* commentEndings(site, topic, requests, pulls, excuses) {
   const statuses = said.filter((body) => /Job \d+/.test(body));
   const reviews = said.filter((body) => body.includes("review of") && !statuses.includes(body));
   const endings = statuses.map((body) => Object.keys(HEADLINES).find((name) => HEADLINES[name].test(body)) ?? body);
-  const jobs = new Set(statuses.map((body) => /Job (\d+)/.exec(body)[1]));
+  const jobs = new Set(statuses.map((body) => body.match(/Job (\d+)/)[1]));
   if (statuses.length > requests.length || jobs.size < statuses.length || reviews.length > 1)
     yield `doubled: ${named(first)} shows ${endings.join(", ")} and ${reviews.length} reviews`;
   if (said.some((body) => body.startsWith("…")) && !excuses.interruptions) yield `stray placeholder: ${named(first)}`;

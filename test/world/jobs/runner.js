@@ -53,11 +53,15 @@ class Run {
   trespasses = [];
   startedAtMs = Date.now();
   hasRetriedACall = false;
-  /** What it reported, or tried to. */
+  /**
+   * What it reported, or tried to.
+   * @type {any}
+   */
   result = null;
   #site;
   #random;
   #isRemoved = false;
+  /** @type {any} */
   #thaw = null;
   #stepsToFate = -1;
 
@@ -100,6 +104,7 @@ class Run {
     const isFirst = this.#site.runs.find(({ request }) => request === this.request) === this;
     if (conduct.fate && isFirst) this.#stepsToFate = this.#random.below(5);
 
+    /** @type {any} */
     const result = { summary: task, pushed: false, verified: null, pullRequest: null, comments: [], review: null };
     const fetched = await this.#insist(() => this.#step("POST", "/git/git-upload-pack", "0000"));
     const status = fetched.status === 200 ? await this.#think(spec) : "failed";

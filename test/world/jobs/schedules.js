@@ -98,7 +98,7 @@ async function settleAndRedeliver(site) {
 
 function tally({ world, requests, runs, bills, forge }) {
   const counted = (names) =>
-    Object.fromEntries(Object.entries(Object.groupBy(names, String)).map(([name, { length }]) => [name, length]));
+    Object.fromEntries(Object.entries(Object.groupBy(names, String)).map(([name, group]) => [name, group?.length]));
   return {
     faults: world.injected,
     "requests by kind": counted([

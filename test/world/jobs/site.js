@@ -19,6 +19,7 @@ export class Site {
   /** Every model call that was paid for, as `{ key, input, tokens, atMs, request, run }`. */
   bills = [];
   secrets = [VENUE.token];
+  /** @type {any} */
   #acting = null;
   #conducts;
 
@@ -165,7 +166,7 @@ export class Site {
 
   #bill({ key, input, usage }) {
     const tokens = Object.values(usage).reduce((sum, count) => sum + count);
-    const run = this.runs[/run-(\d+)\./.exec(input)?.[1]];
+    const run = this.runs[input.match(/run-(\d+)\./)?.[1]];
     this.bills.push({ key, input, tokens, atMs: Date.now(), request: run?.request, run });
   }
 }
