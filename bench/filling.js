@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
-import { DAY_MS } from "../shared/domain/limits.ts";
-import { sleep } from "../shared/timing.ts";
+import { DAY_MS } from "../shared/domain/util/limits.ts";
+import { sleep } from "../shared/platform/timing.ts";
 import { SMALL } from "./inputs.js";
 
 const SPAN_MS = 28 * DAY_MS;

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
-import { sleep, within } from "../shared/timing.ts";
+import { sleep, within } from "../shared/platform/timing.ts";
 import { residentBytesOf } from "./processes.js";
 
 const SAMPLE_EVERY_MS = 20;

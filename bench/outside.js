@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { Agent, request } from "node:http";
 import { signedHeaders } from "../shared/channels/http/signing.ts";
-import { sleep, within } from "../shared/timing.ts";
+import { sleep, within } from "../shared/platform/timing.ts";
 import { CallbackReceiver } from "../simulators/callback-receiver.ts";
 import { served, startIronClaw, startModelApis, startTelegram } from "../test/support/services.js";
 import { startSlack } from "../test/support/slack.js";

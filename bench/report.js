@@ -1,5 +1,5 @@
 import { availableParallelism, cpus, loadavg, totalmem, type } from "node:os";
-import { printTable } from "../cli/output.ts";
+import { printTable } from "../cli/terminal/output.ts";
 
 /** A target judges Tollgate's figure, and may look at the floor's. */
 export const atMost = (limit, text = `≤ ${limit}`) => ({ text, isMet: ({ tollgate }) => tollgate <= limit });

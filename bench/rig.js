@@ -1,9 +1,9 @@
 import { join } from "node:path";
-import { AdminClient } from "../cli/client.ts";
 import { applyLoaded } from "../cli/commands/apply.ts";
 import { loadDirectory } from "../cli/directory/load.ts";
+import { AdminClient } from "../cli/gateway/client.ts";
 import { startWorkerd } from "../cli/local/workerd.ts";
-import { randomKey } from "../shared/sealing.ts";
+import { randomKey } from "../shared/platform/crypto.ts";
 import { Directory } from "../test/support/directory.js";
 import { SMALL } from "./inputs.js";
 import { Outside } from "./outside.js";

@@ -1,4 +1,4 @@
-import { sleep } from "../shared/timing.ts";
+import { sleep } from "../shared/platform/timing.ts";
 import { percentile } from "./report.js";
 
 /** A turn's last commit comes after its answer is visible, and must not run into the next sample. */

@@ -1,6 +1,6 @@
-import { explain } from "./errors.ts";
 import { buildProgram } from "./menu/index.ts";
-import { printable, whenReaderLeaves } from "./output.ts";
+import { explain } from "./terminal/errors.ts";
+import { printable, whenReaderLeaves } from "./terminal/output.ts";
 
 if (process.env.TOLLGATE_LAUNCHER_PID === String(process.ppid)) {
   // npm runs scripts from the checkout, but a path is meant from where it was typed.
@@ -14,7 +14,7 @@ for (const stream of [process.stdout, process.stderr]) whenReaderLeaves(stream);
 void buildProgram()
   .parseAsync()
   .catch(async (error) => {
-    const { redact } = await import("./environment.ts");
+    const { redact } = await import("./directory/environment.ts");
     console.error(printable(redact(explain(error))));
     process.exitCode = 1;
   })

@@ -1,7 +1,7 @@
 import { createContext, useContext } from "hono/jsx/dom";
 import { ApiClient, type ApiError } from "../shared/api/client.ts";
 import { ROUTES, type Routes } from "../shared/api/routes.ts";
-import { type Caller, mayCall } from "../shared/domain/access.ts";
+import { type Caller, mayCall } from "../shared/domain/tenancy/access.ts";
 import type { Chats } from "./chats.ts";
 
 const TOKEN_KEY = "tollgate-token";

@@ -1,12 +1,12 @@
 import { DurableObject } from "cloudflare:workers";
-import { DAY_MS, LEASE_MS, SECOND_MS, THREAD_KEPT_MS } from "../shared/domain/limits.ts";
-import { NO_USAGE, type Usage } from "../shared/domain/price.ts";
-import type { RunResult } from "../shared/domain/run.ts";
+import { NO_USAGE, type Usage } from "../shared/domain/billing/price.ts";
+import type { RunResult } from "../shared/domain/chat/run.ts";
+import { DAY_MS, LEASE_MS, SECOND_MS, THREAD_KEPT_MS } from "../shared/domain/util/limits.ts";
+import { Vault } from "../shared/platform/crypto.ts";
+import { within } from "../shared/platform/timing.ts";
 import { type RuntimeTarget, runtimeKind } from "../shared/runtimes/index.ts";
 import { LOST } from "../shared/runtimes/model-api/refusals.ts";
 import type { CallKeeper, Submission, Turn } from "../shared/runtimes/runtime.ts";
-import { Vault } from "../shared/sealing.ts";
-import { within } from "../shared/timing.ts";
 import type { Env } from "./env.ts";
 
 /** The lane's newest call. Any older entry has had its chance, so one record is enough to refuse every late replay. */

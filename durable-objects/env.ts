@@ -1,11 +1,11 @@
-import type { Pulse, WakeUp } from "../shared/orders.ts";
+import type { Pulse, WakeUp } from "../shared/protocol/tasks.ts";
 import type { Book } from "./book/index.ts";
 import type { Call } from "./call.ts";
-import type { Fleet } from "./containers/fleet.ts";
-import type { Job } from "./containers/job.ts";
+import type { Fleet } from "./job-hosts/fleet.ts";
+import type { Job } from "./job-hosts/job.ts";
+import type { Venue } from "./job-hosts/venue.ts";
 import type { Registry } from "./registry/index.ts";
 import type { Tenant } from "./tenant/index.ts";
-import type { Venue } from "./venue.ts";
 
 /** An object's methods as a caller sees them. The platform's own mapping turns every `unknown` into `never`. */
 type Remote<Class> = {
@@ -14,10 +14,10 @@ type Remote<Class> = {
     : never;
 };
 
-export type { Lookout } from "./registry/lookout.ts";
+export type { Lookout } from "./registry/alerts.ts";
 export type { Dispatch } from "./registry/outbox.ts";
 export type { Secrets } from "./registry/secrets.ts";
-export type { Workbench } from "./tenant/jobs/workbench.ts";
+export type { Workbench } from "./tenant/jobs/session.ts";
 
 interface Namespace<Class> {
   getByName(name: string): Remote<Class>;

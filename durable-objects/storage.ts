@@ -2,7 +2,7 @@ import { Buffer } from "node:buffer";
 import { type SQL, sql } from "drizzle-orm";
 import { type DrizzleSqliteDODatabase, drizzle } from "drizzle-orm/durable-sqlite";
 import { customType } from "drizzle-orm/sqlite-core";
-import { randomKey, Vault } from "../shared/sealing.ts";
+import { randomKey, Vault } from "../shared/platform/crypto.ts";
 import type { Env } from "./env.ts";
 
 /** Without `transaction`: drizzle's takes an async callback, and then commits before the callback ends. */

@@ -2,11 +2,17 @@
 import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 
-for (const object of ["tenant", "registry", "book"]) {
+const SCHEMAS = {
+  tenant: "durable-objects/tenant/store/schema.ts",
+  registry: "durable-objects/registry/schema.ts",
+  book: "durable-objects/book/schema.ts",
+};
+
+for (const [object, schema] of Object.entries(SCHEMAS)) {
   const folder = `migrations/${object}`;
   const list = () => readdirSync(folder).filter((file) => file.endsWith(".sql"));
   const before = list();
-  const options = ["--dialect=sqlite", "--casing=snake_case", `--schema=durable-objects/${object}/schema.ts`];
+  const options = ["--dialect=sqlite", "--casing=snake_case", `--schema=${schema}`];
   execFileSync("drizzle-kit", ["generate", ...options, `--out=${folder}`, ...process.argv.slice(2)], {
     stdio: "inherit",
   });

@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
-import { UserError } from "../cli/errors.ts";
+import { UserError } from "../cli/terminal/errors.ts";
 import { findEngine } from "./engine.ts";
 import { builtFor, DEFAULT_IMAGE } from "./images.ts";
 

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { PassThrough, type Readable } from "node:stream";
 import type { Assignment, ContainerExit } from "../shared/jobs/protocol.ts";
-import { within } from "../shared/timing.ts";
+import { within } from "../shared/platform/timing.ts";
 import { ask, type Engine } from "./engine.ts";
 import type { JobImage } from "./images.ts";
 import { isolationFlags } from "./isolation.ts";

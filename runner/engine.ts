@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
-import { UserError } from "../cli/errors.ts";
+import { UserError } from "../cli/terminal/errors.ts";
 
 type EngineName = "podman" | "docker";
 

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { UserError } from "../cli/errors.ts";
+import { UserError } from "../cli/terminal/errors.ts";
 import type { Assignment, ContainerExit } from "../shared/jobs/protocol.ts";
 
 const CLAIM_TIMEOUT_MS = 40_000;

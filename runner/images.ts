@@ -1,5 +1,5 @@
-import { UserError } from "../cli/errors.ts";
-import { digest } from "../shared/domain/digest.ts";
+import { UserError } from "../cli/terminal/errors.ts";
+import { digest } from "../shared/domain/util/digest.ts";
 import { imageNameFault } from "../shared/jobs/images.ts";
 import { ask, type Engine } from "./engine.ts";
 

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { dirname } from "node:path";
-import { UserError } from "../cli/errors.ts";
+import { UserError } from "../cli/terminal/errors.ts";
 import { readAssignmentId } from "../shared/jobs/assignment-id.ts";
 import { removeContainer } from "./container.ts";
 import { findEngine } from "./engine.ts";

@@ -1,4 +1,4 @@
-import { printable } from "../cli/output.ts";
+import { printable } from "../cli/terminal/output.ts";
 import type { Assignment, ContainerExit } from "../shared/jobs/protocol.ts";
 import { JobContainer, lifetimeSeconds, type Site } from "./container.ts";
 import { judge } from "./egress-policy.ts";

@@ -6,10 +6,10 @@ import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createGzip } from "node:zlib";
 import * as z from "zod";
-import { UserError } from "../cli/errors.ts";
-import { HOUR_MS, KIB, MINUTE_MS } from "../shared/domain/limits.ts";
-import { parseJson } from "../shared/outbound.ts";
-import { within } from "../shared/timing.ts";
+import { UserError } from "../cli/terminal/errors.ts";
+import { HOUR_MS, KIB, MINUTE_MS } from "../shared/domain/util/limits.ts";
+import { parseJson } from "../shared/platform/http.ts";
+import { within } from "../shared/platform/timing.ts";
 
 const SAVE_PATIENCE_MS = 2 * MINUTE_MS;
 /** One workspace may take this much of the room, so that no job can push out all the others. */

@@ -1,9 +1,8 @@
 import type { Context, MiddlewareHandler } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import type * as z from "zod";
-import { KIB } from "../shared/domain/limits.ts";
-import { parseJson } from "../shared/outbound.ts";
-import { problem } from "../shared/problem.ts";
+import { KIB } from "../shared/domain/util/limits.ts";
+import { parseJson, problem } from "../shared/platform/http.ts";
 
 export function bearerOf(c: Context): string {
   return /^Bearer (.+)$/i.exec(c.req.header("authorization") ?? "")?.[1] ?? "";

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { wranglerConfig } from "../../cli/local/workerd.ts";
-import { DAY_MS, ENTRY_KEPT_MS, MINUTE_MS, THREAD_KEPT_MS } from "../../shared/domain/limits.ts";
-import { sleep } from "../../shared/timing.ts";
+import { DAY_MS, ENTRY_KEPT_MS, MINUTE_MS, THREAD_KEPT_MS } from "../../shared/domain/util/limits.ts";
+import { sleep } from "../../shared/platform/timing.ts";
 import { until } from "../../test/support/cli.js";
 import { mapValues } from "../../test/support/map-values.js";
 import { SMALL } from "../inputs.js";

@@ -1,7 +1,7 @@
 import { createHmac } from "node:crypto";
 import { Agent, request } from "node:http";
 import examples from "@octokit/webhooks-examples" with { type: "json" };
-import { mapConcurrently, sleep } from "../../shared/timing.ts";
+import { mapConcurrently, sleep } from "../../shared/platform/timing.ts";
 import { githubWithToken } from "../../test/support/forges/github.js";
 import { percentile, row, shareOfFloor } from "../report.js";
 import { startWorker, withCleanUps } from "../rig.js";

@@ -1,4 +1,4 @@
-import { sleep } from "../../shared/timing.ts";
+import { sleep } from "../../shared/platform/timing.ts";
 import { RUNTIMES, SMALL } from "../inputs.js";
 import { besidePeer, PEER_NOTE, whyNoPeer } from "../peer.js";
 import { atMost, row } from "../report.js";

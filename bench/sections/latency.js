@@ -1,4 +1,4 @@
-import { sleep } from "../../shared/timing.ts";
+import { sleep } from "../../shared/platform/timing.ts";
 import { LARGE, RUNTIMES, SMALL } from "../inputs.js";
 import { besidePeer, PEER_NOTE } from "../peer.js";
 import { row, timesFloor } from "../report.js";

@@ -1,5 +1,5 @@
 import { ApiClient } from "../../shared/api/client.ts";
-import { DAY_MS } from "../../shared/domain/limits.ts";
+import { DAY_MS } from "../../shared/domain/util/limits.ts";
 import { fillJournal } from "../filling.js";
 import { withTollgate } from "../rig.js";
 import { p50 } from "../sampling.js";

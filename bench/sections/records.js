@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readBookFile } from "../../cli/records/book-file.ts";
 import { uploadBook } from "../../cli/records/upload.ts";
-import { byteLength } from "../../shared/domain/text.ts";
+import { byteLength } from "../../shared/domain/util/text.ts";
 import { csvOf, nameOf } from "../books.js";
 import { peakHeapDuring, withHeapLimit } from "../heap.js";
 import { SMALL } from "../inputs.js";

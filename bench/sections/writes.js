@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { sleep } from "../../shared/timing.ts";
+import { sleep } from "../../shared/platform/timing.ts";
 import { RUNTIMES, SMALL } from "../inputs.js";
 import { atMost, row } from "../report.js";
 import { withRig } from "../rig.js";

@@ -1,4 +1,4 @@
-import { sleep } from "../../shared/timing.ts";
+import { sleep } from "../../shared/platform/timing.ts";
 import { SMALL } from "../inputs.js";
 import { atMost, figure } from "../report.js";
 import { p50 } from "../sampling.js";

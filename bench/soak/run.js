@@ -1,6 +1,6 @@
 import { parseArgs } from "node:util";
-import { MINUTE_MS } from "../../shared/domain/limits.ts";
-import { sleep } from "../../shared/timing.ts";
+import { MINUTE_MS } from "../../shared/domain/util/limits.ts";
+import { sleep } from "../../shared/platform/timing.ts";
 import { until } from "../../test/support/cli.js";
 import { collectMiniflaresGarbage, liveHeapOf } from "../heap.js";
 import { SMALL } from "../inputs.js";

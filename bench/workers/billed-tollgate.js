@@ -1,6 +1,6 @@
 // The counted Worker, with a clock that can be put forward and objects that can be weighed. None of that is counted.
 import { env } from "cloudflare:workers";
-import { MINUTE_MS } from "../../shared/domain/limits.ts";
+import { MINUTE_MS } from "../../shared/domain/util/limits.ts";
 import { setClock, shiftAlarms } from "../../test/support/shifted-clock.js";
 import product, * as objects from "../../workers/index.ts";
 import { alarms, countedObject, countedWorker } from "./counting.js";

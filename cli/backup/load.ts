@@ -1,5 +1,5 @@
-import type { AdminClient } from "../client.ts";
-import { UserError } from "../errors.ts";
+import type { AdminClient } from "../gateway/client.ts";
+import { UserError } from "../terminal/errors.ts";
 import { eachObject, persistently } from "./pacing.ts";
 import { type CheckedDump, pagesOf, type VerifiedBackup } from "./verify.ts";
 

@@ -1,11 +1,11 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
-import { BACKUP_FORMAT, type BackedUpObject, backedUpObject } from "../../shared/backup.ts";
-import { sha256 } from "../../shared/domain/digest.ts";
-import { parseJson } from "../../shared/outbound.ts";
-import { UserError } from "../errors.ts";
-import { writePrivate } from "../private-files.ts";
+import { sha256 } from "../../shared/domain/util/digest.ts";
+import { parseJson } from "../../shared/platform/http.ts";
+import { BACKUP_FORMAT, type BackedUpObject, backedUpObject } from "../../shared/protocol/backup.ts";
+import { writePrivate } from "../directory/files.ts";
+import { UserError } from "../terminal/errors.ts";
 
 const MANIFEST = "manifest.json";
 const CHECKSUM = "manifest.sha256";

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { mapConcurrently } from "../../shared/timing.ts";
-import { Unreachable } from "../client.ts";
+import { mapConcurrently } from "../../shared/platform/timing.ts";
+import { Unreachable } from "../gateway/client.ts";
 
 const OBJECTS_AT_ONCE = 6;
 const OBJECTS_A_REPORT = 500;

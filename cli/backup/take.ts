@@ -8,10 +8,10 @@ import {
   objectsOf,
   REGISTRY_OBJECT,
   tenantsIn,
-} from "../../shared/backup.ts";
-import type { AdminClient } from "../client.ts";
-import { UserError } from "../errors.ts";
-import { writePrivate } from "../private-files.ts";
+} from "../../shared/protocol/backup.ts";
+import { writePrivate } from "../directory/files.ts";
+import type { AdminClient } from "../gateway/client.ts";
+import { UserError } from "../terminal/errors.ts";
 import { fileOf, type Listing, writeManifest } from "./manifest.ts";
 import { eachObject, persistently } from "./pacing.ts";
 import { pagesOf } from "./verify.ts";

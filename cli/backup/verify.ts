@@ -1,8 +1,15 @@
 import { createHash } from "node:crypto";
 import { createReadStream, existsSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { type DumpHead, type DumpPage, dumpPage, objectsOf, REGISTRY_OBJECT, tenantsIn } from "../../shared/backup.ts";
-import { parseJson } from "../../shared/outbound.ts";
+import { parseJson } from "../../shared/platform/http.ts";
+import {
+  type DumpHead,
+  type DumpPage,
+  dumpPage,
+  objectsOf,
+  REGISTRY_OBJECT,
+  tenantsIn,
+} from "../../shared/protocol/backup.ts";
 import { BadBackup, fileOf, type Listing, type Manifest, readManifest } from "./manifest.ts";
 
 export type CheckedDump = Listing & { head: DumpHead };

@@ -1,8 +1,7 @@
-import type { Scope } from "../../shared/domain/access.ts";
-import { adminOf } from "../client.ts";
-import type { ReadOptions } from "../options.ts";
-import { printJson, printTable, report, toSeconds } from "../output.ts";
-import { firstOf } from "../paging.ts";
+import type { Scope } from "../../shared/domain/tenancy/access.ts";
+import { adminOf, firstOf } from "../gateway/client.ts";
+import type { ReadOptions } from "../menu/options.ts";
+import { printJson, printTable, report, toSeconds } from "../terminal/output.ts";
 
 /** The token is alone on standard output, so that it can be piped to where it is kept. */
 export async function createToken(

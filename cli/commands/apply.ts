@@ -1,13 +1,13 @@
 import type { Applied } from "../../shared/api/views.ts";
 import { GATEWAY_FILE } from "../../shared/config/faults.ts";
 import { runtimeKind } from "../../shared/runtimes/index.ts";
-import { AdminClient } from "../client.ts";
+import { type Environment, environmentOf } from "../directory/environment.ts";
 import { type Loaded, loadDirectory } from "../directory/load.ts";
-import { type Environment, environmentOf } from "../environment.ts";
-import { UserError } from "../errors.ts";
-import { describeObstacle, operatorPass, outlastRateLimit } from "../operator.ts";
-import { narrator, plural, report, warn } from "../output.ts";
-import { botsOf, checkedPublicUrl, registerWebhook } from "../telegram.ts";
+import { AdminClient } from "../gateway/client.ts";
+import { describeObstacle, operatorPass, outlastRateLimit } from "../gateway/operator.ts";
+import { botsOf, checkedPublicUrl, registerWebhook } from "../setup/telegram.ts";
+import { UserError } from "../terminal/errors.ts";
+import { narrator, plural, report, warn } from "../terminal/output.ts";
 
 interface ApplyOptions {
   publicUrl?: string;

@@ -1,7 +1,7 @@
 import type { TenantStatus } from "../../shared/api/views.ts";
-import { adminOf } from "../client.ts";
-import type { ReadOptions } from "../options.ts";
-import { printJson, printTable, toSeconds } from "../output.ts";
+import { adminOf } from "../gateway/client.ts";
+import type { ReadOptions } from "../menu/options.ts";
+import { printJson, printTable, toSeconds } from "../terminal/output.ts";
 
 /** Not 1, which is any failure to answer at all. */
 const NEEDS_ATTENTION = 2;

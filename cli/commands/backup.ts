@@ -3,11 +3,11 @@ import { join } from "node:path";
 import { loadBackup } from "../backup/load.ts";
 import { takeBackup } from "../backup/take.ts";
 import { type VerifiedBackup, verifyBackup } from "../backup/verify.ts";
-import { AdminClient, adminOf } from "../client.ts";
-import { type Environment, environmentOf } from "../environment.ts";
-import { UserError } from "../errors.ts";
-import type { ReadOptions } from "../options.ts";
-import { plural, printJson, report } from "../output.ts";
+import { type Environment, environmentOf } from "../directory/environment.ts";
+import { AdminClient, adminOf } from "../gateway/client.ts";
+import type { ReadOptions } from "../menu/options.ts";
+import { UserError } from "../terminal/errors.ts";
+import { plural, printJson, report } from "../terminal/output.ts";
 
 export async function backup(folder: string, options: ReadOptions): Promise<void> {
   await takeBackup(adminOf(options), folder);

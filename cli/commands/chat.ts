@@ -1,9 +1,9 @@
-import { gatewayUrl } from "../client.ts";
-import { Conversation } from "../conversation.ts";
+import { environmentOf } from "../directory/environment.ts";
 import { loadDirectory } from "../directory/load.ts";
-import { environmentOf } from "../environment.ts";
-import type { ReadOptions } from "../options.ts";
-import { endWithReader } from "../output.ts";
+import { gatewayUrl } from "../gateway/client.ts";
+import type { ReadOptions } from "../menu/options.ts";
+import { Conversation } from "../terminal/conversation.ts";
+import { endWithReader } from "../terminal/output.ts";
 
 export async function chat(tenant: string, question: string | undefined, { dir, json }: ReadOptions): Promise<void> {
   if (question === undefined) endWithReader();

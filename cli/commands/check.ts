@@ -1,7 +1,7 @@
+import { environmentOf, redact } from "../directory/environment.ts";
 import { loadDirectory } from "../directory/load.ts";
-import { environmentOf, redact } from "../environment.ts";
-import { ConfigError } from "../errors.ts";
-import { plural, printJson, report, warn } from "../output.ts";
+import { ConfigError } from "../terminal/errors.ts";
+import { plural, printJson, report, warn } from "../terminal/output.ts";
 
 export function check(directory: string, options: { secrets: boolean; json?: boolean }): void {
   try {

@@ -1,5 +1,5 @@
-import { AdminClient } from "../client.ts";
-import { environmentOf } from "../environment.ts";
+import { environmentOf } from "../directory/environment.ts";
+import { AdminClient } from "../gateway/client.ts";
 
 interface LinkOptions {
   hours?: number;

@@ -1,15 +1,15 @@
 import { join } from "node:path";
 import { ModelApiSimulator } from "../../simulators/model-apis/index.ts";
 import { serve } from "../../simulators/serve.ts";
-import type { AdminClient } from "../client.ts";
-import { Conversation } from "../conversation.ts";
 import { loadDirectory } from "../directory/load.ts";
+import { ANALYST, runtimeFrom, STARTER_TENANT, type StarterRuntime, writeStarter } from "../directory/starter.ts";
+import type { AdminClient } from "../gateway/client.ts";
 import { startGateway, stopRequested } from "../local/gateway.ts";
 import { keptSecret } from "../local/state.ts";
 import { PACKAGE_ROOT } from "../package-root.ts";
 import { readBookFile } from "../records/book-file.ts";
 import { uploadBook } from "../records/upload.ts";
-import { ANALYST, runtimeFrom, STARTER_TENANT, type StarterRuntime, writeStarter } from "../starter.ts";
+import { Conversation } from "../terminal/conversation.ts";
 import { consoleLink } from "./console.ts";
 import { printInvitation } from "./invite.ts";
 

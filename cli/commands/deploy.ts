@@ -1,16 +1,16 @@
 import type * as z from "zod";
 import { baseUrl, name as workerName } from "../../shared/config/fields.ts";
-import { AdminClient } from "../client.ts";
 import { leftToDo } from "../deploy/by-hand.ts";
 import { DeployRecord } from "../deploy/record.ts";
 import { type RolloutOptions, rollOut } from "../deploy/rollout.ts";
 import { workerConfig } from "../deploy/worker-config.ts";
 import { Wrangler } from "../deploy/wrangler.ts";
+import { environmentOf } from "../directory/environment.ts";
 import { loadDirectory } from "../directory/load.ts";
-import { environmentOf } from "../environment.ts";
-import { explain, UserError } from "../errors.ts";
-import { childOutput, narrator, report } from "../output.ts";
-import { checkedPublicUrl } from "../telegram.ts";
+import { AdminClient } from "../gateway/client.ts";
+import { checkedPublicUrl } from "../setup/telegram.ts";
+import { explain, UserError } from "../terminal/errors.ts";
+import { childOutput, narrator, report } from "../terminal/output.ts";
 import { applyLoaded } from "./apply.ts";
 import { diagnose } from "./doctor.ts";
 

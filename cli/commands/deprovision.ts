@@ -3,14 +3,14 @@ import { join } from "node:path";
 import { createInterface } from "node:readline/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { LifecycleView } from "../../shared/api/views.ts";
-import { SECOND_MS } from "../../shared/domain/limits.ts";
-import { AdminClient } from "../client.ts";
-import { environmentOf } from "../environment.ts";
-import { UserError } from "../errors.ts";
-import { describeObstacle, operatorPass, outlastRateLimit } from "../operator.ts";
-import type { ReadOptions } from "../options.ts";
-import { printJson } from "../output.ts";
-import { writePrivate } from "../private-files.ts";
+import { SECOND_MS } from "../../shared/domain/util/limits.ts";
+import { environmentOf } from "../directory/environment.ts";
+import { writePrivate } from "../directory/files.ts";
+import { AdminClient } from "../gateway/client.ts";
+import { describeObstacle, operatorPass, outlastRateLimit } from "../gateway/operator.ts";
+import type { ReadOptions } from "../menu/options.ts";
+import { UserError } from "../terminal/errors.ts";
+import { printJson } from "../terminal/output.ts";
 
 const USAGE_COLUMNS = [
   "date",

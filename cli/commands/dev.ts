@@ -1,7 +1,7 @@
 import { flushCompileCache } from "node:module";
 import { join } from "node:path";
+import { environmentOf } from "../directory/environment.ts";
 import { loadDirectory } from "../directory/load.ts";
-import { environmentOf } from "../environment.ts";
 import { howToReach, type LocalOptions, startGateway, stopRequested } from "../local/gateway.ts";
 import { consoleLink } from "./console.ts";
 

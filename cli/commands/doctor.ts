@@ -11,13 +11,13 @@ import {
   type Result,
   reportOf,
   warn,
-} from "../../shared/domain/doctor.ts";
+} from "../../shared/domain/operations/doctor.ts";
+import { type Environment, environmentOf, redact } from "../directory/environment.ts";
 import { loadDirectory } from "../directory/load.ts";
-import { type Environment, environmentOf, redact } from "../environment.ts";
-import { ConfigError, UserError } from "../errors.ts";
-import { printable, printJson, printTable } from "../output.ts";
-import { readOnlyClient } from "../read-only.ts";
-import { checkedPublicUrl } from "../telegram.ts";
+import { readOnlyClient } from "../gateway/client.ts";
+import { checkedPublicUrl } from "../setup/telegram.ts";
+import { ConfigError, UserError } from "../terminal/errors.ts";
+import { printable, printJson, printTable } from "../terminal/output.ts";
 
 const MOST_SHOWN = 10;
 const MOST_NAMED = 5;

@@ -1,9 +1,9 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { adminOf } from "../client.ts";
-import { whileIdle } from "../draining.ts";
-import type { ReadOptions } from "../options.ts";
-import { childOutput, report } from "../output.ts";
+import { adminOf } from "../gateway/client.ts";
+import { whileIdle } from "../gateway/draining.ts";
+import type { ReadOptions } from "../menu/options.ts";
+import { childOutput, report } from "../terminal/output.ts";
 
 export async function whileDrained([program = "", ...args]: string[], options: ReadOptions): Promise<void> {
   const admin = adminOf(options);

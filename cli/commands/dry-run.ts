@@ -1,8 +1,8 @@
 import { type Difference, differences, outlinePlan, tenantSubject } from "../../shared/doctor/outlines.ts";
-import { AdminClient } from "../client.ts";
+import { environmentOf } from "../directory/environment.ts";
 import { loadDirectory } from "../directory/load.ts";
-import { environmentOf } from "../environment.ts";
-import { plural, report, warn } from "../output.ts";
+import { AdminClient } from "../gateway/client.ts";
+import { plural, report, warn } from "../terminal/output.ts";
 
 export async function dryRun(directory: string, options: { prune?: boolean; json?: boolean }): Promise<void> {
   const env = environmentOf(directory);

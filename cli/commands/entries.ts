@@ -1,9 +1,7 @@
 import type { EntryFilter } from "../../shared/api/journal-routes.ts";
-import { adminOf } from "../client.ts";
-import { costOf, printEntries, stateOf } from "../entry-rows.ts";
-import type { ReadOptions } from "../options.ts";
-import { oneLine, printJson, printTable } from "../output.ts";
-import { firstOf } from "../paging.ts";
+import { adminOf, firstOf } from "../gateway/client.ts";
+import type { ReadOptions } from "../menu/options.ts";
+import { costOf, oneLine, printEntries, printJson, printTable, stateOf } from "../terminal/output.ts";
 
 type Filter = Pick<EntryFilter, "state" | "kind" | "room" | "reason" | "since">;
 

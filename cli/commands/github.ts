@@ -1,14 +1,14 @@
 import { accessSync, appendFileSync, constants, existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "smol-toml";
-import { addressesOf, PUBLIC_API_URL } from "../../shared/channels/github/addresses.ts";
 import { GATEWAY_FILE } from "../../shared/config/faults.ts";
 import { baseUrl } from "../../shared/config/fields.ts";
-import { environmentOf } from "../environment.ts";
-import { UserError } from "../errors.ts";
-import { convert, startCreation } from "../github-app.ts";
-import { publicHookUrl } from "../hook-url.ts";
-import { narrator, report } from "../output.ts";
+import { addressesOf, PUBLIC_API_URL } from "../../shared/forges/github/addresses.ts";
+import { environmentOf } from "../directory/environment.ts";
+import { publicHookUrl } from "../gateway/client.ts";
+import { convert, startCreation } from "../setup/github-app.ts";
+import { UserError } from "../terminal/errors.ts";
+import { narrator, report } from "../terminal/output.ts";
 
 interface Options {
   dir: string;

@@ -1,11 +1,11 @@
 import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { GATEWAY_FILE } from "../../shared/config/faults.ts";
-import { randomKey } from "../../shared/sealing.ts";
+import { randomKey } from "../../shared/platform/crypto.ts";
 import { pointServicesAtSchema, writeSchemas } from "../directory/schemas.ts";
-import { UserError } from "../errors.ts";
-import { report } from "../output.ts";
-import { runtimeFrom, STARTER_TENANT, writeStarter } from "../starter.ts";
+import { runtimeFrom, STARTER_TENANT, writeStarter } from "../directory/starter.ts";
+import { UserError } from "../terminal/errors.ts";
+import { report } from "../terminal/output.ts";
 
 const LOCAL_SERVER = { kind: "openai-compatible", url: "http://127.0.0.1:8080/v1", model: "local" };
 const TYPED_AS: Record<string, string> = { tollgate: "npm run -s tollgate --", npx: "npx tollgate" };

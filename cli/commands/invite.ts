@@ -1,6 +1,6 @@
-import { type AdminClient, adminOf } from "../client.ts";
-import type { ReadOptions } from "../options.ts";
-import { report } from "../output.ts";
+import { type AdminClient, adminOf } from "../gateway/client.ts";
+import type { ReadOptions } from "../menu/options.ts";
+import { report } from "../terminal/output.ts";
 
 export function invite(tenant: string, options: ReadOptions): Promise<void> {
   return printInvitation(adminOf(options), tenant, options);

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { SECOND_MS } from "../../shared/domain/limits.ts";
-import { adminOf } from "../client.ts";
-import type { ReadOptions } from "../options.ts";
-import { narrator, printable, printJson, report } from "../output.ts";
+import { SECOND_MS } from "../../shared/domain/util/limits.ts";
+import { adminOf } from "../gateway/client.ts";
+import type { ReadOptions } from "../menu/options.ts";
+import { narrator, printable, printJson, report } from "../terminal/output.ts";
 
 interface FollowOptions extends ReadOptions {
   follow?: boolean;

@@ -1,7 +1,7 @@
-import { AdminClient } from "../client.ts";
-import { environmentOf } from "../environment.ts";
-import type { ReadOptions } from "../options.ts";
-import { plural, printJson, printTable, report } from "../output.ts";
+import { environmentOf } from "../directory/environment.ts";
+import { AdminClient } from "../gateway/client.ts";
+import type { ReadOptions } from "../menu/options.ts";
+import { plural, printJson, printTable, report } from "../terminal/output.ts";
 
 /** Not 1, which is any failure to answer at all. */
 const AT_RISK = 2;

@@ -3,15 +3,15 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Activation, LifecycleView } from "../../shared/api/views.ts";
 import { GATEWAY_FILE, tenantPath } from "../../shared/config/faults.ts";
-import { SECOND_MS } from "../../shared/domain/limits.ts";
-import { STAGES } from "../../shared/domain/stages.ts";
-import { AdminClient } from "../client.ts";
+import { STAGES } from "../../shared/domain/tenancy/stages.ts";
+import { SECOND_MS } from "../../shared/domain/util/limits.ts";
+import { type Environment, environmentOf } from "../directory/environment.ts";
 import { loadDirectory } from "../directory/load.ts";
-import { type Environment, environmentOf } from "../environment.ts";
-import { UserError } from "../errors.ts";
-import { describeObstacle, operatorPass, outlastRateLimit } from "../operator.ts";
-import type { ReadOptions } from "../options.ts";
-import { plural, printJson, printTable } from "../output.ts";
+import { AdminClient } from "../gateway/client.ts";
+import { describeObstacle, operatorPass, outlastRateLimit } from "../gateway/operator.ts";
+import type { ReadOptions } from "../menu/options.ts";
+import { UserError } from "../terminal/errors.ts";
+import { plural, printJson, printTable } from "../terminal/output.ts";
 import { sendDirectory } from "./apply.ts";
 
 /** Longer than any turn. */

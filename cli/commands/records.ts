@@ -1,10 +1,10 @@
 import type { Columns } from "../../shared/records/importing.ts";
-import { AdminClient } from "../client.ts";
-import { environmentOf } from "../environment.ts";
-import type { ReadOptions } from "../options.ts";
-import { plural, printable, printJson, printTable, report } from "../output.ts";
+import { environmentOf } from "../directory/environment.ts";
+import { AdminClient } from "../gateway/client.ts";
+import type { ReadOptions } from "../menu/options.ts";
 import { readBookFile } from "../records/book-file.ts";
 import { finishImport, type OnProgress, uploadBook } from "../records/upload.ts";
+import { plural, printable, printJson, printTable, report } from "../terminal/output.ts";
 
 const PROGRESS_STEPS = 10;
 

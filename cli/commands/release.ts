@@ -1,6 +1,6 @@
-import { adminOf } from "../client.ts";
-import type { ReadOptions } from "../options.ts";
-import { plural, report } from "../output.ts";
+import { adminOf } from "../gateway/client.ts";
+import type { ReadOptions } from "../menu/options.ts";
+import { plural, report } from "../terminal/output.ts";
 
 export async function release(tenant: string, options: ReadOptions & { since: string }): Promise<void> {
   const { since } = options;

@@ -1,9 +1,9 @@
 import type { Resolved } from "../../shared/api/journal-routes.ts";
-import type { Action } from "../../shared/domain/resolution.ts";
-import { adminOf } from "../client.ts";
-import { UserError } from "../errors.ts";
-import type { ReadOptions } from "../options.ts";
-import { report } from "../output.ts";
+import type { Action } from "../../shared/domain/entry/resolution.ts";
+import { adminOf } from "../gateway/client.ts";
+import type { ReadOptions } from "../menu/options.ts";
+import { UserError } from "../terminal/errors.ts";
+import { report } from "../terminal/output.ts";
 
 interface ResolveOptions extends ReadOptions {
   since?: string;

@@ -2,10 +2,10 @@ import { buildImage, runRunner } from "../../runner/index.ts";
 import { workspacesFolder } from "../../runner/workspaces.ts";
 import { GATEWAY_FILE, lookUp, oneOf } from "../../shared/config/faults.ts";
 import { storedName } from "../../shared/config/fields.ts";
-import { gatewayUrl } from "../client.ts";
+import { type Environment, environmentOf } from "../directory/environment.ts";
 import { loadDirectory } from "../directory/load.ts";
-import { type Environment, environmentOf } from "../environment.ts";
-import { UserError } from "../errors.ts";
+import { gatewayUrl } from "../gateway/client.ts";
+import { UserError } from "../terminal/errors.ts";
 
 interface EngineOptions {
   engine?: string;

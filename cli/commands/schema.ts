@@ -2,9 +2,9 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { GATEWAY_FILE } from "../../shared/config/faults.ts";
 import { jsonSchema, type SchemaName, writeSchemas } from "../directory/schemas.ts";
-import { UserError } from "../errors.ts";
-import type { ReadOptions } from "../options.ts";
-import { printJson, report } from "../output.ts";
+import type { ReadOptions } from "../menu/options.ts";
+import { UserError } from "../terminal/errors.ts";
+import { printJson, report } from "../terminal/output.ts";
 
 export function schema(name: SchemaName | undefined, options: ReadOptions): void {
   if (name) {

@@ -1,12 +1,12 @@
 import { secretName, secretValue } from "../../shared/config/fields.ts";
-import { AdminClient, adminOf } from "../client.ts";
-import { environmentOf, OPERATOR_VARIABLES, operatorSecrets } from "../environment.ts";
-import { UserError } from "../errors.ts";
-import { describeObstacle } from "../operator.ts";
-import type { ReadOptions } from "../options.ts";
-import { narrator, plural, report, warn } from "../output.ts";
-import { readSecret } from "../secret-input.ts";
-import { checkedPublicUrl, registerWebhook } from "../telegram.ts";
+import { environmentOf, OPERATOR_VARIABLES, operatorSecrets } from "../directory/environment.ts";
+import { AdminClient, adminOf } from "../gateway/client.ts";
+import { describeObstacle } from "../gateway/operator.ts";
+import type { ReadOptions } from "../menu/options.ts";
+import { checkedPublicUrl, registerWebhook } from "../setup/telegram.ts";
+import { UserError } from "../terminal/errors.ts";
+import { narrator, plural, report, warn } from "../terminal/output.ts";
+import { readSecret } from "../terminal/secret-input.ts";
 
 export async function set(
   name: string,

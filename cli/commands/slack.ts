@@ -1,6 +1,6 @@
 import { manifest } from "../../shared/channels/slack/manifest.ts";
-import { publicHookUrl } from "../hook-url.ts";
-import { printJson } from "../output.ts";
+import { publicHookUrl } from "../gateway/client.ts";
+import { printJson } from "../terminal/output.ts";
 
 /** It reads no directory, because the channel's secrets do not exist until the app does. */
 export function printManifest(channel: string, { publicUrl, name }: { publicUrl?: string; name: string }): void {

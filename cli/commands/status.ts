@@ -1,7 +1,7 @@
 import type { TenantStatus } from "../../shared/api/views.ts";
-import { adminOf } from "../client.ts";
-import type { ReadOptions } from "../options.ts";
-import { oneLine, plural, printJson, printTable, toSeconds } from "../output.ts";
+import { adminOf } from "../gateway/client.ts";
+import type { ReadOptions } from "../menu/options.ts";
+import { oneLine, plural, printJson, printTable, toSeconds } from "../terminal/output.ts";
 
 const say = (line: string) => console.log(oneLine(line));
 const standing = ({ suspension, active, health }: TenantStatus) => suspension ?? (active ? health : "not activated");

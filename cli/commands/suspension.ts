@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Suspension } from "../../shared/config/tenant-config.ts";
-import { SECOND_MS } from "../../shared/domain/limits.ts";
-import { AdminClient } from "../client.ts";
-import { environmentOf } from "../environment.ts";
-import { UserError } from "../errors.ts";
-import type { ReadOptions } from "../options.ts";
-import { narrator, plural, report } from "../output.ts";
+import { SECOND_MS } from "../../shared/domain/util/limits.ts";
+import { environmentOf } from "../directory/environment.ts";
+import { AdminClient } from "../gateway/client.ts";
+import type { ReadOptions } from "../menu/options.ts";
+import { UserError } from "../terminal/errors.ts";
+import { narrator, plural, report } from "../terminal/output.ts";
 
 interface SuspensionOptions extends ReadOptions {
   all?: boolean;

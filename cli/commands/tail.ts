@@ -1,11 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { EntryView } from "../../shared/api/views.ts";
-import { SECOND_MS } from "../../shared/domain/limits.ts";
-import { adminOf, Unreachable } from "../client.ts";
-import { costOf, stateOf } from "../entry-rows.ts";
-import { beforeNewest, Follower } from "../following.ts";
-import type { ReadOptions } from "../options.ts";
-import { endWithReader, oneLine, printJson, toSeconds } from "../output.ts";
+import { SECOND_MS } from "../../shared/domain/util/limits.ts";
+import { adminOf, Unreachable } from "../gateway/client.ts";
+import { beforeNewest, Follower } from "../gateway/following.ts";
+import type { ReadOptions } from "../menu/options.ts";
+import { costOf, endWithReader, oneLine, printJson, stateOf, toSeconds } from "../terminal/output.ts";
 
 export async function tail(tenant: string, options: ReadOptions & { last: number }): Promise<never> {
   endWithReader();

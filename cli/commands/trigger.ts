@@ -1,17 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { EntryView } from "../../shared/api/views.ts";
-import { SECOND_MS } from "../../shared/domain/limits.ts";
-import { parseJson } from "../../shared/outbound.ts";
-import { AdminClient } from "../client.ts";
+import { SECOND_MS } from "../../shared/domain/util/limits.ts";
+import { parseJson } from "../../shared/platform/http.ts";
+import { environmentOf } from "../directory/environment.ts";
 import { loadDirectory } from "../directory/load.ts";
-import { stateOf } from "../entry-rows.ts";
-import { environmentOf } from "../environment.ts";
-import { UserError } from "../errors.ts";
-import { beforeNewest, Follower } from "../following.ts";
-import type { ReadOptions } from "../options.ts";
-import { report } from "../output.ts";
+import { AdminClient } from "../gateway/client.ts";
+import { beforeNewest, Follower } from "../gateway/following.ts";
+import type { ReadOptions } from "../menu/options.ts";
 import { sampleFor, type Wishes } from "../samples/index.ts";
 import { findTarget } from "../samples/target.ts";
+import { UserError } from "../terminal/errors.ts";
+import { report, stateOf } from "../terminal/output.ts";
 
 /** Exits 1 unless the event was answered, or its job passed the gate. */
 export async function trigger(

@@ -1,9 +1,9 @@
 import { stringify } from "csv-stringify/sync";
-import { timeZone as validZone } from "../../shared/schedules.ts";
-import { adminOf } from "../client.ts";
-import { UserError } from "../errors.ts";
-import type { ReadOptions } from "../options.ts";
-import { printJson, printTable } from "../output.ts";
+import { timeZone as validZone } from "../../shared/config/schedules.ts";
+import { adminOf } from "../gateway/client.ts";
+import type { ReadOptions } from "../menu/options.ts";
+import { UserError } from "../terminal/errors.ts";
+import { printJson, printTable } from "../terminal/output.ts";
 
 const COLUMNS = [
   "tenant",

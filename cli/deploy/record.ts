@@ -1,7 +1,7 @@
 import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { parseEnv } from "node:util";
-import { writePrivate } from "../private-files.ts";
+import { writePrivate } from "../directory/files.ts";
 
 const HEADING =
   "# Cloudflare never gives a secret back, and no backup opens without TOLLGATE_KEY. Keep a copy elsewhere.";

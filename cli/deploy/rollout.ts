@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { SECOND_MS } from "../../shared/domain/limits.ts";
-import { AdminClient } from "../client.ts";
-import { whileIdle } from "../draining.ts";
-import type { Environment } from "../environment.ts";
-import { explain, UserError } from "../errors.ts";
-import { narrator } from "../output.ts";
+import { SECOND_MS } from "../../shared/domain/util/limits.ts";
+import type { Environment } from "../directory/environment.ts";
+import { AdminClient } from "../gateway/client.ts";
+import { whileIdle } from "../gateway/draining.ts";
+import { explain, UserError } from "../terminal/errors.ts";
+import { narrator } from "../terminal/output.ts";
 import type { DeployRecord } from "./record.ts";
 import { provideSecrets } from "./secrets.ts";
 import type { Wrangler } from "./wrangler.ts";

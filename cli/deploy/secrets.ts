@@ -1,6 +1,6 @@
-import { adminTokenFault } from "../../shared/domain/access.ts";
-import { randomKey, secretList, Vault } from "../../shared/sealing.ts";
-import { UserError } from "../errors.ts";
+import { adminTokenFault } from "../../shared/domain/tenancy/access.ts";
+import { randomKey, secretList, Vault } from "../../shared/platform/crypto.ts";
+import { UserError } from "../terminal/errors.ts";
 import type { DeployRecord } from "./record.ts";
 
 const NAMES = ["TOLLGATE_KEY", "TOLLGATE_ADMIN_TOKEN"] as const;

@@ -1,8 +1,8 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { parse as parseToml } from "smol-toml";
-import { UserError } from "../errors.ts";
 import { PACKAGE_ROOT } from "../package-root.ts";
+import { UserError } from "../terminal/errors.ts";
 
 const OVERRIDES_FILE = "wrangler.overrides.toml";
 

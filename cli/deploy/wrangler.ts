@@ -8,10 +8,10 @@ import { text } from "node:stream/consumers";
 import * as z from "zod";
 import { CONSOLE_MODULE, writeConsole } from "../../console/build.ts";
 import { baseUrl } from "../../shared/config/fields.ts";
-import { parseJson } from "../../shared/outbound.ts";
-import { type Environment, OPERATOR_VARIABLES } from "../environment.ts";
-import { UserError } from "../errors.ts";
-import { printable } from "../output.ts";
+import { parseJson } from "../../shared/platform/http.ts";
+import { type Environment, OPERATOR_VARIABLES } from "../directory/environment.ts";
+import { UserError } from "../terminal/errors.ts";
+import { printable } from "../terminal/output.ts";
 import type { WorkerSecrets } from "./secrets.ts";
 
 /** Under it, `deploy` would go to another Worker than the one whose secrets `secret list` showed. */

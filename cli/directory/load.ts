@@ -13,10 +13,10 @@ import { type Deployment, gatewayFile, serviceFile, tenantFile } from "../../sha
 import { type Plan, planDeployment } from "../../shared/config/plan.ts";
 import { pauseWindowsFile } from "../../shared/jobs/pause-windows.ts";
 import { triggersFile } from "../../shared/jobs/triggers.ts";
-import type { Environment } from "../environment.ts";
-import { ConfigError } from "../errors.ts";
-import { readText } from "../text-files.ts";
+import { ConfigError } from "../terminal/errors.ts";
 import { atItsSource, defaultsSchema, mayBeInherited, type Table, withDefaults } from "./defaults.ts";
+import type { Environment } from "./environment.ts";
+import { readText } from "./files.ts";
 import { listPrices } from "./prices.ts";
 import { parseJson, Reader } from "./reader.ts";
 import { following, secretsFrom } from "./references.ts";

@@ -1,7 +1,7 @@
 import { calcPrice, type ModelPrice } from "@pydantic/genai-prices";
 import type { Deployment } from "../../shared/config/files.ts";
 import { listPriceKey } from "../../shared/config/plan-model.ts";
-import type { Price, Rates } from "../../shared/domain/price.ts";
+import type { Price, Rates } from "../../shared/domain/billing/price.ts";
 import { type RuntimeSettings, runtimeKind } from "../../shared/runtimes/index.ts";
 
 const RATES = ["input", "output", "cache_read", "cache_write"] as const;

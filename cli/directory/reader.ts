@@ -5,7 +5,7 @@ import type * as z from "zod";
 import { type Fault, tenantPath } from "../../shared/config/faults.ts";
 import { name as validName } from "../../shared/config/fields.ts";
 import type { SkillFile } from "../../shared/jobs/protocol.ts";
-import { readText } from "../text-files.ts";
+import { readText } from "./files.ts";
 import { faultsOf, syntaxFault, typeFix } from "./issues.ts";
 import { readSkills } from "./skills.ts";
 

@@ -1,9 +1,9 @@
 import { dirname, resolve } from "node:path";
 import * as z from "zod";
 import { type Secret, storedName, valueOrStored } from "../../shared/config/fields.ts";
-import { sha256 } from "../../shared/domain/digest.ts";
-import { type Environment, OPERATOR_VARIABLES, operatorSecrets } from "../environment.ts";
-import { readText, type Unreadable } from "../text-files.ts";
+import { sha256 } from "../../shared/domain/util/digest.ts";
+import { type Environment, OPERATOR_VARIABLES, operatorSecrets } from "./environment.ts";
+import { readText, type Unreadable } from "./files.ts";
 
 const REFERENCE = /^(env|file):(.+)$/;
 const OPERATORS_OWN = {

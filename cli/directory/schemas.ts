@@ -4,7 +4,7 @@ import * as z from "zod";
 import { gatewayFile, serviceFile, tenantFile } from "../../shared/config/files.ts";
 import { pauseWindowsFile } from "../../shared/jobs/pause-windows.ts";
 import { followedTriggersFile } from "../../shared/jobs/triggers.ts";
-import { SCHEMA_NAMES } from "../defaults.ts";
+import { SCHEMA_NAMES } from "../menu/defaults.ts";
 import { shareable } from "./defaults.ts";
 import { HOW_TO_REFER } from "./references.ts";
 

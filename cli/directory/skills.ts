@@ -2,7 +2,7 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { MAX_SKILLS_BYTES } from "../../shared/config/plan-jobs.ts";
 import type { SkillFile } from "../../shared/jobs/protocol.ts";
-import type { Unreadable } from "../text-files.ts";
+import type { Unreadable } from "./files.ts";
 
 const MAX_DEPTH = 8;
 

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { storedName } from "../../shared/config/fields.ts";
 import { slotsOf } from "../../shared/config/secret-slots.ts";
-import { type AdminClient, Unreachable } from "../client.ts";
+import { redact } from "../directory/environment.ts";
 import type { Loaded } from "../directory/load.ts";
-import { redact } from "../environment.ts";
-import { ConfigError, UserError } from "../errors.ts";
-import { printable } from "../output.ts";
+import { type AdminClient, Unreachable } from "../gateway/client.ts";
+import { ConfigError, UserError } from "../terminal/errors.ts";
+import { printable } from "../terminal/output.ts";
 
 const LOOK_MS = 250;
 

@@ -1,11 +1,11 @@
 import { Cron } from "croner";
-import { SECOND_MS } from "../../shared/domain/limits.ts";
-import { AdminClient } from "../client.ts";
+import { SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { applyLoaded } from "../commands/apply.ts";
+import type { Environment } from "../directory/environment.ts";
 import type { Loaded } from "../directory/load.ts";
-import { drain, holdingNewTurns } from "../draining.ts";
-import type { Environment } from "../environment.ts";
-import { botsOf, checkedPublicUrl, poll, refuseUnlessPollable } from "../telegram.ts";
+import { AdminClient } from "../gateway/client.ts";
+import { drain, holdingNewTurns } from "../gateway/draining.ts";
+import { botsOf, checkedPublicUrl, poll, refuseUnlessPollable } from "../setup/telegram.ts";
 import { applyOnceSecretsAllow, applyReinstating } from "./awaiting-secrets.ts";
 import { openState, waitForPort } from "./state.ts";
 import { startWorkerd, type WorkerdOptions, wranglerConfig } from "./workerd.ts";

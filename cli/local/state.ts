@@ -2,10 +2,10 @@ import { existsSync, mkdirSync, readFileSync, realpathSync, rmSync, writeFileSyn
 import { connect, createServer, type ListenOptions, type Server } from "node:net";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { digest } from "../../shared/domain/digest.ts";
-import { randomKey } from "../../shared/sealing.ts";
-import type { Environment } from "../environment.ts";
-import { UserError } from "../errors.ts";
+import { digest } from "../../shared/domain/util/digest.ts";
+import { randomKey } from "../../shared/platform/crypto.ts";
+import type { Environment } from "../directory/environment.ts";
+import { UserError } from "../terminal/errors.ts";
 
 /** A gateway that has just been killed takes a moment to let go. */
 const PATIENCE_MS = 3000;

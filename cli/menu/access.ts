@@ -1,7 +1,7 @@
 import { Option } from "commander";
-import { SCOPES } from "../../shared/domain/access.ts";
-import { wholeNumber } from "../options.ts";
+import { SCOPES } from "../../shared/domain/tenancy/access.ts";
 import type { Command } from "./command.ts";
+import { wholeNumber } from "./options.ts";
 
 export function addAccessCommands(program: Command): void {
   const access = () => import("../commands/access.ts");

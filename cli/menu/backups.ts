@@ -1,5 +1,5 @@
-import { JSON_OPTION } from "../options.ts";
 import type { Command } from "./command.ts";
+import { JSON_OPTION } from "./options.ts";
 
 export function addBackupCommands(program: Command): void {
   const backups = () => import("../commands/backup.ts");

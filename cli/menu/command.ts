@@ -1,5 +1,5 @@
 import { Command as Plain } from "commander";
-import { DIR_OPTION, JSON_OPTION } from "../options.ts";
+import { DIR_OPTION, JSON_OPTION } from "./options.ts";
 
 export class Command extends Plain {
   /** Each as it is typed after `tollgate`. */

@@ -1,7 +1,7 @@
 import { Argument, Option } from "commander";
-import { SCHEMA_NAMES } from "../defaults.ts";
-import { DIRECTORY, JSON_OPTION, PUBLIC_URL, port, wholeNumber } from "../options.ts";
 import type { Command } from "./command.ts";
+import { SCHEMA_NAMES } from "./defaults.ts";
+import { DIRECTORY, JSON_OPTION, PUBLIC_URL, port, wholeNumber } from "./options.ts";
 
 export function addConfiguringCommands(program: Command): void {
   program

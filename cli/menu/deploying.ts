@@ -1,5 +1,5 @@
-import { DIRECTORY, JSON_OPTION, wholeNumber } from "../options.ts";
 import type { Command } from "./command.ts";
+import { DIRECTORY, JSON_OPTION, wholeNumber } from "./options.ts";
 
 export function addDeployCommand(program: Command): void {
   program

@@ -1,6 +1,6 @@
 import { Option } from "commander";
-import { DIR_OPTION, hours, JSON_OPTION, TENANT, wholeNumber } from "../options.ts";
 import type { Command } from "./command.ts";
+import { DIR_OPTION, hours, JSON_OPTION, TENANT, wholeNumber } from "./options.ts";
 
 export function addJobCommands(program: Command): void {
   const FOLLOW = ["-f, --follow", "print the log until the job ends, and exit 1 unless it ends well"] as const;

@@ -1,5 +1,5 @@
-import { TENANT, wholeNumber } from "../options.ts";
 import type { Command } from "./command.ts";
+import { TENANT, wholeNumber } from "./options.ts";
 
 const provisioning = () => import("../commands/provision.ts");
 const ledger = () => import("../commands/ledger.ts");

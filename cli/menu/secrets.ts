@@ -1,5 +1,5 @@
-import { minutes, PUBLIC_URL } from "../options.ts";
 import type { Command } from "./command.ts";
+import { minutes, PUBLIC_URL } from "./options.ts";
 
 export function addSecretCommands(program: Command): void {
   const secrets = () => import("../commands/secret.ts");

@@ -1,7 +1,7 @@
 import { Option } from "commander";
-import { DEFAULT_PORT } from "../defaults.ts";
-import { DIRECTORY, JSON_OPTION, PUBLIC_URL, port, TENANT } from "../options.ts";
 import type { Command } from "./command.ts";
+import { DEFAULT_PORT } from "./defaults.ts";
+import { DIRECTORY, JSON_OPTION, PUBLIC_URL, port, TENANT } from "./options.ts";
 
 export function addStartingCommands(program: Command): void {
   program

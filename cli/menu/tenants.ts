@@ -1,5 +1,5 @@
-import { DIR_OPTION, JSON_OPTION, TENANT } from "../options.ts";
 import type { Command } from "./command.ts";
+import { DIR_OPTION, JSON_OPTION, TENANT } from "./options.ts";
 
 export function addTenantCommands(program: Command): void {
   program

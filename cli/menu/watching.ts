@@ -1,8 +1,8 @@
 import { Argument, Option } from "commander";
 import { KINDS, OUTCOMES } from "../../shared/api/words.ts";
-import { ACTIONS } from "../../shared/domain/resolution.ts";
-import { JSON_OPTION, moment, TENANT, wholeNumber } from "../options.ts";
+import { ACTIONS } from "../../shared/domain/entry/resolution.ts";
 import type { Command } from "./command.ts";
+import { JSON_OPTION, moment, TENANT, wholeNumber } from "./options.ts";
 
 export function addWatchingCommands(program: Command): void {
   program

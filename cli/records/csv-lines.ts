@@ -1,6 +1,6 @@
 import { CsvError, type Options, parse } from "csv-parse/sync";
 import { MAX_ACCOUNTS, TOO_MANY_ACCOUNTS } from "../../shared/records/importing.ts";
-import { UserError } from "../errors.ts";
+import { UserError } from "../terminal/errors.ts";
 
 /** Reading stops here, so that a huge file is refused quickly. The margin is for a report's headings and totals. */
 const MOST_LINES = MAX_ACCOUNTS * 1.2;

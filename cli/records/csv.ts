@@ -1,6 +1,6 @@
 import type { Columns } from "../../shared/records/importing.ts";
-import { UserError } from "../errors.ts";
-import { plural } from "../output.ts";
+import { UserError } from "../terminal/errors.ts";
+import { plural } from "../terminal/output.ts";
 import { firstRow, type Line, linesBelow } from "./csv-lines.ts";
 import { labelKey, listed, type Sorter, type Table } from "./rows.ts";
 

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { UserError } from "../errors.ts";
+import { UserError } from "../terminal/errors.ts";
 import { listed, type Sorter, type Table } from "./rows.ts";
 
 const items = z.array(z.looseObject({})).nullish().catch(null);

@@ -1,6 +1,6 @@
 import type { BookSummary } from "../../shared/api/records-routes.ts";
-import { type AccountRecord, versionOf } from "../../shared/domain/account.ts";
-import { KIB } from "../../shared/domain/limits.ts";
+import { type AccountRecord, versionOf } from "../../shared/domain/records/account.ts";
+import { KIB } from "../../shared/domain/util/limits.ts";
 import {
   changesIn,
   type ImportBatch,
@@ -8,8 +8,8 @@ import {
   MAX_BATCH_CHANGES,
   splitNotes,
 } from "../../shared/records/importing.ts";
-import { type AdminClient, Unreachable } from "../client.ts";
-import { UserError } from "../errors.ts";
+import { type AdminClient, Unreachable } from "../gateway/client.ts";
+import { UserError } from "../terminal/errors.ts";
 
 const BATCH_BYTES = 512 * KIB;
 

@@ -2,7 +2,7 @@ import { createHmac, randomUUID } from "node:crypto";
 import type { Identity } from "../../shared/channels/channel.ts";
 import { signedHeaders } from "../../shared/channels/http/signing.ts";
 import { SECRET_HEADER } from "../../shared/channels/telegram/api.ts";
-import { UserError } from "../errors.ts";
+import { UserError } from "../terminal/errors.ts";
 
 export interface Sample {
   headers: Record<string, string>;

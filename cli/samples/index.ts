@@ -1,9 +1,9 @@
 import { randomInt } from "node:crypto";
 import type { Identity } from "../../shared/channels/channel.ts";
 import { channelKind, dialectOf, forgeOf } from "../../shared/channels/index.ts";
-import { SECOND_MS } from "../../shared/domain/limits.ts";
-import { phrasesOf } from "../../shared/domain/matcher.ts";
-import { UserError } from "../errors.ts";
+import { phrasesOf } from "../../shared/domain/jobs/triggers.ts";
+import { SECOND_MS } from "../../shared/domain/util/limits.ts";
+import { UserError } from "../terminal/errors.ts";
 import { httpSample, type Sample, slackSample, telegramSample } from "./chats.ts";
 import { azureSample, type Deed, gitlabSample, hubSample } from "./forges.ts";
 import type { Target } from "./target.ts";

@@ -3,9 +3,9 @@ import { storedName } from "../../shared/config/fields.ts";
 import type { Plan } from "../../shared/config/plan.ts";
 import { slotsOf } from "../../shared/config/secret-slots.ts";
 import type { TenantPlan } from "../../shared/config/tenant-config.ts";
-import { isSameName, ownerOfWildcard, wildcardOver } from "../../shared/domain/repositories.ts";
-import { splitRoomName } from "../../shared/domain/routing.ts";
-import { UserError } from "../errors.ts";
+import { isSameName, ownerOfWildcard, wildcardOver } from "../../shared/domain/forge/repositories.ts";
+import { splitRoomName } from "../../shared/domain/tenancy/routing.ts";
+import { UserError } from "../terminal/errors.ts";
 
 export interface Target {
   settings: ChannelSettings;

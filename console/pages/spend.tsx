@@ -1,6 +1,6 @@
 import { useState } from "hono/jsx/dom";
 import type { Statement, TenantStatus, UsageView } from "../../shared/api/views.ts";
-import { DAY_MS } from "../../shared/domain/limits.ts";
+import { DAY_MS } from "../../shared/domain/util/limits.ts";
 import { tenantLink } from "../address.ts";
 import { CALM_MS, useLoad, usePages } from "../loading.ts";
 import { Empty, Heading, Loaded, None, Section } from "../parts/basics.tsx";

@@ -1,5 +1,5 @@
 import type { EntryDetail, EntryView } from "../../shared/api/views.ts";
-import type { Action } from "../../shared/domain/resolution.ts";
+import type { Action } from "../../shared/domain/entry/resolution.ts";
 import { tenantLink } from "../address.ts";
 import { CALM_MS, usePages } from "../loading.ts";
 import { useSession } from "../session.ts";

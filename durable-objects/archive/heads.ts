@@ -2,8 +2,8 @@ import { Buffer } from "node:buffer";
 import book from "../../migrations/book/index.ts";
 import registry from "../../migrations/registry/index.ts";
 import tenant from "../../migrations/tenant/index.ts";
-import type { BackedUpObject, DumpHead, Refused } from "../../shared/backup.ts";
-import { Vault } from "../../shared/sealing.ts";
+import { Vault } from "../../shared/platform/crypto.ts";
+import type { BackedUpObject, DumpHead, Refused } from "../../shared/protocol/backup.ts";
 import type { Env } from "../env.ts";
 
 export const MIGRATIONS = { registry, tenant, book };

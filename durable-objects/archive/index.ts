@@ -1,4 +1,6 @@
 import { randomUUID } from "node:crypto";
+import type { Restoration } from "../../shared/domain/entry/resolution.ts";
+import { MINUTE_MS } from "../../shared/domain/util/limits.ts";
 import type {
   BackedUpObject,
   Dumped,
@@ -7,9 +9,7 @@ import type {
   Refused,
   RestoreProgress,
   RestoreStep,
-} from "../../shared/backup.ts";
-import { MINUTE_MS } from "../../shared/domain/limits.ts";
-import type { Restoration } from "../../shared/domain/restoring.ts";
+} from "../../shared/protocol/backup.ts";
 import type { Env } from "../env.ts";
 import { keepOwnKey, openDatabase, ownKey } from "../storage.ts";
 import { headRefusal, MIGRATIONS, openFromBackup, sealForBackup } from "./heads.ts";

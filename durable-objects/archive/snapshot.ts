@@ -1,5 +1,5 @@
-import type { DumpHead, DumpPage } from "../../shared/backup.ts";
-import { KIB } from "../../shared/domain/limits.ts";
+import { KIB } from "../../shared/domain/util/limits.ts";
+import type { DumpHead, DumpPage } from "../../shared/protocol/backup.ts";
 import { listed, quoted, type Table, tablesOf } from "./tables.ts";
 import { toJson } from "./values.ts";
 

@@ -6,11 +6,11 @@ import {
   searchText,
   type VersionedRecord,
   versionOf,
-} from "../../shared/domain/account.ts";
-import { KIB } from "../../shared/domain/limits.ts";
-import { type NameIndex, nameKeys } from "../../shared/domain/naming.ts";
-import type { BookView } from "../../shared/domain/selection.ts";
-import { truncateToBytes } from "../../shared/domain/text.ts";
+} from "../../shared/domain/records/account.ts";
+import { type NameIndex, nameKeys } from "../../shared/domain/records/name-index.ts";
+import type { BookView } from "../../shared/domain/records/selection.ts";
+import { KIB } from "../../shared/domain/util/limits.ts";
+import { truncateToBytes } from "../../shared/domain/util/text.ts";
 import { type Database, given, preparedOnUse } from "../storage.ts";
 import { accounts, names, newNames, notes } from "./schema.ts";
 

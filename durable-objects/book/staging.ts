@@ -1,5 +1,5 @@
 import { asc, eq } from "drizzle-orm";
-import { searchText } from "../../shared/domain/account.ts";
+import { searchText } from "../../shared/domain/records/account.ts";
 import { type ImportBatch, type ImportEnd, idsOf, importRefusal } from "../../shared/records/importing.ts";
 import type { Database } from "../storage.ts";
 import type { Pages } from "./pages.ts";

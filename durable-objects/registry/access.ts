@@ -2,9 +2,9 @@ import { and, asc, desc, eq, gt, lt, lte } from "drizzle-orm";
 import type { NewToken } from "../../shared/api/access-routes.ts";
 import type { Page } from "../../shared/api/route.ts";
 import type { AuditView, TokenView } from "../../shared/api/views.ts";
-import type { Caller } from "../../shared/domain/access.ts";
-import { isoTime } from "../../shared/domain/iso.ts";
-import { HOUR_MS } from "../../shared/domain/limits.ts";
+import type { Caller } from "../../shared/domain/tenancy/access.ts";
+import { HOUR_MS } from "../../shared/domain/util/limits.ts";
+import { isoTime } from "../../shared/domain/util/time.ts";
 import { apiTokens, audit } from "./schema.ts";
 import type { Store } from "./store.ts";
 

@@ -1,8 +1,8 @@
 import { and, between, eq, sql } from "drizzle-orm";
 import type { Statement } from "../../shared/api/views.ts";
-import { dayOf } from "../../shared/domain/budget.ts";
-import { isoTime } from "../../shared/domain/iso.ts";
-import { type SettledDay, type Span, statementOf } from "../../shared/domain/statement.ts";
+import { dayOf } from "../../shared/domain/billing/budget.ts";
+import { type SettledDay, type Span, statementOf } from "../../shared/domain/billing/totals.ts";
+import { isoTime } from "../../shared/domain/util/time.ts";
 import { finalUsage, lifecycles } from "./schema.ts";
 import type { Store } from "./store.ts";
 

@@ -1,9 +1,9 @@
 import { eq } from "drizzle-orm";
 import type { TenantConfig } from "../../shared/config/tenant-config.ts";
-import { isRemoved, type Lifecycle, UNPROVISIONED } from "../../shared/domain/lifecycle.ts";
-import type { Dossier, Progressed } from "../../shared/provisioning.ts";
+import { isRemoved, type Lifecycle, UNPROVISIONED } from "../../shared/domain/tenancy/lifecycle.ts";
+import type { Dossier, Progressed } from "../../shared/protocol/provisioning.ts";
 import { runtimeKind } from "../../shared/runtimes/index.ts";
-import { enterResidual } from "./residuals.ts";
+import { enterResidual } from "./retired-tokens.ts";
 import { release } from "./routes.ts";
 import { apiTokens, invitations, rooms, tenants } from "./schema.ts";
 import type { Store, TenantRow } from "./store.ts";

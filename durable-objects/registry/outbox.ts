@@ -7,9 +7,9 @@ import {
   CAUSES_A_BULLETIN,
   type Destination,
   type Sighting,
-} from "../../shared/domain/alarming.ts";
-import { MINUTE_MS, SECOND_MS } from "../../shared/domain/limits.ts";
-import { splitRoomName } from "../../shared/domain/routing.ts";
+} from "../../shared/domain/operations/alerts.ts";
+import { splitRoomName } from "../../shared/domain/tenancy/routing.ts";
+import { MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { route } from "./routes.ts";
 import { sightings, unsentAlarms } from "./schema.ts";
 import type { Store } from "./store.ts";

@@ -1,8 +1,8 @@
 import { type ChannelConfig, servesManyTenants } from "../../shared/channels/index.ts";
 import type { Plan } from "../../shared/config/plan.ts";
-import { isoTime } from "../../shared/domain/iso.ts";
-import { afterReplacing, type Overlapping } from "../../shared/domain/overlap.ts";
-import { splitRoomName } from "../../shared/domain/routing.ts";
+import { splitRoomName } from "../../shared/domain/tenancy/routing.ts";
+import { afterReplacing, type Overlapping } from "../../shared/domain/tenancy/secret-overlap.ts";
+import { isoTime } from "../../shared/domain/util/time.ts";
 import type { VenueSettings } from "../../shared/jobs/venues.ts";
 import { rooms } from "./schema.ts";
 import type { Store } from "./store.ts";

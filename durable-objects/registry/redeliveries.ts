@@ -1,7 +1,7 @@
 import { asc, eq, gt } from "drizzle-orm";
 import type { Page } from "../../shared/api/route.ts";
 import { type ChannelConfig, dialectOf, forgeOf } from "../../shared/channels/index.ts";
-import { firstMark, isDue, type RedeliveryMark } from "../../shared/domain/redelivery.ts";
+import { firstMark, isDue, type RedeliveryMark } from "../../shared/domain/forge/redelivery.ts";
 import { redeliveries } from "./schema.ts";
 import type { Store } from "./store.ts";
 

@@ -1,6 +1,6 @@
 import { eq, sql } from "drizzle-orm";
-import { firstMark } from "../../shared/domain/redelivery.ts";
-import type { Restoration } from "../../shared/domain/restoring.ts";
+import type { Restoration } from "../../shared/domain/entry/resolution.ts";
+import { firstMark } from "../../shared/domain/forge/redelivery.ts";
 import type { Database } from "../storage.ts";
 import { apiTokens, audit, invitations, lifecycles, redeliveries, tenants } from "./schema.ts";
 

@@ -1,6 +1,6 @@
 import { and, eq, gt, lte, sql } from "drizzle-orm";
-import { DAY_MS } from "../../shared/domain/limits.ts";
-import { type Route, UNBOUND } from "../../shared/domain/routing.ts";
+import { type Route, UNBOUND } from "../../shared/domain/tenancy/routing.ts";
+import { DAY_MS } from "../../shared/domain/util/limits.ts";
 import { invitations, moves, rooms } from "./schema.ts";
 import type { Store } from "./store.ts";
 

@@ -1,11 +1,10 @@
 import { index, integer, primaryKey, sqliteTable, text, uniqueIndex } from "drizzle-orm/sqlite-core";
 import type { Suspension } from "../../shared/config/tenant-config.ts";
-import type { Scope } from "../../shared/domain/access.ts";
-import type { Destination } from "../../shared/domain/alarming.ts";
-import type { AlarmCause } from "../../shared/domain/health.ts";
-import type { Figures } from "../../shared/domain/metrics.ts";
-import type { RedeliveryMark } from "../../shared/domain/redelivery.ts";
-import type { Residual } from "../../shared/domain/residual.ts";
+import type { RedeliveryMark } from "../../shared/domain/forge/redelivery.ts";
+import type { AlarmCause, Destination } from "../../shared/domain/operations/alerts.ts";
+import type { Figures } from "../../shared/domain/operations/metrics.ts";
+import type { Scope } from "../../shared/domain/tenancy/access.ts";
+import type { Residual } from "../../shared/domain/tenancy/retired-tokens.ts";
 import { bytes } from "../storage.ts";
 
 export const channels = sqliteTable("channels", {

@@ -1,7 +1,7 @@
 import { eq } from "drizzle-orm";
 import type { Fault } from "../../shared/config/faults.ts";
 import { type Place, placeName } from "../../shared/config/secret-slots.ts";
-import { isoTime } from "../../shared/domain/iso.ts";
+import { isoTime } from "../../shared/domain/util/time.ts";
 import { retiredSecrets, secretPlaces } from "./schema.ts";
 import type { Store } from "./store.ts";
 

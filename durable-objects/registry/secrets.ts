@@ -5,6 +5,7 @@ import type { ChannelConfig } from "../../shared/channels/index.ts";
 import { findClashes } from "../../shared/config/clashes.ts";
 import { type Fault, GATEWAY_FILE, tenantPath } from "../../shared/config/faults.ts";
 import type { Plan } from "../../shared/config/plan.ts";
+import { checksFor, type SecretCheck } from "../../shared/config/secret-checks.ts";
 import {
   fillSlots,
   firstOfEach,
@@ -13,9 +14,8 @@ import {
   type SecretUse,
   slotsOf,
 } from "../../shared/config/secret-slots.ts";
-import { stillGood, USUAL_OVERLAP_MS } from "../../shared/domain/overlap.ts";
+import { stillGood, USUAL_OVERLAP_MS } from "../../shared/domain/tenancy/secret-overlap.ts";
 import { runtimeKind } from "../../shared/runtimes/index.ts";
-import { checksFor, type SecretCheck } from "../../shared/secret-checks.ts";
 import { apply } from "./applying.ts";
 import { type Offer, withOverlaps } from "./overlaps.ts";
 import { storedSecrets, tenants } from "./schema.ts";

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { name } from "../config/fields.ts";
-import { SCOPES } from "../domain/access.ts";
+import { SCOPES } from "../domain/tenancy/access.ts";
 import { nothing, paged, pageOf, type Route } from "./route.ts";
 import { auditView, callerView, tokenView } from "./views.ts";
 

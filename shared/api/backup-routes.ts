@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { backedUpObject, dumpHead, dumpPage } from "../backup.ts";
+import { backedUpObject, dumpHead, dumpPage } from "../protocol/backup.ts";
 import { nothing, type Route } from "./route.ts";
 
 const progress = z.object({ whole: z.boolean() });

@@ -1,5 +1,5 @@
 import type { Fault } from "../config/faults.ts";
-import { parseJson } from "../outbound.ts";
+import { parseJson } from "../platform/http.ts";
 import { ADMIN_PATH, type Input, type Page, type Reply, type Route } from "./route.ts";
 import { ROUTES, type Routes } from "./routes.ts";
 

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { baseUrl } from "../config/fields.ts";
-import { CHECKS, type Result, TROUBLES } from "../domain/doctor.ts";
+import { CHECKS, type Result, TROUBLES } from "../domain/operations/doctor.ts";
 import { pageByNameOf, paged, pagedByName, pageOf, type Route } from "./route.ts";
 
 const subject = { check: z.enum(CHECKS), subject: z.string() };

@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { KIB } from "../domain/limits.ts";
-import { ACTIONS } from "../domain/resolution.ts";
+import { ACTIONS } from "../domain/entry/resolution.ts";
+import { KIB } from "../domain/util/limits.ts";
 import { flowName } from "../jobs/flow-name.ts";
 import { moment, nothing, paged, pageOf, type Route } from "./route.ts";
 import { entryDetail, entryView, jobView, KINDS, OUTCOMES, statement, tenantStatus, usageView } from "./views.ts";

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { scopesWith } from "../domain/access.ts";
+import { scopesWith } from "../domain/tenancy/access.ts";
 import { ADMIN_PATH, type Route } from "./route.ts";
 import { ROUTES } from "./routes.ts";
 

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { AccountRecord } from "../domain/account.ts";
+import type { AccountRecord } from "../domain/records/account.ts";
 import { recordId } from "../records/format.ts";
 import { importBatch, importEnd } from "../records/importing.ts";
 import { nothing, pageByNameOf, pagedByName, type Route, time } from "./route.ts";

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Access } from "../domain/access.ts";
+import type { Access } from "../domain/tenancy/access.ts";
 
 export const ADMIN_PATH = "/admin/v1";
 

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { baseUrl, secretValue } from "../config/fields.ts";
-import { MINUTE_MS } from "../domain/limits.ts";
-import { LONGEST_OVERLAP_MS, USUAL_OVERLAP_MS } from "../domain/overlap.ts";
+import { LONGEST_OVERLAP_MS, USUAL_OVERLAP_MS } from "../domain/tenancy/secret-overlap.ts";
+import { MINUTE_MS } from "../domain/util/limits.ts";
 import { paged, pageOf, type Route, time } from "./route.ts";
 
 const names = z.array(z.string());

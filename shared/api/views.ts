@@ -1,12 +1,12 @@
 import * as z from "zod";
-import { SCOPES } from "../domain/access.ts";
-import { METERS, PERIODS } from "../domain/budget.ts";
-import type { Progress, Reason, TurnHold } from "../domain/entry.ts";
-import { EVIDENCE } from "../domain/evidence.ts";
-import type { AlarmCause } from "../domain/health.ts";
-import type { Hold } from "../domain/job.ts";
-import { ACTIONS } from "../domain/resolution.ts";
-import { DEPARTURE, STAGES } from "../domain/stages.ts";
+import { METERS, PERIODS } from "../domain/billing/budget.ts";
+import { EVIDENCE } from "../domain/entry/delivery.ts";
+import type { Progress, Reason, TurnHold } from "../domain/entry/entry.ts";
+import { ACTIONS } from "../domain/entry/resolution.ts";
+import type { Hold } from "../domain/jobs/job.ts";
+import type { AlarmCause } from "../domain/operations/alerts.ts";
+import { SCOPES } from "../domain/tenancy/access.ts";
+import { DEPARTURE, STAGES } from "../domain/tenancy/stages.ts";
 import { time, word } from "./route.ts";
 import { KINDS, OUTCOMES } from "./words.ts";
 

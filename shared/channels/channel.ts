@@ -1,7 +1,7 @@
-import type { Admission } from "../domain/admission.ts";
-import type { SendResult } from "../domain/delivery.ts";
-import type { Address, Exposure, Message } from "../domain/message.ts";
-import type { Reply } from "../domain/notices.ts";
+import type { Address, Exposure, Message } from "../domain/chat/message.ts";
+import type { Reply } from "../domain/chat/notices.ts";
+import type { Admission } from "../domain/entry/admission.ts";
+import type { SendResult } from "../domain/entry/delivery.ts";
 
 export const PLACEHOLDER = "…";
 

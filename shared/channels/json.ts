@@ -1,4 +1,4 @@
-import { parseJson } from "../outbound.ts";
+import { parseJson } from "../platform/http.ts";
 
 /** Undefined when the body is not JSON. */
 export function jsonOf(body: Uint8Array): unknown {

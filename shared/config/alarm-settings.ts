@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { signingSecret } from "../channels/http/signing.ts";
 import { type ChannelSettings, channelKind } from "../channels/index.ts";
-import { splitRoomName } from "../domain/routing.ts";
+import { splitRoomName } from "../domain/tenancy/routing.ts";
 import { type Fault, GATEWAY_FILE, lookUp } from "./faults.ts";
 import { roomReference, type Secret, url } from "./fields.ts";
 

@@ -1,5 +1,5 @@
 import { channelKind, servesManyTenants } from "../channels/index.ts";
-import { splitRoomName } from "../domain/routing.ts";
+import { splitRoomName } from "../domain/tenancy/routing.ts";
 import { profilesOf } from "../jobs/plan.ts";
 import { runtimeKind } from "../runtimes/index.ts";
 import { alarmRoomFaults } from "./alarm-settings.ts";

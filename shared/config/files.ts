@@ -1,16 +1,16 @@
 import * as z from "zod";
 import { channelSettings } from "../channels/index.ts";
-import { KIB } from "../domain/limits.ts";
-import { EXPOSURES } from "../domain/message.ts";
+import { EXPOSURES } from "../domain/chat/message.ts";
+import { KIB } from "../domain/util/limits.ts";
 import { pauseWindowsFile } from "../jobs/pause-windows.ts";
 import { jobSettings } from "../jobs/settings.ts";
 import { triggersFile } from "../jobs/triggers.ts";
 import { venueSettings } from "../jobs/venues.ts";
 import { recordsSettings } from "../records/settings.ts";
 import { runtimeSettings } from "../runtimes/index.ts";
-import { scheduleSettings } from "../schedules.ts";
 import { alarmSettings } from "./alarm-settings.ts";
 import { count, model, name, roomReference, type Secret, token, valueOrStored, whole } from "./fields.ts";
+import { scheduleSettings } from "./schedules.ts";
 import { amount, budgetSettings } from "./spending.ts";
 
 const rates = { input: amount, output: amount, cache_read: amount.optional(), cache_write: amount.optional() };

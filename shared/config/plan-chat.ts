@@ -1,7 +1,6 @@
-import { compose } from "../domain/composition.ts";
-import { parseGuidance } from "../domain/guidance.ts";
-import { KIB, MAX_INSTRUCTIONS_BYTES } from "../domain/limits.ts";
-import { byteLength } from "../domain/text.ts";
+import { compose, parseGuidance } from "../domain/chat/instructions.ts";
+import { KIB, MAX_INSTRUCTIONS_BYTES } from "../domain/util/limits.ts";
+import { byteLength } from "../domain/util/text.ts";
 import { runtimeKind } from "../runtimes/index.ts";
 import { guidancePath, lookUp, oneOf, type Refuse, servicePath } from "./faults.ts";
 import type { Deployment, TenantSettings } from "./files.ts";

@@ -1,8 +1,8 @@
 import { dialectOf } from "../channels/index.ts";
-import { KIB } from "../domain/limits.ts";
-import type { PauseWindow } from "../domain/pause-windows.ts";
-import { isSameName, ownerOfWildcard, wildcardOver } from "../domain/repositories.ts";
-import { roomName, splitRoomName } from "../domain/routing.ts";
+import { isSameName, ownerOfWildcard, wildcardOver } from "../domain/forge/repositories.ts";
+import type { PauseWindow } from "../domain/jobs/pause-windows.ts";
+import { roomName, splitRoomName } from "../domain/tenancy/routing.ts";
+import { KIB } from "../domain/util/limits.ts";
 import { minuteOfDay } from "../jobs/pause-windows.ts";
 import type { JobsPlan } from "../jobs/plan.ts";
 import type { JobSettings } from "../jobs/settings.ts";

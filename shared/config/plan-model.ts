@@ -1,4 +1,4 @@
-import type { Price } from "../domain/price.ts";
+import type { Price } from "../domain/billing/price.ts";
 import { type RuntimeTarget, runtimeKind } from "../runtimes/index.ts";
 import { GATEWAY_FILE, lookUp, oneOf, type Refuse } from "./faults.ts";
 import type { Deployment } from "./files.ts";

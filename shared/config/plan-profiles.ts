@@ -1,4 +1,4 @@
-import { ownerOfWildcard, wildcardOver } from "../domain/repositories.ts";
+import { ownerOfWildcard, wildcardOver } from "../domain/forge/repositories.ts";
 import type { JobProfile } from "../jobs/plan.ts";
 import { type JobSettings, PROFILE_DEFAULTS } from "../jobs/settings.ts";
 import { checkFit } from "../jobs/venues.ts";

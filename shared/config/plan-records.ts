@@ -1,4 +1,4 @@
-import { attenuate, type CapabilityProfile } from "../domain/capabilities.ts";
+import { attenuate, type CapabilityProfile } from "../domain/tenancy/capabilities.ts";
 import type { Refuse } from "./faults.ts";
 import type { Service, TenantSettings } from "./files.ts";
 

@@ -1,5 +1,5 @@
 import { channelKind, dialectOf } from "../channels/index.ts";
-import { splitRoomName } from "../domain/routing.ts";
+import { splitRoomName } from "../domain/tenancy/routing.ts";
 import { type Fault, GATEWAY_FILE, lookUp, oneOf, tenantPath } from "./faults.ts";
 import type { Deployment, TenantSettings } from "./files.ts";
 

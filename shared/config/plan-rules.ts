@@ -1,6 +1,6 @@
 import { DIALECTS } from "../channels/index.ts";
-import type { Rule } from "../domain/matcher.ts";
-import { roomName } from "../domain/routing.ts";
+import type { Rule } from "../domain/jobs/triggers.ts";
+import { roomName } from "../domain/tenancy/routing.ts";
 import type { CronRule, JobsPlan } from "../jobs/plan.ts";
 import { type CronTrigger, readTrigger, type WrittenTrigger } from "../jobs/triggers.ts";
 import { GATEWAY_FILE, lookUp, type Refuse, triggersPath } from "./faults.ts";

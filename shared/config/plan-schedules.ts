@@ -1,6 +1,6 @@
 import { dialectOf } from "../channels/index.ts";
-import { splitRoomName } from "../domain/routing.ts";
-import { byteLength } from "../domain/text.ts";
+import { splitRoomName } from "../domain/tenancy/routing.ts";
+import { byteLength } from "../domain/util/text.ts";
 import { lookUp, type Refuse } from "./faults.ts";
 import type { Deployment, TenantSettings } from "./files.ts";
 import { roomsOf } from "./plan-rooms.ts";

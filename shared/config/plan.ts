@@ -1,9 +1,9 @@
 import { type ChannelSettings, dialectOf } from "../channels/index.ts";
-import type { Budget } from "../domain/budget.ts";
-import { withoutFrontMatter } from "../domain/composition.ts";
-import { MAX_TENANTS } from "../domain/limits.ts";
-import type { Price } from "../domain/price.ts";
-import { splitRoomName } from "../domain/routing.ts";
+import type { Budget } from "../domain/billing/budget.ts";
+import type { Price } from "../domain/billing/price.ts";
+import { withoutFrontMatter } from "../domain/chat/instructions.ts";
+import { splitRoomName } from "../domain/tenancy/routing.ts";
+import { MAX_TENANTS } from "../domain/util/limits.ts";
 import { profilesOf } from "../jobs/plan.ts";
 import type { VenueSettings } from "../jobs/venues.ts";
 import type { AlarmSettings } from "./alarm-settings.ts";

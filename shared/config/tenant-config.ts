@@ -1,18 +1,18 @@
 import type { ChannelConfig } from "../channels/index.ts";
-import type { Budget } from "../domain/budget.ts";
-import type { CapabilityProfile } from "../domain/capabilities.ts";
-import { digest } from "../domain/digest.ts";
-import type { Guidance } from "../domain/guidance.ts";
-import type { Activation } from "../domain/lifecycle.ts";
-import type { Limits } from "../domain/limits.ts";
-import type { Exposure } from "../domain/message.ts";
-import type { Price } from "../domain/price.ts";
-import type { ChatProfile, Verification } from "../domain/verified-tenant.ts";
+import type { Budget } from "../domain/billing/budget.ts";
+import type { Price } from "../domain/billing/price.ts";
+import type { Guidance } from "../domain/chat/instructions.ts";
+import type { Exposure } from "../domain/chat/message.ts";
+import type { ChatProfile, Verification } from "../domain/chat/prompt.ts";
+import type { CapabilityProfile } from "../domain/tenancy/capabilities.ts";
+import type { Activation } from "../domain/tenancy/lifecycle.ts";
+import { digest } from "../domain/util/digest.ts";
+import type { Limits } from "../domain/util/limits.ts";
 import type { JobsPlan } from "../jobs/plan.ts";
 import { maxAgeMs, orgOf, type RecordsSettings, storeIdentity } from "../records/settings.ts";
 import { type RuntimeTarget, runtimeIdentity } from "../runtimes/index.ts";
-import type { ScheduledQuestion } from "../schedules.ts";
 import type { Service } from "./files.ts";
+import type { ScheduledQuestion } from "./schedules.ts";
 
 export interface ChatPlan {
   service: Service;

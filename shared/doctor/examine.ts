@@ -2,8 +2,18 @@ import type { Outline, VenueLoad } from "../api/doctor-routes.ts";
 import type { Page, Reply } from "../api/route.ts";
 import { type ReadingName, ROUTES, type Routes } from "../api/routes.ts";
 import type { Plan } from "../config/plan.ts";
-import { about, blocked, CHECKS, type Check, fail, notReady, orPass, type Result, warn } from "../domain/doctor.ts";
-import { judgeVenue } from "../domain/doctor-tenants.ts";
+import {
+  about,
+  blocked,
+  CHECKS,
+  type Check,
+  fail,
+  judgeVenue,
+  notReady,
+  orPass,
+  type Result,
+  warn,
+} from "../domain/operations/doctor.ts";
 import { compareOutlines, outlinePlan, tenantSubject } from "./outlines.ts";
 
 /** All that an examination is given of the admin API. It throws what went wrong. */

@@ -4,8 +4,8 @@ import { storedName } from "../config/fields.ts";
 import type { Plan } from "../config/plan.ts";
 import { slotsOf } from "../config/secret-slots.ts";
 import type { TenantPlan } from "../config/tenant-config.ts";
-import { digest } from "../domain/digest.ts";
-import { about, fail, notReady, PASS, type Result, warn } from "../domain/doctor.ts";
+import { about, fail, notReady, PASS, type Result, warn } from "../domain/operations/doctor.ts";
+import { digest } from "../domain/util/digest.ts";
 import type { VenueSettings } from "../jobs/venues.ts";
 
 /** Sixteen bits notice a changed secret, and are too few to confirm a guess at one. */

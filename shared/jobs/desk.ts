@@ -1,5 +1,5 @@
-import type { GitRemote } from "../channels/forge/forge.ts";
-import type { CallOutcome, CallRefusal } from "../domain/job-tally.ts";
+import type { CallOutcome, CallRefusal } from "../domain/billing/calls.ts";
+import type { GitRemote } from "../forges/forge.ts";
 import type { RuntimeTarget } from "../runtimes/index.ts";
 import type { ModelApi } from "./protocol.ts";
 

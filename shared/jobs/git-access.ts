@@ -1,6 +1,6 @@
-import { branchLandsByItself } from "../channels/forge/questions.ts";
 import { type ChannelConfig, forgeOf } from "../channels/index.ts";
-import { SECOND_MS } from "../domain/limits.ts";
+import { SECOND_MS } from "../domain/util/limits.ts";
+import { branchLandsByItself } from "../forges/requests.ts";
 import type { GitAccess, GitPurpose, GitRefusal } from "./desk.ts";
 
 const LOOK_UP_MS = 30 * SECOND_MS;

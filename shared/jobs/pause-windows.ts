@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { WEEKDAYS } from "../domain/pause-windows.ts";
-import { timeZone } from "../schedules.ts";
+import { timeZone } from "../config/schedules.ts";
+import { WEEKDAYS } from "../domain/jobs/pause-windows.ts";
 
 const time = z.string().regex(/^([01]?\d|2[0-3]):[0-5]\d$/, 'Write a time from "00:00" to "23:59".');
 const date = z.iso.date("Write a date as YYYY-MM-DD.");

@@ -1,12 +1,12 @@
-import type { Caps } from "../domain/budget.ts";
-import type { FollowUpLimits, Recipe } from "../domain/job-request.ts";
-import type { JobCaps } from "../domain/job-tally.ts";
-import type { Rule } from "../domain/matcher.ts";
-import type { PauseWindow } from "../domain/pause-windows.ts";
-import type { Price } from "../domain/price.ts";
-import { roomName } from "../domain/routing.ts";
+import type { Timing } from "../config/schedules.ts";
+import type { Caps } from "../domain/billing/budget.ts";
+import type { JobCaps } from "../domain/billing/calls.ts";
+import type { Price } from "../domain/billing/price.ts";
+import type { PauseWindow } from "../domain/jobs/pause-windows.ts";
+import type { FollowUpLimits, Recipe } from "../domain/jobs/request.ts";
+import type { Rule } from "../domain/jobs/triggers.ts";
+import { roomName } from "../domain/tenancy/routing.ts";
 import type { RuntimeTarget } from "../runtimes/index.ts";
-import type { Timing } from "../schedules.ts";
 import type { SkillFile } from "./protocol.ts";
 import type { ProfileSettings } from "./settings.ts";
 

@@ -1,7 +1,7 @@
 // What the gateway, a runner and a job's container say to each other. Types only, so that the image needs no copy.
-import type { Feedback, Subject } from "../domain/forge-event.ts";
+import type { Feedback, Subject } from "../domain/forge/event.ts";
 
-export type { FollowUp, JobResult, ReviewRequest } from "../domain/job-result.ts";
+export type { FollowUp, JobResult, ReviewRequest } from "../domain/jobs/request.ts";
 
 export type ModelApi = "anthropic" | "responses" | "chat-completions";
 

@@ -1,5 +1,5 @@
 import { Buffer } from "node:buffer";
-import { Vault } from "../sealing.ts";
+import { Vault } from "../platform/crypto.ts";
 
 const PREFIX = "tgj_";
 

@@ -1,10 +1,9 @@
 import * as z from "zod";
 import { count, model } from "../config/fields.ts";
-import type { Dialect, RuleAction } from "../domain/dialect.ts";
-import { REVIEW_STATES } from "../domain/forge-event.ts";
-import type { Recipe } from "../domain/job-request.ts";
-import { type Rule, wantedBy } from "../domain/matcher.ts";
-import { cronPattern, timeZone } from "../schedules.ts";
+import { cronPattern, timeZone } from "../config/schedules.ts";
+import { type Dialect, REVIEW_STATES, type RuleAction } from "../domain/forge/event.ts";
+import type { Recipe } from "../domain/jobs/request.ts";
+import { type Rule, wantedBy } from "../domain/jobs/triggers.ts";
 import { flowName } from "./flow-name.ts";
 import { imageNameFault } from "./images.ts";
 

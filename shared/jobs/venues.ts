@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Refuse } from "../config/faults.ts";
 import { count, type Secret, token } from "../config/fields.ts";
-import type { Overlapping } from "../domain/overlap.ts";
+import type { Overlapping } from "../domain/tenancy/secret-overlap.ts";
 import type { ProfileSettings } from "./settings.ts";
 
 /** Cloudflare's two smaller sizes cannot hold pi and its tools. */

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { ACCOUNT_FIELDS, type AccountRecord, type Activity } from "../domain/account.ts";
+import { ACCOUNT_FIELDS, type AccountRecord, type Activity } from "../domain/records/account.ts";
 
 /** Leaves room beside it in a 2 MB row, and in a request. */
 export const MAX_RECORD_BYTES = 512 * 1024;

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { type AccountRecord, type Activity, SHARED_NOTE } from "../domain/account.ts";
+import { type AccountRecord, type Activity, SHARED_NOTE } from "../domain/records/account.ts";
 import { accountRecord, activity, recordId } from "./format.ts";
 import type { BookSettings } from "./settings.ts";
 

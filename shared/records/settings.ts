@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { baseUrl, count, name, roomReference, type Secret, token } from "../config/fields.ts";
-import { DAY_MS, HOUR_MS, KIB, MINUTE_MS, SECOND_MS } from "../domain/limits.ts";
+import { DAY_MS, HOUR_MS, KIB, MINUTE_MS, SECOND_MS } from "../domain/util/limits.ts";
 
 const UNIT_MS = { s: SECOND_MS, m: MINUTE_MS, h: HOUR_MS, d: DAY_MS, w: 7 * DAY_MS };
 

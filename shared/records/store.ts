@@ -1,5 +1,5 @@
-import type { RecordsQuery, Selection } from "../domain/selection.ts";
-import type { AppendResult, Note } from "../domain/sharing.ts";
+import type { AppendResult, Note } from "../domain/records/notes.ts";
+import type { RecordsQuery, Selection } from "../domain/records/selection.ts";
 
 /** Where one tenant's records are. No argument names a tenant: which book is read follows from the store itself. */
 export interface RecordStore {

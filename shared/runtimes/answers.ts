@@ -1,8 +1,8 @@
 import * as z from "zod";
-import { MAX_ANSWER_BYTES } from "../domain/limits.ts";
-import type { Usage } from "../domain/price.ts";
-import type { RunResult } from "../domain/run.ts";
-import { truncateToBytes } from "../domain/text.ts";
+import type { Usage } from "../domain/billing/price.ts";
+import type { RunResult } from "../domain/chat/run.ts";
+import { MAX_ANSWER_BYTES } from "../domain/util/limits.ts";
+import { truncateToBytes } from "../domain/util/text.ts";
 
 export const tokens = z.int().nonnegative();
 

@@ -1,5 +1,4 @@
-import type { Observation } from "../domain/attestation.ts";
-import type { Change } from "../domain/confinement.ts";
+import type { Change, Observation } from "../domain/tenancy/member.ts";
 
 /** A runtime's address, and a token for it. */
 export interface Bearer {

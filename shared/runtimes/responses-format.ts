@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { RunResult } from "../domain/run.ts";
+import type { RunResult } from "../domain/chat/run.ts";
 import { cacheDetails, resultOf, splitUsage, tokens } from "./answers.ts";
 
 /** The response object of OpenAI's Responses API, which IronClaw speaks too. */

@@ -1,8 +1,8 @@
-import type { Usage } from "../domain/price.ts";
-import type { RunResult } from "../domain/run.ts";
-import type { ModelRequest, SpareBytes } from "../domain/verified-tenant.ts";
+import type { Usage } from "../domain/billing/price.ts";
+import type { ModelRequest, SpareBytes } from "../domain/chat/prompt.ts";
+import type { RunResult } from "../domain/chat/run.ts";
 import type { ModelApi } from "../jobs/protocol.ts";
-import type { Answer } from "../outbound.ts";
+import type { Answer } from "../platform/http.ts";
 
 /** One turn, as it was committed. Every attempt is given the same one. */
 export interface Submission {

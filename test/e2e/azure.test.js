@@ -1,5 +1,5 @@
 import { afterAll, describe, expect, it } from "vitest";
-import { isOurs, marked } from "../../shared/channels/forge/marks.ts";
+import { isOurs, marked } from "../../shared/forges/marks.ts";
 import { until } from "../support/cli.js";
 import { ok, refused, startBench } from "../support/forge-bench.js";
 import { azure, startAzure } from "../support/forges/azure.js";

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
 import { startWorkerd } from "../../cli/local/workerd.ts";
-import { randomKey } from "../../shared/sealing.ts";
+import { randomKey } from "../../shared/platform/crypto.ts";
 import { serve } from "../../simulators/serve.ts";
 import { signed, signingSecret } from "../support/channel-drivers.js";
 import { until } from "../support/cli.js";

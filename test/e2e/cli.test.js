@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { parse as parseToml } from "smol-toml";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import * as z from "zod";
-import { randomKey } from "../../shared/sealing.ts";
+import { randomKey } from "../../shared/platform/crypto.ts";
 import { ROOT, tollgate, until } from "../support/cli.js";
 import { Directory, guidanceFor } from "../support/directory.js";
 import { ADMIN_TOKEN, Gateway } from "../support/gateway.js";

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
-import { REVIEW_STATES } from "../../shared/domain/forge-event.ts";
+import { REVIEW_STATES } from "../../shared/domain/forge/event.ts";
 import { until } from "../support/cli.js";
 import { ok, refused, startBench } from "../support/forge-bench.js";
 import { startForgeProxy } from "../support/forge-proxy.js";

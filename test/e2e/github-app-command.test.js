@@ -5,7 +5,7 @@ import { parseEnv } from "node:util";
 import { parse } from "smol-toml";
 import { afterAll, describe, expect, it } from "vitest";
 import { secretsFrom } from "../../cli/directory/references.ts";
-import { github } from "../../shared/channels/github/index.ts";
+import { github } from "../../shared/forges/github/index.ts";
 import { spawnTollgate, tollgate, until } from "../support/cli.js";
 import { APP_PERMISSIONS, githubWithToken } from "../support/forges/github.js";
 

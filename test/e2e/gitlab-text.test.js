@@ -1,7 +1,7 @@
 import { afterAll, describe, expect, it } from "vitest";
-import { plainRecipe } from "../../shared/domain/job-request.ts";
-import { NEW_TALLY } from "../../shared/domain/job-tally.ts";
-import { conclude, pullRequestText, reviewText } from "../../shared/domain/reporter.ts";
+import { NEW_TALLY } from "../../shared/domain/billing/calls.ts";
+import { plainRecipe } from "../../shared/domain/jobs/request.ts";
+import { conclude, pullRequestText, reviewText } from "../../shared/domain/jobs/status-comment.ts";
 import { ok, startBench } from "../support/forge-bench.js";
 import { gitlab } from "../support/forges/gitlab.js";
 

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { packageFolder } from "../../runner/image/src/packages.ts";
-import { withoutSystemEntries } from "../../shared/domain/transcript.ts";
+import { withoutSystemEntries } from "../../shared/domain/broker/pi-transcript.ts";
 import { bash } from "../../simulators/scripted-agent.ts";
 import { changedFiles, issue, resultsOf, skill, skillText, useRunner } from "../support/container-jobs.js";
 import { prepareJobImage } from "../support/job-image.js";

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
-import { randomKey } from "../../shared/sealing.ts";
+import { randomKey } from "../../shared/platform/crypto.ts";
 import { until } from "../support/cli.js";
 import { answerTo, intercept, Rooms } from "../support/rooms.js";
 import { startIronClaw } from "../support/services.js";

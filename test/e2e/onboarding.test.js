@@ -1,10 +1,10 @@
 import { existsSync, globSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, it, onTestFinished } from "vitest";
-import { AdminClient } from "../../cli/client.ts";
 import { loadDirectory } from "../../cli/directory/load.ts";
+import { AdminClient } from "../../cli/gateway/client.ts";
 import { startWorkerd } from "../../cli/local/workerd.ts";
-import { randomKey } from "../../shared/sealing.ts";
+import { randomKey } from "../../shared/platform/crypto.ts";
 import { ROOT, spawnTollgate, tollgate, until } from "../support/cli.js";
 import { Directory } from "../support/directory.js";
 import { ADMIN_TOKEN, Gateway } from "../support/gateway.js";

@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import { parse as parseCsv } from "csv-parse/sync";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
-import { randomKey } from "../../shared/sealing.ts";
+import { randomKey } from "../../shared/platform/crypto.ts";
 import { spawnTollgate, until } from "../support/cli.js";
 import { Directory, guidanceFor } from "../support/directory.js";
 import { azure } from "../support/forges/azure.js";

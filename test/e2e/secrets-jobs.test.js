@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, it } from "vitest";
-import { randomKey } from "../../shared/sealing.ts";
+import { randomKey } from "../../shared/platform/crypto.ts";
 import { azure } from "../support/forges/azure.js";
 import { githubWithToken } from "../support/forges/github.js";
 import { gitlab } from "../support/forges/gitlab.js";

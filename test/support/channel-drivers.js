@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { Webhook } from "standardwebhooks";
-import { actKey } from "../../shared/domain/admission.ts";
+import { actKey } from "../../shared/domain/entry/admission.ts";
 import { CallbackReceiver } from "../../simulators/callback-receiver.ts";
 import { served, startTelegram } from "./services.js";
 import { signedBySlack, startSlack } from "./slack.js";

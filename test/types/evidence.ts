@@ -1,5 +1,5 @@
 // Compiled, never run. Each @ts-expect-error fails the build if its line ever becomes legal.
-import * as life from "../../shared/domain/lifecycle.ts";
+import * as life from "../../shared/domain/tenancy/lifecycle.ts";
 
 declare const lifecycle: life.Lifecycle;
 

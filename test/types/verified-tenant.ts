@@ -1,7 +1,7 @@
 // Compiled, never run. Each @ts-expect-error fails the build if its line ever becomes legal.
-import type { Question } from "../../shared/domain/message.ts";
-import type { Thread } from "../../shared/domain/thread.ts";
-import * as gate from "../../shared/domain/verified-tenant.ts";
+import type { Question } from "../../shared/domain/chat/message.ts";
+import * as gate from "../../shared/domain/chat/prompt.ts";
+import type { Thread } from "../../shared/domain/chat/thread.ts";
 import { type RuntimeTarget, runtimeKind } from "../../shared/runtimes/index.ts";
 
 declare const profile: gate.ChatProfile;

@@ -1,8 +1,8 @@
 import { expect, it } from "vitest";
-import { fromHtml } from "../../shared/channels/azure/from-html.ts";
-import { toHtml } from "../../shared/channels/azure/to-html.ts";
-import { isOurs, marked } from "../../shared/channels/forge/marks.ts";
-import { disarm } from "../../shared/domain/disarming.ts";
+import { disarm } from "../../shared/domain/jobs/disarm.ts";
+import { fromHtml } from "../../shared/forges/azure/from-html.ts";
+import { toHtml } from "../../shared/forges/azure/to-html.ts";
+import { isOurs, marked } from "../../shared/forges/marks.ts";
 
 it.for([
   ["<div>one</div><div><br></div><div>two&nbsp;&amp;lt; &#x1F680;&#233;&euro;</div>", "one\n\ntwo &lt; 🚀é€"],

@@ -1,9 +1,9 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, describe, expect, it, vi } from "vitest";
-import { identityUrl } from "../../shared/channels/azure/api.ts";
-import { azure } from "../../shared/channels/azure/index.ts";
 import { resolvedSecret } from "../../shared/config/fields.ts";
+import { identityUrl } from "../../shared/forges/azure/api.ts";
+import { azure } from "../../shared/forges/azure/index.ts";
 import { ROOT } from "../support/cli.js";
 
 const SAMPLES = join(ROOT, "..", "shared", "payloads", "azure");

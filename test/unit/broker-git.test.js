@@ -7,7 +7,7 @@ import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { gzipSync } from "node:zlib";
 import { beforeAll, beforeEach, describe, expect, it, vi } from "vitest";
-import { MAX_SECTION_BYTES } from "../../shared/domain/pkt-line.ts";
+import { MAX_SECTION_BYTES } from "../../shared/domain/broker/git-push.ts";
 import { HOSTS, run, useProxies, useService } from "../support/broker-proxies.js";
 
 const BRANCH = "tollgate/issue-1";

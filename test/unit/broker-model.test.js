@@ -1,5 +1,5 @@
 import { beforeEach, describe, expect, it, vi } from "vitest";
-import { judgeCall, pinCall } from "../../shared/domain/model-call.ts";
+import { judgeCall, pinCall } from "../../shared/domain/broker/model-policy.ts";
 import { ModelApiSimulator } from "../../simulators/model-apis/index.ts";
 import { HOSTS, useProxies, useService } from "../support/broker-proxies.js";
 

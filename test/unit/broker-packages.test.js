@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeEach, describe, expect, it } from "vitest";
-import { tarballRewriter } from "../../shared/domain/packages.ts";
+import { tarballRewriter } from "../../shared/domain/broker/npm.ts";
 import { HOSTS, run, useProxies, useService } from "../support/broker-proxies.js";
 
 const TOKEN = "the-registry-token";

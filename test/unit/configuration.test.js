@@ -2,10 +2,10 @@ import { cpSync, existsSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "smol-toml";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { environmentOf, OPERATOR_VARIABLES, redact } from "../../cli/directory/environment.ts";
 import { loadDirectory } from "../../cli/directory/load.ts";
-import { environmentOf, OPERATOR_VARIABLES, redact } from "../../cli/environment.ts";
-import { ConfigError } from "../../cli/errors.ts";
-import { compose, fingerprint } from "../../shared/domain/composition.ts";
+import { ConfigError } from "../../cli/terminal/errors.ts";
+import { compose, fingerprint } from "../../shared/domain/chat/instructions.ts";
 import { ROOT } from "../support/cli.js";
 import { Directory, guidanceFor } from "../support/directory.js";
 

@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
-import { disarm } from "../../shared/domain/disarming.ts";
-import { literal } from "../../shared/domain/markdown.ts";
+import { disarm } from "../../shared/domain/jobs/disarm.ts";
+import { literal } from "../../shared/domain/util/markdown.ts";
 
 const shown = (text, phrases = []) => disarm(text, 30_000, phrases).replaceAll("\u200b", "·");
 

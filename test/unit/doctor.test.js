@@ -1,8 +1,19 @@
 import { expect, it } from "vitest";
-import { readOnlyClient } from "../../cli/read-only.ts";
-import { about, blocked, fail, notReady, PASS, reportOf, warn } from "../../shared/domain/doctor.ts";
-import { judgeBotHook } from "../../shared/domain/doctor-hooks.ts";
-import { judgeExpiry, judgeMember, judgeProgress, judgeVenue } from "../../shared/domain/doctor-tenants.ts";
+import { readOnlyClient } from "../../cli/gateway/client.ts";
+import {
+  about,
+  blocked,
+  fail,
+  judgeBotHook,
+  judgeExpiry,
+  judgeMember,
+  judgeProgress,
+  judgeVenue,
+  notReady,
+  PASS,
+  reportOf,
+  warn,
+} from "../../shared/domain/operations/doctor.ts";
 
 const statuses = (judged) => [judged].flat().map(({ status }) => status);
 

@@ -1,9 +1,9 @@
 import { describe, expect, it } from "vitest";
-import { capInTheWay, dayOf, firstDayOf, METERS } from "../../shared/domain/budget.ts";
-import { EVIDENCE, join } from "../../shared/domain/evidence.ts";
-import { bookStart } from "../../shared/domain/pacing.ts";
-import { costMicroUsd, worstCostMicroUsd } from "../../shared/domain/price.ts";
-import { VerifiedTenant } from "../../shared/domain/verified-tenant.ts";
+import { capInTheWay, dayOf, firstDayOf, METERS } from "../../shared/domain/billing/budget.ts";
+import { costMicroUsd, worstCostMicroUsd } from "../../shared/domain/billing/price.ts";
+import { VerifiedTenant } from "../../shared/domain/chat/prompt.ts";
+import { bookStart } from "../../shared/domain/chat/run.ts";
+import { EVIDENCE, join } from "../../shared/domain/entry/delivery.ts";
 
 const profile = {
   tenant: "acme",

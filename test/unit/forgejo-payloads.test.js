@@ -1,8 +1,8 @@
 import { createHmac } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { afterEach, expect, it, vi } from "vitest";
-import { forgejo } from "../../shared/channels/forgejo/index.ts";
 import { resolvedSecret } from "../../shared/config/fields.ts";
+import { forgejo } from "../../shared/forges/forgejo/index.ts";
 
 const SETTINGS = {
   kind: "forgejo",

@@ -1,8 +1,8 @@
 import { createHmac, generateKeyPairSync } from "node:crypto";
 import { expect, it } from "vitest";
-import { addressesOf } from "../../shared/channels/github/addresses.ts";
-import { github } from "../../shared/channels/github/index.ts";
 import { resolvedSecret } from "../../shared/config/fields.ts";
+import { addressesOf } from "../../shared/forges/github/addresses.ts";
+import { github } from "../../shared/forges/github/index.ts";
 import { EXAMPLES, example, signed } from "../support/github-examples.js";
 
 const SECRET = "secret-of-the-test-hook";

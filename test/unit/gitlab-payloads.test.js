@@ -1,8 +1,8 @@
 import { createHmac } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { afterEach, describe, expect, it, vi } from "vitest";
-import { gitlab } from "../../shared/channels/gitlab/index.ts";
 import { resolvedSecret } from "../../shared/config/fields.ts";
+import { gitlab } from "../../shared/forges/gitlab/index.ts";
 
 const SAMPLES = new URL("../../../shared/payloads/gitlab/", import.meta.url);
 const KEY = "tollgate-test-signing-key-32byte";

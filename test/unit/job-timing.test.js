@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
-import { pausedUntilMs } from "../../shared/domain/pause-windows.ts";
-import { afterResending, firstMark, isDue, lookBackToMs, missed } from "../../shared/domain/redelivery.ts";
+import { afterResending, firstMark, isDue, lookBackToMs, missed } from "../../shared/domain/forge/redelivery.ts";
+import { pausedUntilMs } from "../../shared/domain/jobs/pause-windows.ts";
 
 const MINUTE = 60_000;
 

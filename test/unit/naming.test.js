@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { indexOfNames, namedAccounts, searchTerms } from "../../shared/domain/naming.ts";
+import { indexOfNames, namedAccounts, searchTerms } from "../../shared/domain/records/name-index.ts";
 
 /** A name, then its id and its domain where they matter. */
 const BOOK = [

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { withoutSystemEntries } from "../../shared/domain/transcript.ts";
+import { withoutSystemEntries } from "../../shared/domain/broker/pi-transcript.ts";
 
 const HEADER = { type: "session", version: 3, id: "PLANTED", parentSession: "PLANTED" };
 const jsonl = (...entries) => entries.map((entry) => JSON.stringify(entry)).join("\n");

@@ -1,8 +1,8 @@
 import { abortAllDurableObjects, runDurableObjectAlarm, runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { afterEach, beforeEach, expect, it, vi } from "vitest";
-import { DAY_MS, THREAD_KEPT_MS } from "../../shared/domain/limits.ts";
-import { NO_USAGE } from "../../shared/domain/price.ts";
+import { NO_USAGE } from "../../shared/domain/billing/price.ts";
+import { DAY_MS, THREAD_KEPT_MS } from "../../shared/domain/util/limits.ts";
 import { ModelApiSimulator } from "../../simulators/model-apis/index.ts";
 
 const TARGET = { kind: "openai-compatible", url: "https://model.example/v1", credential: "private-key" };

@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
-import { digest } from "../../shared/domain/digest.ts";
-import { NAME_KEYS_VERSION, nameKeys } from "../../shared/domain/naming.ts";
+import { NAME_KEYS_VERSION, nameKeys } from "../../shared/domain/records/name-index.ts";
+import { digest } from "../../shared/domain/util/digest.ts";
 import { MINUTE, simulate } from "./world.js";
 
 it("has a new version for any change to an account's name keys", () => {

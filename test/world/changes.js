@@ -1,4 +1,4 @@
-import { sleep } from "../../shared/timing.ts";
+import { sleep } from "../../shared/platform/timing.ts";
 import { RUNTIMES } from "./runtimes.js";
 import { keyOf, SECOND } from "./world.js";
 

@@ -1,6 +1,6 @@
 import { Webhook } from "standardwebhooks";
 import { SCOPES } from "../../shared/channels/slack/manifest.ts";
-import { actKey } from "../../shared/domain/admission.ts";
+import { actKey } from "../../shared/domain/entry/admission.ts";
 import { CallbackReceiver } from "../../simulators/callback-receiver.ts";
 import { SlackSimulator, slackFaults } from "../../simulators/slack/index.ts";
 import { TelegramSimulator, telegramFaults } from "../../simulators/telegram/index.ts";

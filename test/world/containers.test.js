@@ -1,7 +1,7 @@
 // The Fleet and Job objects under faults that a real container cannot be made to have on cue.
 import { afterEach, beforeEach, expect, it, vi } from "vitest";
-import { Fleet } from "../../durable-objects/containers/fleet.ts";
-import { Job } from "../../durable-objects/containers/job.ts";
+import { Fleet } from "../../durable-objects/job-hosts/fleet.ts";
+import { Job } from "../../durable-objects/job-hosts/job.ts";
 
 const VENUE = { kind: "cloudflare", instance: "standard-1", max_running: 1 };
 

@@ -3,7 +3,7 @@ import { ROUTES } from "../../shared/api/routes.ts";
 import { deploymentSchema } from "../../shared/config/files.ts";
 import { planDeployment } from "../../shared/config/plan.ts";
 import { examine } from "../../shared/doctor/examine.ts";
-import { reportOf } from "../../shared/domain/doctor.ts";
+import { reportOf } from "../../shared/domain/operations/doctor.ts";
 import { GitHubSimulator } from "../../simulators/github/index.ts";
 import { DAY, MINUTE, SECOND, simulate } from "./world.js";
 

@@ -1,6 +1,6 @@
 // Ways to take a world up to a limit, for the tests of the limits and for their benchmark.
 import { createHmac } from "node:crypto";
-import { pktLine } from "../../shared/domain/pkt-line.ts";
+import { pktLine } from "../../shared/domain/broker/git-push.ts";
 import { NOTHING_TO_DO } from "../support/stand-in-runner.js";
 import { Actor } from "./fake/actor.js";
 import { RUNNER_TOKEN } from "./forge.js";

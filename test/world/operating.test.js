@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { totalTokens } from "../../shared/domain/price.ts";
+import { totalTokens } from "../../shared/domain/billing/price.ts";
 import { adopted } from "./members.js";
 import { answersShown, entry, ON_A_MODEL, parkLost, parkUndelivered, refusal, resolve, tenant } from "./parking.js";
 import { HOUR, MINUTE, simulate } from "./world.js";

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { DEPARTURE, STAGES } from "../../shared/domain/stages.ts";
+import { DEPARTURE, STAGES } from "../../shared/domain/tenancy/stages.ts";
 import { adopted, minted, unprovisioned } from "./members.js";
 import { DAY, HOUR, MINUTE, SECOND } from "./world.js";
 

@@ -1,9 +1,9 @@
 // Where resolving an entry could pay twice, show twice, or let in what was kept out.
 import { describe, expect, it, onTestFinished, vi } from "vitest";
-import * as delivery from "../../shared/domain/delivery.ts";
-import { NEW_TALLY } from "../../shared/domain/job-tally.ts";
-import { withoutReservation } from "../../shared/domain/resolution.ts";
-import { monthIn, wallClockMs } from "../../shared/domain/wall-clock.ts";
+import { NEW_TALLY } from "../../shared/domain/billing/calls.ts";
+import * as delivery from "../../shared/domain/entry/delivery.ts";
+import { withoutReservation } from "../../shared/domain/entry/resolution.ts";
+import { monthIn, wallClockMs } from "../../shared/domain/util/time.ts";
 import {
   answersShown,
   entry,

@@ -1,4 +1,4 @@
-import { LEASE_MS } from "../../shared/domain/limits.ts";
+import { LEASE_MS } from "../../shared/domain/util/limits.ts";
 import { MINUTE, SECOND } from "./world.js";
 
 /**

@@ -1,5 +1,5 @@
 import { expect, it, onTestFinished, vi } from "vitest";
-import * as run from "../../shared/domain/run.ts";
+import * as run from "../../shared/domain/chat/run.ts";
 import { DAY, HOUR, MINUTE, SECOND, simulate } from "./world.js";
 
 const PAST_RETENTION = 91 * DAY;

@@ -1,9 +1,14 @@
 import * as z from "zod";
 import type { Env } from "../../durable-objects/env.ts";
 import type { BACKUP_ROUTES } from "../../shared/api/backup-routes.ts";
-import { type BackedUpObject, backedUpObject, REGISTRY_OBJECT, type RestoreStep } from "../../shared/backup.ts";
-import { problem } from "../../shared/problem.ts";
-import { Directory } from "../directory.ts";
+import { problem } from "../../shared/platform/http.ts";
+import {
+  type BackedUpObject,
+  backedUpObject,
+  REGISTRY_OBJECT,
+  type RestoreStep,
+} from "../../shared/protocol/backup.ts";
+import { Directory } from "../ingress/route-cache.ts";
 import { bookObject, registry, tenantObject } from "../objects.ts";
 import { type Handlers, numberIn, type Scene, unlessRefused } from "./serving.ts";
 

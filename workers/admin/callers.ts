@@ -1,7 +1,7 @@
 import type { Env } from "../../durable-objects/env.ts";
-import { adminTokenFault, type Caller } from "../../shared/domain/access.ts";
-import { sha256 } from "../../shared/domain/digest.ts";
-import { isSameSecret, secretList } from "../../shared/sealing.ts";
+import { adminTokenFault, type Caller } from "../../shared/domain/tenancy/access.ts";
+import { sha256 } from "../../shared/domain/util/digest.ts";
+import { isSameSecret, secretList } from "../../shared/platform/crypto.ts";
 import { registry } from "../objects.ts";
 
 export const TOKEN_PREFIX = "tga_";

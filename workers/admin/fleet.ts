@@ -1,5 +1,5 @@
 import type { Page } from "../../shared/api/route.ts";
-import { mapConcurrently } from "../../shared/timing.ts";
+import { mapConcurrently } from "../../shared/platform/timing.ts";
 import { registry, TENANTS_A_PAGE, TENANTS_AT_ONCE } from "../objects.ts";
 import type { Scene } from "./serving.ts";
 

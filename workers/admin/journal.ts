@@ -1,9 +1,9 @@
 import type { JOURNAL_ROUTES } from "../../shared/api/journal-routes.ts";
-import { SECOND_MS } from "../../shared/domain/limits.ts";
-import { monthIn } from "../../shared/domain/wall-clock.ts";
-import { logError } from "../../shared/log.ts";
-import { problem } from "../../shared/problem.ts";
-import { timeZone } from "../../shared/schedules.ts";
+import { timeZone } from "../../shared/config/schedules.ts";
+import { SECOND_MS } from "../../shared/domain/util/limits.ts";
+import { monthIn } from "../../shared/domain/util/time.ts";
+import { problem } from "../../shared/platform/http.ts";
+import { logError } from "../../shared/platform/log.ts";
 import { registry, tenantObject } from "../objects.ts";
 import { eachVisible } from "./fleet.ts";
 import { type Handlers, numberIn } from "./serving.ts";

@@ -1,8 +1,8 @@
 import type { LifecycleView, ResidualView } from "../../shared/api/views.ts";
-import { isoTime } from "../../shared/domain/iso.ts";
-import type { Member } from "../../shared/domain/lifecycle.ts";
-import { classify, type Residual } from "../../shared/domain/residual.ts";
-import { DEPARTURE, STAGES } from "../../shared/domain/stages.ts";
+import type { Member } from "../../shared/domain/tenancy/lifecycle.ts";
+import { classify, type Residual } from "../../shared/domain/tenancy/retired-tokens.ts";
+import { DEPARTURE, STAGES } from "../../shared/domain/tenancy/stages.ts";
+import { isoTime } from "../../shared/domain/util/time.ts";
 import type { registry } from "../objects.ts";
 
 type Standing = Awaited<ReturnType<ReturnType<typeof registry>["lifecycle"]>>;

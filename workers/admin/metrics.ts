@@ -1,6 +1,6 @@
 import type { METRICS_ROUTES } from "../../shared/api/metrics-routes.ts";
-import { exposition } from "../../shared/domain/metrics.ts";
-import { askLookout } from "../alarms.ts";
+import { exposition } from "../../shared/domain/operations/metrics.ts";
+import { askLookout } from "../cron/alerts.ts";
 import type { Handlers } from "./serving.ts";
 
 export const metricsHandlers: Handlers<typeof METRICS_ROUTES> = {

@@ -1,7 +1,7 @@
 import type { RECORDS_ROUTES } from "../../shared/api/records-routes.ts";
-import { KIB } from "../../shared/domain/limits.ts";
-import { byteLength } from "../../shared/domain/text.ts";
-import { problem } from "../../shared/problem.ts";
+import { KIB } from "../../shared/domain/util/limits.ts";
+import { byteLength } from "../../shared/domain/util/text.ts";
+import { problem } from "../../shared/platform/http.ts";
 import type { BookSettings } from "../../shared/records/settings.ts";
 import { bookObject, registry } from "../objects.ts";
 import { type Handlers, numberIn, type Scene, unlessRefused } from "./serving.ts";

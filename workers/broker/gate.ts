@@ -1,7 +1,7 @@
 import type { ContainersEnv } from "../../durable-objects/env.ts";
 import { isContainerRoute, NOT_A_CONTAINER_ROUTE } from "../../shared/jobs/routes.ts";
 import { type JobPass, sealPass } from "../../shared/jobs/token.ts";
-import { problem } from "../../shared/problem.ts";
+import { problem } from "../../shared/platform/http.ts";
 import { twice } from "../objects.ts";
 
 /**

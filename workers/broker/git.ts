@@ -1,8 +1,13 @@
-import { MINUTE_MS } from "../../shared/domain/limits.ts";
-import { sectionReader } from "../../shared/domain/pkt-line.ts";
-import { objectionToPush, type Push, parsePush, refusalReport } from "../../shared/domain/push.ts";
+import {
+  objectionToPush,
+  type Push,
+  parsePush,
+  refusalReport,
+  sectionReader,
+} from "../../shared/domain/broker/git-push.ts";
+import { MINUTE_MS } from "../../shared/domain/util/limits.ts";
 import type { GitAccess, GitRefusal, JobDesk } from "../../shared/jobs/desk.ts";
-import { send } from "../../shared/outbound.ts";
+import { send } from "../../shared/platform/http.ts";
 import { discard, pickHeaders } from "./proxy.ts";
 import { Upload } from "./upload.ts";
 

@@ -1,7 +1,8 @@
 // pi decides whether to retry, or to compact, by the words of an error and not by its status, so the words here are
 // chosen for it. A provider's own words are never passed on: some quote the key.
-import { SECOND_MS } from "../../shared/domain/limits.ts";
-import type { RunRejection, RunResult } from "../../shared/domain/run.ts";
+
+import type { RunRejection, RunResult } from "../../shared/domain/chat/run.ts";
+import { SECOND_MS } from "../../shared/domain/util/limits.ts";
 import type { CallGrant } from "../../shared/jobs/desk.ts";
 import type { ModelApi } from "../../shared/jobs/protocol.ts";
 

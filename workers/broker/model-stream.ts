@@ -1,11 +1,11 @@
 import type { EventSourceMessage } from "eventsource-parser";
-import { KIB, SECOND_MS } from "../../shared/domain/limits.ts";
-import type { RunResult } from "../../shared/domain/run.ts";
+import type { RunResult } from "../../shared/domain/chat/run.ts";
+import { KIB, SECOND_MS } from "../../shared/domain/util/limits.ts";
 import type { ModelApi } from "../../shared/jobs/protocol.ts";
+import { within } from "../../shared/platform/timing.ts";
 import { dataOf, eventsOf } from "../../shared/runtimes/model-api/index.ts";
 import { overflowIn } from "../../shared/runtimes/model-api/refusals.ts";
 import type { StreamReader } from "../../shared/runtimes/runtime.ts";
-import { within } from "../../shared/timing.ts";
 import { errorEvent, errorFor } from "./model-errors.ts";
 
 /** How long a provider may stay silent, and connected, after it has said that the answer is over. */

@@ -1,17 +1,17 @@
-import { digest } from "../../shared/domain/digest.ts";
-import type { CallOutcome } from "../../shared/domain/job-tally.ts";
-import type { Json } from "../../shared/domain/json.ts";
-import { backoffMs, KIB, MINUTE_MS, SECOND_MS } from "../../shared/domain/limits.ts";
-import { judgeCall, pinCall } from "../../shared/domain/model-call.ts";
-import type { RunResult } from "../../shared/domain/run.ts";
+import type { CallOutcome } from "../../shared/domain/billing/calls.ts";
+import { judgeCall, pinCall } from "../../shared/domain/broker/model-policy.ts";
+import type { RunResult } from "../../shared/domain/chat/run.ts";
+import { digest } from "../../shared/domain/util/digest.ts";
+import { backoffMs, KIB, MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
+import type { Json } from "../../shared/domain/util/text.ts";
 import type { CallGrant, CallRequest, JobDesk } from "../../shared/jobs/desk.ts";
 import type { ModelApi } from "../../shared/jobs/protocol.ts";
-import { logError } from "../../shared/log.ts";
-import { parseJson, readAnswer, readText, send } from "../../shared/outbound.ts";
+import { parseJson, readAnswer, readText, send } from "../../shared/platform/http.ts";
+import { logError } from "../../shared/platform/log.ts";
+import { sleep } from "../../shared/platform/timing.ts";
 import { runtimeKind } from "../../shared/runtimes/index.ts";
 import { isWhole } from "../../shared/runtimes/model-api/index.ts";
 import { overflowIn } from "../../shared/runtimes/model-api/refusals.ts";
-import { sleep } from "../../shared/timing.ts";
 import { hasTooManyValues } from "./json-size.ts";
 import {
   errorFor,

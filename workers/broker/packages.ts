@@ -1,4 +1,4 @@
-import { fileOf, parsePackagePath, registryFor, tarballRewriter } from "../../shared/domain/packages.ts";
+import { fileOf, parsePackagePath, registryFor, tarballRewriter } from "../../shared/domain/broker/npm.ts";
 import type { JobDesk } from "../../shared/jobs/desk.ts";
 import { discard } from "./proxy.ts";
 import { ABBREVIATED, fetchMetadata, fetchTarball, isPage } from "./registry.ts";

@@ -1,8 +1,8 @@
 import { url as safeUrl } from "../../shared/config/fields.ts";
-import { MINUTE_MS } from "../../shared/domain/limits.ts";
-import { fileOf, tarballRewriter } from "../../shared/domain/packages.ts";
+import { fileOf, tarballRewriter } from "../../shared/domain/broker/npm.ts";
+import { MINUTE_MS } from "../../shared/domain/util/limits.ts";
 import type { PackageRegistry } from "../../shared/jobs/desk.ts";
-import { send } from "../../shared/outbound.ts";
+import { send } from "../../shared/platform/http.ts";
 import { bearer } from "../../shared/runtimes/model-api/index.ts";
 import { discard } from "./proxy.ts";
 

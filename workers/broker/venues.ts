@@ -1,14 +1,14 @@
 import { randomUUID } from "node:crypto";
 import { Hono } from "hono";
 import type { Env } from "../../durable-objects/env.ts";
-import { SECOND_MS } from "../../shared/domain/limits.ts";
-import { stillGood } from "../../shared/domain/overlap.ts";
+import { stillGood } from "../../shared/domain/tenancy/secret-overlap.ts";
+import { SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { assignmentId } from "../../shared/jobs/assignment-id.ts";
 import type { Assignment } from "../../shared/jobs/protocol.ts";
 import { sealPass } from "../../shared/jobs/token.ts";
-import { problem } from "../../shared/problem.ts";
-import { isSameSecret } from "../../shared/sealing.ts";
-import { Directory } from "../directory.ts";
+import { isSameSecret } from "../../shared/platform/crypto.ts";
+import { problem } from "../../shared/platform/http.ts";
+import { Directory } from "../ingress/route-cache.ts";
 import { tenantObject, venueObject } from "../objects.ts";
 import { bearerOf } from "../requests.ts";
 

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Exposure } from "../../domain/message.ts";
+import type { Exposure } from "../../domain/chat/message.ts";
 import type { Probed, Probing } from "../channel.ts";
 import { callSlack } from "./api.ts";
 import type { Installation, SlackSettings } from "./settings.ts";

@@ -1,7 +1,7 @@
 import * as z from "zod";
-import type { SendResult } from "../../domain/delivery.ts";
-import { SECOND_MS } from "../../domain/limits.ts";
-import { exchange } from "../../outbound.ts";
+import type { SendResult } from "../../domain/entry/delivery.ts";
+import { SECOND_MS } from "../../domain/util/limits.ts";
+import { exchange } from "../../platform/http.ts";
 import type { TelegramSettings } from "./settings.ts";
 
 export const SECRET_HEADER = "x-telegram-bot-api-secret-token";

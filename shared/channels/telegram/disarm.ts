@@ -1,4 +1,4 @@
-import type { Range } from "../split.ts";
+import type { Range } from "../markdown/split.ts";
 
 // Telegram prefers a URL to a mention inside it, so only what it is sure to read as a URL is passed over.
 const CERTAIN_URL =

@@ -1,6 +1,6 @@
 import { decodeHTMLStrict } from "entities/decode";
 import type { MarkedToken, Token, Tokens } from "marked";
-import { lex } from "../lex.ts";
+import { lex } from "../markdown/lex.ts";
 import { disarm } from "./disarm.ts";
 import { spellOutLinks, webUrl } from "./links.ts";
 import { alignTable } from "./table.ts";

@@ -1,4 +1,4 @@
-import { type Range, splitRanges } from "../split.ts";
+import { type Range, splitRanges } from "../markdown/split.ts";
 import { disarm, findTriggers } from "./disarm.ts";
 import { spellOutLinks } from "./links.ts";
 import { type Entity, fromMarkdown, type TelegramText } from "./markdown.ts";

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { type Ask, askFromCommand, isCommandName, type Message, type Speaker } from "../../domain/message.ts";
+import { type Ask, askFromCommand, isCommandName, type Message, type Speaker } from "../../domain/chat/message.ts";
 import type { Received } from "../channel.ts";
 import { spellOutLinks } from "./links.ts";
 

@@ -1,7 +1,7 @@
 import * as z from "zod";
-import type { BotHook } from "../../domain/doctor-hooks.ts";
-import { SECOND_MS } from "../../domain/limits.ts";
-import { sleep, withTimeout } from "../../timing.ts";
+import type { BotHook } from "../../domain/operations/doctor.ts";
+import { SECOND_MS } from "../../domain/util/limits.ts";
+import { sleep, withTimeout } from "../../platform/timing.ts";
 import { callTelegram, UPDATE_TYPES } from "./api.ts";
 import type { TelegramSettings } from "./settings.ts";
 

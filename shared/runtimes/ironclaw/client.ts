@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { baseUrl, count, model } from "../../config/fields.ts";
-import { type Answer, exchange, type Outbound } from "../../outbound.ts";
+import { type Answer, exchange, type Outbound } from "../../platform/http.ts";
 import type { Bearer } from "../membership.ts";
 import type { Targeted } from "../runtime.ts";
 

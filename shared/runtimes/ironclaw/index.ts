@@ -1,5 +1,5 @@
-import { KIB } from "../../domain/limits.ts";
-import { byteLength } from "../../domain/text.ts";
+import { KIB } from "../../domain/util/limits.ts";
+import { byteLength } from "../../domain/util/text.ts";
 import type { Membership } from "../membership.ts";
 import type { AgentKind } from "../runtime.ts";
 import { ironclawSettings, type Member } from "./client.ts";

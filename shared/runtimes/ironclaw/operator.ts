@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { type Outbound, retryAfterMs } from "../../outbound.ts";
+import { type Outbound, retryAfterMs } from "../../platform/http.ts";
 import type { Bearer, Listed, Operator } from "../membership.ts";
 import { asMember, bodyIf, session, WEBCHAT } from "./client.ts";
 

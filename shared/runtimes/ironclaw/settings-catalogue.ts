@@ -1,7 +1,6 @@
 import * as z from "zod";
-import type { Observation, Unseen } from "../../domain/attestation.ts";
-import type { Change } from "../../domain/confinement.ts";
-import type { Answer } from "../../outbound.ts";
+import type { Change, Observation, Unseen } from "../../domain/tenancy/member.ts";
+import type { Answer } from "../../platform/http.ts";
 import type { Bearer, Membership } from "../membership.ts";
 import { asMember, bodyIf, session, WEBCHAT } from "./client.ts";
 

@@ -1,9 +1,9 @@
 import * as z from "zod";
-import { SECOND_MS } from "../../domain/limits.ts";
-import type { Usage } from "../../domain/price.ts";
-import type { RunResult } from "../../domain/run.ts";
-import { type Answer, retryAfterMs } from "../../outbound.ts";
-import { sleep, withTimeout } from "../../timing.ts";
+import type { Usage } from "../../domain/billing/price.ts";
+import type { RunResult } from "../../domain/chat/run.ts";
+import { SECOND_MS } from "../../domain/util/limits.ts";
+import { type Answer, retryAfterMs } from "../../platform/http.ts";
+import { sleep, withTimeout } from "../../platform/timing.ts";
 import { readResponse, responseObject } from "../responses-format.ts";
 import type { Patience, Runtime, Submission } from "../runtime.ts";
 import { asMember, type Member, WEBCHAT } from "./client.ts";

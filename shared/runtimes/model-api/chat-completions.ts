@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { ModelRequest } from "../../domain/verified-tenant.ts";
+import type { ModelRequest } from "../../domain/chat/prompt.ts";
 import { type Completion, cacheDetails, resultOf, splitUsage, tokens } from "../answers.ts";
 import type { StreamReader } from "../runtime.ts";
 import { conversation } from "./index.ts";

@@ -1,6 +1,6 @@
 import * as z from "zod";
-import type { RunResult } from "../../domain/run.ts";
-import { type Answer, retryAfterMs } from "../../outbound.ts";
+import type { RunResult } from "../../domain/chat/run.ts";
+import { type Answer, retryAfterMs } from "../../platform/http.ts";
 
 export const LOST: RunResult = { kind: "stuck", cause: "call-lost", usage: null };
 

@@ -1,4 +1,4 @@
-import { azure as wire } from "../../../shared/channels/azure/index.ts";
+import { azure as wire } from "../../../shared/forges/azure/index.ts";
 import { AzureSimulator } from "../../../simulators/azure/index.ts";
 import { address, guid, ORGANISATION } from "../../../simulators/azure/resources.ts";
 import { fullName } from "../../../simulators/forge/model.ts";

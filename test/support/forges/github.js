@@ -1,4 +1,4 @@
-import { github } from "../../../shared/channels/github/index.ts";
+import { github } from "../../../shared/forges/github/index.ts";
 import { GitHubSimulator } from "../../../simulators/github/index.ts";
 import { startSimulatedForge } from "../simulated-forge.js";
 

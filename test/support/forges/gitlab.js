@@ -1,4 +1,4 @@
-import { gitlab as wire } from "../../../shared/channels/gitlab/index.ts";
+import { gitlab as wire } from "../../../shared/forges/gitlab/index.ts";
 import { fullName } from "../../../simulators/forge/model.ts";
 import { GitLabSimulator } from "../../../simulators/gitlab/index.ts";
 import { startSimulatedForge } from "../simulated-forge.js";

@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { renderEnvelope } from "../../../shared/domain/envelope.ts";
-import { VerifiedTenant } from "../../../shared/domain/verified-tenant.ts";
+import { renderEnvelope, VerifiedTenant } from "../../../shared/domain/chat/prompt.ts";
 import { ironclaw } from "../../../shared/runtimes/ironclaw/index.ts";
 import { checkMessage, parseCreate } from "../../../simulators/ironclaw/create-request.ts";
 import { holds } from "./holds.js";

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { fromHtml } from "../../../shared/channels/azure/from-html.ts";
-import { toHtml } from "../../../shared/channels/azure/to-html.ts";
 import { render as forSlack } from "../../../shared/channels/slack/render.ts";
 import { render as forTelegram } from "../../../shared/channels/telegram/render.ts";
+import { fromHtml } from "../../../shared/forges/azure/from-html.ts";
+import { toHtml } from "../../../shared/forges/azure/to-html.ts";
 import { acceptContent } from "../../../simulators/slack/content.ts";
 import { sendableToSlack, sendableToTelegram } from "../../support/sendable.js";
 import { holds } from "./holds.js";

@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { sectionReader } from "../../../shared/domain/pkt-line.ts";
-import { objectionToPush, parsePush, refusalReport } from "../../../shared/domain/push.ts";
+import { objectionToPush, parsePush, refusalReport, sectionReader } from "../../../shared/domain/broker/git-push.ts";
 import { holds } from "./holds.js";
 import { chunkSizes, chunksOf, soup } from "./inputs.js";
 

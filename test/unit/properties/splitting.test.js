@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
+import { splitRanges } from "../../../shared/channels/markdown/split.ts";
 import { render as forSlack } from "../../../shared/channels/slack/render.ts";
-import { splitRanges } from "../../../shared/channels/split.ts";
 import { render as forTelegram } from "../../../shared/channels/telegram/render.ts";
-import { truncateToBytes } from "../../../shared/domain/text.ts";
+import { truncateToBytes } from "../../../shared/domain/util/text.ts";
 import { readMrkdwn } from "../../../simulators/slack/text.ts";
 import { sendableToSlack, sendableToTelegram } from "../../support/sendable.js";
 import { holds } from "./holds.js";

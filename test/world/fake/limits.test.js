@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { sleep } from "../../../shared/timing.ts";
+import { sleep } from "../../../shared/platform/timing.ts";
 import { Platform } from "./index.js";
 
 const call = (path = "") => fetch(`https://service.test/${path}`);

@@ -1,4 +1,4 @@
-import { sleep } from "../../../shared/timing.ts";
+import { sleep } from "../../../shared/platform/timing.ts";
 import { SECOND } from "../world.js";
 import { pktLine, shaOf } from "./git.js";
 import { VENUE } from "./site.js";

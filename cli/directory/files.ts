@@ -1,0 +1,37 @@
+import { randomUUID } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { rename, rm, writeFile } from "node:fs/promises";
+
+type Contents = string | Uint8Array | AsyncIterable<string | Uint8Array>;
+
+/**
+ * Replaces `path` whole or not at all, with a file that only its owner can read. The mode is given when the file is
+ * created: set afterwards, it would leave a moment in which anybody could open the file and then keep reading it.
+ */
+export async function writePrivate(path: string, contents: Contents): Promise<void> {
+  const draft = `${path}.${randomUUID()}.draft`;
+  try {
+    await writeFile(draft, contents, { flag: "wx", mode: 0o600, flush: true });
+    await rename(draft, path);
+  } finally {
+    await rm(draft, { force: true });
+  }
+}
+
+export interface Unreadable {
+  problem: string;
+  fix: string;
+}
+
+/** A file gives the same text whichever system saved it. */
+export function readText(path: string, called = path): string | Unreadable {
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path)).replace(/\r\n?/g, "\n");
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    if (code === "ENOENT") return { problem: `${called} does not exist.`, fix: "Create it, or correct the path." };
+    if (code === "ERR_ENCODING_INVALID_ENCODED_DATA")
+      return { problem: `${called} is not UTF-8 text.`, fix: "Save it as UTF-8." };
+    return { problem: `${called} cannot be read (${code}).`, fix: "Make it a file that you may read." };
+  }
+}

@@ -1,0 +1,99 @@
+import { cpSync, mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { stringify } from "smol-toml";
+import { GATEWAY_FILE, guidancePath, tenantPath } from "../../shared/config/faults.ts";
+import { guidanceMarker } from "../../shared/domain/chat/instructions.ts";
+import { randomKey } from "../../shared/platform/crypto.ts";
+import { PACKAGE_ROOT } from "../package-root.ts";
+import type { Environment } from "./environment.ts";
+import { schemaLine } from "./schemas.ts";
+
+export const STARTER_TENANT = "demo";
+
+export const ANALYST = "analyst";
+export const BUILTIN_BOOK = { store: "builtin" };
+const ASSISTANT = "assistant";
+
+const GUIDANCE = `<!-- Replace the text below with what is true of this team. Comments like this one never reach the model. -->
+
+The people in this room work together, and they ask in passing, often from a phone. Give the answer first and the reasons
+after it, and keep the whole reply to a few short paragraphs unless someone asks for more. Use a list only for things that
+really are a list. When a question could mean two things, answer the likelier one and name the other. Never make up a
+figure, a date or a name: say that you do not have it, and say who or what might.
+`;
+
+export interface StarterRuntime {
+  kind: string;
+  model: string;
+  url?: string;
+  key?: string;
+}
+
+/** The model that the environment points to, if any. The files name it exactly, so it never changes by itself. */
+export function runtimeFrom(env: Environment): StarterRuntime | null {
+  const model = (otherwise: string) => env.TOLLGATE_MODEL || otherwise;
+  const key = (name: string) => (env[name] ? `env:${name}` : undefined);
+  if (env.TOLLGATE_MODEL_URL)
+    return {
+      kind: "openai-compatible",
+      url: env.TOLLGATE_MODEL_URL,
+      key: key("TOLLGATE_MODEL_KEY"),
+      model: model("local"),
+    };
+  if (env.ANTHROPIC_API_KEY)
+    return {
+      kind: "anthropic",
+      url: env.ANTHROPIC_BASE_URL || undefined,
+      key: key("ANTHROPIC_API_KEY"),
+      model: model("claude-sonnet-5-5"),
+    };
+  if (env.OPENAI_BASE_URL)
+    return { kind: "openai-compatible", url: env.OPENAI_BASE_URL, key: key("OPENAI_API_KEY"), model: model("local") };
+  if (env.OPENAI_API_KEY) return { kind: "openai", key: key("OPENAI_API_KEY"), model: model("gpt-5-mini") };
+  return null;
+}
+
+/** Writes a deployment with one tenant. Gives the secrets that it refers to and that had to be made. */
+export function writeStarter(
+  directory: string,
+  runtime: StarterRuntime,
+  env: Environment,
+  service = ASSISTANT,
+): Record<string, string> {
+  const telegram = env.TELEGRAM_BOT_TOKEN
+    ? {
+        kind: "telegram",
+        token: "env:TELEGRAM_BOT_TOKEN",
+        webhook_secret: "env:TELEGRAM_WEBHOOK_SECRET",
+        api_url: env.TELEGRAM_API_URL || undefined,
+      }
+    : undefined;
+  const api = { kind: "http", webhook_secret: "env:DEMO_API_SECRET" };
+  cpSync(join(PACKAGE_ROOT, "examples", "starter"), directory, { recursive: true });
+  write(
+    directory,
+    GATEWAY_FILE,
+    schemaLine(directory, GATEWAY_FILE, "tollgate") +
+      stringify({
+        channels: { [`${STARTER_TENANT}-api`]: api, telegram },
+        runtimes: { model: runtime },
+        defaults: { chat: { service: ASSISTANT } },
+      }),
+  );
+  writeTenant(directory, STARTER_TENANT, service, {
+    rooms: [`${STARTER_TENANT}-api:default`],
+    chat: { service, runtime: "model" },
+    records: service === ANALYST ? BUILTIN_BOOK : undefined,
+  });
+  return { DEMO_API_SECRET: `whsec_${randomKey()}`, TELEGRAM_WEBHOOK_SECRET: randomKey().replace(/\W/g, "") };
+}
+
+export function writeTenant(directory: string, tenant: string, service: string, settings: object): void {
+  write(directory, tenantPath(tenant), schemaLine(directory, tenantPath(tenant), "tenant") + stringify(settings));
+  write(directory, guidancePath(tenant), `${guidanceMarker(tenant, service)}\n${GUIDANCE}`);
+}
+
+function write(directory: string, file: string, text: string): void {
+  mkdirSync(dirname(join(directory, file)), { recursive: true });
+  writeFileSync(join(directory, file), text);
+}

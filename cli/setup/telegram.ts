@@ -1,0 +1,97 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import * as z from "zod";
+import { callTelegram, SECRET_HEADER, UPDATE_TYPES } from "../../shared/channels/telegram/api.ts";
+import type { TelegramSettings } from "../../shared/channels/telegram/settings.ts";
+import { baseUrl, storedName } from "../../shared/config/fields.ts";
+import type { Plan } from "../../shared/config/plan.ts";
+import { backoffMs, SECOND_MS } from "../../shared/domain/util/limits.ts";
+import { exchange } from "../../shared/platform/http.ts";
+import type { AdminClient } from "../gateway/client.ts";
+import { UserError } from "../terminal/errors.ts";
+
+const CALL_MS = 15 * SECOND_MS;
+const POLL_SECONDS = 25;
+const LONGEST_WAIT_MS = 30 * SECOND_MS;
+
+export interface Bot {
+  channel: string;
+  settings: TelegramSettings;
+}
+
+export function botsOf({ channels }: Plan): Bot[] {
+  return Object.entries(channels).flatMap(([channel, settings]) =>
+    settings.kind === "telegram" ? [{ channel, settings }] : [],
+  );
+}
+
+export function checkedPublicUrl(given: string | undefined): string | undefined {
+  const checked = baseUrl.optional().safeParse(given);
+  if (!checked.success) throw new UserError(`--public-url is not valid. ${checked.error.issues[0]?.message}`);
+  return checked.data;
+}
+
+/** The gateway makes the call, since it may be alone in having the bot's secrets. Gives a line to print. */
+export async function registerWebhook(admin: AdminClient, channel: string, publicUrl: string): Promise<string> {
+  const { url } = await admin.call("registerWebhook", { channel, body: { public_url: publicUrl } });
+  return `Telegram now sends to ${url}`;
+}
+
+/** Taking a webhook away would silently cut off whatever is serving the bot now. */
+export async function refuseUnlessPollable({ channel, settings }: Bot): Promise<void> {
+  if (storedName(settings.token) || storedName(settings.webhook_secret)) {
+    throw new UserError(
+      `channels.${channel}: --poll needs the bot's token and webhook_secret here, and the gateway never gives a stored secret back. Write them as "env:NAME" or "file:PATH", or use --public-url.`,
+    );
+  }
+  const verdict = await callTelegram(
+    settings,
+    "getWebhookInfo",
+    {},
+    z.object({ url: z.string() }),
+    AbortSignal.timeout(CALL_MS),
+  );
+  if (!verdict?.ok || verdict.result.url === "") return;
+  throw new UserError(
+    `channels.${channel}: the bot's webhook points to ${URL.parse(verdict.result.url)?.origin}, so it cannot be polled. Use another bot, or call Telegram's deleteWebhook first.`,
+  );
+}
+
+/** No offset is stored. Asking from past a batch erases it at Telegram, so that waits until the gateway has all of it. */
+export async function poll(bot: Bot, gatewayUrl: string, stop: AbortSignal): Promise<void> {
+  const updates = z.array(z.looseObject({ update_id: z.number() }));
+  let offset: number | undefined;
+  for (let failures = 0; !stop.aborted; ) {
+    const args = { offset, timeout: POLL_SECONDS, allowed_updates: UPDATE_TYPES };
+    const signal = AbortSignal.any([stop, AbortSignal.timeout(POLL_SECONDS * SECOND_MS + CALL_MS)]);
+    const verdict = await callTelegram(bot.settings, "getUpdates", args, updates, signal);
+    if (verdict?.ok) {
+      failures = 0;
+      for (const update of verdict.result) await forward(bot, gatewayUrl, update, stop);
+      // The last id and not the highest ever seen, because Telegram may start its ids again from lower down.
+      const last = verdict.result.at(-1);
+      offset = last && last.update_id + 1;
+    } else if (!stop.aborted) {
+      console.error(`channels.${bot.channel}: polling failed (${verdict?.description ?? "no reply"}), and will go on.`);
+      await sleep(
+        Math.max(backoffMs(failures++, LONGEST_WAIT_MS), (verdict?.parameters?.retry_after ?? 0) * SECOND_MS),
+      );
+    }
+  }
+}
+
+async function forward(
+  { channel, settings }: Bot,
+  gatewayUrl: string,
+  update: unknown,
+  signal: AbortSignal,
+): Promise<void> {
+  const request = { headers: { [SECRET_HEADER]: settings.webhook_secret }, body: JSON.stringify(update), signal };
+  for (let failures = 0; !signal.aborted; failures++) {
+    const status = (await exchange(`${gatewayUrl}/hooks/${channel}`, request))?.status;
+    if (status === 200) return;
+    if (status === 401 || status === 404) {
+      console.error(`channels.${channel}: its settings have changed since polling began. Restart \`tollgate dev\`.`);
+    }
+    await sleep(backoffMs(failures, LONGEST_WAIT_MS));
+  }
+}

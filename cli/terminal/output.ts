@@ -1,0 +1,103 @@
+import { stripVTControlCharacters } from "node:util";
+import type { EntryView } from "../../shared/api/views.ts";
+import { totalTokens } from "../../shared/domain/billing/price.ts";
+
+/** Text from a model or a chat must not be able to drive the terminal. */
+export function printable(text: string): string {
+  return stripVTControlCharacters(text).replace(/[^\P{Cc}\n\t]/gu, "");
+}
+
+/** JSON escapes only the lower control characters, and a terminal obeys the upper ones too. */
+export function printJson(value: unknown, indent = 2): void {
+  const escaped = (character: string) => `\\u00${character.charCodeAt(0).toString(16)}`;
+  console.log(JSON.stringify(value, null, indent).replace(/[\x7f-\x9f]/g, escaped));
+}
+
+/** Prints a result as JSON for a program, or as lines for a person. */
+export function report({ json }: { json?: boolean }, value: unknown, ...lines: string[]): void {
+  if (json) printJson(value);
+  else if (lines.length > 0) console.log(printable(lines.join("\n")));
+}
+
+/** For what is said on the way to a result. With --json, standard output holds the result alone. */
+export function narrator({ json }: { json?: boolean }): (line: string) => void {
+  return (line) => (json ? console.error : console.log)(printable(line));
+}
+
+/** Where another program's standard output goes, for the same reason. */
+export function childOutput({ json }: { json?: boolean }): NodeJS.WriteStream {
+  return json ? process.stderr : process.stdout;
+}
+
+/** A reader such as `head` may leave early. That must not stop a deploy half done, so by default the command goes on. */
+export function whenReaderLeaves(stream: NodeJS.WriteStream, then = () => {}): void {
+  stream.on("error", (error: NodeJS.ErrnoException) => {
+    if (error.code !== "EPIPE") throw error;
+    then();
+  });
+}
+
+/** For a command that has no end of its own, and nothing to finish. */
+export function endWithReader(): void {
+  whenReaderLeaves(process.stdout, () => process.exit());
+}
+
+export function warn(warning: string): void {
+  console.error(printable(`Warning: ${warning}`));
+}
+
+/** Text that cannot pass for a row of its own, or reorder the cells beside it. */
+export function oneLine(text: string): string {
+  return printable(text)
+    .replace(/\p{Bidi_Control}/gu, "")
+    .replace(/\s+/g, " ");
+}
+
+export function toSeconds(time: string): string {
+  return time.replace(/\.\d+/, "");
+}
+
+export function printTable(header: string[], rows: (string | number | null)[][]): void {
+  const lines = [header, ...rows.map((row) => row.map((cell) => oneLine(String(cell ?? "-"))))];
+  const widths = header.map((_, column) =>
+    lines.reduce((widest, line) => Math.max(widest, line[column]?.length ?? 0), 0),
+  );
+  console.log(
+    lines
+      .map((line) =>
+        line
+          .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+          .join("  ")
+          .trimEnd(),
+      )
+      .join("\n"),
+  );
+}
+
+export function plural(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function stateOf({ outcome, phase, reason, resolution }: EntryView): string {
+  return [outcome ?? phase, reason, resolution && `resolved by ${resolution.action}`].filter(Boolean).join(", ");
+}
+
+export function costOf({ usage, usd }: EntryView): string | null {
+  return usage && `${totalTokens(usage)} tokens${usd === null ? "" : `, $${usd.toFixed(6)}`}`;
+}
+
+export function printEntries(entries: EntryView[]): void {
+  printTable(
+    ["ID", "ADMITTED", "KIND", "ROOM", "STATE", "REASON", "TOKENS", "USD"],
+    entries.map(({ id, admitted_at, kind, room, outcome, phase, reason, resolution, usage, billing, usd }) => [
+      id,
+      toSeconds(admitted_at),
+      kind,
+      room,
+      resolution ? `resolved (${resolution.action})` : (outcome ?? phase),
+      reason,
+      usage ? totalTokens(usage) : billing,
+      usd?.toFixed(4) ?? null,
+    ]),
+  );
+}

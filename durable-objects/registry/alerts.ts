@@ -1,0 +1,127 @@
+import { isDeepStrictEqual } from "node:util";
+import { and, desc, eq, inArray, lt, notInArray, sql } from "drizzle-orm";
+import type { GatewayAlarm } from "../../shared/api/views.ts";
+import { type GatewayCause, isNews, LAPSES_AFTER_MS, type Sighting } from "../../shared/domain/operations/alerts.ts";
+import type { Readings } from "../../shared/domain/operations/metrics.ts";
+import { REMEDIES } from "../../shared/domain/operations/remedies.ts";
+import { isoTime } from "../../shared/domain/util/time.ts";
+import type { Inspection } from "../tenant/operations/health.ts";
+import { Outbox } from "./outbox.ts";
+import { figures, sightings, tenants } from "./schema.ts";
+import type { Store } from "./store.ts";
+
+/** A tenant's name has no dot. */
+const isOfTenant = sql`instr(${sightings.about}, '.') = 0`;
+
+/** What the watchdog last saw of every tenant, so that neither alarms nor metrics need to ask them all. */
+export class Lookout {
+  readonly #store: Store;
+  readonly #outbox: Outbox;
+
+  constructor(store: Store, kv: SyncKvStorage) {
+    this.#store = store;
+    this.#outbox = new Outbox(store, kv);
+  }
+
+  /** Writes only what differs. A tenant that did not answer was not inspected. */
+  record(visits: { tenant: string; inspection: Inspection | null }[]): void {
+    const { db } = this.#store;
+    for (const { tenant, inspection } of visits) {
+      if (!inspection) {
+        this.raise("tenant-unreachable", tenant, "journal");
+        continue;
+      }
+      const held = this.#sightingsOf(tenant);
+      const gone = held.filter(({ cause }) => !inspection.sightings.some((seen) => seen.cause === cause));
+      for (const seen of [...inspection.sightings, ...gone.map((before) => ({ ...before, stands: false }))])
+        this.#see(tenant, seen, held);
+      const set = { figures: inspection.figures };
+      if (!isDeepStrictEqual(db.select().from(figures).where(eq(figures.tenant, tenant)).get()?.figures, set.figures))
+        db.insert(figures)
+          .values({ tenant, ...set })
+          .onConflictDoUpdate({ target: figures.tenant, set })
+          .run();
+    }
+  }
+
+  raise(cause: GatewayCause, about: string, subject: string): void {
+    this.#see(about, { cause, subject, lastAtMs: Date.now(), stands: true }, this.#sightingsOf(about));
+  }
+
+  /** Forgets tenants that are gone, and clears the alarms of channels and venues that have lapsed. */
+  tidy(): void {
+    const { db } = this.#store;
+    const names = db.select({ name: tenants.name }).from(tenants);
+    db.delete(figures).where(notInArray(figures.tenant, names)).run();
+    db.delete(sightings)
+      .where(and(isOfTenant, notInArray(sightings.about, names)))
+      .run();
+    db.delete(sightings)
+      .where(and(sql`NOT ${isOfTenant}`, lt(sightings.lastAtMs, Date.now() - LAPSES_AFTER_MS)))
+      .run();
+  }
+
+  gatewayAlarms(): GatewayAlarm[] {
+    const rows = this.#store.db
+      .select()
+      .from(sightings)
+      .where(sql`NOT ${isOfTenant}`)
+      .orderBy(desc(sightings.lastAtMs))
+      .all();
+    return rows.map(({ about, cause, subject, lastAtMs }) => ({
+      about,
+      cause,
+      subject,
+      last_at: isoTime(lastAtMs),
+      fix: REMEDIES[cause],
+    }));
+  }
+
+  readings(): Readings {
+    const { db } = this.#store;
+    const { about, cause, stands } = sightings;
+    return {
+      tenants: db.select().from(figures).all(),
+      standing: db.select({ about, cause }).from(sightings).where(eq(stands, true)).all(),
+      unsent: this.#outbox.countUnsent(),
+    };
+  }
+
+  /** Null if there is none, or if the gateway must not be called well: most tenants are stuck, or its alarms are. */
+  heartbeatUrl(): string | null {
+    const { db } = this.#store;
+    const { heartbeat_url } = this.#store.alarms();
+    if (!heartbeat_url || this.#outbox.isStuck()) return null;
+    const stuck = db
+      .selectDistinct({ about: sightings.about })
+      .from(sightings)
+      .where(and(eq(sightings.stands, true), inArray(sightings.cause, ["stalled", "tenant-unreachable"])))
+      .all().length;
+    const isMost = stuck > 0 && 2 * stuck > db.select({ id: tenants.id }).from(tenants).all().length;
+    return isMost ? null : heartbeat_url;
+  }
+
+  takeBulletins() {
+    return this.#outbox.take();
+  }
+
+  noteAttempt(...attempt: Parameters<Outbox["note"]>): void {
+    this.#outbox.note(...attempt);
+  }
+
+  #sightingsOf(about: string): Sighting[] {
+    const rows = this.#store.db.select().from(sightings).where(eq(sightings.about, about)).all();
+    return rows.map(({ about: _, ...sighting }) => sighting);
+  }
+
+  #see(about: string, seen: Sighting, held: Sighting[]): void {
+    const before = held.find(({ cause }) => cause === seen.cause);
+    if (isDeepStrictEqual(before, seen)) return;
+    if (isNews(before, seen)) this.#outbox.add(about, seen);
+    this.#store.db
+      .insert(sightings)
+      .values({ about, ...seen })
+      .onConflictDoUpdate({ target: [sightings.about, sightings.cause], set: seen })
+      .run();
+  }
+}

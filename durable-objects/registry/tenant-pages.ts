@@ -1,0 +1,90 @@
+import { and, asc, eq, gt, isNull, lt, or, type SQL, sql } from "drizzle-orm";
+import type { Page } from "../../shared/api/route.ts";
+import type { ChannelConfig } from "../../shared/channels/index.ts";
+import type { TenantConfig } from "../../shared/config/tenant-config.ts";
+import type { Chart, Dossier } from "../../shared/protocol/provisioning.ts";
+import { runtimeKind } from "../../shared/runtimes/index.ts";
+import { dossierOf } from "./lifecycles.ts";
+import { channels, tenants } from "./schema.ts";
+import type { Store } from "./store.ts";
+
+const MEMBERS_A_PAGE = 48;
+
+/** One in `of` of the tenants. */
+export interface Share {
+  index: number;
+  of: number;
+}
+
+export function inShare({ index, of }: Share): SQL {
+  return sql`${tenants.id} % ${of} = ${index}`;
+}
+
+/** Tenants whose configuration is not activated or not held yet, and this share of those that failed activation. */
+export function isUnfinished(share: Share): SQL | undefined {
+  return or(
+    eq(tenants.awaitsActivation, true),
+    lt(tenants.heldVersion, tenants.version),
+    and(isNull(tenants.verifiedIdentity), inShare(share)),
+  );
+}
+
+export function pageOfNames({ db }: Store, after: number, limit: number, where?: SQL): Page<string> {
+  const { id, name } = tenants;
+  const rows = db
+    .select({ id, name })
+    .from(tenants)
+    .where(and(gt(id, after), where))
+    .orderBy(asc(id))
+    .limit(limit)
+    .all();
+  return { items: rows.map((row) => row.name), next: rows[limit - 1]?.id ?? null };
+}
+
+/** Cut short when it has enough members to confine, since one request may make only so many calls. */
+export function pageOfDossiers(store: Store, after: number, limit: number, where?: SQL): Page<Dossier> {
+  const { items: names, next } = pageOfNames(store, after, limit, where);
+  const items: Dossier[] = [];
+  let toConfine = 0;
+  for (const row of names.flatMap((name) => store.tenant(name) ?? [])) {
+    const dossier = dossierOf(store, row);
+    items.push(dossier);
+    const runtime = dossier.config.chat?.runtime;
+    if (runtime && runtimeKind(runtime).needsMember && ++toConfine === MEMBERS_A_PAGE) return { items, next: row.id };
+  }
+  return { items, next };
+}
+
+/** Pauses a page of tenants, or lets them go. A suspension is somebody's decision about one tenant, and stays. */
+export function pauseAll(store: Store, suspension: "paused" | null, after: number, limit: number): Page<TenantConfig> {
+  const { items: names, next } = pageOfNames(store, after, limit, sql`suspension IS NOT 'suspended'`);
+  for (const name of names) if (store.tenant(name)?.suspension !== suspension) store.suspend(name, suspension);
+  return { items: names.flatMap((name) => store.configOf(name) ?? []), next };
+}
+
+export function pageOfCharts(store: Store, after: number, limit: number, only?: string): Page<Chart> {
+  const where = only === undefined ? gt(tenants.id, after) : eq(tenants.name, only);
+  const rows = store.db.select().from(tenants).where(where).orderBy(asc(tenants.id)).limit(limit).all();
+  const items = rows.map((row) => {
+    const { name, suspension, awaitsActivation } = row;
+    const { departed, activation } = store.life(name).lifecycle;
+    const member = activation?.member ?? null;
+    return { name, suspension, awaitsActivation, isLeaving: departed > 0, plan: store.plan(row), member };
+  });
+  return { items, next: rows[limit - 1]?.id ?? null };
+}
+
+export function pageOfChannels(
+  store: Store,
+  after: string,
+  limit: number,
+  tenant?: string,
+): Page<ChannelConfig, string> {
+  if (tenant !== undefined) {
+    const row = store.tenant(tenant);
+    return { items: row ? store.config(row).channels : [], next: null };
+  }
+  const { name } = channels;
+  const rows = store.db.select({ name }).from(channels).where(gt(name, after)).orderBy(asc(name)).limit(limit).all();
+  return { items: rows.flatMap((row) => store.channel(row.name) ?? []), next: rows[limit - 1]?.name ?? null };
+}

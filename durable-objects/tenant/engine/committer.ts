@@ -1,0 +1,134 @@
+import type { OpenEntry } from "../../../shared/domain/entry/entry.ts";
+import { lineOf, Turnstile } from "../../../shared/domain/entry/fair-queue.ts";
+import { backoffMs, MINUTE_MS, SECOND_MS } from "../../../shared/domain/util/limits.ts";
+import { log, logError } from "../../../shared/platform/log.ts";
+import { sleep } from "../../../shared/platform/timing.ts";
+import type { Env } from "../../env.ts";
+import { type Effects, type Journal, noEffects } from "./journal.ts";
+import { nextDueAtMs } from "./upkeep.ts";
+
+/** An alarm reads every open entry, so the more there are, the longer it rests: a second for 10,000. */
+const ENTRIES_A_MS_OF_REST = 10;
+
+type Job = () => void;
+
+export type Change<Result> = (journal: Journal) => Result extends Promise<unknown> ? never : Result;
+
+/** Runs changes to the journal. Those that arrive together share one commit, one queue batch and one alarm. */
+export class Committer {
+  readonly waker: Waker;
+  readonly #ctx: DurableObjectState;
+  readonly #env: Env;
+  readonly #journal: Journal;
+  readonly #onCollectable: (key: string) => void;
+  #jobs: Job[] = [];
+  #effects: Effects[] = [];
+  /** Null when it is not known, as after a restart. */
+  #alarmAtMs: number | null = null;
+
+  constructor(ctx: DurableObjectState, env: Env, journal: Journal, onCollectable: (key: string) => void) {
+    this.waker = new Waker(env.STEPS);
+    this.#ctx = ctx;
+    this.#env = env;
+    this.#journal = journal;
+    this.#onCollectable = onCollectable;
+  }
+
+  /** `change` is synchronous, so nothing can come between its reads and its writes. If it throws, only it is undone. */
+  run<Result>(change: Change<Result>): Promise<Result> {
+    return new Promise((resolve, reject) => {
+      if (this.#jobs.length === 0) setTimeout(() => this.#flush(), 0);
+      this.#jobs.push(() => {
+        const journal = this.#journal;
+        journal.nowMs = Date.now();
+        journal.effects = noEffects();
+        try {
+          resolve(
+            this.#ctx.storage.transactionSync(() => {
+              const result = change(journal);
+              journal.spool.flush();
+              return result;
+            }),
+          );
+          this.#effects.push(journal.effects);
+        } catch (error) {
+          journal.forget();
+          reject(error);
+        }
+      });
+    });
+  }
+
+  /** The alarm has fired, or may have been lost. */
+  forgetAlarm(): void {
+    this.#alarmAtMs = null;
+  }
+
+  #flush(): void {
+    for (const job of this.#jobs.splice(0)) job();
+    const effects = this.#effects.splice(0);
+    this.#arm(effects.reduce((soonest, { dueAtMs }) => Math.min(soonest, dueAtMs), Number.POSITIVE_INFINITY));
+    for (const key of effects.flatMap(({ collectable }) => collectable)) this.#onCollectable(key);
+    for (const [event, identifiers] of effects.flatMap(({ logged }) => logged))
+      if (this.#env.TOLLGATE_LOG_ENTRIES || !("entry" in identifiers)) log(event, identifiers);
+    const woken = effects.flatMap((effect) => effect.woken);
+    const sending = this.waker.wake(this.#journal.setup.config.name, woken);
+    if (sending) this.#ctx.waitUntil(sending);
+  }
+
+  /** Only ever moves the alarm earlier. One that fires with nothing due costs less than a write for every step. */
+  #arm(dueAtMs: number): void {
+    const nowMs = Date.now();
+    // An alarm that is long overdue will never fire.
+    const armedMs = this.#alarmAtMs !== null && this.#alarmAtMs > nowMs - MINUTE_MS ? this.#alarmAtMs : null;
+    const restedAtMs = nowMs + Math.floor(this.#journal.entries.openCount / ENTRIES_A_MS_OF_REST);
+    const wantedMs = Math.max(restedAtMs, armedMs === null ? nextDueAtMs(this.#journal) : dueAtMs);
+    this.#alarmAtMs = armedMs ?? Number.POSITIVE_INFINITY;
+    if (wantedMs >= this.#alarmAtMs) return;
+    // An alarm set for this very moment from inside the handler is lost.
+    this.#alarmAtMs = Math.max(wantedMs, nowMs + 1);
+    this.#ctx.waitUntil(this.#ctx.storage.setAlarm(this.#alarmAtMs));
+  }
+}
+
+const QUEUE_BATCH = 100;
+const SEND_ATTEMPTS = 4;
+
+/** Sends a tenant's wake-ups. Work that has begun goes at once, and a flood of new work waits here and not in the queue. */
+export class Waker {
+  readonly #queue: Env["STEPS"];
+  readonly #turnstiles = { work: new Turnstile(), notices: new Turnstile(), ungated: new Turnstile() };
+
+  constructor(queue: Env["STEPS"]) {
+    this.#queue = queue;
+  }
+
+  arrived(entry: number): void {
+    for (const turnstile of Object.values(this.#turnstiles)) turnstile.leave(entry);
+  }
+
+  /** Null if there is nothing to send. Whatever does not get through, the alarm sends again. */
+  wake(tenant: string, woken: OpenEntry[]): Promise<void> | null {
+    const entries: number[] = [];
+    for (const entry of woken) {
+      const line = lineOf(entry);
+      if (line) this.#turnstiles[line].join(entry.id);
+      else entries.push(entry.id);
+    }
+    for (const turnstile of Object.values(this.#turnstiles)) entries.push(...turnstile.letIn(Date.now()));
+    return entries.length > 0 ? this.#send(tenant, entries) : null;
+  }
+
+  async #send(tenant: string, entries: number[]): Promise<void> {
+    for (let sent = 0, failures = 0; sent < entries.length; ) {
+      try {
+        const batch = entries.slice(sent, sent + QUEUE_BATCH);
+        await this.#queue.sendBatch(batch.map((entry) => ({ body: { tenant, entry } })));
+        sent += batch.length;
+      } catch (error) {
+        if (++failures === SEND_ATTEMPTS) return logError("queue-send-failed", error, { tenant });
+        await sleep(backoffMs(failures, 2 * SECOND_MS));
+      }
+    }
+  }
+}

@@ -1,0 +1,144 @@
+import type { Outlet } from "../../../shared/channels/channel.ts";
+import { type ChannelConfig, connectOutlet, dialectOf } from "../../../shared/channels/index.ts";
+import { chatProfile, memberOf, type TenantConfig } from "../../../shared/config/tenant-config.ts";
+import type { Exposure } from "../../../shared/domain/chat/message.ts";
+import { VerifiedTenant } from "../../../shared/domain/chat/prompt.ts";
+import {
+  type Identified,
+  isSameName,
+  ownerOfWildcard,
+  type RepositoryIndex,
+  type RepositoryRef,
+  wildcardOver,
+} from "../../../shared/domain/forge/repositories.ts";
+import type { Rule } from "../../../shared/domain/jobs/triggers.ts";
+import { type Expected, policyFor } from "../../../shared/domain/tenancy/member.ts";
+import { roomName, splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
+import type { Repository } from "../../../shared/forges/forge.ts";
+import { ourIdOf, repositoriesOf } from "../../../shared/forges/kind.ts";
+import { runtimeKind } from "../../../shared/runtimes/index.ts";
+import type { Bearer } from "../../../shared/runtimes/membership.ts";
+
+/** No configured channel can have this name, and no webhook reaches it. Its replies wait to be collected. */
+const PLAYGROUND_CHANNEL: ChannelConfig = {
+  name: "_console",
+  settings: { kind: "http", webhook_secret: "" },
+  identity: {},
+};
+export const PLAYGROUND = roomName(PLAYGROUND_CHANNEL.name, "playground");
+
+/** A tenant's configuration, with what follows from it worked out once. */
+export class Setup {
+  readonly config: TenantConfig;
+  readonly verified: VerifiedTenant | null;
+  /** What its member must be attested to be. Null unless it has one that has been activated. */
+  readonly expected: (Expected & { member: Bearer }) | null;
+  readonly forges: Forges;
+  readonly rooms: ReadonlySet<string>;
+
+  constructor(config: TenantConfig) {
+    this.config = config;
+    this.verified = config.chat && VerifiedTenant.from(chatProfile(config, config.chat), config.verification);
+    const { name, chat, activation } = config;
+    this.expected =
+      this.verified && chat && runtimeKind(chat.runtime).needsMember
+        ? {
+            member: { url: chat.runtime.url, credential: chat.runtime.credential },
+            of: memberOf(chat.runtime.url, chat.runtime.credential),
+            policy: policyFor(chat.capabilities),
+            certificate: activation?.certificate ?? null,
+            command: `tollgate confine ${name}`,
+          }
+        : null;
+    this.forges = new Forges(config);
+    this.rooms = new Set([...config.rooms, PLAYGROUND]);
+  }
+
+  allowedIn(room: string): Exposure[] {
+    return this.config.allow[room] ?? [];
+  }
+
+  channelConfig(room: string): ChannelConfig {
+    if (room === PLAYGROUND) return PLAYGROUND_CHANNEL;
+    const { channel } = splitRoomName(room);
+    const found = this.config.channels.find(({ name }) => name === channel);
+    if (!found) throw new RangeError("The channel of an open entry is missing");
+    return found;
+  }
+
+  channel(room: string): Outlet {
+    return connectOutlet(this.channelConfig(room));
+  }
+}
+
+interface OnAForge {
+  ourId: string;
+  repositories: RepositoryIndex;
+  rules: Rule[];
+  /** The tenant's own, without their channel. */
+  rooms: Set<string>;
+}
+
+/** Which repositories are a tenant's, and which rules apply to them. */
+export class Forges {
+  readonly #channels = new Map<string, OnAForge>();
+
+  constructor({ channels, rooms, jobs }: TenantConfig) {
+    for (const { name, settings, identity } of channels) {
+      const forge = dialectOf(settings)?.name;
+      if (!forge) continue;
+      this.#channels.set(name, {
+        ourId: ourIdOf(identity),
+        repositories: repositoriesOf(identity),
+        rules: jobs?.rules.filter((rule) => rule.forge === forge) ?? [],
+        rooms: new Set(rooms.map(splitRoomName).flatMap(({ channel, room }) => (channel === name ? [room] : []))),
+      });
+    }
+  }
+
+  ourId(channel: string): string {
+    return this.#channels.get(channel)?.ourId ?? "";
+  }
+
+  rulesOn(channel: string): Rule[] {
+    return this.#channels.get(channel)?.rules ?? [];
+  }
+
+  /** Undefined too for a repository under the tenant's `owner/*` that is another tenant's room. */
+  roomOf(channel: string, repository: Identified): string | undefined {
+    const forge = this.#channels.get(channel);
+    const room = forge?.repositories.roomOf(repository);
+    return room !== undefined && forge?.rooms.has(room) ? roomName(channel, room) : undefined;
+  }
+
+  /** Whether the repository has a room of its own that is not this tenant's, whatever `owner/*` it lies under. */
+  isAnothers(channel: string, id: string): boolean {
+    const forge = this.#channels.get(channel);
+    const room = forge?.repositories.roomOf({ id, ownerId: null });
+    return room !== undefined && !forge?.rooms.has(room);
+  }
+
+  /** Where a delivery leaves an id out, any room that it could be about will do until the gate has asked. */
+  likelyRoom(channel: string, repository: Identified): string | undefined {
+    const known = this.roomOf(channel, repository);
+    if (known || (repository.id !== null && repository.ownerId !== null)) return known;
+    const rooms = [...(this.#channels.get(channel)?.rooms ?? [])];
+    const room = rooms.find((name) => repository.id === null || ownerOfWildcard(name));
+    return room && roomName(channel, room);
+  }
+
+  namesOf(channel: string, repository: Repository): string[] {
+    return this.#channels.get(channel)?.repositories.namesOf(repository) ?? [];
+  }
+
+  /** The repositories that a name may mean. It may leave out its channel. */
+  named(written: string): { name: string; room: string; repository: RepositoryRef }[] {
+    return [...this.#channels].flatMap(([channel, { rooms, repositories }]) => {
+      const name = written.startsWith(`${channel}:`) ? splitRoomName(written).room : written;
+      const roomCalled = (wanted: string) => [...rooms].find((room) => isSameName(room, wanted));
+      const room = roomCalled(name) ?? roomCalled(wildcardOver(name));
+      if (!room || ownerOfWildcard(name)) return [];
+      return [{ name: roomName(channel, name), room: roomName(channel, room), repository: repositories.refer(name) }];
+    });
+  }
+}

@@ -1,0 +1,97 @@
+import { and, asc, between, eq, getTableName, gt, lte, min, sql } from "drizzle-orm";
+import type { Vault } from "../../../shared/platform/crypto.ts";
+import { type Database, given, preparedOnUse } from "../../storage.ts";
+import type { ShelfTable } from "./schema.ts";
+
+function prepare(db: Database, table: ShelfTable) {
+  const named = eq(table.name, given("name"));
+  return preparedOnUse({
+    get: () =>
+      db
+        .select({ sealed: table.sealed })
+        .from(table)
+        .where(and(named, gt(table.expiresAtMs, given("nowMs")))),
+    expiring: () =>
+      db
+        .select({ name: table.name })
+        .from(table)
+        .where(and(lte(table.expiresAtMs, given("byMs")), between(table.name, given("first"), given("last"))))
+        .orderBy(asc(table.expiresAtMs)),
+    put: () =>
+      db
+        .insert(table)
+        .values({ name: given("name"), expiresAtMs: given("expiresAtMs"), sealed: given("sealed") })
+        .onConflictDoUpdate({
+          target: table.name,
+          set: { expiresAtMs: sql`excluded.expires_at_ms`, sealed: sql`excluded.sealed` },
+        }),
+  });
+}
+
+/** Sealed values that are read by name and expire. Each must stay under a row's 2 MB. */
+export class Shelf<Value> {
+  readonly #db: Database;
+  readonly #table: ShelfTable;
+  readonly #vault: Vault;
+  readonly #sql: ReturnType<typeof prepare>;
+
+  constructor(db: Database, table: ShelfTable, vault: Vault) {
+    this.#db = db;
+    this.#table = table;
+    this.#vault = vault;
+    this.#sql = prepare(db, table);
+  }
+
+  get(name: string, nowMs: number): Value | null {
+    const found = this.#sql.get.get({ name, nowMs });
+    return found ? this.#vault.open(this.#place(name), found.sealed) : null;
+  }
+
+  put(name: string, value: Value, expiresAtMs: number): void {
+    this.#sql.put.run({ name, expiresAtMs, sealed: this.#vault.seal(this.#place(name), value) });
+  }
+
+  delete(name: string): void {
+    this.#db.delete(this.#table).where(eq(this.#table.name, name)).run();
+  }
+
+  deleteAll(prefix: string): void {
+    this.#db
+      .delete(this.#table)
+      .where(between(this.#table.name, prefix, `${prefix}~`))
+      .run();
+  }
+
+  /** The text that was put in pieces under this prefix, in the order of their names. */
+  joined(this: Shelf<string>, prefix: string, nowMs: number): string {
+    const names = this.names(prefix).sort();
+    return names.map((name) => this.get(name, nowMs) ?? "").join("");
+  }
+
+  /** Those that have expired too, soonest to expire first. */
+  names(prefix = ""): string[] {
+    return this.expiring(Number.MAX_SAFE_INTEGER, prefix);
+  }
+
+  /** The names of the values that expire by then, soonest first. */
+  expiring(byMs: number, prefix = ""): string[] {
+    return this.#sql.expiring.all({ byMs, first: prefix, last: `${prefix}~` }).map(({ name }) => name);
+  }
+
+  nextExpiryMs(): number | null {
+    return (
+      this.#db
+        .select({ at: min(this.#table.expiresAtMs) })
+        .from(this.#table)
+        .get()?.at ?? null
+    );
+  }
+
+  dropExpired(nowMs: number): void {
+    this.#db.delete(this.#table).where(lte(this.#table.expiresAtMs, nowMs)).run();
+  }
+
+  #place(name: string): string {
+    return `${getTableName(this.#table)} ${name}`;
+  }
+}

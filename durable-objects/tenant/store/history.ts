@@ -1,0 +1,107 @@
+import { and, asc, count, desc, eq, gte, lt, ne, type SQL, sql } from "drizzle-orm";
+import type { EntryFilter } from "../../../shared/api/journal-routes.ts";
+import { type Entry, isOpen, mayHaveCost } from "../../../shared/domain/entry/entry.ts";
+import { type Database, given } from "../../storage.ts";
+import { openIds, read, row } from "./entries.ts";
+import { acts, entries } from "./schema.ts";
+
+interface Search extends Pick<EntryFilter, "state" | "kind" | "room" | "reason" | "limit"> {
+  above: number;
+  below: number;
+  isNewestFirst: boolean;
+  lookedAt: number;
+}
+
+/** The journal from end to end, as an operator searches it and the watchdog trims it. No step comes here. */
+export class History {
+  readonly #db: Database;
+
+  constructor(db: Database) {
+    this.#db = db;
+  }
+
+  /** The lowest open entry. It is a query and not a column, so it cannot disagree with the entries. */
+  cursor(): number | null {
+    return this.#db.get<{ id: number | null }>(sql`SELECT min(id) AS id FROM ${openIds()}`).id;
+  }
+
+  countParked(): number {
+    return this.#db.select({ count: count() }).from(entries).where(sql`outcome = 'needs-operator'`).get()?.count ?? 0;
+  }
+
+  /** Where a search stops looking. Null if it reaches the end of its range. */
+  lastLookedAt(search: Search): number | null {
+    const last = sql`SELECT id ${candidatesOf(search)} LIMIT 1 OFFSET ${search.lookedAt - 1}`;
+    return this.#db.all<{ id: number }>(last)[0]?.id ?? null;
+  }
+
+  search(search: Search): Entry[] {
+    const { limit, lookedAt, state, kind, room, reason } = search;
+    const isWanted = and(
+      sql`1`,
+      state && state !== "open" ? sql`outcome = ${state}` : undefined,
+      kind && sql`state ->> '$.kind' = ${kind}`,
+      room === undefined ? undefined : sql`state ->> '$.room' = ${room}`,
+      reason === undefined
+        ? undefined
+        : sql`${reason} IN (state ->> '$.progress.undelivered', state ->> '$.progress.ending.reason', state ->> '$.progress.held.why', state ->> '$.progress.why')`,
+    );
+    const rows = this.#db.all<{ id: number; state: string }>(
+      sql`SELECT id, state FROM (SELECT id, state, outcome ${candidatesOf(search)} LIMIT ${lookedAt}) WHERE ${isWanted} LIMIT ${limit}`,
+    );
+    return read(rows);
+  }
+
+  newest(): Entry | undefined {
+    return read(this.#db.select(row).from(entries).orderBy(desc(entries.id)).limit(1).all())[0];
+  }
+
+  /** Ids rise with time, so this needs no index. */
+  firstAdmittedSince(sinceMs: number): number {
+    const from = this.#db
+      .select(row)
+      .from(entries)
+      .where(gte(entries.id, given("id")))
+      .orderBy(asc(entries.id))
+      .limit(1)
+      .prepare();
+    let [low, high] = [1, (this.newest()?.id ?? 0) + 1];
+    while (low < high) {
+      const middle = Math.floor((low + high) / 2);
+      const [found] = read(from.all({ id: middle }));
+      if (found && found.admittedAtMs < sinceMs) low = found.id + 1;
+      else high = middle;
+    }
+    return low;
+  }
+
+  /** Drops old entries from before the cursor, and says whether there may be more. */
+  compact(settledBeforeMs: number, limit: number): boolean {
+    // The newest row always stays, so that SQLite never gives out an id twice.
+    const end = this.cursor() ?? this.newest()?.id ?? 0;
+    const oldest = this.#db
+      .select(row)
+      .from(entries)
+      .where(and(lt(entries.id, end), ne(entries.outcome, "needs-operator")))
+      .orderBy(asc(entries.id))
+      .limit(limit);
+    const expired = read(oldest.all()).filter(
+      (entry) => !isOpen(entry) && entry.progress.settledAtMs < settledBeforeMs,
+    );
+    for (const entry of expired) {
+      this.#db.delete(entries).where(eq(entries.id, entry.id)).run();
+      if (!mayHaveCost(entry)) this.#db.delete(acts).where(eq(acts.key, entry.key)).run();
+    }
+    return expired.length === limit;
+  }
+}
+
+function candidatesOf({ above, below, isNewestFirst, state }: Search): SQL {
+  const among =
+    state === "open"
+      ? sql`INDEXED BY open_entries WHERE outcome IS NULL AND`
+      : state === "needs-operator"
+        ? sql`INDEXED BY parked_entries WHERE outcome = 'needs-operator' AND`
+        : sql`WHERE`;
+  return sql`FROM entries ${among} id > ${above} AND id < ${below} ORDER BY id ${sql.raw(isNewestFirst ? "DESC" : "ASC")}`;
+}

@@ -1,0 +1,97 @@
+import { sql } from "drizzle-orm";
+import { index, integer, primaryKey, sqliteTable, text } from "drizzle-orm/sqlite-core";
+import type { Outcome } from "../../../shared/domain/entry/entry.ts";
+import type { AlarmCause } from "../../../shared/domain/operations/alerts.ts";
+import { bytes } from "../../storage.ts";
+
+/** The journal. An entry is open while it has no outcome. */
+export const entries = sqliteTable(
+  "entries",
+  {
+    id: integer().primaryKey(),
+    lane: text().notNull(),
+    outcome: text().$type<Outcome>(),
+    dueAtMs: integer(),
+    /** The entry as JSON, less its id. The other columns repeat what queries need of it. */
+    state: text().notNull(),
+  },
+  ({ lane, id }) => [
+    index("open_entries").on(lane).where(sql`outcome IS NULL`),
+    index("parked_entries").on(id).where(sql`outcome = 'needs-operator'`),
+  ],
+);
+
+/** What has been admitted. It outlives the entry when the act was paid for. */
+export const acts = sqliteTable("acts", {
+  key: text().primaryKey(),
+  entry: integer().notNull(),
+  fingerprint: text().notNull(),
+});
+
+/** An open entry's text. The id is the entry's, followed by a chunk number. */
+export const spool = sqliteTable("spool", { id: integer().primaryKey(), sealed: bytes().notNull() });
+
+/** Sealed values that are read by name and expire. */
+function shelf(name: string) {
+  return sqliteTable(name, { name: text().primaryKey(), expiresAtMs: integer().notNull(), sealed: bytes().notNull() });
+}
+export type ShelfTable = ReturnType<typeof shelf>;
+export const threads = shelf("threads");
+export const mailbox = shelf("mailbox");
+export const gatherings = shelf("gatherings");
+export const jobRequests = shelf("job_requests");
+export const cancellations = shelf("cancellations");
+export const jobLogs = shelf("job_logs");
+export const transcripts = shelf("transcripts");
+export const proposals = shelf("proposals");
+
+/** Settled bills: priced when spent, and never compacted. */
+export const usage = sqliteTable("usage", {
+  day: integer().primaryKey(),
+  turns: integer().notNull(),
+  jobs: integer().notNull(),
+  tokens: integer().notNull(),
+  microUsd: integer().notNull(),
+  /** Turns whose usage never arrived, and the part of the totals that is only their reservations. */
+  unmeteredTurns: integer().notNull(),
+  unmeteredTokens: integer().notNull(),
+  unmeteredMicroUsd: integer().notNull(),
+  /** The part of `tokens` that went to models with no known price, and so is not in `microUsd`. */
+  unpricedTokens: integer().notNull().default(0),
+  /** What has been settled, by quarter of an hour, so that a month can be cut in any time zone with no further row. */
+  quarters: text().notNull().default("{}"),
+});
+
+/** How many turns each person has had, and how many jobs each issue. */
+export const speakers = sqliteTable(
+  "speakers",
+  { speaker: text().notNull(), day: integer().notNull(), count: integer().notNull() },
+  ({ speaker, day }) => [primaryKey({ columns: [speaker, day] })],
+);
+
+/** The part of the daily totals that is each repository's, reservations included. */
+export const repositoryUsage = sqliteTable(
+  "repository_usage",
+  {
+    repository: text().notNull(),
+    day: integer().notNull(),
+    jobs: integer().notNull(),
+    tokens: integer().notNull(),
+    microUsd: integer().notNull(),
+  },
+  ({ repository, day }) => [primaryKey({ columns: [repository, day] })],
+);
+
+export const alarms = sqliteTable(
+  "alarms",
+  {
+    cause: text().$type<AlarmCause>().notNull(),
+    subject: text().notNull(),
+    count: integer().notNull(),
+    lastAtMs: integer().notNull(),
+  },
+  ({ cause, subject }) => [primaryKey({ columns: [cause, subject] })],
+);
+
+/** Rooms that refused a reply. Nothing is paid for there until the channel takes one again. */
+export const closedRooms = sqliteTable("closed_rooms", { room: text().primaryKey() });

@@ -1,0 +1,50 @@
+// What tokens cost.
+
+/** `input` leaves out the tokens read from or written to a cache. */
+export interface Usage {
+  input: number;
+  cacheRead: number;
+  cacheWrite: number;
+  output: number;
+}
+
+/** USD for a million tokens, which is also millionths of a dollar for one token. */
+export interface Rates {
+  input: number;
+  output: number;
+  cache_read?: number;
+  cache_write?: number;
+}
+
+export interface Price extends Rates {
+  /** Rates that replace the base ones for a request with a long prompt. */
+  tiers?: (Rates & { above_input_tokens: number })[];
+}
+
+export const NO_USAGE: Usage = { input: 0, cacheRead: 0, cacheWrite: 0, output: 0 };
+
+export function totalTokens(usage: Usage): number {
+  return usage.input + usage.cacheRead + usage.cacheWrite + usage.output;
+}
+
+export function costMicroUsd(usage: Usage, price: Price | null): number {
+  if (!price) return 0;
+  const promptTokens = totalTokens(usage) - usage.output;
+  const highestFirst = price.tiers?.toSorted((a, b) => b.above_input_tokens - a.above_input_tokens);
+  const rates = highestFirst?.find((tier) => promptTokens > tier.above_input_tokens) ?? price;
+  return Math.ceil(
+    usage.input * rates.input +
+      usage.cacheRead * (rates.cache_read ?? rates.input) +
+      usage.cacheWrite * (rates.cache_write ?? rates.input) +
+      usage.output * rates.output,
+  );
+}
+
+/** The most that so many tokens can cost: writing to a cache is dearer than plain input. */
+export function worstCostMicroUsd(inputTokens: number, outputTokens: number, price: Price | null): number {
+  const output = { ...NO_USAGE, output: outputTokens };
+  return Math.max(
+    costMicroUsd({ ...output, input: inputTokens }, price),
+    costMicroUsd({ ...output, cacheWrite: inputTokens }, price),
+  );
+}

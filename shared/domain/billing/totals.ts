@@ -1,0 +1,114 @@
+// Bills added up by day, for budgets, and by quarter of an hour, for a statement in any time zone.
+
+import { DAY_MS, MINUTE_MS } from "../util/limits.ts";
+import type { Bill } from "./budget.ts";
+
+const STORED = [
+  "turns",
+  "jobs",
+  "tokens",
+  "microUsd",
+  "unmeteredTurns",
+  "unmeteredTokens",
+  "unmeteredMicroUsd",
+  "unpricedTokens",
+] as const;
+const TOTALS = [...STORED, "reservedTokens", "reservedMicroUsd"] as const;
+type Total = (typeof TOTALS)[number];
+
+/** The sum of one day's bills. The reserved, unmetered and unpriced totals are parts of the plain ones. */
+export type DayTotals = Record<Total | "day", number>;
+
+function each<Name extends Total, Value>(names: readonly Name[], value: (total: Name) => Value): Record<Name, Value> {
+  return Object.fromEntries(names.map((total) => [total, value(total)])) as Record<Name, Value>;
+}
+
+export function eachStored<Value>(value: (total: (typeof STORED)[number]) => Value) {
+  return each(STORED, value);
+}
+
+export function changeOf(day: number, before: Bill | null, after: Bill | null): DayTotals {
+  const [was, is] = [totalsOf(before), totalsOf(after)];
+  return { day, ...each(TOTALS, (total) => is[total] - was[total]) };
+}
+
+/** The days stay in order. */
+export function addToDays(days: DayTotals[], change: DayTotals): DayTotals[] {
+  const held = days.find(({ day }) => day === change.day);
+  if (!held) return [...days, change].sort((one, other) => one.day - other.day);
+  return days.with(days.indexOf(held), { day: held.day, ...each(TOTALS, (total) => held[total] + change[total]) });
+}
+
+function totalsOf(bill: Bill | null): Record<Total, number> {
+  const { turns, jobs, tokens, microUsd } = bill?.spend ?? { turns: 0, jobs: 0, tokens: 0, microUsd: 0 };
+  const reserved = bill?.state === "reserved" ? 1 : 0;
+  const unmetered = bill?.state === "unmetered" ? 1 : 0;
+  return {
+    turns,
+    jobs,
+    tokens,
+    microUsd,
+    reservedTokens: reserved * tokens,
+    reservedMicroUsd: reserved * microUsd,
+    unmeteredTurns: unmetered,
+    unmeteredTokens: unmetered * tokens,
+    unmeteredMicroUsd: unmetered * microUsd,
+    unpricedTokens: bill?.priced ? 0 : tokens,
+  };
+}
+
+/** Every time zone's midnight falls between two of these. */
+const QUARTER_MS = 15 * MINUTE_MS;
+
+/** `quarters` is JSON, which gives the `settledOf` figures for each quarter of an hour. */
+export interface SettledDay {
+  day: number;
+  quarters: string;
+}
+
+export interface Span {
+  fromMs: number;
+  untilMs: number;
+}
+
+export function isSettled(bill: Bill | null): boolean {
+  return bill?.state === "metered" || bill?.state === "unmetered";
+}
+
+/** A day's `quarters`, once a bill from that time has been replaced. */
+export function resettle(quarters: string, billedAtMs: number, before: Bill | null, after: Bill): string {
+  const all: Record<number, number[]> = JSON.parse(quarters);
+  const quarter = Math.floor((billedAtMs % DAY_MS) / QUARTER_MS);
+  const was = settledOf(before);
+  all[quarter] = settledOf(after).map((figure, at) => (all[quarter]?.[at] ?? 0) + figure - (was[at] ?? 0));
+  return JSON.stringify(all);
+}
+
+/** These are stored, so their order cannot change. */
+function settledOf(bill: Bill | null): number[] {
+  const figures = (state: Bill["state"]) =>
+    bill?.state === state ? [bill.spend.turns, bill.spend.jobs, bill.spend.tokens, bill.spend.microUsd] : [0, 0, 0, 0];
+  const unpricedTokens = bill?.state === "metered" && !bill.priced ? bill.spend.tokens : 0;
+  return [...figures("metered"), ...figures("unmetered"), unpricedTokens];
+}
+
+export function statementOf(days: SettledDay[], { fromMs, untilMs }: Span) {
+  const within = days.flatMap(({ day, quarters }) =>
+    Object.entries<number[]>(JSON.parse(quarters)).flatMap(([quarter, figures]) => {
+      const atMs = day * DAY_MS + Number(quarter) * QUARTER_MS;
+      return atMs >= fromMs && atMs < untilMs ? [figures] : [];
+    }),
+  );
+  const sum = (place: number) => within.reduce((total, figures) => total + (figures[place] ?? 0), 0);
+  return {
+    turns: sum(0),
+    jobs: sum(1),
+    tokens: sum(2),
+    usd: sum(3) / 1e6,
+    unmetered_turns: sum(4),
+    unmetered_jobs: sum(5),
+    unmetered_tokens: sum(6),
+    unmetered_usd: sum(7) / 1e6,
+    unpriced_tokens: sum(8),
+  };
+}

@@ -1,0 +1,226 @@
+// Which model calls a job may make, and the most that one can cost.
+
+import { byteLength, isJson, type Json } from "../util/text.ts";
+
+// What a job's model call may hold. Unknown fields pass, since agents are ahead of any schema. Unknown kinds of tool
+// and of content do not, since each new one is a new thing for the provider to fetch, run or charge for.
+
+export const BECAUSE = {
+  hosted: "it has the provider run or fetch something, outside the job's network rule",
+  stored: "it reaches what is stored at the provider, where tenants may share a key",
+  unbounded: "its cost cannot be bounded beforehand",
+  priced: "it is not charged at the model's usual price",
+  unpinned: "it could choose another model or provider",
+};
+
+interface FieldRule {
+  because: string;
+  /** Values that ask for nothing. Null always does. */
+  harmless?: unknown[];
+}
+
+const hosted = { because: BECAUSE.hosted, harmless: [false, []] };
+const stored = { because: BECAUSE.stored };
+const unbounded = { because: BECAUSE.unbounded, harmless: [false, []] };
+const single = { because: BECAUSE.unbounded, harmless: [1] };
+const unpinned = { because: BECAUSE.unpinned };
+
+/** One list for every API, because compatible servers borrow each other's fields. */
+export const REFUSED_FIELDS = new Map<string, FieldRule>(
+  Object.entries({
+    mcp_servers: hosted,
+    container: hosted,
+    web_search_options: hosted,
+    search_parameters: hosted,
+    enable_search: hosted,
+    plugins: hosted,
+    data_sources: hosted,
+    chat_template: hosted,
+    background_options: hosted,
+    background: { because: BECAUSE.stored, harmless: [false] },
+    previous_response_id: stored,
+    conversation: stored,
+    thread: stored,
+    prompt: stored,
+    cached_content: stored,
+    fallback_credit_token: stored,
+    user_profile_id: stored,
+    workspace_id: stored,
+    n: single,
+    n_cmpl: single,
+    best_of: single,
+    use_beam_search: unbounded,
+    prediction: unbounded,
+    context_management: unbounded,
+    compaction: unbounded,
+    service_tier: { because: BECAUSE.priced, harmless: ["auto", "default", "standard_only"] },
+    speed: { because: BECAUSE.priced, harmless: ["standard"] },
+    inference_geo: { because: BECAUSE.priced, harmless: ["global"] },
+    modalities: { because: BECAUSE.priced, harmless: [["text"]] },
+    audio: { because: BECAUSE.priced },
+    image: { because: BECAUSE.priced },
+    access_programs: unpinned,
+    models: unpinned,
+    fallbacks: unpinned,
+    route: unpinned,
+    preset: unpinned,
+    provider: unpinned,
+    provideroptions: unpinned,
+  }),
+);
+
+/** Every name that some server reads as the output limit. */
+export const OUTPUT_LIMIT_FIELDS = [
+  "max_tokens",
+  "max_completion_tokens",
+  "max_output_tokens",
+  "max_new_tokens",
+  "n_predict",
+];
+
+/** Tools that the caller runs. Anthropic's have no type. */
+export const OWN_TOOLS = new Set<unknown>([undefined, null, "function", "custom"]);
+
+export const IMAGES = new Set<unknown>(["image", "image_url", "input_image"]);
+
+/** Messages, items and blocks that carry all their content with them. */
+export const INLINE_CONTENT = new Set<unknown>([
+  ...IMAGES,
+  ...["message", "text", "input_text", "output_text", "refusal"],
+  ...["thinking", "redacted_thinking", "reasoning", "reasoning_text", "configuration_update"],
+  ...["tool_use", "tool_result", "function_call", "function_call_output"],
+  ...["custom_tool_call", "custom_tool_call_output", "tool_search_call", "tool_search_output"],
+  ...["additional_tools", "tool_addition", "tool_removal", "tool_definition", "tool_reference"],
+]);
+
+/** Providers add a preamble of their own, mostly about tools. */
+const PREAMBLE_TOKENS = 1024;
+/** An image is charged by its area, which its bytes do not bound. The dearest known comes to 48,169. */
+const IMAGE_TOKENS = 50_000;
+const MIN_THINKING_TOKENS = 1024;
+const MAX_DEPTH = 100;
+
+type Api = "anthropic" | "responses" | "chat-completions";
+
+export type CallVerdict =
+  | { kind: "allowed"; body: Json; inputTokens: number; outputTokens: number | null }
+  /** The reason never quotes the request, since an agent decides whether to retry by the words of an error. */
+  | { kind: "refused"; reason: string };
+
+export function judgeCall(api: Api, request: unknown): CallVerdict {
+  if (!isJson(request) || isTooDeep(request)) {
+    return { kind: "refused", reason: `The body must be a JSON object, at most ${MAX_DEPTH} levels deep.` };
+  }
+  // pi lists fallbacks unasked for some of Anthropic's models, so refusing them would rule those models out.
+  const body = api === "anthropic" ? without(request, ["fallbacks"]) : request;
+  const parts = [body.system, body.instructions, body.messages, body.input].flatMap(partsOf);
+  const tools = [body, ...parts].flatMap((holder) => [holder.tools, holder.definition].flat().filter(isJson));
+  const reason =
+    fieldObjection(body) ??
+    tools.map(toolObjection).find(Boolean) ??
+    parts.map(partObjection).find(Boolean) ??
+    [body, ...tools, ...parts].map(cacheObjection).find(Boolean);
+  if (reason) return { kind: "refused", reason };
+
+  const images = parts.filter((part) => IMAGES.has(part.type));
+  const forImages = images.reduce((sum, image) => sum + IMAGE_TOKENS - (imageData(image)?.length ?? 0), 0);
+  const limits = OUTPUT_LIMIT_FIELDS.map((field) => body[field]).filter(isCount);
+  return {
+    kind: "allowed",
+    body,
+    // No tokenizer makes more than one token of a byte.
+    inputTokens: byteLength(JSON.stringify(body)) + PREAMBLE_TOKENS + forImages,
+    outputTokens: limits.length > 0 ? Math.min(...limits) : null,
+  };
+}
+
+export interface Pins {
+  model: string;
+  outputLimitField: string;
+  outputTokens: number;
+}
+
+/** The body to send: the agent's own, held to what was reserved. */
+export function pinCall(api: Api, body: Json, { model, outputLimitField, outputTokens }: Pins): Json {
+  const pinned: Json = { model, [outputLimitField]: outputTokens };
+  // Only Responses stores by default, and some compatible servers refuse the field.
+  if (api === "responses" || "store" in body) pinned.store = false;
+  if (api === "chat-completions" && body.stream) pinned.stream_options = { include_usage: true };
+  if (isJson(body.thinking)) pinned.thinking = thinkingWithin(body.thinking, outputTokens);
+  return { ...without(body, [...OUTPUT_LIMIT_FIELDS, ...Object.keys(pinned)]), ...pinned };
+}
+
+function thinkingWithin(thinking: Json, outputTokens: number): Json {
+  if (typeof thinking.budget_tokens !== "number" || thinking.budget_tokens < outputTokens) return thinking;
+  if (outputTokens <= MIN_THINKING_TOKENS) return { type: "disabled" };
+  return { ...thinking, budget_tokens: Math.max(MIN_THINKING_TOKENS, Math.floor(outputTokens / 2)) };
+}
+
+function fieldObjection(body: Json): string | undefined {
+  for (const [field, value] of Object.entries(body)) {
+    const rule = REFUSED_FIELDS.get(folded(field));
+    if (!rule || value === null) continue;
+    const isHarmless = rule.harmless?.some((harmless) => JSON.stringify(harmless) === JSON.stringify(value));
+    if (!isHarmless) return leaveOut(`\`${folded(field)}\``, rule.because);
+  }
+  const mode = isJson(body.reasoning) ? body.reasoning.mode : null;
+  return (mode ?? "standard") === "standard" ? undefined : leaveOut("`reasoning.mode`", BECAUSE.unbounded);
+}
+
+function toolObjection(tool: Json): string | undefined {
+  return OWN_TOOLS.has(tool.type) ? undefined : leaveOut("any tool but a function or a custom one", BECAUSE.hosted);
+}
+
+function partObjection(part: Json): string | undefined {
+  // An item with neither a type nor a role is taken for a reference.
+  const type = part.type ?? (part.role ? "message" : "item_reference");
+  const isBareReasoning = type === "reasoning" && !part.encrypted_content && partsOf(part.content).length === 0;
+  if (type === "item_reference" || isBareReasoning || part.file_id || part.audio) {
+    return leaveOut("any reference to a stored item or file", BECAUSE.stored);
+  }
+  if (!INLINE_CONTENT.has(type)) return leaveOut("content other than text, images and tool calls", BECAUSE.unbounded);
+  if (IMAGES.has(type) && imageData(part) === null) return leaveOut("any image that is not inline", BECAUSE.hosted);
+  if (part.execution && part.execution !== "client") return leaveOut("the provider's tool search", BECAUSE.hosted);
+  return undefined;
+}
+
+function cacheObjection({ cache_control: mark }: Json): string | undefined {
+  return isJson(mark) && (mark.ttl ?? "5m") !== "5m" ? leaveOut("`cache_control.ttl`", BECAUSE.priced) : undefined;
+}
+
+function leaveOut(what: string, because: string): string {
+  return `A job's model call must leave out ${what}: ${because}.`;
+}
+
+/** Every message, item and block. Tool arguments and schemas are the agent's own data, so they are not entered. */
+function partsOf(value: unknown): Json[] {
+  if (Array.isArray(value)) return value.flatMap(partsOf);
+  return isJson(value) ? [value, ...[value.content, value.output, value.tool].flatMap(partsOf)] : [];
+}
+
+/** Null unless the image is in the request itself. */
+function imageData({ type, source, image_url: link }: Json): string | null {
+  if (type === "image") {
+    return !link && isJson(source) && source.type === "base64" && typeof source.data === "string" ? source.data : null;
+  }
+  const url = isJson(link) ? link.url : link;
+  return typeof url === "string" && url.startsWith("data:image/") ? url : null;
+}
+
+function without(body: Json, fields: string[]): Json {
+  return Object.fromEntries(Object.entries(body).filter(([field]) => !fields.includes(folded(field))));
+}
+
+/** Servers written in Go match a field's name whatever its case. */
+function folded(field: string): string {
+  return field.toUpperCase().toLowerCase();
+}
+
+function isCount(value: unknown): value is number {
+  return Number.isSafeInteger(value) && (value as number) > 0;
+}
+
+function isTooDeep(value: unknown, depth = 0): boolean {
+  if (typeof value !== "object" || value === null) return false;
+  return depth >= MAX_DEPTH || Object.values(value).some((inner) => isTooDeep(inner, depth + 1));
+}

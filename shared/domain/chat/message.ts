@@ -1,0 +1,141 @@
+// What a person sent, in the form that every channel reports it, and how a message that a channel split up is put
+// together again.
+
+import { SECOND_MS } from "../util/limits.ts";
+import { truncateToBytes } from "../util/text.ts";
+
+/** Where a reply goes, in the channel's own identifiers. */
+export interface Address {
+  room: string;
+  thread: string | null;
+  replyTo: string | null;
+  /** The caller will come for the reply, so nothing is sent. */
+  collectOnly?: true;
+  /** The schedule that asked, where no person did. */
+  schedule?: string;
+}
+
+export interface Speaker {
+  id: string;
+  name: string;
+}
+
+export interface Question {
+  kind: "question";
+  text: string;
+  /** The message that this one replies to. */
+  quoted?: string;
+  forwarded?: true;
+  hasAttachments?: true;
+}
+
+const COMMAND_NAMES = ["new", "stop", "why", "id", "join", "help"] as const;
+/** Only for contributors, so they are not taken from a group or listed in the help. */
+const PRIVATE_COMMAND_NAMES = ["share", "confirm"] as const;
+export type CommandName = (typeof COMMAND_NAMES | typeof PRIVATE_COMMAND_NAMES)[number];
+
+/** The ways in which a room's audience can be wider than its team. Each is refused unless the room opts in. */
+export const EXPOSURES = ["guests", "outsiders", "shared"] as const;
+export type Exposure = (typeof EXPOSURES)[number];
+
+export interface Command {
+  kind: "command";
+  name: CommandName;
+  argument: string;
+}
+
+export type Ask = Question | Command;
+
+/** One thing that somebody did, as every channel reports it. */
+export interface Message {
+  /** Names the act and not its delivery, so that a redelivery has the same name. */
+  act: string;
+  /** By the sender's clock, and the same in a redelivery. A schedule has none. */
+  sentAtMs?: number;
+  address: Address;
+  /** False for a request that stands alone, with no thread before or after it. */
+  conversational: boolean;
+  speaker: Speaker | null;
+  /** The channel vouches that only the speaker reads this room. */
+  private?: boolean;
+  exposures?: Exposure[];
+  /** Whether it was meant for us. One that was not may still complete one that was, or carry on a conversation. */
+  addressed: boolean | "if-ongoing";
+  ask: Ask;
+  /** Set where the channel splits one act into several messages. `midWord` is a cut with no break at it. */
+  piece?: { of: "paste"; more: boolean; midWord?: boolean } | { of: "album"; albumAct: string };
+}
+
+export function isCommandName(name: string): boolean {
+  return COMMAND_NAMES.some((known) => known === name);
+}
+
+/** `/ask` is a question, for rooms where only commands reach the bot. An unknown command gets the help text. */
+export function askFromCommand(name: string, argument: string): Ask {
+  if (name === "ask") return { kind: "question", text: argument };
+  // A link to the bot arrives as /start with the link's payload.
+  if (name === "start" && argument !== "") return { kind: "command", name: "join", argument };
+  const known = [...COMMAND_NAMES, ...PRIVATE_COMMAND_NAMES].find((command) => command === name);
+  return { kind: "command", name: known ?? "help", argument };
+}
+
+/** For channels that do not mark commands up. A path such as `/etc/hosts` is not a command. */
+export function askFromText(text: string): Ask {
+  const [matched, name] = /^\/([a-z]+)(?:\s|$)/i.exec(text) ?? [];
+  if (matched === undefined || name === undefined) return { kind: "question", text };
+  return askFromCommand(name.toLowerCase(), text.slice(matched.length));
+}
+
+const NEXT_PIECE_MS = 2 * SECOND_MS;
+/** The pictures of an album have been seen to arrive 11 s apart, and any one of them may carry the caption. */
+const CAPTION_MS = 12 * SECOND_MS;
+
+/** The pieces so far of something that the channel split up: a long paste, or an album. */
+export interface Gathering {
+  room: string;
+  whole: Message;
+  acts: string[];
+  dueAtMs: number;
+}
+
+/** A command never continues anything. */
+export function mayContinue({ ask, piece }: Message): boolean {
+  return ask.kind === "question" && piece !== undefined;
+}
+
+/** A long command waits for its tail as a question does, or the tail would be taken for one. */
+export function startsGathering({ ask, piece }: Message): boolean {
+  return piece?.of === "album" ? ask.kind === "question" : piece?.more === true;
+}
+
+/** Pieces with the same group, from one speaker in one lane, belong together. */
+export function groupOf({ piece }: Message): string {
+  return piece?.of === "album" ? piece.albumAct : "paste";
+}
+
+export function gather(
+  before: Gathering | null,
+  room: string,
+  next: Message,
+  maxBytes: number,
+  nowMs: number,
+): Gathering {
+  const whole = before ? append(before.whole, next, maxBytes) : next;
+  const waitMs = !startsGathering(next) ? 0 : wordsOf(whole.ask).trim() === "" ? CAPTION_MS : NEXT_PIECE_MS;
+  return { room, whole, acts: [...(before?.acts ?? []), next.act], dueAtMs: nowMs + waitMs };
+}
+
+function wordsOf(ask: Ask): string {
+  return ask.kind === "question" ? ask.text : ask.argument;
+}
+
+function append(whole: Message, next: Message, maxBytes: number): Message {
+  // The channel trims each piece, so a break that it cut at has to be put back.
+  const joint = whole.piece?.of === "paste" && whole.piece.midWord ? "" : "\n";
+  const joined = [wordsOf(whole.ask), wordsOf(next.ask)].filter((text) => text !== "").join(joint);
+  // Keeping one character more than the limit is enough for the whole to be refused as too long.
+  const text = truncateToBytes(joined, maxBytes + 4);
+  const addressed = whole.addressed || next.addressed;
+  const ask = whole.ask.kind === "command" ? { ...whole.ask, argument: text } : { ...next.ask, ...whole.ask, text };
+  return { ...whole, addressed, piece: next.piece, ask };
+}

@@ -1,0 +1,140 @@
+// Getting an answer from a runtime without paying twice: what one attempt proves, and what follows from it.
+
+import type { Usage } from "../billing/price.ts";
+import { digest } from "../util/digest.ts";
+import { backoffMs, SECOND_MS } from "../util/limits.ts";
+
+const BUSY_ANSWERS_BEFORE_NEW_KEY = 3;
+
+export type RunRejection = "runtime-credential" | "runtime-quota" | "runtime-rejected" | "context-full";
+type RunFailure = "run-failed" | "empty-answer" | "model-declined";
+type RunMystery = "call-lost" | "run-parked" | "key-conflict" | "response-missing";
+export type RunFault = RunRejection | RunFailure | RunMystery | "timed-out";
+
+/** What one attempt proved. It says nothing of earlier attempts. */
+export type RunResult =
+  | { kind: "answered"; id: string; text: string; cutShort: boolean; usage: Usage | null }
+  | { kind: "running"; id: string; retryAfterMs?: number }
+  /** It ran, and ended without an answer. */
+  | { kind: "failed"; cause: RunFailure; usage: Usage | null }
+  /** It may have run, and no further attempt can tell. */
+  | { kind: "stuck"; cause: RunMystery; usage: Usage | null }
+  /** Provably not run, and worth another try. */
+  | { kind: "deferred"; retryAfterMs?: number }
+  /** Provably not run, and these bytes never will be. */
+  | { kind: "rejected"; cause: RunRejection }
+  | { kind: "thread-busy" }
+  | { kind: "thread-gone" }
+  | { kind: "unknown" };
+
+/** Committed, with the request's bytes, before the first call. */
+export interface Run {
+  key: string;
+  deadlineMs: number;
+  /** Whether the request continues a thread that the runtime keeps. */
+  chained: boolean;
+  responseId: string | null;
+  /** Some attempt may have run without our learning its id. Never cleared. */
+  inDoubt: boolean;
+  failures: number;
+  busyAnswers: number;
+}
+
+export type RunChange =
+  | { next: "continue"; run: Run; waitMs: number }
+  /** Nothing ran, and nothing can under this key. Ask once more, on a fresh thread. */
+  | { next: "restart"; run: Run }
+  | { next: "answer"; run: Run; result: Extract<RunResult, { kind: "answered" }> }
+  | { next: "fail"; run: Run; fault: RunFault; usage: Usage | null }
+  | { next: "release"; run: Run; fault: RunFault }
+  | { next: "park"; run: Run; fault: RunFault; usage: Usage | null }
+  /** Out of time while it may still be going. */
+  | { next: "cancel"; run: Run };
+
+/** Hex, because IronClaw refuses keys that hold certain words. */
+export function runKey(tenant: string, actKey: string): string {
+  return digest(tenant, actKey);
+}
+
+export function startRun(key: string, deadlineMs: number, chained: boolean): Run {
+  return { key, deadlineMs, chained, responseId: null, inDoubt: false, failures: 0, busyAnswers: 0 };
+}
+
+/** A busy thread may have fed the message to the run that it was busy with. */
+export function mayHaveRun(run: Run): boolean {
+  return run.inDoubt || run.responseId !== null || run.busyAnswers > 0;
+}
+
+/** The attempt's holder went silent. The deadline is not looked at: after an outage, the answer may be waiting. */
+export function abandonAttempt(run: Run): Run {
+  return run.responseId === null ? { ...run, inDoubt: true } : run;
+}
+
+export function recordAttempt(run: Run, result: RunResult, nowMs: number): RunChange {
+  switch (result.kind) {
+    case "answered":
+      return { next: "answer", run: { ...run, responseId: result.id }, result };
+    case "failed":
+      return { next: "fail", run, fault: result.cause, usage: result.usage };
+    case "stuck":
+      return { next: "park", run, fault: result.cause, usage: result.usage };
+    case "rejected":
+      return run.inDoubt
+        ? { next: "park", run, fault: result.cause, usage: null }
+        : { next: "release", run, fault: result.cause };
+    case "running":
+      return carryOn({ ...run, responseId: result.id, failures: 0 }, result.retryAfterMs ?? 0, nowMs);
+    case "deferred":
+      return retry({ ...run, responseId: null }, nowMs, result.retryAfterMs);
+    case "unknown":
+      return retry(abandonAttempt(run), nowMs);
+    case "thread-gone":
+      return mayRestart(run) ? restart(run) : { next: "park", run, fault: "response-missing", usage: null };
+    case "thread-busy":
+      // A busy thread either fed the message to its run, which a replay then reveals, or shut this key out for good.
+      return mayRestart(run) && run.busyAnswers + 1 >= BUSY_ANSWERS_BEFORE_NEW_KEY
+        ? restart(run)
+        : retry({ ...run, busyAnswers: run.busyAnswers + 1 }, nowMs);
+  }
+}
+
+function mayRestart(run: Run): boolean {
+  return run.chained && !run.inDoubt && run.responseId === null;
+}
+
+function restart(run: Run): RunChange {
+  return { next: "restart", run: startRun(digest(run.key, "fresh-thread"), run.deadlineMs, false) };
+}
+
+function retry(run: Run, nowMs: number, retryAfterMs?: number): RunChange {
+  const waitMs = retryAfterMs ?? backoffMs(run.failures, 30 * SECOND_MS);
+  return carryOn({ ...run, failures: run.failures + 1 }, waitMs, nowMs);
+}
+
+function carryOn(run: Run, waitMs: number, nowMs: number): RunChange {
+  if (nowMs + waitMs < run.deadlineMs) return { next: "continue", run, waitMs };
+  return mayHaveRun(run) ? { next: "cancel", run } : { next: "release", run, fault: "timed-out" };
+}
+
+/** Starts, counted by the second and in order. Some are promised for the future. */
+export type Pace = [second: number, starts: number][];
+
+/** Starts are only known to the second, so the window is a second longer than a minute. */
+const WINDOW_SECONDS = 61;
+
+/** Gives the next turn its own start time, so that turns which must wait do not all wake together. */
+export function bookStart(pace: Readonly<Pace>, perMinute: number, nowMs: number): { pace: Pace; startAtMs: number } {
+  const now = Math.floor(nowMs / SECOND_MS);
+  const recent = pace.filter(([second]) => second > now - WINDOW_SECONDS);
+  const last = recent.at(-1);
+  let counted = 0;
+  // Only the latest `perMinute` starts can hold a turn back, so a long backlog is not kept here.
+  const oldest = recent.findLastIndex(([, starts]) => {
+    counted += starts;
+    return counted >= perMinute;
+  });
+  const kept = recent.slice(Math.max(0, oldest));
+  const start = Math.max(now, last?.[0] ?? now, (recent[oldest]?.[0] ?? -WINDOW_SECONDS) + WINDOW_SECONDS);
+  const booked: Pace = last?.[0] === start ? kept.with(-1, [start, last[1] + 1]) : [...kept, [start, 1]];
+  return { pace: booked, startAtMs: Math.max(nowMs, start * SECOND_MS) };
+}

@@ -1,0 +1,120 @@
+// A coding job's phases, the reasons for which it can end, and the rules for watching, cancelling and repeating one.
+
+import type { CallRefusal } from "../billing/calls.ts";
+import type { Delivery } from "../entry/delivery.ts";
+import type { Ending } from "../entry/entry.ts";
+import type { Actor, ForgeAct } from "../forge/event.ts";
+import { SECOND_MS } from "../util/limits.ts";
+
+/** A runner reports every 5 s. */
+const SILENCE_MS = 20 * SECOND_MS;
+/** Silence may be our own outage, so the runner gets this long again from when we notice. */
+const GRACE_MS = 15 * SECOND_MS;
+
+/** Why an event started nothing. None of these is told to the actor. */
+export type GateRefusal =
+  | "own-identity"
+  | "bot-actor"
+  | "not-permitted"
+  | "not-a-room"
+  | "not-triggered"
+  | "duplicate-act"
+  | "too-many-events"
+  | "nothing-to-cancel";
+export type SurveyRefusal =
+  | "unprotected-branch"
+  | "unknown-flow"
+  | "lands-by-itself"
+  | "empty-repository"
+  | "not-chainable"
+  | "no-such-repository";
+export type JobFault =
+  CallRefusal | "forge-refused" | "forge-down" | "no-runner" | "runner-lost" | "job-failed" | "publish-failed";
+export type JobReason = GateRefusal | SurveyRefusal | JobFault | "soft-hold" | "outdated";
+
+/** Why a delivery made no entry. */
+export type IgnoredReason = "unknown-event" | "malformed" | "not-an-act" | "no-rule" | "suspended" | "not-a-room";
+
+export type Hold = { kind: "paused"; untilMs: number } | { kind: "busy" | "suspended" };
+
+interface Retrying {
+  failures: number;
+  sinceMs: number;
+}
+
+export type JobProgress =
+  /** Who asked is not yet known to be allowed, so it holds no lane and has claimed no act. */
+  | ({ phase: "gating" } & Retrying)
+  | ({ phase: "surveying" } & Retrying)
+  /** Waiting for a pause to end, or for a place. Nothing is reserved. */
+  | { phase: "held"; why: Hold["kind"] }
+  /** Its status comment is being posted. */
+  | { phase: "announcing"; delivery: Delivery }
+  | ({ phase: "offering" } & Retrying)
+  /** `claim` is the one token that works. Leaving this phase kills it. */
+  | { phase: "working"; claim: string; deadlineMs: number; seenAtMs: number; suspected: boolean }
+  | ({ phase: "publishing"; output: "pull" | "review"; inDoubt: boolean } & Retrying);
+
+export type Working = Extract<JobProgress, { phase: "working" }>;
+
+/** A replay has a new delivery id and the same body. */
+export function deliveryName(channel: string, bodyDigest: string): string {
+  return `delivery:${channel}:${bodyDigest}`;
+}
+
+export function actorRefusal({ id, isBot }: Actor, ourId: string): GateRefusal | null {
+  if (id === ourId) return "own-identity";
+  return isBot ? "bot-actor" : null;
+}
+
+export function watch(
+  working: Working,
+  nowMs: number,
+): { verdict: "timed-out" | "runner-lost" } | { verdict: "wait"; working: Working; waitMs: number } {
+  if (nowMs >= working.deadlineMs) return { verdict: "timed-out" };
+  if (working.suspected) return { verdict: "runner-lost" };
+  const quietUntilMs = working.seenAtMs + SILENCE_MS;
+  const suspected = nowMs >= quietUntilMs;
+  const untilMs = Math.min(working.deadlineMs, suspected ? nowMs + GRACE_MS : quietUntilMs);
+  return { verdict: "wait", working: { ...working, suspected }, waitMs: untilMs - nowMs };
+}
+
+/** When something was asked for. Deliveries come in any order, so the forge's word counts for more than ours. */
+export interface Moment {
+  /** Null unless it was asked for on the forge. */
+  onForge: { atMs: number; comment: number | null } | null;
+  admittedAtMs: number;
+}
+
+export function momentOf(act: ForgeAct | null, admittedAtMs: number): Moment {
+  const comment = act?.type === "comment" && /^\d+$/.test(act.id) ? Number(act.id) : null;
+  return { onForge: act && { atMs: act.atMs, comment }, admittedAtMs };
+}
+
+/** Most forges give whole seconds, and number their comments in order. */
+export function isNoLaterThan(one: Moment, other: Moment): boolean {
+  const [first, second] = [one.onForge, other.onForge];
+  if (first && second && first.atMs !== second.atMs) return first.atMs < second.atMs;
+  if (first?.comment && second?.comment) return first.comment < second.comment;
+  return one.admittedAtMs <= other.admittedAtMs;
+}
+
+const FAILURES_BEFORE_A_PAUSE = 3;
+
+export interface TickRecord {
+  /** In a row. */
+  failures: number;
+  lastRunAtMs: number | null;
+}
+
+export const NEVER_RUN: TickRecord = { failures: 0, lastRunAtMs: null };
+
+/** A spent budget and a person's cancellation say nothing about the schedule itself. */
+export function afterTick(record: TickRecord, { outcome, reason }: Ending): TickRecord {
+  if (outcome === "cancelled" || reason === "over-budget" || reason === "soft-hold") return record;
+  return { ...record, failures: outcome === "answered" ? 0 : record.failures + 1 };
+}
+
+export function isPaused({ failures }: TickRecord): boolean {
+  return failures >= FAILURES_BEFORE_A_PAUSE;
+}

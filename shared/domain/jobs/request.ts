@@ -1,0 +1,214 @@
+// What a job is asked to do, and what its container may ask for in return.
+
+import { type ForgeEvent, topicName, topicOf } from "../forge/event.ts";
+import type { RepositoryRef } from "../forge/repositories.ts";
+import { isoTime } from "../util/time.ts";
+
+export const BUILT_IN_FLOWS = ["fix", "review", "address-review"];
+const OWN_BRANCHES = "pi/";
+
+export type Work = { flow: string } | { command: string };
+
+/** The `run` of a rule. */
+export interface Recipe {
+  work: Work;
+  instructions: string | null;
+  image: string | null;
+  skillsDir: string | null;
+  packages: boolean;
+  resume: boolean;
+  /** The cron rule whose model and limits apply. */
+  cronRule: string | null;
+}
+
+export type Matched = { index: number; type: string } & ({ label: string } | { phrase: string } | { action: string });
+
+export type Origin =
+  | { kind: "event"; event: ForgeEvent; matched: Matched; replica: number | null }
+  | { kind: "operator" }
+  | {
+      kind: "tick";
+      id: string;
+      pattern: string;
+      folder: string;
+      scheduledForMs: number;
+      previousRunAtMs: number | null;
+    }
+  /** `branch` is its parent's. */
+  | { kind: "follow-up"; branch: string; depth: number };
+
+/** What was approved. It is kept whole for a rerun. */
+export interface JobRequest {
+  repository: RepositoryRef;
+  origin: Origin;
+  recipe: Recipe;
+  /** An operator asked for it, by `tollgate run` or `rerun`. */
+  isByHand: boolean;
+  /** Only where a branch with the job's number was there before it. */
+  branchSuffix?: string;
+}
+
+export function plainRecipe(flow: string, instructions: string): Recipe {
+  return { work: { flow }, instructions, image: null, skillsDir: null, packages: true, resume: false, cronRule: null };
+}
+
+export function eventOf({ origin }: JobRequest): ForgeEvent | null {
+  return origin.kind === "event" ? origin.event : null;
+}
+
+export function flowOf({ recipe: { work } }: JobRequest): string | null {
+  return "flow" in work ? work.flow : null;
+}
+
+export function flowPath(flow: string): string {
+  return `.pi/skills/${flow}/SKILL.md`;
+}
+
+/** A review may run a stranger's `setup` with the job's token, so the container's word is not enough. */
+export function mayPush(request: JobRequest): boolean {
+  return flowOf(request) !== "review";
+}
+
+/** The branch that an issue or a pull request stands for. A fork's names are a stranger's to choose, so it has none. */
+function homeBranch({ subject: { number, pull } }: ForgeEvent): string | null {
+  if (!pull) return `${OWN_BRANCHES}issue-${number}`;
+  return pull.fromFork ? null : pull.headRef;
+}
+
+/** Never a pull request's own branch unless we made it: a fork's may be called `main`. */
+export function branchFor({ origin, branchSuffix = "" }: JobRequest, entry: number): string {
+  if (origin.kind === "follow-up") return origin.branch;
+  if (origin.kind !== "event") return `${OWN_BRANCHES}job-${entry}${branchSuffix}`;
+  const { event, replica } = origin;
+  const { number, pull } = event.subject;
+  const home = homeBranch(event);
+  const branch = home?.startsWith(OWN_BRANCHES) ? home : `${OWN_BRANCHES}pr-${number}-${pull?.headSha.slice(0, 7)}`;
+  return replica === null ? branch : `${branch}-r${replica}`;
+}
+
+/** Every tenant numbers from 1, so a repository's earlier tenant may have used the same name. */
+export function mayShareItsBranchName({ origin, branchSuffix }: JobRequest): boolean {
+  return (origin.kind === "operator" || origin.kind === "tick") && branchSuffix === undefined;
+}
+
+/** Work on a colleague's pull request is proposed to their branch. */
+export function baseFor(request: JobRequest, branch: string, defaultBranch: string): string {
+  const pull = eventOf(request)?.subject.pull;
+  if (!pull) return defaultBranch;
+  return pull.fromFork || pull.headRef === branch ? pull.baseRef : pull.headRef;
+}
+
+/** Jobs with the same `line` and `replica` could push to one branch, so they run in turn. */
+export interface LineOfWork {
+  line: string;
+  replica: string;
+}
+
+/** An issue, or a pull request, and the pull request that came of it are one line. */
+export function lineOfWork(event: ForgeEvent, replica: number | null): LineOfWork {
+  const home = homeBranch(event);
+  const suffix = replica === null ? "" : `-r${replica}`;
+  return home?.startsWith(OWN_BRANCHES)
+    ? lineOfBranch(home + suffix)
+    : { line: topicName(topicOf(event.subject)), replica: suffix };
+}
+
+export function lineOfBranch(branch: string): LineOfWork {
+  const stem = branch.replace(/(-r\d)+$/, "");
+  const [, pull] = /^pr-(\d+)-[\da-f]{7}$/.exec(stem.slice(OWN_BRANCHES.length)) ?? [];
+  return { line: pull ? topicName({ number: Number(pull), isPull: true }) : stem, replica: branch.slice(stem.length) };
+}
+
+/** The branch under which a job's transcript is kept. Null if it has none. */
+export function resumeBranch(request: JobRequest): string | null {
+  const event = eventOf(request);
+  return event && request.recipe.resume ? homeBranch(event) : null;
+}
+
+export interface FollowUpLimits {
+  per_job: number;
+  depth: number;
+}
+
+/** A follow-up's task counts as the operator's words, so no job that has read a stranger's may write one. */
+export function followUpsAllowed({ origin }: JobRequest, { per_job, depth }: FollowUpLimits): number {
+  return origin.kind === "event" || depthOf(origin) >= depth ? 0 : per_job;
+}
+
+export function depthOf(origin: Origin): number {
+  return origin.kind === "follow-up" ? origin.depth : 0;
+}
+
+/** Only the flow's own front matter can let an agent start it. */
+export function mayBeChained(skill: string): boolean {
+  const [, frontMatter = ""] = /^\uFEFF?---\r?\n([\s\S]*?)\r?\n---/.exec(skill) ?? [];
+  return /^ai-trigger:[ \t]*(["']?)allow\1[ \t]*\r?$/m.test(frontMatter);
+}
+
+export interface ReviewRequest {
+  body: string;
+  /** `line` counts in the new version of the file. */
+  comments: { path: string; line: number; body: string }[];
+}
+
+export interface FollowUp {
+  flow: string;
+  task: string;
+}
+
+/** What the container says of its run. It is untrusted: everything in it is checked, capped and posted by other code. */
+export interface JobResult {
+  /** `done` includes finding nothing to do, and finding that it cannot be done. */
+  status: "done" | "stopped" | "timed-out" | "failed";
+  /** Where a failed run failed. */
+  stage?: "checkout" | "setup" | "agent" | "push";
+  /** The agent's last words. */
+  summary: string;
+  /** Whether this run added commits to the job's branch. */
+  pushed: boolean;
+  /** Null when there is no `verify` command, or it did not run. */
+  verified: boolean | null;
+  pullRequest: { title: string; body: string } | null;
+  comments: string[];
+  review: ReviewRequest | null;
+  followUps: FollowUp[];
+}
+
+const lastPart = (path: string) => path.split(/[\\/]/).findLast(Boolean);
+
+/** A job's cause, in the shape that skills written for pi-dispatch read from `/job/event.json`. */
+export function eventFile({ origin }: JobRequest, job: { key: string; repository: string; sha: string }): object {
+  const local = { folder: lastPart(job.repository), sha: job.sha };
+  switch (origin.kind) {
+    case "operator":
+      return { source: "manual", ...local };
+    case "follow-up":
+      return { source: "chain", ...local };
+    case "tick":
+      return {
+        source: "cron",
+        ...local,
+        folder: lastPart(origin.folder),
+        trigger: { id: origin.id, pattern: origin.pattern },
+        scheduledFor: isoTime(origin.scheduledForMs),
+        previousRunAt: isoTime(origin.previousRunAtMs),
+      };
+    case "event":
+      return { delivery: job.key, matched: origin.matched, ...forgeFacts(origin.event, job.repository) };
+  }
+}
+
+function forgeFacts({ words, actor, subject, act }: ForgeEvent, repository: string): object {
+  const { number, title, body, pull } = subject;
+  const head = pull && { ref: pull.headRef, sha: pull.headSha, repo: pull.fromFork ? null : repository };
+  return {
+    ...words,
+    repository: { full_name: repository },
+    sender: { id: /^\d+$/.test(actor.id) ? Number(actor.id) : actor.id },
+    ...(pull
+      ? { pull_request: { number, title, body, head, base: { ref: pull.baseRef } } }
+      : { issue: { number, title, body } }),
+    ...(act.type === "comment" && { comment: { body: act.body } }),
+    ...(act.type === "review" && { review: { id: act.id, body: act.body, state: act.state } }),
+  };
+}

@@ -1,0 +1,244 @@
+// Chooses the records that go with a question, and keeps track of those that a thread has been given.
+
+import { digest } from "../util/digest.ts";
+import { quotedBytes } from "../util/text.ts";
+import { present, searchText, type VersionedRecord } from "./account.ts";
+import { searchTerms } from "./name-index.ts";
+
+/** No record is smaller than this, which bounds how many can fit. */
+const SMALLEST_RECORD_BYTES = 40;
+/** Each turn's records stay in the thread, so later turns on a large book add less. */
+const FOLLOW_UP_SHARE = 1 / 4;
+/** The rest is for the envelope's own words. */
+const LARGEST_RECORD_SHARE = 3 / 4;
+const MOST_PASSED_OVER = 20;
+
+/** A listed account that could not be read, with the catalog's stamp on it when that was found. */
+export interface Absence {
+  id: string;
+  cause: "record-missing" | "record-unreadable" | "records-unavailable";
+  stamp: string | null;
+  tries: number;
+}
+
+/** What a thread has been given. It is written only with an answer. */
+export interface Supplied {
+  /** Under any other way of showing records, none of them counts as given. */
+  policy: string;
+  given: [id: string, version: string][];
+  book: "unsent" | "part" | "whole";
+  absences: Absence[];
+}
+
+export interface RecordsQuery {
+  question: string;
+  supplied: Supplied;
+  declaredFacts: string[];
+  maxBytes: number;
+}
+
+/** One tenant's book at one moment. */
+export interface BookView {
+  /** Accounts that can be read. */
+  size: number;
+  isListed(id: string): boolean;
+  version(id: string): string | null;
+  get(id: string): VersionedRecord | null;
+  firstIds(limit: number): string[];
+  /** Best match first. */
+  search(terms: string[], limit: number): string[];
+}
+
+interface Choice {
+  scope: "named" | "book";
+  /** Most wanted first. The envelope takes as many as fit. */
+  records: VersionedRecord[];
+  /** Those of the named accounts that can be read. */
+  named: string[];
+  /** The thread's copy of these has changed, or could not be checked. */
+  outdated: string[];
+  removed: string[];
+  total: number;
+}
+
+/** A store reports causes and counts. The words that a model reads are chosen elsewhere. */
+export type Selection =
+  | (Choice & {
+      state: "read";
+      readAtMs: number;
+      /** Null for a store that is read live. */
+      importedAtMs: number | null;
+      absences: Absence[];
+      /** Rows that could not be read, named or not. */
+      dropped: number;
+      /** The store may hold more accounts than it lists. */
+      listCut: boolean;
+    })
+  | { state: "unavailable" }
+  | { state: "wrong-org" };
+
+/** One record may take half the room, so that a long history cannot crowd out the rest. */
+export function shownRecord(
+  { record }: VersionedRecord,
+  { declaredFacts, maxBytes }: Pick<RecordsQuery, "declaredFacts" | "maxBytes">,
+): object {
+  return present(record, declaredFacts, maxBytes / 2);
+}
+
+/** No model takes part, and how the question is worded never decides whether a record is fresh. */
+export function choose(book: BookView, named: string[], query: RecordsQuery): Choice {
+  const { supplied, maxBytes, question } = query;
+  const held = new Map(supplied.given);
+  const isNews = (id: string) => ![null, held.get(id)].includes(book.version(id));
+  const facts = {
+    total: book.size,
+    named: named.filter((id) => book.version(id) !== null),
+    outdated: [...held.keys()].filter((id) => book.isListed(id) && book.version(id) !== held.get(id)),
+    removed: [...held.keys()].filter((id) => !book.isListed(id)),
+  };
+  const changed = facts.outdated.filter(isNews);
+  const take = (ids: string[], roomBytes = maxBytes) => takeFitting(book, ids, roomBytes, query);
+  if (named.length > 0) return { ...facts, scope: "named", records: take([...named.filter(isNews), ...changed]) };
+
+  const most = Math.ceil(maxBytes / SMALLEST_RECORD_BYTES);
+  const matches = (limit: number) => book.search(searchTerms(question), limit);
+  if (supplied.book === "part") {
+    const best = take(matches(most * FOLLOW_UP_SHARE), maxBytes * FOLLOW_UP_SHARE).map(
+      ({ record }) => record.record_id,
+    );
+    return { ...facts, scope: "book", records: take([...changed, ...best.filter(isNews)]) };
+  }
+  const everyId = book.firstIds(most + held.size);
+  const wanted = supplied.book === "whole" ? everyId.filter(isNews) : everyId;
+  // Ranked even when all would fit here, since only the envelope knows the runtime's exact limit.
+  const isWanted = (id: string) => supplied.book === "unsent" || isNews(id);
+  const ranked = wanted.length > 0 ? matches(most).filter(isWanted) : [];
+  return { ...facts, scope: "book", records: take([...changed, ...ranked, ...wanted]) };
+}
+
+function takeFitting(book: BookView, ids: string[], roomBytes: number, query: RecordsQuery): VersionedRecord[] {
+  const taken: VersionedRecord[] = [];
+  let spareBytes = roomBytes;
+  let passedOver = 0;
+  for (const id of new Set(ids)) {
+    const found = book.get(id);
+    if (!found) continue;
+    const bytes = quotedBytes(shownRecord(found, query));
+    // The best match may overrun a follow-up's share, and one that does not fit must not keep the rest out.
+    if (bytes <= query.maxBytes * LARGEST_RECORD_SHARE && (bytes <= spareBytes || taken.length === 0)) {
+      spareBytes -= bytes;
+      taken.push(found);
+    } else if (++passedOver === MOST_PASSED_OVER) break;
+  }
+  return taken;
+}
+
+/** Raise this when `present` changes, so that threads are given their records again. */
+const PRESENTATION = 1;
+const MOST_REMEMBERED = 50;
+
+export interface RecordsProfile {
+  /** The id, and never a display name, so that the model sees one name whatever the store's state. */
+  org: string;
+  maxBytes: number;
+  maxAgeMs: number | null;
+}
+
+export type Read = Extract<Selection, { state: "read" }>;
+
+/** What one turn's model was given, in counts that both its envelope and `/why` are worded from. */
+export interface Provenance {
+  /** The first few of the records sent with this question. */
+  sent: { id: string; name: string; updatedAt: string | null }[];
+  sentCount: number;
+  /** The first few of those that the thread already held. */
+  earlier: string[];
+  earlierCount: number;
+  /** Held in a copy that has changed or could not be checked, and that nothing here replaces. */
+  outdatedCount: number;
+  /** Null when the store could not be read. */
+  book:
+    | (Pick<Read, "scope" | "total" | "dropped" | "listCut" | "readAtMs" | "importedAtMs"> & {
+        leftOut: number;
+        stale: boolean;
+      })
+    | null;
+}
+
+export function suppliedUnder(held: Supplied | null, declaredFacts: string[]): Supplied {
+  const policy = digest(PRESENTATION, declaredFacts);
+  return held?.policy === policy ? held : { policy, given: [], book: "unsent", absences: [] };
+}
+
+export function isStale({ readAtMs, importedAtMs }: Read, maxAgeMs: number | null): boolean {
+  return maxAgeMs !== null && importedAtMs !== null && readAtMs - importedAtMs > maxAgeMs;
+}
+
+/** The outcome of sending the first `count` of the chosen records. */
+export function supply(
+  before: Supplied,
+  read: Read | null,
+  count: number,
+  maxAgeMs: number | null,
+): { supplied: Supplied; provenance: Provenance } {
+  const sent = read?.records.slice(0, count) ?? [];
+  const given = new Map(before.given);
+  for (const id of read?.removed ?? []) given.delete(id);
+  // An outdated copy keeps its old version, so that a later turn replaces it.
+  const outdated = new Set(read?.outdated);
+  const sentIds = new Set(sent.map(({ record }) => record.record_id));
+  const earlier = [...given.keys()].filter((id) => !outdated.has(id) && !sentIds.has(id));
+  const current = new Set([...earlier, ...sentIds]);
+  for (const { record, version } of sent) given.set(record.record_id, version);
+
+  const provenance = {
+    sent: sent.slice(0, MOST_REMEMBERED).map(({ record: { record_id, account } }) => ({
+      id: record_id,
+      name: account.name,
+      updatedAt: account.updated_at === undefined ? null : String(account.updated_at),
+    })),
+    sentCount: sent.length,
+    earlier: earlier.slice(0, MOST_REMEMBERED),
+    earlierCount: earlier.length,
+    outdatedCount: given.size - current.size,
+  };
+  if (!read) return { supplied: before, provenance: { ...provenance, book: null } };
+
+  const { scope, total, dropped, listCut, readAtMs, importedAtMs, named, absences } = read;
+  const leftOut = scope === "named" ? named.filter((id) => !current.has(id)).length : Math.max(0, total - current.size);
+  const book = scope === "named" || total === 0 ? before.book : leftOut === 0 ? "whole" : "part";
+  return {
+    supplied: { policy: before.policy, given: [...given], book, absences },
+    provenance: {
+      ...provenance,
+      book: { scope, total, dropped, listCut, readAtMs, importedAtMs, leftOut, stale: isStale(read, maxAgeMs) },
+    },
+  };
+}
+
+/** A book of which only these records have been fetched. */
+export function fetchedBook(
+  records: Map<string, VersionedRecord>,
+  size: number,
+  isListed: (id: string) => boolean,
+): BookView {
+  return {
+    size,
+    isListed,
+    get: (id) => records.get(id) ?? null,
+    version: (id) => records.get(id)?.version ?? null,
+    firstIds: (limit) => [...records.keys()].slice(0, limit),
+    search: (terms, limit) => rank(records, terms).slice(0, limit),
+  };
+}
+
+/** The fewer records hold a term, the more it counts. */
+function rank(records: Map<string, VersionedRecord>, terms: string[]): string[] {
+  const texts = [...records].map(([id, { record }]) => ({ id, text: searchText(record).toLowerCase() }));
+  const scores = new Map<string, number>();
+  for (const term of terms) {
+    const holders = texts.filter(({ text }) => text.includes(term));
+    for (const { id } of holders) scores.set(id, (scores.get(id) ?? 0) + 1 / holders.length);
+  }
+  return [...scores].sort(([, a], [, b]) => b - a).map(([id]) => id);
+}

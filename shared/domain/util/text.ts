@@ -1,0 +1,33 @@
+import { Buffer } from "node:buffer";
+
+const encoder = new TextEncoder();
+
+export function byteLength(text: string): number {
+  return Buffer.byteLength(text);
+}
+
+/** The longest start of `text` that fits, never cut inside a character. */
+export function truncateToBytes(text: string, maxBytes: number): string {
+  if (text.length * 3 <= maxBytes) return text;
+  return text.slice(0, encoder.encodeInto(text, new Uint8Array(Math.max(0, maxBytes))).read);
+}
+
+/** JSON leaves these characters raw, and IronClaw refuses or rewrites them. */
+export function quote(value: unknown): string {
+  return JSON.stringify(value).replace(
+    /[\u007f-\u009f\u2028\u2029]/g,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
+/** What a value takes up in a request, whose own JSON escapes it a second time. */
+export function quotedBytes(value: unknown): number {
+  return byteLength(JSON.stringify(quote(value)));
+}
+
+/** A JSON object of which nothing more is known. */
+export type Json = Record<string, unknown>;
+
+export function isJson(value: unknown): value is Json {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}

@@ -1,0 +1,80 @@
+import { Buffer } from "node:buffer";
+import type * as z from "zod";
+import { type Answer, exchange, type Outbound } from "../platform/http.ts";
+import type { Asked } from "./forge.ts";
+import { askedFrom, beforeWriting, ok } from "./wire.ts";
+
+const MAX_PAGES = 40;
+
+/** Asked before each request, for the headers of a credential that has to be fetched. */
+type Authorize = () => Promise<Asked<Record<string, string>>>;
+
+/** A forge's REST API. Each call is one request. */
+export class Api {
+  readonly #baseUrl: string;
+  readonly #headers: Record<string, string>;
+  readonly #signal: AbortSignal;
+  readonly #authorize: Authorize;
+
+  constructor(
+    baseUrl: string,
+    headers: Record<string, string>,
+    signal: AbortSignal,
+    authorize: Authorize = async () => ok({}),
+  ) {
+    this.#baseUrl = baseUrl;
+    this.#headers = { accept: "application/json", ...headers };
+    this.#signal = signal;
+    this.#authorize = authorize;
+  }
+
+  get<Value>(path: string, expected: z.ZodType<Value>): Promise<Asked<Value>> {
+    return this.call("GET", path, undefined, (answer) => askedFrom(answer, expected));
+  }
+
+  send<Value>(
+    method: Outbound["method"],
+    path: string,
+    body: object,
+    expected: z.ZodType<Value>,
+  ): Promise<Asked<Value>> {
+    return this.call(method, path, body, (answer) => askedFrom(answer, expected));
+  }
+
+  /** For an answer whose headers or raw text matter. */
+  async call<Value>(
+    method: Outbound["method"],
+    path: string,
+    body: object | undefined,
+    read: (answer: Answer | null) => Asked<Value>,
+  ): Promise<Asked<Value>> {
+    // A URL resolves dot segments however they are escaped, and would end up at another route.
+    if (/\/\.\.?(\/|\?|$)/.test(path)) return { kind: "refused", cause: "rejected" };
+    const credential = await beforeWriting(this.#authorize());
+    if (credential.kind !== "ok") return credential;
+    const headers = { ...this.#headers, ...credential.value };
+    const request = { method, headers, body: JSON.stringify(body), signal: this.#signal };
+    return read(await exchange(this.#baseUrl + path, request));
+  }
+
+  /** Reads numbered pages. `path` asks for a size, and a page shorter than `fullPage` is the last. */
+  async getAll<Item>(path: string, page: z.ZodType<Item[]>, fullPage: number): Promise<Asked<Item[]>> {
+    const items: Item[] = [];
+    for (let number = 1; number <= MAX_PAGES; number++) {
+      const asked = await this.get(`${path}&page=${number}`, page);
+      if (asked.kind !== "ok") return asked;
+      items.push(...asked.value);
+      if (asked.value.length < fullPage) return ok(items);
+    }
+    return { kind: "unknown" };
+  }
+}
+
+/** Escapes a name but for its slashes. */
+export function escaped(name: string): string {
+  return name.toWellFormed().split("/").map(encodeURIComponent).join("/");
+}
+
+export function basicAuthorization(user: string, password: string): string {
+  return `Basic ${Buffer.from(`${user}:${password}`).toString("base64")}`;
+}

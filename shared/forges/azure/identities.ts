@@ -1,0 +1,90 @@
+import * as z from "zod";
+import type { Actor } from "../../domain/forge/event.ts";
+import type { Api } from "../api.ts";
+import type { Asked, Repository } from "../forge.ts";
+import { text } from "../shapes.ts";
+import { mapAsked, ok } from "../wire.ts";
+import { query, repoPath } from "./api.ts";
+import { guid, identified, isMachine, values } from "./shapes.ts";
+
+const ANONYMOUS = "aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa";
+const GIT_REPOSITORIES = "2e9eb7ed-3c0a-47d4-87c1-0ffdd275fd87";
+const CONTRIBUTE = 4;
+
+const property = z
+  .object({ $value: text })
+  .optional()
+  .transform((found) => found?.$value ?? "");
+const identity = z.object({
+  id: guid,
+  descriptor: z.string(),
+  subjectDescriptor: text,
+  isActive: z.boolean().optional(),
+  properties: z.object({ Account: property, Domain: property }).prefault({}),
+});
+type Identity = z.output<typeof identity>;
+/** An id that names nobody is answered with a null. */
+const identities = values(identity.nullable()).transform((all) => all.flatMap((one) => (one?.isActive ? [one] : [])));
+
+const bits = z.int().default(0);
+const accessLists = values(
+  z.object({
+    acesDictionary: z.record(
+      z.string(),
+      z.object({ deny: bits, extendedInfo: z.object({ effectiveAllow: bits, effectiveDeny: bits }).prefault({}) }),
+    ),
+  }),
+);
+
+const isSame = (one: string, other: string) => one.toLowerCase() === other.toLowerCase();
+
+function asActor({ id, properties, subjectDescriptor }: Identity): Actor {
+  return { id, login: properties.Account, isBot: isMachine(subjectDescriptor) };
+}
+
+/** Someone whom Azure named but did not identify. They may write nowhere. */
+export function nobody(name: string): Actor {
+  return { id: "unidentified", login: name, isBot: false };
+}
+
+export async function whoAmI(api: Api): Promise<Asked<Actor>> {
+  const connection = z.object({ authenticatedUser: identity });
+  const asked = await api.get("/_apis/connectionData?api-version=7.1-preview.1", connection);
+  const us = mapAsked(asked, ({ authenticatedUser }) => asActor(authenticatedUser));
+  // An organisation with a public project takes a token that it does not know for a visitor's.
+  return us.kind === "ok" && us.value.id === ANONYMOUS ? { kind: "refused", cause: "credential" } : us;
+}
+
+/** The search also finds display names, which people choose for themselves, so only an account's own name counts. */
+export async function actorAt(directory: Api, address: string): Promise<Asked<Actor>> {
+  const search = query({ searchFilter: "General", filterValue: address });
+  return mapAsked(await directory.get(`/_apis/identities${search}`, identities), (found) => {
+    const [only, another] = found.filter(
+      ({ properties: { Account, Domain } }) => isSame(Account, address) || isSame(`${Domain}\\${Account}`, address),
+    );
+    return only && !another ? asActor(only) : nobody(address);
+  });
+}
+
+export async function mayWrite(api: Api, directory: Api, repo: Repository, actor: Actor): Promise<Asked<boolean>> {
+  if (!guid.safeParse(actor.id).success) return ok(false);
+  const found = await directory.get(`/_apis/identities${query({ identityIds: actor.id })}`, identities);
+  if (found.kind !== "ok") return found;
+  const person = found.value.find(({ id }) => id === actor.id);
+  // A delivery does not always show that its actor is a build service.
+  if (!person || asActor(person).isBot) return ok(false);
+
+  const { descriptor } = person;
+  const about = query({
+    token: `repoV2/${repo.ownerId}/${repo.id}`,
+    descriptors: descriptor,
+    includeExtendedInfo: "true",
+  });
+  const lists = await api.get(`/_apis/accesscontrollists/${GIT_REPOSITORIES}${about}`, accessLists);
+  if (lists.kind !== "ok") return lists;
+  const [, entry] = Object.entries(lists.value[0]?.acesDictionary ?? {}).find(([key]) => isSame(key, descriptor)) ?? [];
+  // Either they have no rights there, or the token cannot see the repository.
+  if (!entry) return mapAsked(await api.get(repoPath(repo), identified), () => false);
+  const { effectiveAllow, effectiveDeny } = entry.extendedInfo;
+  return ok((effectiveAllow & ~(effectiveDeny | entry.deny) & CONTRIBUTE) !== 0);
+}

@@ -1,0 +1,214 @@
+import { Buffer } from "node:buffer";
+import * as z from "zod";
+import { jsonOf } from "../../channels/json.ts";
+import type { ForgeAct, Heard } from "../../domain/forge/event.ts";
+import { isSameSecret } from "../../platform/crypto.ts";
+import type { Delivered } from "../forge.ts";
+import { id, text, timeMs } from "../shapes.ts";
+import { ignored } from "../wire.ts";
+import { type Clues, PUSH_WORDS } from "./completion.ts";
+import { fromHtml } from "./from-html.ts";
+import { nobody } from "./identities.ts";
+import type { AzureSettings } from "./settings.ts";
+import {
+  actorOf,
+  branchOf,
+  commentId,
+  commit,
+  identified,
+  identityRef,
+  isFromFork,
+  isWritten,
+  pullSides,
+  threadComment,
+} from "./shapes.ts";
+
+/** The last states of the built-in processes. A delivery does not say what a custom state means. */
+const CLOSED_STATES = ["Closed", "Done", "Completed", "Removed"];
+const MAX_NAME_LENGTH = 1024;
+
+const tags = text.transform((joined) => joined.split(";").flatMap((tag) => tag.trim() || []));
+const named = z.union([identityRef, z.string().max(MAX_NAME_LENGTH)]);
+const workItem = z.object({
+  id: z.int().positive(),
+  rev: z.int(),
+  commentVersionRef: z.object({ commentId: id, version: z.int() }).nullish(),
+  fields: z.object({
+    "System.Title": z.string(),
+    "System.State": z.string(),
+    "System.Tags": tags,
+    "System.ChangedBy": named,
+    "System.ChangedDate": timeMs,
+    "System.History": text,
+    "System.Description": text,
+    "Microsoft.VSTS.TCM.ReproSteps": text,
+    "Microsoft.VSTS.Common.AcceptanceCriteria": text,
+  }),
+});
+type WorkItem = z.output<typeof workItem>;
+const workItemUpdate = z.object({
+  revision: workItem,
+  revisedBy: identityRef.nullish(),
+  fields: z.object({ "System.Tags": z.object({ oldValue: tags, newValue: tags }).optional() }).nullish(),
+});
+
+const pullRequest = pullSides.extend({
+  repository: identified.extend({ project: identified }),
+  status: z.string(),
+  title: z.string(),
+  description: text,
+  createdBy: identityRef,
+  lastMergeSourceCommit: commit,
+});
+type Pull = z.output<typeof pullRequest>;
+const threadOfLink = z
+  .string()
+  .transform((href) => /\/threads\/(\d+)$/.exec(href)?.[1])
+  .pipe(z.string());
+const pullComment = z.object({
+  pullRequest,
+  comment: threadComment.extend({ _links: z.object({ threads: z.object({ href: threadOfLink }) }) }),
+});
+
+const envelope = z.object({
+  eventType: z.string(),
+  createdDate: timeMs,
+  message: z.object({ text }).nullish(),
+  resourceContainers: z.object({ project: identified }),
+  resource: z.unknown(),
+});
+type Envelope = z.output<typeof envelope>;
+
+function reader<Resource>(
+  shape: z.ZodType<Resource>,
+  read: (resource: Resource, sent: Envelope) => Delivered,
+): (json: unknown) => Delivered {
+  return (json) => {
+    const sent = envelope.safeParse(json).data;
+    const resource = shape.safeParse(sent?.resource).data;
+    return sent && resource ? read(resource, sent) : ignored("malformed");
+  };
+}
+
+const READERS = new Map([
+  ["workitem.created", reader(workItem, (item, sent) => tagged(item, sent, item.fields["System.Tags"]))],
+  ["workitem.updated", reader(workItemUpdate, workItemUpdated)],
+  ["workitem.commented", reader(workItem, workItemCommented)],
+  ["git.pullrequest.created", reader(pullRequest, pullCreated)],
+  ["git.pullrequest.updated", reader(pullRequest, pullUpdated)],
+  ["ms.vss-code.git-pullrequest-comment-event", reader(pullComment, pullCommented)],
+]);
+const typed = envelope.pick({ eventType: true });
+
+export function receive(settings: AzureSettings, headers: Headers, body: Uint8Array): Delivered {
+  if (!isSameSecret(presentedSecret(settings, headers), settings.webhook_secret)) return { kind: "forged" };
+  const json = jsonOf(body);
+  return READERS.get(typed.safeParse(json).data?.eventType ?? "")?.(json) ?? ignored("unknown-event");
+}
+
+/** Only the configured place is looked at, so the sender has no choice of proof. */
+function presentedSecret({ webhook_header }: AzureSettings, headers: Headers): string {
+  if (webhook_header) return headers.get(webhook_header) ?? "";
+  const [, encoded = ""] = /^Basic (\S+)$/i.exec(headers.get("authorization") ?? "") ?? [];
+  const [, ...password] = Buffer.from(encoded, "base64").toString().split(":");
+  return password.join(":");
+}
+
+function workItemUpdated({ revision, revisedBy, fields }: z.output<typeof workItemUpdate>, sent: Envelope): Delivered {
+  const { oldValue = [], newValue = [] } = fields?.["System.Tags"] ?? {};
+  // To Azure, two spellings that differ only in case are one tag.
+  const before = new Set(oldValue.map((tag) => tag.toLowerCase()));
+  const added = newValue.filter((tag) => !before.has(tag.toLowerCase()));
+  const changedBy = revisedBy ?? revision.fields["System.ChangedBy"];
+  const after = { ...revision.fields, "System.Tags": newValue, "System.ChangedBy": changedBy };
+  return tagged({ ...revision, fields: after }, sent, added);
+}
+
+function tagged(item: WorkItem, sent: Envelope, added: string[]): Delivered {
+  if (added.length === 0) return ignored("not-an-act");
+  return onWorkItem(item, sent, { type: "labels", added, atMs: item.fields["System.ChangedDate"] });
+}
+
+function workItemCommented(item: WorkItem, sent: Envelope): Delivered {
+  const { rev, fields, commentVersionRef } = item;
+  // A server too old to number comments cannot edit them either.
+  const { commentId, version } = commentVersionRef ?? { commentId: `revision-${rev}`, version: 1 };
+  const body = fromHtml(fields["System.History"]);
+  if (version !== 1 || body === "") return ignored("not-an-act");
+  return onWorkItem(item, sent, { type: "comment", id: commentId, body, atMs: fields["System.ChangedDate"] });
+}
+
+function onWorkItem({ id: number, fields }: WorkItem, sent: Envelope, act: ForgeAct): Delivered {
+  if (CLOSED_STATES.includes(fields["System.State"])) return ignored("not-an-act");
+  const event: Heard = {
+    repository: { id: null, ownerId: sent.resourceContainers.project.id },
+    ...whoIs(fields["System.ChangedBy"]),
+    subject: { number, title: fields["System.Title"], body: bodyOf(fields), labels: fields["System.Tags"], pull: null },
+    act,
+    words: wordsOf(sent),
+  };
+  return { kind: "event", event };
+}
+
+/** People choose the name in `Name <address>`, so the address is what stands at the very end. */
+function whoIs(who: z.output<typeof named>): Pick<Heard, "actor"> & { clues?: Clues } {
+  if (typeof who !== "string") return { actor: actorOf(who) };
+  const [, address] = / <([^<>]+)>$/.exec(who) ?? [];
+  return address ? { actor: null, clues: { address } } : { actor: nobody(who) };
+}
+
+/** A bug has steps where other work items have a description. */
+function bodyOf(fields: WorkItem["fields"]): string {
+  const section = (heading: string, html: string) => html && `## ${heading}\n\n${fromHtml(html)}`;
+  return [
+    fromHtml(fields["System.Description"]),
+    section("Repro steps", fields["Microsoft.VSTS.TCM.ReproSteps"]),
+    section("Acceptance criteria", fields["Microsoft.VSTS.Common.AcceptanceCriteria"]),
+  ]
+    .filter(Boolean)
+    .join("\n\n");
+}
+
+function pullCreated(pull: Pull, sent: Envelope): Delivered {
+  return onPull(pull, sent, {
+    actor: actorOf(pull.createdBy),
+    act: { type: "pull", action: "opened", atMs: sent.createdDate },
+  });
+}
+
+/** A vote, a new title and a push all send this same resource. Only the message tells them apart. */
+function pullUpdated(pull: Pull, sent: Envelope): Delivered {
+  const summary = sent.message?.text.slice(0, MAX_NAME_LENGTH);
+  if (!summary) return { kind: "misconfigured", problem: 'Set the subscription\'s "Messages to send" to All.' };
+  if (!summary.includes(PUSH_WORDS)) return ignored("not-an-act");
+  const clues: Clues = { update: { summary, atMs: sent.createdDate } };
+  return onPull(pull, sent, { actor: null, act: { type: "pull", action: "pushed", atMs: sent.createdDate }, clues });
+}
+
+function pullCommented({ pullRequest: pull, comment }: z.output<typeof pullComment>, sent: Envelope): Delivered {
+  const { author, content: body, publishedDate: atMs, lastContentUpdatedDate, _links } = comment;
+  if (!isWritten(comment) || lastContentUpdatedDate !== atMs) return ignored("not-an-act");
+  const id = commentId(_links.threads.href, comment.id);
+  return onPull(pull, sent, { actor: actorOf(author), act: { type: "comment", id, body, atMs } });
+}
+
+function onPull(pull: Pull, sent: Envelope, deed: Pick<Heard, "actor" | "act" | "clues">): Delivered {
+  if (pull.status !== "active") return ignored("not-an-act");
+  const head = {
+    headSha: pull.lastMergeSourceCommit,
+    headRef: branchOf(pull.forkSource?.name ?? pull.sourceRefName),
+    baseRef: branchOf(pull.targetRefName),
+    fromFork: isFromFork(pull),
+  };
+  const event: Heard = {
+    repository: { id: pull.repository.id, ownerId: pull.repository.project.id },
+    subject: { number: pull.pullRequestId, title: pull.title, body: pull.description, labels: [], pull: head },
+    words: wordsOf(sent),
+    ...deed,
+  };
+  return { kind: "event", event };
+}
+
+function wordsOf({ eventType }: Envelope): Heard["words"] {
+  return { event: eventType, action: /\.(created|updated)$/.exec(eventType)?.[1] ?? "commented" };
+}

@@ -1,0 +1,53 @@
+import * as z from "zod";
+import { type Api, escaped } from "../api.ts";
+import type { Asked, Posted, Repository } from "../forge.ts";
+import { id, list, text, timeMs } from "../shapes.ts";
+import { done, ok } from "../wire.ts";
+import { projectPath, query } from "./api.ts";
+import { fromHtml } from "./from-html.ts";
+import { identified } from "./shapes.ts";
+import { toHtml } from "./to-html.ts";
+
+const PREVIEW = { "api-version": "7.1-preview.4" };
+const MAX_PAGES = 40;
+
+const numbered = z.object({ id });
+const page = z.object({
+  comments: list(z.object({ id, text, createdBy: identified, createdDate: timeMs })),
+  continuationToken: text,
+});
+
+function commentsPath(repo: Repository, number: number): string {
+  return `${projectPath(repo)}/wit/workItems/${number}/comments`;
+}
+
+/** Reads from the newest back, and no further than it must. */
+export async function comments(api: Api, repo: Repository, number: number, sinceMs: number): Promise<Asked<Posted[]>> {
+  const found: Posted[] = [];
+  let continuationToken = "";
+  for (let count = 0; count < MAX_PAGES; count++) {
+    const next = query({ ...PREVIEW, order: "desc", $top: "200", ...(continuationToken && { continuationToken }) });
+    const asked = await api.get(commentsPath(repo, number) + next, page);
+    if (asked.kind !== "ok") return asked;
+    const recent = asked.value.comments.filter(({ createdDate }) => createdDate >= sinceMs);
+    found.push(...recent.map(({ id, text, createdBy }) => ({ id, body: fromHtml(text), authorId: createdBy.id })));
+    continuationToken = asked.value.continuationToken;
+    if (!continuationToken || recent.length < asked.value.comments.length) return ok(found.reverse());
+  }
+  return { kind: "unknown" };
+}
+
+export function postComment(api: Api, repo: Repository, number: number, body: string): Promise<Asked<{ id: string }>> {
+  return api.send("POST", commentsPath(repo, number) + query(PREVIEW), { text: toHtml(body) }, numbered);
+}
+
+export async function editComment(
+  api: Api,
+  repo: Repository,
+  number: number,
+  comment: string,
+  body: string,
+): Promise<Asked<null>> {
+  const path = `${commentsPath(repo, number)}/${escaped(comment)}${query(PREVIEW)}`;
+  return done(await api.send("PATCH", path, { text: toHtml(body) }, numbered));
+}

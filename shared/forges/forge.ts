@@ -1,0 +1,136 @@
+import type {
+  Actor,
+  Dialect,
+  FailedCheck,
+  ForgeEvent,
+  Heard,
+  LabelAddition,
+  PostedOnALine,
+  Topic,
+} from "../domain/forge/event.ts";
+import type { DeliveryAttempt } from "../domain/forge/redelivery.ts";
+import type { ReviewRequest } from "../domain/jobs/request.ts";
+
+/** Unsure is never a no, and never a yes. */
+export type Asked<Value> =
+  | { kind: "ok"; value: Value }
+  /** Provably not done, and worth another try. */
+  | { kind: "deferred"; retryAfterMs?: number }
+  /** No verdict came back. A write may have happened. */
+  | { kind: "unknown" }
+  | { kind: "refused"; cause: "credential" | "not-found" | "rejected" };
+
+export type Delivered =
+  | { kind: "forged" }
+  /** Authentic, and nothing that a rule could match. `malformed` is a kind that we act on, with fields missing. */
+  | { kind: "ignored"; reason: "unknown-event" | "not-an-act" | "malformed" }
+  /** The hook is set up in a way that cannot work. */
+  | { kind: "misconfigured"; problem: string }
+  | { kind: "event"; event: Heard };
+
+export interface Repository {
+  id: string;
+  /** As a room is written, such as `acme/widgets`. */
+  name: string;
+  /** Of the account, group or project that holds it. */
+  ownerId: string;
+  defaultBranch: string;
+}
+
+export interface Posted {
+  id: string;
+  body: string;
+  authorId: string;
+}
+
+export type { DeliveryAttempt, PostedOnALine };
+
+export interface PullRequest {
+  number: number;
+  url: string;
+}
+
+export interface NewPullRequest {
+  head: string;
+  base: string;
+  title: string;
+  body: string;
+  draft: boolean;
+}
+
+export interface GitRemote {
+  url: string;
+  /** With the credential. */
+  headers: Record<string, string>;
+}
+
+/** Whose hooks to look at. */
+export type HookOwner = { kind: "channel" } | { kind: "repository"; id: string } | { kind: "owner"; id: string };
+
+/** A forge's own record of what it sent. */
+/** `isPartial` when a log was too long to read to its end. */
+export type AttemptsRead = Asked<DeliveryAttempt[]> & { isPartial?: true };
+
+export interface DeliveryLog {
+  /** One hook serves all the channel's rooms. Otherwise each room has its own. */
+  isChannelWide: boolean;
+  /** The attempts since then, newest first, of each hook whose URL's path ends in `hookPath`. */
+  attempts(owner: HookOwner, hookPath: string, sinceMs: number): Promise<AttemptsRead>;
+  /** Where each of the owner's hooks delivers. */
+  hookUrls(owner: HookOwner): Promise<Asked<string[]>>;
+  resend(owner: HookOwner, handle: string): Promise<Asked<null>>;
+}
+
+/**
+ * One forge's wire format, and nothing else: the gate, the matcher and the reporter are shared. Calls make one
+ * request at a time, never throw, and go only to the configured address. There is no way here to merge or to approve.
+ */
+export interface Forge {
+  receive(headers: Headers, body: Uint8Array): Delivered;
+  /**
+   * Asks for what a delivery left out, and gives one that left nothing out as it is. "outdated" when the pull request's
+   * head may be a commit that the actor never saw, and null when it turns out that nobody did anything to act on.
+   */
+  complete(repo: Repository, heard: Heard): Promise<Asked<ForgeEvent | "outdated" | null>>;
+  whoAmI(): Promise<Asked<Actor>>;
+  ownerByName(name: string): Promise<Asked<{ id: string }>>;
+  repositoryByName(name: string): Promise<Asked<Repository>>;
+  repositoryById(id: string): Promise<Asked<Repository>>;
+  mayWrite(repo: Repository, actor: Actor): Promise<Asked<boolean>>;
+  /** The labels that this very delivery added, and none that were merely present. For deliveries that do not say. */
+  labelsAdded?(repo: Repository, event: ForgeEvent): Promise<Asked<LabelAddition[]>>;
+  /** Null if there is no such branch. */
+  branch(repo: Repository, name: string): Promise<Asked<{ sha: string; isProtected: boolean } | null>>;
+  /** Null if there is no such file. */
+  readFile(repo: Repository, sha: string, path: string): Promise<Asked<string | null>>;
+  /** A ref in the base repository from which a pull request's head can be reached. */
+  pullRef(number: number): string;
+  /** The open pull request from this branch of the same repository. */
+  findPullRequest(repo: Repository, head: string, base: string): Promise<Asked<PullRequest | null>>;
+  /** Every open one from this branch of the same repository, whatever its base. */
+  pullRequestsFrom(repo: Repository, head: string): Promise<Asked<PullRequest[]>>;
+  /** Whether it is set to land by itself, so that a push to its branch would reach the base unreviewed. */
+  landsByItself(repo: Repository, number: number): Promise<Asked<boolean>>;
+  openPullRequest(repo: Repository, pull: NewPullRequest): Promise<Asked<PullRequest>>;
+  comments(repo: Repository, topic: Topic, sinceMs: number): Promise<Asked<Posted[]>>;
+  postComment(repo: Repository, topic: Topic, body: string): Promise<Asked<{ id: string }>>;
+  editComment(repo: Repository, topic: Topic, id: string, body: string): Promise<Asked<null>>;
+  lineComments(repo: Repository, number: number): Promise<Asked<PostedOnALine[]>>;
+  failedChecks(repo: Repository, number: number, sha: string): Promise<Asked<FailedCheck[]>>;
+  /** Wherever `postReview` puts a review's body. */
+  reviews(repo: Repository, number: number): Promise<Asked<Posted[]>>;
+  /** Posts remarks on that commit, with no verdict. */
+  postReview(repo: Repository, number: number, sha: string, review: ReviewRequest): Promise<Asked<null>>;
+  gitRemote(repo: Repository, purpose: "fetch" | "push"): Promise<Asked<GitRemote>>;
+  deliveryLog?: DeliveryLog;
+}
+
+export interface ForgeWire<Settings> {
+  dialect: Dialect;
+  /** What a repository's name may look like. A room may also end in `/*`. */
+  repositoryName: { pattern: RegExp; example: string };
+  /** Whether tenants may share the channel, because none of them can hold its secret. */
+  isShareable?(settings: Settings): boolean;
+  /** `signal` bounds every call made through the result. */
+  connect(settings: Settings, signal: AbortSignal): Forge;
+}

@@ -1,0 +1,51 @@
+import * as z from "zod";
+import type { Actor } from "../../domain/forge/event.ts";
+import { type Api, escaped } from "../api.ts";
+import type { Asked, Repository } from "../forge.ts";
+import { collaboratorPath, permissionOf, repoPath } from "../hub.ts";
+import { id, identified, list } from "../shapes.ts";
+import { isNotFound, mapAsked, ok } from "../wire.ts";
+
+const ADMINISTERING = ["admin", "owner"];
+const WRITING = ["write", ...ADMINISTERING];
+
+const teams = list(z.object({ id, permission: z.string(), units_map: z.record(z.string(), z.string()).nullish() }));
+
+/** `api` must speak for an admin of the repository. Anyone else is refused, which is not a no. */
+export async function mayWrite(api: Api, repo: Repository, actor: Actor): Promise<Asked<boolean>> {
+  const asked = await permissionOf(api, repo, actor);
+  if (asked.kind !== "ok") return asked;
+  if (asked.value === null) return ok(false);
+  if (ADMINISTERING.includes(asked.value)) return ok(true);
+  if (asked.value === "write") {
+    // A team's level need not be its level for code: it may only triage issues.
+    const direct = await api.get(collaboratorPath(repo, actor), z.unknown());
+    if (!isNotFound(direct)) return mapAsked(direct, () => true);
+  }
+  return writesThroughTeam(api, repo, actor);
+}
+
+/** Gitea reports someone who can push through a team as a reader, unless it is a team of admins. */
+async function writesThroughTeam(api: Api, repo: Repository, actor: Actor): Promise<Asked<boolean>> {
+  const asked = await api.get(`${repoPath(repo)}/teams`, teams);
+  // A person's repository has no teams, and says so with a 405.
+  if (asked.kind === "refused" && asked.cause === "rejected") return ok(false);
+  if (asked.kind !== "ok") return asked;
+
+  let verdict = ok(false);
+  for (const team of asked.value) {
+    if (ADMINISTERING.includes(team.permission) || !WRITING.includes(team.units_map?.["repo.code"] ?? "")) continue;
+    const member = await isMember(api, team.id, actor);
+    if (member.kind !== "ok") verdict = member;
+    else if (member.value) return member;
+  }
+  return verdict;
+}
+
+async function isMember(api: Api, team: string, actor: Actor): Promise<Asked<boolean>> {
+  const member = await api.get(`/teams/${team}/members/${escaped(actor.login)}`, identified);
+  if (!isNotFound(member)) return mapAsked(member, ({ id }) => id === actor.id);
+  // A token from outside the organisation gets the same 404 for a true member.
+  const seen = await api.get(`/teams/${team}`, identified);
+  return isNotFound(seen) ? { kind: "refused", cause: "credential" } : mapAsked(seen, () => false);
+}

@@ -1,0 +1,65 @@
+import * as z from "zod";
+import { jsonOf } from "../../channels/json.ts";
+import type { ForgeAct, PullAction, ReviewState, Subject } from "../../domain/forge/event.ts";
+import type { Delivered } from "../forge.ts";
+import { envelope, isAboutATopic, issue, subjectOf } from "../hub.ts";
+import { id, text } from "../shapes.ts";
+import { hasHubSignature, ignored } from "../wire.ts";
+import { isFromFork, sides } from "./shapes.ts";
+
+const REVIEWS = new Map<string, ReviewState>([
+  ["pull_request_review_approved", "approved"],
+  ["pull_request_review_rejected", "changes_requested"],
+  ["pull_request_review_comment", "commented"],
+]);
+const PULL_ACTIONS = new Map<string, PullAction>([
+  ["opened", "opened"],
+  ["reopened", "reopened"],
+  ["synchronized", "pushed"],
+]);
+
+const payload = envelope.extend({
+  issue: issue.nullish(),
+  is_pull: z.boolean().optional(),
+  pull_request: issue.extend(sides.shape).nullish(),
+  comment: z.object({ id, body: text }).nullish(),
+  review: z.object({ type: z.string(), content: text }).nullish(),
+});
+type Payload = z.output<typeof payload>;
+
+/** The event headers are not signed, so what happened is read from the body alone. */
+export function receive(secret: string, headers: Headers, body: Uint8Array): Delivered {
+  // A form hook signs something other than the bytes it sends, so it could never pass the check below.
+  if (/^application\/x-www-form-urlencoded/i.test(headers.get("content-type") ?? ""))
+    return { kind: "misconfigured", problem: "Set the webhook's POST content type to application/json." };
+  if (!hasHubSignature(secret, headers, body)) return { kind: "forged" };
+
+  const json = jsonOf(body);
+  if (!isAboutATopic.safeParse(json).success) return ignored("unknown-event");
+  const delivery = payload.safeParse(json).data;
+  const about = delivery?.pull_request ?? delivery?.issue;
+  if (!delivery || !about) return ignored("malformed");
+  const act = about.state === "open" && readAct(delivery, about.updated_at);
+  if (!act) return ignored("not-an-act");
+  if (delivery.is_pull && !delivery.pull_request)
+    return { kind: "misconfigured", problem: "Upgrade the forge: its comments do not name a pull request's head." };
+
+  const subject = subjectOf(about, readPull(delivery));
+  const event = delivery.comment ? "issue_comment" : delivery.pull_request ? "pull_request" : "issues";
+  const words = { event, action: delivery.action };
+  return { kind: "event", event: { repository: delivery.repository, actor: delivery.sender, subject, act, words } };
+}
+
+function readAct({ action, comment, review, pull_request }: Payload, atMs: number): ForgeAct | null {
+  if (comment) return action === "created" ? { type: "comment", ...comment, atMs } : null;
+  const state = review && pull_request && action === "reviewed" && REVIEWS.get(review.type);
+  if (state) return { type: "review", id: null, state, body: review.content, atMs };
+  if (action === "label_updated") return { type: "labels", atMs, added: null };
+  const pullAction = pull_request && PULL_ACTIONS.get(action);
+  return pullAction ? { type: "pull", action: pullAction, atMs } : null;
+}
+
+function readPull({ pull_request: pull }: Payload): Subject["pull"] {
+  if (!pull) return null;
+  return { headSha: pull.head.sha, headRef: pull.head.ref, baseRef: pull.base.ref, fromFork: isFromFork(pull) };
+}

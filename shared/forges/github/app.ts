@@ -1,0 +1,100 @@
+import { createPrivateKey } from "node:crypto";
+import { sign } from "hono/jwt";
+import * as z from "zod";
+import type { Actor } from "../../domain/forge/event.ts";
+import { SECOND_MS } from "../../domain/util/limits.ts";
+import { type Api, escaped } from "../api.ts";
+import type { Asked } from "../forge.ts";
+import { actor, repoPath } from "../hub.ts";
+import { id, identified, list, timeMs } from "../shapes.ts";
+import { isNotFound, mapAsked, ok } from "../wire.ts";
+import { type ApiAs, type Credential, PERMISSIONS, type Purpose, type Target } from "./credential.ts";
+import { appHookLog } from "./delivery-log.ts";
+
+/** GitHub takes a JWT for ten minutes at most, by its own clock. */
+const CLOCK_SKEW_S = 60;
+const JWT_LIFE_S = 540;
+const SPARE_LIFE_MS = 60 * SECOND_MS;
+
+const installation = z.object({ id, account: identified, suspended_at: z.string().nullish() });
+const minted = z.object({ token: z.string().regex(/^[!-~]+$/), expires_at: timeMs });
+type Minted = z.output<typeof minted>;
+
+/** Mints each token as it is needed. They live in this object alone, which lasts for one step or one git request. */
+export function appCredential(appId: number, privateKey: string, apiAs: ApiAs): Credential {
+  const app = apiAs(async () => ok(await jwtOf(appId, privateKey)));
+  const installations = new Map<string, string>();
+  const tokens = new Map<string, Minted>();
+
+  async function installationAt(path: string): Promise<Asked<string>> {
+    const known = installations.get(path);
+    if (known) return ok(known);
+    const found = mapAsked(await app.get(`${path}/installation`, identified), ({ id }) => id);
+    if (found.kind === "ok") installations.set(path, found.value);
+    return found;
+  }
+
+  async function tokenFor(target: Target, purpose: Purpose): Promise<Asked<string>> {
+    const [path, only] =
+      "id" in target
+        ? [`/repositories/${escaped(target.id)}`, { repository_ids: [Number(target.id)] }]
+        : [repoPath(target), { repositories: [target.name.replace(/^.*\//, "")] }];
+    const key = `${purpose} ${path}`;
+    const held = tokens.get(key);
+    if (held && held.expires_at > Date.now() + SPARE_LIFE_MS) return ok(held.token);
+    const installed = await installationAt(path);
+    if (installed.kind !== "ok") return installed;
+    const made = await mint(app, installed.value, { ...only, permissions: PERMISSIONS[purpose] });
+    if (made.kind === "ok") tokens.set(key, made.value);
+    return mapAsked(made, ({ token }) => token);
+  }
+
+  return {
+    tokenFor,
+    whoAmI: () => botOf(app, apiAs),
+    ownerByName: (name) => installedOwner(app, name),
+    deliveryLog: appHookLog(app),
+  };
+}
+
+function jwtOf(appId: number, privateKey: string): Promise<string> {
+  const now = Math.floor(Date.now() / SECOND_MS);
+  // GitHub hands out PKCS#1, which WebCrypto cannot read.
+  const pkcs8 = createPrivateKey(privateKey).export({ type: "pkcs8", format: "pem" }).toString();
+  return sign({ iss: String(appId), iat: now - CLOCK_SKEW_S, exp: now + JWT_LIFE_S }, pkcs8, "RS256");
+}
+
+async function mint(app: Api, installationId: string, limits: object): Promise<Asked<Minted>> {
+  const made = await app.send("POST", `/app/installations/${installationId}/access_tokens`, limits, minted);
+  // A permission that the App lacks gets a 422. That is no verdict on the call that the token was for.
+  return made.kind === "refused" && made.cause === "rejected" ? { kind: "refused", cause: "credential" } : made;
+}
+
+async function installedOwner(app: Api, name: string): Promise<Asked<{ id: string }>> {
+  const organisation = await app.get(`/orgs/${escaped(name)}/installation`, installation);
+  const found = isNotFound(organisation)
+    ? await app.get(`/users/${escaped(name)}/installation`, installation)
+    : organisation;
+  return mapAsked(found, ({ account }) => account);
+}
+
+/** An App acts as a user of its own, whose id is not the App's and cannot be read with a JWT. */
+async function botOf(app: Api, apiAs: ApiAs): Promise<Asked<Actor>> {
+  const named = await app.get("/app", z.object({ slug: z.string() }));
+  if (named.kind !== "ok") return named;
+  const path = `/users/${escaped(`${named.value.slug}[bot]`)}`;
+  const anonymous = await apiAs().get(path, actor);
+  if (anonymous.kind === "ok") return anonymous;
+
+  // A private server answers no stranger, and GitHub's allowance for a shared address may be spent.
+  const all = await app.get("/app/installations", list(installation));
+  const active = all.kind === "ok" && all.value.find(({ suspended_at }) => !suspended_at);
+  if (!active) return anonymous;
+  const made = await mint(app, active.id, { permissions: PERMISSIONS.look });
+  if (made.kind !== "ok") return made;
+  const api = apiAs(async () => ok(made.value.token));
+  const found = await api.get(path, actor);
+  // No repository is known here to narrow this token to, so it is not left to lapse.
+  await api.call("DELETE", "/installation/token", undefined, () => ok(null));
+  return found;
+}

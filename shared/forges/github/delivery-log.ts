@@ -1,0 +1,109 @@
+import * as z from "zod";
+import type { Answer } from "../../platform/http.ts";
+import { type Api, escaped } from "../api.ts";
+import type { Asked, DeliveryLog, HookOwner } from "../forge.ts";
+import { type LogPage, type LogReader, leadsTo, readLogs } from "../hook-log.ts";
+import { repoPath, repository } from "../hub.ts";
+import { id, list, text, timeMs } from "../shapes.ts";
+import { askedFrom, done, mapAsked, ok } from "../wire.ts";
+import { getAll, PAGE_SIZE } from "./api.ts";
+
+const MAX_PAGES = 20;
+
+const config = z.object({ url: text });
+const hooks = list(z.object({ id, config }));
+const account = z.object({ login: z.string(), type: z.string() });
+const rows = list(z.object({ id: z.string(), guid: z.string(), status_code: z.int(), delivered_at: timeMs }));
+
+/** The one hook of an App. `app` speaks with its JWT. */
+export function appHookLog(app: Api): DeliveryLog {
+  return {
+    isChannelWide: true,
+    async attempts(_owner, hookPath, sinceMs) {
+      const hook = await app.get("/app/hook/config", config);
+      if (hook.kind !== "ok") return hook;
+      return leadsTo(hook.value.url, hookPath) ? readLogs([readerOf(app, "/app", "hook", sinceMs)], sinceMs) : ok([]);
+    },
+    hookUrls: async () => mapAsked(await app.get("/app/hook/config", config), ({ url }) => (url ? [url] : [])),
+    resend: (_owner, handle) => resend(app, "/app", handle),
+  };
+}
+
+/** The hooks that repositories and organisations have of their own. */
+export function ownHooksLog(api: Api): DeliveryLog {
+  return {
+    isChannelWide: false,
+    async attempts(owner, hookPath, sinceMs) {
+      const home = await homeOf(api, owner);
+      if (home.kind !== "ok" || home.value === null) return mapAsked(home, () => []);
+      const path = home.value;
+      const all = await getAll(api, `${path}/hooks`, hooks);
+      if (all.kind !== "ok") return all;
+      const ours = all.value.filter(({ config }) => leadsTo(config.url, hookPath));
+      return readLogs(
+        ours.map(({ id }) => readerOf(api, path, `hooks/${id}`, sinceMs)),
+        sinceMs,
+      );
+    },
+    async hookUrls(owner) {
+      const home = await homeOf(api, owner);
+      if (home.kind !== "ok" || home.value === null) return mapAsked(home, () => []);
+      return mapAsked(await getAll(api, `${home.value}/hooks`, hooks), (all) => all.map(({ config }) => config.url));
+    },
+    async resend(owner, handle) {
+      const home = await homeOf(api, owner);
+      if (home.kind !== "ok") return home;
+      return home.value === null ? { kind: "refused", cause: "not-found" } : resend(api, home.value, handle);
+    },
+  };
+}
+
+/** Null for what cannot have hooks, such as a person. */
+async function homeOf(api: Api, owner: HookOwner): Promise<Asked<string | null>> {
+  if (owner.kind === "channel") return ok(null);
+  if (owner.kind === "repository")
+    return mapAsked(await api.get(`/repositories/${escaped(owner.id)}`, repository), repoPath);
+  return mapAsked(await api.get(`/user/${escaped(owner.id)}`, account), ({ login, type }) =>
+    type === "Organization" ? `/orgs/${escaped(login)}` : null,
+  );
+}
+
+function readerOf(api: Api, home: string, hook: string, sinceMs: number): LogReader {
+  return {
+    hook: `${home}/${hook}`,
+    maxPages: MAX_PAGES,
+    readPage(cursor) {
+      const query = new URLSearchParams({ per_page: String(PAGE_SIZE), ...(cursor && { cursor }) });
+      return api.call("GET", `${home}/${hook}/deliveries?${query}`, undefined, (answer) =>
+        pageOf(answer, hook, sinceMs),
+      );
+    },
+  };
+}
+
+/** Only the cursor is taken from the next page's link, since a credential goes to no address that an answer names. */
+function pageOf(answer: Answer | null, hook: string, sinceMs: number): Asked<LogPage> {
+  const link = /<([^>]*)>; *rel="next"/.exec(answer?.headers.get("link") ?? "")?.[1];
+  const cursor = URL.parse(link ?? "")?.searchParams.get("cursor") || null;
+  const exact = answer?.json ? { ...answer, json: JSON.parse(answer.text, idsAsText) } : answer;
+  return mapAsked(askedFrom(exact, rows), (all) => {
+    const attempts = all
+      .filter(({ delivered_at }) => delivered_at >= sinceMs)
+      .map(({ id, guid, status_code, delivered_at: atMs }) => ({
+        delivery: guid,
+        handle: `${hook}/deliveries/${id}`,
+        status: status_code || null,
+        atMs,
+      }));
+    return { attempts, next: attempts.length < all.length ? null : cursor };
+  });
+}
+
+/** An attempt's id is too large for a number. */
+function idsAsText(key: string, value: unknown, context?: { source?: string }): unknown {
+  return key === "id" && typeof value === "number" ? context?.source : value;
+}
+
+async function resend(api: Api, home: string, handle: string): Promise<Asked<null>> {
+  return done(await api.send("POST", `${home}/${escaped(handle)}/attempts`, {}, z.unknown()));
+}

@@ -1,0 +1,110 @@
+import * as z from "zod";
+import {
+  type ForgeAct,
+  type ForgeEvent,
+  type Heard,
+  type PullAction,
+  REVIEW_STATES,
+  whole,
+} from "../../domain/forge/event.ts";
+import { parseJson } from "../../platform/http.ts";
+import type { Api } from "../api.ts";
+import type { Asked, Delivered, Repository } from "../forge.ts";
+import { envelope, isAboutATopic, issue, subjectOf } from "../hub.ts";
+import { id, identified, text, timeMs } from "../shapes.ts";
+import { hasHubSignature, ignored, mapAsked, ok } from "../wire.ts";
+import { readPull } from "./pulls.ts";
+import { headOf, sides } from "./shapes.ts";
+
+const PULL_ACTIONS = new Map<string, PullAction>([
+  ["opened", "opened"],
+  ["reopened", "reopened"],
+  ["synchronize", "pushed"],
+]);
+const isActedOn = z.object({ action: z.enum([...PULL_ACTIONS.keys(), "labeled", "created", "submitted"]) });
+
+const written = z.object({ id, body: text, user: identified });
+const payload = envelope.extend({
+  issue: issue.extend({ pull_request: z.object({}).nullish() }).optional(),
+  pull_request: issue.extend(sides.shape).optional(),
+  label: z.object({ name: z.string() }).optional(),
+  comment: written.extend({ created_at: timeMs, original_commit_id: z.string().optional() }).optional(),
+  review: written.extend({ state: z.enum(REVIEW_STATES), submitted_at: timeMs, commit_id: z.string() }).optional(),
+});
+type Payload = z.output<typeof payload>;
+
+/** The event header and the content type are not signed, so what happened is read from the body alone. */
+export function receive(secret: string, headers: Headers, body: Uint8Array): Delivered {
+  if (!hasHubSignature(secret, headers, body)) return { kind: "forged" };
+
+  const sent = new TextDecoder().decode(body);
+  const json = parseJson(sent.startsWith("payload=") ? (new URLSearchParams(sent).get("payload") ?? "") : sent);
+  if (!isAboutATopic.safeParse(json).success) return ignored("unknown-event");
+  if (!isActedOn.safeParse(json).success) return ignored("not-an-act");
+  const delivery = payload.safeParse(json).data;
+  const about = delivery?.pull_request ?? delivery?.issue;
+  if (!delivery || !about) return ignored("malformed");
+  const act = about.state === "open" ? readAct(delivery, about.updated_at) : "not-an-act";
+  if (typeof act === "string") return ignored(act);
+
+  const { repository, sender, action } = delivery;
+  const subject = subjectOf(about, pullOf(delivery));
+  const words = { event: eventOf(delivery), action };
+  return { kind: "event", event: { repository, actor: sender, subject, act, words } };
+}
+
+/** Reads the head that a comment on a pull request leaves out. */
+export async function complete(
+  api: Api,
+  repo: Repository,
+  heard: Heard,
+): Promise<Asked<ForgeEvent | "outdated" | null>> {
+  const { subject, act, words } = heard;
+  if (subject.pull !== "unread") return ok(whole(heard));
+  if (words.event !== "issue_comment" || act.type !== "comment") return ok("outdated");
+  return mapAsked(await readPull(api, repo, subject.number), (found) => {
+    if (found.state !== "open") return null;
+    const pull = headOf(found);
+    // A commit's own dates are its author's to set. This one is GitHub's, in whole seconds, for the whole fork.
+    const pushedAtMs = found.head.repo?.pushed_at ?? Number.POSITIVE_INFINITY;
+    return pull.fromFork && pushedAtMs >= act.atMs ? "outdated" : whole({ ...heard, subject: { ...subject, pull } });
+  });
+}
+
+function readAct(delivery: Payload, atMs: number): ForgeAct | "malformed" | "not-an-act" {
+  const { action, sender, label, comment, review, pull_request } = delivery;
+  // The gate asks about the sender, so nobody else's words may pass under their name.
+  const author = (comment ?? review)?.user ?? sender;
+  if (author.id !== sender.id) return "not-an-act";
+  switch (action) {
+    case "labeled":
+      return label ? { type: "labels", atMs, added: [label.name] } : "malformed";
+    case "created": {
+      if (!comment) return "malformed";
+      // Comments on lines are numbered apart from the others.
+      const id = pull_request ? `line-${comment.id}` : comment.id;
+      return { type: "comment", id, body: comment.body, atMs: comment.created_at };
+    }
+    case "submitted":
+      if (!review || !pull_request) return "malformed";
+      return { type: "review", id: review.id, state: review.state, body: review.body, atMs: review.submitted_at };
+    default: {
+      const pullAction = pull_request && PULL_ACTIONS.get(action);
+      return pullAction ? { type: "pull", action: pullAction, atMs } : "not-an-act";
+    }
+  }
+}
+
+/** A fork's head is withheld from a review or a line comment that was made on another commit. */
+function pullOf({ issue, pull_request, comment, review }: Payload): Heard["subject"]["pull"] {
+  if (!pull_request) return issue?.pull_request ? "unread" : null;
+  const pull = headOf(pull_request);
+  const seen = review?.commit_id ?? (comment ? comment.original_commit_id : pull.headSha);
+  return pull.fromFork && seen !== pull.headSha ? "unread" : pull;
+}
+
+function eventOf({ pull_request, comment, review }: Payload): string {
+  if (!pull_request) return comment ? "issue_comment" : "issues";
+  if (review) return "pull_request_review";
+  return comment ? "pull_request_review_comment" : "pull_request";
+}

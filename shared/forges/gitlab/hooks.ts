@@ -1,0 +1,82 @@
+import * as z from "zod";
+import type { Api } from "../api.ts";
+import type { DeliveryLog, HookOwner } from "../forge.ts";
+import { type LogReader, leadsTo, readLogs } from "../hook-log.ts";
+import { id, timeMs } from "../shapes.ts";
+import { done, mapAsked, ok } from "../wire.ts";
+import { getAll, segment } from "./api.ts";
+import { hookTimeMs } from "./shapes.ts";
+
+/** This route refuses a larger page. */
+const PAGE_SIZE = 20;
+const MAX_PAGES = 40;
+
+const hook = z.object({ id, url: z.string() });
+const actTime = z.object({ object_attributes: z.object({ updated_at: hookTimeMs }) });
+const event = z
+  .object({
+    id,
+    request_headers: z.object({ "Idempotency-Key": z.string().optional() }),
+    request_data: z.unknown(),
+    response_status: z.coerce.string(),
+    created_at: timeMs.optional(),
+  })
+  .transform((logged) => ({
+    id: logged.id,
+    key: logged.request_headers["Idempotency-Key"],
+    // It reads "internal error" where no answer came.
+    status: Number(logged.response_status) || null,
+    // Older versions do not date an attempt.
+    atMs: logged.created_at ?? actTime.safeParse(logged.request_data).data?.object_attributes.updated_at ?? 0,
+  }));
+
+export function deliveryLog(api: Api): DeliveryLog {
+  return {
+    isChannelWide: false,
+
+    async attempts(owner, hookPath, sinceMs) {
+      if (owner.kind === "channel") return ok([]);
+      const hooks = await getAll(api, hooksPath(owner), hook);
+      if (hooks.kind !== "ok") return hooks;
+      const ours = hooks.value.filter(({ url }) => leadsTo(url, hookPath));
+      return readLogs(
+        ours.map(({ id }) => readerOf(api, hooksPath(owner), id, sinceMs)),
+        sinceMs,
+      );
+    },
+
+    async hookUrls(owner) {
+      if (owner.kind === "channel") return ok([]);
+      return mapAsked(await getAll(api, hooksPath(owner), hook), (all) => all.map(({ url }) => url));
+    },
+
+    async resend(owner, handle) {
+      if (owner.kind === "channel") return { kind: "refused", cause: "not-found" };
+      return done(await api.send("POST", `${hooksPath(owner)}/${handle}/resend`, {}, z.unknown()));
+    },
+  };
+}
+
+function readerOf(api: Api, home: string, hook: string, sinceMs: number): LogReader {
+  return {
+    hook: `${home}/${hook}`,
+    maxPages: MAX_PAGES,
+    async readPage(cursor) {
+      const page = Number(cursor ?? 1);
+      const events = await api.get(`${home}/${hook}/events?per_page=${PAGE_SIZE}&page=${page}`, z.array(event));
+      return mapAsked(events, (all) => {
+        const recent = all.filter(({ atMs }) => atMs >= sinceMs);
+        // Without its key a resend could not be matched to its failure, and would be repeated for ever.
+        const attempts = recent.flatMap(({ id, key, status, atMs }) =>
+          key ? { delivery: key, handle: `${hook}/events/${id}`, status, atMs } : [],
+        );
+        // An attempt that is dated by its act can be out of order, so one old row does not end the search.
+        return { attempts, next: recent.length > 0 && all.length === PAGE_SIZE ? String(page + 1) : null };
+      });
+    },
+  };
+}
+
+function hooksPath({ kind, id }: Exclude<HookOwner, { kind: "channel" }>): string {
+  return `/${kind === "owner" ? "groups" : "projects"}/${segment(id)}/hooks`;
+}

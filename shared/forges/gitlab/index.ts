@@ -1,0 +1,108 @@
+import * as z from "zod";
+import type { Actor } from "../../domain/forge/event.ts";
+import { type Api, basicAuthorization, escaped } from "../api.ts";
+import type { Asked, Forge, ForgeWire, Repository } from "../forge.ts";
+import { base64Text, branch, id, identified, text } from "../shapes.ts";
+import { done, isNotFound, mapAsked, nullIfNotFound, ok } from "../wire.ts";
+import { connectApi, notesPath, projectPath, segment, serverUrl } from "./api.ts";
+import { deliveryLog } from "./hooks.ts";
+import { complete, failedChecks, landsByItself, openFrom, openMergeRequest } from "./merge-requests.ts";
+import { comments, lineComments } from "./notes.ts";
+import { postReview, reviews } from "./reviews.ts";
+import { type GitlabSettings, gitlabSettings } from "./settings.ts";
+import { actor } from "./shapes.ts";
+import { receive } from "./webhooks.ts";
+
+const DEVELOPER = 30;
+
+const project = z
+  .object({ id, path_with_namespace: z.string(), namespace: identified, default_branch: text })
+  .transform(
+    ({ id, path_with_namespace: name, namespace, default_branch: defaultBranch }): Repository => ({
+      id,
+      name,
+      ownerId: namespace.id,
+      defaultBranch,
+    }),
+  );
+const namespace = z.object({ id, full_path: z.string() });
+const member = z.object({ id, state: z.string(), membership_state: z.string().nullish(), access_level: z.int() });
+const file = z.object({ content: base64Text }).transform(({ content }) => content);
+
+export const gitlab = {
+  settings: gitlabSettings,
+  dialect: {
+    name: "gitlab",
+    actions: { open: ["opened"], reopen: ["reopened"], update: ["pushed", "labelled"], approved: ["approved"] },
+    hasWorkItems: false,
+    pullSigil: "!",
+    maxPullBody: 1_000_000,
+  },
+  repositoryName: { pattern: /^[\w.-]+(\/[\w.-]+)+$/, example: "acme/platform/widgets" },
+  connect,
+} satisfies ForgeWire<GitlabSettings> & { settings: unknown };
+
+function connect(settings: GitlabSettings, signal: AbortSignal): Forge {
+  const { token, hook_token, headers } = settings;
+  const api = connectApi(settings, token, signal);
+  const projectBy = (idOrPath: string) => api.get(projectPath({ id: idOrPath }), project);
+  return {
+    receive: (received, body) => receive(settings, received, body),
+    complete: (repo, heard) => complete(api, repo, heard),
+    whoAmI: () => api.get("/user", actor),
+    ownerByName: (name) => ownerByName(api, name),
+    repositoryByName: projectBy,
+    repositoryById: projectBy,
+    mayWrite: (repo, who) => mayWrite(api, repo, who),
+    // An empty project may name no default branch.
+    branch: async (repo, name) =>
+      name === ""
+        ? ok(null)
+        : nullIfNotFound(await api.get(`${projectPath(repo)}/repository/branches/${segment(name)}`, branch)),
+    readFile: (repo, sha, path) =>
+      api.get(`${projectPath(repo)}/repository/files/${segment(path)}?ref=${segment(sha)}`, file).then(nullIfNotFound),
+    pullRef: (number) => `refs/merge-requests/${number}/head`,
+    findPullRequest: async (repo, source_branch, target_branch) =>
+      mapAsked(await openFrom(api, repo, { source_branch, target_branch }), ([first]) => first ?? null),
+    pullRequestsFrom: (repo, source_branch) => openFrom(api, repo, { source_branch }),
+    landsByItself: (repo, number) => landsByItself(api, repo, number),
+    openPullRequest: (repo, pull) => openMergeRequest(api, repo, pull),
+    comments: (repo, topic, sinceMs) => comments(api, repo, topic, sinceMs),
+    postComment: (repo, topic, body) => api.send("POST", notesPath(repo, topic), { body }, identified),
+    editComment: (repo, topic, note, body) =>
+      api.send("PUT", `${notesPath(repo, topic)}/${segment(note)}`, { body }, identified).then(done),
+    lineComments: (repo, number) => lineComments(api, repo, number),
+    failedChecks: (repo, number, sha) => failedChecks(api, { repo, number, sha }),
+    reviews: (repo, number) => reviews(api, repo, number),
+    postReview: (repo, number, sha, review) => postReview(api, { repo, number, sha }, review),
+    gitRemote: async ({ name }) =>
+      ok({
+        url: `${serverUrl(settings)}/${escaped(name)}.git`,
+        headers: { ...headers, authorization: basicAuthorization("oauth2", token) },
+      }),
+    deliveryLog: deliveryLog(connectApi(settings, hook_token ?? token, signal)),
+  };
+}
+
+/** GitLab reads a path of digits as an id, which would be somebody else's group. */
+async function ownerByName(api: Api, name: string): Promise<Asked<{ id: string }>> {
+  const asked = await api.get(`/namespaces/${segment(name)}`, namespace);
+  if (asked.kind === "ok" && /^\d+$/.test(name) && asked.value.full_path !== name)
+    return { kind: "refused", cause: "not-found" };
+  return mapAsked(asked, ({ id }) => ({ id }));
+}
+
+/** This route counts access that comes through a group. */
+async function mayWrite(api: Api, repo: Repository, { id }: Actor): Promise<Asked<boolean>> {
+  const asked = await api.get(`${projectPath(repo)}/members/all/${segment(id)}`, member);
+  // A token that cannot see the project gets the same 404 as a stranger does.
+  if (isNotFound(asked)) return mapAsked(await api.get(projectPath(repo), identified), () => false);
+  return mapAsked(
+    asked,
+    (found) =>
+      found.id === id &&
+      found.access_level >= DEVELOPER &&
+      found.state === "active" &&
+      found.membership_state !== "awaiting",
+  );
+}

@@ -1,0 +1,127 @@
+// The part of GitHub's wire format that Gitea and Forgejo adopted unchanged.
+import * as z from "zod";
+import type { Actor, Subject, Topic } from "../domain/forge/event.ts";
+import type { ReviewRequest } from "../domain/jobs/request.ts";
+import { type Api, escaped } from "./api.ts";
+import type { Asked, Posted, PullRequest, Repository } from "./forge.ts";
+import { base64Text, id, identified, list, text, timeMs } from "./shapes.ts";
+import { done, isNotFound, mapAsked, nullIfNotFound, ok } from "./wire.ts";
+
+export const REPOSITORY_NAME = { pattern: /^[\w.-]+\/[\w.-]+$/, example: "acme/widgets" };
+
+/** Gitea's own actors (Actions, the ghost of a deleted account) have ids below 1. */
+export const actor = z
+  .object({ id: z.int(), login: z.string(), type: z.string().optional() })
+  .transform(
+    ({ id, login, type }): Actor => ({ id: String(id), login, isBot: id < 1 || type?.toLowerCase() === "bot" }),
+  );
+
+/** There is no user on a review that was asked of a team, or once an account is deleted. */
+export const posted = z
+  .object({ id, body: text, user: identified.nullish() })
+  .transform(({ id, body, user }): Posted => ({ id, body, authorId: user?.id ?? "" }));
+
+export const repository = z
+  .object({ id, full_name: z.string(), owner: identified, default_branch: z.string() })
+  .transform(
+    (repo): Repository => ({
+      id: repo.id,
+      name: repo.full_name,
+      ownerId: repo.owner.id,
+      defaultBranch: repo.default_branch,
+    }),
+  );
+
+/** What issues and pull requests have in common. */
+export const issue = z.object({
+  number: z.int().positive(),
+  title: z.string(),
+  body: text,
+  state: z.string(),
+  labels: list(z.object({ name: z.string() })),
+  updated_at: timeMs,
+});
+
+/** What every delivery about an issue or a pull request has. */
+export const envelope = z.object({
+  action: z.string(),
+  repository: z
+    .object({ id, owner: identified.optional() })
+    .transform(({ id, owner }) => ({ id, ownerId: owner?.id ?? null })),
+  sender: actor,
+});
+
+export const isAboutATopic = z.union([z.object({ issue: z.object({}) }), z.object({ pull_request: z.object({}) })]);
+
+const standing = z.object({ permission: z.string(), user: identified });
+/** A directory comes as a list of what it holds. */
+const entry = z.union([
+  z.object({ type: z.string(), size: z.int(), content: base64Text }),
+  list(z.unknown()).transform(() => null),
+]);
+
+export function subjectOf<Pull>(about: z.output<typeof issue>, pull: Pull | null): Subject<Pull> {
+  const { number, title, body, labels } = about;
+  return { number, title, body, labels: labels.map(({ name }) => name), pull };
+}
+
+export function brief({ number, html_url }: { number: number; html_url: string }): PullRequest {
+  return { number, url: html_url };
+}
+
+export function repoPath({ name }: Pick<Repository, "name">): string {
+  return `/repos/${escaped(name)}`;
+}
+
+export function collaboratorPath(repo: Repository, { login }: Actor): string {
+  return `${repoPath(repo)}/collaborators/${escaped(login)}`;
+}
+
+export function commentsPath(repo: Repository, { number }: Topic, sinceMs?: number): string {
+  const since = sinceMs === undefined ? "" : `?since=${new Date(sinceMs).toISOString().replace(/\.\d+/, "")}`;
+  return `${repoPath(repo)}/issues/${number}/comments${since}`;
+}
+
+export function reviewsPath(repo: Repository, number: number): string {
+  return `${repoPath(repo)}/pulls/${number}/reviews`;
+}
+
+/** The forge's word for what the actor may do. Null if their account no longer goes by that login. */
+export async function permissionOf(api: Api, repo: Repository, who: Actor): Promise<Asked<string | null>> {
+  const asked = await api.get(`${collaboratorPath(repo, who)}/permission`, standing);
+  // Either the account is gone, or the token cannot see the repository.
+  if (isNotFound(asked)) return mapAsked(await api.get(repoPath(repo), identified), () => null);
+  return mapAsked(asked, ({ permission, user }) => (user.id === who.id ? permission : null));
+}
+
+export async function readFile(api: Api, repo: Repository, sha: string, path: string): Promise<Asked<string | null>> {
+  const asked = nullIfNotFound(await api.get(`${repoPath(repo)}/contents/${escaped(path)}?ref=${escaped(sha)}`, entry));
+  if (asked.kind !== "ok") return asked;
+  if (asked.value?.type !== "file") return ok(null);
+  // A file that is too large for this route comes with no content, which must not read as an empty file.
+  return asked.value.size > 0 && asked.value.content === ""
+    ? { kind: "refused", cause: "rejected" }
+    : ok(asked.value.content);
+}
+
+export function postComment(api: Api, repo: Repository, topic: Topic, body: string): Promise<Asked<{ id: string }>> {
+  return api.send("POST", commentsPath(repo, topic), { body }, identified);
+}
+
+export async function editComment(api: Api, repo: Repository, comment: string, body: string): Promise<Asked<null>> {
+  return done(await api.send("PATCH", `${repoPath(repo)}/issues/comments/${escaped(comment)}`, { body }, identified));
+}
+
+/** `onLine` gives the fields that put a remark on a line of the new file. */
+export async function postReview(
+  api: Api,
+  repo: Repository,
+  number: number,
+  commit: string,
+  review: ReviewRequest,
+  onLine: (line: number) => object,
+): Promise<Asked<null>> {
+  const comments = review.comments.map(({ path, line, body }) => ({ path, body, ...onLine(line) }));
+  const request = { event: "COMMENT", commit_id: commit, body: review.body, comments };
+  return done(await api.send("POST", reviewsPath(repo, number), request, identified));
+}

@@ -1,0 +1,95 @@
+import type { ChannelKind, Identification, Identity, Known, Outlet } from "../channels/channel.ts";
+import { type Bindings, isSameName, ownerOfWildcard, RepositoryIndex } from "../domain/forge/repositories.ts";
+import type { Asked, Forge, ForgeWire } from "./forge.ts";
+import { forgeOutlet } from "./sender.ts";
+import { isNotFound, ok } from "./wire.ts";
+
+export type ForgeKind<Settings> = ChannelKind<Settings, Outlet> & { wire: ForgeWire<Settings> };
+
+export const ourIdOf = (identity: Identity) => identity.user ?? "";
+
+const indexes = new WeakMap<Identity, RepositoryIndex>();
+
+export function bindingsOf(identity: Identity | null): Bindings {
+  const under = (prefix: string) =>
+    Object.fromEntries(
+      Object.entries(identity ?? {}).flatMap(([key, id]) =>
+        key.startsWith(prefix) ? [[key.slice(prefix.length), id]] : [],
+      ),
+    );
+  return { rooms: under("room "), mentions: under("mention ") };
+}
+
+export function repositoriesOf(identity: Identity): RepositoryIndex {
+  const index = indexes.get(identity) ?? new RepositoryIndex(bindingsOf(identity));
+  indexes.set(identity, index);
+  return index;
+}
+
+/** All that makes a forge's wire format a channel. */
+export function forgeKind<Settings extends { webhook_secret: string }, Schema>(
+  wire: ForgeWire<Settings> & { settings: Schema },
+): ForgeKind<Settings> & { settings: Schema } {
+  const { pattern, example } = wire.repositoryName;
+  return {
+    wire,
+    settings: wire.settings,
+    shareable: false,
+    roomId: { pattern: { test: (room) => pattern.test(room.replace(/\/\*$/, "/any")) }, example },
+    account: ({ webhook_secret }) => webhook_secret,
+    identify: (settings, signal, known) => identify(wire.connect(settings, signal), known),
+    connect: (_name, settings, identity) => forgeOutlet((signal) => wire.connect(settings, signal), ourIdOf(identity)),
+  };
+}
+
+async function identify(forge: Forge, { rooms, mentions, held }: Known): Promise<Identification> {
+  const us = await forge.whoAmI();
+  if (us.kind !== "ok")
+    return failed(us, "say whose the token is", "Check api_url, and that the token may read its own user.");
+  const earlier = bindingsOf(held);
+  const heldId = (name: string) => earlier.rooms[name] ?? earlier.mentions[name];
+  const ids = new Map<string, string>();
+  const warnings: string[] = [];
+  // Time may run out, and a name that is bound already can do without an answer.
+  const names = [...new Set([...rooms, ...mentions])].sort((a, b) => Number(!!heldId(a)) - Number(!!heldId(b)));
+  for (const name of names) {
+    const found = await bind(forge, name, heldId(name));
+    if (found.kind !== "ok") return failed(found, `show "${name}"`, "Check its name, and that the token may read it.");
+    ids.set(name, found.value.id);
+    if (!isSameName(found.value.name, name))
+      warnings.push(`"${name}" is now called "${found.value.name}", and is still served.`);
+  }
+
+  const twins = Map.groupBy(rooms, (room) => `${ownerOfWildcard(room) !== null} ${ids.get(room)}`);
+  const [one, other] = [...twins.values()].find((same) => same.length > 1) ?? [];
+  if (other)
+    return { kind: "refused", problem: `"${one}" and "${other}" are the same on the forge.`, fix: "Keep one of them." };
+  const entries = (prefix: string, of: string[]) => of.toSorted().map((name) => [`${prefix} ${name}`, ids.get(name)]);
+  const identity = Object.fromEntries([
+    ["user", us.value.id],
+    ...entries("room", rooms),
+    ...entries("mention", mentions),
+  ]);
+  return { kind: "identified", identity, warnings };
+}
+
+/** A name can pass to another repository or owner, so it keeps its first id for as long as that exists. */
+async function bind(
+  forge: Forge,
+  name: string,
+  heldId: string | undefined,
+): Promise<Asked<{ id: string; name: string }>> {
+  const owner = ownerOfWildcard(name);
+  if (owner) {
+    const found = heldId ? ok({ id: heldId }) : await forge.ownerByName(owner);
+    return found.kind === "ok" ? ok({ id: found.value.id, name }) : found;
+  }
+  if (!heldId) return forge.repositoryByName(name);
+  const kept = await forge.repositoryById(heldId);
+  if (isNotFound(kept)) return forge.repositoryByName(name);
+  return kept.kind === "ok" || kept.kind === "refused" ? kept : ok({ id: heldId, name });
+}
+
+function failed(asked: Asked<unknown>, what: string, fix: string): Identification {
+  return { kind: asked.kind === "refused" ? "refused" : "unreachable", problem: `The forge did not ${what}.`, fix };
+}

@@ -1,0 +1,173 @@
+import {
+  type Feedback,
+  type ForgeEvent,
+  freezeFeedback,
+  type Heard,
+  type LabelAddition,
+  otherAuthors,
+  remarksBehind,
+  withBoundedText,
+} from "../domain/forge/event.ts";
+import type { RepositoryRef } from "../domain/forge/repositories.ts";
+import { flowPath, mayBeChained, type ReviewRequest } from "../domain/jobs/request.ts";
+import type { Asked, Forge, NewPullRequest, PullRequest, Repository } from "./forge.ts";
+import { isOurs, marked } from "./marks.ts";
+import { beforeWriting, isNotFound, ok } from "./wire.ts";
+
+/** What the journal can ask of any forge. Each is safe to repeat. */
+export type ForgeQuestion = {
+  repository: RepositoryRef;
+} /** With `waitsForFeedback` false, line comments and checks that cannot be read now are done without. */ & (
+  | { type: "gate"; heard: Heard; waitsForFeedback: boolean }
+  | { type: "survey"; branch: string; flow: string | null; pull: number | null }
+  | { type: "pull"; pull: NewPullRequest }
+  | { type: "review"; number: number; sha: string; review: ReviewRequest; tag: string; mayPost: boolean }
+);
+
+export type Verdict = "not-permitted" | "not-triggered" | "outdated" | { event: ForgeEvent; added: LabelAddition[] };
+
+export interface Survey {
+  repository: Repository;
+  defaultBranch: { sha: string; isProtected: boolean } | null;
+  /** Null if the default branch does not have the flow. */
+  flow: { mayBeChained: boolean } | null;
+  /** Where the job's own branch stands, if an earlier job left one. */
+  branchSha: string | null;
+  landsByItself: boolean;
+  pullRef: string | null;
+}
+
+export type ForgeAnswer =
+  | { type: "no-such-name" }
+  | { type: "gate"; repository: Repository; verdict: Verdict }
+  | { type: "survey"; survey: Survey }
+  | { type: "pull"; pull: PullRequest }
+  | { type: "review"; isPosted: boolean };
+
+type Question<Type> = Extract<ForgeQuestion, { type: Type }>;
+
+/** Carries the first failure out of a run of calls. */
+class Unanswered extends Error {
+  readonly failure: Exclude<Asked<never>, { kind: "ok" }>;
+
+  constructor(failure: Unanswered["failure"]) {
+    super(failure.kind);
+    this.failure = failure;
+  }
+}
+
+async function must<Value>(call: Promise<Asked<Value>>): Promise<Value> {
+  const asked = await call;
+  if (asked.kind !== "ok") throw new Unanswered(asked);
+  return asked.value;
+}
+
+export async function askForge(forge: Forge, ourId: string, question: ForgeQuestion): Promise<Asked<ForgeAnswer>> {
+  try {
+    return { kind: "ok", value: await answer(forge, ourId, question) };
+  } catch (error) {
+    if (error instanceof Unanswered) return error.failure;
+    throw error;
+  }
+}
+
+async function answer(forge: Forge, ourId: string, question: ForgeQuestion): Promise<ForgeAnswer> {
+  const ref = question.repository;
+  const found = beforeWriting("id" in ref ? forge.repositoryById(ref.id) : forge.repositoryByName(ref.name));
+  if ("name" in ref && isNotFound(await found)) return { type: "no-such-name" };
+  const repo = await must(found);
+  switch (question.type) {
+    case "gate":
+      return { type: "gate", repository: repo, verdict: await gate(forge, repo, question) };
+    case "survey":
+      return { type: "survey", survey: await survey(forge, repo, question) };
+    case "pull": {
+      const { pull } = question;
+      // A forge refuses a second open pull request from one branch, so a repeat can only find the first.
+      const open = await must(forge.findPullRequest(repo, pull.head, pull.base));
+      return { type: "pull", pull: open ?? (await must(forge.openPullRequest(repo, pull))) };
+    }
+    case "review": {
+      const { number, sha, review, tag, mayPost } = question;
+      if (!mayPost) {
+        const reviews = await must(forge.reviews(repo, number));
+        return { type: "review", isPosted: reviews.some((posted) => isOurs(posted, ourId, tag)) };
+      }
+      await must(forge.postReview(repo, number, sha, { ...review, body: marked(review.body, tag) }));
+      return { type: "review", isPosted: true };
+    }
+  }
+}
+
+/** A stranger costs one look-up, wherever the delivery says who it was. */
+async function gate(forge: Forge, repo: Repository, { heard, waitsForFeedback }: Question<"gate">): Promise<Verdict> {
+  if (heard.actor && !(await must(forge.mayWrite(repo, heard.actor)))) return "not-permitted";
+  const completed = await must(forge.complete(repo, heard));
+  if (completed === null) return "not-triggered";
+  // It is said aloud, so only to somebody who is known to be a writer.
+  if (completed === "outdated") return heard.actor ? "outdated" : "not-triggered";
+  const event = withBoundedText(completed);
+  if (event.actor.id !== heard.actor?.id && !(await must(forge.mayWrite(repo, event.actor)))) return "not-permitted";
+
+  const { act, actor, subject } = event;
+  if (act.type === "labels") {
+    // GitHub sends a delivery for each of the labels that one click added.
+    const told = act.added?.map((label) => ({ id: `at ${act.atMs}`, label, actor }));
+    return { event, added: told ?? (forge.labelsAdded ? await must(forge.labelsAdded(repo, event)) : []) };
+  }
+  if (!subject.pull || act.type === "pull") return { event, added: [] };
+  return {
+    event: { ...event, feedback: await feedbackOn(forge, repo, event, subject.pull.headSha, waitsForFeedback) },
+    added: [],
+  };
+}
+
+async function feedbackOn(
+  forge: Forge,
+  repo: Repository,
+  event: ForgeEvent,
+  sha: string,
+  waits: boolean,
+): Promise<Feedback> {
+  const orNull = async <Value>(call: Promise<Asked<Value>>) => {
+    const asked = await call;
+    return asked.kind === "refused" || (asked.kind !== "ok" && !waits) ? null : must(call);
+  };
+  const { actor, subject } = event;
+  const posted = await orNull(forge.lineComments(repo, subject.number));
+  const remarks = posted && remarksBehind(event, posted);
+  const writers = new Set([actor.id]);
+  for (const author of otherAuthors(remarks ?? [], actor))
+    if (await orNull(forge.mayWrite(repo, author))) writers.add(author.id);
+  const trusted = remarks?.filter(({ author }) => author && writers.has(author.id)) ?? null;
+  return freezeFeedback(trusted, await orNull(forge.failedChecks(repo, subject.number, sha)));
+}
+
+async function survey(
+  forge: Forge,
+  repository: Repository,
+  { branch, flow, pull }: Question<"survey">,
+): Promise<Survey> {
+  const defaultBranch = await must(forge.branch(repository, repository.defaultBranch));
+  const skill = flow && defaultBranch && (await must(forge.readFile(repository, defaultBranch.sha, flowPath(flow))));
+  const own = await must(forge.branch(repository, branch));
+  return {
+    repository,
+    defaultBranch,
+    flow: typeof skill === "string" ? { mayBeChained: mayBeChained(skill) } : null,
+    branchSha: own?.sha ?? null,
+    landsByItself: own !== null && (await must(branchLandsByItself(forge, repository, branch))),
+    pullRef: pull === null ? null : forge.pullRef(pull),
+  };
+}
+
+/** Whether a push to this branch would reach any other unreviewed. */
+export async function branchLandsByItself(forge: Forge, repo: Repository, branch: string): Promise<Asked<boolean>> {
+  const open = await forge.pullRequestsFrom(repo, branch);
+  if (open.kind !== "ok") return open;
+  for (const { number } of open.value) {
+    const lands = await forge.landsByItself(repo, number);
+    if (lands.kind !== "ok" || lands.value) return lands;
+  }
+  return ok(false);
+}

@@ -1,0 +1,79 @@
+import { createHmac } from "node:crypto";
+import type * as z from "zod";
+import { MINUTE_MS, SECOND_MS } from "../domain/util/limits.ts";
+import { isSameSecret } from "../platform/crypto.ts";
+import { type Answer, retryAfterMs } from "../platform/http.ts";
+import type { Asked, Delivered } from "./forge.ts";
+
+/** Forges send weaker proofs beside this one. Accepting any of several would let the sender pick. */
+export function hasHubSignature(secret: string, headers: Headers, body: Uint8Array): boolean {
+  const expected = createHmac("sha256", secret).update(body).digest("hex");
+  return secret !== "" && isSameSecret(headers.get("x-hub-signature-256") ?? "", `sha256=${expected}`);
+}
+
+export function ignored(reason: Extract<Delivered, { kind: "ignored" }>["reason"]): Delivered {
+  return { kind: "ignored", reason };
+}
+
+export function ok<Value>(value: Value): Asked<Value> {
+  return { kind: "ok", value };
+}
+
+export function mapAsked<From, To>(asked: Asked<From>, change: (value: From) => To): Asked<To> {
+  return asked.kind === "ok" ? ok(change(asked.value)) : asked;
+}
+
+/** A read that went unanswered leaves no doubt about the write that was to follow it. */
+export async function beforeWriting<Value>(read: Promise<Asked<Value>>): Promise<Asked<Value>> {
+  const asked = await read;
+  return asked.kind === "unknown" ? { kind: "deferred" } : asked;
+}
+
+export function isNotFound(asked: Asked<unknown>): boolean {
+  return asked.kind === "refused" && asked.cause === "not-found";
+}
+
+export function nullIfNotFound<Value>(asked: Asked<Value>): Asked<Value | null> {
+  return isNotFound(asked) ? ok(null) : asked;
+}
+
+export function done(asked: Asked<unknown>): Asked<null> {
+  return mapAsked(asked, () => null);
+}
+
+/** What an answer proves. A success that cannot be read proves nothing, and nor does a server's or a proxy's error. */
+export function askedFrom<Value>(answer: Answer | null, expected: z.ZodType<Value>): Asked<Value> {
+  if (!answer) return { kind: "unknown" };
+  const { status, headers, json } = answer;
+  if (status < 300) {
+    const parsed = expected.safeParse(json);
+    return parsed.success ? ok(parsed.data) : { kind: "unknown" };
+  }
+  if (isThrottled(answer)) return { kind: "deferred", retryAfterMs: retryAfterMs(headers) ?? untilResetMs(headers) };
+  if (isToldToSlowDown(answer)) return { kind: "deferred", retryAfterMs: MINUTE_MS };
+  if (status === 401 || status === 403) return { kind: "refused", cause: "credential" };
+  if (status === 404 || status === 410) return { kind: "refused", cause: "not-found" };
+  if (status === 408 || status >= 500) return { kind: "unknown" };
+  // This takes in redirects, which are never followed. They must not read as "there is no such thing".
+  return { kind: "refused", cause: "rejected" };
+}
+
+function isThrottled({ status, headers }: Answer): boolean {
+  return status === 429 || (status === 403 && (headers.has("retry-after") || isSpent(headers)));
+}
+
+/** GitHub's limits on bursts may show only in the words, under a status that otherwise means no. */
+function isToldToSlowDown({ status, text }: Answer): boolean {
+  return (
+    (status === 403 && /secondary rate limit/i.test(text)) || (status === 422 && /was submitted too quickly/.test(text))
+  );
+}
+
+function isSpent(headers: Headers): boolean {
+  return headers.get("x-ratelimit-remaining") === "0";
+}
+
+function untilResetMs(headers: Headers): number | undefined {
+  const waitMs = Number(headers.get("x-ratelimit-reset")) * SECOND_MS - Date.now();
+  return isSpent(headers) && waitMs > 0 ? waitMs : undefined;
+}

@@ -1,0 +1,65 @@
+import * as z from "zod";
+import { name } from "../config/fields.ts";
+
+/** Of the manifest and the pages. What an object stores may change without it: a dump says which migrations it has. */
+export const BACKUP_FORMAT = 1;
+
+export const backedUpObject = z.object({ kind: z.enum(["registry", "tenant", "book"]), name });
+export type BackedUpObject = z.output<typeof backedUpObject>;
+
+export const REGISTRY_OBJECT: BackedUpObject = { kind: "registry", name: "registry" };
+
+export function objectsOf(tenant: string): BackedUpObject[] {
+  return [
+    { kind: "tenant", name: tenant },
+    { kind: "book", name: tenant },
+  ];
+}
+
+export const dumpHead = z.strictObject({
+  takenAtMs: z.int(),
+  /** Zero for an object that has stored nothing. */
+  migrations: z.int().nonnegative(),
+  /** The object's own key, sealed under `TOLLGATE_KEY` and bound to the object's name. A Book has none. */
+  key: z.base64().nullable(),
+});
+export type DumpHead = z.output<typeof dumpHead>;
+
+/** One line of a dump. Only the first has a head. */
+export const dumpPage = z.strictObject({
+  head: dumpHead.optional(),
+  values: z.array(z.tuple([z.string(), z.unknown()])),
+  tables: z.array(
+    z.strictObject({ name: z.string(), columns: z.array(z.string()), rows: z.array(z.array(z.unknown())) }),
+  ),
+});
+export type DumpPage = z.output<typeof dumpPage>;
+
+/** `page` is a `DumpPage` as JSON. Pass `next` as `after` for the following one. */
+export interface Dumped {
+  page: string;
+  next: string | null;
+}
+
+export type RestoreStep =
+  /** Page 0 starts the object afresh. */
+  | { type: "page"; number: number; page: string }
+  /** Repeated until the object is whole. */
+  | { type: "finish"; pages: number };
+
+export interface RestoreProgress {
+  whole: boolean;
+}
+
+export interface Refused {
+  refusal: string;
+  /** Starting again may succeed. */
+  isPassing?: true;
+}
+
+/** The Registry's own list, which is what a backup must be complete against. */
+export function tenantsIn({ tables }: DumpPage): string[] {
+  return tables
+    .filter((table) => table.name === "tenants")
+    .flatMap(({ columns, rows }) => rows.map((row) => name.parse(row[columns.indexOf("name")])));
+}

@@ -1,0 +1,52 @@
+import type { TenantConfig, TenantPlan } from "../config/tenant-config.ts";
+import type { Standing } from "../domain/operations/doctor.ts";
+import type { Lifecycle, Member } from "../domain/tenancy/lifecycle.ts";
+import type { Residual } from "../domain/tenancy/retired-tokens.ts";
+
+export interface HeldMember {
+  member: Member;
+  token: string;
+}
+
+/** Kept sealed, apart from the journal. A candidate serves only once it has passed its smoke test. */
+export interface HeldMembers {
+  serving: HeldMember | null;
+  candidate: HeldMember | null;
+}
+
+export const NO_MEMBERS: HeldMembers = { serving: null, candidate: null };
+
+export interface Life {
+  /** Rises with every save, so that of two runs at once only one goes on. */
+  revision: number;
+  lifecycle: Lifecycle;
+  members: HeldMembers;
+}
+
+/** All that provisioning and deprovisioning read. */
+export interface Dossier extends Life {
+  config: TenantConfig;
+  /** The credential that the directory gives the tenant's chat. */
+  configured: string | null;
+  /** Its plan has changed since it was last looked at. */
+  awaitsActivation: boolean;
+}
+
+/** What a run has to save. The residuals are entered in the same commit that lets go of their tokens. */
+export interface Progressed extends Life {
+  name: string;
+  residuals: { residual: Residual; token: string | null }[];
+}
+
+/** The token of a runtime's operator, for one call. It goes only to the server at `url`. */
+export interface OperatorPass {
+  url: string;
+  token: string;
+}
+
+/** What the Registry tells the doctor of a tenant. */
+export interface Chart extends Standing {
+  plan: TenantPlan;
+  /** The one that was activated. */
+  member: Member | null;
+}

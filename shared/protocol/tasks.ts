@@ -1,0 +1,94 @@
+// What a Tenant object and a step say to each other. The object decides on a task, and the step carries it out and
+// reports.
+
+import type { Filling, Opening, Probed, Probing } from "../channels/channel.ts";
+import type { ChannelConfig } from "../channels/index.ts";
+import type { Usage } from "../domain/billing/price.ts";
+import type { Address } from "../domain/chat/message.ts";
+import type { RunResult } from "../domain/chat/run.ts";
+import type { SendResult } from "../domain/entry/delivery.ts";
+import type { AppendResult, Note } from "../domain/records/notes.ts";
+import type { RecordsQuery, Selection } from "../domain/records/selection.ts";
+import type { Observation } from "../domain/tenancy/member.ts";
+import type { Asked } from "../forges/forge.ts";
+import type { ForgeAnswer, ForgeQuestion } from "../forges/requests.ts";
+import type { RecordsSettings } from "../records/settings.ts";
+import type { RuntimeTarget } from "../runtimes/index.ts";
+import type { Bearer } from "../runtimes/membership.ts";
+import type { Submission, Turn } from "../runtimes/runtime.ts";
+
+/** A queue message. It only says where to look, so it can be lost, doubled or reordered without harm. */
+export interface WakeUp {
+  tenant: string;
+  entry: number;
+}
+
+export interface Place {
+  channel: ChannelConfig;
+  address: Address;
+}
+
+export type RunTask = { runtime: RuntimeTarget; showActivityIn: Place | null } & (
+  | { kind: "submit"; turn: Submission }
+  | { kind: "fetch"; turn: Turn; responseId: string; pollMs: number }
+);
+
+export interface CancelTask {
+  kind: "cancel";
+  runtime: RuntimeTarget;
+  turn: Submission;
+  responseId: string | null;
+}
+
+export type SendTask = Place &
+  (
+    | { kind: "probe"; probing: Probing }
+    | { kind: "open"; opening: Opening }
+    | { kind: "fill"; filling: Filling<unknown> }
+  );
+
+export interface ReadTask {
+  kind: "read";
+  store: RecordsSettings;
+  query: RecordsQuery;
+  /** Comes back with the report, to show what the query was made from. */
+  basis: string;
+}
+
+export interface AppendTask {
+  kind: "append";
+  store: RecordsSettings;
+  note: Note;
+}
+
+export interface AttestTask {
+  kind: "attest";
+  member: Bearer;
+}
+
+export type JobTask =
+  { kind: "forge"; channel: ChannelConfig; question: ForgeQuestion } | { kind: "offer"; venue: string };
+
+/** One piece of outside work. The Tenant object decides it, and a step carries it out. */
+export type Task = RunTask | CancelTask | SendTask | ReadTask | AppendTask | AttestTask | JobTask;
+
+export interface Order {
+  epoch: number;
+  task: Task;
+}
+
+export type Report =
+  | { kind: "run"; result: RunResult }
+  | { kind: "cancel"; usage: Usage | null }
+  | { kind: "send"; result: SendResult }
+  | { kind: "probe"; result: Probed }
+  | { kind: "read"; basis: string; selection: Selection }
+  | { kind: "forge"; result: Asked<ForgeAnswer> }
+  | { kind: "offer" }
+  | { kind: "attest"; of: string; observation: Observation }
+  | { kind: "append"; result: AppendResult };
+
+/** The queue's one other message: the heartbeat, on its way from the cron trigger. */
+export interface Pulse {
+  pulseAtMs: number;
+}

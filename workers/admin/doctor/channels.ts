@@ -1,0 +1,121 @@
+import type { Env } from "../../../durable-objects/env.ts";
+import type { ExaminedChannels } from "../../../shared/api/doctor-routes.ts";
+import type { Identification } from "../../../shared/channels/channel.ts";
+import { type ChannelConfig, channelKind, dialectOf, forgeOf } from "../../../shared/channels/index.ts";
+import { readWebhook } from "../../../shared/channels/telegram/webhook.ts";
+import { outlineChannel } from "../../../shared/doctor/outlines.ts";
+import { ownerOfWildcard } from "../../../shared/domain/forge/repositories.ts";
+import {
+  about,
+  blocked,
+  fail,
+  type HookTarget,
+  type Judgement,
+  judgeBotHook,
+  judgeHookUrls,
+  orPass,
+  type Result,
+  unconfirmed,
+  warn,
+} from "../../../shared/domain/operations/doctor.ts";
+import { CONNECTIONS, SECOND_MS } from "../../../shared/domain/util/limits.ts";
+import type { Asked, Forge, HookOwner } from "../../../shared/forges/forge.ts";
+import { bindingsOf } from "../../../shared/forges/kind.ts";
+import { mapAsked, ok } from "../../../shared/forges/wire.ts";
+import { mapConcurrently, withTimeout } from "../../../shared/platform/timing.ts";
+import { registry } from "../../objects.ts";
+
+const CHANNELS_A_PAGE = 24;
+const CALL_MS = 10 * SECOND_MS;
+const UNASKED = blocked("The service did not say.", "Mend what the identity check found, or try again.");
+
+type Site = Omit<HookTarget, "path">;
+
+export async function examineChannels(env: Env, after: string, site: Site, tenant?: string): Promise<ExaminedChannels> {
+  const { items, next } = await registry(env).channels(after, CHANNELS_A_PAGE, tenant);
+  const examined = await mapConcurrently(items, CONNECTIONS, async (channel) => {
+    const outline = outlineChannel(channel.name, channel.settings);
+    const target = { ...site, path: `/hooks/${channel.name}` };
+    return { outline, results: await examineChannel(outline.subject, channel, target) };
+  });
+  return { items: examined, next };
+}
+
+async function examineChannel(subject: string, channel: ChannelConfig, target: HookTarget): Promise<Result[]> {
+  const { settings } = channel;
+  // It has no service behind it to ask.
+  if (settings.kind === "http") return [];
+  // With no rooms, since a GitHub App would mint a token to look at each.
+  const known = { rooms: [], mentions: [], held: null };
+  const found = await withTimeout(CALL_MS, (signal) => channelKind(settings).identify(settings, signal, known));
+  const troubles = identityTroubles(channel, found);
+  const warnings = found.kind === "identified" ? found.warnings.map(asAdvice) : [];
+  if (settings.kind !== "telegram") {
+    const hooks = dialectOf(settings) ? await examineHooks(subject, channel, target) : [];
+    return [...about(subject, { identity: orPass([...troubles, ...warnings]) }), ...hooks];
+  }
+  const hook = await withTimeout(CALL_MS, (signal) => readWebhook(settings, signal));
+  return about(subject, {
+    identity: orPass(troubles),
+    webhook: hook ? judgeBotHook(hook, target, Date.now()) : UNASKED,
+    privacy: found.kind === "identified" ? orPass(warnings) : UNASKED,
+  });
+}
+
+function identityTroubles({ identity }: ChannelConfig, found: Identification): Judgement[] {
+  if (found.kind !== "identified") return [unconfirmed(found)];
+  const changed = Object.keys(found.identity).filter((key) => found.identity[key] !== identity[key]);
+  if (changed.length === 0) return [];
+  return [fail(`Its account's ${changed.join(" and ")} changed since it was applied.`, "Run `tollgate apply`.")];
+}
+
+/** A channel's warning says what is wrong in its first sentence, and then what to do. */
+function asAdvice(warning: string): Judgement {
+  const [problem = warning, ...fix] = warning.split(/(?<=\.) /);
+  return warn(problem, fix.join(" "));
+}
+
+/** Nothing for a forge that has no way to show its hooks. */
+async function examineHooks(subject: string, channel: ChannelConfig, target: HookTarget): Promise<Result[]> {
+  const log = forgeOf(channel).deliveryLog;
+  if (!log) return [];
+  const owners: [string, HookOwner][] = log.isChannelWide
+    ? [[subject, { kind: "channel" }]]
+    : Object.entries(bindingsOf(channel.identity).rooms).map(([room, id]) => [
+        `${subject}:${room}`,
+        { kind: ownerOfWildcard(room) ? "owner" : "repository", id },
+      ]);
+  const fix = `In the forge's settings, point a webhook at ${target.isPublic ? target.base : "the gateway's "}${target.path}.`;
+  const results: Result[] = [];
+  let isSilent = false;
+  for (const [name, owner] of owners) {
+    // A forge that has hung once is not waited for again for each room.
+    const urls: Asked<string[]> = isSilent
+      ? { kind: "unknown" }
+      : await withTimeout(CALL_MS, (signal) => hookUrls(forgeOf(channel, signal), owner, target));
+    isSilent = urls.kind === "unknown" || urls.kind === "deferred";
+    const hidden = blocked(
+      "The forge does not show its webhooks to this token.",
+      "Let the token read the webhooks of the repository and its owner. On GitLab, set hook_token.",
+    );
+    const webhook = urls.kind === "ok" ? judgeHookUrls(urls.value, target, fix) : isSilent ? UNASKED : hidden;
+    results.push(...about(name, { webhook }));
+  }
+  return results;
+}
+
+/** A repository's events may come through its owner's hook. */
+async function hookUrls(forge: Forge, owner: HookOwner, target: HookTarget): Promise<Asked<string[]>> {
+  const of = async (whose: HookOwner) => (await forge.deliveryLog?.hookUrls(whose)) ?? ok([]);
+  const own = await of(owner);
+  const leadsHere = (urls: Asked<string[]>) => urls.kind === "ok" && urls.value.includes(target.base + target.path);
+  if (owner.kind !== "repository" || leadsHere(own)) return own;
+  const repository = await forge.repositoryById(owner.id);
+  if (repository.kind !== "ok") return repository;
+  const inherited = await of({ kind: "owner", id: repository.value.ownerId });
+  if (leadsHere(inherited)) return inherited;
+  if (own.kind !== "ok") return own;
+  // A hook of its own that has our path and another address has drifted, whatever its owner has.
+  if (own.value.some((url) => url.endsWith(target.path))) return own;
+  return mapAsked(inherited, (urls) => [...own.value, ...urls]);
+}

@@ -1,0 +1,112 @@
+import type { Env } from "../../durable-objects/env.ts";
+import { type ChannelConfig, forgeOf } from "../../shared/channels/index.ts";
+import { afterResending, lookBackToMs, missed, type RedeliveryMark } from "../../shared/domain/forge/redelivery.ts";
+import { ownerOfWildcard } from "../../shared/domain/forge/repositories.ts";
+import type { GatewayCause } from "../../shared/domain/operations/alerts.ts";
+import { SECOND_MS } from "../../shared/domain/util/limits.ts";
+import type { Asked, DeliveryLog, Forge, HookOwner } from "../../shared/forges/forge.ts";
+import { bindingsOf } from "../../shared/forges/kind.ts";
+import { log, logError } from "../../shared/platform/log.ts";
+import { mapConcurrently, withTimeout } from "../../shared/platform/timing.ts";
+import { eachPage, registry, TENANTS_A_PAGE, TENANTS_AT_ONCE } from "../objects.ts";
+import { raiseAlarm } from "./alerts.ts";
+
+const A_ROOM_MS = 30 * SECOND_MS;
+/** Forges limit how fast they resend. What is left is found again in a minute. */
+const RESENDS_A_SWEEP = 200;
+
+/** Asks each forge that keeps a log for what it could not deliver. Gives how many it was asked to send again. */
+export async function redeliverMissed(
+  env: Env,
+  when: "due" | "now",
+  beforeResending = async () => {},
+): Promise<number> {
+  let count = 0;
+  const sweep = async ({ channel, mark }: { channel: ChannelConfig; mark: RedeliveryMark }) => {
+    const sweeping = new Sweep(channel, mark, beforeResending);
+    await sweeping.run().catch((error) => logError("redelivery-failed", error, { channel: channel.name }));
+    count += sweeping.resent;
+    for (const [cause, subject] of sweeping.troubles) await raiseAlarm(env, cause, `channels.${channel.name}`, subject);
+    await registry(env).markRedelivery(channel.name, sweeping.mark);
+  };
+  await eachPage(
+    (after) => registry(env).redeliverable(after, TENANTS_A_PAGE, when),
+    (channels) => mapConcurrently(channels, TENANTS_AT_ONCE, sweep),
+  );
+  return count;
+}
+
+class Sweep {
+  mark: RedeliveryMark;
+  resent = 0;
+  readonly troubles = new Map<GatewayCause, string>();
+  readonly #channel: ChannelConfig;
+  readonly #beforeResending: () => Promise<void>;
+  readonly #read = new Set<string>();
+
+  constructor(channel: ChannelConfig, mark: RedeliveryMark, beforeResending: () => Promise<void>) {
+    this.#beforeResending = beforeResending;
+    this.#channel = channel;
+    this.mark = mark;
+  }
+
+  /** The mark moves on only when every log has been dealt with. */
+  async run(): Promise<void> {
+    const startMs = Date.now();
+    for (const owner of this.#hookOwners()) {
+      const isDone = await withTimeout(A_ROOM_MS, (signal) =>
+        this.#sweep(forgeOf(this.#channel, signal), owner, lookBackToMs(this.mark, startMs)),
+      );
+      if (!isDone) return;
+    }
+    this.mark = { ...this.mark, sweptAtMs: startMs };
+  }
+
+  #hookOwners(): HookOwner[] {
+    if (forgeOf(this.#channel).deliveryLog?.isChannelWide) return [{ kind: "channel" }];
+    const { rooms } = bindingsOf(this.#channel.identity);
+    return Object.entries(rooms).map(([room, id]) => ({ kind: ownerOfWildcard(room) ? "owner" : "repository", id }));
+  }
+
+  /** A repository's events may come through its owner's hook. */
+  async #sweep(forge: Forge, owner: HookOwner, sinceMs: number): Promise<boolean> {
+    const { deliveryLog } = forge;
+    if (!deliveryLog) return true;
+    if (!(await this.#resend(deliveryLog, owner, sinceMs))) return false;
+    if (owner.kind !== "repository") return true;
+    const found = await forge.repositoryById(owner.id);
+    if (found.kind !== "ok") return found.kind === "refused";
+    return this.#resend(deliveryLog, { kind: "owner", id: found.value.ownerId }, sinceMs);
+  }
+
+  async #resend(deliveries: DeliveryLog, owner: HookOwner, sinceMs: number): Promise<boolean> {
+    // Several rooms may have one owner.
+    const key = JSON.stringify(owner);
+    if (this.#read.has(key)) return true;
+    this.#read.add(key);
+    const attempts = await deliveries.attempts(owner, `/hooks/${this.#channel.name}`, sinceMs);
+    if (attempts.kind !== "ok") return this.#isFinal(owner, attempts);
+    if (attempts.isPartial) this.troubles.set("redelivery-incomplete", owner.kind);
+    for (const { delivery, handle } of missed(attempts.value, this.mark)) {
+      if (this.resent >= RESENDS_A_SWEEP) return false;
+      await this.#beforeResending();
+      const sent = await deliveries.resend(owner, handle);
+      if (sent.kind !== "ok" && !this.#isFinal(owner, sent)) return false;
+      this.mark = afterResending(this.mark, delivery);
+      this.resent += Number(sent.kind === "ok");
+    }
+    return true;
+  }
+
+  /** A token with no right to the hooks would otherwise be asked every minute. */
+  #isFinal({ kind: hooksOf }: HookOwner, asked: Asked<unknown>): boolean {
+    if (asked.kind === "refused") this.#noteRefusal(hooksOf, asked.cause);
+    return asked.kind === "refused";
+  }
+
+  /** A repository's token is seldom allowed to read its owner's hooks, and need not be. */
+  #noteRefusal(hooksOf: HookOwner["kind"], cause: string): void {
+    log("redelivery-refused", { channel: this.#channel.name, hooksOf, cause });
+    if (hooksOf !== "owner") this.troubles.set("redelivery-refused", cause);
+  }
+}

@@ -1,0 +1,157 @@
+// Where webhooks arrive. Checks the sender's proof, finds the room's tenant, and answers only once the tenant has
+// stored the message.
+
+import { type Context, Hono } from "hono";
+import type { Env } from "../../durable-objects/env.ts";
+import type { Channel } from "../../shared/channels/channel.ts";
+import { type ChannelConfig, channelKind, connectChannel, dialectOf } from "../../shared/channels/index.ts";
+import type { Message } from "../../shared/domain/chat/message.ts";
+import type { Admission } from "../../shared/domain/entry/admission.ts";
+import { roomName } from "../../shared/domain/tenancy/routing.ts";
+import { stillGood } from "../../shared/domain/tenancy/secret-overlap.ts";
+import { MAX_CHAT_BODY_BYTES, MAX_FORGE_BODY_BYTES, SECOND_MS } from "../../shared/domain/util/limits.ts";
+import { problem } from "../../shared/platform/http.ts";
+import { log } from "../../shared/platform/log.ts";
+import { raiseAlarm } from "../cron/alerts.ts";
+import { tenantObject } from "../objects.ts";
+import { limitBody } from "../requests.ts";
+import { receiveEvent } from "./forge.ts";
+import { Directory, TRUST } from "./route-cache.ts";
+import { greetStranger } from "./unbound.ts";
+
+const MAX_WAIT_SECONDS = 25;
+
+const [limitChat, limitForge] = [limitBody(MAX_CHAT_BODY_BYTES), limitBody(MAX_FORGE_BODY_BYTES)];
+
+export const ingress = new Hono<{ Bindings: Env }>()
+  .post(
+    "/:channel",
+    async (c, next) => {
+      const config = await Directory.of(c.env).channel(c.req.param("channel"), "usual");
+      return (config && dialectOf(config.settings) ? limitForge : limitChat)(c, next);
+    },
+    async (c) => {
+      const body = new Uint8Array(await c.req.arrayBuffer());
+      return withProof(c.env, c.req.param("channel"), (channel, config) =>
+        channel ? receive(c, channel, config, body) : receiveEvent(c.env, config, c.req.raw.headers, body),
+      );
+    },
+  )
+  .get("/:channel/answers/:id", (c) => {
+    const seconds = Number(c.req.query("wait") ?? MAX_WAIT_SECONDS);
+    if (!(seconds >= 0 && seconds <= MAX_WAIT_SECONDS))
+      return problem(400, `wait must be 0 to ${MAX_WAIT_SECONDS} seconds.`);
+    return withProof(c.env, c.req.param("channel"), (channel, { name }) =>
+      collect(c, channel, name, seconds * SECOND_MS),
+    );
+  });
+
+/**
+ * `handle` gives null for a failed proof. The secret may have just been rotated, so it is tried again on a fresh one.
+ * Former secrets are taken only from that fresh answer, so that no cache prolongs an overlap that has been ended.
+ */
+async function withProof(
+  env: Env,
+  name: string,
+  handle: (channel: Channel | null, config: ChannelConfig) => Promise<Response | null>,
+): Promise<Response> {
+  for (const trust of TRUST) {
+    const config = await Directory.of(env).channel(name, trust);
+    if (!config) return problem(404, "There is no such channel.");
+    const former = trust === "doubted" ? stillGood(config, Date.now()) : [];
+    for (const webhook_secret of [config.settings.webhook_secret, ...former]) {
+      const tried = { ...config, settings: { ...config.settings, webhook_secret } };
+      const response = await handle(connectChannel(tried), tried);
+      if (response) return response;
+    }
+  }
+  log("message-refused", { channel: name, reason: "forged" });
+  return problem(401, "The request's secret or signature is missing or wrong.");
+}
+
+async function receive(
+  c: Context<{ Bindings: Env }>,
+  channel: Channel,
+  config: ChannelConfig,
+  body: Uint8Array,
+): Promise<Response | null> {
+  const received = channel.receive(c.req.raw.headers, body);
+  const directory = Directory.of(c.env);
+  const named = (room: string) => roomName(config.name, room);
+  switch (received.kind) {
+    case "forged":
+      return null;
+    case "handled":
+      return received.response;
+    case "uninstalled":
+      // Nothing more will arrive, and a scheduled turn finds out by its probe before it is paid for.
+      await raiseAlarm(c.env, "channel-uninstalled", `channels.${config.name}`);
+      return new Response();
+    case "dropping":
+      await raiseAlarm(c.env, "channel-dropping-events", `channels.${config.name}`);
+      return new Response();
+    case "moved":
+      await directory.move(named(received.room), named(received.to));
+      return new Response();
+    case "removed": {
+      const route = await directory.route(named(received.room), "usual");
+      if (route.state === "bound") await tenantObject(c.env, route.tenant).closeRoom(route.room);
+      return new Response();
+    }
+    case "message": {
+      const { message } = received;
+      const room = named(message.address.room);
+      let admission = await admit(c.env, room, message);
+      if (admission?.kind === "unbound" && channelKind(config.settings).shareable) {
+        const joined = await greetStranger(c.env, c.executionCtx, channel, room, message);
+        if (joined) admission = await admit(c.env, room, message);
+      }
+      const reason = refusalIn(admission);
+      // Not its room: an HTTP caller may write anything there.
+      if (reason) log("message-refused", { channel: config.name, reason });
+      if (admission) return channel.acknowledge(admission, message);
+      return problem(503, "The room's configuration is changing. Send the request again.", {}, { "retry-after": "1" });
+    }
+  }
+}
+
+/** A refusal that makes no entry, and so would otherwise leave no trace. */
+function refusalIn(admission: Admission | null): string | null {
+  if (!admission) return "room-changing";
+  if (admission.kind === "declined") return admission.reason;
+  return admission.kind === "unbound" || admission.kind === "conflict" ? admission.kind : null;
+}
+
+/** Null when no tenant can take it yet. */
+async function admit(env: Env, room: string, message: Message): Promise<Admission | null> {
+  for (const trust of TRUST) {
+    const route = await Directory.of(env).route(room, trust);
+    if (route.state === "unsettled") return null;
+    if (route.former && (await tenantObject(env, route.former).hasAdmitted(message.act))) return { kind: "duplicate" };
+    if (route.state === "unbound") return { kind: "unbound" };
+    const admission = await tenantObject(env, route.tenant).admit(route.room, message);
+    if (admission !== "not-mine") return admission;
+  }
+  return null;
+}
+
+async function collect(
+  c: Context<{ Bindings: Env }>,
+  channel: Channel | null,
+  name: string,
+  waitMs: number,
+): Promise<Response | null> {
+  const id = c.req.param("id") ?? "";
+  const collection = channel?.collection;
+  const act = collection?.authorize(c.req.raw.headers, id);
+  if (!collection || !act) return null;
+  for (const trust of TRUST) {
+    const tenant = await Directory.of(c.env).soleTenant(name, trust);
+    const reply = tenant === null ? "unknown" : await tenantObject(c.env, tenant).collect(act, waitMs);
+    if (reply === "pending") return Response.json({ type: "pending", id }, { status: 202 });
+    if (reply === "expired") return problem(410, "Answers are kept for 24 hours, and this one is gone.");
+    if (reply !== "unknown")
+      return Response.json(collection.present(id, reply), { headers: { "cache-control": "no-store" } });
+  }
+  return problem(404, "No request with that id was accepted.");
+}

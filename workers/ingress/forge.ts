@@ -1,0 +1,67 @@
+import type { Env } from "../../durable-objects/env.ts";
+import { type ChannelConfig, forgeOf, servesManyTenants } from "../../shared/channels/index.ts";
+import { type Heard, withBoundedText } from "../../shared/domain/forge/event.ts";
+import { deliveryName, type IgnoredReason } from "../../shared/domain/jobs/job.ts";
+import { type Route, roomName, UNBOUND } from "../../shared/domain/tenancy/routing.ts";
+import { sha256 } from "../../shared/domain/util/digest.ts";
+import { repositoriesOf } from "../../shared/forges/kind.ts";
+import { problem } from "../../shared/platform/http.ts";
+import { log } from "../../shared/platform/log.ts";
+import { tenantObject } from "../objects.ts";
+import { Directory, TRUST, type Trust } from "./route-cache.ts";
+
+/**
+ * Null for a failed proof. A forge does not deliver again, so the event is stored before its actor is looked up.
+ * A replay has a new delivery id and the same body, so it is the body that names a delivery.
+ */
+export async function receiveEvent(
+  env: Env,
+  config: ChannelConfig,
+  headers: Headers,
+  body: Uint8Array,
+): Promise<Response | null> {
+  const delivered = forgeOf(config).receive(headers, body);
+  if (delivered.kind === "forged") return null;
+  if (delivered.kind === "misconfigured") return problem(415, delivered.problem);
+  if (delivered.kind === "ignored") return ignore(env, config, delivered.reason);
+
+  const heard = withBoundedText(delivered.event);
+  const bodyDigest = sha256(body);
+  for (const trust of TRUST) {
+    const route = await routeOf(env, config, heard, trust);
+    if (route.state === "unsettled") return problem(503, "The room's configuration is changing. Send the event again.");
+    if (route.state === "unbound") continue;
+    const isTaken =
+      route.former && (await tenantObject(env, route.former).hasAdmitted(deliveryName(config.name, bodyDigest)));
+    const admission = isTaken
+      ? "duplicate"
+      : await tenantObject(env, route.tenant).admitEvent(config.name, heard, bodyDigest);
+    if (admission === "no-rule" || admission === "suspended") return ignore(env, config, admission);
+    if (admission !== "not-mine") return new Response(null, { status: 202 });
+  }
+  return ignore(env, config, "not-a-room");
+}
+
+async function routeOf(env: Env, { name, settings }: ChannelConfig, heard: Heard, trust: Trust): Promise<Route> {
+  const directory = Directory.of(env);
+  if (!servesManyTenants(settings)) {
+    const tenant = await directory.soleTenant(name, trust);
+    return tenant === null ? UNBOUND : { state: "bound", tenant, room: "", former: null };
+  }
+  const identity = (await directory.channel(name, trust))?.identity;
+  const room = identity && repositoriesOf(identity).roomOf(heard.repository);
+  return room ? directory.route(roomName(name, room), trust) : UNBOUND;
+}
+
+/** A failure would get the hook switched off. The forge's own log keeps the header, beside the delivery. */
+async function ignore(env: Env, { name, settings }: ChannelConfig, reason: IgnoredReason): Promise<Response> {
+  if (reason === "unknown-event" || reason === "malformed") {
+    log("delivery-ignored", { channel: name, reason });
+    const tenant = servesManyTenants(settings) ? null : await Directory.of(env).soleTenant(name, "usual");
+    if (tenant)
+      await tenantObject(env, tenant)
+        .countIgnored(name, reason)
+        .catch(() => {});
+  }
+  return new Response(null, { status: 204, headers: { "tollgate-ignored": reason } });
+}

@@ -1,0 +1,101 @@
+import type { Env } from "../../durable-objects/env.ts";
+import type { ChannelConfig } from "../../shared/channels/index.ts";
+import type { Route } from "../../shared/domain/tenancy/routing.ts";
+import { MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
+import type { VenueSettings } from "../../shared/jobs/venues.ts";
+import { registry } from "../objects.ts";
+
+const MOST_CACHED = 50_000;
+
+/** How old an answer may be: `usual` for any request, and `doubted` after it has been shown up. */
+const MAX_AGE_MS = { usual: MINUTE_MS, doubted: SECOND_MS };
+export const TRUST = ["usual", "doubted"] as const;
+export type Trust = keyof typeof MAX_AGE_MS;
+
+/** Holds values and never promises: one request cannot wait on another's I/O. */
+class Cache<Value> {
+  readonly #held = new Map<string, { value: Value; fetchedAtMs: number; askedAtMs: number }>();
+  #clearings = 0;
+
+  async get(key: string, trust: Trust, fetchValue: () => Promise<Value>): Promise<Value> {
+    const nowMs = Date.now();
+    const held = this.#held.get(key);
+    if (held && nowMs - held.fetchedAtMs < MAX_AGE_MS.usual) {
+      if (nowMs - held.askedAtMs < MAX_AGE_MS[trust]) return held.value;
+      // Marked before the wait, so that a flood of forged requests asks the Registry once a second.
+      held.askedAtMs = nowMs;
+    }
+    const clearings = this.#clearings;
+    const value = await fetchValue();
+    // It may be from before the change that cleared the cache, and would keep a replaced secret alive.
+    if (clearings !== this.#clearings) return value;
+    if (this.#held.size >= MOST_CACHED) this.clear();
+    this.#held.set(key, { value, fetchedAtMs: nowMs, askedAtMs: nowMs });
+    return value;
+  }
+
+  forget(key: string): void {
+    this.#held.delete(key);
+  }
+
+  clear(): void {
+    this.#clearings++;
+    this.#held.clear();
+  }
+}
+
+/** This isolate's view of the Registry, which would otherwise be in the path of every message. */
+export class Directory {
+  readonly #env: Env;
+  readonly #names = new Cache<Set<string>>();
+  readonly #channels = new Cache<ChannelConfig | null>();
+  readonly #routes = new Cache<Route>();
+  readonly #soleTenants = new Cache<string | null>();
+  readonly #venues = new Cache<Map<string, VenueSettings>>();
+
+  static readonly #ofIsolate = new WeakMap<Env, Directory>();
+
+  static of(env: Env): Directory {
+    const directory = Directory.#ofIsolate.get(env) ?? new Directory(env);
+    Directory.#ofIsolate.set(env, directory);
+    return directory;
+  }
+
+  private constructor(env: Env) {
+    this.#env = env;
+  }
+
+  async channel(name: string, trust: Trust): Promise<ChannelConfig | null> {
+    // Anybody can make up a name, so names are checked against one list and not looked up one by one.
+    const names = (trusted: Trust) =>
+      this.#names.get("", trusted, async () => new Set(await registry(this.#env).channelNames()));
+    if (!(await names("usual")).has(name) && !(await names("doubted")).has(name)) return null;
+    return this.#channels.get(name, trust, () => registry(this.#env).channel(name));
+  }
+
+  async route(room: string, trust: Trust): Promise<Route> {
+    const route = await this.#routes.get(room, trust, () => registry(this.#env).route(room));
+    return route.state === "bound" || trust === "doubted" ? route : this.route(room, "doubted");
+  }
+
+  soleTenant(channel: string, trust: Trust): Promise<string | null> {
+    return this.#soleTenants.get(channel, trust, () => registry(this.#env).tenantOn(channel));
+  }
+
+  venues(trust: Trust): Promise<Map<string, VenueSettings>> {
+    return this.#venues.get("", trust, async () => new Map(Object.entries(await registry(this.#env).venues())));
+  }
+
+  async move(from: string, to: string): Promise<void> {
+    await registry(this.#env).move(from, to);
+    this.forgetRoute(to);
+  }
+
+  forgetRoute(room: string): void {
+    this.#routes.forget(room);
+  }
+
+  forgetAll(): void {
+    for (const cache of [this.#names, this.#channels, this.#routes, this.#soleTenants, this.#venues]) cache.clear();
+  }
+}

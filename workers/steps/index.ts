@@ -1,0 +1,234 @@
+// The queue consumer. A step asks a Tenant object for an entry's next task, carries it out, reports, and is given the
+// next.
+
+import type { Env } from "../../durable-objects/env.ts";
+import type { Outlet, Probed } from "../../shared/channels/channel.ts";
+import { connectOutlet, forgeOf } from "../../shared/channels/index.ts";
+import { memberOf } from "../../shared/config/tenant-config.ts";
+import type { RunResult } from "../../shared/domain/chat/run.ts";
+import type { SendResult } from "../../shared/domain/entry/delivery.ts";
+import { roomName } from "../../shared/domain/tenancy/routing.ts";
+import { SECOND_MS, SEND_NEEDS_MS, STEP_MS } from "../../shared/domain/util/limits.ts";
+import { ourIdOf } from "../../shared/forges/kind.ts";
+import { askForge } from "../../shared/forges/requests.ts";
+import { logError } from "../../shared/platform/log.ts";
+import { within, withTimeout } from "../../shared/platform/timing.ts";
+import type {
+  AppendTask,
+  CancelTask,
+  Order,
+  Pulse,
+  ReadTask,
+  Report,
+  RunTask,
+  SendTask,
+  Task,
+  WakeUp,
+} from "../../shared/protocol/tasks.ts";
+import { accountService } from "../../shared/records/account-service.ts";
+import type { RecordsSettings } from "../../shared/records/settings.ts";
+import type { RecordStore } from "../../shared/records/store.ts";
+import { connectRuntime, type RuntimeTarget } from "../../shared/runtimes/index.ts";
+import type { Runtime } from "../../shared/runtimes/runtime.ts";
+import { raiseAlarm } from "../cron/alerts.ts";
+import { beat } from "../cron/index.ts";
+import { Directory } from "../ingress/route-cache.ts";
+import { bookObject, callObject, tenantObject, twice, venueObject } from "../objects.ts";
+import { measure } from "../tenancy/attestation.ts";
+import { sparingRotation } from "../tenancy/secrets.ts";
+import { Activity } from "./progress.ts";
+
+/** Kept back from every task, for reporting on it. */
+const REPORT_MS = 2 * SECOND_MS;
+const BRIEF_WAIT_MS = 4 * SECOND_MS;
+/** What an order may take to reach its step, and still be carried out as granted. */
+const TRANSIT_MS = SECOND_MS / 2;
+
+/** Returns at once. A consumer that awaited its steps would make every tenant wait for the slowest turn. */
+export function startSteps({ messages }: MessageBatch<WakeUp | Pulse>, env: Env, ctx: ExecutionContext): void {
+  const activity = new Activity();
+  for (const { body } of messages) {
+    const work = "pulseAtMs" in body ? beat(env, body) : new Step(env, body, activity).run();
+    const step = work.catch((error) => logError("step-failed", error, { ...body }));
+    ctx.waitUntil(within(STEP_MS, step, undefined));
+  }
+}
+
+/** Carries out what the Tenant object orders, and decides nothing. If it dies, its lease runs out. */
+class Step {
+  readonly #env: Env;
+  readonly #wakeUp: WakeUp;
+  readonly #activity: Activity;
+  readonly #endsAtMs = Date.now() + STEP_MS;
+  readonly #sendByMs = this.#endsAtMs - SEND_NEEDS_MS + TRANSIT_MS;
+
+  constructor(env: Env, wakeUp: WakeUp, activity: Activity) {
+    this.#env = env;
+    this.#wakeUp = wakeUp;
+    this.#activity = activity;
+  }
+
+  async run(): Promise<void> {
+    const { tenant, entry } = this.#wakeUp;
+    const tidying: Promise<unknown>[] = [];
+    let order = await tenantObject(this.#env, tenant).claim(entry, this.#leftMs());
+    while (order && this.#leftMs() > REPORT_MS) {
+      const { task } = order;
+      const news = await this.#perform(task);
+      const next = await this.#report(order, news);
+      if (next === "stale") break;
+      if (news.kind === "run" && "turn" in task && ("usage" in news.result || news.result.kind === "rejected")) {
+        tidying.push(Promise.allSettled([this.#runtime(task.runtime).collected?.(task.turn)]));
+      }
+      order = next;
+    }
+    await Promise.all(tidying);
+  }
+
+  async #perform(task: Task): Promise<Report> {
+    switch (task.kind) {
+      case "submit":
+      case "fetch":
+        return { kind: "run", result: await this.#activity.during(task.showActivityIn, this.#ask(task)) };
+      case "cancel":
+        return this.#cancel(task);
+      case "attest": {
+        const { member } = task;
+        return {
+          kind: "attest",
+          of: memberOf(member.url, member.credential),
+          observation: await measure(member, this.#leftMs() - REPORT_MS),
+        };
+      }
+      case "read":
+        return this.#read(task);
+      case "append":
+        return this.#append(task);
+      case "forge": {
+        const ask = (signal: AbortSignal) =>
+          askForge(forgeOf(task.channel, signal), ourIdOf(task.channel.identity), task.question);
+        const result = await withTimeout(this.#leftMs() - REPORT_MS, ask);
+        return { kind: "forge", result: await sparingRotation(this.#env, task.channel, result) };
+      }
+      case "offer":
+        await twice(() => offerJob(this.#env, task.venue, this.#wakeUp));
+        return { kind: "offer" };
+      case "probe":
+        return {
+          kind: "probe",
+          result: await this.#reach<Probed>(
+            task,
+            async (channel, signal) =>
+              channel.probe?.(task.address, task.probing, signal) ?? { kind: "reachable", exposures: [] },
+          ),
+        };
+      case "open":
+        return {
+          kind: "send",
+          result: await this.#reach(
+            task,
+            async (channel, signal) =>
+              channel.open?.(task.address, { ...task.opening, postByMs: this.#sendByMs }, signal) ?? {
+                kind: "opened",
+                slot: task.opening.tag,
+              },
+          ),
+        };
+      case "fill":
+        return {
+          kind: "send",
+          result: await this.#reach(task, (channel, signal) => channel.fill(task.address, task.filling, signal)),
+        };
+    }
+  }
+
+  async #ask(task: RunTask): Promise<RunResult> {
+    const runtime = this.#runtime(task.runtime);
+    // Even past its deadline a turn gets a brief look, since the answer may be waiting.
+    const waitMs = Math.min(this.#leftMs() - REPORT_MS, Math.max(BRIEF_WAIT_MS, task.turn.deadlineMs - Date.now()));
+    try {
+      return await (task.kind === "submit"
+        ? runtime.submit(task.turn, { waitMs, pollMs: 0 })
+        : runtime.fetch(task.turn, task.responseId, { waitMs, pollMs: task.pollMs }));
+    } catch (error) {
+      logError("runtime-failed", error, { ...this.#wakeUp });
+      return { kind: "unknown" };
+    }
+  }
+
+  async #cancel({ runtime, turn, responseId }: CancelTask): Promise<Report> {
+    const patience = { waitMs: Math.min(BRIEF_WAIT_MS, this.#leftMs() - REPORT_MS), pollMs: 0 };
+    return {
+      kind: "cancel",
+      usage: await this.#runtime(runtime)
+        .cancel(turn, responseId, patience)
+        .catch(() => null),
+    };
+  }
+
+  async #read({ store, query, basis }: ReadTask): Promise<Report> {
+    const selection = await this.#useStore(store, (records, waitMs) => records.select(query, waitMs));
+    return { kind: "read", basis, selection: selection ?? { state: "unavailable" } };
+  }
+
+  async #append({ store, note }: AppendTask): Promise<Report> {
+    return {
+      kind: "append",
+      result: (await this.#useStore(store, (records, waitMs) => records.append(note, waitMs))) ?? { kind: "unknown" },
+    };
+  }
+
+  /** Null if the store fails or is too slow. Which Book it is follows from the tenant alone. */
+  #useStore<Result>(
+    settings: RecordsSettings,
+    use: (store: RecordStore, waitMs: number) => Promise<Result>,
+  ): Promise<Result | null> {
+    const waitMs = this.#leftMs() - 2 * REPORT_MS;
+    const attempt = () =>
+      use(settings.store === "http" ? accountService(settings) : bookObject(this.#env, this.#wakeUp.tenant), waitMs);
+    const result = twice(attempt).catch((error) => {
+      logError("records-failed", error, { ...this.#wakeUp });
+      return null;
+    });
+    return within(waitMs + REPORT_MS, result, null);
+  }
+
+  async #reach<Result extends Probed = SendResult>(
+    task: SendTask,
+    attempt: (channel: Outlet, signal: AbortSignal) => Promise<Result>,
+  ): Promise<Result | SendResult> {
+    // The journal granted this by the time that was left when we asked, and its reply may have been slow.
+    if (Date.now() > this.#sendByMs) return { kind: "deferred", retryAfterMs: 0 };
+    const result = await withTimeout(this.#leftMs() - REPORT_MS, (signal) =>
+      attempt(connectOutlet(task.channel), signal),
+    );
+    if (result.kind === "moved") {
+      const named = (room: string) => roomName(task.channel.name, room);
+      await Directory.of(this.#env).move(named(task.address.room), named(result.room));
+    }
+    return sparingRotation(this.#env, task.channel, result);
+  }
+
+  /** An unreported send leaves doubt, and a repeated report is only stale. */
+  #report({ epoch }: Order, news: Report): Promise<Order | null | "stale"> {
+    const { tenant, entry } = this.#wakeUp;
+    return twice(() => tenantObject(this.#env, tenant).report(entry, epoch, news, this.#leftMs()));
+  }
+
+  #runtime(target: RuntimeTarget): Runtime {
+    return connectRuntime(target, (lane) => callObject(this.#env, this.#wakeUp.tenant, lane));
+  }
+
+  #leftMs(): number {
+    return this.#endsAtMs - Date.now();
+  }
+}
+
+/** Safe to repeat, and to lose: the job is claimed in its tenant's journal, which offers it until then. */
+export async function offerJob(env: Env, name: string, job: WakeUp): Promise<void> {
+  const directory = Directory.of(env);
+  const venue = (await directory.venues("usual")).get(name) ?? (await directory.venues("doubted")).get(name);
+  if (venue?.kind !== "cloudflare") await venueObject(env, name).offer(job);
+  else if (env.FLEET) await env.FLEET.getByName(name).offer(job, name, venue);
+  else await raiseAlarm(env, "containers-not-deployed", `venues.${name}`);
+}

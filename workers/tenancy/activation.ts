@@ -1,0 +1,119 @@
+import type { Env } from "../../durable-objects/env.ts";
+import type { Activation, Obstacle } from "../../shared/api/views.ts";
+import { memberOf } from "../../shared/config/tenant-config.ts";
+import { isSameMember } from "../../shared/domain/tenancy/lifecycle.ts";
+import type { Attestation, Observation } from "../../shared/domain/tenancy/member.ts";
+import { STAGES } from "../../shared/domain/tenancy/stages.ts";
+import { SECOND_MS } from "../../shared/domain/util/limits.ts";
+import { mapConcurrently, sleep, withTimeout } from "../../shared/platform/timing.ts";
+import type { Dossier, OperatorPass } from "../../shared/protocol/provisioning.ts";
+import { registry, TENANTS_AT_ONCE, tenantObject } from "../objects.ts";
+import { MEASURING_MS } from "./attestation.ts";
+import { retireOrphans } from "./members.ts";
+import { type Aim, Provisioning } from "./provisioning.ts";
+import { Case, Overtaken, Stopped } from "./provisioning-run.ts";
+import { push } from "./push.ts";
+import { deleteRetired } from "./retired-tokens.ts";
+
+/** Confining a new member is about fifty requests. */
+const PROVISIONING_MS = 60 * SECOND_MS;
+const TIDYING_MS = 30 * SECOND_MS;
+const TRIES = 3;
+const NOT_PUSHED: Obstacle = {
+  kind: "unreachable",
+  key: "",
+  problem: "The tenant does not hold its new configuration yet.",
+  fix: "Run the command again. The watchdog also keeps trying.",
+};
+
+export interface Asking {
+  aim: Aim;
+  operator: OperatorPass | null;
+}
+
+/** Provisions each tenant as far as it can be, and brings its object up to date. One that is leaving is left alone. */
+export async function activate(
+  env: Env,
+  dossiers: Dossier[],
+  asking: Asking = { aim: "provision", operator: null },
+  tries = TRIES,
+): Promise<Activation[]> {
+  const staying = dossiers.filter(({ lifecycle }) => lifecycle.departed === 0);
+  const runs = await mapConcurrently(staying, TENANTS_AT_ONCE, (dossier) => provision(env, dossier, asking));
+  const finished = runs.flatMap(({ run, result }) => (result ? [{ run, ...result }] : []));
+  const concluded = await registry(env).concludeRuns(
+    finished.map(({ run, verifiedIdentity }) => ({ ...run.progress, version: run.config.version, verifiedIdentity })),
+  );
+  const failed = await push(
+    env,
+    concluded.filter((each) => each !== null && each !== "stale"),
+  );
+
+  const standing = finished.filter((_, index) => concluded[index] !== "stale");
+  const activations = await mapConcurrently(
+    standing,
+    TENANTS_AT_ONCE,
+    async ({ run, verifiedIdentity, obstacle, observation }) => {
+      const tenant = run.config.name;
+      const stages = STAGES.slice(0, run.lifecycle.reached);
+      if (failed.has(tenant)) return { tenant, active: false, stages, finding: NOT_PUSHED, old_members_in_use: 0 };
+      const told = obstacle ?? (observation && (await tell(run, observation)));
+      const { inUse, left } = await tidy(run, asking.operator);
+      return { tenant, active: verifiedIdentity !== null, stages, finding: told ?? left, old_members_in_use: inUse };
+    },
+  );
+
+  // Another apply, or the watchdog, got in between. It is given a moment, so that two do not keep undoing each other.
+  const overtaken = staying.filter(({ config }) => !activations.some(({ tenant }) => tenant === config.name));
+  if (overtaken.length > 0 && tries > 1) await sleep(SECOND_MS);
+  const again = await mapConcurrently(overtaken, TENANTS_AT_ONCE, async ({ config: { name }, members }) => {
+    if (tries === 1) return [{ tenant: name, active: false, stages: [], finding: NOT_PUSHED, old_members_in_use: 0 }];
+    const fresh = await registry(env).dossier(name);
+    // The other run may have made the replacement that this one was asked for.
+    const aim = isSameMember(fresh?.members.serving?.member, members.serving?.member) ? asking.aim : "provision";
+    return fresh ? activate(env, [fresh], { ...asking, aim }, tries - 1) : [];
+  });
+  return [...activations, ...again.flat()];
+}
+
+function provision(env: Env, dossier: Dossier, { aim, operator }: Asking) {
+  const isRoutine = aim === "provision" && dossier.lifecycle.reached === STAGES.length && !dossier.awaitsActivation;
+  return withTimeout(isRoutine ? MEASURING_MS : PROVISIONING_MS, async (signal) => {
+    const run = new Case(env, dossier, operator, signal);
+    const result = await new Provisioning(run).pursue(aim).catch(unlessOvertaken);
+    return { run, result };
+  });
+}
+
+/** An apply that finds nothing new writes nothing, so it does not renew an attestation. */
+async function tell({ env, config, members }: Case, observation: Observation): Promise<Obstacle | null> {
+  const of = members.serving && memberOf(members.serving.member.url, members.serving.token);
+  const attested: Attestation | null = of
+    ? await tenantObject(env, config.name).attest(of, observation, "if-changed")
+    : null;
+  if (observation.kind === "unreachable") return { ...observation, key: "chat.credential", kind: "unreachable" };
+  return attested && attested.verdict !== "verified"
+    ? { kind: "held", key: "chat.credential", problem: attested.problem, fix: attested.fix }
+    : null;
+}
+
+/** Deletes the members that were minted for the tenant and are not its own. What is left, the next run finds. */
+async function tidy({ env, config, lifecycle }: Case, operator: OperatorPass | null) {
+  const dossier = operator && lifecycle.mint && (await registry(env).dossier(config.name));
+  if (!dossier || dossier.lifecycle.departed > 0) return { inUse: 0, left: null };
+  try {
+    return await withTimeout(TIDYING_MS, async (signal) => {
+      const run = new Case(env, dossier, operator, signal);
+      if (run.lifecycle.mint?.url === operator.url) await retireOrphans(run).catch(unlessOvertaken);
+      return { inUse: await deleteRetired(run), left: null };
+    });
+  } catch (error) {
+    if (!(error instanceof Stopped)) throw error;
+    return { inUse: 0, left: error.obstacle };
+  }
+}
+
+function unlessOvertaken(error: unknown): null {
+  if (error instanceof Overtaken) return null;
+  throw error;
+}

@@ -1,0 +1,169 @@
+import { randomUUID } from "node:crypto";
+import {
+  backTo,
+  doubtfulMint,
+  isSameMember,
+  MEMBER_LIFE_MS,
+  type Member,
+  noting,
+} from "../../shared/domain/tenancy/lifecycle.ts";
+import {
+  assess,
+  changesFor,
+  type MemberId,
+  type Observation,
+  type Policy,
+} from "../../shared/domain/tenancy/member.ts";
+import { residualOf } from "../../shared/domain/tenancy/retired-tokens.ts";
+import type { HeldMember } from "../../shared/protocol/provisioning.ts";
+import { membership } from "../../shared/runtimes/index.ts";
+import type { Listed } from "../../shared/runtimes/membership.ts";
+import { registry } from "../objects.ts";
+import { type Case, Overtaken, Stopped, Throttled, unanswered } from "./provisioning-run.ts";
+
+type Seen = Extract<Observation, { kind: "seen" }>;
+
+export function observe({ member, token }: HeldMember, signal: AbortSignal): Promise<Observation> {
+  return membership.observe({ url: member.url, credential: token }, signal);
+}
+
+export function seen(observation: Observation): Seen {
+  if (observation.kind === "seen") return observation;
+  const { kind, problem, fix } = observation;
+  throw new Stopped(kind === "unreachable" ? kind : "refused", "chat.credential", problem, fix);
+}
+
+export async function acceptedOperator(run: Case, url: string, purpose: string) {
+  const operator = run.needOperatorAt(url, purpose);
+  const accepted = await operator.isAccepted();
+  if (accepted === null) throw unanswered("say whether the operator's token is good");
+  if (accepted) return { operator, ...accepted };
+  throw new Stopped(
+    "refused",
+    "",
+    "IronClaw does not accept IRONCLAW_OPERATOR_TOKEN as its operator's.",
+    "Set it to the token that the server was started with.",
+  );
+}
+
+/** The ids are the runtime's own word for the token, and never the operator's. */
+export async function adopt(run: Case, url: string, token: string): Promise<HeldMember> {
+  const { member: id } = seen(await membership.observe({ url, credential: token }, run.signal));
+  const { serving } = run.members;
+  if (serving?.token === token && isSameMember(serving.member, id))
+    return { member: { ...serving.member, url }, token };
+  // It only sharpens the expiry, so a rate limit does not hold the tenant up.
+  const listed = await run
+    .operatorAt(url)
+    ?.find(id.userId)
+    .catch(() => null);
+  const createdAtMs = typeof listed === "object" ? listed?.createdAtMs : undefined;
+  const expiresAtMs = (createdAtMs ?? Date.now()) + MEMBER_LIFE_MS;
+  return {
+    member: { ...id, url, provenance: "adopted", expiresAtMs, isExpiryKnown: createdAtMs !== undefined },
+    token,
+  };
+}
+
+/** A mint cannot be repeated safely, so the name that it asks for is saved first, and its reply at once. */
+export async function mint(run: Case, url: string): Promise<HeldMember> {
+  const { operator, runtimeTenant } = await acceptedOperator(run, url, "mint the tenant's member");
+  const fresh = { name: `tollgate-${run.config.name}-${randomUUID().slice(0, 8)}`, asked: 0, saved: 0 };
+  const before = run.lifecycle.mint ?? fresh;
+  const { name, asked, saved } = before;
+  const intent = { ...before, url, asked: asked + 1 };
+  run.lifecycle = { ...run.lifecycle, mint: intent };
+  await run.save();
+  const made = await operator.mint(name).catch((error) => {
+    // Nothing was minted, so there is no orphan to look for.
+    if (error instanceof Throttled) run.lifecycle = { ...run.lifecycle, mint: { ...intent, asked } };
+    throw error;
+  });
+  if (!made) throw unanswered("mint a member");
+
+  const held = { member: created(url, runtimeTenant, made), token: made.token };
+  run.members = { ...run.members, candidate: held };
+  run.lifecycle = { ...run.lifecycle, member: held.member, mint: { ...intent, saved: saved + 1 } };
+  try {
+    await run.save();
+  } catch (error) {
+    // This is the only copy of the token, and the run that got in between may be the tenant's last.
+    const residual = residualOf(run.config.name, held.member, "orphaned", Date.now());
+    if (error instanceof Overtaken) await registry(run.env).enterResidual({ residual, token: held.token });
+    throw error;
+  }
+  return held;
+}
+
+/**
+ * Nobody should have seen an orphan's token, but it works, so the ledger says so. The save comes after the listing: it
+ * fails if another run has kept one of those members meanwhile, and stops any that was about to.
+ */
+export async function retireOrphans(run: Case): Promise<void> {
+  const asked = doubtfulMint(run.lifecycle);
+  if (!asked) return;
+  const { operator, runtimeTenant } = await acceptedOperator(run, asked.url, "look for a member whose token was lost");
+  const found = await operator.named(asked.name);
+  if (!found) throw unanswered("list its members");
+  const held = Object.values(run.members).map((each) => each?.member.userId);
+  for (const orphan of found.filter(({ userId }) => !held.includes(userId)))
+    run.retire(created(asked.url, runtimeTenant, orphan), null, "orphaned");
+  run.lifecycle = { ...run.lifecycle, mint: { ...asked, isRestored: undefined } };
+  await run.save();
+}
+
+/** Gives what the member's settings are afterwards. Only that is believed. */
+export async function confine(run: Case, held: HeldMember, policy: Policy): Promise<Seen> {
+  const before = seen(await observe(held, run.signal));
+  const assessed = assess(policy, before.catalogue);
+  if (assessed.verdict === "verified") return before;
+  if (assessed.verdict === "unverifiable") throw new Hopeless(assessed.problem, assessed.fix);
+  run.lifecycle = noting(run.lifecycle, "found_drifted", Date.now());
+  for (const change of changesFor(policy, before.catalogue)) {
+    const result = await membership.change({ url: held.member.url, credential: held.token }, change, run.signal);
+    if (result === "throttled") throw new Throttled();
+    if (result === "failed") throw unanswered("take a change to the member's settings");
+    if (result === "ignored")
+      throw needsNewMember(run, held, change.kind === "tool" ? change.id : "Automatic approval");
+  }
+  return seen(await observe(held, run.signal));
+}
+
+/** No run will ever get this member confined. */
+export class Hopeless extends Stopped {
+  constructor(problem: string, fix: string) {
+    super("refused", "chat.credential", problem, fix);
+  }
+}
+
+/** Undoes the one thing that a run can have created. A member that was adopted is left exactly as it is. */
+export function compensate(run: Case): void {
+  const { candidate, serving } = run.members;
+  if (candidate?.member.provenance !== "created") return;
+  run.retire(candidate.member, candidate.token, "compensated");
+  run.members = { serving, candidate: null };
+  const rewound = { ...backTo(run.lifecycle, "member_minted"), member: serving?.member ?? null };
+  run.lifecycle = noting(rewound, "compensated", Date.now());
+}
+
+function needsNewMember(run: Case, { member }: HeldMember, setting: string): Hopeless {
+  const fix =
+    member.provenance === "created"
+      ? `Run \`tollgate rotate member ${run.config.name}\`.`
+      : "Give the tenant another member's token, or leave `credential` out to have one minted.";
+  return new Hopeless(
+    `${setting} was switched back on, and IronClaw will not switch it off again. The tenant needs a new member.`,
+    fix,
+  );
+}
+
+function created(url: string, runtimeTenant: MemberId["runtimeTenant"], { userId, createdAtMs }: Listed): Member {
+  return {
+    url,
+    runtimeTenant,
+    userId,
+    provenance: "created",
+    expiresAtMs: createdAtMs + MEMBER_LIFE_MS,
+    isExpiryKnown: true,
+  };
+}

@@ -1,0 +1,94 @@
+import type { Env } from "../../durable-objects/env.ts";
+import type { Obstacle } from "../../shared/api/views.ts";
+import type { TenantConfig } from "../../shared/config/tenant-config.ts";
+import type { Lifecycle, Member } from "../../shared/domain/tenancy/lifecycle.ts";
+import { type Residual, residualOf } from "../../shared/domain/tenancy/retired-tokens.ts";
+import { MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
+import type { Dossier, HeldMembers, OperatorPass, Progressed } from "../../shared/protocol/provisioning.ts";
+import { membership } from "../../shared/runtimes/index.ts";
+import type { Operator } from "../../shared/runtimes/membership.ts";
+import { registry } from "../objects.ts";
+
+/** Ends a run at the stage that it is in. */
+export class Stopped extends Error {
+  readonly obstacle: Obstacle;
+
+  constructor(kind: Obstacle["kind"], key: string, problem: string, fix: string) {
+    super(problem);
+    this.obstacle = { kind, key, problem, fix };
+  }
+}
+
+/** IronClaw counts requests in windows of a minute. */
+export class Throttled extends Stopped {
+  constructor(waitMs = MINUTE_MS) {
+    super("unreachable", "chat.runtime", "IronClaw's rate limit was reached.", "Run the command again in a minute.");
+    this.obstacle.retry_after_seconds = Math.ceil(Math.min(waitMs, MINUTE_MS) / SECOND_MS);
+  }
+}
+
+/** Another run has saved since this one began. */
+export class Overtaken extends Error {}
+
+export function unanswered(what: string): Stopped {
+  return new Stopped(
+    "unreachable",
+    "chat.runtime",
+    `IronClaw did not ${what}.`,
+    "Check that it is up, and run the command again.",
+  );
+}
+
+/** One run's copy of a tenant's journal. Nothing in it counts until it is saved. */
+export class Case {
+  readonly env: Env;
+  readonly config: TenantConfig;
+  readonly configured: string | null;
+  readonly signal: AbortSignal;
+  lifecycle: Lifecycle;
+  members: HeldMembers;
+  #revision: number;
+  #residuals: Progressed["residuals"] = [];
+  readonly #pass: OperatorPass | null;
+
+  constructor(env: Env, dossier: Dossier, pass: OperatorPass | null, signal: AbortSignal) {
+    this.env = env;
+    this.config = dossier.config;
+    this.configured = dossier.configured;
+    this.lifecycle = dossier.lifecycle;
+    this.members = dossier.members;
+    this.signal = signal;
+    this.#revision = dossier.revision;
+    this.#pass = pass;
+  }
+
+  get progress(): Progressed {
+    const { lifecycle, members } = this;
+    return { name: this.config.name, revision: this.#revision, lifecycle, members, residuals: this.#residuals };
+  }
+
+  async save(): Promise<void> {
+    const revision = await registry(this.env).saveProgress(this.progress);
+    if (revision === null) throw new Overtaken();
+    this.#revision = revision;
+    this.#residuals = [];
+  }
+
+  /** Null unless this call was given the token of that very server. */
+  operatorAt(url: string): Operator | null {
+    if (this.#pass?.url !== url) return null;
+    return membership.operator({ url, credential: this.#pass.token }, this.signal, (waitMs) => new Throttled(waitMs));
+  }
+
+  needOperatorAt(url: string, purpose: string): Operator {
+    const operator = this.operatorAt(url);
+    if (operator) return operator;
+    const fix = `Set IRONCLAW_OPERATOR_TOKEN to the operator's token of ${url}, and run \`tollgate ${this.lifecycle.departed > 0 ? "de" : ""}provision ${this.config.name}\`.`;
+    throw new Stopped("refused", "chat.credential", `The operator's token is needed to ${purpose}.`, fix);
+  }
+
+  /** Into the ledger, with the next save. Only what the ledger holds is ever deleted, so no crash can hide a token. */
+  retire(member: Member, token: string | null, why: Residual["why"]): void {
+    this.#residuals.push({ residual: residualOf(this.config.name, member, why, Date.now()), token });
+  }
+}
