@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
-import { sleep, within } from "../shared/platform/timing.ts";
+import { orTimeout, sleep } from "../shared/platform/timing.ts";
 import { residentBytesOf } from "./processes.js";
 
 const SAMPLE_EVERY_MS = 20;
@@ -70,7 +70,7 @@ export async function liveHeapOf({ inspector, url }) {
   return inspecting((await isolatesOf(inspector)).ours, async (send) => {
     const collected = send("HeapProfiler.collectGarbage");
     // The collection waits for the isolate's next piece of work.
-    while (!(await within(SAMPLE_EVERY_MS, collected, null))) await (await fetch(`${url}/healthz`)).arrayBuffer();
+    while (!(await orTimeout(SAMPLE_EVERY_MS, collected, null))) await (await fetch(`${url}/healthz`)).arrayBuffer();
     const { usedSize, backingStorageSize = 0 } = await send("Runtime.getHeapUsage");
     return usedSize + backingStorageSize;
   });
@@ -78,7 +78,7 @@ export async function liveHeapOf({ inspector, url }) {
 
 /** Their garbage is no part of the product, and left alone it makes the process grow. One that is idle never answers. */
 export async function collectMiniflaresGarbage(inspector) {
-  const collect = (send) => within(COLLECTION_MS, send("HeapProfiler.collectGarbage"), null);
+  const collect = (send) => orTimeout(COLLECTION_MS, send("HeapProfiler.collectGarbage"), null);
   await Promise.all((await isolatesOf(inspector)).others.map((isolate) => inspecting(isolate, collect)));
 }
 

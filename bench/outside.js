@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
 import { Agent, request } from "node:http";
 import { signedHeaders } from "../shared/channels/http/signing.ts";
-import { sleep, within } from "../shared/platform/timing.ts";
+import { orTimeout, sleep } from "../shared/platform/timing.ts";
 import { CallbackReceiver } from "../simulators/callback-receiver.ts";
 import { served, startIronClaw, startModelApis, startTelegram } from "../test/support/services.js";
 import { startSlack } from "../test/support/slack.js";
@@ -63,7 +63,7 @@ export class Outside {
   /** Gives the added latency: from the first webhook until the end of the answer is visible, less the model's time. */
   async ask(room, input) {
     const patienceMs = GIVE_UP_MS + (input.modelMs ?? 0);
-    const addedMs = await within(patienceMs, this.#send(room, input), null);
+    const addedMs = await orTimeout(patienceMs, this.#send(room, input), null);
     assert(addedMs !== null, `No answer came in ${room} within ${patienceMs} ms`);
     return addedMs;
   }
@@ -72,7 +72,7 @@ export class Outside {
   attempt(room, input, patienceMs) {
     const reply = this.#send(room, input);
     this.#awaitingReply.set(room, this.#turns.at(-1));
-    return within(patienceMs, reply, null);
+    return orTimeout(patienceMs, reply, null);
   }
 
   tally() {

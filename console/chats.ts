@@ -1,8 +1,8 @@
 import type { ApiClient } from "../shared/api/client.ts";
-import type { Reply } from "../shared/api/route.ts";
+import type { ReplyOf } from "../shared/api/route.ts";
 import type { Routes } from "../shared/api/routes.ts";
 
-export type Answer = NonNullable<Reply<Routes["getPlaygroundReply"]>["reply"]> & { entry: number };
+export type Answer = NonNullable<ReplyOf<Routes["getPlaygroundReply"]>["reply"]> & { entry: number };
 
 export interface Question {
   request_id: string;

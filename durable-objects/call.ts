@@ -3,7 +3,7 @@ import { NO_USAGE, type Usage } from "../shared/domain/billing/price.ts";
 import type { RunResult } from "../shared/domain/chat/run.ts";
 import { DAY_MS, LEASE_MS, SECOND_MS, THREAD_KEPT_MS } from "../shared/domain/util/limits.ts";
 import { Vault } from "../shared/platform/crypto.ts";
-import { within } from "../shared/platform/timing.ts";
+import { orTimeout } from "../shared/platform/timing.ts";
 import { type RuntimeTarget, runtimeKind } from "../shared/runtimes/index.ts";
 import { LOST } from "../shared/runtimes/model-api/refusals.ts";
 import type { CallKeeper, Submission, Turn } from "../shared/runtimes/runtime.ts";
@@ -46,7 +46,7 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
   }
 
   async result({ entry, key }: Turn, waitMs: number): Promise<RunResult> {
-    if (this.#live?.entry === entry) return within(waitMs, this.#live.result, { kind: "running", id: key });
+    if (this.#live?.entry === entry) return orTimeout(waitMs, this.#live.result, { kind: "running", id: key });
     // Recorded as calling, with no call in memory: it was collected, or the object died. The turn is not run again.
     return this.#storedResult(entry) ?? LOST;
   }
@@ -105,10 +105,10 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
     // A call that was refused for its key did not run, and may come again with a new one.
     const isOfKey = result.kind === "rejected" && result.cause === "runtime-credential";
     const state = result.kind === "deferred" || isOfKey ? "turned-away" : "finished";
-    if (state === "finished" && (await within(COLLECTED_WITHIN_MS, live.collection.promise, false))) return;
+    if (state === "finished" && (await orTimeout(COLLECTED_WITHIN_MS, live.collection.promise, false))) return;
     if (this.#live === live) this.#live = null;
     if (this.#record?.entry === entry && this.#record.state === "calling")
-      this.#write({ entry, state, atMs: Date.now(), sealed: this.#vault().seal(String(entry), result) });
+      this.#write({ entry, state, atMs: Date.now(), sealed: this.#vault().encrypt(String(entry), result) });
   }
 
   #dropResult(): void {
@@ -118,7 +118,7 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
 
   #storedResult(entry: number): RunResult | null {
     const record = this.#record;
-    return record?.entry === entry && "sealed" in record ? this.#vault().open(String(entry), record.sealed) : null;
+    return record?.entry === entry && "sealed" in record ? this.#vault().decrypt(String(entry), record.sealed) : null;
   }
 
   #write(record: CallRecord): void {

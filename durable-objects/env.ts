@@ -1,4 +1,4 @@
-import type { Pulse, WakeUp } from "../shared/protocol/tasks.ts";
+import type { Heartbeat, WakeUp } from "../shared/protocol/tasks.ts";
 import type { Book } from "./book/index.ts";
 import type { Call } from "./call.ts";
 import type { Fleet } from "./job-hosts/fleet.ts";
@@ -14,10 +14,10 @@ type Remote<Class> = {
     : never;
 };
 
-export type { Lookout } from "./registry/alerts.ts";
+export type { AlertStore } from "./registry/alerts.ts";
 export type { Dispatch } from "./registry/outbox.ts";
 export type { Secrets } from "./registry/secrets.ts";
-export type { Workbench } from "./tenant/jobs/session.ts";
+export type { JobSession } from "./tenant/jobs/session.ts";
 
 interface Namespace<Class> {
   getByName(name: string): Remote<Class>;
@@ -36,7 +36,7 @@ export interface Env extends Partial<ContainerBindings> {
   BOOK: Namespace<Book>;
   VENUE: Namespace<Venue>;
   CALL: Namespace<Call>;
-  STEPS: Queue<WakeUp | Pulse>;
+  STEPS: Queue<WakeUp | Heartbeat>;
   TOLLGATE_LOG_ENTRIES?: boolean;
   /** Set only by the command that runs the Worker on 127.0.0.1. */
   TOLLGATE_ON_LOOPBACK?: boolean;

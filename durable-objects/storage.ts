@@ -64,12 +64,12 @@ export function openVault(ctx: DurableObjectState, env: Env): Vault {
 
 export function ownKey(ctx: DurableObjectState, env: Env): string | null {
   const sealed = ctx.storage.kv.get<Uint8Array>("key");
-  return sealed ? masterOf(ctx, env).open("key", sealed) : null;
+  return sealed ? masterOf(ctx, env).decrypt("key", sealed) : null;
 }
 
 export function keepOwnKey(ctx: DurableObjectState, env: Env, key: string): void {
   const master = masterOf(ctx, env);
-  ctx.storage.kv.put("key", master.seal("key", key));
+  ctx.storage.kv.put("key", master.encrypt("key", key));
   ctx.storage.kv.put("key-sealed-by", master.fingerprint("key"));
 }
 

@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { PassThrough, type Readable } from "node:stream";
 import type { Assignment, ContainerExit } from "../shared/jobs/protocol.ts";
-import { within } from "../shared/platform/timing.ts";
+import { orTimeout } from "../shared/platform/timing.ts";
 import { ask, type Engine } from "./engine.ts";
 import type { JobImage } from "./images.ts";
 import { isolationFlags } from "./isolation.ts";
@@ -114,7 +114,7 @@ export class JobContainer {
   async stop(): Promise<void> {
     if (this.archive) {
       await ask(this.#engine, "kill", "--signal=TERM", this.#name).catch(() => {});
-      if (await within(STOP_PATIENCE_MS, this.ended, null)) return;
+      if (await orTimeout(STOP_PATIENCE_MS, this.ended, null)) return;
     }
     await this.remove();
   }
@@ -124,7 +124,7 @@ export class JobContainer {
     const isClosed = this.closed.then(() => true);
     // More than once, because a container that is still being created is not there to remove.
     do await removeContainer(this.#engine, this.#name);
-    while (!(await within(REMOVE_AGAIN_MS, isClosed, false)));
+    while (!(await orTimeout(REMOVE_AGAIN_MS, isClosed, false)));
   }
 }
 

@@ -9,7 +9,7 @@ import * as z from "zod";
 import { UserError } from "../cli/terminal/errors.ts";
 import { HOUR_MS, KIB, MINUTE_MS } from "../shared/domain/util/limits.ts";
 import { parseJson } from "../shared/platform/http.ts";
-import { within } from "../shared/platform/timing.ts";
+import { orTimeout } from "../shared/platform/timing.ts";
 
 const SAVE_PATIENCE_MS = 2 * MINUTE_MS;
 /** One workspace may take this much of the room, so that no job can push out all the others. */
@@ -99,7 +99,7 @@ export class Workspaces {
       await pipeline(tar, createGzip({ level: 1 }), (chunks) => this.#limited(chunks), file, {
         signal: AbortSignal.timeout(SAVE_PATIENCE_MS),
       });
-      if ((await within(SAVE_PATIENCE_MS, status, null)) !== 0) throw new Error(CUT_SHORT);
+      if ((await orTimeout(SAVE_PATIENCE_MS, status, null)) !== 0) throw new Error(CUT_SHORT);
       // For the sandbox's user, who is shown this one file. The folder around it keeps everybody else out.
       await chmod(join(own, UNFINISHED), 0o444);
       await rename(join(own, UNFINISHED), join(own, ARCHIVE));

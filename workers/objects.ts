@@ -24,6 +24,6 @@ export async function eachPage<Item>(
 }
 
 /** For calls that are safe to repeat. An object's restart is routine, but one that is overloaded is left alone. */
-export function twice<Result>(attempt: () => Promise<Result>): Promise<Result> {
+export function retryOnce<Result>(attempt: () => Promise<Result>): Promise<Result> {
   return attempt().catch((error) => (error?.overloaded ? Promise.reject(error) : attempt()));
 }

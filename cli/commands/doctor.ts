@@ -4,10 +4,10 @@ import type { Plan } from "../../shared/config/plan.ts";
 import { examine } from "../../shared/doctor/examine.ts";
 import {
   about,
+  type DoctorReport,
   type Finding,
   fail,
   orPass,
-  type Report,
   type Result,
   reportOf,
   warn,
@@ -22,7 +22,7 @@ import { printable, printJson, printTable } from "../terminal/output.ts";
 const MOST_SHOWN = 10;
 const MOST_NAMED = 5;
 
-const VERDICTS: Record<Report["verdict"], string> = {
+const VERDICTS: Record<DoctorReport["verdict"], string> = {
   PASS: "every check ran, and none failed.",
   FAIL: "something above needs mending.",
   BLOCKED: "nothing failed, but some checks could not run.",
@@ -78,7 +78,7 @@ function checkDirectory(dir: string, env: Environment): { plan?: Plan; results: 
 }
 
 /** One outage is one paragraph, however many tenants and checks it touches. */
-function print({ checks, findings }: Report): void {
+function print({ checks, findings }: DoctorReport): void {
   const alike = Map.groupBy(findings, ({ status, problem, fix }) => JSON.stringify([status, problem, fix]));
   for (const [kind, groups] of Map.groupBy(alike.values(), ([first]) => `${first?.status} ${first?.check}`)) {
     for (const group of groups.slice(0, MOST_SHOWN)) console.log(printable(describe(group)));

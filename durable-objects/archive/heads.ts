@@ -12,12 +12,12 @@ export const MIGRATIONS = { registry, tenant, book };
 const vaultOf = (env: Env) => Vault.fromKeyList(env.TOLLGATE_KEY, "backups");
 const placeOf = ({ kind, name }: BackedUpObject) => `${kind} ${name}`;
 
-export function sealForBackup(env: Env, object: BackedUpObject, key: string): string {
-  return vaultOf(env).seal(placeOf(object), key).toString("base64");
+export function encryptForBackup(env: Env, object: BackedUpObject, key: string): string {
+  return vaultOf(env).encrypt(placeOf(object), key).toString("base64");
 }
 
-export function openFromBackup(env: Env, object: BackedUpObject, sealed: string): string {
-  return vaultOf(env).open(placeOf(object), Buffer.from(sealed, "base64"));
+export function decryptFromBackup(env: Env, object: BackedUpObject, sealed: string): string {
+  return vaultOf(env).decrypt(placeOf(object), Buffer.from(sealed, "base64"));
 }
 
 /** Why this gateway could not take the dump, if it could not. */
@@ -27,7 +27,7 @@ export function headRefusal(env: Env, object: BackedUpObject, { migrations, key 
       refusal: "The backup was made by a newer Tollgate. Deploy that version or a later one, and restore again.",
     };
   try {
-    if (key !== null) openFromBackup(env, object, key);
+    if (key !== null) decryptFromBackup(env, object, key);
     return null;
   } catch {
     return {

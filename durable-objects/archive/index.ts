@@ -12,7 +12,7 @@ import type {
 } from "../../shared/protocol/backup.ts";
 import type { Env } from "../env.ts";
 import { keepOwnKey, openDatabase, ownKey } from "../storage.ts";
-import { headRefusal, MIGRATIONS, openFromBackup, sealForBackup } from "./heads.ts";
+import { decryptFromBackup, encryptForBackup, headRefusal, MIGRATIONS } from "./heads.ts";
 import { Snapshot, thaw } from "./snapshot.ts";
 import { dropTables, hasRows, listed, quoted } from "./tables.ts";
 import { fromJson } from "./values.ts";
@@ -112,7 +112,7 @@ export class Archive {
     const head = {
       takenAtMs: Date.now(),
       migrations: storage.kv.get<number>("migrations") ?? 0,
-      key: key && sealForBackup(this.#env, object, key),
+      key: key && encryptForBackup(this.#env, object, key),
     };
     return new Snapshot(storage, head, this.#contents());
   }
@@ -136,7 +136,7 @@ export class Archive {
     dropTables(storage.sql);
     for (const [key] of [...storage.kv.list()]) storage.kv.delete(key);
     openDatabase(storage, MIGRATIONS[object.kind].slice(0, head.migrations));
-    if (head.key !== null) keepOwnKey(this.#ctx, this.#env, openFromBackup(this.#env, object, head.key));
+    if (head.key !== null) keepOwnKey(this.#ctx, this.#env, decryptFromBackup(this.#env, object, head.key));
     return { backup, head, pages: 0, adapted: 0 };
   }
 

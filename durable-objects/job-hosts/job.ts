@@ -102,7 +102,7 @@ export class Job extends DurableObject<ContainersEnv> {
     if (!progress || !("deadlineMs" in progress)) return;
     const isOver =
       Date.now() >= progress.deadlineMs ||
-      !(await this.env.TENANT.getByName(pass.tenant).atWork(pass, "heartbeat", []));
+      !(await this.env.TENANT.getByName(pass.tenant).inSession(pass, "heartbeat", []));
     if (isOver) this.#put("progress", { phase: "ending", exit: null });
     else if (!this.#machine.isRunning) await this.#stopped(UNSEEN_STOP);
   }
@@ -136,7 +136,7 @@ export class Job extends DurableObject<ContainersEnv> {
     if (progress?.phase !== "ending") return;
     await this.#machine.destroy();
     try {
-      if (progress.exit) await this.env.TENANT.getByName(pass.tenant).atWork(pass, "exit", [progress.exit]);
+      if (progress.exit) await this.env.TENANT.getByName(pass.tenant).inSession(pass, "exit", [progress.exit]);
     } finally {
       await this.ctx.storage.deleteAll();
       await this.env.FLEET.getByName(venue).release(pass.claim);

@@ -1,6 +1,6 @@
 import { DurableObject } from "cloudflare:workers";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
-import { within } from "../../shared/platform/timing.ts";
+import { orTimeout } from "../../shared/platform/timing.ts";
 import type { WakeUp } from "../../shared/protocol/tasks.ts";
 import type { Env } from "../env.ts";
 
@@ -49,7 +49,7 @@ export class Venue extends DurableObject<Env> {
     if (offer) return offer;
     const { promise, resolve } = Promise.withResolvers<"offered" | null>();
     this.#waiting.add(resolve);
-    const news = await within(waitMs, promise, null);
+    const news = await orTimeout(waitMs, promise, null);
     this.#waiting.delete(resolve);
     return news;
   }

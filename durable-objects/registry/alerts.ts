@@ -1,20 +1,20 @@
 import { isDeepStrictEqual } from "node:util";
 import { and, desc, eq, inArray, lt, notInArray, sql } from "drizzle-orm";
 import type { GatewayAlarm } from "../../shared/api/views.ts";
-import { type GatewayCause, isNews, LAPSES_AFTER_MS, type Sighting } from "../../shared/domain/operations/alerts.ts";
+import { type AlertState, type GatewayCause, isNews, LAPSES_AFTER_MS } from "../../shared/domain/operations/alerts.ts";
 import type { Readings } from "../../shared/domain/operations/metrics.ts";
 import { REMEDIES } from "../../shared/domain/operations/remedies.ts";
 import { isoTime } from "../../shared/domain/util/time.ts";
 import type { Inspection } from "../tenant/operations/health.ts";
 import { Outbox } from "./outbox.ts";
-import { figures, sightings, tenants } from "./schema.ts";
+import { alertStates, figures, tenants } from "./schema.ts";
 import type { Store } from "./store.ts";
 
 /** A tenant's name has no dot. */
-const isOfTenant = sql`instr(${sightings.about}, '.') = 0`;
+const isOfTenant = sql`instr(${alertStates.about}, '.') = 0`;
 
 /** What the watchdog last saw of every tenant, so that neither alarms nor metrics need to ask them all. */
-export class Lookout {
+export class AlertStore {
   readonly #store: Store;
   readonly #outbox: Outbox;
 
@@ -31,9 +31,9 @@ export class Lookout {
         this.raise("tenant-unreachable", tenant, "journal");
         continue;
       }
-      const held = this.#sightingsOf(tenant);
-      const gone = held.filter(({ cause }) => !inspection.sightings.some((seen) => seen.cause === cause));
-      for (const seen of [...inspection.sightings, ...gone.map((before) => ({ ...before, stands: false }))])
+      const held = this.#statesOf(tenant);
+      const gone = held.filter(({ cause }) => !inspection.alertStates.some((seen) => seen.cause === cause));
+      for (const seen of [...inspection.alertStates, ...gone.map((before) => ({ ...before, stands: false }))])
         this.#see(tenant, seen, held);
       const set = { figures: inspection.figures };
       if (!isDeepStrictEqual(db.select().from(figures).where(eq(figures.tenant, tenant)).get()?.figures, set.figures))
@@ -45,7 +45,7 @@ export class Lookout {
   }
 
   raise(cause: GatewayCause, about: string, subject: string): void {
-    this.#see(about, { cause, subject, lastAtMs: Date.now(), stands: true }, this.#sightingsOf(about));
+    this.#see(about, { cause, subject, lastAtMs: Date.now(), stands: true }, this.#statesOf(about));
   }
 
   /** Forgets tenants that are gone, and clears the alarms of channels and venues that have lapsed. */
@@ -53,20 +53,20 @@ export class Lookout {
     const { db } = this.#store;
     const names = db.select({ name: tenants.name }).from(tenants);
     db.delete(figures).where(notInArray(figures.tenant, names)).run();
-    db.delete(sightings)
-      .where(and(isOfTenant, notInArray(sightings.about, names)))
+    db.delete(alertStates)
+      .where(and(isOfTenant, notInArray(alertStates.about, names)))
       .run();
-    db.delete(sightings)
-      .where(and(sql`NOT ${isOfTenant}`, lt(sightings.lastAtMs, Date.now() - LAPSES_AFTER_MS)))
+    db.delete(alertStates)
+      .where(and(sql`NOT ${isOfTenant}`, lt(alertStates.lastAtMs, Date.now() - LAPSES_AFTER_MS)))
       .run();
   }
 
   gatewayAlarms(): GatewayAlarm[] {
     const rows = this.#store.db
       .select()
-      .from(sightings)
+      .from(alertStates)
       .where(sql`NOT ${isOfTenant}`)
-      .orderBy(desc(sightings.lastAtMs))
+      .orderBy(desc(alertStates.lastAtMs))
       .all();
     return rows.map(({ about, cause, subject, lastAtMs }) => ({
       about,
@@ -79,10 +79,10 @@ export class Lookout {
 
   readings(): Readings {
     const { db } = this.#store;
-    const { about, cause, stands } = sightings;
+    const { about, cause, stands } = alertStates;
     return {
       tenants: db.select().from(figures).all(),
-      standing: db.select({ about, cause }).from(sightings).where(eq(stands, true)).all(),
+      standing: db.select({ about, cause }).from(alertStates).where(eq(stands, true)).all(),
       unsent: this.#outbox.countUnsent(),
     };
   }
@@ -93,15 +93,15 @@ export class Lookout {
     const { heartbeat_url } = this.#store.alarms();
     if (!heartbeat_url || this.#outbox.isStuck()) return null;
     const stuck = db
-      .selectDistinct({ about: sightings.about })
-      .from(sightings)
-      .where(and(eq(sightings.stands, true), inArray(sightings.cause, ["stalled", "tenant-unreachable"])))
+      .selectDistinct({ about: alertStates.about })
+      .from(alertStates)
+      .where(and(eq(alertStates.stands, true), inArray(alertStates.cause, ["stalled", "tenant-unreachable"])))
       .all().length;
     const isMost = stuck > 0 && 2 * stuck > db.select({ id: tenants.id }).from(tenants).all().length;
     return isMost ? null : heartbeat_url;
   }
 
-  takeBulletins() {
+  takeBatches() {
     return this.#outbox.take();
   }
 
@@ -109,19 +109,19 @@ export class Lookout {
     this.#outbox.note(...attempt);
   }
 
-  #sightingsOf(about: string): Sighting[] {
-    const rows = this.#store.db.select().from(sightings).where(eq(sightings.about, about)).all();
-    return rows.map(({ about: _, ...sighting }) => sighting);
+  #statesOf(about: string): AlertState[] {
+    const rows = this.#store.db.select().from(alertStates).where(eq(alertStates.about, about)).all();
+    return rows.map(({ about: _, ...state }) => state);
   }
 
-  #see(about: string, seen: Sighting, held: Sighting[]): void {
+  #see(about: string, seen: AlertState, held: AlertState[]): void {
     const before = held.find(({ cause }) => cause === seen.cause);
     if (isDeepStrictEqual(before, seen)) return;
     if (isNews(before, seen)) this.#outbox.add(about, seen);
     this.#store.db
-      .insert(sightings)
+      .insert(alertStates)
       .values({ about, ...seen })
-      .onConflictDoUpdate({ target: [sightings.about, sightings.cause], set: seen })
+      .onConflictDoUpdate({ target: [alertStates.about, alertStates.cause], set: seen })
       .run();
   }
 }

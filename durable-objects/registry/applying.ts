@@ -147,7 +147,7 @@ function writeChannels({ db, vault }: Store, wanted: Map<string, ChannelConfig>)
   for (const [name, channel] of wanted) {
     const fingerprint = vault.fingerprint(channel);
     if (held.get(name) === fingerprint) continue;
-    const set = { fingerprint, sealed: vault.seal(`channel ${name}`, channel) };
+    const set = { fingerprint, sealed: vault.encrypt(`channel ${name}`, channel) };
     db.insert(channels)
       .values({ name, ...set })
       .onConflictDoUpdate({ target: channels.name, set })
@@ -169,7 +169,7 @@ function writeTenants({ db, vault }: Store, plans: TenantPlan[], held: Map<strin
   const writeService = (service: Service) => {
     const fingerprint = vault.fingerprint(service);
     db.insert(services)
-      .values({ fingerprint, sealed: vault.seal(`service ${fingerprint}`, service) })
+      .values({ fingerprint, sealed: vault.encrypt(`service ${fingerprint}`, service) })
       .onConflictDoNothing()
       .run();
     serviceFingerprints.set(service, fingerprint);
@@ -180,7 +180,7 @@ function writeTenants({ db, vault }: Store, plans: TenantPlan[], held: Map<strin
     const plan = { ...rest, chat: chat && { ...chat, service: undefined } };
     const fingerprint = vault.fingerprint([plan, service]);
     if (held.get(plan.name) === fingerprint) return [];
-    const set = { fingerprint, service, awaitsActivation: true, sealed: vault.seal(`tenant ${plan.name}`, plan) };
+    const set = { fingerprint, service, awaitsActivation: true, sealed: vault.encrypt(`tenant ${plan.name}`, plan) };
     db.insert(tenants)
       .values({
         name: plan.name,

@@ -1,14 +1,14 @@
 import { eq } from "drizzle-orm";
 import type { TenantConfig } from "../../shared/config/tenant-config.ts";
 import { isRemoved, type Lifecycle, UNPROVISIONED } from "../../shared/domain/tenancy/lifecycle.ts";
-import type { Dossier, Progressed } from "../../shared/protocol/provisioning.ts";
+import type { Progressed, ProvisioningState } from "../../shared/protocol/provisioning.ts";
 import { runtimeKind } from "../../shared/runtimes/index.ts";
 import { enterResidual } from "./retired-tokens.ts";
 import { release } from "./routes.ts";
 import { apiTokens, invitations, rooms, tenants } from "./schema.ts";
 import type { Store, TenantRow } from "./store.ts";
 
-export function dossierOf(store: Store, row: TenantRow): Dossier {
+export function provisioningStateOf(store: Store, row: TenantRow): ProvisioningState {
   const configured = store.plan(row).chat?.runtime.credential ?? null;
   return { config: store.config(row), configured, awaitsActivation: row.awaitsActivation, ...store.life(row.name) };
 }

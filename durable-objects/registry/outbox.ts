@@ -2,20 +2,20 @@ import { and, asc, count, eq, inArray, lte } from "drizzle-orm";
 import type { ChannelConfig } from "../../shared/channels/index.ts";
 import type { AlarmSettings } from "../../shared/config/alarm-settings.ts";
 import {
-  BULLETIN_GAP_MS,
-  type Bulletin,
-  CAUSES_A_BULLETIN,
+  type AlertBatch,
+  type AlertState,
+  BATCH_GAP_MS,
+  CAUSES_A_BATCH,
   type Destination,
-  type Sighting,
 } from "../../shared/domain/operations/alerts.ts";
 import { splitRoomName } from "../../shared/domain/tenancy/routing.ts";
 import { MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { route } from "./routes.ts";
-import { sightings, unsentAlarms } from "./schema.ts";
+import { alertStates, unsentAlarms } from "./schema.ts";
 import type { Store } from "./store.ts";
 
 const DESTINATIONS: Destination[] = ["room", "webhook"];
-const ALARMS_A_BULLETIN = 2000;
+const ALERTS_A_BATCH = 2000;
 /** Longer than an attempt, so that two runs of the cron never send at once. */
 const ATTEMPT_MS = 45 * SECOND_MS;
 const STUCK_AFTER_MS = 15 * MINUTE_MS;
@@ -23,11 +23,11 @@ const STUCK_AFTER_MS = 15 * MINUTE_MS;
 type Target =
   | { destination: "room"; channel: ChannelConfig; room: string }
   | { destination: "webhook"; url: string; secret: string };
-export type Dispatch = Target & { bulletin: Bulletin };
+export type Dispatch = Target & { bulletin: AlertBatch };
 
 /** A destination has one bulletin under way at most, and a time before which it is left alone. */
 interface Line {
-  bulletin: Bulletin | null;
+  bulletin: AlertBatch | null;
   dueAtMs: number;
 }
 
@@ -41,10 +41,9 @@ export class Outbox {
     this.#kv = kv;
   }
 
-  add(about: string, sighting: Sighting): void {
+  add(about: string, state: AlertState): void {
     const settings = this.#store.alarms();
-    for (const destination of DESTINATIONS)
-      if (addressOf(destination, settings)) this.#add(destination, about, sighting);
+    for (const destination of DESTINATIONS) if (addressOf(destination, settings)) this.#add(destination, about, state);
   }
 
   /** A new destination is told what stands. One that has moved is still owed its bulletin. */
@@ -57,7 +56,7 @@ export class Outbox {
       this.#put(destination, { bulletin: is && bulletin ? { ...bulletin, slot: null } : null, dueAtMs: 0 });
       if (!is) db.delete(unsentAlarms).where(eq(unsentAlarms.destination, destination)).run();
       if (was) continue;
-      for (const row of db.select().from(sightings).where(eq(sightings.stands, true)).all())
+      for (const row of db.select().from(alertStates).where(eq(alertStates.stands, true)).all())
         this.#add(destination, row.about, row);
     }
   }
@@ -81,7 +80,7 @@ export class Outbox {
   note(destination: Destination, id: string, progress: "sent" | { slot: string | null }): void {
     const { bulletin, dueAtMs } = this.#line(destination);
     if (bulletin?.id !== id) return;
-    if (progress === "sent") this.#put(destination, { bulletin: null, dueAtMs: Date.now() + BULLETIN_GAP_MS });
+    if (progress === "sent") this.#put(destination, { bulletin: null, dueAtMs: Date.now() + BATCH_GAP_MS });
     else this.#put(destination, { bulletin: { ...bulletin, ...progress }, dueAtMs });
   }
 
@@ -95,7 +94,7 @@ export class Outbox {
     return DESTINATIONS.some((each) => nowMs - (this.#line(each).bulletin?.madeAtMs ?? nowMs) > STUCK_AFTER_MS);
   }
 
-  #add(destination: Destination, about: string, { cause, subject, lastAtMs: atMs }: Sighting): void {
+  #add(destination: Destination, about: string, { cause, subject, lastAtMs: atMs }: AlertState): void {
     this.#store.db
       .insert(unsentAlarms)
       .values({ destination, about, cause, subject, atMs })
@@ -104,19 +103,13 @@ export class Outbox {
   }
 
   /** Moves the oldest alarms into a bulletin. */
-  #gather(destination: Destination): Bulletin | null {
+  #gather(destination: Destination): AlertBatch | null {
     const { db } = this.#store;
     const isOwn = eq(unsentAlarms.destination, destination);
-    const rows = db
-      .select()
-      .from(unsentAlarms)
-      .where(isOwn)
-      .orderBy(asc(unsentAlarms.id))
-      .limit(ALARMS_A_BULLETIN)
-      .all();
+    const rows = db.select().from(unsentAlarms).where(isOwn).orderBy(asc(unsentAlarms.id)).limit(ALERTS_A_BATCH).all();
     const last = rows.at(-1);
     if (!last) return null;
-    const causes = [...new Set(rows.map(({ cause }) => cause))].slice(0, CAUSES_A_BULLETIN);
+    const causes = [...new Set(rows.map(({ cause }) => cause))].slice(0, CAUSES_A_BATCH);
     db.delete(unsentAlarms)
       .where(and(isOwn, lte(unsentAlarms.id, last.id), inArray(unsentAlarms.cause, causes)))
       .run();

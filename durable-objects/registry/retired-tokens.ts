@@ -19,7 +19,7 @@ export function enterResidual(store: Store, residual: Residual, token: string | 
     db.insert(residuals).values({ member, tenant: residual.tenant, state: residual }).returning().get();
   if (token !== null)
     db.insert(residualTokens)
-      .values({ id, sealed: vault.seal(placeOf(id), token) })
+      .values({ id, sealed: vault.encrypt(placeOf(id), token) })
       .onConflictDoNothing()
       .run();
 }
@@ -53,7 +53,11 @@ export function pageToProbe({ db, vault }: Store, after: number, limit: number):
     .orderBy(asc(residualTokens.id))
     .limit(limit)
     .all();
-  const items = rows.map(({ id, state, sealed }) => ({ ...state, id, token: vault.open<string>(placeOf(id), sealed) }));
+  const items = rows.map(({ id, state, sealed }) => ({
+    ...state,
+    id,
+    token: vault.decrypt<string>(placeOf(id), sealed),
+  }));
   return { items, next: rows[limit - 1]?.id ?? null };
 }
 

@@ -1,7 +1,7 @@
 import { index, integer, primaryKey, sqliteTable, text, uniqueIndex } from "drizzle-orm/sqlite-core";
 import type { Suspension } from "../../shared/config/tenant-config.ts";
 import type { RedeliveryMark } from "../../shared/domain/forge/redelivery.ts";
-import type { AlarmCause, Destination } from "../../shared/domain/operations/alerts.ts";
+import type { AlertCause, Destination } from "../../shared/domain/operations/alerts.ts";
 import type { Figures } from "../../shared/domain/operations/metrics.ts";
 import type { Scope } from "../../shared/domain/tenancy/access.ts";
 import type { Residual } from "../../shared/domain/tenancy/retired-tokens.ts";
@@ -136,11 +136,11 @@ export const figures = sqliteTable("figures", {
 
 const alarm = () => ({
   about: text().notNull(),
-  cause: text().$type<AlarmCause>().notNull(),
+  cause: text().$type<AlertCause>().notNull(),
   subject: text().notNull(),
 });
 
-export const sightings = sqliteTable(
+export const alertStates = sqliteTable(
   "sightings",
   { ...alarm(), lastAtMs: integer().notNull(), stands: integer({ mode: "boolean" }).notNull() },
   ({ about, cause }) => [primaryKey({ columns: [about, cause] })],

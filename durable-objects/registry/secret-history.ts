@@ -1,6 +1,6 @@
 import { eq } from "drizzle-orm";
 import type { Fault } from "../../shared/config/faults.ts";
-import { type Place, placeName } from "../../shared/config/secret-slots.ts";
+import { placeName, type SlotLocation } from "../../shared/config/secret-slots.ts";
 import { isoTime } from "../../shared/domain/util/time.ts";
 import { retiredSecrets, secretPlaces } from "./schema.ts";
 import type { Store } from "./store.ts";
@@ -21,7 +21,7 @@ export class SecretHistory {
     this.#places = new Map(rows.map((row) => [placeName(row), row]));
   }
 
-  at(place: Place): PlaceRow | undefined {
+  at(place: SlotLocation): PlaceRow | undefined {
     return this.#places.get(placeName(place));
   }
 
@@ -34,7 +34,7 @@ export class SecretHistory {
     return wanted.flatMap((row) => (this.at(row)?.fingerprint === row.fingerprint ? [] : this.refusal(row)));
   }
 
-  refusal({ file, key, fingerprint }: Place & { fingerprint: string }): Fault[] {
+  refusal({ file, key, fingerprint }: SlotLocation & { fingerprint: string }): Fault[] {
     const retired = this.#db.select().from(retiredSecrets).where(eq(retiredSecrets.fingerprint, fingerprint)).get();
     if (!retired) return [];
     const problem = `That value was replaced on ${isoTime(retired.atMs)}, and is retired.`;

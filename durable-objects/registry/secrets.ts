@@ -9,9 +9,9 @@ import { checksFor, type SecretCheck } from "../../shared/config/secret-checks.t
 import {
   fillSlots,
   firstOfEach,
-  type Place,
   placeName,
   type SecretUse,
+  type SlotLocation,
   slotsOf,
 } from "../../shared/config/secret-slots.ts";
 import { stillGood, USUAL_OVERLAP_MS } from "../../shared/domain/tenancy/secret-overlap.ts";
@@ -41,7 +41,7 @@ interface Draft {
   offer: Offer;
   trial: Trial;
   history: SecretHistory;
-  filled: Place[];
+  filled: SlotLocation[];
   /** The fingerprint of every secret that would be in use. */
   inUse: ReadonlySet<string>;
 }
@@ -132,7 +132,7 @@ export class Secrets {
       history.naming(name).map((row) => ({ ...row, fingerprint })),
       inUse,
     );
-    const set = { sealed: this.#store.vault.seal(`secret ${name}`, value) };
+    const set = { sealed: this.#store.vault.encrypt(`secret ${name}`, value) };
     this.#store.db
       .insert(storedSecrets)
       .values({ name, ...set })
@@ -252,7 +252,7 @@ export class Secrets {
 
   #value(name: string): string | null {
     const found = this.#store.db.select().from(storedSecrets).where(eq(storedSecrets.name, name)).get();
-    return found ? this.#store.vault.open(`secret ${name}`, found.sealed) : null;
+    return found ? this.#store.vault.decrypt(`secret ${name}`, found.sealed) : null;
   }
 
   /** A signing secret is the same key with or without its prefix. */

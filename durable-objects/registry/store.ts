@@ -9,7 +9,7 @@ import { splitRoomName } from "../../shared/domain/tenancy/routing.ts";
 import { DEPARTURE } from "../../shared/domain/tenancy/stages.ts";
 import type { VenueSettings } from "../../shared/jobs/venues.ts";
 import type { Vault } from "../../shared/platform/crypto.ts";
-import { type Life, NO_MEMBERS } from "../../shared/protocol/provisioning.ts";
+import { NO_MEMBERS, type StoredLifecycle } from "../../shared/protocol/provisioning.ts";
 import type { Database } from "../storage.ts";
 import { Outbox } from "./outbox.ts";
 import { channels, lifecycles, members, rooms, services, tenants } from "./schema.ts";
@@ -33,7 +33,7 @@ export class Store {
 
   channel(name: string): ChannelConfig | null {
     const found = this.db.select().from(channels).where(eq(channels.name, name)).get();
-    return found ? this.vault.open(`channel ${name}`, found.sealed) : null;
+    return found ? this.vault.decrypt(`channel ${name}`, found.sealed) : null;
   }
 
   channelNames(): string[] {
@@ -49,7 +49,7 @@ export class Store {
   }
 
   plan({ name, sealed, service }: TenantRow): TenantPlan {
-    const plan = this.vault.open<TenantPlan>(`tenant ${name}`, sealed);
+    const plan = this.vault.decrypt<TenantPlan>(`tenant ${name}`, sealed);
     return plan.chat && service ? { ...plan, chat: { ...plan.chat, service: this.#service(service) } } : plan;
   }
 
@@ -113,17 +113,17 @@ export class Store {
     };
   }
 
-  life(name: string): Life {
+  life(name: string): StoredLifecycle {
     const row = this.db.select().from(lifecycles).where(eq(lifecycles.tenant, name)).get();
     const sealed = row && this.db.select().from(members).where(eq(members.tenant, name)).get()?.sealed;
     return {
       revision: row?.revision ?? 0,
       lifecycle: row ? JSON.parse(row.journal) : UNPROVISIONED,
-      members: sealed ? this.vault.open(`members ${name}`, sealed) : NO_MEMBERS,
+      members: sealed ? this.vault.decrypt(`members ${name}`, sealed) : NO_MEMBERS,
     };
   }
 
-  putLife(tenant: string, { revision, lifecycle, members: held }: Life): void {
+  putLife(tenant: string, { revision, lifecycle, members: held }: StoredLifecycle): void {
     const set = { revision, journal: journalled(lifecycle) };
     this.db
       .insert(lifecycles)
@@ -134,7 +134,7 @@ export class Store {
     if (held.serving || held.candidate)
       this.db
         .insert(members)
-        .values({ tenant, sealed: this.vault.seal(`members ${tenant}`, held) })
+        .values({ tenant, sealed: this.vault.encrypt(`members ${tenant}`, held) })
         .run();
   }
 
@@ -165,13 +165,13 @@ export class Store {
 
   #setting<Setting extends object>(key: "venues" | "alarms"): Setting {
     const sealed = this.#kv.get<Uint8Array>(key);
-    return sealed ? this.vault.open(key, sealed) : ({} as Setting);
+    return sealed ? this.vault.decrypt(key, sealed) : ({} as Setting);
   }
 
   /** Writes it only if it differs, and says whether it did. */
   #putSetting(key: "venues" | "alarms", setting: object): boolean {
     const differs = !isDeepStrictEqual(JSON.parse(JSON.stringify(setting)), this.#setting(key));
-    if (differs) this.#kv.put(key, this.vault.seal(key, setting));
+    if (differs) this.#kv.put(key, this.vault.encrypt(key, setting));
     return differs;
   }
 
@@ -180,7 +180,7 @@ export class Store {
     if (known) return known;
     const found = this.db.select().from(services).where(eq(services.fingerprint, fingerprint)).get();
     if (!found) throw new RangeError("A tenant's service is missing");
-    const service = this.vault.open<Service>(`service ${fingerprint}`, found.sealed);
+    const service = this.vault.decrypt<Service>(`service ${fingerprint}`, found.sealed);
     this.#services.set(fingerprint, service);
     return service;
   }

@@ -2,9 +2,9 @@ import { and, asc, eq, gt, isNull, lt, or, type SQL, sql } from "drizzle-orm";
 import type { Page } from "../../shared/api/route.ts";
 import type { ChannelConfig } from "../../shared/channels/index.ts";
 import type { TenantConfig } from "../../shared/config/tenant-config.ts";
-import type { Chart, Dossier } from "../../shared/protocol/provisioning.ts";
+import type { ProvisioningState, TenantRecord } from "../../shared/protocol/provisioning.ts";
 import { runtimeKind } from "../../shared/runtimes/index.ts";
-import { dossierOf } from "./lifecycles.ts";
+import { provisioningStateOf } from "./lifecycles.ts";
 import { channels, tenants } from "./schema.ts";
 import type { Store } from "./store.ts";
 
@@ -42,14 +42,19 @@ export function pageOfNames({ db }: Store, after: number, limit: number, where?:
 }
 
 /** Cut short when it has enough members to confine, since one request may make only so many calls. */
-export function pageOfDossiers(store: Store, after: number, limit: number, where?: SQL): Page<Dossier> {
+export function pageOfProvisioningStates(
+  store: Store,
+  after: number,
+  limit: number,
+  where?: SQL,
+): Page<ProvisioningState> {
   const { items: names, next } = pageOfNames(store, after, limit, where);
-  const items: Dossier[] = [];
+  const items: ProvisioningState[] = [];
   let toConfine = 0;
   for (const row of names.flatMap((name) => store.tenant(name) ?? [])) {
-    const dossier = dossierOf(store, row);
-    items.push(dossier);
-    const runtime = dossier.config.chat?.runtime;
+    const state = provisioningStateOf(store, row);
+    items.push(state);
+    const runtime = state.config.chat?.runtime;
     if (runtime && runtimeKind(runtime).needsMember && ++toConfine === MEMBERS_A_PAGE) return { items, next: row.id };
   }
   return { items, next };
@@ -62,7 +67,7 @@ export function pauseAll(store: Store, suspension: "paused" | null, after: numbe
   return { items: names.flatMap((name) => store.configOf(name) ?? []), next };
 }
 
-export function pageOfCharts(store: Store, after: number, limit: number, only?: string): Page<Chart> {
+export function pageOfTenantRecords(store: Store, after: number, limit: number, only?: string): Page<TenantRecord> {
   const where = only === undefined ? gt(tenants.id, after) : eq(tenants.name, only);
   const rows = store.db.select().from(tenants).where(where).orderBy(asc(tenants.id)).limit(limit).all();
   const items = rows.map((row) => {

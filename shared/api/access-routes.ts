@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { name } from "../config/fields.ts";
 import { SCOPES } from "../domain/tenancy/access.ts";
-import { nothing, paged, pageOf, type Route } from "./route.ts";
+import { type ApiRoute, nothing, paged, pageOf } from "./route.ts";
 import { auditView, callerView, tokenView } from "./views.ts";
 
 const newToken = z
@@ -58,4 +58,4 @@ export const ACCESS_ROUTES = {
     query: paged.extend({ tenant: name.optional(), limit: z.coerce.number().int().min(1).max(1000).default(100) }),
     reply: pageOf(auditView),
   },
-} as const satisfies Record<string, Route>;
+} as const satisfies Record<string, ApiRoute>;

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { backedUpObject, dumpHead, dumpPage } from "../protocol/backup.ts";
-import { nothing, type Route } from "./route.ts";
+import { type ApiRoute, nothing } from "./route.ts";
 
 const progress = z.object({ whole: z.boolean() });
 
@@ -41,4 +41,4 @@ export const BACKUP_ROUTES = {
     reply: progress,
     audit: "itself",
   },
-} as const satisfies Record<string, Route>;
+} as const satisfies Record<string, ApiRoute>;

@@ -1,13 +1,13 @@
 import type { Fault } from "../config/faults.ts";
 import { parseJson } from "../platform/http.ts";
-import { ADMIN_PATH, type Input, type Page, type Reply, type Route } from "./route.ts";
+import { ADMIN_PATH, type ApiRoute, type Input, type Page, type ReplyOf } from "./route.ts";
 import { ROUTES, type Routes } from "./routes.ts";
 
-type Args<R extends Route> = object extends Input<R> ? [input?: Input<R>] : [input: Input<R>];
+type Args<R extends ApiRoute> = object extends Input<R> ? [input?: Input<R>] : [input: Input<R>];
 type PagedName = {
-  [Name in keyof Routes]: Reply<Routes[Name]> extends Page<unknown, unknown> ? Name : never;
+  [Name in keyof Routes]: ReplyOf<Routes[Name]> extends Page<unknown, unknown> ? Name : never;
 }[keyof Routes];
-type ItemOf<Name extends PagedName> = Reply<Routes[Name]> extends Page<infer Item, unknown> ? Item : never;
+type ItemOf<Name extends PagedName> = ReplyOf<Routes[Name]> extends Page<infer Item, unknown> ? Item : never;
 
 /** `status` is null when no gateway answered. */
 export class ApiError extends Error {
@@ -63,8 +63,8 @@ export class ApiClient<Name extends keyof Routes = keyof Routes> {
     this.#token = token;
   }
 
-  async call<Called extends Name>(name: Called, ...[input]: Args<Routes[Called]>): Promise<Reply<Routes[Called]>> {
-    const route: Route = ROUTES[name];
+  async call<Called extends Name>(name: Called, ...[input]: Args<Routes[Called]>): Promise<ReplyOf<Routes[Called]>> {
+    const route: ApiRoute = ROUTES[name];
     const { body, ...fields } = (input ?? {}) as Record<string, unknown>;
     const path = route.path.replace(/:(\w+)/g, (_, parameter) => pathSegment(fields[parameter]));
     const query = new URLSearchParams(
@@ -78,7 +78,7 @@ export class ApiClient<Name extends keyof Routes = keyof Routes> {
       body: JSON.stringify(body),
     };
     const url = `${this.url}${ADMIN_PATH}${path}${query.size > 0 ? `?${query}` : ""}`;
-    return replyFrom<Reply<Routes[Called]>>(this.transport, url, request, route.reply.type === "string").catch(
+    return replyFrom<ReplyOf<Routes[Called]>>(this.transport, url, request, route.reply.type === "string").catch(
       (error) => Promise.reject(this.explained(error)),
     );
   }

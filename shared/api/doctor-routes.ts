@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { baseUrl } from "../config/fields.ts";
 import { CHECKS, type Result, TROUBLES } from "../domain/operations/doctor.ts";
-import { pageByNameOf, paged, pagedByName, pageOf, type Route } from "./route.ts";
+import { type ApiRoute, pageByNameOf, paged, pagedByName, pageOf } from "./route.ts";
 
 const subject = { check: z.enum(CHECKS), subject: z.string() };
 const result = z.discriminatedUnion("status", [
@@ -85,4 +85,4 @@ export const DOCTOR_ROUTES = {
     access: "apply",
     reply: pageOf(outline),
   },
-} as const satisfies Record<string, Route>;
+} as const satisfies Record<string, ApiRoute>;

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { ACTIONS } from "../domain/entry/resolution.ts";
 import { KIB } from "../domain/util/limits.ts";
 import { flowName } from "../jobs/flow-name.ts";
-import { moment, nothing, paged, pageOf, type Route } from "./route.ts";
+import { type ApiRoute, moment, nothing, paged, pageOf } from "./route.ts";
 import { entryDetail, entryView, jobView, KINDS, OUTCOMES, statement, tenantStatus, usageView } from "./views.ts";
 
 /** The caller's own id for the request, so that sending it again starts nothing more. */
@@ -190,4 +190,4 @@ export const JOURNAL_ROUTES = {
     access: "admin",
     reply: nothing,
   },
-} as const satisfies Record<string, Route>;
+} as const satisfies Record<string, ApiRoute>;

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { baseUrl, token } from "../config/fields.ts";
-import { flag, paged, pageOf, type Route, time } from "./route.ts";
+import { type ApiRoute, flag, paged, pageOf, time } from "./route.ts";
 import { activation, applied, attestation, departure, lifecycleView, residualView, suspension } from "./views.ts";
 
 /** `recover` takes every lease back, for when all steps are known to be dead. `drain` holds new turns briefly, or until `resume`. */
@@ -162,4 +162,4 @@ export const LIFECYCLE_ROUTES = {
     reply: z.object({ resent: z.int() }),
     audit: "itself",
   },
-} as const satisfies Record<string, Route>;
+} as const satisfies Record<string, ApiRoute>;

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { pageOf, type Route } from "./route.ts";
+import { type ApiRoute, pageOf } from "./route.ts";
 import { gatewayAlarm } from "./views.ts";
 
 export const METRICS_ROUTES = {
@@ -17,4 +17,4 @@ export const METRICS_ROUTES = {
     access: "read",
     reply: z.string(),
   },
-} as const satisfies Record<string, Route>;
+} as const satisfies Record<string, ApiRoute>;

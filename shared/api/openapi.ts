@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { scopesWith } from "../domain/tenancy/access.ts";
-import { ADMIN_PATH, type Route } from "./route.ts";
+import { ADMIN_PATH, type ApiRoute } from "./route.ts";
 import { ROUTES } from "./routes.ts";
 
 const problem = z.object({
@@ -19,7 +19,7 @@ function schemaOf(schema: z.ZodType, io: "input" | "output") {
 /** `bodies` has those that are too large for a client to carry. */
 export function openApiDocument(bodies: Partial<Record<string, z.ZodType>>): Record<string, unknown> {
   const paths: Record<string, Record<string, object>> = {};
-  for (const [name, route] of Object.entries<Route>(ROUTES)) {
+  for (const [name, route] of Object.entries<ApiRoute>(ROUTES)) {
     const path = route.path.replace(/:(\w+)/g, "{$1}");
     paths[path] = {
       ...paths[path],
@@ -39,7 +39,7 @@ export function openApiDocument(bodies: Partial<Record<string, z.ZodType>>): Rec
   };
 }
 
-function operationOf(operationId: string, { path, summary, access, query, body, reply }: Route): object {
+function operationOf(operationId: string, { path, summary, access, query, body, reply }: ApiRoute): object {
   const inPath = [...path.matchAll(/:(\w+)/g)].map(([, name]) => ({
     name,
     in: "path",

@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { AccountRecord } from "../domain/records/account.ts";
 import { recordId } from "../records/format.ts";
 import { importBatch, importEnd } from "../records/importing.ts";
-import { nothing, pageByNameOf, pagedByName, type Route, time } from "./route.ts";
+import { type ApiRoute, nothing, pageByNameOf, pagedByName, time } from "./route.ts";
 
 const summary = z.object({
   accounts: z.int(),
@@ -98,4 +98,4 @@ export const RECORDS_ROUTES = {
     reply: summary,
     audit: "itself",
   },
-} as const satisfies Record<string, Route>;
+} as const satisfies Record<string, ApiRoute>;

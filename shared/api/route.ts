@@ -3,7 +3,7 @@ import type { Access } from "../domain/tenancy/access.ts";
 
 export const ADMIN_PATH = "/admin/v1";
 
-export interface Route {
+export interface ApiRoute {
   method: "GET" | "POST" | "PUT" | "DELETE";
   /** With `:name` for each parameter. */
   path: string;
@@ -35,7 +35,7 @@ type Fields<Schema, Side extends "input" | "output"> = Schema extends z.ZodType
   : unknown;
 
 /** What a caller gives: the path's parameters and the query's side by side, and the body as `body`. */
-export type Input<R extends Route> = Record<ParamsOf<R["path"]>, string | number> &
+export type Input<R extends ApiRoute> = Record<ParamsOf<R["path"]>, string | number> &
   (R extends { query: infer Query extends z.ZodObject } ? Loose<z.input<Query>, z.output<Query>> : unknown) &
   (R extends { body: infer Body } ? { body: Fields<Body, "input"> } : unknown);
 
@@ -43,11 +43,11 @@ export type Input<R extends Route> = Record<ParamsOf<R["path"]>, string | number
 type Loose<Written, Read> = { [Name in keyof Written]: Name extends keyof Read ? Read[Name] : never };
 
 /** What a handler is given. */
-export type Received<R extends Route> = Record<ParamsOf<R["path"]>, string> &
+export type ParsedInputOf<R extends ApiRoute> = Record<ParamsOf<R["path"]>, string> &
   (R extends { query: infer Query } ? Fields<Query, "output"> : unknown) &
   (R extends { body: infer Body } ? { body: Fields<Body, "output"> } : unknown);
 
-export type Reply<R extends Route> = z.output<R["reply"]>;
+export type ReplyOf<R extends ApiRoute> = z.output<R["reply"]>;
 
 /** Pass `next` as `after` for the following page. It is null on the last, and a page before that may be empty. */
 export interface Page<Item, Cursor = number> {

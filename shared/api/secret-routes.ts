@@ -2,7 +2,7 @@ import * as z from "zod";
 import { baseUrl, secretValue } from "../config/fields.ts";
 import { LONGEST_OVERLAP_MS, USUAL_OVERLAP_MS } from "../domain/tenancy/secret-overlap.ts";
 import { MINUTE_MS } from "../domain/util/limits.ts";
-import { paged, pageOf, type Route, time } from "./route.ts";
+import { type ApiRoute, paged, pageOf, time } from "./route.ts";
 
 const names = z.array(z.string());
 
@@ -116,4 +116,4 @@ export const SECRET_ROUTES = {
     query: paged,
     reply: pageOf(resealed),
   },
-} as const satisfies Record<string, Route>;
+} as const satisfies Record<string, ApiRoute>;

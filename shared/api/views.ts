@@ -4,7 +4,7 @@ import { EVIDENCE } from "../domain/entry/delivery.ts";
 import type { Progress, Reason, TurnHold } from "../domain/entry/entry.ts";
 import { ACTIONS } from "../domain/entry/resolution.ts";
 import type { Hold } from "../domain/jobs/job.ts";
-import type { AlarmCause } from "../domain/operations/alerts.ts";
+import type { AlertCause } from "../domain/operations/alerts.ts";
 import { SCOPES } from "../domain/tenancy/access.ts";
 import { DEPARTURE, STAGES } from "../domain/tenancy/stages.ts";
 import { time, word } from "./route.ts";
@@ -158,7 +158,7 @@ export type EntryDetail = z.output<typeof entryDetail>;
 export const jobView = z.object({ entry: entryView, log: z.string() });
 export type JobView = z.output<typeof jobView>;
 
-const alarmView = z.object({ cause: word<AlarmCause>(), subject: z.string(), count: z.int(), last_at: time });
+const alarmView = z.object({ cause: word<AlertCause>(), subject: z.string(), count: z.int(), last_at: time });
 export type AlarmView = z.output<typeof alarmView>;
 
 export const gatewayAlarm = alarmView

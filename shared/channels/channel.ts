@@ -55,7 +55,7 @@ export function tooLateToPost({ postByMs = Number.POSITIVE_INFINITY }: Opening):
 }
 
 /** One configured way out. Each call makes one attempt and never throws: the journal owns retries. */
-export interface Outlet<Content = unknown> {
+export interface Sender<Content = unknown> {
   /** Everything bound for the channel passes through here, to be split and disarmed. */
   render(reply: Reply, address: Address): Content[];
   /** Posts a placeholder. Left out where the receiver de-duplicates, so that filling alone is safe to repeat. */
@@ -63,7 +63,7 @@ export interface Outlet<Content = unknown> {
   /** Safe to repeat. */
   fill(address: Address, filling: Filling<Content>, signal: AbortSignal): Promise<SendResult>;
   /** Shows that we are working. True if that fades, and should be shown again. */
-  showActivity?(address: Address, signal: AbortSignal): Promise<boolean>;
+  showTyping?(address: Address, signal: AbortSignal): Promise<boolean>;
   /** Finds out whether a reply could be shown, and to whom, and leaves nothing behind. */
   probe?(address: Address, probing: Probing, signal: AbortSignal): Promise<Probed>;
   /** Set where a message does not say enough about its speaker, so that each must be probed. */
@@ -77,7 +77,7 @@ export interface Outlet<Content = unknown> {
 }
 
 /** A way in and out for conversation. */
-export interface Channel<Content = unknown> extends Outlet<Content> {
+export interface Channel<Content = unknown> extends Sender<Content> {
   /** Takes raw bytes, because a proof covers the body as sent. */
   receive(headers: Headers, body: Uint8Array): Received;
   acknowledge(admission: Admission, message: Message): Response;
@@ -91,7 +91,7 @@ export interface Known {
   held: Identity | null;
 }
 
-export interface ChannelKind<Settings, Connected extends Outlet = Channel> {
+export interface ChannelKind<Settings, Connected extends Sender = Channel> {
   /** Whether tenants may share one. Not so where the holder of the secret could speak for any room. */
   shareable: boolean;
   roomId: { pattern: Pick<RegExp, "test">; example: string };

@@ -5,11 +5,11 @@ import type { ServiceSettings } from "../records/settings.ts";
 import { addressOf, membership, type RuntimeTarget, runtimeKind } from "../runtimes/index.ts";
 import type { Probe } from "../runtimes/runtime.ts";
 import { tenantPath } from "./faults.ts";
-import type { Place } from "./secret-slots.ts";
+import type { SlotLocation } from "./secret-slots.ts";
 import type { TenantPlan } from "./tenant-config.ts";
 
 /** A free question to the service that a tenant's secret is for. */
-export type SecretCheck = Place & ({ runtime: RuntimeTarget } | { records: ServiceSettings });
+export type SecretCheck = SlotLocation & ({ runtime: RuntimeTarget } | { records: ServiceSettings });
 
 /** One for each service that these tenants would send `value` to. */
 export function checksFor(tenants: TenantPlan[], value: string): SecretCheck[] {

@@ -10,12 +10,12 @@ import type { TenantPlan } from "./tenant-config.ts";
 const CHANNEL_SECRETS = ["token", "webhook_secret", "private_key", "gate_token", "hook_token"];
 
 /** Where a secret is used. Only a place counts, so other text that reads like a reference stays text. */
-export interface Place {
+export interface SlotLocation {
   file: string;
   key: string;
 }
 
-export interface Slot extends Place {
+export interface Slot extends SlotLocation {
   /** As it was when the slot was found. */
   value: string;
   /** The URL that is sent it, or things signed with it. Empty where there is none. */
@@ -27,12 +27,12 @@ export interface Slot extends Place {
 }
 
 /** A secret in a directory that is being applied. `stored` is the name that it was read from. */
-export interface SecretUse extends Place {
+export interface SecretUse extends SlotLocation {
   value: string;
   stored: string | null;
 }
 
-export const placeName = ({ file, key }: Place) => `${file}: ${key}`;
+export const placeName = ({ file, key }: SlotLocation) => `${file}: ${key}`;
 
 export function slotsOf(plan: Plan, runtimes: Record<string, RuntimeSettings> = {}): Slot[] {
   const inGateway = (key: string) => ({ file: GATEWAY_FILE, key });
@@ -109,7 +109,7 @@ function sectionsOf({ profile, repos, cronRules }: JobsPlan) {
 }
 
 function slot(
-  place: Place & { destination?: string },
+  place: SlotLocation & { destination?: string },
   holder: object,
   property: string,
   objection?: Slot["objection"],

@@ -1,5 +1,5 @@
 import type { Outline, VenueLoad } from "../api/doctor-routes.ts";
-import type { Page, Reply } from "../api/route.ts";
+import type { Page, ReplyOf } from "../api/route.ts";
 import { type ReadingName, ROUTES, type Routes } from "../api/routes.ts";
 import type { Plan } from "../config/plan.ts";
 import {
@@ -21,7 +21,7 @@ export interface GatewayReader {
   read(route: ReadingName, query: Record<string, unknown>): Promise<unknown>;
 }
 
-export interface Scope {
+export interface ExamScope {
   /** Only this tenant, and the channels and venues that it uses. */
   tenant?: string;
   publicUrl?: string;
@@ -31,10 +31,10 @@ export interface Scope {
 }
 
 type List = "examineGateway" | "examineTenants" | "examineChannels" | "listResiduals";
-type ItemOf<Name extends List> = Reply<Routes[Name]>["items"][number];
+type ItemOf<Name extends List> = ReplyOf<Routes[Name]>["items"][number];
 
 /** Every check that needs a gateway. It does not throw: what could not be read is BLOCKED. */
-export async function examine(gateway: GatewayReader, scope: Scope = {}): Promise<Result[]> {
+export async function examine(gateway: GatewayReader, scope: ExamScope = {}): Promise<Result[]> {
   const { tenant, publicUrl, plan, onProgress } = scope;
   const common = await readAll(gateway, "examineGateway");
   if (common.failure) return unread(common, CHECKS);
@@ -103,7 +103,7 @@ function compareInScope(plan: Plan, held: Outline[], tenant: string | undefined)
   );
 }
 
-function judgeAbsence({ tenant, plan }: Scope): Result[] {
+function judgeAbsence({ tenant, plan }: ExamScope): Result[] {
   if (!tenant) return about("gateway", { progress: notReady("It has no tenants.", "Run `tollgate apply DIR`.") });
   const progress = plan?.tenants.some(({ name }) => name === tenant)
     ? notReady("It has not been provisioned.", `Run \`tollgate provision ${tenant}\`.`)

@@ -1,13 +1,13 @@
 import { Buffer } from "node:buffer";
 import type * as z from "zod";
-import { type Answer, exchange, type Outbound } from "../platform/http.ts";
-import type { Asked } from "./forge.ts";
+import { exchange, type HttpReply, type Outbound } from "../platform/http.ts";
+import type { ForgeResult } from "./forge.ts";
 import { askedFrom, beforeWriting, ok } from "./wire.ts";
 
 const MAX_PAGES = 40;
 
 /** Asked before each request, for the headers of a credential that has to be fetched. */
-type Authorize = () => Promise<Asked<Record<string, string>>>;
+type Authorize = () => Promise<ForgeResult<Record<string, string>>>;
 
 /** A forge's REST API. Each call is one request. */
 export class Api {
@@ -28,7 +28,7 @@ export class Api {
     this.#authorize = authorize;
   }
 
-  get<Value>(path: string, expected: z.ZodType<Value>): Promise<Asked<Value>> {
+  get<Value>(path: string, expected: z.ZodType<Value>): Promise<ForgeResult<Value>> {
     return this.call("GET", path, undefined, (answer) => askedFrom(answer, expected));
   }
 
@@ -37,7 +37,7 @@ export class Api {
     path: string,
     body: object,
     expected: z.ZodType<Value>,
-  ): Promise<Asked<Value>> {
+  ): Promise<ForgeResult<Value>> {
     return this.call(method, path, body, (answer) => askedFrom(answer, expected));
   }
 
@@ -46,8 +46,8 @@ export class Api {
     method: Outbound["method"],
     path: string,
     body: object | undefined,
-    read: (answer: Answer | null) => Asked<Value>,
-  ): Promise<Asked<Value>> {
+    read: (answer: HttpReply | null) => ForgeResult<Value>,
+  ): Promise<ForgeResult<Value>> {
     // A URL resolves dot segments however they are escaped, and would end up at another route.
     if (/\/\.\.?(\/|\?|$)/.test(path)) return { kind: "refused", cause: "rejected" };
     const credential = await beforeWriting(this.#authorize());
@@ -58,7 +58,7 @@ export class Api {
   }
 
   /** Reads numbered pages. `path` asks for a size, and a page shorter than `fullPage` is the last. */
-  async getAll<Item>(path: string, page: z.ZodType<Item[]>, fullPage: number): Promise<Asked<Item[]>> {
+  async getAll<Item>(path: string, page: z.ZodType<Item[]>, fullPage: number): Promise<ForgeResult<Item[]>> {
     const items: Item[] = [];
     for (let number = 1; number <= MAX_PAGES; number++) {
       const asked = await this.get(`${path}&page=${number}`, page);

@@ -3,16 +3,16 @@ import type {
   Dialect,
   FailedCheck,
   ForgeEvent,
-  Heard,
   LabelAddition,
   PostedOnALine,
   Topic,
+  WebhookEvent,
 } from "../domain/forge/event.ts";
 import type { DeliveryAttempt } from "../domain/forge/redelivery.ts";
 import type { ReviewRequest } from "../domain/jobs/request.ts";
 
 /** Unsure is never a no, and never a yes. */
-export type Asked<Value> =
+export type ForgeResult<Value> =
   | { kind: "ok"; value: Value }
   /** Provably not done, and worth another try. */
   | { kind: "deferred"; retryAfterMs?: number }
@@ -26,7 +26,7 @@ export type Delivered =
   | { kind: "ignored"; reason: "unknown-event" | "not-an-act" | "malformed" }
   /** The hook is set up in a way that cannot work. */
   | { kind: "misconfigured"; problem: string }
-  | { kind: "event"; event: Heard };
+  | { kind: "event"; event: WebhookEvent };
 
 export interface Repository {
   id: string;
@@ -69,7 +69,7 @@ export type HookOwner = { kind: "channel" } | { kind: "repository"; id: string }
 
 /** A forge's own record of what it sent. */
 /** `isPartial` when a log was too long to read to its end. */
-export type AttemptsRead = Asked<DeliveryAttempt[]> & { isPartial?: true };
+export type AttemptsRead = ForgeResult<DeliveryAttempt[]> & { isPartial?: true };
 
 export interface DeliveryLog {
   /** One hook serves all the channel's rooms. Otherwise each room has its own. */
@@ -77,8 +77,8 @@ export interface DeliveryLog {
   /** The attempts since then, newest first, of each hook whose URL's path ends in `hookPath`. */
   attempts(owner: HookOwner, hookPath: string, sinceMs: number): Promise<AttemptsRead>;
   /** Where each of the owner's hooks delivers. */
-  hookUrls(owner: HookOwner): Promise<Asked<string[]>>;
-  resend(owner: HookOwner, handle: string): Promise<Asked<null>>;
+  hookUrls(owner: HookOwner): Promise<ForgeResult<string[]>>;
+  resend(owner: HookOwner, handle: string): Promise<ForgeResult<null>>;
 }
 
 /**
@@ -91,37 +91,37 @@ export interface Forge {
    * Asks for what a delivery left out, and gives one that left nothing out as it is. "outdated" when the pull request's
    * head may be a commit that the actor never saw, and null when it turns out that nobody did anything to act on.
    */
-  complete(repo: Repository, heard: Heard): Promise<Asked<ForgeEvent | "outdated" | null>>;
-  whoAmI(): Promise<Asked<Actor>>;
-  ownerByName(name: string): Promise<Asked<{ id: string }>>;
-  repositoryByName(name: string): Promise<Asked<Repository>>;
-  repositoryById(id: string): Promise<Asked<Repository>>;
-  mayWrite(repo: Repository, actor: Actor): Promise<Asked<boolean>>;
+  complete(repo: Repository, heard: WebhookEvent): Promise<ForgeResult<ForgeEvent | "outdated" | null>>;
+  whoAmI(): Promise<ForgeResult<Actor>>;
+  ownerByName(name: string): Promise<ForgeResult<{ id: string }>>;
+  repositoryByName(name: string): Promise<ForgeResult<Repository>>;
+  repositoryById(id: string): Promise<ForgeResult<Repository>>;
+  mayWrite(repo: Repository, actor: Actor): Promise<ForgeResult<boolean>>;
   /** The labels that this very delivery added, and none that were merely present. For deliveries that do not say. */
-  labelsAdded?(repo: Repository, event: ForgeEvent): Promise<Asked<LabelAddition[]>>;
+  labelsAdded?(repo: Repository, event: ForgeEvent): Promise<ForgeResult<LabelAddition[]>>;
   /** Null if there is no such branch. */
-  branch(repo: Repository, name: string): Promise<Asked<{ sha: string; isProtected: boolean } | null>>;
+  branch(repo: Repository, name: string): Promise<ForgeResult<{ sha: string; isProtected: boolean } | null>>;
   /** Null if there is no such file. */
-  readFile(repo: Repository, sha: string, path: string): Promise<Asked<string | null>>;
+  readFile(repo: Repository, sha: string, path: string): Promise<ForgeResult<string | null>>;
   /** A ref in the base repository from which a pull request's head can be reached. */
   pullRef(number: number): string;
   /** The open pull request from this branch of the same repository. */
-  findPullRequest(repo: Repository, head: string, base: string): Promise<Asked<PullRequest | null>>;
+  findPullRequest(repo: Repository, head: string, base: string): Promise<ForgeResult<PullRequest | null>>;
   /** Every open one from this branch of the same repository, whatever its base. */
-  pullRequestsFrom(repo: Repository, head: string): Promise<Asked<PullRequest[]>>;
+  pullRequestsFrom(repo: Repository, head: string): Promise<ForgeResult<PullRequest[]>>;
   /** Whether it is set to land by itself, so that a push to its branch would reach the base unreviewed. */
-  landsByItself(repo: Repository, number: number): Promise<Asked<boolean>>;
-  openPullRequest(repo: Repository, pull: NewPullRequest): Promise<Asked<PullRequest>>;
-  comments(repo: Repository, topic: Topic, sinceMs: number): Promise<Asked<Posted[]>>;
-  postComment(repo: Repository, topic: Topic, body: string): Promise<Asked<{ id: string }>>;
-  editComment(repo: Repository, topic: Topic, id: string, body: string): Promise<Asked<null>>;
-  lineComments(repo: Repository, number: number): Promise<Asked<PostedOnALine[]>>;
-  failedChecks(repo: Repository, number: number, sha: string): Promise<Asked<FailedCheck[]>>;
+  landsByItself(repo: Repository, number: number): Promise<ForgeResult<boolean>>;
+  openPullRequest(repo: Repository, pull: NewPullRequest): Promise<ForgeResult<PullRequest>>;
+  comments(repo: Repository, topic: Topic, sinceMs: number): Promise<ForgeResult<Posted[]>>;
+  postComment(repo: Repository, topic: Topic, body: string): Promise<ForgeResult<{ id: string }>>;
+  editComment(repo: Repository, topic: Topic, id: string, body: string): Promise<ForgeResult<null>>;
+  lineComments(repo: Repository, number: number): Promise<ForgeResult<PostedOnALine[]>>;
+  failedChecks(repo: Repository, number: number, sha: string): Promise<ForgeResult<FailedCheck[]>>;
   /** Wherever `postReview` puts a review's body. */
-  reviews(repo: Repository, number: number): Promise<Asked<Posted[]>>;
+  reviews(repo: Repository, number: number): Promise<ForgeResult<Posted[]>>;
   /** Posts remarks on that commit, with no verdict. */
-  postReview(repo: Repository, number: number, sha: string, review: ReviewRequest): Promise<Asked<null>>;
-  gitRemote(repo: Repository, purpose: "fetch" | "push"): Promise<Asked<GitRemote>>;
+  postReview(repo: Repository, number: number, sha: string, review: ReviewRequest): Promise<ForgeResult<null>>;
+  gitRemote(repo: Repository, purpose: "fetch" | "push"): Promise<ForgeResult<GitRemote>>;
   deliveryLog?: DeliveryLog;
 }
 

@@ -1,5 +1,5 @@
 import { log } from "../platform/log.ts";
-import type { Asked, AttemptsRead, DeliveryAttempt } from "./forge.ts";
+import type { AttemptsRead, DeliveryAttempt, ForgeResult } from "./forge.ts";
 import { ok } from "./wire.ts";
 
 export interface LogPage {
@@ -14,7 +14,7 @@ export interface LogReader {
   hook: string;
   /** As many as can be read in the time that a sweep has. */
   maxPages: number;
-  readPage(cursor: string | null): Promise<Asked<LogPage>>;
+  readPage(cursor: string | null): Promise<ForgeResult<LogPage>>;
 }
 
 export function leadsTo(hookUrl: string, hookPath: string): boolean {

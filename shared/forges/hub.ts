@@ -3,7 +3,7 @@ import * as z from "zod";
 import type { Actor, Subject, Topic } from "../domain/forge/event.ts";
 import type { ReviewRequest } from "../domain/jobs/request.ts";
 import { type Api, escaped } from "./api.ts";
-import type { Asked, Posted, PullRequest, Repository } from "./forge.ts";
+import type { ForgeResult, Posted, PullRequest, Repository } from "./forge.ts";
 import { base64Text, id, identified, list, text, timeMs } from "./shapes.ts";
 import { done, isNotFound, mapAsked, nullIfNotFound, ok } from "./wire.ts";
 
@@ -87,14 +87,19 @@ export function reviewsPath(repo: Repository, number: number): string {
 }
 
 /** The forge's word for what the actor may do. Null if their account no longer goes by that login. */
-export async function permissionOf(api: Api, repo: Repository, who: Actor): Promise<Asked<string | null>> {
+export async function permissionOf(api: Api, repo: Repository, who: Actor): Promise<ForgeResult<string | null>> {
   const asked = await api.get(`${collaboratorPath(repo, who)}/permission`, standing);
   // Either the account is gone, or the token cannot see the repository.
   if (isNotFound(asked)) return mapAsked(await api.get(repoPath(repo), identified), () => null);
   return mapAsked(asked, ({ permission, user }) => (user.id === who.id ? permission : null));
 }
 
-export async function readFile(api: Api, repo: Repository, sha: string, path: string): Promise<Asked<string | null>> {
+export async function readFile(
+  api: Api,
+  repo: Repository,
+  sha: string,
+  path: string,
+): Promise<ForgeResult<string | null>> {
   const asked = nullIfNotFound(await api.get(`${repoPath(repo)}/contents/${escaped(path)}?ref=${escaped(sha)}`, entry));
   if (asked.kind !== "ok") return asked;
   if (asked.value?.type !== "file") return ok(null);
@@ -104,11 +109,21 @@ export async function readFile(api: Api, repo: Repository, sha: string, path: st
     : ok(asked.value.content);
 }
 
-export function postComment(api: Api, repo: Repository, topic: Topic, body: string): Promise<Asked<{ id: string }>> {
+export function postComment(
+  api: Api,
+  repo: Repository,
+  topic: Topic,
+  body: string,
+): Promise<ForgeResult<{ id: string }>> {
   return api.send("POST", commentsPath(repo, topic), { body }, identified);
 }
 
-export async function editComment(api: Api, repo: Repository, comment: string, body: string): Promise<Asked<null>> {
+export async function editComment(
+  api: Api,
+  repo: Repository,
+  comment: string,
+  body: string,
+): Promise<ForgeResult<null>> {
   return done(await api.send("PATCH", `${repoPath(repo)}/issues/comments/${escaped(comment)}`, { body }, identified));
 }
 
@@ -120,7 +135,7 @@ export async function postReview(
   commit: string,
   review: ReviewRequest,
   onLine: (line: number) => object,
-): Promise<Asked<null>> {
+): Promise<ForgeResult<null>> {
   const comments = review.comments.map(({ path, line, body }) => ({ path, body, ...onLine(line) }));
   const request = { event: "COMMENT", commit_id: commit, body: review.body, comments };
   return done(await api.send("POST", reviewsPath(repo, number), request, identified));

@@ -1,10 +1,10 @@
-import type { ChannelKind, Identification, Identity, Known, Outlet } from "../channels/channel.ts";
+import type { ChannelKind, Identification, Identity, Known, Sender } from "../channels/channel.ts";
 import { type Bindings, isSameName, ownerOfWildcard, RepositoryIndex } from "../domain/forge/repositories.ts";
-import type { Asked, Forge, ForgeWire } from "./forge.ts";
-import { forgeOutlet } from "./sender.ts";
+import type { Forge, ForgeResult, ForgeWire } from "./forge.ts";
+import { forgeSender } from "./sender.ts";
 import { isNotFound, ok } from "./wire.ts";
 
-export type ForgeKind<Settings> = ChannelKind<Settings, Outlet> & { wire: ForgeWire<Settings> };
+export type ForgeKind<Settings> = ChannelKind<Settings, Sender> & { wire: ForgeWire<Settings> };
 
 export const ourIdOf = (identity: Identity) => identity.user ?? "";
 
@@ -38,7 +38,7 @@ export function forgeKind<Settings extends { webhook_secret: string }, Schema>(
     roomId: { pattern: { test: (room) => pattern.test(room.replace(/\/\*$/, "/any")) }, example },
     account: ({ webhook_secret }) => webhook_secret,
     identify: (settings, signal, known) => identify(wire.connect(settings, signal), known),
-    connect: (_name, settings, identity) => forgeOutlet((signal) => wire.connect(settings, signal), ourIdOf(identity)),
+    connect: (_name, settings, identity) => forgeSender((signal) => wire.connect(settings, signal), ourIdOf(identity)),
   };
 }
 
@@ -78,7 +78,7 @@ async function bind(
   forge: Forge,
   name: string,
   heldId: string | undefined,
-): Promise<Asked<{ id: string; name: string }>> {
+): Promise<ForgeResult<{ id: string; name: string }>> {
   const owner = ownerOfWildcard(name);
   if (owner) {
     const found = heldId ? ok({ id: heldId }) : await forge.ownerByName(owner);
@@ -90,6 +90,6 @@ async function bind(
   return kept.kind === "ok" || kept.kind === "refused" ? kept : ok({ id: heldId, name });
 }
 
-function failed(asked: Asked<unknown>, what: string, fix: string): Identification {
+function failed(asked: ForgeResult<unknown>, what: string, fix: string): Identification {
   return { kind: asked.kind === "refused" ? "refused" : "unreachable", problem: `The forge did not ${what}.`, fix };
 }

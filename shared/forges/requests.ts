@@ -2,29 +2,30 @@ import {
   type Feedback,
   type ForgeEvent,
   freezeFeedback,
-  type Heard,
   type LabelAddition,
   otherAuthors,
   remarksBehind,
+  type WebhookEvent,
   withBoundedText,
 } from "../domain/forge/event.ts";
 import type { RepositoryRef } from "../domain/forge/repositories.ts";
 import { flowPath, mayBeChained, type ReviewRequest } from "../domain/jobs/request.ts";
-import type { Asked, Forge, NewPullRequest, PullRequest, Repository } from "./forge.ts";
+import type { Forge, ForgeResult, NewPullRequest, PullRequest, Repository } from "./forge.ts";
 import { isOurs, marked } from "./marks.ts";
 import { beforeWriting, isNotFound, ok } from "./wire.ts";
 
 /** What the journal can ask of any forge. Each is safe to repeat. */
-export type ForgeQuestion = {
+export type ForgeRequest = {
   repository: RepositoryRef;
 } /** With `waitsForFeedback` false, line comments and checks that cannot be read now are done without. */ & (
-  | { type: "gate"; heard: Heard; waitsForFeedback: boolean }
+  | { type: "gate"; heard: WebhookEvent; waitsForFeedback: boolean }
   | { type: "survey"; branch: string; flow: string | null; pull: number | null }
   | { type: "pull"; pull: NewPullRequest }
   | { type: "review"; number: number; sha: string; review: ReviewRequest; tag: string; mayPost: boolean }
 );
 
-export type Verdict = "not-permitted" | "not-triggered" | "outdated" | { event: ForgeEvent; added: LabelAddition[] };
+export type GateVerdict =
+  "not-permitted" | "not-triggered" | "outdated" | { event: ForgeEvent; added: LabelAddition[] };
 
 export interface Survey {
   repository: Repository;
@@ -37,18 +38,18 @@ export interface Survey {
   pullRef: string | null;
 }
 
-export type ForgeAnswer =
+export type ForgeResponse =
   | { type: "no-such-name" }
-  | { type: "gate"; repository: Repository; verdict: Verdict }
+  | { type: "gate"; repository: Repository; verdict: GateVerdict }
   | { type: "survey"; survey: Survey }
   | { type: "pull"; pull: PullRequest }
   | { type: "review"; isPosted: boolean };
 
-type Question<Type> = Extract<ForgeQuestion, { type: Type }>;
+type Question<Type> = Extract<ForgeRequest, { type: Type }>;
 
 /** Carries the first failure out of a run of calls. */
 class Unanswered extends Error {
-  readonly failure: Exclude<Asked<never>, { kind: "ok" }>;
+  readonly failure: Exclude<ForgeResult<never>, { kind: "ok" }>;
 
   constructor(failure: Unanswered["failure"]) {
     super(failure.kind);
@@ -56,13 +57,17 @@ class Unanswered extends Error {
   }
 }
 
-async function must<Value>(call: Promise<Asked<Value>>): Promise<Value> {
+async function must<Value>(call: Promise<ForgeResult<Value>>): Promise<Value> {
   const asked = await call;
   if (asked.kind !== "ok") throw new Unanswered(asked);
   return asked.value;
 }
 
-export async function askForge(forge: Forge, ourId: string, question: ForgeQuestion): Promise<Asked<ForgeAnswer>> {
+export async function askForge(
+  forge: Forge,
+  ourId: string,
+  question: ForgeRequest,
+): Promise<ForgeResult<ForgeResponse>> {
   try {
     return { kind: "ok", value: await answer(forge, ourId, question) };
   } catch (error) {
@@ -71,7 +76,7 @@ export async function askForge(forge: Forge, ourId: string, question: ForgeQuest
   }
 }
 
-async function answer(forge: Forge, ourId: string, question: ForgeQuestion): Promise<ForgeAnswer> {
+async function answer(forge: Forge, ourId: string, question: ForgeRequest): Promise<ForgeResponse> {
   const ref = question.repository;
   const found = beforeWriting("id" in ref ? forge.repositoryById(ref.id) : forge.repositoryByName(ref.name));
   if ("name" in ref && isNotFound(await found)) return { type: "no-such-name" };
@@ -100,7 +105,11 @@ async function answer(forge: Forge, ourId: string, question: ForgeQuestion): Pro
 }
 
 /** A stranger costs one look-up, wherever the delivery says who it was. */
-async function gate(forge: Forge, repo: Repository, { heard, waitsForFeedback }: Question<"gate">): Promise<Verdict> {
+async function gate(
+  forge: Forge,
+  repo: Repository,
+  { heard, waitsForFeedback }: Question<"gate">,
+): Promise<GateVerdict> {
   if (heard.actor && !(await must(forge.mayWrite(repo, heard.actor)))) return "not-permitted";
   const completed = await must(forge.complete(repo, heard));
   if (completed === null) return "not-triggered";
@@ -129,7 +138,7 @@ async function feedbackOn(
   sha: string,
   waits: boolean,
 ): Promise<Feedback> {
-  const orNull = async <Value>(call: Promise<Asked<Value>>) => {
+  const orNull = async <Value>(call: Promise<ForgeResult<Value>>) => {
     const asked = await call;
     return asked.kind === "refused" || (asked.kind !== "ok" && !waits) ? null : must(call);
   };
@@ -162,7 +171,11 @@ async function survey(
 }
 
 /** Whether a push to this branch would reach any other unreviewed. */
-export async function branchLandsByItself(forge: Forge, repo: Repository, branch: string): Promise<Asked<boolean>> {
+export async function branchLandsByItself(
+  forge: Forge,
+  repo: Repository,
+  branch: string,
+): Promise<ForgeResult<boolean>> {
   const open = await forge.pullRequestsFrom(repo, branch);
   if (open.kind !== "ok") return open;
   for (const { number } of open.value) {

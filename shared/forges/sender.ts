@@ -1,8 +1,8 @@
-import { type Outlet, PLACEHOLDER, tooLateToPost } from "../channels/channel.ts";
+import { PLACEHOLDER, type Sender, tooLateToPost } from "../channels/channel.ts";
 import type { SendResult } from "../domain/entry/delivery.ts";
 import { topicNamed } from "../domain/forge/event.ts";
 import { MINUTE_MS } from "../domain/util/limits.ts";
-import type { Asked, Forge } from "./forge.ts";
+import type { Forge, ForgeResult } from "./forge.ts";
 import { isOurs, marked } from "./marks.ts";
 import { beforeWriting } from "./wire.ts";
 
@@ -12,7 +12,7 @@ const CLOCK_SKEW_MS = 10 * MINUTE_MS;
  * Comments as slots, so that a job's status is shown by the same code as a chat's answer. A room is a repository's
  * id, since its name may change, or pass to another, while a job runs.
  */
-export function forgeOutlet(connect: (signal: AbortSignal) => Forge, ourId: string): Outlet<string> {
+export function forgeSender(connect: (signal: AbortSignal) => Forge, ourId: string): Sender<string> {
   return {
     // The reporter has disarmed it. A job that was started by hand has no issue to write on.
     render: ({ text, notes }, { thread }) => (thread === null ? [] : [text, ...notes]),
@@ -46,7 +46,7 @@ export function forgeOutlet(connect: (signal: AbortSignal) => Forge, ourId: stri
   };
 }
 
-function failureOf(asked: Exclude<Asked<unknown>, { kind: "ok" }>): SendResult {
+function failureOf(asked: Exclude<ForgeResult<unknown>, { kind: "ok" }>): SendResult {
   if (asked.kind !== "refused") return asked;
   return { kind: "refused", cause: asked.cause === "credential" ? "channel-credential" : "send-refused" };
 }

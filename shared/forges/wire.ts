@@ -2,8 +2,8 @@ import { createHmac } from "node:crypto";
 import type * as z from "zod";
 import { MINUTE_MS, SECOND_MS } from "../domain/util/limits.ts";
 import { isSameSecret } from "../platform/crypto.ts";
-import { type Answer, retryAfterMs } from "../platform/http.ts";
-import type { Asked, Delivered } from "./forge.ts";
+import { type HttpReply, retryAfterMs } from "../platform/http.ts";
+import type { Delivered, ForgeResult } from "./forge.ts";
 
 /** Forges send weaker proofs beside this one. Accepting any of several would let the sender pick. */
 export function hasHubSignature(secret: string, headers: Headers, body: Uint8Array): boolean {
@@ -15,34 +15,34 @@ export function ignored(reason: Extract<Delivered, { kind: "ignored" }>["reason"
   return { kind: "ignored", reason };
 }
 
-export function ok<Value>(value: Value): Asked<Value> {
+export function ok<Value>(value: Value): ForgeResult<Value> {
   return { kind: "ok", value };
 }
 
-export function mapAsked<From, To>(asked: Asked<From>, change: (value: From) => To): Asked<To> {
+export function mapAsked<From, To>(asked: ForgeResult<From>, change: (value: From) => To): ForgeResult<To> {
   return asked.kind === "ok" ? ok(change(asked.value)) : asked;
 }
 
 /** A read that went unanswered leaves no doubt about the write that was to follow it. */
-export async function beforeWriting<Value>(read: Promise<Asked<Value>>): Promise<Asked<Value>> {
+export async function beforeWriting<Value>(read: Promise<ForgeResult<Value>>): Promise<ForgeResult<Value>> {
   const asked = await read;
   return asked.kind === "unknown" ? { kind: "deferred" } : asked;
 }
 
-export function isNotFound(asked: Asked<unknown>): boolean {
+export function isNotFound(asked: ForgeResult<unknown>): boolean {
   return asked.kind === "refused" && asked.cause === "not-found";
 }
 
-export function nullIfNotFound<Value>(asked: Asked<Value>): Asked<Value | null> {
+export function nullIfNotFound<Value>(asked: ForgeResult<Value>): ForgeResult<Value | null> {
   return isNotFound(asked) ? ok(null) : asked;
 }
 
-export function done(asked: Asked<unknown>): Asked<null> {
+export function done(asked: ForgeResult<unknown>): ForgeResult<null> {
   return mapAsked(asked, () => null);
 }
 
 /** What an answer proves. A success that cannot be read proves nothing, and nor does a server's or a proxy's error. */
-export function askedFrom<Value>(answer: Answer | null, expected: z.ZodType<Value>): Asked<Value> {
+export function askedFrom<Value>(answer: HttpReply | null, expected: z.ZodType<Value>): ForgeResult<Value> {
   if (!answer) return { kind: "unknown" };
   const { status, headers, json } = answer;
   if (status < 300) {
@@ -58,12 +58,12 @@ export function askedFrom<Value>(answer: Answer | null, expected: z.ZodType<Valu
   return { kind: "refused", cause: "rejected" };
 }
 
-function isThrottled({ status, headers }: Answer): boolean {
+function isThrottled({ status, headers }: HttpReply): boolean {
   return status === 429 || (status === 403 && (headers.has("retry-after") || isSpent(headers)));
 }
 
 /** GitHub's limits on bursts may show only in the words, under a status that otherwise means no. */
-function isToldToSlowDown({ status, text }: Answer): boolean {
+function isToldToSlowDown({ status, text }: HttpReply): boolean {
   return (
     (status === 403 && /secondary rate limit/i.test(text)) || (status === 422 && /was submitted too quickly/.test(text))
   );

@@ -1,7 +1,7 @@
 import { type ChannelConfig, forgeOf } from "../channels/index.ts";
 import { SECOND_MS } from "../domain/util/limits.ts";
 import { branchLandsByItself } from "../forges/requests.ts";
-import type { GitAccess, GitPurpose, GitRefusal } from "./desk.ts";
+import type { GitAccess, GitPurpose, GitRefusal } from "./session.ts";
 
 const LOOK_UP_MS = 30 * SECOND_MS;
 

@@ -13,14 +13,14 @@ export interface JobPass {
 const vaultOf = (keyList: string | undefined) => Vault.fromKeyList(keyList, "job tokens");
 
 /** Sealed, so that a made-up token is refused before any tenant is touched. */
-export function sealPass(keyList: string | undefined, pass: JobPass): string {
-  return PREFIX + vaultOf(keyList).seal("pass", pass).toString("base64url");
+export function encryptPass(keyList: string | undefined, pass: JobPass): string {
+  return PREFIX + vaultOf(keyList).encrypt("pass", pass).toString("base64url");
 }
 
-export function openPass(keyList: string | undefined, token: string): JobPass | null {
+export function decryptPass(keyList: string | undefined, token: string): JobPass | null {
   try {
     return token.startsWith(PREFIX)
-      ? vaultOf(keyList).open("pass", Buffer.from(token.slice(PREFIX.length), "base64url"))
+      ? vaultOf(keyList).decrypt("pass", Buffer.from(token.slice(PREFIX.length), "base64url"))
       : null;
   } catch {
     return null;

@@ -37,13 +37,13 @@ export class Vault {
     return new Vault(newest, ...older);
   }
 
-  seal(place: string, value: unknown): Buffer {
+  encrypt(place: string, value: unknown): Buffer {
     const nonce = randomBytes(NONCE_BYTES);
     const cipher = createCipheriv("aes-256-gcm", this.#newest, nonce).setAAD(Buffer.from(place));
     return Buffer.concat([nonce, cipher.update(JSON.stringify(value), "utf8"), cipher.final(), cipher.getAuthTag()]);
   }
 
-  open<Value>(place: string, sealed: Uint8Array): Value {
+  decrypt<Value>(place: string, sealed: Uint8Array): Value {
     for (const key of this.#keys) {
       const decipher = createDecipheriv("aes-256-gcm", key, sealed.subarray(0, NONCE_BYTES));
       decipher.setAAD(Buffer.from(place)).setAuthTag(sealed.subarray(-TAG_BYTES));

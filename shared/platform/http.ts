@@ -6,7 +6,7 @@ import { KIB, SECOND_MS } from "../domain/util/limits.ts";
 const MAX_REPLY_BYTES = 8 * KIB * KIB;
 
 /** A whole reply. `json` is undefined when the body is not JSON. */
-export interface Answer {
+export interface HttpReply {
   status: number;
   headers: Headers;
   text: string;
@@ -34,7 +34,7 @@ export function send(url: string, { method, headers, body, signal }: Outbound): 
 }
 
 /** Null when no whole reply came. The error is dropped: it proves nothing, and may quote a URL that holds a token. */
-export async function exchange(url: string, request: Outbound): Promise<Answer | null> {
+export async function exchange(url: string, request: Outbound): Promise<HttpReply | null> {
   try {
     return await readAnswer(await send(url, request));
   } catch {
@@ -42,7 +42,7 @@ export async function exchange(url: string, request: Outbound): Promise<Answer |
   }
 }
 
-export async function readAnswer(response: Response): Promise<Answer> {
+export async function readAnswer(response: Response): Promise<HttpReply> {
   const { headers } = response;
   // Reading in one call is much cheaper, and a stated length binds the body unless it is compressed.
   const isSmall =

@@ -10,7 +10,7 @@ export async function withTimeout<Result>(ms: number, work: (signal: AbortSignal
 }
 
 /** The promise's value, or `otherwise` if it takes longer. The work behind it goes on. */
-export function within<Result>(ms: number, promise: Promise<Result>, otherwise: Result): Promise<Result> {
+export function orTimeout<Result>(ms: number, promise: Promise<Result>, otherwise: Result): Promise<Result> {
   return new Promise((resolve, reject) => {
     const timer = setTimeout(() => resolve(otherwise), Math.max(0, ms));
     promise.then(resolve, reject).then(() => clearTimeout(timer));

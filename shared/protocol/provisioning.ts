@@ -16,7 +16,7 @@ export interface HeldMembers {
 
 export const NO_MEMBERS: HeldMembers = { serving: null, candidate: null };
 
-export interface Life {
+export interface StoredLifecycle {
   /** Rises with every save, so that of two runs at once only one goes on. */
   revision: number;
   lifecycle: Lifecycle;
@@ -24,7 +24,7 @@ export interface Life {
 }
 
 /** All that provisioning and deprovisioning read. */
-export interface Dossier extends Life {
+export interface ProvisioningState extends StoredLifecycle {
   config: TenantConfig;
   /** The credential that the directory gives the tenant's chat. */
   configured: string | null;
@@ -33,7 +33,7 @@ export interface Dossier extends Life {
 }
 
 /** What a run has to save. The residuals are entered in the same commit that lets go of their tokens. */
-export interface Progressed extends Life {
+export interface Progressed extends StoredLifecycle {
   name: string;
   residuals: { residual: Residual; token: string | null }[];
 }
@@ -45,7 +45,7 @@ export interface OperatorPass {
 }
 
 /** What the Registry tells the doctor of a tenant. */
-export interface Chart extends Standing {
+export interface TenantRecord extends Standing {
   plan: TenantPlan;
   /** The one that was activated. */
   member: Member | null;

@@ -10,8 +10,8 @@ import type { SendResult } from "../domain/entry/delivery.ts";
 import type { AppendResult, Note } from "../domain/records/notes.ts";
 import type { RecordsQuery, Selection } from "../domain/records/selection.ts";
 import type { Observation } from "../domain/tenancy/member.ts";
-import type { Asked } from "../forges/forge.ts";
-import type { ForgeAnswer, ForgeQuestion } from "../forges/requests.ts";
+import type { ForgeResult } from "../forges/forge.ts";
+import type { ForgeRequest, ForgeResponse } from "../forges/requests.ts";
 import type { RecordsSettings } from "../records/settings.ts";
 import type { RuntimeTarget } from "../runtimes/index.ts";
 import type { Bearer } from "../runtimes/membership.ts";
@@ -28,7 +28,7 @@ export interface Place {
   address: Address;
 }
 
-export type RunTask = { runtime: RuntimeTarget; showActivityIn: Place | null } & (
+export type RunTask = { runtime: RuntimeTarget; showTypingIn: Place | null } & (
   | { kind: "submit"; turn: Submission }
   | { kind: "fetch"; turn: Turn; responseId: string; pollMs: number }
 );
@@ -67,12 +67,12 @@ export interface AttestTask {
 }
 
 export type JobTask =
-  { kind: "forge"; channel: ChannelConfig; question: ForgeQuestion } | { kind: "offer"; venue: string };
+  { kind: "forge"; channel: ChannelConfig; question: ForgeRequest } | { kind: "offer"; venue: string };
 
 /** One piece of outside work. The Tenant object decides it, and a step carries it out. */
 export type Task = RunTask | CancelTask | SendTask | ReadTask | AppendTask | AttestTask | JobTask;
 
-export interface Order {
+export interface LeasedTask {
   epoch: number;
   task: Task;
 }
@@ -83,12 +83,12 @@ export type Report =
   | { kind: "send"; result: SendResult }
   | { kind: "probe"; result: Probed }
   | { kind: "read"; basis: string; selection: Selection }
-  | { kind: "forge"; result: Asked<ForgeAnswer> }
+  | { kind: "forge"; result: ForgeResult<ForgeResponse> }
   | { kind: "offer" }
   | { kind: "attest"; of: string; observation: Observation }
   | { kind: "append"; result: AppendResult };
 
 /** The queue's one other message: the heartbeat, on its way from the cron trigger. */
-export interface Pulse {
+export interface Heartbeat {
   pulseAtMs: number;
 }

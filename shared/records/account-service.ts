@@ -4,7 +4,7 @@ import { indexOfNames, namedAccounts, searchTerms } from "../domain/records/name
 import type { AppendResult, Note } from "../domain/records/notes.ts";
 import { type Absence, choose, fetchedBook, type RecordsQuery, type Selection } from "../domain/records/selection.ts";
 import { SECOND_MS } from "../domain/util/limits.ts";
-import { type Answer, exchange } from "../platform/http.ts";
+import { exchange, type HttpReply } from "../platform/http.ts";
 import { withTimeout } from "../platform/timing.ts";
 import type { Probe } from "../runtimes/runtime.ts";
 import { accountRecord } from "./format.ts";
@@ -111,14 +111,14 @@ function notYetTried(id: string, cause: Absence["cause"]): Absence {
   return { id, cause, stamp: null, tries: 0 };
 }
 
-type Get = (path: string) => Promise<Answer | null>;
+type Get = (path: string) => Promise<HttpReply | null>;
 
 /** Only a reply that names our org is read. A 200 that does not is given with no content, and anything else as null. */
 async function read(
   { url, credential, org }: ServiceSettings,
   path: string,
   signal: AbortSignal,
-): Promise<Answer | null> {
+): Promise<HttpReply | null> {
   const answer = await exchange(url + path, { headers: { "x-service-token": credential }, signal });
   const named = ofOrg.safeParse(answer?.json).data?.org;
   if (named !== undefined && named !== org) throw new WrongOrg();

@@ -2,7 +2,7 @@ import type { Usage } from "../domain/billing/price.ts";
 import type { ModelRequest, SpareBytes } from "../domain/chat/prompt.ts";
 import type { RunResult } from "../domain/chat/run.ts";
 import type { ModelApi } from "../jobs/protocol.ts";
-import type { Answer } from "../platform/http.ts";
+import type { HttpReply } from "../platform/http.ts";
 
 /** One turn, as it was committed. Every attempt is given the same one. */
 export interface Submission {
@@ -18,7 +18,7 @@ export interface Submission {
 
 export type Turn = Omit<Submission, "body">;
 
-export interface Patience {
+export interface WaitOptions {
   /** How long to wait for a final result before returning what is known. */
   waitMs: number;
   pollMs: number;
@@ -27,10 +27,10 @@ export interface Patience {
 /** Where a tenant's turns go. Each call makes one attempt, and throwing counts as an unknown result. */
 export interface Runtime {
   /** Safe to repeat: the same submission runs at most once. */
-  submit(submission: Submission, patience: Patience): Promise<RunResult>;
-  fetch(turn: Turn, responseId: string, patience: Patience): Promise<RunResult>;
+  submit(submission: Submission, options: WaitOptions): Promise<RunResult>;
+  fetch(turn: Turn, responseId: string, options: WaitOptions): Promise<RunResult>;
   /** Best effort. Gives the usage if it is known. */
-  cancel(submission: Submission, responseId: string | null, patience: Patience): Promise<Usage | null>;
+  cancel(submission: Submission, responseId: string | null, options: WaitOptions): Promise<Usage | null>;
   /** The result is in the journal, so any copy kept for replays can go. */
   collected?(turn: Turn): Promise<void>;
 }
@@ -77,7 +77,7 @@ export interface Wire<Target> {
   /** For a reply that is one JSON document. */
   readWhole(id: string, json: unknown): RunResult | null;
   /** For a status other than 2xx. */
-  readRefusal(answer: Answer): RunResult;
+  readRefusal(answer: HttpReply): RunResult;
 }
 
 /** Runs and bills every request that it is sent. */

@@ -1,7 +1,7 @@
 import { afterAll, describe, expect, it } from "vitest";
 import { NEW_TALLY } from "../../shared/domain/billing/calls.ts";
 import { plainRecipe } from "../../shared/domain/jobs/request.ts";
-import { conclude, pullRequestText, reviewText } from "../../shared/domain/jobs/status-comment.ts";
+import { finalComment, pullRequestText, reviewText } from "../../shared/domain/jobs/status-comment.ts";
 import { ok, startBench } from "../support/forge-bench.js";
 import { gitlab } from "../support/forges/gitlab.js";
 
@@ -40,7 +40,7 @@ function story(result, title = "An issue") {
     dialect: gitlab.wire.dialect,
   };
 }
-const concluded = (result) => conclude(story(result), { kind: "done" });
+const concluded = (result) => finalComment(story(result), { kind: "done" });
 
 /** Each place where outside text lands: posted as the reporter words it, and posted as it is. */
 const PLACES = {

@@ -63,7 +63,7 @@ export async function prepareJobImage() {
   try {
     const engine = await required(findEngine("podman"), "podman cannot run here");
     const base = `localhost/tollgate-test-base:${digest([PACKAGES, process.version, process.arch])}`;
-    const image = `localhost/tollgate-test-job:${digest([base, ...contentsOf(IMAGE_FOLDER)])}`;
+    const image = `localhost/tollgate-test-job:${digest([base, ...payloadOf(IMAGE_FOLDER)])}`;
     await required(
       ensure(base, () => buildBase(base)),
       "the test image's base cannot be made here",
@@ -87,11 +87,11 @@ export async function prepareJobImage() {
   }
 }
 
-function contentsOf(folder) {
+function payloadOf(folder) {
   const names = readdirSync(folder).filter((name) => name !== "node_modules");
   return names.sort().flatMap((name) => {
     const path = join(folder, name);
-    return [name, ...(statSync(path).isDirectory() ? contentsOf(path) : [readFileSync(path)])];
+    return [name, ...(statSync(path).isDirectory() ? payloadOf(path) : [readFileSync(path)])];
   });
 }
 

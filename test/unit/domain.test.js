@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { capInTheWay, dayOf, firstDayOf, METERS } from "../../shared/domain/billing/budget.ts";
+import { dayOf, exceededCap, firstDayOf, METERS } from "../../shared/domain/billing/budget.ts";
 import { costMicroUsd, worstCostMicroUsd } from "../../shared/domain/billing/price.ts";
 import { VerifiedTenant } from "../../shared/domain/chat/prompt.ts";
 import { bookStart } from "../../shared/domain/chat/run.ts";
@@ -92,7 +92,7 @@ it("counts a job that runs past midnight against its own day, and against the wh
   const spend = (day, usd) => ({ day, turns: 0, jobs: 0, speakerCount: 0, tokens: 0, microUsd: usd * 1e6 });
   const capFor = (usd) => {
     const budget = { ...Object.fromEntries(METERS.map((meter) => [meter, {}])), usd };
-    return capInTheWay(budget, [spend(tuesday, 30), spend(tuesday + 1, 25)], spend(tuesday, 1));
+    return exceededCap(budget, [spend(tuesday, 30), spend(tuesday + 1, 25)], spend(tuesday, 1));
   };
   expect(capFor({ day: 50 })).toBeNull();
   expect(capFor({ week: 50 })).toEqual({ meter: "usd", period: "week" });

@@ -18,7 +18,7 @@ describe("kept workspaces", () => {
     const id = `${job}-${randomBytes(4).toString("hex")}`;
     return workspaces.save(id, { image: "a", memoryMb: 1, diskMb: 1 }, Readable.from([bytes]), Promise.resolve(status));
   };
-  const contentsOf = async (...job) =>
+  const payloadOf = async (...job) =>
     gunzipSync(readFileSync((await findWorkspace(folder, ...job)).archive.path)).toString();
   const jobsKept = () => readdirSync(folder).map((id) => id.slice(0, -9));
 
@@ -36,12 +36,12 @@ describe("kept workspaces", () => {
   it("finds a job's last attempt, and asks whose it is when two tenants have that number", async () => {
     await save("acme-2-7");
     await save("acme-2-7", Buffer.from("again"));
-    expect(await contentsOf(7)).toBe("again");
+    expect(await payloadOf(7)).toBe("again");
     await save("beta-7");
-    await expect(contentsOf(7)).rejects.toThrow("acme-2, beta. Choose one with --tenant");
-    expect(await contentsOf(7, "beta")).toBe("beta-7");
-    await expect(contentsOf(7, "acme")).rejects.toThrow("no workspace of job 7 of acme");
-    await expect(contentsOf(2)).rejects.toThrow("no workspace of job 2");
+    await expect(payloadOf(7)).rejects.toThrow("acme-2, beta. Choose one with --tenant");
+    expect(await payloadOf(7, "beta")).toBe("beta-7");
+    await expect(payloadOf(7, "acme")).rejects.toThrow("no workspace of job 7 of acme");
+    await expect(payloadOf(2)).rejects.toThrow("no workspace of job 2");
   });
 
   it("keeps other users out", async () => {
@@ -53,9 +53,9 @@ describe("kept workspaces", () => {
     mkdirSync(join(folder, "not-ours-12345678"));
     await save("acme-1");
     later(59);
-    expect(await contentsOf(1)).toBe("acme-1");
+    expect(await payloadOf(1)).toBe("acme-1");
     later(1);
-    await expect(contentsOf(1)).rejects.toThrow("expired at");
+    await expect(payloadOf(1)).rejects.toThrow("expired at");
     await workspaces.tidy();
     expect(jobsKept()).toEqual(["not-ours"]);
   });

@@ -1,7 +1,7 @@
 import { abortAllDurableObjects, runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { beforeEach, expect, it } from "vitest";
-import { sealForBackup } from "../../durable-objects/archive/heads.ts";
+import { encryptForBackup } from "../../durable-objects/archive/heads.ts";
 import bookMigrations from "../../migrations/book/index.ts";
 
 const BOOK = { kind: "book", name: "acme" };
@@ -20,7 +20,7 @@ const restore = (step, backup = BACKUP, object = BOOK) => env.BOOK.getByName(tar
 const schemaOf = (name) =>
   inside(name, ({ sql }) => [...sql.exec("SELECT name FROM sqlite_master ORDER BY name").raw()].flat());
 
-const contentsOf = (name) =>
+const payloadOf = (name) =>
   inside(name, ({ sql, kv }) => ({
     tables: ["accounts", "names", "notes"].map((table) => [...sql.exec(`SELECT * FROM ${table} ORDER BY 1, 2`)]),
     values: Object.keys(VALUES).map((key) => kv.get(key)),
@@ -66,7 +66,7 @@ beforeEach(async () => {
 });
 
 it("dumps an object as it was at its first page, whatever is written meanwhile, and leaves nothing behind", async () => {
-  const [before, schema] = [await contentsOf(source), await schemaOf(source)];
+  const [before, schema] = [await payloadOf(source), await schemaOf(source)];
   const pages = await dump((page) =>
     inside(source, ({ sql, kv }) => {
       kv.put("map", page);
@@ -81,11 +81,11 @@ it("dumps an object as it was at its first page, whatever is written meanwhile, 
   );
   expect(pages.length).toBeGreaterThan(2);
   expect(Math.max(...pages.map((page) => page.length))).toBeLessThan(1.2 * 2 ** 20);
-  expect(await contentsOf(source)).not.toEqual(before);
+  expect(await payloadOf(source)).not.toEqual(before);
   expect(await schemaOf(source)).toEqual(schema);
 
   await load(pages);
-  expect(await contentsOf(target)).toEqual(before);
+  expect(await payloadOf(target)).toEqual(before);
   const indexed = await inside(target, ({ sql }) => sql.exec("SELECT count(*) AS n FROM search('firm')").one().n);
   expect(indexed).toBe(ROWS);
 });
@@ -110,7 +110,7 @@ it("takes a repeated page once, starts again from the first, and refuses a gap o
   await load(pages);
   expect(await send(0)).toEqual({ whole: true });
   expect((await send(0, "another")).refusal).toContain("not empty");
-  expect(await contentsOf(target)).toEqual(await contentsOf(source));
+  expect(await payloadOf(target)).toEqual(await payloadOf(source));
 });
 
 it("opens an older dump through the migrations, and refuses a newer one or another object's key", async () => {
@@ -126,9 +126,9 @@ it("opens an older dump through the migrations, and refuses a newer one or anoth
     JSON.stringify({ head: { takenAtMs: 0, migrations: 1, key: null, ...head }, values: [], tables });
   const refusalOf = async (head) => (await restore({ type: "page", number: 0, page: pageWith(head) })).refusal;
   expect(await refusalOf({ migrations: bookMigrations.length + 1 })).toContain("newer Tollgate");
-  expect(await refusalOf({ key: sealForBackup(env, { ...BOOK, name: "globex" }, "key") })).toContain("TOLLGATE_KEY");
+  expect(await refusalOf({ key: encryptForBackup(env, { ...BOOK, name: "globex" }, "key") })).toContain("TOLLGATE_KEY");
 
-  expect(await refusalOf({ key: sealForBackup(env, BOOK, "key") })).toBeUndefined();
+  expect(await refusalOf({ key: encryptForBackup(env, BOOK, "key") })).toBeUndefined();
   await abortAllDurableObjects();
   await env.BOOK.getByName(target).summary();
   expect(await schemaOf(target)).not.toContain("search");

@@ -49,13 +49,13 @@ const offer = (entry, of = "acme") => fleet.offer({ tenant: of, entry }, "cloud"
 const containers = () => [...jobs.values()].map(({ ctx }) => ctx.container);
 const running = () => containers().filter((container) => container.running).length;
 const claims = () => tenant.claimJob.mock.calls.map(([{ tenant: of, entry }]) => `${of} ${entry}`);
-const exits = () => tenant.atWork.mock.calls.flatMap(([, name, args]) => (name === "exit" ? args : []));
+const exits = () => tenant.inSession.mock.calls.flatMap(([, name, args]) => (name === "exit" ? args : []));
 
 beforeEach(() => {
   vi.useFakeTimers({ toFake: ["Date"] });
   vi.spyOn(console, "error").mockImplementation(() => {});
   jobs = new Map();
-  tenant = { claimJob: vi.fn(async () => ({ image: null, timeoutSeconds: 100 })), atWork: vi.fn(async () => true) };
+  tenant = { claimJob: vi.fn(async () => ({ image: null, timeoutSeconds: 100 })), inSession: vi.fn(async () => true) };
   env = {
     TENANT: { getByName: () => tenant },
     FLEET: { getByName: () => fleet },
@@ -71,7 +71,7 @@ afterEach(() => {
 it("destroys a container at its deadline, and not before, while the journal cannot be reached", async () => {
   await offer(1);
   await pass(1);
-  tenant.atWork.mockRejectedValue(new Error("down"));
+  tenant.inSession.mockRejectedValue(new Error("down"));
   await pass(99);
   expect(running()).toBe(1);
   await pass(6);
@@ -83,7 +83,7 @@ it("gives a freed seat to each tenant in turn", async () => {
   await offer(1, "beta");
   await pass(10);
   expect(claims()).toEqual(["acme 1"]);
-  tenant.atWork.mockResolvedValue(null);
+  tenant.inSession.mockResolvedValue(null);
   await pass(30);
   expect(claims()).toEqual(["acme 1", "acme 2", "beta 1", "acme 3"]);
 });
@@ -105,7 +105,7 @@ it("keeps its count through a restart, and takes back a seat whose release was l
   expect(claims()).toEqual(["acme 1"]);
 
   vi.spyOn(fleet, "release").mockRejectedValueOnce(new Error("restarted"));
-  tenant.atWork.mockResolvedValueOnce(null);
+  tenant.inSession.mockResolvedValueOnce(null);
   await pass(40);
   expect([running(), claims()]).toEqual([0, ["acme 1"]]);
   await offer(2);

@@ -6,7 +6,7 @@ import * as turnRun from "../../durable-objects/tenant/chat/run.ts";
 import { Tenant } from "../../durable-objects/tenant/index.ts";
 import * as cancelling from "../../durable-objects/tenant/jobs/gate.ts";
 import { Ledger } from "../../durable-objects/tenant/store/ledger.ts";
-import { Spool } from "../../durable-objects/tenant/store/payloads.ts";
+import { PayloadStore } from "../../durable-objects/tenant/store/payloads.ts";
 import { callTelegram, classifyFailure } from "../../shared/channels/telegram/api.ts";
 import { telegram } from "../../shared/channels/telegram/index.ts";
 import * as budget from "../../shared/domain/billing/budget.ts";
@@ -183,7 +183,7 @@ const GUARDS = {
     firstSeed: 29,
     run: chat({ troubles: [] }),
     violation: "over budget",
-    remove: () => always(budget, "capInTheWay", null),
+    remove: () => always(budget, "exceededCap", null),
   },
   "a chat webhook's secret": {
     firstSeed: 5,
@@ -223,7 +223,7 @@ const GUARDS = {
   "erasing the spool": {
     run: chat({ troubles: [] }),
     violation: "spool",
-    remove: () => always(Spool.prototype, "erase", undefined),
+    remove: () => always(PayloadStore.prototype, "erase", undefined),
   },
   "the watchdog": {
     firstSeed: 4,

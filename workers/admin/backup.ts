@@ -8,7 +8,7 @@ import {
   REGISTRY_OBJECT,
   type RestoreStep,
 } from "../../shared/protocol/backup.ts";
-import { Directory } from "../ingress/route-cache.ts";
+import { RouteCache } from "../ingress/route-cache.ts";
 import { bookObject, registry, tenantObject } from "../objects.ts";
 import { type Handlers, numberIn, type Scene, unlessRefused } from "./serving.ts";
 
@@ -29,7 +29,7 @@ async function restore({ env, caller }: Scene, named: { backup: string }, step: 
   const [object, backup] = [objectOf(named), z.uuid().parse(named.backup)];
   if (object.kind === "registry") {
     const progress = await registry(env).restoreAs(caller.name, backup, step);
-    Directory.of(env).forgetAll();
+    RouteCache.of(env).forgetAll();
     return unlessRefused(progress);
   }
   if ((await registry(env).restoring()) !== backup) return problem(409, "The gateway is not restoring this backup.");

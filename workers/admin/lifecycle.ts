@@ -9,13 +9,13 @@ import { isoTime } from "../../shared/domain/util/time.ts";
 import { problem } from "../../shared/platform/http.ts";
 import { withTimeout } from "../../shared/platform/timing.ts";
 import { redeliverMissed } from "../cron/redelivery.ts";
-import { Directory } from "../ingress/route-cache.ts";
+import { RouteCache } from "../ingress/route-cache.ts";
 import { registry, TENANTS_A_PAGE, tenantObject } from "../objects.ts";
 import { activate } from "../tenancy/activation.ts";
 import { applyDeployment } from "../tenancy/apply.ts";
 import { attestTenant } from "../tenancy/attestation.ts";
 import { deprovision } from "../tenancy/deprovisioning.ts";
-import { Case, Overtaken } from "../tenancy/provisioning-run.ts";
+import { Overtaken, ProvisioningRun } from "../tenancy/provisioning-run.ts";
 import { push } from "../tenancy/push.ts";
 import { probeResiduals } from "../tenancy/retired-tokens.ts";
 import { eachVisible } from "./fleet.ts";
@@ -31,7 +31,7 @@ export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
   },
 
   async activate({ after, body }, { env, audit }) {
-    const { items, next } = await registry(env).dossiers(after, TENANTS_A_PAGE);
+    const { items, next } = await registry(env).provisioningStates(after, TENANTS_A_PAGE);
     const unfinished = items.filter(
       ({ lifecycle, awaitsActivation }) => awaitsActivation || lifecycle.reached < STAGES.length,
     );
@@ -40,9 +40,9 @@ export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
   },
 
   async provision({ tenant, body }, { env }) {
-    const dossier = await registry(env).dossier(tenant);
-    if (!dossier) return noTenant(tenant);
-    const [activation] = await activate(env, [dossier], body);
+    const state = await registry(env).provisioningState(tenant);
+    if (!state) return noTenant(tenant);
+    const [activation] = await activate(env, [state], body);
     return activation
       ? rerouted(env, activation)
       : problem(409, "The tenant is being deprovisioned. Finish that first.");
@@ -71,17 +71,19 @@ export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
   },
 
   async deprovision({ tenant, body: { operator, ...consent } }, { env, audit }) {
-    const dossier = await registry(env).dossier(tenant);
-    if (!dossier) {
+    const state = await registry(env).provisioningState(tenant);
+    if (!state) {
       const wasRemoved = isRemoved((await registry(env).lifecycle(tenant)).lifecycle);
       return wasRemoved ? { reached: [...DEPARTURE], waiting_for: null, obstacle: null } : noTenant(tenant);
     }
     // The calls between these two only wait for entries.
-    if (dossier.lifecycle.departed === 0 || consent.exported || consent.force) await audit(consent);
+    if (state.lifecycle.departed === 0 || consent.exported || consent.force) await audit(consent);
     try {
       return rerouted(
         env,
-        await withTimeout(MINUTE_MS, (signal) => deprovision(new Case(env, dossier, operator, signal), consent)),
+        await withTimeout(MINUTE_MS, (signal) =>
+          deprovision(new ProvisioningRun(env, state, operator, signal), consent),
+        ),
       );
     } catch (error) {
       if (!(error instanceof Overtaken)) throw error;
@@ -135,7 +137,7 @@ export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
 };
 
 function rerouted<Reply>(env: Env, reply: Reply): Reply {
-  Directory.of(env).forgetAll();
+  RouteCache.of(env).forgetAll();
   return reply;
 }
 

@@ -1,7 +1,7 @@
 import { type Context, Hono } from "hono";
 import * as z from "zod";
 import type { Env } from "../../durable-objects/env.ts";
-import type { Received, Reply, Route } from "../../shared/api/route.ts";
+import type { ApiRoute, ParsedInputOf, ReplyOf } from "../../shared/api/route.ts";
 import { type Caller, mayCall } from "../../shared/domain/tenancy/access.ts";
 import { KIB } from "../../shared/domain/util/limits.ts";
 import { problem } from "../../shared/platform/http.ts";
@@ -24,15 +24,18 @@ export interface Scene {
 }
 
 /** A `Response` is a refusal. */
-export type Handlers<Table extends Record<string, Route>> = {
-  [Name in keyof Table]: (request: Received<Table[Name]>, scene: Scene) => Promise<Reply<Table[Name]> | Response>;
+export type Handlers<Table extends Record<string, ApiRoute>> = {
+  [Name in keyof Table]: (
+    request: ParsedInputOf<Table[Name]>,
+    scene: Scene,
+  ) => Promise<ReplyOf<Table[Name]> | Response>;
 };
 
 type Admin = { Bindings: Env; Variables: { caller: Caller } };
 type AnyHandler = (request: object, scene: Scene) => Promise<unknown>;
 
 /** Every route gets its token checked, its scope, its input and its audit here, so that no handler can forget one. */
-export function serve<Table extends Record<string, Route>>(routes: Table, handlers: Handlers<Table>): Hono<Admin> {
+export function serve<Table extends Record<string, ApiRoute>>(routes: Table, handlers: Handlers<Table>): Hono<Admin> {
   const app = new Hono<Admin>().onError(failed).use(async (c, next) => {
     const closed = whyClosed(c.env);
     if (closed) return problem(500, closed);
@@ -57,7 +60,7 @@ export function serve<Table extends Record<string, Route>>(routes: Table, handle
 async function refusalOf(
   c: Context<Admin>,
   action: string,
-  { access, outlivesTenant }: Route,
+  { access, outlivesTenant }: ApiRoute,
 ): Promise<Response | null> {
   const [caller, tenant] = [c.get("caller"), c.req.param("tenant")];
   if (!mayCall(caller, access, tenant)) {
@@ -71,7 +74,7 @@ async function refusalOf(
   return isMissing ? noTenant(tenant) : null;
 }
 
-async function answer(c: Context<Admin>, action: string, route: Route, handle: AnyHandler): Promise<Response> {
+async function answer(c: Context<Admin>, action: string, route: ApiRoute, handle: AnyHandler): Promise<Response> {
   const { env } = c;
   const caller = c.get("caller");
   const params: Record<string, string> = c.req.param();

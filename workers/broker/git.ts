@@ -6,7 +6,7 @@ import {
   sectionReader,
 } from "../../shared/domain/broker/git-push.ts";
 import { MINUTE_MS } from "../../shared/domain/util/limits.ts";
-import type { GitAccess, GitRefusal, JobDesk } from "../../shared/jobs/desk.ts";
+import type { BrokerSession, GitAccess, GitRefusal } from "../../shared/jobs/session.ts";
 import { send } from "../../shared/platform/http.ts";
 import { discard, pickHeaders } from "./proxy.ts";
 import { Upload } from "./upload.ts";
@@ -30,13 +30,13 @@ const REFUSALS: Record<GitRefusal["refused"], [status: number, text: string]> = 
   ],
 };
 
-export async function proxyGit(request: Request, path: string, desk: JobDesk): Promise<Response> {
+export async function proxyGit(request: Request, path: string, session: BrokerSession): Promise<Response> {
   const listsRefs = path === "/info/refs";
   const service = listsRefs ? new URL(request.url).searchParams.get("service") : path.slice(1);
   if ((service !== FETCH && service !== PUSH) || request.method !== (listsRefs ? "GET" : "POST")) {
     return plain(404, "The broker serves only git's smart HTTP requests, for the job's own repository.");
   }
-  const access = await desk.gitAccess(service === PUSH ? "push" : "fetch");
+  const access = await session.gitAccess(service === PUSH ? "push" : "fetch");
   if (!access) return plain(401, "This job is over.", { "www-authenticate": 'Basic realm="tollgate"' });
   if ("refused" in access) {
     if (!listsRefs) await new Upload(request, MAX_PUSH_MB * MB).drain();

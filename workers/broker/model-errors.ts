@@ -3,8 +3,8 @@
 
 import type { RunRejection, RunResult } from "../../shared/domain/chat/run.ts";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
-import type { CallGrant } from "../../shared/jobs/desk.ts";
 import type { ModelApi } from "../../shared/jobs/protocol.ts";
+import type { CallGrant } from "../../shared/jobs/session.ts";
 
 export interface ModelError {
   status: number;

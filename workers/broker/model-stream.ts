@@ -2,7 +2,7 @@ import type { EventSourceMessage } from "eventsource-parser";
 import type { RunResult } from "../../shared/domain/chat/run.ts";
 import { KIB, SECOND_MS } from "../../shared/domain/util/limits.ts";
 import type { ModelApi } from "../../shared/jobs/protocol.ts";
-import { within } from "../../shared/platform/timing.ts";
+import { orTimeout } from "../../shared/platform/timing.ts";
 import { dataOf, eventsOf } from "../../shared/runtimes/model-api/index.ts";
 import { overflowIn } from "../../shared/runtimes/model-api/refusals.ts";
 import type { StreamReader } from "../../shared/runtimes/runtime.ts";
@@ -27,7 +27,7 @@ export function relayStream(
   reader: StreamReader,
   settle: (result: RunResult | null) => Promise<void>,
 ): { body: ReadableStream<Uint8Array>; finished: Promise<void> } {
-  const client = openOutlet();
+  const client = openClientStream();
 
   async function relay(): Promise<void> {
     const batches = eventsOf(upstream);
@@ -35,7 +35,7 @@ export function relayStream(
     let overflow: RunResult | null = null;
     try {
       for (;;) {
-        const next = await (closing.length > 0 ? within(LINGER_MS, batches.next(), null) : batches.next());
+        const next = await (closing.length > 0 ? orTimeout(LINGER_MS, batches.next(), null) : batches.next());
         if (!next || next.done) break;
         const passing: EventSourceMessage[] = [];
         for (const event of next.value) {
@@ -60,27 +60,27 @@ export function relayStream(
 }
 
 /** A stream of events whose writer never waits for its reader, nor fails with it. */
-function openOutlet() {
+function openClientStream() {
   const encoder = new TextEncoder();
-  let outlet: ReadableStreamDefaultController<Uint8Array> | null = null;
+  let sink: ReadableStreamDefaultController<Uint8Array> | null = null;
   const body = new ReadableStream<Uint8Array>(
     {
       start(controller) {
-        outlet = controller;
+        sink = controller;
       },
       cancel() {
-        outlet = null;
+        sink = null;
       },
     },
     { highWaterMark: MAX_UNREAD_BYTES, size: (chunk) => chunk.length },
   );
   const close = () => {
-    outlet?.close();
-    outlet = null;
+    sink?.close();
+    sink = null;
   };
   const send = (events: EventSourceMessage[]) => {
-    if ((outlet?.desiredSize ?? 0) < 0) close();
-    if (events.length > 0) outlet?.enqueue(encoder.encode(events.map(frameOf).join("")));
+    if ((sink?.desiredSize ?? 0) < 0) close();
+    if (events.length > 0) sink?.enqueue(encoder.encode(events.map(frameOf).join("")));
   };
   return { body, send, close };
 }

@@ -4,8 +4,8 @@ import type { RunResult } from "../../shared/domain/chat/run.ts";
 import { digest } from "../../shared/domain/util/digest.ts";
 import { backoffMs, KIB, MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
 import type { Json } from "../../shared/domain/util/text.ts";
-import type { CallGrant, CallRequest, JobDesk } from "../../shared/jobs/desk.ts";
 import type { ModelApi } from "../../shared/jobs/protocol.ts";
+import type { BrokerSession, CallGrant, CallRequest } from "../../shared/jobs/session.ts";
 import { parseJson, readAnswer, readText, send } from "../../shared/platform/http.ts";
 import { logError } from "../../shared/platform/log.ts";
 import { sleep } from "../../shared/platform/timing.ts";
@@ -48,7 +48,7 @@ interface Call {
 export async function proxyModel(
   request: Request,
   path: string,
-  desk: JobDesk,
+  session: BrokerSession,
   waitUntil: WaitUntil,
 ): Promise<Response> {
   const api = APIS.get(path);
@@ -60,8 +60,8 @@ export async function proxyModel(
 
   const { body, inputTokens, outputTokens } = verdict;
   const headers = pickHeaders(request, api === "anthropic" ? ANTHROPIC_HEADERS : []);
-  const response = reserve(desk, { api, request: digest(text), inputTokens, outputTokens }).then((grant) => {
-    if (grant?.kind === "granted") return forward({ api, body, headers, grant }, desk, waitUntil);
+  const response = reserve(session, { api, request: digest(text), inputTokens, outputTokens }).then((grant) => {
+    if (grant?.kind === "granted") return forward({ api, body, headers, grant }, session, waitUntil);
     return errorResponse(api, grant ? REFUSALS[grant.kind] : JOB_OVER);
   });
   // A client that leaves before the first byte must not stop the call from being settled.
@@ -69,21 +69,25 @@ export async function proxyModel(
   return response;
 }
 
-async function reserve(desk: JobDesk, wanted: CallRequest): Promise<CallGrant | null> {
+async function reserve(session: BrokerSession, wanted: CallRequest): Promise<CallGrant | null> {
   for (const endMs = Date.now() + HOLD_MS; ; await sleep(SECOND_MS)) {
-    const grant = await desk.reserveCall(wanted);
+    const grant = await session.reserveCall(wanted);
     if (grant?.kind !== "held" || Date.now() >= endMs) return grant;
   }
 }
 
-async function forward({ api, body, headers, grant }: Call, desk: JobDesk, waitUntil: WaitUntil): Promise<Response> {
+async function forward(
+  { api, body, headers, grant }: Call,
+  session: BrokerSession,
+  waitUntil: WaitUntil,
+): Promise<Response> {
   const { call, runtime, outputTokens } = grant;
   const kind = runtimeKind(runtime);
   if (!("api" in kind) || kind.api !== api || !runtime.model) {
-    await settleCall(desk, call, "not-run");
+    await settleCall(session, call, "not-run");
     return errorResponse(api, REFUSALS["wrong-api"]);
   }
-  const settle = (result: RunResult | null) => settleCall(desk, call, outcomeOf(result));
+  const settle = (result: RunResult | null) => settleCall(session, call, outcomeOf(result));
   const endpoint = kind.endpoint(runtime);
   const pins = { model: runtime.model, outputLimitField: kind.outputLimitField(runtime), outputTokens };
   try {
@@ -106,7 +110,7 @@ async function forward({ api, body, headers, grant }: Call, desk: JobDesk, waitU
     if (!result || hasFailed(result)) return errorResponse(api, errorFor(overflowIn(answer.json)));
     return new Response(answer.text, { headers: { "content-type": "application/json" } });
   } catch {
-    await settleCall(desk, call, "unmetered");
+    await settleCall(session, call, "unmetered");
     return errorResponse(api, PROVIDER_FAILED);
   }
 }
@@ -117,11 +121,11 @@ function outcomeOf(result: RunResult | null): CallOutcome {
 }
 
 /** Never throws: the answer is paid for, and a call that is not settled only keeps its reservation. */
-async function settleCall(desk: JobDesk, call: number, outcome: CallOutcome): Promise<void> {
+async function settleCall(session: BrokerSession, call: number, outcome: CallOutcome): Promise<void> {
   for (let failures = 0; failures < SETTLE_ATTEMPTS; failures++) {
     if (failures > 0) await sleep(backoffMs(failures - 1, SECOND_MS));
     try {
-      return await desk.settleCall(call, outcome);
+      return await session.settleCall(call, outcome);
     } catch (error) {
       logError("call-not-settled", error, { call });
     }

@@ -1,16 +1,16 @@
 import { fileOf, parsePackagePath, registryFor, tarballRewriter } from "../../shared/domain/broker/npm.ts";
-import type { JobDesk } from "../../shared/jobs/desk.ts";
+import type { BrokerSession } from "../../shared/jobs/session.ts";
 import { discard } from "./proxy.ts";
 import { ABBREVIATED, fetchMetadata, fetchTarball, isPage } from "./registry.ts";
 
-export async function proxyPackages(request: Request, path: string, desk: JobDesk): Promise<Response> {
+export async function proxyPackages(request: Request, path: string, session: BrokerSession): Promise<Response> {
   if (request.method !== "GET" && request.method !== "HEAD") {
     return refuse(405, "A job can only read packages.", { allow: "GET, HEAD" });
   }
   const wanted = parsePackagePath(path);
   if (!wanted) return refuse(404, "The broker serves only packages' metadata and tarballs.");
   const { name, file } = wanted;
-  const registry = registryFor(name, (await desk.registries()) ?? []);
+  const registry = registryFor(name, (await session.registries()) ?? []);
   if (!registry) return refuse(401, "This job is over.");
 
   const accept = request.headers.get("accept")?.includes("install-v1") ? ABBREVIATED : "application/json";

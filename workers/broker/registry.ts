@@ -1,7 +1,7 @@
 import { url as safeUrl } from "../../shared/config/fields.ts";
 import { fileOf, tarballRewriter } from "../../shared/domain/broker/npm.ts";
 import { MINUTE_MS } from "../../shared/domain/util/limits.ts";
-import type { PackageRegistry } from "../../shared/jobs/desk.ts";
+import type { PackageRegistry } from "../../shared/jobs/session.ts";
 import { send } from "../../shared/platform/http.ts";
 import { bearer } from "../../shared/runtimes/model-api/index.ts";
 import { discard } from "./proxy.ts";

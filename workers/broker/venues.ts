@@ -5,10 +5,10 @@ import { stillGood } from "../../shared/domain/tenancy/secret-overlap.ts";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { assignmentId } from "../../shared/jobs/assignment-id.ts";
 import type { Assignment } from "../../shared/jobs/protocol.ts";
-import { sealPass } from "../../shared/jobs/token.ts";
+import { encryptPass } from "../../shared/jobs/token.ts";
 import { isSameSecret } from "../../shared/platform/crypto.ts";
 import { problem } from "../../shared/platform/http.ts";
-import { Directory } from "../ingress/route-cache.ts";
+import { RouteCache } from "../ingress/route-cache.ts";
 import { tenantObject, venueObject } from "../objects.ts";
 import { bearerOf } from "../requests.ts";
 
@@ -27,14 +27,14 @@ export const venues = new Hono<{ Bindings: Env }>().post("/:venue/claims", async
     const pass = { ...offer, claim: randomUUID() };
     const terms = await tenantObject(c.env, offer.tenant).claimJob(pass, venue);
     const id = assignmentId(pass);
-    if (terms) return c.json({ id, token: sealPass(c.env.TOLLGATE_KEY, pass), ...terms } satisfies Assignment);
+    if (terms) return c.json({ id, token: encryptPass(c.env.TOLLGATE_KEY, pass), ...terms } satisfies Assignment);
   }
   return c.body(null, 204);
 });
 
 async function isRunner(env: Env, venue: string, token: string): Promise<boolean> {
   const matches = async (trust: "usual" | "doubted") => {
-    const settings = (await Directory.of(env).venues(trust)).get(venue);
+    const settings = (await RouteCache.of(env).venues(trust)).get(venue);
     if (settings?.kind !== "runner") return false;
     const former = trust === "doubted" ? stillGood(settings, Date.now()) : [];
     return [settings.token, ...former].some((secret) => isSameSecret(token, secret));

@@ -5,11 +5,11 @@ import { MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { exchange } from "../../shared/platform/http.ts";
 import { log, logError } from "../../shared/platform/log.ts";
 import { mapConcurrently, withTimeout } from "../../shared/platform/timing.ts";
-import type { Pulse } from "../../shared/protocol/tasks.ts";
-import { eachPage, registry, TENANTS_A_PAGE, TENANTS_AT_ONCE, tenantObject, twice } from "../objects.ts";
+import type { Heartbeat } from "../../shared/protocol/tasks.ts";
+import { eachPage, registry, retryOnce, TENANTS_A_PAGE, TENANTS_AT_ONCE, tenantObject } from "../objects.ts";
 import { activate } from "../tenancy/activation.ts";
 import { attestMember } from "../tenancy/attestation.ts";
-import { askLookout, sendAlarms } from "./alerts.ts";
+import { askAlertStore, sendAlerts } from "./alerts.ts";
 import { redeliverMissed } from "./redelivery.ts";
 
 /** Waking every tenant every minute would be most of an idle tenant's bill. */
@@ -20,8 +20,8 @@ const MINUTES_A_HEARTBEAT = 5;
 /** Alarms go out even if the watchdog fails. The heartbeat does not. */
 export async function everyMinute(env: Env, scheduledTimeMs: number): Promise<void> {
   const minute = Math.floor(scheduledTimeMs / MINUTE_MS);
-  await watchdog(env, minute).finally(() => sendAlarms(env));
-  if (minute % MINUTES_A_HEARTBEAT === 0) await startPulse(env);
+  await watchdog(env, minute).finally(() => sendAlerts(env));
+  if (minute % MINUTES_A_HEARTBEAT === 0) await startHeartbeat(env);
 }
 
 /** Finishes what nothing else would: dropped alarms, configuration that was never pushed, and missed deliveries. */
@@ -31,7 +31,7 @@ async function watchdog(env: Env, minute: number): Promise<void> {
   const watch = async (tenant: string) => {
     const failed = (error: unknown) => logError("watch-failed", error, { tenant });
     try {
-      const seen = await twice(() => tenantObject(env, tenant).watch(compacting));
+      const seen = await retryOnce(() => tenantObject(env, tenant).watch(compacting));
       if (seen?.member) await attestMember(env, tenant, seen.member, "renew").catch(failed);
       return seen ? [{ tenant, inspection: seen.inspection }] : [];
     } catch (error) {
@@ -42,14 +42,14 @@ async function watchdog(env: Env, minute: number): Promise<void> {
 
   await eachPage(
     (after) => registry(env).tenantNames(after, TENANTS_A_PAGE, share),
-    async (tenants) => askLookout(env, "record", (await mapConcurrently(tenants, TENANTS_AT_ONCE, watch)).flat()),
+    async (tenants) => askAlertStore(env, "record", (await mapConcurrently(tenants, TENANTS_AT_ONCE, watch)).flat()),
   );
   await eachPage(
     (after) => registry(env).unfinished(after, TENANTS_A_PAGE, share),
-    (dossiers) => activate(env, dossiers),
+    (states) => activate(env, states),
   );
   if (compacting && share.index === 0) await registry(env).destroyExpiredTokens();
-  if (share.index === 0) await askLookout(env, "tidy");
+  if (share.index === 0) await askAlertStore(env, "tidy");
   await redeliverMissed(env, "due");
 }
 
@@ -58,12 +58,12 @@ const CALL_MS = 10 * SECOND_MS;
 const LATEST_MS = 2 * MINUTE_MS;
 
 /** The heartbeat goes through the queue, as all work does, so that a dead consumer stops it too. */
-export async function startPulse(env: Env): Promise<void> {
-  if (await askLookout(env, "heartbeatUrl")) await env.STEPS.sendBatch([{ body: { pulseAtMs: Date.now() } }]);
+export async function startHeartbeat(env: Env): Promise<void> {
+  if (await askAlertStore(env, "heartbeatUrl")) await env.STEPS.sendBatch([{ body: { pulseAtMs: Date.now() } }]);
 }
 
-export async function beat(env: Env, { pulseAtMs }: Pulse): Promise<void> {
-  const url = Date.now() - pulseAtMs <= LATEST_MS && (await askLookout(env, "heartbeatUrl"));
+export async function beat(env: Env, { pulseAtMs }: Heartbeat): Promise<void> {
+  const url = Date.now() - pulseAtMs <= LATEST_MS && (await askAlertStore(env, "heartbeatUrl"));
   if (!url) return;
   const answer = await withTimeout(CALL_MS, (signal) => exchange(url, { signal }));
   if (!answer || answer.status >= 300) log("heartbeat-refused", { status: answer?.status ?? null });

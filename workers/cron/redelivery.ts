@@ -4,12 +4,12 @@ import { afterResending, lookBackToMs, missed, type RedeliveryMark } from "../..
 import { ownerOfWildcard } from "../../shared/domain/forge/repositories.ts";
 import type { GatewayCause } from "../../shared/domain/operations/alerts.ts";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
-import type { Asked, DeliveryLog, Forge, HookOwner } from "../../shared/forges/forge.ts";
+import type { DeliveryLog, Forge, ForgeResult, HookOwner } from "../../shared/forges/forge.ts";
 import { bindingsOf } from "../../shared/forges/kind.ts";
 import { log, logError } from "../../shared/platform/log.ts";
 import { mapConcurrently, withTimeout } from "../../shared/platform/timing.ts";
 import { eachPage, registry, TENANTS_A_PAGE, TENANTS_AT_ONCE } from "../objects.ts";
-import { raiseAlarm } from "./alerts.ts";
+import { raiseAlert } from "./alerts.ts";
 
 const A_ROOM_MS = 30 * SECOND_MS;
 /** Forges limit how fast they resend. What is left is found again in a minute. */
@@ -26,7 +26,7 @@ export async function redeliverMissed(
     const sweeping = new Sweep(channel, mark, beforeResending);
     await sweeping.run().catch((error) => logError("redelivery-failed", error, { channel: channel.name }));
     count += sweeping.resent;
-    for (const [cause, subject] of sweeping.troubles) await raiseAlarm(env, cause, `channels.${channel.name}`, subject);
+    for (const [cause, subject] of sweeping.troubles) await raiseAlert(env, cause, `channels.${channel.name}`, subject);
     await registry(env).markRedelivery(channel.name, sweeping.mark);
   };
   await eachPage(
@@ -99,7 +99,7 @@ class Sweep {
   }
 
   /** A token with no right to the hooks would otherwise be asked every minute. */
-  #isFinal({ kind: hooksOf }: HookOwner, asked: Asked<unknown>): boolean {
+  #isFinal({ kind: hooksOf }: HookOwner, asked: ForgeResult<unknown>): boolean {
     if (asked.kind === "refused") this.#noteRefusal(hooksOf, asked.cause);
     return asked.kind === "refused";
   }

@@ -12,11 +12,11 @@ import { stillGood } from "../../shared/domain/tenancy/secret-overlap.ts";
 import { MAX_CHAT_BODY_BYTES, MAX_FORGE_BODY_BYTES, SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { problem } from "../../shared/platform/http.ts";
 import { log } from "../../shared/platform/log.ts";
-import { raiseAlarm } from "../cron/alerts.ts";
+import { raiseAlert } from "../cron/alerts.ts";
 import { tenantObject } from "../objects.ts";
 import { limitBody } from "../requests.ts";
 import { receiveEvent } from "./forge.ts";
-import { Directory, TRUST } from "./route-cache.ts";
+import { RouteCache, TRUST } from "./route-cache.ts";
 import { greetStranger } from "./unbound.ts";
 
 const MAX_WAIT_SECONDS = 25;
@@ -27,7 +27,7 @@ export const ingress = new Hono<{ Bindings: Env }>()
   .post(
     "/:channel",
     async (c, next) => {
-      const config = await Directory.of(c.env).channel(c.req.param("channel"), "usual");
+      const config = await RouteCache.of(c.env).channel(c.req.param("channel"), "usual");
       return (config && dialectOf(config.settings) ? limitForge : limitChat)(c, next);
     },
     async (c) => {
@@ -56,7 +56,7 @@ async function withProof(
   handle: (channel: Channel | null, config: ChannelConfig) => Promise<Response | null>,
 ): Promise<Response> {
   for (const trust of TRUST) {
-    const config = await Directory.of(env).channel(name, trust);
+    const config = await RouteCache.of(env).channel(name, trust);
     if (!config) return problem(404, "There is no such channel.");
     const former = trust === "doubted" ? stillGood(config, Date.now()) : [];
     for (const webhook_secret of [config.settings.webhook_secret, ...former]) {
@@ -76,7 +76,7 @@ async function receive(
   body: Uint8Array,
 ): Promise<Response | null> {
   const received = channel.receive(c.req.raw.headers, body);
-  const directory = Directory.of(c.env);
+  const cache = RouteCache.of(c.env);
   const named = (room: string) => roomName(config.name, room);
   switch (received.kind) {
     case "forged":
@@ -85,16 +85,16 @@ async function receive(
       return received.response;
     case "uninstalled":
       // Nothing more will arrive, and a scheduled turn finds out by its probe before it is paid for.
-      await raiseAlarm(c.env, "channel-uninstalled", `channels.${config.name}`);
+      await raiseAlert(c.env, "channel-uninstalled", `channels.${config.name}`);
       return new Response();
     case "dropping":
-      await raiseAlarm(c.env, "channel-dropping-events", `channels.${config.name}`);
+      await raiseAlert(c.env, "channel-dropping-events", `channels.${config.name}`);
       return new Response();
     case "moved":
-      await directory.move(named(received.room), named(received.to));
+      await cache.move(named(received.room), named(received.to));
       return new Response();
     case "removed": {
-      const route = await directory.route(named(received.room), "usual");
+      const route = await cache.route(named(received.room), "usual");
       if (route.state === "bound") await tenantObject(c.env, route.tenant).closeRoom(route.room);
       return new Response();
     }
@@ -125,7 +125,7 @@ function refusalIn(admission: Admission | null): string | null {
 /** Null when no tenant can take it yet. */
 async function admit(env: Env, room: string, message: Message): Promise<Admission | null> {
   for (const trust of TRUST) {
-    const route = await Directory.of(env).route(room, trust);
+    const route = await RouteCache.of(env).route(room, trust);
     if (route.state === "unsettled") return null;
     if (route.former && (await tenantObject(env, route.former).hasAdmitted(message.act))) return { kind: "duplicate" };
     if (route.state === "unbound") return { kind: "unbound" };
@@ -146,7 +146,7 @@ async function collect(
   const act = collection?.authorize(c.req.raw.headers, id);
   if (!collection || !act) return null;
   for (const trust of TRUST) {
-    const tenant = await Directory.of(c.env).soleTenant(name, trust);
+    const tenant = await RouteCache.of(c.env).soleTenant(name, trust);
     const reply = tenant === null ? "unknown" : await tenantObject(c.env, tenant).collect(act, waitMs);
     if (reply === "pending") return Response.json({ type: "pending", id }, { status: 202 });
     if (reply === "expired") return problem(410, "Answers are kept for 24 hours, and this one is gone.");

@@ -1,6 +1,6 @@
 import type { Env } from "../../durable-objects/env.ts";
 import { type ChannelConfig, forgeOf, servesManyTenants } from "../../shared/channels/index.ts";
-import { type Heard, withBoundedText } from "../../shared/domain/forge/event.ts";
+import { type WebhookEvent, withBoundedText } from "../../shared/domain/forge/event.ts";
 import { deliveryName, type IgnoredReason } from "../../shared/domain/jobs/job.ts";
 import { type Route, roomName, UNBOUND } from "../../shared/domain/tenancy/routing.ts";
 import { sha256 } from "../../shared/domain/util/digest.ts";
@@ -8,7 +8,7 @@ import { repositoriesOf } from "../../shared/forges/kind.ts";
 import { problem } from "../../shared/platform/http.ts";
 import { log } from "../../shared/platform/log.ts";
 import { tenantObject } from "../objects.ts";
-import { Directory, TRUST, type Trust } from "./route-cache.ts";
+import { RouteCache, TRUST, type Trust } from "./route-cache.ts";
 
 /**
  * Null for a failed proof. A forge does not deliver again, so the event is stored before its actor is looked up.
@@ -42,22 +42,22 @@ export async function receiveEvent(
   return ignore(env, config, "not-a-room");
 }
 
-async function routeOf(env: Env, { name, settings }: ChannelConfig, heard: Heard, trust: Trust): Promise<Route> {
-  const directory = Directory.of(env);
+async function routeOf(env: Env, { name, settings }: ChannelConfig, heard: WebhookEvent, trust: Trust): Promise<Route> {
+  const cache = RouteCache.of(env);
   if (!servesManyTenants(settings)) {
-    const tenant = await directory.soleTenant(name, trust);
+    const tenant = await cache.soleTenant(name, trust);
     return tenant === null ? UNBOUND : { state: "bound", tenant, room: "", former: null };
   }
-  const identity = (await directory.channel(name, trust))?.identity;
+  const identity = (await cache.channel(name, trust))?.identity;
   const room = identity && repositoriesOf(identity).roomOf(heard.repository);
-  return room ? directory.route(roomName(name, room), trust) : UNBOUND;
+  return room ? cache.route(roomName(name, room), trust) : UNBOUND;
 }
 
 /** A failure would get the hook switched off. The forge's own log keeps the header, beside the delivery. */
 async function ignore(env: Env, { name, settings }: ChannelConfig, reason: IgnoredReason): Promise<Response> {
   if (reason === "unknown-event" || reason === "malformed") {
     log("delivery-ignored", { channel: name, reason });
-    const tenant = servesManyTenants(settings) ? null : await Directory.of(env).soleTenant(name, "usual");
+    const tenant = servesManyTenants(settings) ? null : await RouteCache.of(env).soleTenant(name, "usual");
     if (tenant)
       await tenantObject(env, tenant)
         .countIgnored(name, reason)

@@ -45,7 +45,7 @@ class Cache<Value> {
 }
 
 /** This isolate's view of the Registry, which would otherwise be in the path of every message. */
-export class Directory {
+export class RouteCache {
   readonly #env: Env;
   readonly #names = new Cache<Set<string>>();
   readonly #channels = new Cache<ChannelConfig | null>();
@@ -53,12 +53,12 @@ export class Directory {
   readonly #soleTenants = new Cache<string | null>();
   readonly #venues = new Cache<Map<string, VenueSettings>>();
 
-  static readonly #ofIsolate = new WeakMap<Env, Directory>();
+  static readonly #ofIsolate = new WeakMap<Env, RouteCache>();
 
-  static of(env: Env): Directory {
-    const directory = Directory.#ofIsolate.get(env) ?? new Directory(env);
-    Directory.#ofIsolate.set(env, directory);
-    return directory;
+  static of(env: Env): RouteCache {
+    const cache = RouteCache.#ofIsolate.get(env) ?? new RouteCache(env);
+    RouteCache.#ofIsolate.set(env, cache);
+    return cache;
   }
 
   private constructor(env: Env) {

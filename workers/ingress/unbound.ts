@@ -7,7 +7,7 @@ import { SECOND_MS, STEP_MS } from "../../shared/domain/util/limits.ts";
 import { withTimeout } from "../../shared/platform/timing.ts";
 import { registry } from "../objects.ts";
 import { push } from "../tenancy/push.ts";
-import { Directory } from "./route-cache.ts";
+import { RouteCache } from "./route-cache.ts";
 
 const REPLY_WINDOW_MS = 10 * SECOND_MS;
 const REPLIES_A_WINDOW = 20;
@@ -36,8 +36,8 @@ async function join(env: Env, room: string, code: string): Promise<boolean> {
   const joined = await registry(env).join(room, code.trim().toLowerCase());
   if (joined) await push(env, [joined]);
   // Asked even when the code failed, because an overlapping delivery of the same message may have just used it.
-  Directory.of(env).forgetRoute(room);
-  return (await Directory.of(env).route(room, "doubted")).state !== "unbound";
+  RouteCache.of(env).forgetRoute(room);
+  return (await RouteCache.of(env).route(room, "doubted")).state !== "unbound";
 }
 
 function mayReply(env: Env, what: string): boolean {

@@ -2,8 +2,8 @@
 // next.
 
 import type { Env } from "../../durable-objects/env.ts";
-import type { Outlet, Probed } from "../../shared/channels/channel.ts";
-import { connectOutlet, forgeOf } from "../../shared/channels/index.ts";
+import type { Probed, Sender } from "../../shared/channels/channel.ts";
+import { connectSender, forgeOf } from "../../shared/channels/index.ts";
 import { memberOf } from "../../shared/config/tenant-config.ts";
 import type { RunResult } from "../../shared/domain/chat/run.ts";
 import type { SendResult } from "../../shared/domain/entry/delivery.ts";
@@ -12,12 +12,12 @@ import { SECOND_MS, SEND_NEEDS_MS, STEP_MS } from "../../shared/domain/util/limi
 import { ourIdOf } from "../../shared/forges/kind.ts";
 import { askForge } from "../../shared/forges/requests.ts";
 import { logError } from "../../shared/platform/log.ts";
-import { within, withTimeout } from "../../shared/platform/timing.ts";
+import { orTimeout, withTimeout } from "../../shared/platform/timing.ts";
 import type {
   AppendTask,
   CancelTask,
-  Order,
-  Pulse,
+  Heartbeat,
+  LeasedTask,
   ReadTask,
   Report,
   RunTask,
@@ -30,13 +30,13 @@ import type { RecordsSettings } from "../../shared/records/settings.ts";
 import type { RecordStore } from "../../shared/records/store.ts";
 import { connectRuntime, type RuntimeTarget } from "../../shared/runtimes/index.ts";
 import type { Runtime } from "../../shared/runtimes/runtime.ts";
-import { raiseAlarm } from "../cron/alerts.ts";
+import { raiseAlert } from "../cron/alerts.ts";
 import { beat } from "../cron/index.ts";
-import { Directory } from "../ingress/route-cache.ts";
-import { bookObject, callObject, tenantObject, twice, venueObject } from "../objects.ts";
+import { RouteCache } from "../ingress/route-cache.ts";
+import { bookObject, callObject, retryOnce, tenantObject, venueObject } from "../objects.ts";
 import { measure } from "../tenancy/attestation.ts";
-import { sparingRotation } from "../tenancy/secrets.ts";
-import { Activity } from "./progress.ts";
+import { retryIfTokenRotated } from "../tenancy/secrets.ts";
+import { TypingIndicators } from "./progress.ts";
 
 /** Kept back from every task, for reporting on it. */
 const REPORT_MS = 2 * SECOND_MS;
@@ -45,12 +45,12 @@ const BRIEF_WAIT_MS = 4 * SECOND_MS;
 const TRANSIT_MS = SECOND_MS / 2;
 
 /** Returns at once. A consumer that awaited its steps would make every tenant wait for the slowest turn. */
-export function startSteps({ messages }: MessageBatch<WakeUp | Pulse>, env: Env, ctx: ExecutionContext): void {
-  const activity = new Activity();
+export function startSteps({ messages }: MessageBatch<WakeUp | Heartbeat>, env: Env, ctx: ExecutionContext): void {
+  const typing = new TypingIndicators();
   for (const { body } of messages) {
-    const work = "pulseAtMs" in body ? beat(env, body) : new Step(env, body, activity).run();
+    const work = "pulseAtMs" in body ? beat(env, body) : new Step(env, body, typing).run();
     const step = work.catch((error) => logError("step-failed", error, { ...body }));
-    ctx.waitUntil(within(STEP_MS, step, undefined));
+    ctx.waitUntil(orTimeout(STEP_MS, step, undefined));
   }
 }
 
@@ -58,29 +58,29 @@ export function startSteps({ messages }: MessageBatch<WakeUp | Pulse>, env: Env,
 class Step {
   readonly #env: Env;
   readonly #wakeUp: WakeUp;
-  readonly #activity: Activity;
+  readonly #typing: TypingIndicators;
   readonly #endsAtMs = Date.now() + STEP_MS;
   readonly #sendByMs = this.#endsAtMs - SEND_NEEDS_MS + TRANSIT_MS;
 
-  constructor(env: Env, wakeUp: WakeUp, activity: Activity) {
+  constructor(env: Env, wakeUp: WakeUp, typing: TypingIndicators) {
     this.#env = env;
     this.#wakeUp = wakeUp;
-    this.#activity = activity;
+    this.#typing = typing;
   }
 
   async run(): Promise<void> {
     const { tenant, entry } = this.#wakeUp;
     const tidying: Promise<unknown>[] = [];
-    let order = await tenantObject(this.#env, tenant).claim(entry, this.#leftMs());
-    while (order && this.#leftMs() > REPORT_MS) {
-      const { task } = order;
+    let leased = await tenantObject(this.#env, tenant).claim(entry, this.#leftMs());
+    while (leased && this.#leftMs() > REPORT_MS) {
+      const { task } = leased;
       const news = await this.#perform(task);
-      const next = await this.#report(order, news);
+      const next = await this.#report(leased, news);
       if (next === "stale") break;
       if (news.kind === "run" && "turn" in task && ("usage" in news.result || news.result.kind === "rejected")) {
         tidying.push(Promise.allSettled([this.#runtime(task.runtime).collected?.(task.turn)]));
       }
-      order = next;
+      leased = next;
     }
     await Promise.all(tidying);
   }
@@ -89,7 +89,7 @@ class Step {
     switch (task.kind) {
       case "submit":
       case "fetch":
-        return { kind: "run", result: await this.#activity.during(task.showActivityIn, this.#ask(task)) };
+        return { kind: "run", result: await this.#typing.during(task.showTypingIn, this.#ask(task)) };
       case "cancel":
         return this.#cancel(task);
       case "attest": {
@@ -108,10 +108,10 @@ class Step {
         const ask = (signal: AbortSignal) =>
           askForge(forgeOf(task.channel, signal), ourIdOf(task.channel.identity), task.question);
         const result = await withTimeout(this.#leftMs() - REPORT_MS, ask);
-        return { kind: "forge", result: await sparingRotation(this.#env, task.channel, result) };
+        return { kind: "forge", result: await retryIfTokenRotated(this.#env, task.channel, result) };
       }
       case "offer":
-        await twice(() => offerJob(this.#env, task.venue, this.#wakeUp));
+        await retryOnce(() => offerJob(this.#env, task.venue, this.#wakeUp));
         return { kind: "offer" };
       case "probe":
         return {
@@ -157,11 +157,11 @@ class Step {
   }
 
   async #cancel({ runtime, turn, responseId }: CancelTask): Promise<Report> {
-    const patience = { waitMs: Math.min(BRIEF_WAIT_MS, this.#leftMs() - REPORT_MS), pollMs: 0 };
+    const options = { waitMs: Math.min(BRIEF_WAIT_MS, this.#leftMs() - REPORT_MS), pollMs: 0 };
     return {
       kind: "cancel",
       usage: await this.#runtime(runtime)
-        .cancel(turn, responseId, patience)
+        .cancel(turn, responseId, options)
         .catch(() => null),
     };
   }
@@ -186,33 +186,33 @@ class Step {
     const waitMs = this.#leftMs() - 2 * REPORT_MS;
     const attempt = () =>
       use(settings.store === "http" ? accountService(settings) : bookObject(this.#env, this.#wakeUp.tenant), waitMs);
-    const result = twice(attempt).catch((error) => {
+    const result = retryOnce(attempt).catch((error) => {
       logError("records-failed", error, { ...this.#wakeUp });
       return null;
     });
-    return within(waitMs + REPORT_MS, result, null);
+    return orTimeout(waitMs + REPORT_MS, result, null);
   }
 
   async #reach<Result extends Probed = SendResult>(
     task: SendTask,
-    attempt: (channel: Outlet, signal: AbortSignal) => Promise<Result>,
+    attempt: (channel: Sender, signal: AbortSignal) => Promise<Result>,
   ): Promise<Result | SendResult> {
     // The journal granted this by the time that was left when we asked, and its reply may have been slow.
     if (Date.now() > this.#sendByMs) return { kind: "deferred", retryAfterMs: 0 };
     const result = await withTimeout(this.#leftMs() - REPORT_MS, (signal) =>
-      attempt(connectOutlet(task.channel), signal),
+      attempt(connectSender(task.channel), signal),
     );
     if (result.kind === "moved") {
       const named = (room: string) => roomName(task.channel.name, room);
-      await Directory.of(this.#env).move(named(task.address.room), named(result.room));
+      await RouteCache.of(this.#env).move(named(task.address.room), named(result.room));
     }
-    return sparingRotation(this.#env, task.channel, result);
+    return retryIfTokenRotated(this.#env, task.channel, result);
   }
 
   /** An unreported send leaves doubt, and a repeated report is only stale. */
-  #report({ epoch }: Order, news: Report): Promise<Order | null | "stale"> {
+  #report({ epoch }: LeasedTask, news: Report): Promise<LeasedTask | null | "stale"> {
     const { tenant, entry } = this.#wakeUp;
-    return twice(() => tenantObject(this.#env, tenant).report(entry, epoch, news, this.#leftMs()));
+    return retryOnce(() => tenantObject(this.#env, tenant).report(entry, epoch, news, this.#leftMs()));
   }
 
   #runtime(target: RuntimeTarget): Runtime {
@@ -226,9 +226,9 @@ class Step {
 
 /** Safe to repeat, and to lose: the job is claimed in its tenant's journal, which offers it until then. */
 export async function offerJob(env: Env, name: string, job: WakeUp): Promise<void> {
-  const directory = Directory.of(env);
-  const venue = (await directory.venues("usual")).get(name) ?? (await directory.venues("doubted")).get(name);
+  const cache = RouteCache.of(env);
+  const venue = (await cache.venues("usual")).get(name) ?? (await cache.venues("doubted")).get(name);
   if (venue?.kind !== "cloudflare") await venueObject(env, name).offer(job);
   else if (env.FLEET) await env.FLEET.getByName(name).offer(job, name, venue);
-  else await raiseAlarm(env, "containers-not-deployed", `venues.${name}`);
+  else await raiseAlert(env, "containers-not-deployed", `venues.${name}`);
 }

@@ -1,4 +1,4 @@
-import { connectOutlet } from "../../shared/channels/index.ts";
+import { connectSender } from "../../shared/channels/index.ts";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { withTimeout } from "../../shared/platform/timing.ts";
 import type { Place } from "../../shared/protocol/tasks.ts";
@@ -10,17 +10,17 @@ const AGAIN_AFTER_MS = 4.5 * SECOND_MS;
 const TIMEOUT_MS = 2 * SECOND_MS;
 
 /** The typing indicators of one batch. They take turns on a single connection, and no step waits for them. */
-export class Activity {
+export class TypingIndicators {
   #line: Promise<unknown> = Promise.resolve();
 
   async during<Result>(place: Place | null, work: Promise<Result>): Promise<Result> {
-    const channel = place && connectOutlet(place.channel);
-    if (!place || !channel?.showActivity) return work;
+    const channel = place && connectSender(place.channel);
+    if (!place || !channel?.showTyping) return work;
     let working = true;
     const show = () => {
       this.#line = this.#line.then(async () => {
         if (!working) return;
-        const fades = await withTimeout(TIMEOUT_MS, async (signal) => channel.showActivity?.(place.address, signal));
+        const fades = await withTimeout(TIMEOUT_MS, async (signal) => channel.showTyping?.(place.address, signal));
         if (working && fades) timer = setTimeout(show, AGAIN_AFTER_MS);
       });
     };

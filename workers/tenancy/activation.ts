@@ -6,12 +6,12 @@ import type { Attestation, Observation } from "../../shared/domain/tenancy/membe
 import { STAGES } from "../../shared/domain/tenancy/stages.ts";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { mapConcurrently, sleep, withTimeout } from "../../shared/platform/timing.ts";
-import type { Dossier, OperatorPass } from "../../shared/protocol/provisioning.ts";
+import type { OperatorPass, ProvisioningState } from "../../shared/protocol/provisioning.ts";
 import { registry, TENANTS_AT_ONCE, tenantObject } from "../objects.ts";
 import { MEASURING_MS } from "./attestation.ts";
 import { retireOrphans } from "./members.ts";
 import { type Aim, Provisioning } from "./provisioning.ts";
-import { Case, Overtaken, Stopped } from "./provisioning-run.ts";
+import { Overtaken, ProvisioningRun, Stopped } from "./provisioning-run.ts";
 import { push } from "./push.ts";
 import { deleteRetired } from "./retired-tokens.ts";
 
@@ -34,12 +34,12 @@ export interface Asking {
 /** Provisions each tenant as far as it can be, and brings its object up to date. One that is leaving is left alone. */
 export async function activate(
   env: Env,
-  dossiers: Dossier[],
+  states: ProvisioningState[],
   asking: Asking = { aim: "provision", operator: null },
   tries = TRIES,
 ): Promise<Activation[]> {
-  const staying = dossiers.filter(({ lifecycle }) => lifecycle.departed === 0);
-  const runs = await mapConcurrently(staying, TENANTS_AT_ONCE, (dossier) => provision(env, dossier, asking));
+  const staying = states.filter(({ lifecycle }) => lifecycle.departed === 0);
+  const runs = await mapConcurrently(staying, TENANTS_AT_ONCE, (state) => provision(env, state, asking));
   const finished = runs.flatMap(({ run, result }) => (result ? [{ run, ...result }] : []));
   const concluded = await registry(env).concludeRuns(
     finished.map(({ run, verifiedIdentity }) => ({ ...run.progress, version: run.config.version, verifiedIdentity })),
@@ -68,7 +68,7 @@ export async function activate(
   if (overtaken.length > 0 && tries > 1) await sleep(SECOND_MS);
   const again = await mapConcurrently(overtaken, TENANTS_AT_ONCE, async ({ config: { name }, members }) => {
     if (tries === 1) return [{ tenant: name, active: false, stages: [], finding: NOT_PUSHED, old_members_in_use: 0 }];
-    const fresh = await registry(env).dossier(name);
+    const fresh = await registry(env).provisioningState(name);
     // The other run may have made the replacement that this one was asked for.
     const aim = isSameMember(fresh?.members.serving?.member, members.serving?.member) ? asking.aim : "provision";
     return fresh ? activate(env, [fresh], { ...asking, aim }, tries - 1) : [];
@@ -76,17 +76,17 @@ export async function activate(
   return [...activations, ...again.flat()];
 }
 
-function provision(env: Env, dossier: Dossier, { aim, operator }: Asking) {
-  const isRoutine = aim === "provision" && dossier.lifecycle.reached === STAGES.length && !dossier.awaitsActivation;
+function provision(env: Env, state: ProvisioningState, { aim, operator }: Asking) {
+  const isRoutine = aim === "provision" && state.lifecycle.reached === STAGES.length && !state.awaitsActivation;
   return withTimeout(isRoutine ? MEASURING_MS : PROVISIONING_MS, async (signal) => {
-    const run = new Case(env, dossier, operator, signal);
+    const run = new ProvisioningRun(env, state, operator, signal);
     const result = await new Provisioning(run).pursue(aim).catch(unlessOvertaken);
     return { run, result };
   });
 }
 
 /** An apply that finds nothing new writes nothing, so it does not renew an attestation. */
-async function tell({ env, config, members }: Case, observation: Observation): Promise<Obstacle | null> {
+async function tell({ env, config, members }: ProvisioningRun, observation: Observation): Promise<Obstacle | null> {
   const of = members.serving && memberOf(members.serving.member.url, members.serving.token);
   const attested: Attestation | null = of
     ? await tenantObject(env, config.name).attest(of, observation, "if-changed")
@@ -98,12 +98,12 @@ async function tell({ env, config, members }: Case, observation: Observation): P
 }
 
 /** Deletes the members that were minted for the tenant and are not its own. What is left, the next run finds. */
-async function tidy({ env, config, lifecycle }: Case, operator: OperatorPass | null) {
-  const dossier = operator && lifecycle.mint && (await registry(env).dossier(config.name));
-  if (!dossier || dossier.lifecycle.departed > 0) return { inUse: 0, left: null };
+async function tidy({ env, config, lifecycle }: ProvisioningRun, operator: OperatorPass | null) {
+  const state = operator && lifecycle.mint && (await registry(env).provisioningState(config.name));
+  if (!state || state.lifecycle.departed > 0) return { inUse: 0, left: null };
   try {
     return await withTimeout(TIDYING_MS, async (signal) => {
-      const run = new Case(env, dossier, operator, signal);
+      const run = new ProvisioningRun(env, state, operator, signal);
       if (run.lifecycle.mint?.url === operator.url) await retireOrphans(run).catch(unlessOvertaken);
       return { inUse: await deleteRetired(run), left: null };
     });

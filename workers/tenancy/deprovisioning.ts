@@ -4,7 +4,7 @@ import { DEPARTURE, type DepartureStage } from "../../shared/domain/tenancy/stag
 import { NO_MEMBERS } from "../../shared/protocol/provisioning.ts";
 import { bookObject, registry, tenantObject } from "../objects.ts";
 import { acceptedOperator, retireOrphans } from "./members.ts";
-import { type Case, Stopped, Throttled } from "./provisioning-run.ts";
+import { type ProvisioningRun, Stopped, Throttled } from "./provisioning-run.ts";
 import { push } from "./push.ts";
 import { deleteRetired } from "./retired-tokens.ts";
 
@@ -16,7 +16,7 @@ interface Consent {
 }
 
 /** Goes as far as it can. Each stage is saved when it is done, and is safe to do twice. */
-export async function deprovision(run: Case, consent: Consent): Promise<Departure> {
+export async function deprovision(run: ProvisioningRun, consent: Consent): Promise<Departure> {
   const reached = () => DEPARTURE.slice(0, run.lifecycle.departed);
   try {
     for (let stage = nextDeparture(run.lifecycle); stage; stage = nextDeparture(run.lifecycle)) {
@@ -32,7 +32,11 @@ export async function deprovision(run: Case, consent: Consent): Promise<Departur
   }
 }
 
-async function pass(run: Case, stage: DepartureStage, { force, exported }: Consent): Promise<Departure["waiting_for"]> {
+async function pass(
+  run: ProvisioningRun,
+  stage: DepartureStage,
+  { force, exported }: Consent,
+): Promise<Departure["waiting_for"]> {
   const { env } = run;
   const { name } = run.config;
   switch (stage) {
@@ -41,8 +45,8 @@ async function pass(run: Case, stage: DepartureStage, { force, exported }: Conse
       if (!force) await checkOperator(run);
       return null;
     case "entries_settled": {
-      const dossier = await registry(env).dossier(name);
-      if (!dossier || (await push(env, [dossier.config])).size > 0) return "entries";
+      const state = await registry(env).provisioningState(name);
+      if (!state || (await push(env, [state.config])).size > 0) return "entries";
       return (await tenantObject(env, name).windDown(force)) > 0 ? "entries" : null;
     }
     case "exported":
@@ -64,7 +68,7 @@ async function pass(run: Case, stage: DepartureStage, { force, exported }: Conse
 }
 
 /** With `force`, what cannot be deleted is left to the ledger, which then says so. */
-async function deleteMembers(run: Case, force: boolean): Promise<void> {
+async function deleteMembers(run: ProvisioningRun, force: boolean): Promise<void> {
   const isLasting = (error: unknown) => error instanceof Stopped && !(error instanceof Throttled);
   const tolerate = (error: unknown) => (force && isLasting(error) ? undefined : Promise.reject(error));
   await checkOperator(run).catch(tolerate);
@@ -75,7 +79,7 @@ async function deleteMembers(run: Case, force: boolean): Promise<void> {
   await deleteRetired(run).catch(tolerate);
 }
 
-async function checkOperator(run: Case): Promise<void> {
+async function checkOperator(run: ProvisioningRun): Promise<void> {
   const { member, activation } = run.lifecycle;
   const created = [activation?.member, member].find((each) => each?.provenance === "created");
   const url = (created ?? doubtfulMint(run.lifecycle))?.url;

@@ -19,7 +19,7 @@ import type { HeldMember } from "../../shared/protocol/provisioning.ts";
 import { membership } from "../../shared/runtimes/index.ts";
 import type { Listed } from "../../shared/runtimes/membership.ts";
 import { registry } from "../objects.ts";
-import { type Case, Overtaken, Stopped, Throttled, unanswered } from "./provisioning-run.ts";
+import { Overtaken, type ProvisioningRun, Stopped, Throttled, unanswered } from "./provisioning-run.ts";
 
 type Seen = Extract<Observation, { kind: "seen" }>;
 
@@ -33,7 +33,7 @@ export function seen(observation: Observation): Seen {
   throw new Stopped(kind === "unreachable" ? kind : "refused", "chat.credential", problem, fix);
 }
 
-export async function acceptedOperator(run: Case, url: string, purpose: string) {
+export async function acceptedOperator(run: ProvisioningRun, url: string, purpose: string) {
   const operator = run.needOperatorAt(url, purpose);
   const accepted = await operator.isAccepted();
   if (accepted === null) throw unanswered("say whether the operator's token is good");
@@ -47,7 +47,7 @@ export async function acceptedOperator(run: Case, url: string, purpose: string) 
 }
 
 /** The ids are the runtime's own word for the token, and never the operator's. */
-export async function adopt(run: Case, url: string, token: string): Promise<HeldMember> {
+export async function adopt(run: ProvisioningRun, url: string, token: string): Promise<HeldMember> {
   const { member: id } = seen(await membership.observe({ url, credential: token }, run.signal));
   const { serving } = run.members;
   if (serving?.token === token && isSameMember(serving.member, id))
@@ -66,7 +66,7 @@ export async function adopt(run: Case, url: string, token: string): Promise<Held
 }
 
 /** A mint cannot be repeated safely, so the name that it asks for is saved first, and its reply at once. */
-export async function mint(run: Case, url: string): Promise<HeldMember> {
+export async function mint(run: ProvisioningRun, url: string): Promise<HeldMember> {
   const { operator, runtimeTenant } = await acceptedOperator(run, url, "mint the tenant's member");
   const fresh = { name: `tollgate-${run.config.name}-${randomUUID().slice(0, 8)}`, asked: 0, saved: 0 };
   const before = run.lifecycle.mint ?? fresh;
@@ -99,7 +99,7 @@ export async function mint(run: Case, url: string): Promise<HeldMember> {
  * Nobody should have seen an orphan's token, but it works, so the ledger says so. The save comes after the listing: it
  * fails if another run has kept one of those members meanwhile, and stops any that was about to.
  */
-export async function retireOrphans(run: Case): Promise<void> {
+export async function retireOrphans(run: ProvisioningRun): Promise<void> {
   const asked = doubtfulMint(run.lifecycle);
   if (!asked) return;
   const { operator, runtimeTenant } = await acceptedOperator(run, asked.url, "look for a member whose token was lost");
@@ -113,7 +113,7 @@ export async function retireOrphans(run: Case): Promise<void> {
 }
 
 /** Gives what the member's settings are afterwards. Only that is believed. */
-export async function confine(run: Case, held: HeldMember, policy: Policy): Promise<Seen> {
+export async function confine(run: ProvisioningRun, held: HeldMember, policy: Policy): Promise<Seen> {
   const before = seen(await observe(held, run.signal));
   const assessed = assess(policy, before.catalogue);
   if (assessed.verdict === "verified") return before;
@@ -137,7 +137,7 @@ export class Hopeless extends Stopped {
 }
 
 /** Undoes the one thing that a run can have created. A member that was adopted is left exactly as it is. */
-export function compensate(run: Case): void {
+export function compensate(run: ProvisioningRun): void {
   const { candidate, serving } = run.members;
   if (candidate?.member.provenance !== "created") return;
   run.retire(candidate.member, candidate.token, "compensated");
@@ -146,7 +146,7 @@ export function compensate(run: Case): void {
   run.lifecycle = noting(rewound, "compensated", Date.now());
 }
 
-function needsNewMember(run: Case, { member }: HeldMember, setting: string): Hopeless {
+function needsNewMember(run: ProvisioningRun, { member }: HeldMember, setting: string): Hopeless {
   const fix =
     member.provenance === "created"
       ? `Run \`tollgate rotate member ${run.config.name}\`.`

@@ -4,7 +4,7 @@ import type { TenantConfig } from "../../shared/config/tenant-config.ts";
 import type { Lifecycle, Member } from "../../shared/domain/tenancy/lifecycle.ts";
 import { type Residual, residualOf } from "../../shared/domain/tenancy/retired-tokens.ts";
 import { MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
-import type { Dossier, HeldMembers, OperatorPass, Progressed } from "../../shared/protocol/provisioning.ts";
+import type { HeldMembers, OperatorPass, Progressed, ProvisioningState } from "../../shared/protocol/provisioning.ts";
 import { membership } from "../../shared/runtimes/index.ts";
 import type { Operator } from "../../shared/runtimes/membership.ts";
 import { registry } from "../objects.ts";
@@ -40,7 +40,7 @@ export function unanswered(what: string): Stopped {
 }
 
 /** One run's copy of a tenant's journal. Nothing in it counts until it is saved. */
-export class Case {
+export class ProvisioningRun {
   readonly env: Env;
   readonly config: TenantConfig;
   readonly configured: string | null;
@@ -51,14 +51,14 @@ export class Case {
   #residuals: Progressed["residuals"] = [];
   readonly #pass: OperatorPass | null;
 
-  constructor(env: Env, dossier: Dossier, pass: OperatorPass | null, signal: AbortSignal) {
+  constructor(env: Env, state: ProvisioningState, pass: OperatorPass | null, signal: AbortSignal) {
     this.env = env;
-    this.config = dossier.config;
-    this.configured = dossier.configured;
-    this.lifecycle = dossier.lifecycle;
-    this.members = dossier.members;
+    this.config = state.config;
+    this.configured = state.configured;
+    this.lifecycle = state.lifecycle;
+    this.members = state.members;
     this.signal = signal;
-    this.#revision = dossier.revision;
+    this.#revision = state.revision;
     this.#pass = pass;
   }
 

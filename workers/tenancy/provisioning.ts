@@ -21,7 +21,7 @@ import { orgOf, storeIdentity } from "../../shared/records/settings.ts";
 import { runtimeKind } from "../../shared/runtimes/index.ts";
 import { bookObject } from "../objects.ts";
 import { acceptedOperator, adopt, compensate, confine, Hopeless, mint, observe, seen } from "./members.ts";
-import { type Case, Stopped } from "./provisioning-run.ts";
+import { type ProvisioningRun, Stopped } from "./provisioning-run.ts";
 
 /** Beyond finishing what is unfinished. `replace-rejected` replaces only a member whose token no longer works. */
 export type Aim = "provision" | "confine" | "replace" | "replace-rejected";
@@ -35,13 +35,13 @@ interface Provisioned {
 
 /** Takes a tenant through the stages that it has not reached. One that has reached them all is only measured again. */
 export class Provisioning {
-  readonly #run: Case;
+  readonly #run: ProvisioningRun;
   readonly #policy: Policy;
   /** Null unless the tenant's runtime has members. */
   readonly #url: string | null;
   #observation: Observation | null = null;
 
-  constructor(run: Case) {
+  constructor(run: ProvisioningRun) {
     const { chat } = run.config;
     this.#run = run;
     this.#policy = chat ? policyFor(chat.capabilities) : NO_TOOLS;

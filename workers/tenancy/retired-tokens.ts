@@ -4,7 +4,7 @@ import { SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { mapConcurrently, withTimeout } from "../../shared/platform/timing.ts";
 import { eachPage, registry, TENANTS_A_PAGE, TENANTS_AT_ONCE, tenantObject } from "../objects.ts";
 import { observe } from "./members.ts";
-import { type Case, unanswered } from "./provisioning-run.ts";
+import { type ProvisioningRun, unanswered } from "./provisioning-run.ts";
 
 const PROBE_MS = 10 * SECOND_MS;
 
@@ -23,7 +23,7 @@ export async function probeResiduals(env: Env, after: number): Promise<Page<numb
  * Deletes the members in the ledger that Tollgate created, where this run has the operator's token. Gives how many must
  * wait for a turn that is under way.
  */
-export async function deleteRetired(run: Case): Promise<number> {
+export async function deleteRetired(run: ProvisioningRun): Promise<number> {
   const { env, config, lifecycle } = run;
   const isLeaving = lifecycle.departed > 0;
   let inUse = 0;

@@ -51,7 +51,7 @@ export async function findRedirected(env: Env, slots: Slot[]): Promise<Fault[]> 
 }
 
 /** A refused credential is final, unless it has been replaced since the task was given, or is about to be. */
-export async function sparingRotation<Result extends { kind: string; cause?: string }>(
+export async function retryIfTokenRotated<Result extends { kind: string; cause?: string }>(
   env: Env,
   channel: ChannelConfig,
   result: Result,

@@ -1,11 +1,11 @@
 import {
+  addPiece,
   askFromText,
-  type Gathering,
-  gather,
+  awaitsMorePieces,
   groupOf,
   type Message,
+  type MultipartMessage,
   mayContinue,
-  startsGathering,
 } from "../../../shared/domain/chat/message.ts";
 import { answer, type Reply, stoppedNotice } from "../../../shared/domain/chat/notices.ts";
 import {
@@ -56,25 +56,29 @@ function admitPiece(journal: Journal, room: string, message: Message): Admission
   }
   if (message.addressed && !before) {
     // What its speaker sent earlier goes into the lane first.
-    for (const earlier of waiting) closeGathering(journal, earlier);
+    for (const earlier of waiting) admitMultipart(journal, earlier);
   }
-  if (!before && !startsGathering(message)) return null;
-  return hold(journal, name, gather(before, room, message, journal.setup.config.limits.question_bytes, journal.nowMs));
+  if (!before && !awaitsMorePieces(message)) return null;
+  return hold(
+    journal,
+    name,
+    addPiece(before, room, message, journal.setup.config.limits.question_bytes, journal.nowMs),
+  );
 }
 
-export function closeGathering(journal: Journal, name: string, gathering = journal.gatherings.get(name, 0)): void {
+export function admitMultipart(journal: Journal, name: string, multipart = journal.gatherings.get(name, 0)): void {
   journal.gatherings.delete(name);
-  if (!gathering?.whole.addressed) return;
-  const { room, whole, acts } = gathering;
+  if (!multipart?.whole.addressed) return;
+  const { room, whole, acts } = multipart;
   enter(journal, room, whole, whole.piece?.of === "album" ? [...acts, whole.piece.albumAct] : acts);
 }
 
-function hold(journal: Journal, name: string, gathering: Gathering): Admission {
-  if (gathering.dueAtMs <= journal.nowMs) {
-    closeGathering(journal, name, gathering);
+function hold(journal: Journal, name: string, multipart: MultipartMessage): Admission {
+  if (multipart.dueAtMs <= journal.nowMs) {
+    admitMultipart(journal, name, multipart);
   } else {
-    journal.gatherings.put(name, gathering, gathering.dueAtMs);
-    journal.dueAt(gathering.dueAtMs);
+    journal.gatherings.put(name, multipart, multipart.dueAtMs);
+    journal.dueAt(multipart.dueAtMs);
   }
   return ACCEPTED;
 }

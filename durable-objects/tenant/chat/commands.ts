@@ -31,14 +31,14 @@ import type { AppendTask } from "../../../shared/protocol/tasks.ts";
 import { orgOf, storeIdentity } from "../../../shared/records/settings.ts";
 import { end, notice } from "../engine/delivery.ts";
 import type { Journal } from "../engine/journal.ts";
-import type { Contents } from "../store/payloads.ts";
+import type { ChatPayload } from "../store/payloads.ts";
 import { threadOf } from "./prepare.ts";
 import { stopTurn } from "./run.ts";
 
 /** No command calls a model. */
-export function runCommand(journal: Journal, entry: OpenEntry, contents: Contents, command: Command): OpenEntry {
-  const result = perform(journal, entry, contents, command);
-  return "ending" in result ? end(journal, entry, contents, result) : result;
+export function runCommand(journal: Journal, entry: OpenEntry, payload: ChatPayload, command: Command): OpenEntry {
+  const result = perform(journal, entry, payload, command);
+  return "ending" in result ? end(journal, entry, payload, result) : result;
 }
 
 /** Stops the questions admitted before the given entry, and gives their number. */
@@ -56,26 +56,26 @@ export function stopLane(journal: Journal, lane: string, beforeId = Number.POSIT
 function perform(
   journal: Journal,
   entry: OpenEntry,
-  contents: Contents,
+  payload: ChatPayload,
   { name, argument }: Command,
 ): Reply | OpenEntry {
   switch (name) {
     case "new":
       // Emptied and not deleted, so that the conversation still counts as going on.
-      if (contents.conversational)
+      if (payload.conversational)
         journal.threads.put(entry.lane, freshThread("", null), journal.nowMs + THREAD_KEPT_MS);
       return answer(FRESH_THREAD);
     case "stop":
       return answer(stoppedNotice(stopLane(journal, threadLaneOf(entry.lane), entry.id)));
     case "why":
-      return answer(explain(threadOf(journal, entry, contents)?.provenance ?? null));
+      return answer(explain(threadOf(journal, entry, payload)?.provenance ?? null));
     case "share":
-      return share(journal, entry, contents, argument);
+      return share(journal, entry, payload, argument);
     case "confirm":
-      return confirm(journal, entry, contents, argument);
+      return confirm(journal, entry, payload, argument);
     case "id":
       return answer(
-        roomIdNotice(roomName(splitRoomName(entry.room).channel, contents.address.room), contents.speakerId, true),
+        roomIdNotice(roomName(splitRoomName(entry.room).channel, payload.address.room), payload.speakerId, true),
       );
     case "join":
       return answer(joinedNotice(journal.setup.config.name));
@@ -89,8 +89,8 @@ type Appending = Extract<Progress, { phase: "appending" }>;
 const proposerOf = ({ room, speaker }: OpenEntry) => `${room} ${speaker}`;
 const declined = (text: string): Reply => ({ ending: { outcome: "refused", reason: "not-shared" }, text, notes: [] });
 
-export function share(journal: Journal, entry: OpenEntry, contents: Contents, argument: string): Reply {
-  const right = rightToAppend(journal, entry, contents);
+export function share(journal: Journal, entry: OpenEntry, payload: ChatPayload, argument: string): Reply {
+  const right = rightToAppend(journal, entry, payload);
   if (!right) return answer(HELP);
   if (!journal.setup.verified) return notice(journal, "refused", "not-ready");
   const parsed = parseShare(argument);
@@ -107,9 +107,9 @@ export function share(journal: Journal, entry: OpenEntry, contents: Contents, ar
 }
 
 /** The reply, or the entry with its append committed and about to be sent. */
-export function confirm(journal: Journal, entry: OpenEntry, contents: Contents, argument: string): Reply | OpenEntry {
+export function confirm(journal: Journal, entry: OpenEntry, payload: ChatPayload, argument: string): Reply | OpenEntry {
   const { proposals, entries, nowMs, setup } = journal;
-  const right = rightToAppend(journal, entry, contents);
+  const right = rightToAppend(journal, entry, payload);
   if (!right) return answer(HELP);
   if (!setup.verified) return notice(journal, "refused", "not-ready");
   if (argument.trim() !== "") return declined(BARE_CONFIRM);
@@ -126,7 +126,7 @@ export function confirm(journal: Journal, entry: OpenEntry, contents: Contents, 
     store: right.store,
     note: { ...proposal.note, occurred_at: occurredAt },
   };
-  journal.spool.put(entry.id, { ...contents, append });
+  journal.spool.put(entry.id, { ...payload, append });
   return {
     ...entry,
     progress: { phase: "appending", failures: 0, deadlineMs: nowMs + setup.config.limits.turn_seconds * SECOND_MS },
@@ -147,21 +147,21 @@ export function recordAppend(journal: Journal, entry: OpenEntry, progress: Appen
       backoffMs(progress.failures, MINUTE_MS),
     );
   }
-  const contents = journal.spool.get(entry.id);
+  const payload = journal.spool.get(entry.id);
   const { note } = appendTask(journal, entry);
   const newest = proposals.get(proposerOf(entry), nowMs);
   const proposal = newest?.note.activity_id === note.activity_id ? newest : null;
   if (result.kind === "appended") {
     if (proposal) keep(journal, entry, { ...proposal, state: "appended" });
-    return end(journal, entry, contents, answer(appendedNotice(note)));
+    return end(journal, entry, payload, answer(appendedNotice(note)));
   }
   // The proposal stays: confirming it again sends the same note, which cannot be added twice.
   const reason = appendFailure(result, progress.failures > 0 || (proposal !== null && proposal.state !== "absent"));
   const cause = result.kind === "refused" ? result.cause : reason;
   if (cause !== "unknown-account") journal.alarm(cause, "records");
-  if (reason !== "append-unresolved") return end(journal, entry, contents, notice(journal, "failed", reason));
+  if (reason !== "append-unresolved") return end(journal, entry, payload, notice(journal, "failed", reason));
   if (proposal?.state === "absent") keep(journal, entry, { ...proposal, state: "in-doubt" });
-  return end(journal, entry, contents, notice(journal, "needs-operator", reason));
+  return end(journal, entry, payload, notice(journal, "needs-operator", reason));
 }
 
 /** Even a share that fails takes the place of the last, so that /confirm never reaches back to an older note. */
@@ -174,7 +174,7 @@ function keep({ proposals, nowMs }: Journal, entry: OpenEntry, proposal: Proposa
 }
 
 /** Asked before the command is parsed, so that anyone else sees only what an unknown command gets. */
-function rightToAppend({ setup }: Journal, { room }: OpenEntry, { speakerId, inPrivate }: Contents) {
+function rightToAppend({ setup }: Journal, { room }: OpenEntry, { speakerId, inPrivate }: ChatPayload) {
   const { name, records: store, chat } = setup.config;
   const contributor = store?.contributors.find((bound) => bound.room === room && bound.actor === speakerId)?.name;
   if (!store || !contributor || !inPrivate || chat?.capabilities.append !== "confirmed") return null;

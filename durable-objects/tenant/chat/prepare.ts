@@ -1,8 +1,8 @@
 import type { Probed } from "../../../shared/channels/channel.ts";
 import {
-  capInTheWay,
   capSubject,
   dayOf,
+  exceededCap,
   type Spend,
   withoutReservations,
 } from "../../../shared/domain/billing/budget.ts";
@@ -22,7 +22,7 @@ import {
   settle,
   type TurnHold,
 } from "../../../shared/domain/entry/entry.ts";
-import type { AlarmCause } from "../../../shared/domain/operations/alerts.ts";
+import type { AlertCause } from "../../../shared/domain/operations/alerts.ts";
 import { isStale, type Selection } from "../../../shared/domain/records/selection.ts";
 import { expiresSoon } from "../../../shared/domain/tenancy/lifecycle.ts";
 import {
@@ -40,7 +40,7 @@ import { maxAgeMs } from "../../../shared/records/settings.ts";
 import { runtimeKind } from "../../../shared/runtimes/index.ts";
 import { end, follow, notice, placeOf, recordSendResult, type Showing, settleUnseen } from "../engine/delivery.ts";
 import type { Journal } from "../engine/journal.ts";
-import type { CommittedRequest, Contents } from "../store/payloads.ts";
+import type { ChatPayload, CommittedRequest } from "../store/payloads.ts";
 
 const MEASURE_AGAIN_MS = 5 * SECOND_MS;
 
@@ -128,29 +128,29 @@ export function warnOfExpiry(journal: Journal): void {
 }
 
 /** What the channel must be asked before the entry may act: who would hear, and whether an answer could be shown. */
-export function probeTask(journal: Journal, entry: OpenEntry, contents: Contents): SendTask | null {
+export function probeTask(journal: Journal, entry: OpenEntry, payload: ChatPayload): SendTask | null {
   const isClosed = entry.kind === "turn" && journal.closedRooms.has(entry.room);
-  if (!isClosed && !contents.unchecked) return null;
-  const probing = { speaker: contents.unchecked?.speaker ?? null, room: isClosed || contents.unchecked?.room === true };
-  return { kind: "probe", ...placeOf(journal, entry, contents), probing };
+  if (!isClosed && !payload.unchecked) return null;
+  const probing = { speaker: payload.unchecked?.speaker ?? null, room: isClosed || payload.unchecked?.room === true };
+  return { kind: "probe", ...placeOf(journal, entry, payload), probing };
 }
 
 /** No reply is neither a yes nor a no, so the entry waits, for as long as a reply would. */
 export function recordProbe(journal: Journal, entry: OpenEntry, progress: Queued, result: Probed): Entry {
   const { closedRooms, spool, setup } = journal;
-  const contents = spool.get(entry.id);
+  const payload = spool.get(entry.id);
   // Somebody who was not speaking to us is owed no notice.
-  const refuse = (reason: Reason, unseen = contents.overheard) =>
-    unseen ? settleUnseen(journal, entry, reason) : end(journal, entry, contents, notice(journal, "refused", reason));
+  const refuse = (reason: Reason, unseen = payload.overheard) =>
+    unseen ? settleUnseen(journal, entry, reason) : end(journal, entry, payload, notice(journal, "refused", reason));
   switch (result.kind) {
     case "reachable": {
       if (entry.kind === "turn") closedRooms.delete(entry.room);
       const refusal = audienceRefusal(result.exposures, setup.allowedIn(entry.room));
-      if (refusal && contents.address.schedule) journal.alarm(refusal, entry.room);
+      if (refusal && payload.address.schedule) journal.alarm(refusal, entry.room);
       if (refusal) return refuse(refusal);
       spool.put(entry.id, {
-        ...contents,
-        speakerName: result.speakerName ?? contents.speakerName,
+        ...payload,
+        speakerName: result.speakerName ?? payload.speakerName,
         unchecked: undefined,
       });
       return entry;
@@ -160,7 +160,7 @@ export function recordProbe(journal: Journal, entry: OpenEntry, progress: Queued
       return entry;
     case "refused":
       journal.alarm(result.cause, entry.room);
-      return refuse(result.cause, contents.overheard || result.cause === "room-closed" || closedRooms.has(entry.room));
+      return refuse(result.cause, payload.overheard || result.cause === "room-closed" || closedRooms.has(entry.room));
     default: {
       if (journal.nowMs - entry.admittedAtMs > DAY_MS) {
         journal.alarm("channel-down", entry.room);
@@ -174,8 +174,8 @@ export function recordProbe(journal: Journal, entry: OpenEntry, progress: Queued
 
 /** Before an answer is sent again. Its room may have been opened to others since it was asked for. */
 export function reprobeTask(journal: Journal, entry: OpenEntry): SendTask {
-  const contents = journal.spool.get(entry.id);
-  return { kind: "probe", ...placeOf(journal, entry, contents), probing: { speaker: contents.speakerId, room: true } };
+  const payload = journal.spool.get(entry.id);
+  return { kind: "probe", ...placeOf(journal, entry, payload), probing: { speaker: payload.speakerId, room: true } };
 }
 
 /** An audience that is not allowed parks the answer again. */
@@ -190,12 +190,17 @@ export function recordReprobe(journal: Journal, entry: OpenEntry, progress: Show
 }
 
 /** Null for a tenant with no records, and for one that is not verified. */
-export function readTask(journal: Journal, entry: OpenEntry, contents: Contents, question: Question): ReadTask | null {
+export function readTask(
+  journal: Journal,
+  entry: OpenEntry,
+  payload: ChatPayload,
+  question: Question,
+): ReadTask | null {
   const { config, verified } = journal.setup;
   if (!config.records || !config.chat) return null;
   const query = verified?.recordsQuery(
     question,
-    threadOf(journal, entry, contents),
+    threadOf(journal, entry, payload),
     runtimeKind(config.chat.runtime).spareBytes,
   );
   return query ? { kind: "read", store: config.records, query, basis: digest(config.version, query.supplied) } : null;
@@ -203,24 +208,24 @@ export function readTask(journal: Journal, entry: OpenEntry, contents: Contents,
 
 /** A store that is down degrades the turn. One that answers for another org is a failed control, and stops it. */
 export function recordRead(journal: Journal, entry: OpenEntry, basis: string, selection: Selection): OpenEntry {
-  const contents = journal.spool.get(entry.id);
-  const { ask } = contents;
-  const task = ask.kind === "question" ? readTask(journal, entry, contents, ask) : null;
+  const payload = journal.spool.get(entry.id);
+  const { ask } = payload;
+  const task = ask.kind === "question" ? readTask(journal, entry, payload, ask) : null;
   // The configuration or the thread changed during the read, so it answers the wrong question.
   if (ask.kind !== "question" || task?.basis !== basis) return entry;
 
   if (selection.state === "wrong-org") {
     journal.alarm("records-wrong-org", "records");
-    return end(journal, entry, contents, notice(journal, "refused", "records-wrong-org"));
+    return end(journal, entry, payload, notice(journal, "refused", "records-wrong-org"));
   }
   for (const [cause, subject] of troubles(selection, maxAgeMs(task.store))) journal.alarm(cause, subject);
-  return startTurn(journal, entry, contents, ask, selection);
+  return startTurn(journal, entry, payload, ask, selection);
 }
 
 /** The model is told only that the book is short. The operator is told which rows, and why. */
-function troubles(selection: Selection, maxAge: number | null): [AlarmCause, string][] {
+function troubles(selection: Selection, maxAge: number | null): [AlertCause, string][] {
   if (selection.state !== "read") return [["records-unavailable", "records"]];
-  const found = selection.absences.map(({ cause, id }): [AlarmCause, string] => [
+  const found = selection.absences.map(({ cause, id }): [AlertCause, string] => [
     cause,
     cause === "records-unavailable" ? "records" : id,
   ]);
@@ -233,7 +238,7 @@ function troubles(selection: Selection, maxAge: number | null): [AlarmCause, str
 export function startTurn(
   journal: Journal,
   entry: OpenEntry,
-  contents: Contents,
+  payload: ChatPayload,
   question: Question,
   selection: TurnInput["selection"],
 ): OpenEntry {
@@ -241,30 +246,30 @@ export function startTurn(
   // It may have come while the records were read.
   if (holdOnTurns(journal)) return entry;
   if (nowMs < journal.drainingUntilMs) return journal.waiting(entry, journal.drainingUntilMs - nowMs);
-  const thread = threadOf(journal, entry, contents);
-  const request = buildRequest(journal, { speakerName: contents.speakerName, question, thread, selection });
-  if (typeof request === "string") return end(journal, entry, contents, notice(journal, "refused", request));
+  const thread = threadOf(journal, entry, payload);
+  const request = buildRequest(journal, { speakerName: payload.speakerName, question, thread, selection });
+  if (typeof request === "string") return end(journal, entry, payload, notice(journal, "refused", request));
 
   const day = dayOf(nowMs);
   const spend = worstCase(request);
   const wanted = { ...spend, day, speakerCount: entry.speaker === null ? 0 : 1 };
   const { budget, limits } = setup.config;
   const days = journal.ledger.currentDays(day, entry.speaker);
-  const cap = capInTheWay(budget, days, wanted);
+  const cap = exceededCap(budget, days, wanted);
   if (cap) {
     // Most of a reservation comes back, so a turn that only reservations keep out waits for them.
-    const mayYetFit = !capInTheWay(budget, withoutReservations(days), wanted);
+    const mayYetFit = !exceededCap(budget, withoutReservations(days), wanted);
     const waitedMs = nowMs - entry.admittedAtMs;
     if (mayYetFit && waitedMs < limits.turn_seconds * SECOND_MS)
       return journal.waiting(entry, SECOND_MS + waitedMs / 4);
     journal.alarm("over-budget", capSubject(cap, day));
-    return end(journal, entry, contents, { ...notice(journal, "refused", "over-budget"), text: overBudgetNotice(cap) });
+    return end(journal, entry, payload, { ...notice(journal, "refused", "over-budget"), text: overBudgetNotice(cap) });
   }
   const queued = entry.progress.phase === "queued" ? entry.progress : NEWLY_QUEUED;
   const waitMs = queued.paced ? 0 : takeStartTime(journal) - nowMs;
   if (waitMs > 0) return journal.waiting({ ...entry, progress: { ...queued, paced: true, held: undefined } }, waitMs);
 
-  journal.spool.put(entry.id, { ...contents, request });
+  journal.spool.put(entry.id, { ...payload, request });
   const deadlineMs = nowMs + limits.turn_seconds * SECOND_MS;
   const run =
     queued.secondRun ?? startRun(runKey(setup.config.name, entry.key), deadlineMs, request.thread.pointer !== null);
@@ -278,7 +283,7 @@ export function startTurn(
 export function threadOf(
   { threads, nowMs }: Journal,
   { lane }: OpenEntry,
-  { conversational }: Contents,
+  { conversational }: ChatPayload,
 ): Thread | null {
   return conversational ? threads.get(lane, nowMs) : null;
 }

@@ -18,7 +18,7 @@ import type { Submission } from "../../../shared/runtimes/runtime.ts";
 import { takeBudgetWarnings } from "../engine/billing.ts";
 import { end, notice, placeOf } from "../engine/delivery.ts";
 import type { Journal } from "../engine/journal.ts";
-import type { CommittedRequest, Contents } from "../store/payloads.ts";
+import type { ChatPayload, CommittedRequest } from "../store/payloads.ts";
 import { forgetAttestation } from "./prepare.ts";
 
 /** IronClaw allows a member 120 reads a minute, shared by all its running turns. */
@@ -26,20 +26,20 @@ const POLL_MS_A_TURN = 600;
 const POLL_RANGE_MS = [SECOND_MS, 15 * SECOND_MS] as const;
 
 export type Running = Extract<Progress, { phase: "running" }>;
-type Started = Contents & { request: CommittedRequest };
+type Started = ChatPayload & { request: CommittedRequest };
 
 export function runTask(journal: Journal, entry: OpenEntry, run: Run): RunTask {
-  const contents = started(journal, entry);
-  const { runtime } = contents.request;
-  const submission = submissionOf(journal, entry, run, contents.request);
-  const showActivityIn = entry.progress.phase === "running" ? placeOf(journal, entry, contents) : null;
-  if (run.responseId === null) return { kind: "submit", runtime, turn: submission, showActivityIn };
+  const payload = started(journal, entry);
+  const { runtime } = payload.request;
+  const submission = submissionOf(journal, entry, run, payload.request);
+  const showTypingIn = entry.progress.phase === "running" ? placeOf(journal, entry, payload) : null;
+  if (run.responseId === null) return { kind: "submit", runtime, turn: submission, showTypingIn };
 
   const { body, ...turn } = submission;
   const [fastestMs, slowestMs] = POLL_RANGE_MS;
   const sharers = runtimeKind(runtime).needsMember ? journal.entries.runningTurns.members.size : 0;
   const pollMs = Math.min(slowestMs, Math.max(fastestMs, POLL_MS_A_TURN * sharers));
-  return { kind: "fetch", runtime, turn, responseId: run.responseId, pollMs, showActivityIn };
+  return { kind: "fetch", runtime, turn, responseId: run.responseId, pollMs, showTypingIn };
 }
 
 export function cancelTask(journal: Journal, entry: OpenEntry, run: Run): CancelTask {
@@ -57,27 +57,27 @@ export function recordRunResult(journal: Journal, before: OpenEntry, progress: R
   const entry = { ...before, progress: { ...progress, run: change.run } };
   if (change.next === "continue") return journal.waiting(entry, change.waitMs);
 
-  const contents = started(journal, entry);
+  const payload = started(journal, entry);
   if (change.next === "restart") return restart(journal, entry, change.run);
-  if (change.next === "answer") return answered(journal, entry, contents, change);
+  if (change.next === "answer") return answered(journal, entry, payload, change);
 
   const isMemberRefused =
     change.next === "release" &&
     change.fault === "runtime-credential" &&
-    runtimeKind(contents.request.runtime).needsMember;
+    runtimeKind(payload.request.runtime).needsMember;
   if (isMemberRefused && !mayHaveRun(change.run) && !entry.wasTurnedAway) {
     // It provably never ran, so it can wait for the member that replaces this one.
     forgetAttestation(journal);
     return { ...journal.released(entry), wasTurnedAway: true, progress: NEWLY_QUEUED };
   }
   const fault = change.next === "cancel" ? "timed-out" : change.fault;
-  if (fault !== "model-declined") journal.alarm(fault, contents.request.runtime.kind);
+  if (fault !== "model-declined") journal.alarm(fault, payload.request.runtime.kind);
   const reply = notice(journal, change.next === "park" ? "needs-operator" : "failed", fault);
-  if (change.next === "cancel") return cancel(journal, entry, change.run, contents, reply);
+  if (change.next === "cancel") return cancel(journal, entry, change.run, payload, reply);
   if (fault === "context-full") retireThread(journal, entry);
-  if (change.next === "release") return end(journal, journal.released(entry), contents, reply);
+  if (change.next === "release") return end(journal, journal.released(entry), payload, reply);
   if (change.next === "park") retireChain(journal, entry, change.run);
-  return end(journal, metered(journal, entry, change.usage, contents), contents, reply);
+  return end(journal, metered(journal, entry, change.usage, payload), payload, reply);
 }
 
 /** Ends a turn that has no answer yet. Its step loses its lease, so a late answer is refused. */
@@ -85,10 +85,10 @@ export function stopTurn(journal: Journal, entry: OpenEntry): OpenEntry {
   const reply = notice(journal, "cancelled", "stopped");
   if (entry.progress.phase !== "running") return end(journal, entry, journal.spool.get(entry.id), reply);
   const run = entry.schedule.state === "leased" ? abandonAttempt(entry.progress.run) : entry.progress.run;
-  const contents = started(journal, entry);
+  const payload = started(journal, entry);
   return mayHaveRun(run)
-    ? cancel(journal, entry, run, contents, reply)
-    : end(journal, journal.released(entry), contents, reply);
+    ? cancel(journal, entry, run, payload, reply)
+    : end(journal, journal.released(entry), payload, reply);
 }
 
 export function recordLateUsage(journal: Journal, entry: OpenEntry, usage: Usage | null): OpenEntry {
@@ -104,10 +104,10 @@ export function mayLearnUsage(journal: Journal, entry: OpenEntry): boolean {
 function answered(
   journal: Journal,
   entry: OpenEntry,
-  contents: Started,
+  payload: Started,
   { result }: Extract<RunChange, { next: "answer" }>,
 ): OpenEntry {
-  const { ask, request, conversational } = contents;
+  const { ask, request, conversational } = payload;
   if (conversational && ask.kind === "question") {
     const keptByRuntime = "connect" in runtimeKind(request.runtime);
     const continued = request.thread.turns > 0 && !keptByRuntime;
@@ -120,14 +120,14 @@ function answered(
     };
     journal.threads.put(entry.lane, extend({ ...request.thread, history }, turn), journal.nowMs + THREAD_KEPT_MS);
   }
-  const billed = metered(journal, entry, result.usage, contents);
+  const billed = metered(journal, entry, result.usage, payload);
   const notes = [
     result.cutShort ? CUT_SHORT : [],
     request.starved ? RESTARTED_FOR_RECORDS : [],
     takeBudgetWarnings(journal),
   ].flat();
   // Nothing can be replayed now, and the bytes would be opened again for every part.
-  const lighter = { ...contents, request: { ...request, body: "", input: "", thread: retire(request.thread) } };
+  const lighter = { ...payload, request: { ...request, body: "", input: "", thread: retire(request.thread) } };
   return end(journal, billed, lighter, answer(result.text, notes));
 }
 
@@ -137,9 +137,9 @@ function restart(journal: Journal, entry: OpenEntry, secondRun: Run): OpenEntry 
   return { ...journal.released(entry), progress: { ...NEWLY_QUEUED, paced: true, secondRun } };
 }
 
-function cancel(journal: Journal, entry: OpenEntry, run: Run, contents: Started, reply: Reply): OpenEntry {
+function cancel(journal: Journal, entry: OpenEntry, run: Run, payload: Started, reply: Reply): OpenEntry {
   retireChain(journal, entry, run);
-  const ended = end(journal, metered(journal, entry, null, contents), contents, reply);
+  const ended = end(journal, metered(journal, entry, null, payload), payload, reply);
   return { ...ended, progress: { ...ended.progress, phase: "cancelling", run } };
 }
 
@@ -158,9 +158,9 @@ function metered(journal: Journal, entry: OpenEntry, usage: Usage | null, { requ
 }
 
 function started(journal: Journal, entry: OpenEntry): Started {
-  const { request, ...contents } = journal.spool.get(entry.id);
+  const { request, ...payload } = journal.spool.get(entry.id);
   if (!request) throw new RangeError("A started turn has no committed request");
-  return { ...contents, request };
+  return { ...payload, request };
 }
 
 function submissionOf(

@@ -1,5 +1,5 @@
 import type { OpenEntry } from "../../../shared/domain/entry/entry.ts";
-import { lineOf, Turnstile } from "../../../shared/domain/entry/fair-queue.ts";
+import { FairQueue, lineOf } from "../../../shared/domain/entry/fair-queue.ts";
 import { backoffMs, MINUTE_MS, SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import { log, logError } from "../../../shared/platform/log.ts";
 import { sleep } from "../../../shared/platform/timing.ts";
@@ -12,11 +12,11 @@ const ENTRIES_A_MS_OF_REST = 10;
 
 type Job = () => void;
 
-export type Change<Result> = (journal: Journal) => Result extends Promise<unknown> ? never : Result;
+export type Mutation<Result> = (journal: Journal) => Result extends Promise<unknown> ? never : Result;
 
 /** Runs changes to the journal. Those that arrive together share one commit, one queue batch and one alarm. */
 export class Committer {
-  readonly waker: Waker;
+  readonly wakeUps: WakeUpSender;
   readonly #ctx: DurableObjectState;
   readonly #env: Env;
   readonly #journal: Journal;
@@ -27,7 +27,7 @@ export class Committer {
   #alarmAtMs: number | null = null;
 
   constructor(ctx: DurableObjectState, env: Env, journal: Journal, onCollectable: (key: string) => void) {
-    this.waker = new Waker(env.STEPS);
+    this.wakeUps = new WakeUpSender(env.STEPS);
     this.#ctx = ctx;
     this.#env = env;
     this.#journal = journal;
@@ -35,7 +35,7 @@ export class Committer {
   }
 
   /** `change` is synchronous, so nothing can come between its reads and its writes. If it throws, only it is undone. */
-  run<Result>(change: Change<Result>): Promise<Result> {
+  run<Result>(change: Mutation<Result>): Promise<Result> {
     return new Promise((resolve, reject) => {
       if (this.#jobs.length === 0) setTimeout(() => this.#flush(), 0);
       this.#jobs.push(() => {
@@ -72,7 +72,7 @@ export class Committer {
     for (const [event, identifiers] of effects.flatMap(({ logged }) => logged))
       if (this.#env.TOLLGATE_LOG_ENTRIES || !("entry" in identifiers)) log(event, identifiers);
     const woken = effects.flatMap((effect) => effect.woken);
-    const sending = this.waker.wake(this.#journal.setup.config.name, woken);
+    const sending = this.wakeUps.wake(this.#journal.setup.config.name, woken);
     if (sending) this.#ctx.waitUntil(sending);
   }
 
@@ -95,16 +95,16 @@ const QUEUE_BATCH = 100;
 const SEND_ATTEMPTS = 4;
 
 /** Sends a tenant's wake-ups. Work that has begun goes at once, and a flood of new work waits here and not in the queue. */
-export class Waker {
+export class WakeUpSender {
   readonly #queue: Env["STEPS"];
-  readonly #turnstiles = { work: new Turnstile(), notices: new Turnstile(), ungated: new Turnstile() };
+  readonly #lines = { work: new FairQueue(), notices: new FairQueue(), ungated: new FairQueue() };
 
   constructor(queue: Env["STEPS"]) {
     this.#queue = queue;
   }
 
   arrived(entry: number): void {
-    for (const turnstile of Object.values(this.#turnstiles)) turnstile.leave(entry);
+    for (const line of Object.values(this.#lines)) line.leave(entry);
   }
 
   /** Null if there is nothing to send. Whatever does not get through, the alarm sends again. */
@@ -112,10 +112,10 @@ export class Waker {
     const entries: number[] = [];
     for (const entry of woken) {
       const line = lineOf(entry);
-      if (line) this.#turnstiles[line].join(entry.id);
+      if (line) this.#lines[line].join(entry.id);
       else entries.push(entry.id);
     }
-    for (const turnstile of Object.values(this.#turnstiles)) entries.push(...turnstile.letIn(Date.now()));
+    for (const line of Object.values(this.#lines)) entries.push(...line.letIn(Date.now()));
     return entries.length > 0 ? this.#send(tenant, entries) : null;
   }
 

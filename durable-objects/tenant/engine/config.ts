@@ -1,5 +1,5 @@
-import type { Outlet } from "../../../shared/channels/channel.ts";
-import { type ChannelConfig, connectOutlet, dialectOf } from "../../../shared/channels/index.ts";
+import type { Sender } from "../../../shared/channels/channel.ts";
+import { type ChannelConfig, connectSender, dialectOf } from "../../../shared/channels/index.ts";
 import { chatProfile, memberOf, type TenantConfig } from "../../../shared/config/tenant-config.ts";
 import type { Exposure } from "../../../shared/domain/chat/message.ts";
 import { VerifiedTenant } from "../../../shared/domain/chat/prompt.ts";
@@ -28,7 +28,7 @@ const PLAYGROUND_CHANNEL: ChannelConfig = {
 export const PLAYGROUND = roomName(PLAYGROUND_CHANNEL.name, "playground");
 
 /** A tenant's configuration, with what follows from it worked out once. */
-export class Setup {
+export class ResolvedConfig {
   readonly config: TenantConfig;
   readonly verified: VerifiedTenant | null;
   /** What its member must be attested to be. Null unless it has one that has been activated. */
@@ -66,8 +66,8 @@ export class Setup {
     return found;
   }
 
-  channel(room: string): Outlet {
-    return connectOutlet(this.channelConfig(room));
+  channel(room: string): Sender {
+    return connectSender(this.channelConfig(room));
   }
 }
 

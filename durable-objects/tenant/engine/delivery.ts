@@ -34,12 +34,12 @@ export function placeOf(journal: Journal, entry: OpenEntry, { address }: Address
 export function end(
   journal: Journal,
   entry: OpenEntry,
-  contents: Addressed,
+  payload: Addressed,
   reply: Reply,
 ): OpenEntry & { progress: Showing } {
   const channel = journal.setup.channel(entry.room);
-  const parts = channel.render(reply, contents.address);
-  journal.spool.put(entry.id, { ...contents, parts });
+  const parts = channel.render(reply, payload.address);
+  journal.spool.put(entry.id, { ...payload, parts });
   if (channel.collection) {
     const key = entry.standsFor ?? entry.key;
     journal.mailbox.put(key, reply, journal.nowMs + MAILBOX_KEPT_MS);
@@ -55,13 +55,13 @@ export function sendTask(journal: Journal, entry: OpenEntry, { delivery }: Showi
   const next = nextPart(delivery);
   if (!next) return null;
   const { index, part } = next;
-  const contents = journal.spool.get(entry.id);
-  const place = placeOf(journal, entry, contents);
+  const payload = journal.spool.get(entry.id);
+  const place = placeOf(journal, entry, payload);
   if (part.slot !== null) {
     return {
       kind: "fill",
       ...place,
-      filling: { slot: part.slot, content: contents.parts?.[index], plain: part.plain },
+      filling: { slot: part.slot, content: payload.parts?.[index], plain: part.plain },
     };
   }
   const doubtSinceMs = mayHaveStraySlot(part) ? entry.admittedAtMs : null;
@@ -93,6 +93,6 @@ export function tagOf({ key }: OpenEntry, part: number): string {
 
 /** Message ids do not carry over to the new chat, so nothing there can be replied to. */
 export function follow(journal: Journal, entry: OpenEntry, room: string): void {
-  const contents = journal.spool.get(entry.id);
-  journal.spool.put(entry.id, { ...contents, address: { ...contents.address, room, thread: null, replyTo: null } });
+  const payload = journal.spool.get(entry.id);
+  journal.spool.put(entry.id, { ...payload, address: { ...payload.address, room, thread: null, replyTo: null } });
 }

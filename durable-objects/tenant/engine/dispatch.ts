@@ -1,15 +1,15 @@
 import {
   type Entry,
-  extendTrail,
   holdsLease,
   isOpen,
   leased,
+  logAttempt,
   mayClaim,
   type OpenEntry,
   settle,
   timeNeededMs,
 } from "../../../shared/domain/entry/entry.ts";
-import type { Order, Report, Task } from "../../../shared/protocol/tasks.ts";
+import type { LeasedTask, Report, Task } from "../../../shared/protocol/tasks.ts";
 import { appendTask, recordAppend, runCommand, withdrawProposal } from "../chat/commands.ts";
 import {
   holdTurn,
@@ -26,10 +26,10 @@ import { cancelTask, mayLearnUsage, recordLateUsage, recordRunResult, runTask } 
 import { nextJobMove, recordJobReport } from "../jobs/workflow.ts";
 import { end, notice, recordSendResult, sendTask } from "./delivery.ts";
 import type { Journal } from "./journal.ts";
-import { renewKey, sparingOldKey } from "./key-rotation.ts";
+import { renewKey, retryIfKeyRotated } from "./key-rotation.ts";
 
 /** Null when there is nothing to do: queues redeliver, so that is routine. */
-export function claim(journal: Journal, id: number, leftMs: number): Order | null {
+export function claim(journal: Journal, id: number, leftMs: number): LeasedTask | null {
   const entry = journal.entries.get(id);
   return entry && isOpen(entry) && mayClaim(entry) ? advance(journal, entry, leftMs) : null;
 }
@@ -47,15 +47,15 @@ export function report(
   epoch: number,
   news: Report,
   leftMs: number,
-): Order | null | "stale" {
+): LeasedTask | null | "stale" {
   const entry = journal.entries.get(id);
   if (!entry || !isOpen(entry) || !holdsLease(entry, epoch)) return "stale";
-  const trail = extendTrail(entry.trail, entry.progress.phase, resultOf(news), journal.nowMs);
+  const trail = logAttempt(entry.trail, entry.progress.phase, resultOf(news), journal.nowMs);
   return advance(journal, record(journal, { ...entry, failedSteps: 0, trail }, news), leftMs);
 }
 
 /** Moves the entry as far as it goes without the outside world, and writes it once. */
-function advance(journal: Journal, from: Entry, leftMs: number): Order | null {
+function advance(journal: Journal, from: Entry, leftMs: number): LeasedTask | null {
   let entry = from;
   while (isOpen(entry) && entry.schedule.state !== "waiting" && entry.schedule.state !== "behind") {
     const next = nextMove(journal, entry);
@@ -79,19 +79,19 @@ function nextMove(journal: Journal, entry: OpenEntry): Entry | Task {
   const { progress } = entry;
   switch (progress.phase) {
     case "queued": {
-      const contents = journal.spool.get(entry.id);
-      const { ask, reply } = contents;
+      const payload = journal.spool.get(entry.id);
+      const { ask, reply } = payload;
       if (ask.kind === "command" && ask.name === "share") withdrawProposal(journal, entry);
-      if (reply) return end(journal, entry, contents, reply);
+      if (reply) return end(journal, entry, payload, reply);
       // The room may be another team's by now, so nothing more of this one's is started there.
       if (!journal.setup.rooms.has(entry.room))
-        return end(journal, entry, contents, notice(journal, "refused", "room-left"));
+        return end(journal, entry, payload, notice(journal, "refused", "room-left"));
       const held = ask.kind === "question" && holdTurn(journal, entry, progress);
       if (held) return held;
-      const probe = probeTask(journal, entry, contents);
+      const probe = probeTask(journal, entry, payload);
       if (probe) return probe;
-      if (ask.kind === "command") return runCommand(journal, entry, contents, ask);
-      return readTask(journal, entry, contents, ask) ?? startTurn(journal, entry, contents, ask, null);
+      if (ask.kind === "command") return runCommand(journal, entry, payload, ask);
+      return readTask(journal, entry, payload, ask) ?? startTurn(journal, entry, payload, ask, null);
     }
     case "appending":
       return appendTask(journal, entry);
@@ -121,7 +121,7 @@ function nextMove(journal: Journal, entry: OpenEntry): Entry | Task {
 function record(journal: Journal, entry: OpenEntry, news: Report): Entry {
   const { progress } = entry;
   if (news.kind === "run" && progress.phase === "running")
-    return recordRunResult(journal, entry, progress, sparingOldKey(journal, entry, news.result));
+    return recordRunResult(journal, entry, progress, retryIfKeyRotated(journal, entry, news.result));
   if (news.kind === "send" && progress.phase === "showing")
     return recordSendResult(journal, entry, progress, news.result);
   if (news.kind === "probe" && progress.phase === "queued") return recordProbe(journal, entry, progress, news.result);

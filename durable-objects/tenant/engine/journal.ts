@@ -1,5 +1,5 @@
 import { type Bill, meterBill, releaseBill } from "../../../shared/domain/billing/budget.ts";
-import type { Gathering } from "../../../shared/domain/chat/message.ts";
+import type { MultipartMessage } from "../../../shared/domain/chat/message.ts";
 import type { Reply } from "../../../shared/domain/chat/notices.ts";
 import type { Pace } from "../../../shared/domain/chat/run.ts";
 import type { Thread } from "../../../shared/domain/chat/thread.ts";
@@ -17,7 +17,7 @@ import {
 import type { Restoration } from "../../../shared/domain/entry/resolution.ts";
 import type { Moment } from "../../../shared/domain/jobs/job.ts";
 import type { JobRequest } from "../../../shared/domain/jobs/request.ts";
-import type { AlarmCause } from "../../../shared/domain/operations/alerts.ts";
+import type { AlertCause } from "../../../shared/domain/operations/alerts.ts";
 import type { Proposal } from "../../../shared/domain/records/notes.ts";
 import type { Attestation } from "../../../shared/domain/tenancy/member.ts";
 import { DAY_MS } from "../../../shared/domain/util/limits.ts";
@@ -26,10 +26,10 @@ import type { Identifiers } from "../../../shared/platform/log.ts";
 import type { Database } from "../../storage.ts";
 import { Kept } from "../store/caches.ts";
 import { Entries } from "../store/entries.ts";
-import { Shelf } from "../store/expiring.ts";
+import { ExpiringStore } from "../store/expiring.ts";
 import { History } from "../store/history.ts";
 import { Ledger } from "../store/ledger.ts";
-import { Spool } from "../store/payloads.ts";
+import { PayloadStore } from "../store/payloads.ts";
 import {
   cancellations,
   gatherings,
@@ -40,8 +40,8 @@ import {
   threads,
   transcripts,
 } from "../store/schema.ts";
-import { Acts, Alarms, ClosedRooms } from "../store/tables.ts";
-import type { Setup } from "./config.ts";
+import { Acts, Alerts, ClosedRooms } from "../store/tables.ts";
+import type { ResolvedConfig } from "./config.ts";
 
 /** What must happen outside once a transaction has committed. */
 export interface Effects {
@@ -61,25 +61,25 @@ export class Journal {
   readonly entries: Entries;
   readonly history: History;
   readonly acts: Acts;
-  readonly spool: Spool;
+  readonly spool: PayloadStore;
   readonly ledger: Ledger;
-  readonly alarms: Alarms;
+  readonly alarms: Alerts;
   readonly closedRooms: ClosedRooms;
-  readonly threads: Shelf<Thread>;
-  readonly mailbox: Shelf<Reply>;
-  readonly gatherings: Shelf<Gathering>;
-  readonly proposals: Shelf<Proposal>;
-  readonly jobRequests: Shelf<JobRequest>;
-  readonly cancellations: Shelf<Moment>;
-  readonly jobLogs: Shelf<string>;
-  readonly transcripts: Shelf<string>;
+  readonly threads: ExpiringStore<Thread>;
+  readonly mailbox: ExpiringStore<Reply>;
+  readonly gatherings: ExpiringStore<MultipartMessage>;
+  readonly proposals: ExpiringStore<Proposal>;
+  readonly jobRequests: ExpiringStore<JobRequest>;
+  readonly cancellations: ExpiringStore<Moment>;
+  readonly jobLogs: ExpiringStore<string>;
+  readonly transcripts: ExpiringStore<string>;
   readonly attestation: Kept<Attestation>;
   readonly pace: Kept<Pace>;
   readonly kv: SyncKvStorage;
   readonly vault: Vault;
   /** Null unless it has come out of a backup. */
   readonly restoration: Restoration | null;
-  setup: Setup;
+  setup: ResolvedConfig;
   /** One reading of the clock serves a whole transaction. */
   nowMs = 0;
   effects = noEffects();
@@ -88,22 +88,22 @@ export class Journal {
   /** The last time that a turn went to measure the member. `by` is that turn, until it is back. */
   measuring: { by: number | null; of: string | null; atMs: number } = { by: null, of: null, atMs: 0 };
 
-  constructor(db: Database, kv: SyncKvStorage, vault: Vault, setup: Setup) {
+  constructor(db: Database, kv: SyncKvStorage, vault: Vault, setup: ResolvedConfig) {
     this.entries = new Entries(db);
     this.history = new History(db);
     this.acts = new Acts(db);
-    this.spool = new Spool(db, vault);
+    this.spool = new PayloadStore(db, vault);
     this.ledger = new Ledger(db, () => this.entries.withReservations().flatMap(({ bill }) => bill ?? []));
-    this.alarms = new Alarms(db);
+    this.alarms = new Alerts(db);
     this.closedRooms = new ClosedRooms(db);
-    this.threads = new Shelf(db, threads, vault);
-    this.mailbox = new Shelf(db, mailbox, vault);
-    this.gatherings = new Shelf(db, gatherings, vault);
-    this.proposals = new Shelf(db, proposals, vault);
-    this.jobRequests = new Shelf(db, jobRequests, vault);
-    this.cancellations = new Shelf(db, cancellations, vault);
-    this.jobLogs = new Shelf(db, jobLogs, vault);
-    this.transcripts = new Shelf(db, transcripts, vault);
+    this.threads = new ExpiringStore(db, threads, vault);
+    this.mailbox = new ExpiringStore(db, mailbox, vault);
+    this.gatherings = new ExpiringStore(db, gatherings, vault);
+    this.proposals = new ExpiringStore(db, proposals, vault);
+    this.jobRequests = new ExpiringStore(db, jobRequests, vault);
+    this.cancellations = new ExpiringStore(db, cancellations, vault);
+    this.jobLogs = new ExpiringStore(db, jobLogs, vault);
+    this.transcripts = new ExpiringStore(db, transcripts, vault);
     this.attestation = new Kept(kv, "attestation");
     this.pace = new Kept(kv, "pace");
     this.kv = kv;
@@ -177,7 +177,7 @@ export class Journal {
     return entry.bill ? this.billed(entry, releaseBill(entry.bill)) : entry;
   }
 
-  alarm(cause: AlarmCause, subject: string): void {
+  alarm(cause: AlertCause, subject: string): void {
     this.alarms.raise(cause, subject, this.nowMs);
     this.log("alarm", { cause, subject });
   }

@@ -5,22 +5,22 @@ import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { type JobProfile, profileFor } from "../../../shared/jobs/plan.ts";
 import { addressOf, type RuntimeTarget, runtimeKind } from "../../../shared/runtimes/index.ts";
 import { resealedAtMs } from "../../storage.ts";
-import type { JobContents, Started } from "../jobs/payload.ts";
+import type { JobPayload, Started } from "../jobs/payload.ts";
 import type { Journal } from "./journal.ts";
 
 /** Gives a started turn the tenant's present model key, and says whether that is another than it had. */
 export function renewKey({ spool, setup }: Journal, { id }: OpenEntry): boolean {
-  const contents = spool.get(id);
-  const { request } = contents;
+  const payload = spool.get(id);
+  const { request } = payload;
   if (!request) return false;
   const runtime = withKeyOf(setup.config.chat?.runtime, request.runtime);
   if (runtime === request.runtime) return false;
-  spool.put(id, { ...contents, request: { ...request, runtime } });
+  spool.put(id, { ...payload, request: { ...request, runtime } });
   return true;
 }
 
 /** A key that was replaced while the call was on its way is no reason to give the turn up. */
-export function sparingOldKey(journal: Journal, entry: OpenEntry, result: RunResult): RunResult {
+export function retryIfKeyRotated(journal: Journal, entry: OpenEntry, result: RunResult): RunResult {
   const isOfKey = result.kind === "rejected" && result.cause === "runtime-credential";
   return isOfKey && renewKey(journal, entry) ? { kind: "deferred", retryAfterMs: 0 } : result;
 }
@@ -29,7 +29,7 @@ export function sparingOldKey(journal: Journal, entry: OpenEntry, result: RunRes
 export function withPresentSecrets(
   { setup }: Journal,
   { room }: OpenEntry,
-  { started: { profile }, names = [], request }: JobContents & { started: Started },
+  { started: { profile }, names = [], request }: JobPayload & { started: Started },
 ): JobProfile {
   const { jobs } = setup.config;
   if (!jobs) return profile;

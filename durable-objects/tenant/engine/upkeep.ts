@@ -3,8 +3,8 @@ import { nextPart } from "../../../shared/domain/entry/delivery.ts";
 import { isOpen, isWedged, type OpenEntry, revokeLease, settle } from "../../../shared/domain/entry/entry.ts";
 import { healthOf } from "../../../shared/domain/operations/alerts.ts";
 import { ENTRY_KEPT_MS } from "../../../shared/domain/util/limits.ts";
-import { closeGathering } from "../chat/admit.ts";
-import { Shelf } from "../store/expiring.ts";
+import { admitMultipart } from "../chat/admit.ts";
+import { ExpiringStore } from "../store/expiring.ts";
 import { settleWithout } from "./delivery.ts";
 import type { Journal } from "./journal.ts";
 import { admitDueTicks, nextTickAtMs } from "./schedules.ts";
@@ -15,7 +15,7 @@ const COMPACTION_PAGES = 50;
 /** Queues whatever is due: scheduled questions, finished waits, lost wake-ups and expired leases. */
 export function requeueDue(journal: Journal): void {
   admitDueTicks(journal);
-  for (const name of journal.gatherings.expiring(journal.nowMs)) closeGathering(journal, name);
+  for (const name of journal.gatherings.expiring(journal.nowMs)) admitMultipart(journal, name);
   for (const entry of journal.entries.due(journal.nowMs)) requeue(journal, entry);
 }
 
@@ -53,7 +53,7 @@ export function checkProgress(journal: Journal): void {
 export function compact(journal: Journal): void {
   const { history, ledger, nowMs } = journal;
   for (const shelf of Object.values(journal))
-    if (shelf instanceof Shelf && shelf !== journal.gatherings) shelf.dropExpired(nowMs);
+    if (shelf instanceof ExpiringStore && shelf !== journal.gatherings) shelf.dropExpired(nowMs);
   ledger.forgetOldShares(dayOf(nowMs));
   for (let page = 0; page < COMPACTION_PAGES; page++) {
     if (!history.compact(nowMs - ENTRY_KEPT_MS, COMPACTION_PAGE)) return;

@@ -4,7 +4,7 @@ import { digest } from "../../../shared/domain/util/digest.ts";
 import { KIB, THREAD_KEPT_MS } from "../../../shared/domain/util/limits.ts";
 import { byteLength } from "../../../shared/domain/util/text.ts";
 import type { Journal } from "../engine/journal.ts";
-import { contentsOf, tallyOf } from "./payload.ts";
+import { payloadOf, tallyOf } from "./payload.ts";
 
 const MAX_LOG_BYTES = 1024 * KIB;
 /** Each chunk is a row that is billed, so a small one counts as this much. */
@@ -48,7 +48,7 @@ const chunksOf = ({ id }: OpenEntry) => `job ${id} `;
 
 /** Null for a job that does not resume, and for any on a fork. */
 export function transcriptKey(journal: Journal, entry: OpenEntry): string | null {
-  const branch = resumeBranch(contentsOf(journal, entry).request);
+  const branch = resumeBranch(payloadOf(journal, entry).request);
   return branch && `branch ${digest(entry.repository, branch)}`;
 }
 

@@ -20,7 +20,7 @@ import { KIB, THREAD_KEPT_MS } from "../../../shared/domain/util/limits.ts";
 import { byteLength } from "../../../shared/domain/util/text.ts";
 import { flowName } from "../../../shared/jobs/flow-name.ts";
 import type { Journal } from "../engine/journal.ts";
-import { contentsOf, type JobContents } from "./payload.ts";
+import { type JobPayload, payloadOf } from "./payload.ts";
 
 export type Enqueued = { entry: number } | { problem: string };
 
@@ -45,7 +45,7 @@ export function spoolRequest({ spool, jobRequests, nowMs }: Journal, { id }: Ope
   const event = eventOf(request);
   const room = "id" in request.repository ? request.repository.id : "";
   const address = { room, thread: event && topicName(topicOf(event.subject)), replyTo: null };
-  spool.put<JobContents>(id, { address, request });
+  spool.put<JobPayload>(id, { address, request });
   jobRequests.put(String(id), request, nowMs + THREAD_KEPT_MS);
 }
 
@@ -95,12 +95,12 @@ const MAX_TASK_BYTES = 4 * KIB;
 
 export function maxFollowUps(journal: Journal, entry: OpenEntry): number {
   const limits = journal.setup.config.jobs?.followUps;
-  return limits ? followUpsAllowed(contentsOf(journal, entry).request, limits) : 0;
+  return limits ? followUpsAllowed(payloadOf(journal, entry).request, limits) : 0;
 }
 
 /** They carry on their parent's branch, in turn. Gives what became of them, for its log. */
 export function startFollowUps(journal: Journal, entry: OpenEntry): string[] {
-  const { request, result } = contentsOf(journal, entry);
+  const { request, result } = payloadOf(journal, entry);
   const asked = result?.followUps ?? [];
   const most = maxFollowUps(journal, entry);
   const origin = {

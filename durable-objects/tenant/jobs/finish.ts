@@ -4,16 +4,16 @@ import type { OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import type { JobProgress } from "../../../shared/domain/jobs/job.ts";
 import { baseFor, branchFor, eventOf, type JobResult } from "../../../shared/domain/jobs/request.ts";
 import {
-  type Conclusion,
-  conclude,
+  finalComment,
+  type JobOutcome,
+  type JobSummary,
   pullRequestText,
   reviewText,
-  type Story,
 } from "../../../shared/domain/jobs/status-comment.ts";
 import { phrasesOf } from "../../../shared/domain/jobs/triggers.ts";
 import { DAY_MS } from "../../../shared/domain/util/limits.ts";
-import type { Asked } from "../../../shared/forges/forge.ts";
-import type { ForgeAnswer, ForgeQuestion } from "../../../shared/forges/requests.ts";
+import type { ForgeResult } from "../../../shared/forges/forge.ts";
+import type { ForgeRequest, ForgeResponse } from "../../../shared/forges/requests.ts";
 import { takeBudgetWarnings } from "../engine/billing.ts";
 import { end } from "../engine/delivery.ts";
 import type { Journal } from "../engine/journal.ts";
@@ -21,7 +21,7 @@ import { closeTranscript, writeLog } from "./artifacts.ts";
 import { recordTickEnding } from "./cron.ts";
 import { startFollowUps } from "./enqueue.ts";
 import { wakeNextHeld } from "./hold.ts";
-import { amend, contentsOf, startedOf, tallyOf } from "./payload.ts";
+import { amend, payloadOf, startedOf, tallyOf } from "./payload.ts";
 import { retryWaitMs } from "./workflow.ts";
 
 /** A refusal may be the forge finding the pull request that a doubtful attempt opened, so it is looked at again. */
@@ -43,12 +43,12 @@ export function afterResult(journal: Journal, entry: OpenEntry, result: JobResul
   return hasCommits ? publishing(journal, entry, "pull") : afterPull(journal, entry);
 }
 
-export function publishQuestion(journal: Journal, entry: OpenEntry, { output, inDoubt }: Publishing): ForgeQuestion {
+export function publishQuestion(journal: Journal, entry: OpenEntry, { output, inDoubt }: Publishing): ForgeRequest {
   const { request, result, started } = startedOf(journal, entry);
-  const story = storyOf(journal, entry);
+  const job = summaryOf(journal, entry);
   const subject = eventOf(request)?.subject;
   if (output === "review" && subject?.pull && result?.review) {
-    const review = reviewText(result.review, story.phrases);
+    const review = reviewText(result.review, job.phrases);
     // A review cannot be edited into place, so once it is in doubt it is only looked for.
     return {
       type: "review",
@@ -60,11 +60,11 @@ export function publishQuestion(journal: Journal, entry: OpenEntry, { output, in
       mayPost: !inDoubt,
     };
   }
-  const base = baseFor(request, story.branch, started.survey.repository.defaultBranch);
+  const base = baseFor(request, job.branch, started.survey.repository.defaultBranch);
   return {
     type: "pull",
     repository: request.repository,
-    pull: { head: story.branch, base, ...pullRequestText(story) },
+    pull: { head: job.branch, base, ...pullRequestText(job) },
   };
 }
 
@@ -72,7 +72,7 @@ export function recordPublishing(
   journal: Journal,
   entry: OpenEntry,
   progress: Publishing,
-  asked: Asked<ForgeAnswer>,
+  asked: ForgeResult<ForgeResponse>,
 ): OpenEntry {
   const { output, failures, sinceMs } = progress;
   const isReviewMissing = asked.kind === "ok" && asked.value.type === "review" && !asked.value.isPosted;
@@ -106,8 +106,8 @@ export function phrasesIn({ setup }: Journal): string[] {
   return phrasesOf(setup.config.jobs?.rules ?? []);
 }
 
-export function storyOf(journal: Journal, entry: OpenEntry): Story {
-  const { request, result = null, pull = null, reviewed = false } = contentsOf(journal, entry);
+export function summaryOf(journal: Journal, entry: OpenEntry): JobSummary {
+  const { request, result = null, pull = null, reviewed = false } = payloadOf(journal, entry);
   const dialect = dialectOf(journal.setup.channelConfig(entry.room).settings);
   if (!dialect) throw new TypeError("The channel is not a forge");
   const priced = entry.bill?.priced ?? false;
@@ -126,15 +126,15 @@ export function storyOf(journal: Journal, entry: OpenEntry): Story {
 }
 
 /** Gives the job its one ending, and closes its bill. A job that no container ever took is given back. */
-export function endJob(journal: Journal, entry: OpenEntry, conclusion: Conclusion): OpenEntry {
+export function endJob(journal: Journal, entry: OpenEntry, outcome: JobOutcome): OpenEntry {
   const tally = tallyOf(entry);
-  const { kind } = conclusion;
-  if (kind !== "done" && kind !== "stopped" && !("shortfall" in conclusion)) journal.alarm(kind, entry.room);
+  const { kind } = outcome;
+  if (kind !== "done" && kind !== "stopped" && !("shortfall" in outcome)) journal.alarm(kind, entry.room);
   const billed =
     entry.bill && tally.claims > 0 ? journal.billed(entry, finalBill(entry.bill, tally)) : journal.released(entry);
-  const reply = conclude(storyOf(journal, billed), conclusion);
+  const reply = finalComment(summaryOf(journal, billed), outcome);
   const text = [reply.text, ...(tally.claims > 0 ? takeBudgetWarnings(journal) : [])].join("\n\n");
-  const { origin, isByHand } = contentsOf(journal, entry).request;
+  const { origin, isByHand } = payloadOf(journal, entry).request;
   const sequels = [
     ...(kind === "done" ? startFollowUps(journal, entry) : []),
     ...(origin.kind === "tick" && !isByHand ? recordTickEnding(journal, origin.id, reply.ending) : []),
@@ -143,7 +143,7 @@ export function endJob(journal: Journal, entry: OpenEntry, conclusion: Conclusio
   closeTranscript(journal, entry, kind === "done");
   wakeNextHeld(journal, entry);
 
-  const ended = end(journal, billed, contentsOf(journal, entry), { ...reply, text });
+  const ended = end(journal, billed, payloadOf(journal, entry), { ...reply, text });
   const { delivery } = ended.progress;
   // An announcement that was cut off may be standing, and is found again by its mark.
   const announced = entry.progress.phase === "announcing" ? { abandonedOpens: 1 } : { slot: tally.slot };

@@ -2,7 +2,7 @@ import { takesNothingIn } from "../../../shared/config/tenant-config.ts";
 import { actKey } from "../../../shared/domain/entry/admission.ts";
 import type { Entry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import { predates } from "../../../shared/domain/entry/resolution.ts";
-import { type Heard, topicName, topicOf } from "../../../shared/domain/forge/event.ts";
+import { topicName, topicOf, type WebhookEvent } from "../../../shared/domain/forge/event.ts";
 import { actorRefusal, deliveryName, isNoLaterThan, type Moment, momentOf } from "../../../shared/domain/jobs/job.ts";
 import { eventOf, type JobRequest, type LineOfWork, lineOfWork } from "../../../shared/domain/jobs/request.ts";
 import { OUTDATED } from "../../../shared/domain/jobs/status-comment.ts";
@@ -10,12 +10,12 @@ import { coversRepository, likelyMatch, type Match, match } from "../../../share
 import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { digest } from "../../../shared/domain/util/digest.ts";
 import { THREAD_KEPT_MS } from "../../../shared/domain/util/limits.ts";
-import type { ForgeAnswer } from "../../../shared/forges/requests.ts";
+import type { ForgeResponse } from "../../../shared/forges/requests.ts";
 import { end, settleUnseen, settleWithout } from "../engine/delivery.ts";
 import type { Journal } from "../engine/journal.ts";
 import { enqueue, jobLaneOf, placeInJournal, spoolRequest } from "./enqueue.ts";
 import { endJob } from "./finish.ts";
-import type { GateContents, JobContents } from "./payload.ts";
+import type { GatePayload, JobPayload } from "./payload.ts";
 
 /** Anybody can cause an event, so those not yet gated have caps of their own, and one stranger cannot fill them. */
 const UNGATED_AN_ACTOR = 200;
@@ -25,7 +25,7 @@ const GATE = "gate ";
 export type EventAdmission = "accepted" | "duplicate" | "no-rule" | "suspended" | "not-mine";
 
 /** An event waits for its actor's last one on that issue, so that a cancellation cannot overtake its job. */
-export function admitEvent(journal: Journal, channel: string, heard: Heard, bodyDigest: string): EventAdmission {
+export function admitEvent(journal: Journal, channel: string, heard: WebhookEvent, bodyDigest: string): EventAdmission {
   const { acts, entries, setup, nowMs } = journal;
   const room = setup.forges.likelyRoom(channel, heard.repository);
   if (!room) return "not-mine";
@@ -57,7 +57,7 @@ export function admitEvent(journal: Journal, channel: string, heard: Heard, body
     return "accepted";
   }
   const ruleRepository = repository.id === null ? likely.rule.repository : null;
-  journal.spool.put<GateContents>(entry.id, {
+  journal.spool.put<GatePayload>(entry.id, {
     address: { room: "", thread: null, replyTo: null },
     heard,
     repository: repository.id === null ? { name: `${repository.ownerId}/${ruleRepository}` } : { id: repository.id },
@@ -67,17 +67,17 @@ export function admitEvent(journal: Journal, channel: string, heard: Heard, body
 }
 
 /** Everybody's events on the same issue that are not yet through the gate. */
-export function atTheGate({ entries }: Journal, channel: string, heard: Heard): OpenEntry[] {
+export function atTheGate({ entries }: Journal, channel: string, heard: WebhookEvent): OpenEntry[] {
   const topic = topicDigest(channel, heard);
   return entries.inLanes(GATE).filter(({ lane }) => lane.endsWith(topic));
 }
 
-function topicDigest(channel: string, { repository, subject }: Heard): string {
+function topicDigest(channel: string, { repository, subject }: WebhookEvent): string {
   return digest(channel, repository.id ?? repository.ownerId, topicName(topicOf(subject)));
 }
 
 /** Two label changes in one second can have the same bytes, so one that approved nothing gets a second look. */
-function deliveryKey({ acts, entries }: Journal, name: string, { act }: Heard): string {
+function deliveryKey({ acts, entries }: Journal, name: string, { act }: WebhookEvent): string {
   if (act.type !== "labels" || act.added !== null) return actKey(name);
   const first = acts.get(actKey(name));
   const progress = first && entries.get(first.entry)?.progress;
@@ -88,10 +88,10 @@ function deliveryKey({ acts, entries }: Journal, name: string, { act }: Heard): 
 export function recordGate(
   journal: Journal,
   waiting: OpenEntry,
-  { repository, verdict }: Extract<ForgeAnswer, { type: "gate" }>,
+  { repository, verdict }: Extract<ForgeResponse, { type: "gate" }>,
 ): Entry {
   const { forges } = journal.setup;
-  const { heard, ruleRepository } = journal.spool.get<GateContents>(waiting.id);
+  const { heard, ruleRepository } = journal.spool.get<GatePayload>(waiting.id);
   const { channel } = splitRoomName(waiting.room);
   const room = forges.roomOf(channel, repository);
   if (!room) return settleUnseen(journal, waiting, "not-a-room");
@@ -193,7 +193,7 @@ export function obeyCancellation(journal: Journal, entry: OpenEntry, repositoryI
   const known = cancellations.get(lane, nowMs);
   if (!known || isNoLaterThan(known, moment)) cancellations.put(lane, moment, nowMs + THREAD_KEPT_MS);
 
-  const waiting = atTheGate(journal, splitRoomName(entry.room).channel, spool.get<GateContents>(entry.id).heard);
+  const waiting = atTheGate(journal, splitRoomName(entry.room).channel, spool.get<GatePayload>(entry.id).heard);
   // Replicas have lanes that start with their issue's.
   const earlier = [...entries.inLanes(lane), ...waiting].filter(
     (other) => other.id !== entry.id && other.kind === "job" && isNoLaterThan(askedAt(journal, other), moment),
@@ -212,8 +212,8 @@ export function wasCancelled(journal: Journal, entry: OpenEntry, repositoryId: s
 }
 
 function askedAt({ spool }: Journal, { id, admittedAtMs }: OpenEntry): Moment {
-  const contents = spool.get<GateContents | JobContents>(id);
-  if ("heard" in contents) return momentOf(contents.heard.act, admittedAtMs);
-  const { request } = contents;
+  const payload = spool.get<GatePayload | JobPayload>(id);
+  if ("heard" in payload) return momentOf(payload.heard.act, admittedAtMs);
+  const { request } = payload;
   return momentOf(request.isByHand ? null : (eventOf(request)?.act ?? null), admittedAtMs);
 }

@@ -6,7 +6,7 @@ import { roomName, splitRoomName } from "../../../shared/domain/tenancy/routing.
 import { MINUTE_MS } from "../../../shared/domain/util/limits.ts";
 import { profileFor } from "../../../shared/jobs/plan.ts";
 import type { Journal } from "../engine/journal.ts";
-import { contentsOf } from "./payload.ts";
+import { payloadOf } from "./payload.ts";
 
 /** A job that ends wakes the next. This is for one that ended some other way. */
 const LOOK_AGAIN_MS = 5 * MINUTE_MS;
@@ -20,7 +20,7 @@ export function holdOn(journal: Journal, entry: OpenEntry): Hold | null {
   const untilMs = pauseEndMs(journal, entry);
   if (untilMs !== null) return { kind: "paused", untilMs };
 
-  const { request, names = [] } = contentsOf(journal, entry);
+  const { request, names = [] } = payloadOf(journal, entry);
   const { channel } = splitRoomName(entry.room);
   const running = [...entries.startedJobs.members.values()];
   const here = running.filter((repository) => repository === entry.repository);
@@ -32,7 +32,7 @@ export function holdOn(journal: Journal, entry: OpenEntry): Hold | null {
 
 /** Null outside every window. */
 export function pauseEndMs(journal: Journal, entry: OpenEntry): number | null {
-  const { names = [] } = contentsOf(journal, entry);
+  const { names = [] } = payloadOf(journal, entry);
   const { channel } = splitRoomName(entry.room);
   const scopes = ["*", ...names, ...names.map((name) => roomName(channel, name))];
   const pauses = journal.setup.config.jobs?.pauses ?? [];

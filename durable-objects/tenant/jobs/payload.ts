@@ -1,6 +1,6 @@
 import { type JobTally, NEW_TALLY } from "../../../shared/domain/billing/calls.ts";
 import type { OpenEntry } from "../../../shared/domain/entry/entry.ts";
-import type { Heard } from "../../../shared/domain/forge/event.ts";
+import type { WebhookEvent } from "../../../shared/domain/forge/event.ts";
 import type { RepositoryRef } from "../../../shared/domain/forge/repositories.ts";
 import type { JobRequest, JobResult } from "../../../shared/domain/jobs/request.ts";
 import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
@@ -11,8 +11,8 @@ import type { Journal } from "../engine/journal.ts";
 import type { Addressed } from "../store/payloads.ts";
 
 /** A delivery at the gate. */
-export interface GateContents extends Addressed {
-  heard: Heard;
+export interface GatePayload extends Addressed {
+  heard: WebhookEvent;
   repository: RepositoryRef;
   /** For a work item: the rules' `repository` that it is being checked against. */
   ruleRepository: string | null;
@@ -26,7 +26,7 @@ export interface Started {
 }
 
 /** A job's text in the spool. Its address is a repository's id and a topic. */
-export interface JobContents extends Addressed {
+export interface JobPayload extends Addressed {
   request: JobRequest;
   /** Its status comment's first text. */
   announcement?: string;
@@ -38,18 +38,18 @@ export interface JobContents extends Addressed {
   reviewed?: true;
 }
 
-export function contentsOf({ spool }: Journal, { id }: OpenEntry): JobContents {
-  return spool.get<JobContents>(id);
+export function payloadOf({ spool }: Journal, { id }: OpenEntry): JobPayload {
+  return spool.get<JobPayload>(id);
 }
 
-export function amend(journal: Journal, entry: OpenEntry, changes: Partial<JobContents>): void {
-  journal.spool.put<JobContents>(entry.id, { ...contentsOf(journal, entry), ...changes });
+export function amend(journal: Journal, entry: OpenEntry, changes: Partial<JobPayload>): void {
+  journal.spool.put<JobPayload>(entry.id, { ...payloadOf(journal, entry), ...changes });
 }
 
-export function startedOf(journal: Journal, entry: OpenEntry): JobContents & { started: Started } {
-  const { started, ...contents } = contentsOf(journal, entry);
+export function startedOf(journal: Journal, entry: OpenEntry): JobPayload & { started: Started } {
+  const { started, ...payload } = payloadOf(journal, entry);
   if (!started) throw new RangeError("A started job has no plan");
-  return { ...contents, started };
+  return { ...payload, started };
 }
 
 /** A started job's room is not enough: another tenant may since have taken its repository out of an `owner/*`. */

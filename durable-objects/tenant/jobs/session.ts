@@ -1,4 +1,4 @@
-import { capInTheWay, type Spend } from "../../../shared/domain/billing/budget.ts";
+import { exceededCap, type Spend } from "../../../shared/domain/billing/budget.ts";
 import {
   type CallOutcome,
   type CallRefusal,
@@ -10,14 +10,14 @@ import {
   settleCall,
   spendOf,
 } from "../../../shared/domain/billing/calls.ts";
-import { extendTrail, isOpen, type OpenEntry } from "../../../shared/domain/entry/entry.ts";
+import { isOpen, logAttempt, type OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import { type Working, watch } from "../../../shared/domain/jobs/job.ts";
 import { branchFor, eventFile, eventOf, mayPush } from "../../../shared/domain/jobs/request.ts";
 import { KIB, SECOND_MS } from "../../../shared/domain/util/limits.ts";
-import type { CallGrant, CallRequest, PackageRegistry } from "../../../shared/jobs/desk.ts";
 import type { GitTerms } from "../../../shared/jobs/git-access.ts";
 import { skillsFor } from "../../../shared/jobs/plan.ts";
 import type { Assignment, ContainerExit, JobResult, JobSpec } from "../../../shared/jobs/protocol.ts";
+import type { CallGrant, CallRequest, PackageRegistry } from "../../../shared/jobs/session.ts";
 import { registriesOf } from "../../../shared/jobs/settings.ts";
 import { modelApiOf } from "../../../shared/runtimes/index.ts";
 import type { Journal } from "../engine/journal.ts";
@@ -63,7 +63,7 @@ export function claimJob(
       journal,
       {
         ...entry,
-        trail: extendTrail(entry.trail, "offering", "claimed", nowMs),
+        trail: logAttempt(entry.trail, "offering", "claimed", nowMs),
         tally: { ...tally, claims: tally.claims + 1 },
       },
       working,
@@ -97,14 +97,14 @@ export function countCalling({ entries }: Journal): number {
 
 /** The commit that offers it again is the one that kills its token. */
 export function lose(journal: Journal, lost: OpenEntry, kind: "runner-lost" | "job-failed"): OpenEntry {
-  const entry = { ...lost, trail: extendTrail(lost.trail, "working", kind, journal.nowMs) };
+  const entry = { ...lost, trail: logAttempt(lost.trail, "working", kind, journal.nowMs) };
   return mayOfferAgain(tallyOf(entry)) ? offering(journal, entry) : endJob(journal, entry, { kind });
 }
 
 type WorkingEntry = OpenEntry & { progress: Working };
 
 /** What a job's token allows. There is none for a token that is dead. */
-export class Workbench {
+export class JobSession {
   readonly #journal: Journal;
   readonly #entry: WorkingEntry;
   readonly #contents: ReturnType<typeof startedOf>;
@@ -115,12 +115,12 @@ export class Workbench {
     this.#contents = startedOf(journal, entry);
   }
 
-  static open(journal: Journal, id: number, claim: string): Workbench | null {
+  static open(journal: Journal, id: number, claim: string): JobSession | null {
     const entry = journal.entries.get(id);
     if (!entry || !isOpen(entry) || !isStillOurs(journal, entry)) return null;
     const { progress } = entry;
     const isLive = progress.phase === "working" && progress.claim === claim && journal.nowMs < progress.deadlineMs;
-    return isLive ? new Workbench(journal, { ...entry, progress }) : null;
+    return isLive ? new JobSession(journal, { ...entry, progress }) : null;
   }
 
   isAlive(): true {
@@ -158,7 +158,7 @@ export class Workbench {
     const daysHere = ledger.daysOfRepository(day, this.#entry.repository ?? "");
     const canAfford = (call: Spend) => {
       const wanted = { ...call, day, speakerCount: 0 };
-      return !capInTheWay(setup.config.budget, days, wanted) && !capInTheWay(budget, daysHere, wanted);
+      return !exceededCap(setup.config.budget, days, wanted) && !exceededCap(budget, daysHere, wanted);
     };
     const granted = reserveCall(tally, caps, wanted, price, canAfford);
     if (!granted) return this.#refuseCall("over-cap");
@@ -203,7 +203,7 @@ export class Workbench {
     this.#journal.wake(
       afterResult(
         this.#journal,
-        { ...this.#entry, trail: extendTrail(this.#entry.trail, "working", result.status, this.#journal.nowMs) },
+        { ...this.#entry, trail: logAttempt(this.#entry.trail, "working", result.status, this.#journal.nowMs) },
         result,
       ),
     );

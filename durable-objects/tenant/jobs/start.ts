@@ -1,4 +1,4 @@
-import { capInTheWay, capSubject, dayOf, softHoldOf } from "../../../shared/domain/billing/budget.ts";
+import { capSubject, dayOf, exceededCap, softHoldOf } from "../../../shared/domain/billing/budget.ts";
 import { NEW_TALLY, spendOf, worstCall } from "../../../shared/domain/billing/calls.ts";
 import { actKey } from "../../../shared/domain/entry/admission.ts";
 import { recordSend, type SendResult, startDelivery } from "../../../shared/domain/entry/delivery.ts";
@@ -20,7 +20,7 @@ import { settleUnseen } from "../engine/delivery.ts";
 import type { Journal } from "../engine/journal.ts";
 import { endJob, phrasesIn } from "./finish.ts";
 import { holdOn, keepHolding, wakeNextHeld } from "./hold.ts";
-import { amend, contentsOf, tallyOf } from "./payload.ts";
+import { amend, payloadOf, tallyOf } from "./payload.ts";
 
 /** About the least that an agent's first call can reserve. A container that could not afford it would start for nothing. */
 const FIRST_CALL = { inputTokens: 8000, outputTokens: 1024 };
@@ -36,7 +36,7 @@ export function recordSurvey(journal: Journal, surveyed: OpenEntry, survey: Surv
   if (!jobs || !room) return turnAway(journal, surveyed);
   const entry = { ...surveyed, room, repository: digest(channel, survey.repository.id) };
   const names = setup.forges.namesOf(channel, survey.repository);
-  const request = { ...contentsOf(journal, entry).request, repository: { id: survey.repository.id } };
+  const request = { ...payloadOf(journal, entry).request, repository: { id: survey.repository.id } };
   amend(journal, entry, { request, names });
   if (survey.branchSha !== null && mayShareItsBranchName(request)) {
     amend(journal, entry, { request: { ...request, branchSuffix: `-${digest(entry.key, nowMs).slice(0, 6)}` } });
@@ -82,13 +82,13 @@ export function offering({ nowMs }: Journal, entry: OpenEntry): OpenEntry {
 
 /** The repository may be another tenant's by now, so a comment that stands there is ended and no new one is begun. */
 function turnAway(journal: Journal, entry: OpenEntry): OpenEntry {
-  const { address } = contentsOf(journal, entry);
+  const { address } = payloadOf(journal, entry);
   if (tallyOf(entry).slot === null) amend(journal, entry, { address: { ...address, thread: null } });
   return endJob(journal, entry, { kind: "not-ready" });
 }
 
 function announce(journal: Journal, entry: OpenEntry, hold: Hold | null): OpenEntry {
-  const { request } = contentsOf(journal, entry);
+  const { request } = payloadOf(journal, entry);
   if (!eventOf(request) || tallyOf(entry).slot !== null) return announced(journal, entry);
   amend(journal, entry, { announcement: announcement(entry.id, request, hold, phrasesIn(journal)) });
   return { ...entry, progress: { phase: "announcing", delivery: startDelivery(1, null, journal.nowMs) } };
@@ -122,9 +122,9 @@ function shortfallOf(
   const days = ledger.currentDays(day, entry.speaker);
   const { budget } = setup.config;
   const caps = {
-    tenant: capInTheWay(budget, days, wanted),
-    repository: capInTheWay(profile.budget, ledger.daysOfRepository(day, entry.repository), wanted),
-    "soft-hold": softHoldPercent && !isByHand ? capInTheWay(softHoldOf(budget, softHoldPercent), days, wanted) : null,
+    tenant: exceededCap(budget, days, wanted),
+    repository: exceededCap(profile.budget, ledger.daysOfRepository(day, entry.repository), wanted),
+    "soft-hold": softHoldPercent && !isByHand ? exceededCap(softHoldOf(budget, softHoldPercent), days, wanted) : null,
   };
   const whose = (["tenant", "repository", "soft-hold"] as const).find((each) => caps[each]);
   const cap = whose && caps[whose];

@@ -3,38 +3,38 @@ import type { Entry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import type { JobProgress } from "../../../shared/domain/jobs/job.ts";
 import { branchFor, eventOf, flowOf } from "../../../shared/domain/jobs/request.ts";
 import { backoffMs, DAY_MS, MINUTE_MS, SECOND_MS } from "../../../shared/domain/util/limits.ts";
-import type { Asked } from "../../../shared/forges/forge.ts";
-import type { ForgeQuestion } from "../../../shared/forges/requests.ts";
+import type { ForgeResult } from "../../../shared/forges/forge.ts";
+import type { ForgeRequest } from "../../../shared/forges/requests.ts";
 import type { Report, Task } from "../../../shared/protocol/tasks.ts";
 import { placeOf, settleUnseen, settleWithout, tagOf } from "../engine/delivery.ts";
 import type { Journal } from "../engine/journal.ts";
 import { endJob, publishQuestion, recordPublishing } from "./finish.ts";
 import { recordGate } from "./gate.ts";
 import { keepHolding } from "./hold.ts";
-import { contentsOf, type GateContents, isStillOurs, startedOf } from "./payload.ts";
+import { type GatePayload, isStillOurs, payloadOf, startedOf } from "./payload.ts";
 import { watchOver } from "./session.ts";
 import { recordAnnouncement, recordSurvey } from "./start.ts";
 
 /** An offer is lost when its venue sleeps, or when it goes to a runner that has just died. */
 const OFFER_AGAIN_MS = 5 * SECOND_MS;
 const TRIES_FOR_FEEDBACK = 5;
-const FAILURES_BEFORE_AN_ALARM = 6;
+const FAILURES_BEFORE_AN_ALERT = 6;
 
 type Reading = Extract<JobProgress, { phase: "gating" | "surveying" }>;
 
 export function nextJobMove(journal: Journal, entry: OpenEntry, progress: JobProgress): Entry | Task {
-  const ask = (question: ForgeQuestion): Task => ({
+  const ask = (question: ForgeRequest): Task => ({
     kind: "forge",
     channel: journal.setup.channelConfig(entry.room),
     question,
   });
   switch (progress.phase) {
     case "gating": {
-      const { heard, repository } = journal.spool.get<GateContents>(entry.id);
+      const { heard, repository } = journal.spool.get<GatePayload>(entry.id);
       return ask({ type: "gate", repository, heard, waitsForFeedback: progress.failures < TRIES_FOR_FEEDBACK });
     }
     case "surveying": {
-      const { request } = contentsOf(journal, entry);
+      const { request } = payloadOf(journal, entry);
       const subject = eventOf(request)?.subject;
       const wanted = {
         branch: branchFor(request, entry.id),
@@ -46,12 +46,12 @@ export function nextJobMove(journal: Journal, entry: OpenEntry, progress: JobPro
     case "held":
       return keepHolding(journal, entry);
     case "announcing": {
-      const contents = contentsOf(journal, entry);
+      const payload = payloadOf(journal, entry);
       const doubtSinceMs = progress.delivery.parts.some(mayHaveStraySlot) ? entry.admittedAtMs : null;
       return {
         kind: "open",
-        ...placeOf(journal, entry, contents),
-        opening: { tag: tagOf(entry, 0), doubtSinceMs, text: contents.announcement },
+        ...placeOf(journal, entry, payload),
+        opening: { tag: tagOf(entry, 0), doubtSinceMs, text: payload.announcement },
       };
     }
     case "offering":
@@ -92,12 +92,12 @@ function recordUnsure(
   journal: Journal,
   entry: OpenEntry,
   progress: Reading,
-  asked: Exclude<Asked<unknown>, { kind: "ok" }>,
+  asked: Exclude<ForgeResult<unknown>, { kind: "ok" }>,
 ): Entry {
   const { failures, phase } = progress;
   const fault = asked.kind === "refused" ? "forge-refused" : "forge-down";
   const sinceMs = failures === 0 ? journal.nowMs : progress.sinceMs;
-  if (failures === (asked.kind === "refused" ? 0 : FAILURES_BEFORE_AN_ALARM)) journal.alarm(fault, entry.room);
+  if (failures === (asked.kind === "refused" ? 0 : FAILURES_BEFORE_AN_ALERT)) journal.alarm(fault, entry.room);
   if (journal.nowMs - sinceMs > DAY_MS) {
     return phase === "gating"
       ? settleWithout(journal, entry, { outcome: "needs-operator", reason: fault })
@@ -108,6 +108,6 @@ function recordUnsure(
 }
 
 /** How long to leave a forge alone: as long as it asks, or else longer after each failure. */
-export function retryWaitMs(asked: Asked<unknown>, failures: number): number {
+export function retryWaitMs(asked: ForgeResult<unknown>, failures: number): number {
   return (asked.kind === "deferred" && asked.retryAfterMs) || backoffMs(failures, 5 * MINUTE_MS);
 }

@@ -1,16 +1,16 @@
 import type { VenueLoad } from "../../../shared/api/doctor-routes.ts";
 import { isOpen, mayHaveCost } from "../../../shared/domain/entry/entry.ts";
 import {
-  type AlarmCause,
+  type AlertCause,
+  type AlertState,
   type Condition,
   healthOf,
-  type Sighting,
   stillStands,
 } from "../../../shared/domain/operations/alerts.ts";
 import { LONG_WAIT_MS, type Vitals } from "../../../shared/domain/operations/doctor.ts";
 import type { Figures } from "../../../shared/domain/operations/metrics.ts";
 import { profilesOf } from "../../../shared/jobs/plan.ts";
-import type { Setup } from "../engine/config.ts";
+import type { ResolvedConfig } from "../engine/config.ts";
 import type { Journal } from "../engine/journal.ts";
 import { scheduleViews } from "../engine/schedules.ts";
 import { startedOf } from "../jobs/payload.ts";
@@ -19,15 +19,15 @@ const MOST_LOOKED_AT = 100;
 
 /** What the watchdog takes from a tenant to the Registry. Making it writes nothing. */
 export interface Inspection {
-  sightings: Sighting[];
+  alertStates: AlertState[];
   figures: Figures;
 }
 
 export function inspectionOf(journal: Journal): Inspection {
-  return { sightings: sightingsOf(journal), figures: figuresOf(journal) };
+  return { alertStates: alertStatesOf(journal), figures: figuresOf(journal) };
 }
 
-function sightingsOf(journal: Journal): Sighting[] {
+function alertStatesOf(journal: Journal): AlertState[] {
   const raised = journal.alarms.lastOfEachCause();
   if (raised.length === 0) return [];
   const condition = conditionOf(journal);
@@ -36,7 +36,7 @@ function sightingsOf(journal: Journal): Sighting[] {
 
 function conditionOf(journal: Journal): Condition {
   const { entries, history, setup, nowMs } = journal;
-  const states: AlarmCause[] = [];
+  const states: AlertCause[] = [];
   if (healthOf(entries.backlog(), nowMs) === "stalled") states.push("stalled");
   if (scheduleViews(journal).some(({ paused }) => paused)) states.push("schedule-paused");
   const verdict = setup.expected && journal.attestation.get()?.verdict;
@@ -66,7 +66,7 @@ function figuresOf({ entries, history, ledger }: Journal): Figures {
   };
 }
 
-export type Checkup = Vitals & { expected: Setup["expected"]; loads: VenueLoad[] };
+export type Checkup = Vitals & { expected: ResolvedConfig["expected"]; loads: VenueLoad[] };
 
 export function checkupOf(journal: Journal, nowMs: number): Checkup {
   const { setup, entries, history } = journal;

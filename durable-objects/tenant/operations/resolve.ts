@@ -4,8 +4,8 @@ import { takesNothingIn } from "../../../shared/config/tenant-config.ts";
 import { actKey, crowdingRefusal } from "../../../shared/domain/entry/admission.ts";
 import {
   type Entry,
-  extendTrail,
   isOpen,
+  logAttempt,
   type OpenEntry,
   type SettledEntry,
 } from "../../../shared/domain/entry/entry.ts";
@@ -21,7 +21,7 @@ import {
 import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import type { Journal } from "../engine/journal.ts";
 import { type Enqueued, enqueue, operatorAct, rerunRequest, TENANT_CLOSED } from "../jobs/enqueue.ts";
-import type { GateContents, JobContents } from "../jobs/payload.ts";
+import type { GatePayload, JobPayload } from "../jobs/payload.ts";
 import { parkedAfter } from "./views.ts";
 
 const RESOLVED_A_PAGE = 100;
@@ -44,7 +44,12 @@ export function resolve(journal: Journal, id: number, asked: Resolving): Resolve
 
   const { bill } = entry;
   const isReleased = action === "abandon" && asked.release_budget && bill?.state === "unmetered";
-  putToRest(journal, isReleased ? journal.billed(entry, withoutReservation(bill, entry)) : entry, action, again.entry);
+  closeResolved(
+    journal,
+    isReleased ? journal.billed(entry, withoutReservation(bill, entry)) : entry,
+    action,
+    again.entry,
+  );
   return { id, entry: again.entry, refusal: null };
 }
 
@@ -67,11 +72,11 @@ export function rerunJob(journal: Journal, requestId: string, id: number): Enque
   const successor = entry.progress.resolution?.entry;
   if (successor) return { problem: `It has been run again already, as job ${successor}.` };
   const again = rerunRequest(journal, requestId, id);
-  if ("entry" in again && actionsFor(entry).includes("rerun")) putToRest(journal, entry, "rerun", again.entry);
+  if ("entry" in again && actionsFor(entry).includes("rerun")) closeResolved(journal, entry, "rerun", again.entry);
   return again;
 }
 
-function putToRest(
+function closeResolved(
   { entries, spool, nowMs }: Journal,
   entry: SettledEntry,
   action: Action,
@@ -111,7 +116,7 @@ function resend(journal: Journal, entry: SettledEntry, { accept_repeat }: Resolv
     epoch: nowMs,
     saidFull: false,
     failedSteps: 0,
-    trail: extendTrail(entry.trail, "operator", "resend", nowMs),
+    trail: logAttempt(entry.trail, "operator", "resend", nowMs),
   };
   journal.entries.unpark(reopened);
   journal.wake(reopened);
@@ -130,10 +135,10 @@ function rerun(journal: Journal, entry: SettledEntry, { accept_cost }: Resolving
   const act = `rerun of ${entry.key}`;
   const key = actKey(act);
   if (kind === "job") {
-    const contents = spool.get<JobContents | GateContents>(entry.id);
-    if ("request" in contents) return { entry: enqueue(journal, act, room, { ...contents.request, isByHand: true }) };
+    const payload = spool.get<JobPayload | GatePayload>(entry.id);
+    if ("request" in payload) return { entry: enqueue(journal, act, room, { ...payload.request, isByHand: true }) };
     const { id } = journal.append({ key, kind, room, lane, speaker }, { phase: "gating", failures: 0, sinceMs: nowMs });
-    spool.put(id, contents);
+    spool.put(id, payload);
     return { entry: id };
   }
   if (crowdingRefusal({ inLane: entries.countInLane(lane), inTenant: entries.openCount }, setup.config.limits))

@@ -3,7 +3,7 @@ import { afterRestore, firstUnusedEntry, type Restoration } from "../../../share
 import { MAILBOX_KEPT_MS, SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import { isoTime } from "../../../shared/domain/util/time.ts";
 import { runtimeKind } from "../../../shared/runtimes/index.ts";
-import { closeGathering } from "../chat/admit.ts";
+import { admitMultipart } from "../chat/admit.ts";
 import { notice, settleWithout } from "../engine/delivery.ts";
 import type { Journal } from "../engine/journal.ts";
 import { forgetTicks } from "../engine/schedules.ts";
@@ -18,7 +18,7 @@ Look at the repository before you run it again.]
 export function adaptJournal(journal: Journal, restoration: Restoration): void {
   const { entries, gatherings, spool } = journal;
   journal.nowMs = restoration.restoredAtMs;
-  for (const name of gatherings.names()) closeGathering(journal, name);
+  for (const name of gatherings.names()) admitMultipart(journal, name);
   for (const id of entries.openIds()) {
     // Read only now, since parking one entry wakes the next of its lane.
     const entry = entries.get(id);
@@ -61,5 +61,5 @@ function markRestore(journal: Journal, restoration: Restoration): void {
 
 /** The Registry was read earlier than this object, so its next version may be lower than the one held here. */
 function pause({ kv, vault, setup: { config } }: Journal): void {
-  kv.put("config", vault.seal("config", { ...config, version: -1, suspension: config.suspension ?? "paused" }));
+  kv.put("config", vault.encrypt("config", { ...config, version: -1, suspension: config.suspension ?? "paused" }));
 }

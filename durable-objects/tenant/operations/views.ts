@@ -10,7 +10,7 @@ import { DAY_MS } from "../../../shared/domain/util/limits.ts";
 import { isoDate, isoTime } from "../../../shared/domain/util/time.ts";
 import type { Journal } from "../engine/journal.ts";
 import { scheduleViews } from "../engine/schedules.ts";
-import type { Contents } from "../store/payloads.ts";
+import type { ChatPayload } from "../store/payloads.ts";
 
 export function viewOf(entry: Entry): EntryView {
   const { id, kind, room, progress, bill, attested } = entry;
@@ -73,7 +73,7 @@ export function detailOf(journal: Journal, entry: Entry): EntryDetail {
 
 function textOf({ spool }: Journal, { id }: Entry): EntryDetail["text"] {
   if (!spool.isReadable(id)) return null;
-  const { ask, parts = [] }: Partial<Contents> = spool.get(id);
+  const { ask, parts = [] }: Partial<ChatPayload> = spool.get(id);
   return { question: ask?.kind === "question" ? ask.text : null, reply: parts };
 }
 

@@ -3,10 +3,10 @@ import {
   dueAt,
   type Entry,
   isOpen,
+  type LeaseState,
   type OpenEntry,
   outcomeOf,
   type Progress,
-  type Schedule,
 } from "../../../shared/domain/entry/entry.ts";
 import type { Backlog } from "../../../shared/domain/operations/alerts.ts";
 import { type Database, given, preparedOnUse } from "../../storage.ts";
@@ -27,7 +27,7 @@ export function read<Found extends Entry = Entry>(rows: { id: number; state: str
  * The open entries that pass a test, found by one scan and then kept up in memory. A scan for each question would be
  * quadratic in a backlog, and an index would be paid for by every write.
  */
-export class Roster {
+export class EntryIndex {
   readonly #scan: () => OpenEntry[];
   readonly #belongs: (entry: OpenEntry) => boolean;
   #members: Map<number, string | undefined> | null = null;
@@ -88,20 +88,20 @@ function prepare(db: Database) {
 
 /** Writes the journal's rows, and finds the open ones. No step can write a settled entry again. */
 export class Entries {
-  readonly runningTurns = new Roster(
+  readonly runningTurns = new EntryIndex(
     () => this.inPhases(["running"]),
     ({ progress }) => progress.phase === "running",
   );
   /** Those that have reserved a place and not given it up. */
-  readonly startedJobs = new Roster(
+  readonly startedJobs = new EntryIndex(
     () => this.withReservations(),
     ({ repository, bill }) => repository !== undefined && bill?.state === "reserved",
   );
-  readonly jobsAwaitingAPlace = new Roster(
+  readonly jobsAwaitingAPlace = new EntryIndex(
     () => this.waitingIn("held"),
     ({ progress, schedule }) => progress.phase === "held" && progress.why === "busy" && schedule.state === "waiting",
   );
-  readonly #rosters = [this.runningTurns, this.startedJobs, this.jobsAwaitingAPlace];
+  readonly #indexes = [this.runningTurns, this.startedJobs, this.jobsAwaitingAPlace];
   readonly #db: Database;
   readonly #sql: ReturnType<typeof prepare>;
   #openCount: number | null = null;
@@ -191,7 +191,7 @@ export class Entries {
 
   forget(): void {
     this.#moving.clear();
-    for (const roster of this.#rosters) roster.forget();
+    for (const index of this.#indexes) index.forget();
     this.#openCount = null;
   }
 
@@ -203,7 +203,7 @@ export class Entries {
     return this.#open(lte(entries.dueAtMs, nowMs));
   }
 
-  scheduled(state: Schedule["state"]): OpenEntry[] {
+  scheduled(state: LeaseState["state"]): OpenEntry[] {
     return this.#open(eq(scheduleState, state));
   }
 
@@ -271,7 +271,7 @@ export class Entries {
   }
 
   #remember(entry: Entry): void {
-    for (const roster of this.#rosters) roster.note(entry);
+    for (const index of this.#indexes) index.note(entry);
     const isMoving = isOpen(entry) && (entry.schedule.state === "woken" || entry.schedule.state === "leased");
     if (isMoving && this.#moving.size < MOST_MOVING) this.#moving.set(entry.id, entry);
     else this.#moving.delete(entry.id);

@@ -1,9 +1,9 @@
 import { and, asc, between, eq, getTableName, gt, lte, min, sql } from "drizzle-orm";
 import type { Vault } from "../../../shared/platform/crypto.ts";
 import { type Database, given, preparedOnUse } from "../../storage.ts";
-import type { ShelfTable } from "./schema.ts";
+import type { ExpiringTable } from "./schema.ts";
 
-function prepare(db: Database, table: ShelfTable) {
+function prepare(db: Database, table: ExpiringTable) {
   const named = eq(table.name, given("name"));
   return preparedOnUse({
     get: () =>
@@ -29,13 +29,13 @@ function prepare(db: Database, table: ShelfTable) {
 }
 
 /** Sealed values that are read by name and expire. Each must stay under a row's 2 MB. */
-export class Shelf<Value> {
+export class ExpiringStore<Value> {
   readonly #db: Database;
-  readonly #table: ShelfTable;
+  readonly #table: ExpiringTable;
   readonly #vault: Vault;
   readonly #sql: ReturnType<typeof prepare>;
 
-  constructor(db: Database, table: ShelfTable, vault: Vault) {
+  constructor(db: Database, table: ExpiringTable, vault: Vault) {
     this.#db = db;
     this.#table = table;
     this.#vault = vault;
@@ -44,11 +44,11 @@ export class Shelf<Value> {
 
   get(name: string, nowMs: number): Value | null {
     const found = this.#sql.get.get({ name, nowMs });
-    return found ? this.#vault.open(this.#place(name), found.sealed) : null;
+    return found ? this.#vault.decrypt(this.#place(name), found.sealed) : null;
   }
 
   put(name: string, value: Value, expiresAtMs: number): void {
-    this.#sql.put.run({ name, expiresAtMs, sealed: this.#vault.seal(this.#place(name), value) });
+    this.#sql.put.run({ name, expiresAtMs, sealed: this.#vault.encrypt(this.#place(name), value) });
   }
 
   delete(name: string): void {
@@ -63,7 +63,7 @@ export class Shelf<Value> {
   }
 
   /** The text that was put in pieces under this prefix, in the order of their names. */
-  joined(this: Shelf<string>, prefix: string, nowMs: number): string {
+  joined(this: ExpiringStore<string>, prefix: string, nowMs: number): string {
     const names = this.names(prefix).sort();
     return names.map((name) => this.get(name, nowMs) ?? "").join("");
   }

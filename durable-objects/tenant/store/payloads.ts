@@ -36,7 +36,7 @@ export interface Addressed {
 }
 
 /** A question's or a command's text. */
-export interface Contents extends Addressed {
+export interface ChatPayload extends Addressed {
   conversational: boolean;
   speakerId: string | null;
   speakerName: string | null;
@@ -69,10 +69,10 @@ function prepare(db: Database) {
  * The sealed text of entries that are open or need an operator. A step's every task reads it, so the latest are
  * also held in memory, and what one transaction puts is written once, by `flush`.
  */
-export class Spool {
+export class PayloadStore {
   readonly #sql: ReturnType<typeof prepare>;
   readonly #vault: Vault;
-  readonly #held = new Map<number, { contents: Addressed; bytes: number }>();
+  readonly #held = new Map<number, { payload: Addressed; bytes: number }>();
   readonly #unwritten = new Map<number, Addressed>();
   #heldBytes = 0;
 
@@ -81,13 +81,13 @@ export class Spool {
     this.#vault = vault;
   }
 
-  get<Kind extends Addressed = Contents>(entry: number): Readonly<Kind> {
-    const known = this.#unwritten.get(entry) ?? this.#held.get(entry)?.contents;
+  get<Kind extends Addressed = ChatPayload>(entry: number): Readonly<Kind> {
+    const known = this.#unwritten.get(entry) ?? this.#held.get(entry)?.payload;
     if (known) return known as Kind;
     const sealed = Buffer.concat(this.#sql.get.all(chunksFrom(entry, 0)).map((chunk) => chunk.sealed));
-    const contents = this.#vault.open<Kind>(`spool ${entry}`, sealed);
-    this.#hold(entry, contents, sealed.length);
-    return contents;
+    const payload = this.#vault.decrypt<Kind>(`spool ${entry}`, sealed);
+    this.#hold(entry, payload, sealed.length);
+    return payload;
   }
 
   /** An entry may need an operator just because it is not. */
@@ -100,8 +100,8 @@ export class Spool {
     }
   }
 
-  put<Kind extends Addressed = Contents>(entry: number, contents: Kind): void {
-    this.#unwritten.set(entry, contents);
+  put<Kind extends Addressed = ChatPayload>(entry: number, payload: Kind): void {
+    this.#unwritten.set(entry, payload);
   }
 
   erase(entry: number): void {
@@ -111,8 +111,8 @@ export class Spool {
   }
 
   flush(): void {
-    for (const [entry, contents] of this.#unwritten) {
-      const sealed = this.#vault.seal(`spool ${entry}`, contents);
+    for (const [entry, payload] of this.#unwritten) {
+      const sealed = this.#vault.encrypt(`spool ${entry}`, payload);
       const chunks = Math.ceil(sealed.length / CHUNK_BYTES);
       if (chunks > CHUNKS_AN_ENTRY) throw new RangeError("Too large for the spool");
       for (let chunk = 0; chunk < chunks; chunk++) {
@@ -121,7 +121,7 @@ export class Spool {
       }
       const mayHaveShrunk = (this.#held.get(entry)?.bytes ?? Number.POSITIVE_INFINITY) > chunks * CHUNK_BYTES;
       if (mayHaveShrunk) this.#sql.erase.run(chunksFrom(entry, chunks));
-      this.#hold(entry, contents, sealed.length);
+      this.#hold(entry, payload, sealed.length);
     }
     this.#unwritten.clear();
   }
@@ -132,9 +132,9 @@ export class Spool {
     this.#heldBytes = 0;
   }
 
-  #hold(entry: number, contents: Addressed, bytes: number): void {
+  #hold(entry: number, payload: Addressed, bytes: number): void {
     this.#release(entry);
-    this.#held.set(entry, { contents, bytes });
+    this.#held.set(entry, { payload, bytes });
     this.#heldBytes += bytes;
     for (const oldest of this.#held.keys()) {
       if (this.#heldBytes <= HELD_BYTES) return;

@@ -1,7 +1,7 @@
 import { sql } from "drizzle-orm";
 import { index, integer, primaryKey, sqliteTable, text } from "drizzle-orm/sqlite-core";
 import type { Outcome } from "../../../shared/domain/entry/entry.ts";
-import type { AlarmCause } from "../../../shared/domain/operations/alerts.ts";
+import type { AlertCause } from "../../../shared/domain/operations/alerts.ts";
 import { bytes } from "../../storage.ts";
 
 /** The journal. An entry is open while it has no outcome. */
@@ -32,18 +32,18 @@ export const acts = sqliteTable("acts", {
 export const spool = sqliteTable("spool", { id: integer().primaryKey(), sealed: bytes().notNull() });
 
 /** Sealed values that are read by name and expire. */
-function shelf(name: string) {
+function expiring(name: string) {
   return sqliteTable(name, { name: text().primaryKey(), expiresAtMs: integer().notNull(), sealed: bytes().notNull() });
 }
-export type ShelfTable = ReturnType<typeof shelf>;
-export const threads = shelf("threads");
-export const mailbox = shelf("mailbox");
-export const gatherings = shelf("gatherings");
-export const jobRequests = shelf("job_requests");
-export const cancellations = shelf("cancellations");
-export const jobLogs = shelf("job_logs");
-export const transcripts = shelf("transcripts");
-export const proposals = shelf("proposals");
+export type ExpiringTable = ReturnType<typeof expiring>;
+export const threads = expiring("threads");
+export const mailbox = expiring("mailbox");
+export const gatherings = expiring("gatherings");
+export const jobRequests = expiring("job_requests");
+export const cancellations = expiring("cancellations");
+export const jobLogs = expiring("job_logs");
+export const transcripts = expiring("transcripts");
+export const proposals = expiring("proposals");
 
 /** Settled bills: priced when spent, and never compacted. */
 export const usage = sqliteTable("usage", {
@@ -85,7 +85,7 @@ export const repositoryUsage = sqliteTable(
 export const alarms = sqliteTable(
   "alarms",
   {
-    cause: text().$type<AlarmCause>().notNull(),
+    cause: text().$type<AlertCause>().notNull(),
     subject: text().notNull(),
     count: integer().notNull(),
     lastAtMs: integer().notNull(),

@@ -1,6 +1,6 @@
 import { and, desc, eq, sql } from "drizzle-orm";
 import type { AlarmView } from "../../../shared/api/views.ts";
-import type { AlarmCause } from "../../../shared/domain/operations/alerts.ts";
+import type { AlertCause } from "../../../shared/domain/operations/alerts.ts";
 import { isoTime } from "../../../shared/domain/util/time.ts";
 import { type Database, given, preparedOnUse } from "../../storage.ts";
 import { acts, alarms, closedRooms } from "./schema.ts";
@@ -41,14 +41,14 @@ export class Acts {
 const MOST_LISTED = 100;
 
 /** What the operator should know, once for each cause and subject. None expires with age. */
-export class Alarms {
+export class Alerts {
   readonly #db: Database;
 
   constructor(db: Database) {
     this.#db = db;
   }
 
-  raise(cause: AlarmCause, subject: string, nowMs: number): void {
+  raise(cause: AlertCause, subject: string, nowMs: number): void {
     this.#db
       .insert(alarms)
       .values({ cause, subject, count: 1, lastAtMs: nowMs })
@@ -56,7 +56,7 @@ export class Alarms {
       .run();
   }
 
-  has(cause: AlarmCause, subject: string): boolean {
+  has(cause: AlertCause, subject: string): boolean {
     return (
       this.#db
         .select()
@@ -67,7 +67,7 @@ export class Alarms {
   }
 
   /** SQLite takes the subject from the row that has the maximum. */
-  lastOfEachCause(): { cause: AlarmCause; subject: string; lastAtMs: number }[] {
+  lastOfEachCause(): { cause: AlertCause; subject: string; lastAtMs: number }[] {
     const { cause, subject } = alarms;
     return this.#db
       .select({ cause, subject, lastAtMs: sql<number>`max(last_at_ms)` })

@@ -16,10 +16,10 @@ const envelope = z.discriminatedUnion("ok", [
   }),
 ]);
 
-export type Refusal = Extract<z.output<typeof envelope>, { ok: false }> & { status: number; tookMs: number };
+export type TelegramError = Extract<z.output<typeof envelope>, { ok: false }> & { status: number; tookMs: number };
 
 /** Null when Telegram's own verdict did not arrive. */
-export type Verdict<Result> = { ok: true; result: Result } | Refusal | null;
+export type TelegramResponse<Result> = { ok: true; result: Result } | TelegramError | null;
 
 export async function callTelegram<Result>(
   { api_url, token }: TelegramSettings,
@@ -27,7 +27,7 @@ export async function callTelegram<Result>(
   args: object,
   expected: z.ZodType<Result>,
   signal: AbortSignal,
-): Promise<Verdict<Result>> {
+): Promise<TelegramResponse<Result>> {
   const startedAtMs = Date.now();
   const answer = await exchange(`${api_url}/bot${token}/${method}`, { body: JSON.stringify(args), signal });
   const verdict = envelope.safeParse(answer?.json).data;
@@ -45,7 +45,7 @@ const BAD_REQUESTS: [RegExp, SendResult][] = [
   [/chat not found|rights|write access|thread not found|topic_closed/i, { kind: "refused", cause: "room-closed" }],
 ];
 
-export function classifyFailure(refusal: Refusal | null): SendResult {
+export function classifyFailure(refusal: TelegramError | null): SendResult {
   if (!refusal) return { kind: "unknown" };
   const { status, description, parameters, tookMs } = refusal;
   if (status === 429) {

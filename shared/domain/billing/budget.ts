@@ -55,7 +55,7 @@ export function firstDayOf(period: Period, day: number): number {
 }
 
 /** The first cap that the worst case of a turn or a job's call would pass. */
-export function capInTheWay(budget: Caps, days: DaySpend[], wanted: DaySpend): Cap | null {
+export function exceededCap(budget: Caps, days: DaySpend[], wanted: DaySpend): Cap | null {
   const passed = standings(budget, days, wanted.day).find(({ cap, spent, limit }) => {
     const cost = reading(cap.meter, wanted);
     return isCounted(cap.meter, wanted) && spent + cost > limit;

@@ -91,7 +91,7 @@ const NEXT_PIECE_MS = 2 * SECOND_MS;
 const CAPTION_MS = 12 * SECOND_MS;
 
 /** The pieces so far of something that the channel split up: a long paste, or an album. */
-export interface Gathering {
+export interface MultipartMessage {
   room: string;
   whole: Message;
   acts: string[];
@@ -104,7 +104,7 @@ export function mayContinue({ ask, piece }: Message): boolean {
 }
 
 /** A long command waits for its tail as a question does, or the tail would be taken for one. */
-export function startsGathering({ ask, piece }: Message): boolean {
+export function awaitsMorePieces({ ask, piece }: Message): boolean {
   return piece?.of === "album" ? ask.kind === "question" : piece?.more === true;
 }
 
@@ -113,15 +113,15 @@ export function groupOf({ piece }: Message): string {
   return piece?.of === "album" ? piece.albumAct : "paste";
 }
 
-export function gather(
-  before: Gathering | null,
+export function addPiece(
+  before: MultipartMessage | null,
   room: string,
   next: Message,
   maxBytes: number,
   nowMs: number,
-): Gathering {
+): MultipartMessage {
   const whole = before ? append(before.whole, next, maxBytes) : next;
-  const waitMs = !startsGathering(next) ? 0 : wordsOf(whole.ask).trim() === "" ? CAPTION_MS : NEXT_PIECE_MS;
+  const waitMs = !awaitsMorePieces(next) ? 0 : wordsOf(whole.ask).trim() === "" ? CAPTION_MS : NEXT_PIECE_MS;
   return { room, whole, acts: [...(before?.acts ?? []), next.act], dueAtMs: nowMs + waitMs };
 }
 

@@ -38,7 +38,7 @@ export type SendResult =
   /** It may be visible already, or may yet become so. */
   | { kind: "unknown"; retryAfterMs?: number };
 
-export interface Part {
+export interface OutgoingMessage {
   /** About the text, not about its placeholder. */
   evidence: Evidence;
   slot: string | null;
@@ -50,7 +50,7 @@ export interface Part {
 }
 
 export interface Delivery {
-  parts: Part[];
+  parts: OutgoingMessage[];
   startedAtMs: number;
   failures: number;
 }
@@ -62,12 +62,12 @@ type DeliveryChange =
 export function startDelivery(partCount: number, slot: string | null, nowMs: number): Delivery {
   const parts = Array.from(
     { length: partCount },
-    (): Part => ({ evidence: "pending", slot, lostSlots: 0, abandonedOpens: 0, plain: false }),
+    (): OutgoingMessage => ({ evidence: "pending", slot, lostSlots: 0, abandonedOpens: 0, plain: false }),
   );
   return { parts, startedAtMs: nowMs, failures: 0 };
 }
 
-export function nextPart({ parts }: Delivery): { index: number; part: Part } | null {
+export function nextPart({ parts }: Delivery): { index: number; part: OutgoingMessage } | null {
   const index = parts.findIndex((part) => part.evidence !== "delivered");
   const part = parts[index];
   return part ? { index, part } : null;
@@ -103,11 +103,11 @@ export function abandonSend(before: Delivery, nowMs: number): DeliveryChange {
     : { next: "park", delivery: changed, fault: "slots-lost" };
 }
 
-export function mayHaveStraySlot({ lostSlots, abandonedOpens }: Part): boolean {
+export function mayHaveStraySlot({ lostSlots, abandonedOpens }: OutgoingMessage): boolean {
   return lostSlots + abandonedOpens > 0;
 }
 
-function learn(part: Part, result: SendResult): Part {
+function learn(part: OutgoingMessage, result: SendResult): OutgoingMessage {
   const unsent = { ...part, evidence: join(part.evidence, "unsent") };
   switch (result.kind) {
     case "opened":
@@ -129,7 +129,12 @@ function learn(part: Part, result: SendResult): Part {
   }
 }
 
-function faultOf(before: Part, after: Part, result: SendResult, elapsedMs: number): DeliveryFault | null {
+function faultOf(
+  before: OutgoingMessage,
+  after: OutgoingMessage,
+  result: SendResult,
+  elapsedMs: number,
+): DeliveryFault | null {
   if (result.kind === "refused") return result.cause;
   if (result.kind === "unformattable" && before.plain) return "send-refused";
   // People may have read the text before its slot went, so a new slot could show it twice.

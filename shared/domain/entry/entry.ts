@@ -86,7 +86,7 @@ interface EntryFacts {
   bill: Bill | null;
   /** A job has one once it has more than a reservation. */
   tally?: JobTally;
-  trail?: Mark[];
+  trail?: Attempt[];
   /** When its bill was first reserved, which is when a statement counts it. */
   billedAtMs?: number;
   /** For a rerun: the key of the first run, under which its caller collects the reply. */
@@ -105,7 +105,7 @@ interface EntryFacts {
 
 export interface OpenEntry extends EntryFacts {
   progress: Progress;
-  schedule: Schedule;
+  schedule: LeaseState;
   /** Rises with every task handed out, so that a report on any earlier one is refused. */
   epoch: number;
   /** The room has been told that the lane is full behind this entry. */
@@ -173,7 +173,7 @@ export function revokeLease(entry: OpenEntry, nowMs: number): Entry {
   const freed: OpenEntry = {
     ...entry,
     failedSteps: entry.failedSteps + 1,
-    trail: extendTrail(entry.trail, progress.phase, "lease-expired", nowMs),
+    trail: logAttempt(entry.trail, progress.phase, "lease-expired", nowMs),
     schedule: { state: "waiting", dueAtMs: nowMs },
   };
   if (progress.phase === "running") return { ...freed, progress: { ...progress, run: abandonAttempt(progress.run) } };
@@ -188,7 +188,7 @@ export function revokeLease(entry: OpenEntry, nowMs: number): Entry {
 }
 
 /** Who moves an open entry next. Every state but `behind` has a time at which the alarm steps in. */
-export type Schedule =
+export type LeaseState =
   /** An earlier entry of its lane is open, and wakes it on settling. */
   | { state: "behind" }
   | { state: "waiting"; dueAtMs: number }
@@ -201,16 +201,16 @@ export type Schedule =
  * The queue seldom loses a message, so it is given as long as a step, and one alarm serves for both.
  * Repeats slow down, so that a backlog in the queue does not feed itself.
  */
-export function woken(schedule: Schedule, nowMs: number): Schedule {
+export function woken(schedule: LeaseState, nowMs: number): LeaseState {
   const wakes = schedule.state === "woken" ? schedule.wakes + 1 : 0;
   return { state: "woken", wakes, dueAtMs: nowMs + (wakes === 0 ? LEASE_MS : MINUTE_MS) };
 }
 
-export function leased(nowMs: number): Schedule {
+export function leased(nowMs: number): LeaseState {
   return { state: "leased", dueAtMs: nowMs + LEASE_MS };
 }
 
-export function dueAt(schedule: Schedule): number | null {
+export function dueAt(schedule: LeaseState): number | null {
   return schedule.state === "behind" ? null : schedule.dueAtMs;
 }
 
@@ -218,10 +218,10 @@ const FIRST_KEPT = 8;
 const LAST_KEPT = 24;
 
 /** An attempt: when it was reported, what was tried, what came of it, and how many times running. It is stored in every entry. */
-export type Mark = [atMs: number, task: string, result: string, times: number];
+export type Attempt = [atMs: number, task: string, result: string, times: number];
 
 /** A long trail loses its middle. */
-export function extendTrail(trail: Mark[] = [], task: string, result: string, atMs: number): Mark[] {
+export function logAttempt(trail: Attempt[] = [], task: string, result: string, atMs: number): Attempt[] {
   const last = trail.at(-1);
   if (last?.[1] === task && last[2] === result) return trail.with(-1, [atMs, task, result, last[3] + 1]);
   const kept = trail.length < FIRST_KEPT + LAST_KEPT ? trail : trail.toSpliced(FIRST_KEPT, 1);

@@ -15,7 +15,7 @@ export function lineOf({ progress, lane }: OpenEntry): "work" | "notices" | "ung
 }
 
 /** Lets entries into the queue a few at a time, in order. It may be forgotten, since the alarm wakes each again. */
-export class Turnstile {
+export class FairQueue {
   readonly #waiting = new Set<number>();
   readonly #letInAtMs = new Map<number, number>();
 

@@ -49,7 +49,7 @@ export type ForgeAct =
   | { type: "pull"; action: PullAction; atMs: number };
 
 /** All that a delivery itself says. What it leaves out is asked for at the gate. */
-export interface Heard {
+export interface WebhookEvent {
   /** A work item names no repository, only the project that owns some. */
   repository: { id: string | null; ownerId: string | null };
   actor: Actor | null;
@@ -80,7 +80,7 @@ export interface Feedback {
 }
 
 /** One act, as every forge reports it. A job is given this text and this sha, whatever changes later. */
-export interface ForgeEvent extends Pick<Heard, "act" | "words"> {
+export interface ForgeEvent extends Pick<WebhookEvent, "act" | "words"> {
   actor: Actor;
   subject: Subject;
   feedback?: Feedback;
@@ -106,7 +106,7 @@ export function topicNamed(name: string): Topic {
 }
 
 /** Null if something is still to be asked. */
-export function whole({ actor, subject, act, words }: Heard): ForgeEvent | null {
+export function whole({ actor, subject, act, words }: WebhookEvent): ForgeEvent | null {
   const { pull } = subject;
   return actor && pull !== "unread" ? { actor, subject: { ...subject, pull }, act, words } : null;
 }
@@ -117,7 +117,7 @@ export function bounded(text: string, maxBytes = MAX_TEXT_BYTES): string {
 }
 
 /** A forge allows a megabyte of text, which no model call could afford to read. */
-export function withBoundedText<Event extends Pick<Heard, "subject" | "act">>(event: Event): Event {
+export function withBoundedText<Event extends Pick<WebhookEvent, "subject" | "act">>(event: Event): Event {
   const { subject, act } = event;
   return {
     ...event,

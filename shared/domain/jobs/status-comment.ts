@@ -20,7 +20,7 @@ const MAX_COMMENTS = 5;
 const MAX_REMARKS = 50;
 
 /** All that is known of a job when something is written about it. */
-export interface Story {
+export interface JobSummary {
   id: number;
   request: JobRequest;
   tally: JobTally;
@@ -39,7 +39,7 @@ export interface Shortfall {
   cap: Cap;
 }
 
-export type Conclusion =
+export type JobOutcome =
   | { kind: "done" }
   | { kind: "over-budget" | "soft-hold"; shortfall: Shortfall }
   | { kind: "over-cap"; caps: JobCaps }
@@ -78,31 +78,31 @@ export function announcement(
 }
 
 /** The status comment's last text, and after it any comments that the agent asked for. */
-export function conclude(story: Story, conclusion: Conclusion): Reply {
-  const { result, phrases, reviewed } = story;
+export function finalComment(job: JobSummary, outcome: JobOutcome): Reply {
+  const { result, phrases, reviewed } = job;
   const safe = (text: string, maxLength: number) => withCodeClosed(disarm(text, maxLength, phrases));
   const summary = safe(result?.summary ?? "", MAX_SUMMARY);
-  const kept = result?.pushed && !story.pull ? `Its commits are on the branch ${literal(story.branch)}.` : "";
-  const text = [headline(story, conclusion), kept, summary, accounts(story)].filter(Boolean).join("\n\n");
+  const kept = result?.pushed && !job.pull ? `Its commits are on the branch ${literal(job.branch)}.` : "";
+  const text = [headline(job, outcome), kept, summary, accounts(job)].filter(Boolean).join("\n\n");
   // A review that could not be posted as one is still worth reading.
   const asked =
-    conclusion.kind === "done" && result
+    outcome.kind === "done" && result
       ? [...result.comments.slice(0, MAX_COMMENTS), ...(result.review && !reviewed ? [inProse(result.review)] : [])]
       : [];
-  return { ending: endingOf(conclusion), text, notes: asked.map((comment) => safe(comment, MAX_BODY)).filter(Boolean) };
+  return { ending: endingOf(outcome), text, notes: asked.map((comment) => safe(comment, MAX_BODY)).filter(Boolean) };
 }
 
-export function pullRequestText(story: Story): { title: string; body: string; draft: boolean } {
-  const { request, result, phrases } = story;
-  const { pullSigil, maxPullBody } = story.dialect;
+export function pullRequestText(job: JobSummary): { title: string; body: string; draft: boolean } {
+  const { request, result, phrases } = job;
+  const { pullSigil, maxPullBody } = job.dialect;
   const subject = eventOf(request)?.subject;
-  const asked = result?.pullRequest?.title.trim() || subject?.title || request.recipe.instructions || story.branch;
+  const asked = result?.pullRequest?.title.trim() || subject?.title || request.recipe.instructions || job.branch;
   const draft = result?.verified === false;
   const body = [
     draft && "**`verify` failed, so this is a draft.**",
     fitted(result?.pullRequest?.body || result?.summary || "", maxPullBody - OUR_WORDS, phrases),
     subject && (subject.pull ? `Follows ${pullSigil}${subject.number}.` : `Closes #${subject.number}.`),
-    accounts(story),
+    accounts(job),
   ];
   return {
     title: disarm(asked.replace(/\s+/g, " "), MAX_TITLE, phrases),
@@ -144,17 +144,17 @@ function limitWords({ calls, microUsd, tokens }: JobCaps, tally: JobTally): stri
   return `its limit of ${own.filter(Boolean).join(" and ")}, or what is left of a budget`;
 }
 
-function headline({ pull, result, request, id, tally, dialect }: Story, conclusion: Conclusion): string {
+function headline({ pull, result, request, id, tally, dialect }: JobSummary, outcome: JobOutcome): string {
   const skill = literal(flowPath(flowOf(request) ?? ""));
   const seeLog = `An operator can read why with \`tollgate logs\`, for job ${id}.`;
-  switch (conclusion.kind) {
+  switch (outcome.kind) {
     case "done":
       if (pull)
         return `**Pull request [${dialect.pullSigil}${pull.number}](${pull.url})**${result?.verified === false ? ". `verify` failed on it." : "."}`;
       return result?.review ? "**Reviewed.** No change was made." : "**No change needed.**";
     case "over-budget":
     case "soft-hold":
-      return `**Refused.** ${shortfallWords(conclusion.shortfall)}`;
+      return `**Refused.** ${shortfallWords(outcome.shortfall)}`;
     case "no-such-repository":
       return "**Refused.** The forge has no such repository, or the token cannot see it.";
     case "not-chainable":
@@ -170,11 +170,11 @@ function headline({ pull, result, request, id, tally, dialect }: Story, conclusi
     case "not-ready":
       return "**Refused.** Jobs are not set up here.";
     case "over-cap":
-      return `**Over its cap.** The job was stopped before it could pass ${limitWords(conclusion.caps, tally)}.`;
+      return `**Over its cap.** The job was stopped before it could pass ${limitWords(outcome.caps, tally)}.`;
     case "call-in-doubt":
       return "**Failed.** The answer to a model call was lost. The call may have been billed, so it was not made again. Ask again to carry on.";
     case "timed-out":
-      return `**Timed out.** The limit is ${timeWords(conclusion.seconds)}.`;
+      return `**Timed out.** The limit is ${timeWords(outcome.seconds)}.`;
     case "stopped":
       return "**Cancelled.**";
     case "no-runner":
@@ -191,7 +191,7 @@ function headline({ pull, result, request, id, tally, dialect }: Story, conclusi
   }
 }
 
-function endingOf({ kind }: Conclusion): Ending {
+function endingOf({ kind }: JobOutcome): Ending {
   switch (kind) {
     case "done":
       return { outcome: "answered", reason: null };
@@ -212,7 +212,7 @@ function endingOf({ kind }: Conclusion): Ending {
   }
 }
 
-function accounts({ id, tally, priced }: Story): string {
+function accounts({ id, tally, priced }: JobSummary): string {
   const { tokens, microUsd } = spendOf(tally);
   const calls = tally.calls.length;
   const bound = tally.reserved.length > 0 ? "at most " : "";

@@ -1,10 +1,10 @@
 import {
   type ForgeEvent,
-  type Heard,
   type LabelAddition,
   type RuleAction,
   topicName,
   topicOf,
+  type WebhookEvent,
 } from "../forge/event.ts";
 import { isSameName } from "../forge/repositories.ts";
 import { openFenceAfter } from "../util/markdown.ts";
@@ -42,7 +42,7 @@ const SOMEBODY = { id: "", login: "", isBot: false };
 const SOME_HEAD = { headSha: "", headRef: "", baseRef: "", fromFork: false };
 
 /** The first rule that could fire, once the forge has said what the delivery left out. */
-export function likelyMatch(rules: Rule[], { actor, subject, act, words }: Heard): Match | null {
+export function likelyMatch(rules: Rule[], { actor, subject, act, words }: WebhookEvent): Match | null {
   const pull = subject.pull === "unread" ? SOME_HEAD : subject.pull;
   const event = { actor: actor ?? SOMEBODY, subject: { ...subject, pull }, act, words };
   const wanted = () => rules.flatMap(({ on }) => ("labels" in on ? wantedBy(on.labels) : []));

@@ -19,7 +19,7 @@ export type GatewayCause =
   | "channel-uninstalled"
   | "channel-dropping-events"
   | "containers-not-deployed";
-export type AlarmCause =
+export type AlertCause =
   | GatewayCause
   | Reason
   | Absence["cause"]
@@ -45,23 +45,23 @@ export function healthOf({ open, dueAtMs, unansweredWakes }: Backlog, nowMs: num
 }
 
 /** However many tenants are in trouble, a destination hears no more often than this. */
-export const BULLETIN_GAP_MS = 5 * MINUTE_MS;
+export const BATCH_GAP_MS = 5 * MINUTE_MS;
 /** With `MOST_NAMED`, what keeps a bulletin within one chat message. */
-export const CAUSES_A_BULLETIN = 8;
+export const CAUSES_A_BATCH = 8;
 const MOST_NAMED = 3;
 
 export type Destination = "room" | "webhook";
 
 /** The last time that a cause was raised, and whether it still stands. */
-export interface Sighting {
-  cause: AlarmCause;
+export interface AlertState {
+  cause: AlertCause;
   subject: string;
   lastAtMs: number;
   stands: boolean;
 }
 
 interface Raised {
-  cause: AlarmCause;
+  cause: AlertCause;
   /** A tenant's name, `channels.NAME` or `venues.NAME`. */
   about: string;
   subject: string;
@@ -69,7 +69,7 @@ interface Raised {
 }
 
 /** Alarms that go out together. Its id and alarms are fixed before the first attempt, so a repeat is the same. */
-export interface Bulletin {
+export interface AlertBatch {
   id: string;
   madeAtMs: number;
   alarms: Raised[];
@@ -81,14 +81,14 @@ export interface Bulletin {
 /** What a tenant shows now, to judge its alarms by. */
 export interface Condition {
   /** The causes that are a state and not an event, and that hold. */
-  states: AlarmCause[];
+  states: AlertCause[];
   /** Why its parked entries are parked. */
   parkedFor: string[];
   /** When the last paid entry that ended well was admitted. */
   workedAtMs: number;
 }
 
-const STATES: AlarmCause[] = [
+const STATES: AlertCause[] = [
   "stalled",
   "schedule-paused",
   "member-drifted",
@@ -97,10 +97,10 @@ const STATES: AlarmCause[] = [
   "member-unsealed",
 ];
 /** Each of these is raised once for a cap's period or for a member, so every raising is news. */
-const WARNINGS: AlarmCause[] = ["budget-warning", "member-expiring"];
+const WARNINGS: AlertCause[] = ["budget-warning", "member-expiring"];
 
 /** Silence does not clear a fault, since nobody may have asked: something must also have worked since. */
-export function stillStands(cause: AlarmCause, lastAtMs: number, condition: Condition, nowMs: number): boolean {
+export function stillStands(cause: AlertCause, lastAtMs: number, condition: Condition, nowMs: number): boolean {
   if (STATES.includes(cause)) return condition.states.includes(cause);
   if (WARNINGS.includes(cause)) return false;
   return nowMs - lastAtMs < HOUR_MS || condition.workedAtMs <= lastAtMs || condition.parkedFor.includes(cause);
@@ -110,11 +110,11 @@ export function stillStands(cause: AlarmCause, lastAtMs: number, condition: Cond
 export const LAPSES_AFTER_MS = DAY_MS;
 
 /** One that came and went between two looks is news too. */
-export function isNews(before: Sighting | undefined, seen: Sighting): boolean {
+export function isNews(before: AlertState | undefined, seen: AlertState): boolean {
   return !before || (!before.stands && seen.lastAtMs > before.lastAtMs);
 }
 
-export function bulletinText({ alarms }: Bulletin): string {
+export function alertText({ alarms }: AlertBatch): string {
   const paragraphs = [...Map.groupBy(alarms, ({ cause }) => cause)].map(([cause, all]) => {
     const named = all.slice(0, MOST_NAMED).map(({ about }) => `\`${about}\``);
     const others = all.length > named.length ? ` and ${all.length - named.length} more` : "";
@@ -123,7 +123,7 @@ export function bulletinText({ alarms }: Bulletin): string {
   return paragraphs.join("\n\n");
 }
 
-export function bulletinJson({ madeAtMs, alarms }: Bulletin): string {
+export function alertJson({ madeAtMs, alarms }: AlertBatch): string {
   return JSON.stringify({
     type: "alarms",
     timestamp: isoTime(madeAtMs),

@@ -60,9 +60,9 @@ export function about(subject: string, judged: Partial<Record<Check, Judgement |
 }
 
 const EXIT_CODES = { PASS: 0, FAIL: 1, BLOCKED: 3, NOT_READY: 4 } as const;
-export type Verdict = keyof typeof EXIT_CODES;
+export type DoctorVerdict = keyof typeof EXIT_CODES;
 
-function verdictOf(results: Result[]): Verdict {
+function verdictOf(results: Result[]): DoctorVerdict {
   if (results.some(({ status }) => status === "FAIL")) return "FAIL";
   if (results.some(({ status }) => status === "BLOCKED")) return "BLOCKED";
   if (results.some((result) => "not_ready" in result)) return "NOT_READY";
@@ -70,8 +70,8 @@ function verdictOf(results: Result[]): Verdict {
   return results.some(({ check }) => check === "progress") ? "PASS" : "BLOCKED";
 }
 
-export interface Report {
-  verdict: Verdict;
+export interface DoctorReport {
+  verdict: DoctorVerdict;
   exit_code: number;
   /** Only the checks that had something to look at. */
   checks: ({ check: Check; status: Trouble | "PASS" } & Record<Lowercase<Trouble | "PASS">, number>)[];
@@ -79,9 +79,9 @@ export interface Report {
   findings: Finding[];
 }
 
-export function reportOf(results: Result[]): Report {
+export function reportOf(results: Result[]): DoctorReport {
   const verdict = verdictOf(results);
-  const checks = CHECKS.flatMap((check): Report["checks"] => {
+  const checks = CHECKS.flatMap((check): DoctorReport["checks"] => {
     const own = results.filter((result) => result.check === check);
     if (own.length === 0) return [];
     const count = (wanted: Result["status"]) => own.filter(({ status }) => status === wanted).length;

@@ -1,4 +1,4 @@
-import type { AlarmCause } from "./alerts.ts";
+import type { AlertCause } from "./alerts.ts";
 
 /** A tenant's numbers at the watchdog's last visit. None depends on the time, so an idle tenant's never change. */
 export interface Figures {
@@ -13,7 +13,7 @@ export interface Figures {
 
 export interface Readings {
   tenants: { tenant: string; figures: Figures }[];
-  standing: { about: string; cause: AlarmCause }[];
+  standing: { about: string; cause: AlertCause }[];
   unsent: number;
 }
 

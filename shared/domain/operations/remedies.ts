@@ -1,11 +1,11 @@
-import type { AlarmCause } from "./alerts.ts";
+import type { AlertCause } from "./alerts.ts";
 
-function each<Cause extends AlarmCause>(causes: Cause[], remedy: string) {
+function each<Cause extends AlertCause>(causes: Cause[], remedy: string) {
   return Object.fromEntries(causes.map((cause) => [cause, remedy])) as Record<Cause, string>;
 }
 
 /** What an alarm tells the operator to do. */
-export const REMEDIES: Record<AlarmCause, string> = {
+export const REMEDIES: Record<AlertCause, string> = {
   ...each(["over-budget", "budget-warning"], "Raise the tenant's budget, or wait for its next period."),
   ...each(["lane-full", "tenant-full"], "Find out who is sending so much, or raise the tenant's limits."),
   ...each(["too-long", "too-long-for-runtime", "no-text"], "Change the question, or raise the tenant's limits."),

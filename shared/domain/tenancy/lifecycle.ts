@@ -9,11 +9,11 @@ const MOST_REMEMBERED = 100;
 const LONGEST_IDENTIFIER = 512;
 
 /** Only what Tollgate created may Tollgate delete. */
-export type Provenance = "created" | "adopted";
+export type MemberOrigin = "created" | "adopted";
 
 export interface Member extends MemberId {
   url: string;
-  provenance: Provenance;
+  provenance: MemberOrigin;
   /** The latest that its token can work. For one that was adopted it may be sooner, unless `isExpiryKnown`. */
   expiresAtMs: number;
   isExpiryKnown: boolean;
@@ -45,7 +45,7 @@ export interface Lifecycle {
   basis: Basis | null;
   /** How many of the stages, in order. */
   reached: number;
-  org: { id: string; provenance: Provenance } | null;
+  org: { id: string; provenance: MemberOrigin } | null;
   /** The newest, which may not be serving yet. */
   member: Member | null;
   certificate: Certificate | null;

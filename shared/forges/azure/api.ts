@@ -1,6 +1,6 @@
-import type { Answer, Outbound } from "../../platform/http.ts";
+import type { HttpReply, Outbound } from "../../platform/http.ts";
 import { Api, basicAuthorization, escaped } from "../api.ts";
-import type { Asked, Repository } from "../forge.ts";
+import type { ForgeResult, Repository } from "../forge.ts";
 import type { AzureSettings } from "./settings.ts";
 
 const SIGN_IN_PAGE = 203;
@@ -11,8 +11,8 @@ export class AzureApi extends Api {
     method: Outbound["method"],
     path: string,
     body: object | undefined,
-    read: (answer: Answer | null) => Asked<Value>,
-  ): Promise<Asked<Value>> {
+    read: (answer: HttpReply | null) => ForgeResult<Value>,
+  ): Promise<ForgeResult<Value>> {
     const versioned = /[?&]api-version=/.test(path) ? path : `${path}${path.includes("?") ? "&" : "?"}api-version=7.1`;
     return super.call(method, versioned, body, (answer) =>
       answer?.status === SIGN_IN_PAGE && answer.json === undefined

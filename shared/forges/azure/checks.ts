@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { FailedCheck } from "../../domain/forge/event.ts";
 import { type Api, escaped } from "../api.ts";
-import type { Asked, Repository } from "../forge.ts";
+import type { ForgeResult, Repository } from "../forge.ts";
 import { list, text } from "../shapes.ts";
 import { mapAsked } from "../wire.ts";
 import { projectPath, pullPath, query, repoPath } from "./api.ts";
@@ -33,7 +33,7 @@ export async function failedChecks(
   repo: Repository,
   number: number,
   sha: string,
-): Promise<Asked<FailedCheck[]>> {
+): Promise<ForgeResult<FailedCheck[]>> {
   const onCommit = await api.get(`${repoPath(repo)}/commits/${escaped(sha)}/statuses?latestOnly=true`, values(status));
   if (onCommit.kind !== "ok") return onCommit;
   const iteration = await iterationOf(api, repo, number, sha);
@@ -59,7 +59,12 @@ function failedStatuses(statuses: z.output<typeof status>[]): FailedCheck[] {
     .map(([name, { description }]) => ({ name, summary: description }));
 }
 
-async function failedBuilds(api: Api, repo: Repository, number: number, sha: string): Promise<Asked<FailedCheck[]>> {
+async function failedBuilds(
+  api: Api,
+  repo: Repository,
+  number: number,
+  sha: string,
+): Promise<ForgeResult<FailedCheck[]>> {
   const artifactId = `vstfs:///CodeReview/CodeReviewId/${repo.ownerId}/${number}`;
   const path = `${projectPath(repo)}/policy/evaluations${query({ artifactId, "api-version": "7.1-preview.1" })}`;
   return mapAsked(await api.get(path, values(evaluation)), (all) =>

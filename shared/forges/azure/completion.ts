@@ -1,7 +1,7 @@
-import { type ForgeEvent, type Heard, whole } from "../../domain/forge/event.ts";
+import { type ForgeEvent, type WebhookEvent, whole } from "../../domain/forge/event.ts";
 import { MINUTE_MS } from "../../domain/util/limits.ts";
 import type { Api } from "../api.ts";
-import type { Asked, Repository } from "../forge.ts";
+import type { ForgeResult, Repository } from "../forge.ts";
 import { mapAsked, ok } from "../wire.ts";
 import { actorAt } from "./identities.ts";
 import { type Iteration, iterations } from "./pulls.ts";
@@ -21,8 +21,8 @@ export async function complete(
   api: Api,
   directory: Api,
   repo: Repository,
-  heard: Heard,
-): Promise<Asked<ForgeEvent | "outdated" | null>> {
+  heard: WebhookEvent,
+): Promise<ForgeResult<ForgeEvent | "outdated" | null>> {
   const { act, subject } = heard;
   const { address, update }: Clues = heard.clues ?? {};
   if (address) return mapAsked(await actorAt(directory, address), (actor) => whole({ ...heard, actor }));
@@ -41,7 +41,11 @@ export async function complete(
  * The commit and its pusher come from one iteration, since a delivery's own commit can lag behind the push. A reader
  * can get the words for a push into a vote's message, so the iteration must also be fresh and by the person named.
  */
-function pushed(heard: Heard, { summary, atMs }: NonNullable<Clues["update"]>, all: Iteration[]): ForgeEvent | null {
+function pushed(
+  heard: WebhookEvent,
+  { summary, atMs }: NonNullable<Clues["update"]>,
+  all: Iteration[],
+): ForgeEvent | null {
   const { number, pull } = heard.subject;
   if (!pull || pull === "unread") return null;
   // The first iteration is the opening, and a change of target repeats the commit before it.

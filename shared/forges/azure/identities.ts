@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Actor } from "../../domain/forge/event.ts";
 import type { Api } from "../api.ts";
-import type { Asked, Repository } from "../forge.ts";
+import type { ForgeResult, Repository } from "../forge.ts";
 import { text } from "../shapes.ts";
 import { mapAsked, ok } from "../wire.ts";
 import { query, repoPath } from "./api.ts";
@@ -47,7 +47,7 @@ export function nobody(name: string): Actor {
   return { id: "unidentified", login: name, isBot: false };
 }
 
-export async function whoAmI(api: Api): Promise<Asked<Actor>> {
+export async function whoAmI(api: Api): Promise<ForgeResult<Actor>> {
   const connection = z.object({ authenticatedUser: identity });
   const asked = await api.get("/_apis/connectionData?api-version=7.1-preview.1", connection);
   const us = mapAsked(asked, ({ authenticatedUser }) => asActor(authenticatedUser));
@@ -56,7 +56,7 @@ export async function whoAmI(api: Api): Promise<Asked<Actor>> {
 }
 
 /** The search also finds display names, which people choose for themselves, so only an account's own name counts. */
-export async function actorAt(directory: Api, address: string): Promise<Asked<Actor>> {
+export async function actorAt(directory: Api, address: string): Promise<ForgeResult<Actor>> {
   const search = query({ searchFilter: "General", filterValue: address });
   return mapAsked(await directory.get(`/_apis/identities${search}`, identities), (found) => {
     const [only, another] = found.filter(
@@ -66,7 +66,12 @@ export async function actorAt(directory: Api, address: string): Promise<Asked<Ac
   });
 }
 
-export async function mayWrite(api: Api, directory: Api, repo: Repository, actor: Actor): Promise<Asked<boolean>> {
+export async function mayWrite(
+  api: Api,
+  directory: Api,
+  repo: Repository,
+  actor: Actor,
+): Promise<ForgeResult<boolean>> {
   if (!guid.safeParse(actor.id).success) return ok(false);
   const found = await directory.get(`/_apis/identities${query({ identityIds: actor.id })}`, identities);
   if (found.kind !== "ok") return found;

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { Api } from "../api.ts";
-import type { Asked, NewPullRequest, PullRequest, Repository } from "../forge.ts";
+import type { ForgeResult, NewPullRequest, PullRequest, Repository } from "../forge.ts";
 import { list, text, timeMs } from "../shapes.ts";
 import { mapAsked } from "../wire.ts";
 import { pullPath, query, repoPath, webUrl } from "./api.ts";
@@ -23,7 +23,7 @@ const changes = z.object({
 });
 
 /** The states that a pull request's source has been in, oldest first. */
-export async function iterations(api: Api, repo: Repository, number: number): Promise<Asked<Iteration[]>> {
+export async function iterations(api: Api, repo: Repository, number: number): Promise<ForgeResult<Iteration[]>> {
   const all = await api.get(`${pullPath(repo, number)}/iterations`, values(iteration));
   return mapAsked(all, (found) => found.toSorted((a, b) => a.id - b.id));
 }
@@ -33,7 +33,7 @@ export async function iterationOf(
   repo: Repository,
   number: number,
   sha: string,
-): Promise<Asked<number | null>> {
+): Promise<ForgeResult<number | null>> {
   const all = await iterations(api, repo, number);
   return mapAsked(all, (found) => found.findLast(({ sourceRefCommit }) => sourceRefCommit === sha)?.id ?? null);
 }
@@ -44,7 +44,7 @@ export async function trackingIds(
   repo: Repository,
   number: number,
   iteration: number,
-): Promise<Asked<Map<string, number>>> {
+): Promise<ForgeResult<Map<string, number>>> {
   const asked = await api.get(
     `${pullPath(repo, number)}/iterations/${iteration}/changes?$top=${MOST_CHANGES}`,
     changes,
@@ -63,7 +63,7 @@ export async function activePulls(
   repo: Repository,
   head: string,
   base?: string,
-): Promise<Asked<PullRequest[]>> {
+): Promise<ForgeResult<PullRequest[]>> {
   const search = query({
     "searchCriteria.status": "active",
     "searchCriteria.sourceRefName": HEADS + head,
@@ -83,7 +83,7 @@ export async function openPullRequest(
   apiUrl: string,
   repo: Repository,
   { head, base, title, body, draft }: NewPullRequest,
-): Promise<Asked<PullRequest>> {
+): Promise<ForgeResult<PullRequest>> {
   const request = {
     sourceRefName: HEADS + head,
     targetRefName: HEADS + base,
@@ -95,7 +95,7 @@ export async function openPullRequest(
   return mapAsked(opened, ({ pullRequestId }) => linked(apiUrl, repo, pullRequestId));
 }
 
-export async function landsByItself(api: Api, repo: Repository, number: number): Promise<Asked<boolean>> {
+export async function landsByItself(api: Api, repo: Repository, number: number): Promise<ForgeResult<boolean>> {
   const pull = pullSides.extend({ autoCompleteSetBy: z.object({}).nullish() });
   return mapAsked(await api.get(pullPath(repo, number), pull), ({ autoCompleteSetBy }) => !!autoCompleteSetBy);
 }

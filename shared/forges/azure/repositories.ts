@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { type Api, escaped } from "../api.ts";
-import type { Asked, Repository } from "../forge.ts";
+import type { ForgeResult, Repository } from "../forge.ts";
 import { list, text } from "../shapes.ts";
 import { mapAsked, nullIfNotFound, ok } from "../wire.ts";
 import { projectPath, query, repoPath } from "./api.ts";
@@ -26,12 +26,12 @@ const policy = z.object({
 const item = z.object({ gitObjectType: z.string(), isSymLink: z.boolean().optional(), content: text });
 
 /** The project may be given by its name or by its id. */
-export function repositoryByName(api: Api, name: string): Promise<Asked<Repository>> {
+export function repositoryByName(api: Api, name: string): Promise<ForgeResult<Repository>> {
   const [project = "", ...rest] = escaped(name).split("/");
   return api.get(`/${project}/_apis/git/repositories/${rest.join("%2F")}`, repository);
 }
 
-export function repositoryById(api: Api, id: string): Promise<Asked<Repository>> {
+export function repositoryById(api: Api, id: string): Promise<ForgeResult<Repository>> {
   return api.get(`/_apis/git/repositories/${escaped(id)}`, repository);
 }
 
@@ -39,7 +39,7 @@ export async function branch(
   api: Api,
   repo: Repository,
   name: string,
-): Promise<Asked<{ sha: string; isProtected: boolean } | null>> {
+): Promise<ForgeResult<{ sha: string; isProtected: boolean } | null>> {
   // The filter matches by prefix.
   const refs = await api.get(`${repoPath(repo)}/refs${query({ filter: `heads/${name}` })}`, values(ref));
   if (refs.kind !== "ok") return refs;
@@ -56,7 +56,12 @@ function barsPushes({ isEnabled, isBlocking, isDeleted, settings: { scope = [] }
   return isEnabled && isBlocking && !isDeleted && isOnABranch;
 }
 
-export async function readFile(api: Api, repo: Repository, sha: string, path: string): Promise<Asked<string | null>> {
+export async function readFile(
+  api: Api,
+  repo: Repository,
+  sha: string,
+  path: string,
+): Promise<ForgeResult<string | null>> {
   const wanted = query({
     path: `/${path}`,
     "versionDescriptor.versionType": "commit",

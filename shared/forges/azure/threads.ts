@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { ReviewRequest } from "../../domain/jobs/request.ts";
 import { type Api, escaped } from "../api.ts";
-import type { Asked, Posted, PostedOnALine, Repository } from "../forge.ts";
+import type { ForgeResult, Posted, PostedOnALine, Repository } from "../forge.ts";
 import { list, text } from "../shapes.ts";
 import { beforeWriting, done, mapAsked } from "../wire.ts";
 import { pullPath } from "./api.ts";
@@ -26,7 +26,7 @@ const created = z.object({ id: z.int(), comments: z.tuple([z.object({ id: z.int(
 type Said = Posted & PostedOnALine & { iteration: number | undefined };
 
 /** This route has no pages. */
-async function allSaid(api: Api, repo: Repository, number: number): Promise<Asked<Said[]>> {
+async function allSaid(api: Api, repo: Repository, number: number): Promise<ForgeResult<Said[]>> {
   const threads = await api.get(`${pullPath(repo, number)}/threads`, values(thread));
   return mapAsked(threads, (all) => all.filter(({ isDeleted }) => !isDeleted).flatMap(saidIn));
 }
@@ -46,13 +46,18 @@ function saidIn({ id, status, comments, threadContext, pullRequestThreadContext 
   }));
 }
 
-export async function comments(api: Api, repo: Repository, number: number, sinceMs: number): Promise<Asked<Posted[]>> {
+export async function comments(
+  api: Api,
+  repo: Repository,
+  number: number,
+  sinceMs: number,
+): Promise<ForgeResult<Posted[]>> {
   return mapAsked(await allSaid(api, repo, number), (said) =>
     said.filter(({ path, atMs }) => !path && atMs >= sinceMs).map(({ id, body, authorId }) => ({ id, body, authorId })),
   );
 }
 
-export async function lineComments(api: Api, repo: Repository, number: number): Promise<Asked<PostedOnALine[]>> {
+export async function lineComments(api: Api, repo: Repository, number: number): Promise<ForgeResult<PostedOnALine[]>> {
   return mapAsked(await allSaid(api, repo, number), (said) =>
     said.filter(({ path }) => path).map(({ id: _id, authorId: _author, iteration: _iteration, ...onALine }) => onALine),
   );
@@ -65,7 +70,7 @@ export async function postComment(
   number: number,
   content: string,
   place: object = {},
-): Promise<Asked<{ id: string }>> {
+): Promise<ForgeResult<{ id: string }>> {
   const request = { status: "closed", comments: [{ parentCommentId: 0, commentType: "text", content }], ...place };
   const posted = await api.send("POST", `${pullPath(repo, number)}/threads`, request, created);
   return mapAsked(posted, ({ id, comments: [first] }) => ({ id: commentId(id, first.id) }));
@@ -77,7 +82,7 @@ export async function editComment(
   number: number,
   id: string,
   content: string,
-): Promise<Asked<null>> {
+): Promise<ForgeResult<null>> {
   const [thread = "", comment = "1"] = id.split(".");
   const path = `${pullPath(repo, number)}/threads/${escaped(thread)}/comments/${escaped(comment)}`;
   return done(await api.send("PATCH", path, { content }, z.object({ id: z.int() })));
@@ -93,7 +98,7 @@ export async function postReview(
   number: number,
   sha: string,
   review: ReviewRequest,
-): Promise<Asked<null>> {
+): Promise<ForgeResult<null>> {
   const found = await beforeWriting(iterationOf(api, repo, number, sha));
   if (found.kind !== "ok") return found;
   const iteration = found.value;

@@ -1,7 +1,7 @@
 import { Buffer } from "node:buffer";
 import * as z from "zod";
 import { jsonOf } from "../../channels/json.ts";
-import type { ForgeAct, Heard } from "../../domain/forge/event.ts";
+import type { ForgeAct, WebhookEvent } from "../../domain/forge/event.ts";
 import { isSameSecret } from "../../platform/crypto.ts";
 import type { Delivered } from "../forge.ts";
 import { id, text, timeMs } from "../shapes.ts";
@@ -140,7 +140,7 @@ function workItemCommented(item: WorkItem, sent: Envelope): Delivered {
 
 function onWorkItem({ id: number, fields }: WorkItem, sent: Envelope, act: ForgeAct): Delivered {
   if (CLOSED_STATES.includes(fields["System.State"])) return ignored("not-an-act");
-  const event: Heard = {
+  const event: WebhookEvent = {
     repository: { id: null, ownerId: sent.resourceContainers.project.id },
     ...whoIs(fields["System.ChangedBy"]),
     subject: { number, title: fields["System.Title"], body: bodyOf(fields), labels: fields["System.Tags"], pull: null },
@@ -151,7 +151,7 @@ function onWorkItem({ id: number, fields }: WorkItem, sent: Envelope, act: Forge
 }
 
 /** People choose the name in `Name <address>`, so the address is what stands at the very end. */
-function whoIs(who: z.output<typeof named>): Pick<Heard, "actor"> & { clues?: Clues } {
+function whoIs(who: z.output<typeof named>): Pick<WebhookEvent, "actor"> & { clues?: Clues } {
   if (typeof who !== "string") return { actor: actorOf(who) };
   const [, address] = / <([^<>]+)>$/.exec(who) ?? [];
   return address ? { actor: null, clues: { address } } : { actor: nobody(who) };
@@ -192,7 +192,7 @@ function pullCommented({ pullRequest: pull, comment }: z.output<typeof pullComme
   return onPull(pull, sent, { actor: actorOf(author), act: { type: "comment", id, body, atMs } });
 }
 
-function onPull(pull: Pull, sent: Envelope, deed: Pick<Heard, "actor" | "act" | "clues">): Delivered {
+function onPull(pull: Pull, sent: Envelope, deed: Pick<WebhookEvent, "actor" | "act" | "clues">): Delivered {
   if (pull.status !== "active") return ignored("not-an-act");
   const head = {
     headSha: pull.lastMergeSourceCommit,
@@ -200,7 +200,7 @@ function onPull(pull: Pull, sent: Envelope, deed: Pick<Heard, "actor" | "act" | 
     baseRef: branchOf(pull.targetRefName),
     fromFork: isFromFork(pull),
   };
-  const event: Heard = {
+  const event: WebhookEvent = {
     repository: { id: pull.repository.id, ownerId: pull.repository.project.id },
     subject: { number: pull.pullRequestId, title: pull.title, body: pull.description, labels: [], pull: head },
     words: wordsOf(sent),
@@ -209,6 +209,6 @@ function onPull(pull: Pull, sent: Envelope, deed: Pick<Heard, "actor" | "act" | 
   return { kind: "event", event };
 }
 
-function wordsOf({ eventType }: Envelope): Heard["words"] {
+function wordsOf({ eventType }: Envelope): WebhookEvent["words"] {
   return { event: eventType, action: /\.(created|updated)$/.exec(eventType)?.[1] ?? "commented" };
 }

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { type Api, escaped } from "../api.ts";
-import type { Asked, Posted, Repository } from "../forge.ts";
+import type { ForgeResult, Posted, Repository } from "../forge.ts";
 import { id, list, text, timeMs } from "../shapes.ts";
 import { done, ok } from "../wire.ts";
 import { projectPath, query } from "./api.ts";
@@ -22,7 +22,12 @@ function commentsPath(repo: Repository, number: number): string {
 }
 
 /** Reads from the newest back, and no further than it must. */
-export async function comments(api: Api, repo: Repository, number: number, sinceMs: number): Promise<Asked<Posted[]>> {
+export async function comments(
+  api: Api,
+  repo: Repository,
+  number: number,
+  sinceMs: number,
+): Promise<ForgeResult<Posted[]>> {
   const found: Posted[] = [];
   let continuationToken = "";
   for (let count = 0; count < MAX_PAGES; count++) {
@@ -37,7 +42,12 @@ export async function comments(api: Api, repo: Repository, number: number, since
   return { kind: "unknown" };
 }
 
-export function postComment(api: Api, repo: Repository, number: number, body: string): Promise<Asked<{ id: string }>> {
+export function postComment(
+  api: Api,
+  repo: Repository,
+  number: number,
+  body: string,
+): Promise<ForgeResult<{ id: string }>> {
   return api.send("POST", commentsPath(repo, number) + query(PREVIEW), { text: toHtml(body) }, numbered);
 }
 
@@ -47,7 +57,7 @@ export async function editComment(
   number: number,
   comment: string,
   body: string,
-): Promise<Asked<null>> {
+): Promise<ForgeResult<null>> {
   const path = `${commentsPath(repo, number)}/${escaped(comment)}${query(PREVIEW)}`;
   return done(await api.send("PATCH", path, { text: toHtml(body) }, numbered));
 }

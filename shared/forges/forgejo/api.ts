@@ -1,6 +1,6 @@
 import type * as z from "zod";
 import { Api } from "../api.ts";
-import type { Asked } from "../forge.ts";
+import type { ForgeResult } from "../forge.ts";
 import type { ForgejoSettings } from "./settings.ts";
 
 export function serverUrl(apiUrl: string): string {
@@ -12,6 +12,6 @@ export function connectApi({ api_url, headers }: ForgejoSettings, token: string,
 }
 
 /** Reads on to an empty page, since a server may make its pages smaller than we ask. */
-export function getAll<Item>(api: Api, path: string, page: z.ZodType<Item[]>): Promise<Asked<Item[]>> {
+export function getAll<Item>(api: Api, path: string, page: z.ZodType<Item[]>): Promise<ForgeResult<Item[]>> {
   return api.getAll(`${path}${path.includes("?") ? "&" : "?"}limit=50`, page, 1);
 }

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Actor } from "../../domain/forge/event.ts";
 import { type Api, escaped } from "../api.ts";
-import type { Asked, Repository } from "../forge.ts";
+import type { ForgeResult, Repository } from "../forge.ts";
 import { collaboratorPath, permissionOf, repoPath } from "../hub.ts";
 import { id, identified, list } from "../shapes.ts";
 import { isNotFound, mapAsked, ok } from "../wire.ts";
@@ -12,7 +12,7 @@ const WRITING = ["write", ...ADMINISTERING];
 const teams = list(z.object({ id, permission: z.string(), units_map: z.record(z.string(), z.string()).nullish() }));
 
 /** `api` must speak for an admin of the repository. Anyone else is refused, which is not a no. */
-export async function mayWrite(api: Api, repo: Repository, actor: Actor): Promise<Asked<boolean>> {
+export async function mayWrite(api: Api, repo: Repository, actor: Actor): Promise<ForgeResult<boolean>> {
   const asked = await permissionOf(api, repo, actor);
   if (asked.kind !== "ok") return asked;
   if (asked.value === null) return ok(false);
@@ -26,7 +26,7 @@ export async function mayWrite(api: Api, repo: Repository, actor: Actor): Promis
 }
 
 /** Gitea reports someone who can push through a team as a reader, unless it is a team of admins. */
-async function writesThroughTeam(api: Api, repo: Repository, actor: Actor): Promise<Asked<boolean>> {
+async function writesThroughTeam(api: Api, repo: Repository, actor: Actor): Promise<ForgeResult<boolean>> {
   const asked = await api.get(`${repoPath(repo)}/teams`, teams);
   // A person's repository has no teams, and says so with a 405.
   if (asked.kind === "refused" && asked.cause === "rejected") return ok(false);
@@ -42,7 +42,7 @@ async function writesThroughTeam(api: Api, repo: Repository, actor: Actor): Prom
   return verdict;
 }
 
-async function isMember(api: Api, team: string, actor: Actor): Promise<Asked<boolean>> {
+async function isMember(api: Api, team: string, actor: Actor): Promise<ForgeResult<boolean>> {
   const member = await api.get(`/teams/${team}/members/${escaped(actor.login)}`, identified);
   if (!isNotFound(member)) return mapAsked(member, ({ id }) => id === actor.id);
   // A token from outside the organisation gets the same 404 for a true member.

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { type Api, escaped } from "../api.ts";
-import type { Asked, NewPullRequest, PullRequest, Repository } from "../forge.ts";
+import type { ForgeResult, NewPullRequest, PullRequest, Repository } from "../forge.ts";
 import { brief, repoPath } from "../hub.ts";
 import { list } from "../shapes.ts";
 import { isNotFound, mapAsked, ok } from "../wire.ts";
@@ -15,7 +15,7 @@ export async function findPullRequest(
   repo: Repository,
   head: string,
   base: string,
-): Promise<Asked<PullRequest | null>> {
+): Promise<ForgeResult<PullRequest | null>> {
   const isWanted = (found: Pull) =>
     found.state === "open" && found.head.ref === head && found.base.ref === base && !isFromFork(found);
 
@@ -29,12 +29,16 @@ export async function findPullRequest(
   return mapAsked(open, (pulls) => pulls.filter(isWanted).map(brief)[0] ?? null);
 }
 
-export async function pullRequestsFrom(api: Api, repo: Repository, head: string): Promise<Asked<PullRequest[]>> {
+export async function pullRequestsFrom(api: Api, repo: Repository, head: string): Promise<ForgeResult<PullRequest[]>> {
   const open = await getAll(api, `${repoPath(repo)}/pulls?state=open`, list(pull));
   return mapAsked(open, (pulls) => pulls.filter((found) => found.head.ref === head && !isFromFork(found)).map(brief));
 }
 
-export async function openPullRequest(api: Api, repo: Repository, wanted: NewPullRequest): Promise<Asked<PullRequest>> {
+export async function openPullRequest(
+  api: Api,
+  repo: Repository,
+  wanted: NewPullRequest,
+): Promise<ForgeResult<PullRequest>> {
   const { head, base, body, draft } = wanted;
   const title = draft ? `WIP: ${wanted.title}` : wanted.title;
   return mapAsked(await api.send("POST", `${repoPath(repo)}/pulls`, { head, base, title, body }, pull), brief);

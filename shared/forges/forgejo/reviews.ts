@@ -1,8 +1,14 @@
 import * as z from "zod";
-import { type FailedCheck, type ForgeEvent, type Heard, type ReviewState, whole } from "../../domain/forge/event.ts";
+import {
+  type FailedCheck,
+  type ForgeEvent,
+  type ReviewState,
+  type WebhookEvent,
+  whole,
+} from "../../domain/forge/event.ts";
 import { SECOND_MS } from "../../domain/util/limits.ts";
 import { type Api, escaped } from "../api.ts";
-import type { Asked, Posted, PostedOnALine, Repository } from "../forge.ts";
+import type { ForgeResult, Posted, PostedOnALine, Repository } from "../forge.ts";
 import { actor, posted, repoPath, reviewsPath } from "../hub.ts";
 import { id, list, text, timeMs } from "../shapes.ts";
 import { mapAsked, ok } from "../wire.ts";
@@ -39,8 +45,8 @@ const statuses = z.object({
 export async function complete(
   api: Api,
   repo: Repository,
-  heard: Heard,
-): Promise<Asked<ForgeEvent | "outdated" | null>> {
+  heard: WebhookEvent,
+): Promise<ForgeResult<ForgeEvent | "outdated" | null>> {
   const event = whole(heard);
   if (event?.act.type !== "review") return ok(event);
   const { act, actor, subject } = event;
@@ -56,11 +62,11 @@ export async function complete(
   });
 }
 
-export function reviews(api: Api, repo: Repository, number: number): Promise<Asked<Posted[]>> {
+export function reviews(api: Api, repo: Repository, number: number): Promise<ForgeResult<Posted[]>> {
   return getAll(api, reviewsPath(repo, number), list(posted));
 }
 
-export async function lineComments(api: Api, repo: Repository, number: number): Promise<Asked<PostedOnALine[]>> {
+export async function lineComments(api: Api, repo: Repository, number: number): Promise<ForgeResult<PostedOnALine[]>> {
   const all = await getAll(api, reviewsPath(repo, number), list(review));
   if (all.kind !== "ok") return all;
   const found: PostedOnALine[] = [];
@@ -82,7 +88,7 @@ export async function lineComments(api: Api, repo: Repository, number: number): 
   return ok(found);
 }
 
-export async function failedChecks(api: Api, repo: Repository, sha: string): Promise<Asked<FailedCheck[]>> {
+export async function failedChecks(api: Api, repo: Repository, sha: string): Promise<ForgeResult<FailedCheck[]>> {
   return mapAsked(await api.get(`${repoPath(repo)}/commits/${escaped(sha)}/status?limit=50`, statuses), (combined) =>
     combined.statuses
       .filter(({ status }) => status === "failure" || status === "error")

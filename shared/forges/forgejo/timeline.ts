@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { ForgeEvent, LabelAddition } from "../../domain/forge/event.ts";
 import { SECOND_MS } from "../../domain/util/limits.ts";
 import type { Api } from "../api.ts";
-import type { Asked, Repository } from "../forge.ts";
+import type { ForgeResult, Repository } from "../forge.ts";
 import { actor, repoPath } from "../hub.ts";
 import { list, text, timeMs } from "../shapes.ts";
 import { mapAsked, ok } from "../wire.ts";
@@ -23,7 +23,11 @@ const row = z.object({
 });
 type Row = z.output<typeof row>;
 
-export async function labelsAdded(api: Api, repo: Repository, event: ForgeEvent): Promise<Asked<LabelAddition[]>> {
+export async function labelsAdded(
+  api: Api,
+  repo: Repository,
+  event: ForgeEvent,
+): Promise<ForgeResult<LabelAddition[]>> {
   const { act, subject } = event;
   if (act.type !== "labels") return ok([]);
   const query = new URLSearchParams({ before: new Date(act.atMs + TICK_MS).toISOString() });
@@ -35,7 +39,7 @@ export async function labelsAdded(api: Api, repo: Repository, event: ForgeEvent)
 }
 
 /** No route tells of a scheduled merge, but setting one and cancelling it each leave a row. */
-export async function landsByItself(api: Api, repo: Repository, number: number): Promise<Asked<boolean>> {
+export async function landsByItself(api: Api, repo: Repository, number: number): Promise<ForgeResult<boolean>> {
   return mapAsked(
     await timeline(api, repo, number),
     (rows) => rows.findLast(({ type }) => MERGE_PLANS.includes(type))?.type === "pull_scheduled_merge",
@@ -43,7 +47,7 @@ export async function landsByItself(api: Api, repo: Repository, number: number):
 }
 
 /** Asks for no page, and so gets every row. Hidden rows can leave a page empty, which would look like the end. */
-async function timeline(api: Api, repo: Repository, number: number, query = ""): Promise<Asked<Row[]>> {
+async function timeline(api: Api, repo: Repository, number: number, query = ""): Promise<ForgeResult<Row[]>> {
   const rows = await api.get(`${repoPath(repo)}/issues/${number}/timeline${query}`, list(row));
   return mapAsked(rows, (all) => all.toSorted((a, b) => a.id - b.id));
 }

@@ -1,6 +1,6 @@
 import type * as z from "zod";
 import { Api } from "../api.ts";
-import type { Asked } from "../forge.ts";
+import type { ForgeResult } from "../forge.ts";
 import { mapAsked } from "../wire.ts";
 
 export const PAGE_SIZE = 100;
@@ -11,7 +11,7 @@ const HEADERS = {
   "x-github-api-version": "2022-11-28",
 };
 
-export type Bearer = () => Promise<Asked<string>>;
+export type Bearer = () => Promise<ForgeResult<string>>;
 
 /** Without a `bearer` its calls are anonymous. */
 export function connectApi(url: string, headers: Record<string, string>, signal: AbortSignal, bearer?: Bearer): Api {
@@ -19,6 +19,6 @@ export function connectApi(url: string, headers: Record<string, string>, signal:
   return new Api(url, { ...headers, ...HEADERS }, signal, authorize);
 }
 
-export function getAll<Item>(api: Api, path: string, page: z.ZodType<Item[]>): Promise<Asked<Item[]>> {
+export function getAll<Item>(api: Api, path: string, page: z.ZodType<Item[]>): Promise<ForgeResult<Item[]>> {
   return api.getAll(`${path}${path.includes("?") ? "&" : "?"}per_page=${PAGE_SIZE}`, page, PAGE_SIZE);
 }

@@ -4,7 +4,7 @@ import * as z from "zod";
 import type { Actor } from "../../domain/forge/event.ts";
 import { SECOND_MS } from "../../domain/util/limits.ts";
 import { type Api, escaped } from "../api.ts";
-import type { Asked } from "../forge.ts";
+import type { ForgeResult } from "../forge.ts";
 import { actor, repoPath } from "../hub.ts";
 import { id, identified, list, timeMs } from "../shapes.ts";
 import { isNotFound, mapAsked, ok } from "../wire.ts";
@@ -26,7 +26,7 @@ export function appCredential(appId: number, privateKey: string, apiAs: ApiAs): 
   const installations = new Map<string, string>();
   const tokens = new Map<string, Minted>();
 
-  async function installationAt(path: string): Promise<Asked<string>> {
+  async function installationAt(path: string): Promise<ForgeResult<string>> {
     const known = installations.get(path);
     if (known) return ok(known);
     const found = mapAsked(await app.get(`${path}/installation`, identified), ({ id }) => id);
@@ -34,7 +34,7 @@ export function appCredential(appId: number, privateKey: string, apiAs: ApiAs): 
     return found;
   }
 
-  async function tokenFor(target: Target, purpose: Purpose): Promise<Asked<string>> {
+  async function tokenFor(target: Target, purpose: Purpose): Promise<ForgeResult<string>> {
     const [path, only] =
       "id" in target
         ? [`/repositories/${escaped(target.id)}`, { repository_ids: [Number(target.id)] }]
@@ -64,13 +64,13 @@ function jwtOf(appId: number, privateKey: string): Promise<string> {
   return sign({ iss: String(appId), iat: now - CLOCK_SKEW_S, exp: now + JWT_LIFE_S }, pkcs8, "RS256");
 }
 
-async function mint(app: Api, installationId: string, limits: object): Promise<Asked<Minted>> {
+async function mint(app: Api, installationId: string, limits: object): Promise<ForgeResult<Minted>> {
   const made = await app.send("POST", `/app/installations/${installationId}/access_tokens`, limits, minted);
   // A permission that the App lacks gets a 422. That is no verdict on the call that the token was for.
   return made.kind === "refused" && made.cause === "rejected" ? { kind: "refused", cause: "credential" } : made;
 }
 
-async function installedOwner(app: Api, name: string): Promise<Asked<{ id: string }>> {
+async function installedOwner(app: Api, name: string): Promise<ForgeResult<{ id: string }>> {
   const organisation = await app.get(`/orgs/${escaped(name)}/installation`, installation);
   const found = isNotFound(organisation)
     ? await app.get(`/users/${escaped(name)}/installation`, installation)
@@ -79,7 +79,7 @@ async function installedOwner(app: Api, name: string): Promise<Asked<{ id: strin
 }
 
 /** An App acts as a user of its own, whose id is not the App's and cannot be read with a JWT. */
-async function botOf(app: Api, apiAs: ApiAs): Promise<Asked<Actor>> {
+async function botOf(app: Api, apiAs: ApiAs): Promise<ForgeResult<Actor>> {
   const named = await app.get("/app", z.object({ slug: z.string() }));
   if (named.kind !== "ok") return named;
   const path = `/users/${escaped(`${named.value.slug}[bot]`)}`;

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { FailedCheck } from "../../domain/forge/event.ts";
 import { type Api, escaped } from "../api.ts";
-import type { Asked, Repository } from "../forge.ts";
+import type { ForgeResult, Repository } from "../forge.ts";
 import { repoPath } from "../hub.ts";
 import { list, text } from "../shapes.ts";
 import { ok } from "../wire.ts";
@@ -29,7 +29,7 @@ export async function failedChecks(
   statusesApi: Api,
   repo: Repository,
   sha: string,
-): Promise<Asked<FailedCheck[]>> {
+): Promise<ForgeResult<FailedCheck[]>> {
   const commit = `${repoPath(repo)}/commits/${escaped(sha)}`;
   const answers = [
     await getAll(checksApi, `${commit}/check-runs?filter=latest`, runs),

@@ -1,5 +1,5 @@
 import { type Api, escaped } from "../api.ts";
-import type { Asked, DeliveryLog, Forge } from "../forge.ts";
+import type { DeliveryLog, Forge, ForgeResult } from "../forge.ts";
 import { actor } from "../hub.ts";
 import { identified } from "../shapes.ts";
 import { ok } from "../wire.ts";
@@ -26,7 +26,7 @@ export type Target = { id: string } | { name: string };
 
 /** All that depends on how the channel signs in. */
 export interface Credential extends Pick<Forge, "whoAmI" | "ownerByName"> {
-  tokenFor(target: Target, purpose: Purpose): Promise<Asked<string>>;
+  tokenFor(target: Target, purpose: Purpose): Promise<ForgeResult<string>>;
   deliveryLog: DeliveryLog;
 }
 

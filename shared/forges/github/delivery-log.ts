@@ -1,7 +1,7 @@
 import * as z from "zod";
-import type { Answer } from "../../platform/http.ts";
+import type { HttpReply } from "../../platform/http.ts";
 import { type Api, escaped } from "../api.ts";
-import type { Asked, DeliveryLog, HookOwner } from "../forge.ts";
+import type { DeliveryLog, ForgeResult, HookOwner } from "../forge.ts";
 import { type LogPage, type LogReader, leadsTo, readLogs } from "../hook-log.ts";
 import { repoPath, repository } from "../hub.ts";
 import { id, list, text, timeMs } from "../shapes.ts";
@@ -59,7 +59,7 @@ export function ownHooksLog(api: Api): DeliveryLog {
 }
 
 /** Null for what cannot have hooks, such as a person. */
-async function homeOf(api: Api, owner: HookOwner): Promise<Asked<string | null>> {
+async function homeOf(api: Api, owner: HookOwner): Promise<ForgeResult<string | null>> {
   if (owner.kind === "channel") return ok(null);
   if (owner.kind === "repository")
     return mapAsked(await api.get(`/repositories/${escaped(owner.id)}`, repository), repoPath);
@@ -82,7 +82,7 @@ function readerOf(api: Api, home: string, hook: string, sinceMs: number): LogRea
 }
 
 /** Only the cursor is taken from the next page's link, since a credential goes to no address that an answer names. */
-function pageOf(answer: Answer | null, hook: string, sinceMs: number): Asked<LogPage> {
+function pageOf(answer: HttpReply | null, hook: string, sinceMs: number): ForgeResult<LogPage> {
   const link = /<([^>]*)>; *rel="next"/.exec(answer?.headers.get("link") ?? "")?.[1];
   const cursor = URL.parse(link ?? "")?.searchParams.get("cursor") || null;
   const exact = answer?.json ? { ...answer, json: JSON.parse(answer.text, idsAsText) } : answer;
@@ -104,6 +104,6 @@ function idsAsText(key: string, value: unknown, context?: { source?: string }): 
   return key === "id" && typeof value === "number" ? context?.source : value;
 }
 
-async function resend(api: Api, home: string, handle: string): Promise<Asked<null>> {
+async function resend(api: Api, home: string, handle: string): Promise<ForgeResult<null>> {
   return done(await api.send("POST", `${home}/${escaped(handle)}/attempts`, {}, z.unknown()));
 }

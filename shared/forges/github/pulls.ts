@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { PullHead } from "../../domain/forge/event.ts";
 import type { Api } from "../api.ts";
-import type { Asked, NewPullRequest, PullRequest, Repository } from "../forge.ts";
+import type { ForgeResult, NewPullRequest, PullRequest, Repository } from "../forge.ts";
 import { brief, repoPath } from "../hub.ts";
 import { list } from "../shapes.ts";
 import { askedFrom, mapAsked, ok } from "../wire.ts";
@@ -15,7 +15,7 @@ const pull = sides.extend({
   auto_merge: z.object({}).nullable(),
 });
 
-export function readPull(api: Api, repo: Repository, number: number): Promise<Asked<z.output<typeof pull>>> {
+export function readPull(api: Api, repo: Repository, number: number): Promise<ForgeResult<z.output<typeof pull>>> {
   return api.get(`${repoPath(repo)}/pulls/${number}`, pull);
 }
 
@@ -25,7 +25,7 @@ export async function pullsFrom(
   repo: Repository,
   branch: string,
   base?: string,
-): Promise<Asked<PullRequest[]>> {
+): Promise<ForgeResult<PullRequest[]>> {
   const query = new URLSearchParams({ state: "open", head: `${repo.name.split("/")[0]}:${branch}` });
   // The filter names only an owner, who may hold a fork too.
   const isWanted = ({ headRef, baseRef, fromFork }: PullHead) =>
@@ -36,7 +36,11 @@ export async function pullsFrom(
 }
 
 /** Some plans have no drafts. Then the title says that it is one. */
-export async function openPullRequest(api: Api, repo: Repository, wanted: NewPullRequest): Promise<Asked<PullRequest>> {
+export async function openPullRequest(
+  api: Api,
+  repo: Repository,
+  wanted: NewPullRequest,
+): Promise<ForgeResult<PullRequest>> {
   const { head, base, title, body, draft } = wanted;
   const opened = await api.call("POST", `${repoPath(repo)}/pulls`, { head, base, title, body, draft }, (answer) =>
     draft && answer?.status === 422 && /draft pull requests are not supported/i.test(answer.text)

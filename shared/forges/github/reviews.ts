@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { Api } from "../api.ts";
-import type { Asked, PostedOnALine, Repository } from "../forge.ts";
+import type { ForgeResult, PostedOnALine, Repository } from "../forge.ts";
 import { actor, repoPath } from "../hub.ts";
 import { id, list, text, timeMs } from "../shapes.ts";
 import { ok } from "../wire.ts";
@@ -50,7 +50,7 @@ export async function lineComments(
   graph: Api,
   repo: Repository,
   number: number,
-): Promise<Asked<PostedOnALine[]>> {
+): Promise<ForgeResult<PostedOnALine[]>> {
   const all = await getAll(api, `${repoPath(repo)}/pulls/${number}/comments`, list(lineComment));
   if (all.kind !== "ok") return all;
   const resolved = all.value.length > 0 ? await resolvedThreads(graph, repo, number) : new Set();

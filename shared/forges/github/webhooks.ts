@@ -2,14 +2,14 @@ import * as z from "zod";
 import {
   type ForgeAct,
   type ForgeEvent,
-  type Heard,
   type PullAction,
   REVIEW_STATES,
+  type WebhookEvent,
   whole,
 } from "../../domain/forge/event.ts";
 import { parseJson } from "../../platform/http.ts";
 import type { Api } from "../api.ts";
-import type { Asked, Delivered, Repository } from "../forge.ts";
+import type { Delivered, ForgeResult, Repository } from "../forge.ts";
 import { envelope, isAboutATopic, issue, subjectOf } from "../hub.ts";
 import { id, identified, text, timeMs } from "../shapes.ts";
 import { hasHubSignature, ignored, mapAsked, ok } from "../wire.ts";
@@ -57,8 +57,8 @@ export function receive(secret: string, headers: Headers, body: Uint8Array): Del
 export async function complete(
   api: Api,
   repo: Repository,
-  heard: Heard,
-): Promise<Asked<ForgeEvent | "outdated" | null>> {
+  heard: WebhookEvent,
+): Promise<ForgeResult<ForgeEvent | "outdated" | null>> {
   const { subject, act, words } = heard;
   if (subject.pull !== "unread") return ok(whole(heard));
   if (words.event !== "issue_comment" || act.type !== "comment") return ok("outdated");
@@ -96,7 +96,7 @@ function readAct(delivery: Payload, atMs: number): ForgeAct | "malformed" | "not
 }
 
 /** A fork's head is withheld from a review or a line comment that was made on another commit. */
-function pullOf({ issue, pull_request, comment, review }: Payload): Heard["subject"]["pull"] {
+function pullOf({ issue, pull_request, comment, review }: Payload): WebhookEvent["subject"]["pull"] {
   if (!pull_request) return issue?.pull_request ? "unread" : null;
   const pull = headOf(pull_request);
   const seen = review?.commit_id ?? (comment ? comment.original_commit_id : pull.headSha);

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Topic } from "../../domain/forge/event.ts";
 import { Api } from "../api.ts";
-import type { Asked, Repository } from "../forge.ts";
+import type { ForgeResult, Repository } from "../forge.ts";
 import type { GitlabSettings } from "./settings.ts";
 
 const PAGE_SIZE = 100;
@@ -31,7 +31,7 @@ export function notesPath(repo: Repository, { number, isPull }: Topic): string {
   return `${isPull ? mergeRequestPath(repo, number) : `${projectPath(repo)}/issues/${number}`}/notes`;
 }
 
-export function getAll<Item>(api: Api, path: string, item: z.ZodType<Item>, query = {}): Promise<Asked<Item[]>> {
+export function getAll<Item>(api: Api, path: string, item: z.ZodType<Item>, query = {}): Promise<ForgeResult<Item[]>> {
   const search = new URLSearchParams({ ...query, per_page: String(PAGE_SIZE) });
   return api.getAll(`${path}?${search}`, z.array(item), PAGE_SIZE);
 }

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Actor } from "../../domain/forge/event.ts";
 import { type Api, basicAuthorization, escaped } from "../api.ts";
-import type { Asked, Forge, ForgeWire, Repository } from "../forge.ts";
+import type { Forge, ForgeResult, ForgeWire, Repository } from "../forge.ts";
 import { base64Text, branch, id, identified, text } from "../shapes.ts";
 import { done, isNotFound, mapAsked, nullIfNotFound, ok } from "../wire.ts";
 import { connectApi, notesPath, projectPath, segment, serverUrl } from "./api.ts";
@@ -85,7 +85,7 @@ function connect(settings: GitlabSettings, signal: AbortSignal): Forge {
 }
 
 /** GitLab reads a path of digits as an id, which would be somebody else's group. */
-async function ownerByName(api: Api, name: string): Promise<Asked<{ id: string }>> {
+async function ownerByName(api: Api, name: string): Promise<ForgeResult<{ id: string }>> {
   const asked = await api.get(`/namespaces/${segment(name)}`, namespace);
   if (asked.kind === "ok" && /^\d+$/.test(name) && asked.value.full_path !== name)
     return { kind: "refused", cause: "not-found" };
@@ -93,7 +93,7 @@ async function ownerByName(api: Api, name: string): Promise<Asked<{ id: string }
 }
 
 /** This route counts access that comes through a group. */
-async function mayWrite(api: Api, repo: Repository, { id }: Actor): Promise<Asked<boolean>> {
+async function mayWrite(api: Api, repo: Repository, { id }: Actor): Promise<ForgeResult<boolean>> {
   const asked = await api.get(`${projectPath(repo)}/members/all/${segment(id)}`, member);
   // A token that cannot see the project gets the same 404 as a stranger does.
   if (isNotFound(asked)) return mapAsked(await api.get(projectPath(repo), identified), () => false);

@@ -1,8 +1,8 @@
 import * as z from "zod";
-import { type Actor, type FailedCheck, type ForgeEvent, type Heard, whole } from "../../domain/forge/event.ts";
+import { type Actor, type FailedCheck, type ForgeEvent, type WebhookEvent, whole } from "../../domain/forge/event.ts";
 import { SECOND_MS } from "../../domain/util/limits.ts";
 import type { Api } from "../api.ts";
-import type { Asked, NewPullRequest, PullRequest, Repository } from "../forge.ts";
+import type { ForgeResult, NewPullRequest, PullRequest, Repository } from "../forge.ts";
 import { id, identified, list, text, timeMs } from "../shapes.ts";
 import { mapAsked, nullIfNotFound, ok } from "../wire.ts";
 import { getAll, mergeRequestPath, projectPath, segment } from "./api.ts";
@@ -32,8 +32,8 @@ const status = z.object({ name: z.string(), status: z.string(), description: tex
 export async function complete(
   api: Api,
   repo: Repository,
-  heard: Heard,
-): Promise<Asked<ForgeEvent | "outdated" | null>> {
+  heard: WebhookEvent,
+): Promise<ForgeResult<ForgeEvent | "outdated" | null>> {
   const event = whole(heard);
   if (!event || event.act.type === "pull") return ok(event);
   const { act, actor, subject } = event;
@@ -55,7 +55,7 @@ async function approvalTime(
   repo: Repository,
   number: number,
   actor: Actor,
-): Promise<Asked<number | null | "taken-back">> {
+): Promise<ForgeResult<number | null | "taken-back">> {
   const asked = await api.get(`${mergeRequestPath(repo, number)}/approvals`, approvals);
   return mapAsked(nullIfNotFound(asked), (standing) => {
     if (!standing) return null;
@@ -68,7 +68,7 @@ async function approvalTime(
 export async function versionAt(
   api: Api,
   { repo, number, sha }: Revision,
-): Promise<Asked<z.output<typeof version> | undefined>> {
+): Promise<ForgeResult<z.output<typeof version> | undefined>> {
   const versions = nullIfNotFound(await getAll(api, `${mergeRequestPath(repo, number)}/versions`, version));
   return mapAsked(versions, (newestFirst) => newestFirst?.find(({ head_commit_sha }) => head_commit_sha === sha));
 }
@@ -77,25 +77,29 @@ export async function openFrom(
   api: Api,
   repo: Repository,
   branches: { source_branch: string; target_branch?: string },
-): Promise<Asked<PullRequest[]>> {
+): Promise<ForgeResult<PullRequest[]>> {
   const open = await getAll(api, `${projectPath(repo)}/merge_requests`, ownOrNull, { state: "opened", ...branches });
   return mapAsked(open, (all) => all.filter((found) => found !== null));
 }
 
-export function openMergeRequest(api: Api, repo: Repository, wanted: NewPullRequest): Promise<Asked<PullRequest>> {
+export function openMergeRequest(
+  api: Api,
+  repo: Repository,
+  wanted: NewPullRequest,
+): Promise<ForgeResult<PullRequest>> {
   const title = [...`${wanted.draft ? "Draft: " : ""}${wanted.title}`].slice(0, MAX_TITLE).join("");
   const request = { source_branch: wanted.head, target_branch: wanted.base, title, description: wanted.body };
   return api.send("POST", `${projectPath(repo)}/merge_requests`, request, brief);
 }
 
 /** The flag has an old name. It stands for every kind of auto-merge, a place on a merge train included. */
-export async function landsByItself(api: Api, repo: Repository, number: number): Promise<Asked<boolean>> {
+export async function landsByItself(api: Api, repo: Repository, number: number): Promise<ForgeResult<boolean>> {
   const asked = await api.get(mergeRequestPath(repo, number), z.object({ merge_when_pipeline_succeeds: z.boolean() }));
   return mapAsked(asked, (request) => request.merge_when_pipeline_succeeds);
 }
 
 /** A commit's statuses take in the jobs of its pipelines. */
-export async function failedChecks(api: Api, { repo, number, sha }: Revision): Promise<Asked<FailedCheck[]>> {
+export async function failedChecks(api: Api, { repo, number, sha }: Revision): Promise<ForgeResult<FailedCheck[]>> {
   const request = await api.get(mergeRequestPath(repo, number), built);
   if (request.kind !== "ok") return request;
   // A merged results pipeline runs on a commit of its own.

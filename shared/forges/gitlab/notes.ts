@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { Topic } from "../../domain/forge/event.ts";
 import type { Api } from "../api.ts";
-import type { Asked, Posted, PostedOnALine, Repository } from "../forge.ts";
+import type { ForgeResult, Posted, PostedOnALine, Repository } from "../forge.ts";
 import { id, text, timeMs } from "../shapes.ts";
 import { mapAsked } from "../wire.ts";
 import { getAll, mergeRequestPath, notesPath } from "./api.ts";
@@ -20,7 +20,12 @@ const created = note.extend({ created_at: timeMs });
 const discussion = z.object({ notes: z.array(note.extend({ updated_at: timeMs })) });
 
 /** What people wrote on the topic itself, oldest first. */
-export async function comments(api: Api, repo: Repository, topic: Topic, sinceMs: number): Promise<Asked<Posted[]>> {
+export async function comments(
+  api: Api,
+  repo: Repository,
+  topic: Topic,
+  sinceMs: number,
+): Promise<ForgeResult<Posted[]>> {
   const path = `${notesPath(repo, topic)}?order_by=created_at&sort=desc&per_page=100`;
   // This route has no filter by time, so it is read until a page on which all are too old.
   const recent = z.array(created).transform((notes) => notes.filter(({ created_at }) => created_at >= sinceMs));
@@ -32,7 +37,7 @@ export async function comments(api: Api, repo: Repository, topic: Topic, sinceMs
   );
 }
 
-export async function lineComments(api: Api, repo: Repository, number: number): Promise<Asked<PostedOnALine[]>> {
+export async function lineComments(api: Api, repo: Repository, number: number): Promise<ForgeResult<PostedOnALine[]>> {
   return mapAsked(await getAll(api, `${mergeRequestPath(repo, number)}/discussions`, discussion), (discussions) =>
     discussions
       .flatMap(({ notes }) => notes)

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { ReviewRequest } from "../../domain/jobs/request.ts";
 import type { Api } from "../api.ts";
-import type { Asked, Posted, Repository } from "../forge.ts";
+import type { ForgeResult, Posted, Repository } from "../forge.ts";
 import { id, text } from "../shapes.ts";
 import { askedFrom, beforeWriting, ok } from "../wire.ts";
 import { mergeRequestPath } from "./api.ts";
@@ -22,7 +22,7 @@ const draft = z.object({
 type Draft = z.output<typeof draft>;
 
 /** A review's body is a note like any other. */
-export function reviews(api: Api, repo: Repository, number: number): Promise<Asked<Posted[]>> {
+export function reviews(api: Api, repo: Repository, number: number): Promise<ForgeResult<Posted[]>> {
   return comments(api, repo, { number, isPull: true }, 0);
 }
 
@@ -30,7 +30,7 @@ export function reviews(api: Api, repo: Repository, number: number): Promise<Ask
  * Nobody sees a draft, and one request publishes them all. So until that request nothing has been posted, and after
  * it the body is there to be found.
  */
-export async function postReview(api: Api, revision: Revision, review: ReviewRequest): Promise<Asked<null>> {
+export async function postReview(api: Api, revision: Revision, review: ReviewRequest): Promise<ForgeResult<null>> {
   const { repo, number } = revision;
   const path = `${mergeRequestPath(repo, number)}/draft_notes`;
   const remarks = await beforeWriting(placed(api, revision, review));
@@ -46,7 +46,11 @@ export async function postReview(api: Api, revision: Revision, review: ReviewReq
 }
 
 /** GitLab drops a draft that fits no line without a word, so a remark outside the diff is refused here. */
-async function placed(api: Api, revision: Revision, { comments: remarks }: ReviewRequest): Promise<Asked<Draft[]>> {
+async function placed(
+  api: Api,
+  revision: Revision,
+  { comments: remarks }: ReviewRequest,
+): Promise<ForgeResult<Draft[]>> {
   const { repo, number, sha } = revision;
   if (remarks.length === 0) return ok([]);
   const version = await versionAt(api, revision);
@@ -85,7 +89,7 @@ function linesAt(diff: string, wanted: number): { new_line: number; old_line?: n
 }
 
 /** Makes our drafts exactly these. It keeps what a try that was cut off has made, so a long review still finishes. */
-async function stage(api: Api, path: string, wanted: Draft[]): Promise<Asked<null>> {
+async function stage(api: Api, path: string, wanted: Draft[]): Promise<ForgeResult<null>> {
   const left = await api.get(path, z.array(draft.extend({ id })));
   if (left.kind !== "ok") return left;
   const missing = new Map(wanted.map((note) => [keyOf(note), note]));

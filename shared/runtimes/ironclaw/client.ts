@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { baseUrl, count, model } from "../../config/fields.ts";
-import { type Answer, exchange, type Outbound } from "../../platform/http.ts";
+import { exchange, type HttpReply, type Outbound } from "../../platform/http.ts";
 import type { Bearer } from "../membership.ts";
 import type { Targeted } from "../runtime.ts";
 
@@ -14,7 +14,7 @@ export function ironclawSettings() {
 }
 export type Member = Targeted<z.output<ReturnType<typeof ironclawSettings>>>;
 
-export function asMember({ url, credential }: Bearer, path: string, request: Outbound): Promise<Answer | null> {
+export function asMember({ url, credential }: Bearer, path: string, request: Outbound): Promise<HttpReply | null> {
   const headers = { authorization: `Bearer ${credential}`, "user-agent": BROWSER, ...request.headers };
   return exchange(url + path, { ...request, headers });
 }
@@ -25,6 +25,6 @@ export const session = z.object({
   capabilities: z.object({ operator_webui_config: z.boolean() }),
 });
 
-export function bodyIf<Value>(answer: Answer | null, status: number, schema: z.ZodType<Value>): Value | undefined {
+export function bodyIf<Value>(answer: HttpReply | null, status: number, schema: z.ZodType<Value>): Value | undefined {
   return answer?.status === status ? schema.safeParse(answer.json).data : undefined;
 }

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { Change, Observation, Unseen } from "../../domain/tenancy/member.ts";
-import type { Answer } from "../../platform/http.ts";
+import type { HttpReply } from "../../platform/http.ts";
 import type { Bearer, Membership } from "../membership.ts";
 import { asMember, bodyIf, session, WEBCHAT } from "./client.ts";
 
@@ -69,7 +69,7 @@ export async function change(member: Bearer, wanted: Change, signal: AbortSignal
   return (typeof value === "boolean" ? value : value.state) === (body.state ?? body.enabled) ? "made" : "ignored";
 }
 
-function unreachable(what: string, answer: Answer | null): Unseen {
+function unreachable(what: string, answer: HttpReply | null): Unseen {
   const problem = `IronClaw did not ${what} (${answer ? `HTTP ${answer.status}` : "no reply"}).`;
   return { kind: "unreachable", problem, fix: "Check the runtime's url and that it is up, then try again." };
 }

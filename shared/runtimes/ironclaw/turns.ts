@@ -2,10 +2,10 @@ import * as z from "zod";
 import type { Usage } from "../../domain/billing/price.ts";
 import type { RunResult } from "../../domain/chat/run.ts";
 import { SECOND_MS } from "../../domain/util/limits.ts";
-import { type Answer, retryAfterMs } from "../../platform/http.ts";
+import { type HttpReply, retryAfterMs } from "../../platform/http.ts";
 import { sleep, withTimeout } from "../../platform/timing.ts";
 import { readResponse, responseObject } from "../responses-format.ts";
-import type { Patience, Runtime, Submission } from "../runtime.ts";
+import type { Runtime, Submission, WaitOptions } from "../runtime.ts";
 import { asMember, type Member, WEBCHAT } from "./client.ts";
 
 const RESPONSES = "/v1/responses";
@@ -19,7 +19,7 @@ const timeline = z.object({ messages: z.array(z.object({ turn_run_id: z.string()
 export function connectMember(member: Member): Runtime {
   return {
     submit: (submission, { waitMs }) => withTimeout(waitMs, (signal) => create(member, submission, signal)),
-    fetch: (_turn, id, patience) => poll(member, id, patience),
+    fetch: (_turn, id, options) => poll(member, id, options),
     cancel: (submission, id, { waitMs }) => withTimeout(waitMs, (signal) => cancel(member, submission, id, signal)),
   };
 }
@@ -62,7 +62,7 @@ async function checkPointer(member: Member, body: string, signal: AbortSignal): 
   return isNotFound(answer) ? { kind: "thread-gone" } : { kind: "unknown" };
 }
 
-async function poll(member: Member, id: string, { waitMs, pollMs }: Patience): Promise<RunResult> {
+async function poll(member: Member, id: string, { waitMs, pollMs }: WaitOptions): Promise<RunResult> {
   const endMs = Date.now() + waitMs;
   for (;;) {
     const answer = await withTimeout(endMs - Date.now(), (signal) =>
@@ -114,7 +114,7 @@ async function cancelNewestRun(member: Member, threadId: string, key: string, si
   await asMember(member, `${thread}/runs/${encodeURIComponent(runId)}/cancel`, { body, signal });
 }
 
-function readAnswer({ json }: Answer): RunResult {
+function readAnswer({ json }: HttpReply): RunResult {
   const response = responseObject.safeParse(json).data;
   return response ? readResponse(response) : { kind: "unknown" };
 }
@@ -123,6 +123,6 @@ function usageOf(result: RunResult): Usage | null {
   return "usage" in result ? result.usage : null;
 }
 
-function isNotFound(answer: Answer | null): boolean {
+function isNotFound(answer: HttpReply | null): boolean {
   return answer?.status === 404 && failure.safeParse(answer.json).success;
 }

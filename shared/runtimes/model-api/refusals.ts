@@ -1,6 +1,6 @@
 import * as z from "zod";
 import type { RunResult } from "../../domain/chat/run.ts";
-import { type Answer, retryAfterMs } from "../../platform/http.ts";
+import { type HttpReply, retryAfterMs } from "../../platform/http.ts";
 
 export const LOST: RunResult = { kind: "stuck", cause: "call-lost", usage: null };
 
@@ -25,10 +25,10 @@ const errorEvent = z.union([vendorError, detail.extend({ type: z.literal("error"
 export type VendorError = z.output<typeof detail>;
 
 /** Whether a 429 is about money, which no wait will mend. */
-export type IsOutOfCredit = (error: VendorError, answer: Answer) => boolean;
+export type IsOutOfCredit = (error: VendorError, answer: HttpReply) => boolean;
 
 /** Only the vendor's own JSON shows that a request was turned away before it ran. A proxy's page shows nothing. */
-export function classifyRefusal(answer: Answer, isOutOfCredit: IsOutOfCredit): RunResult {
+export function classifyRefusal(answer: HttpReply, isOutOfCredit: IsOutOfCredit): RunResult {
   const error = vendorError.safeParse(answer.json).data;
   if (!error) return LOST;
   const deferred: RunResult = { kind: "deferred", retryAfterMs: retryAfterMs(answer.headers) };

@@ -19,7 +19,7 @@ import {
   warn,
 } from "../../../shared/domain/operations/doctor.ts";
 import { CONNECTIONS, SECOND_MS } from "../../../shared/domain/util/limits.ts";
-import type { Asked, Forge, HookOwner } from "../../../shared/forges/forge.ts";
+import type { Forge, ForgeResult, HookOwner } from "../../../shared/forges/forge.ts";
 import { bindingsOf } from "../../../shared/forges/kind.ts";
 import { mapAsked, ok } from "../../../shared/forges/wire.ts";
 import { mapConcurrently, withTimeout } from "../../../shared/platform/timing.ts";
@@ -90,7 +90,7 @@ async function examineHooks(subject: string, channel: ChannelConfig, target: Hoo
   let isSilent = false;
   for (const [name, owner] of owners) {
     // A forge that has hung once is not waited for again for each room.
-    const urls: Asked<string[]> = isSilent
+    const urls: ForgeResult<string[]> = isSilent
       ? { kind: "unknown" }
       : await withTimeout(CALL_MS, (signal) => hookUrls(forgeOf(channel, signal), owner, target));
     isSilent = urls.kind === "unknown" || urls.kind === "deferred";
@@ -105,10 +105,11 @@ async function examineHooks(subject: string, channel: ChannelConfig, target: Hoo
 }
 
 /** A repository's events may come through its owner's hook. */
-async function hookUrls(forge: Forge, owner: HookOwner, target: HookTarget): Promise<Asked<string[]>> {
+async function hookUrls(forge: Forge, owner: HookOwner, target: HookTarget): Promise<ForgeResult<string[]>> {
   const of = async (whose: HookOwner) => (await forge.deliveryLog?.hookUrls(whose)) ?? ok([]);
   const own = await of(owner);
-  const leadsHere = (urls: Asked<string[]>) => urls.kind === "ok" && urls.value.includes(target.base + target.path);
+  const leadsHere = (urls: ForgeResult<string[]>) =>
+    urls.kind === "ok" && urls.value.includes(target.base + target.path);
   if (owner.kind !== "repository" || leadsHere(own)) return own;
   const repository = await forge.repositoryById(owner.id);
   if (repository.kind !== "ok") return repository;

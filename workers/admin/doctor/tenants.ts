@@ -15,11 +15,11 @@ import {
 import { SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import { logError } from "../../../shared/platform/log.ts";
 import { mapConcurrently, withTimeout } from "../../../shared/platform/timing.ts";
-import type { Chart } from "../../../shared/protocol/provisioning.ts";
+import type { TenantRecord } from "../../../shared/protocol/provisioning.ts";
 import { probeAccountService } from "../../../shared/records/account-service.ts";
 import type { RecordsSettings } from "../../../shared/records/settings.ts";
 import { runtimeKind } from "../../../shared/runtimes/index.ts";
-import { registry, TENANTS_AT_ONCE, tenantObject, twice } from "../../objects.ts";
+import { registry, retryOnce, TENANTS_AT_ONCE, tenantObject } from "../../objects.ts";
 import { measure } from "../../tenancy/attestation.ts";
 
 /** Few enough that a page is answered within three minutes when every service hangs. */
@@ -31,10 +31,10 @@ export async function examineTenants(env: Env, after: number, only?: string): Pr
   return { items: await mapConcurrently(items, TENANTS_AT_ONCE, (chart) => examineTenant(env, chart)), next };
 }
 
-async function examineTenant(env: Env, chart: Chart): Promise<ExaminedTenants["items"][number]> {
+async function examineTenant(env: Env, chart: TenantRecord): Promise<ExaminedTenants["items"][number]> {
   const { name, plan, member, isLeaving } = chart;
   const outline = outlineTenant(plan);
-  const checkup = await twice(async () => tenantObject(env, name).checkup()).catch((error) => {
+  const checkup = await retryOnce(async () => tenantObject(env, name).checkup()).catch((error) => {
     logError("checkup-failed", error, { tenant: name });
     return "unread" as const;
   });

@@ -38,7 +38,7 @@ export type CallGrant =
   | { kind: CallRefusal | "wrong-api" };
 
 /** What the broker may ask of one job's journal. Null means that the token is dead. */
-export interface JobDesk {
+export interface BrokerSession {
   gitAccess(purpose: GitPurpose): Promise<GitAccess | GitRefusal | null>;
   /** Always holds a default registry. */
   registries(): Promise<PackageRegistry[] | null>;
