@@ -25,9 +25,9 @@ export function listPrices({ runtimes, tenants }: Pick<Deployment, "runtimes" | 
 }
 
 function listPrice(runtime: RuntimeSettings, model: string): Price | undefined {
-  const { pricedBy, needsMember } = runtimeKind(runtime);
+  const { pricedBy, membership } = runtimeKind(runtime);
   // Who serves the model behind IronClaw is unknown, and so is what it charges.
-  if (needsMember) return undefined;
+  if (membership) return undefined;
   const listed = calcPrice({}, model, pricedBy ? { providerId: pricedBy } : { providerApiUrl: runtime.url });
   const isThisServer = pricedBy !== undefined || (listed && new RegExp(listed.provider.api_pattern).test(runtime.url));
   if (!listed || !isThisServer || listed.model_price.input_mtok === undefined) return undefined;

@@ -2,7 +2,7 @@ import { eq } from "drizzle-orm";
 import type { TenantConfig } from "../../shared/config/tenant-config.ts";
 import { isRemoved, type Lifecycle, UNPROVISIONED } from "../../shared/domain/tenancy/lifecycle.ts";
 import type { Progressed, ProvisioningState } from "../../shared/protocol/provisioning.ts";
-import { runtimeKind } from "../../shared/runtimes/index.ts";
+import { membershipOf } from "../../shared/runtimes/index.ts";
 import { enterResidual } from "./retired-tokens.ts";
 import { release } from "./routes.ts";
 import { apiTokens, invitations, rooms, tenants } from "./schema.ts";
@@ -21,7 +21,7 @@ export function standingOf(store: Store, name: string) {
     lifecycle: store.life(name).lifecycle,
     exists: !!row,
     suspension: row?.suspension ?? null,
-    runtimeUrl: runtime && runtimeKind(runtime).needsMember ? runtime.url : null,
+    runtimeUrl: runtime && membershipOf(runtime) ? runtime.url : null,
   };
 }
 

@@ -3,7 +3,7 @@ import type { Page } from "../../shared/api/route.ts";
 import type { ChannelConfig } from "../../shared/channels/index.ts";
 import type { TenantConfig } from "../../shared/config/tenant-config.ts";
 import type { ProvisioningState, TenantRecord } from "../../shared/protocol/provisioning.ts";
-import { runtimeKind } from "../../shared/runtimes/index.ts";
+import { membershipOf } from "../../shared/runtimes/index.ts";
 import { provisioningStateOf } from "./lifecycles.ts";
 import { channels, tenants } from "./schema.ts";
 import type { Store } from "./store.ts";
@@ -55,7 +55,7 @@ export function pageOfProvisioningStates(
     const state = provisioningStateOf(store, row);
     items.push(state);
     const runtime = state.config.chat?.runtime;
-    if (runtime && runtimeKind(runtime).needsMember && ++toConfine === MEMBERS_A_PAGE) return { items, next: row.id };
+    if (runtime && membershipOf(runtime) && ++toConfine === MEMBERS_A_PAGE) return { items, next: row.id };
   }
   return { items, next };
 }

@@ -55,11 +55,20 @@ export function tooLateToPost({ postByMs = Number.POSITIVE_INFINITY }: Opening):
 }
 
 /** One configured way out. Each call makes one attempt and never throws: the journal owns retries. */
-export interface Sender<Content = unknown> {
+export type Sender<Content = unknown> = Outgoing<Content> &
+  (
+    | {
+        /** A repeated post would show twice and a repeated edit would not, so `open` posts a placeholder for `fill` to edit. */
+        delivery: "edit";
+        open(address: Address, opening: Opening, signal: AbortSignal): Promise<SendResult>;
+      }
+    /** The receiver drops repeats, so `fill` alone sends the message. */
+    | { delivery: "idempotent" }
+  );
+
+interface Outgoing<Content> {
   /** Everything bound for the channel passes through here, to be split and disarmed. */
   render(reply: Reply, address: Address): Content[];
-  /** Posts a placeholder. Left out where the receiver de-duplicates, so that filling alone is safe to repeat. */
-  open?(address: Address, opening: Opening, signal: AbortSignal): Promise<SendResult>;
   /** Safe to repeat. */
   fill(address: Address, filling: Filling<Content>, signal: AbortSignal): Promise<SendResult>;
   /** Shows that we are working. True if that fades, and should be shown again. */
@@ -77,11 +86,11 @@ export interface Sender<Content = unknown> {
 }
 
 /** A way in and out for conversation. */
-export interface Channel<Content = unknown> extends Sender<Content> {
+export type Channel<Content = unknown> = Sender<Content> & {
   /** Takes raw bytes, because a proof covers the body as sent. */
   receive(headers: Headers, body: Uint8Array): Received;
   acknowledge(admission: Admission, message: Message): Response;
-}
+};
 
 /** What the configuration, and the last identification, say of a channel. */
 export interface Known {

@@ -1,7 +1,7 @@
 import { channelKind, servesManyTenants } from "../channels/index.ts";
 import { splitRoomName } from "../domain/tenancy/routing.ts";
 import { profilesOf } from "../jobs/plan.ts";
-import { runtimeKind } from "../runtimes/index.ts";
+import { membershipOf } from "../runtimes/index.ts";
 import { alarmRoomFaults } from "./alarm-settings.ts";
 import { type Fault, GATEWAY_FILE, tenantPath } from "./faults.ts";
 import type { Plan } from "./plan.ts";
@@ -35,7 +35,7 @@ export function findClashes({ channels, tenants, alarms }: Omit<Plan, "venues">)
   // Tenants may share a model's key. It is claimed only so that no member token can be the same.
   for (const { name, chat, jobs } of tenants) {
     const keyed = [chat?.runtime, ...(jobs ? profilesOf(jobs) : []).map(({ runtime }) => runtime)].filter(
-      (runtime) => runtime?.credential && !runtimeKind(runtime).needsMember,
+      (runtime) => runtime?.credential && !membershipOf(runtime),
     );
     for (const runtime of keyed) claim(`secret ${runtime?.credential}`, `the model key of "${name}"`);
   }
@@ -61,7 +61,7 @@ export function findClashes({ channels, tenants, alarms }: Omit<Plan, "venues">)
         );
     }
     const sharer =
-      chat?.runtime.credential && runtimeKind(chat.runtime).needsMember
+      chat?.runtime.credential && membershipOf(chat.runtime)
         ? claim(`secret ${chat.runtime.credential}`, `the member token of "${name}"`)
         : null;
     if (sharer)

@@ -31,7 +31,7 @@ export function planModel(
     return null;
   }
   const kind = runtimeKind(shared);
-  if (section !== "chat" && kind.needsMember) {
+  if (section !== "chat" && kind.membership) {
     refuse(
       `${section}.runtime`,
       "A job's agent needs a model API, and IronClaw is an agent itself.",

@@ -14,6 +14,7 @@ const CLOCK_SKEW_MS = 10 * MINUTE_MS;
  */
 export function forgeSender(connect: (signal: AbortSignal) => Forge, ourId: string): Sender<string> {
   return {
+    delivery: "edit",
     // The reporter has disarmed it. A job that was started by hand has no issue to write on.
     render: ({ text, notes }, { thread }) => (thread === null ? [] : [text, ...notes]),
 

@@ -3,6 +3,7 @@ import type { ModelRequest, SpareBytes } from "../domain/chat/prompt.ts";
 import type { RunResult } from "../domain/chat/run.ts";
 import type { ModelApi } from "../jobs/protocol.ts";
 import type { HttpReply } from "../platform/http.ts";
+import type { Membership } from "./membership.ts";
 
 /** One turn, as it was committed. Every attempt is given the same one. */
 export interface Submission {
@@ -45,11 +46,22 @@ export interface CallKeeper<Target> {
   collected(turn: Turn): Promise<void>;
 }
 
+/** What a runtime does by itself. Code outside its adapter asks these, and never which kind it is. */
+export interface RuntimeTraits {
+  /** It holds the conversation, so a request names the last response and carries no history. */
+  keepsThread: boolean;
+  /** It runs a request once however often it is sent with one key. */
+  dedupes: boolean;
+  /** A response can be read again by its id. */
+  resumes: boolean;
+}
+
 interface CommonKind<Target> {
+  traits: RuntimeTraits;
   /** Who sets the list price, where that is known. */
   pricedBy?: string;
-  /** A member keeps threads and memory, so each tenant needs its own. */
-  needsMember: boolean;
+  /** Set where each tenant needs an account of its own, called a member. All provisioning goes through it. */
+  membership: Membership | null;
   spareBytes: SpareBytes;
   encode(target: Target, request: ModelRequest): string;
   /** The tokens to reserve. */

@@ -55,7 +55,7 @@ function postingAtOnce(connect, name, settings, identity) {
     const verdict = await callTelegram(settings, "sendMessage", args, anything, signal);
     return verdict?.ok ? { kind: "done" } : classifyFailure(verdict);
   }
-  return { ...connect(name, settings, identity), open: undefined, fill };
+  return { ...connect(name, settings, identity), delivery: "idempotent", fill };
 }
 
 /** A replay that builds its request again, from the configuration as it is by then. */

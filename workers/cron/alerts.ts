@@ -54,7 +54,8 @@ async function show(env: Env, { channel, room, bulletin }: Dispatch & { destinat
   let { slot } = bulletin;
   if (slot === null) {
     const doubtSinceMs = bulletin.attempts > 1 ? bulletin.madeAtMs : null;
-    const opened = await sender.open?.(address, { tag: bulletin.id, doubtSinceMs }, signal);
+    const opened =
+      sender.delivery === "edit" ? await sender.open(address, { tag: bulletin.id, doubtSinceMs }, signal) : null;
     if (opened?.kind !== "opened") return opened?.kind ?? "refused";
     slot = opened.slot;
     await keep(slot);

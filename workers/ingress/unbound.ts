@@ -55,6 +55,7 @@ function mayReply(env: Env, what: string): boolean {
 /** One attempt: there is no journal for a room that has no tenant. */
 async function tell(channel: Channel, { address, act }: Message, text: string, signal: AbortSignal): Promise<void> {
   const [content] = channel.render(answer(text), address);
-  const opened = await channel.open?.(address, { tag: actKey(act), doubtSinceMs: null }, signal);
+  const opened =
+    channel.delivery === "edit" ? await channel.open(address, { tag: actKey(act), doubtSinceMs: null }, signal) : null;
   if (opened?.kind === "opened") await channel.fill(address, { slot: opened.slot, content, plain: false }, signal);
 }

@@ -125,13 +125,13 @@ class Step {
       case "open":
         return {
           kind: "send",
-          result: await this.#reach(
-            task,
-            async (channel, signal) =>
-              channel.open?.(task.address, { ...task.opening, postByMs: this.#sendByMs }, signal) ?? {
-                kind: "opened",
-                slot: task.opening.tag,
-              },
+          result: await this.#reach(task, async (channel, signal) =>
+            channel.delivery === "edit"
+              ? channel.open(task.address, { ...task.opening, postByMs: this.#sendByMs }, signal)
+              : {
+                  kind: "opened",
+                  slot: task.opening.tag,
+                },
           ),
         };
       case "fill":

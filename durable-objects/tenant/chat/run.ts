@@ -13,7 +13,7 @@ import { extend, retire } from "../../../shared/domain/chat/thread.ts";
 import { NEWLY_QUEUED, type OpenEntry, type Progress } from "../../../shared/domain/entry/entry.ts";
 import { SECOND_MS, THREAD_KEPT_MS } from "../../../shared/domain/util/limits.ts";
 import type { CancelTask, RunTask } from "../../../shared/protocol/tasks.ts";
-import { runtimeKind } from "../../../shared/runtimes/index.ts";
+import { membershipOf, traitsOf } from "../../../shared/runtimes/index.ts";
 import type { Submission } from "../../../shared/runtimes/runtime.ts";
 import { takeBudgetWarnings } from "../engine/billing.ts";
 import { end, notice, placeOf } from "../engine/delivery.ts";
@@ -37,7 +37,7 @@ export function runTask(journal: Journal, entry: OpenEntry, run: Run): RunTask {
 
   const { body, ...turn } = submission;
   const [fastestMs, slowestMs] = POLL_RANGE_MS;
-  const sharers = runtimeKind(runtime).needsMember ? journal.entries.runningTurns.members.size : 0;
+  const sharers = membershipOf(runtime) ? journal.entries.runningTurns.members.size : 0;
   const pollMs = Math.min(slowestMs, Math.max(fastestMs, POLL_MS_A_TURN * sharers));
   return { kind: "fetch", runtime, turn, responseId: run.responseId, pollMs, showTypingIn };
 }
@@ -62,9 +62,7 @@ export function recordRunResult(journal: Journal, before: OpenEntry, progress: R
   if (change.next === "answer") return answered(journal, entry, payload, change);
 
   const isMemberRefused =
-    change.next === "release" &&
-    change.fault === "runtime-credential" &&
-    runtimeKind(payload.request.runtime).needsMember;
+    change.next === "release" && change.fault === "runtime-credential" && membershipOf(payload.request.runtime);
   if (isMemberRefused && !mayHaveRun(change.run) && !entry.wasTurnedAway) {
     // It provably never ran, so it can wait for the member that replaces this one.
     forgetAttestation(journal);
@@ -97,7 +95,7 @@ export function recordLateUsage(journal: Journal, entry: OpenEntry, usage: Usage
 
 /** A runtime that keeps its responses may report usage only on a later read. */
 export function mayLearnUsage(journal: Journal, entry: OpenEntry): boolean {
-  return entry.bill?.state === "unmetered" && "connect" in runtimeKind(started(journal, entry).request.runtime);
+  return entry.bill?.state === "unmetered" && traitsOf(started(journal, entry).request.runtime).resumes;
 }
 
 /** The response id, the thread, the usage and the answer are written in one transaction. */
@@ -109,7 +107,7 @@ function answered(
 ): OpenEntry {
   const { ask, request, conversational } = payload;
   if (conversational && ask.kind === "question") {
-    const keptByRuntime = "connect" in runtimeKind(request.runtime);
+    const keptByRuntime = traitsOf(request.runtime).keepsThread;
     const continued = request.thread.turns > 0 && !keptByRuntime;
     const history = (continued && journal.threads.get(entry.lane, 0)?.history) || [];
     const turn = {

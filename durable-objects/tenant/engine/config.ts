@@ -16,7 +16,7 @@ import { type Expected, policyFor } from "../../../shared/domain/tenancy/member.
 import { roomName, splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import type { Repository } from "../../../shared/forges/forge.ts";
 import { ourIdOf, repositoriesOf } from "../../../shared/forges/kind.ts";
-import { runtimeKind } from "../../../shared/runtimes/index.ts";
+import { membershipOf } from "../../../shared/runtimes/index.ts";
 import type { Bearer } from "../../../shared/runtimes/membership.ts";
 
 /** No configured channel can have this name, and no webhook reaches it. Its replies wait to be collected. */
@@ -41,7 +41,7 @@ export class ResolvedConfig {
     this.verified = config.chat && VerifiedTenant.from(chatProfile(config, config.chat), config.verification);
     const { name, chat, activation } = config;
     this.expected =
-      this.verified && chat && runtimeKind(chat.runtime).needsMember
+      this.verified && chat && membershipOf(chat.runtime)
         ? {
             member: { url: chat.runtime.url, credential: chat.runtime.credential },
             of: memberOf(chat.runtime.url, chat.runtime.credential),

@@ -45,7 +45,7 @@ export function end(
     journal.mailbox.put(key, reply, journal.nowMs + MAILBOX_KEPT_MS);
     journal.effects.collectable.push(key);
   }
-  const delivery = startDelivery(parts.length, channel.open ? null : entry.key, journal.nowMs);
+  const delivery = startDelivery(parts.length, channel.delivery === "edit" ? null : entry.key, journal.nowMs);
   const run = "run" in entry.progress ? entry.progress.run : null;
   return { ...entry, progress: { phase: "showing", run, ending: reply.ending, delivery } };
 }

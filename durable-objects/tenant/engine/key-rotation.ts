@@ -3,7 +3,7 @@ import type { RunResult } from "../../../shared/domain/chat/run.ts";
 import type { OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { type JobProfile, profileFor } from "../../../shared/jobs/plan.ts";
-import { addressOf, type RuntimeTarget, runtimeKind } from "../../../shared/runtimes/index.ts";
+import { addressOf, membershipOf, type RuntimeTarget } from "../../../shared/runtimes/index.ts";
 import { resealedAtMs } from "../../storage.ts";
 import type { JobPayload, Started } from "../jobs/payload.ts";
 import type { Journal } from "./journal.ts";
@@ -59,6 +59,6 @@ export function workUnderOlderKeys(journal: Journal | undefined): Omit<Resealed,
 
 /** A key goes only to the address that it is for. A member's token is who asks, so a turn never changes that. */
 function withKeyOf(present: RuntimeTarget | undefined, fixed: RuntimeTarget): RuntimeTarget {
-  if (!present || present.credential === fixed.credential || runtimeKind(fixed).needsMember) return fixed;
+  if (!present || present.credential === fixed.credential || membershipOf(fixed)) return fixed;
   return addressOf(present) === addressOf(fixed) ? { ...fixed, credential: present.credential } : fixed;
 }

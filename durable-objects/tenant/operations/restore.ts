@@ -2,7 +2,7 @@ import { isOpen, type OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import { afterRestore, firstUnusedEntry, type Restoration } from "../../../shared/domain/entry/resolution.ts";
 import { MAILBOX_KEPT_MS, SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import { isoTime } from "../../../shared/domain/util/time.ts";
-import { runtimeKind } from "../../../shared/runtimes/index.ts";
+import { traitsOf } from "../../../shared/runtimes/index.ts";
 import { admitMultipart } from "../chat/admit.ts";
 import { notice, settleWithout } from "../engine/delivery.ts";
 import type { Journal } from "../engine/journal.ts";
@@ -36,7 +36,7 @@ export function adaptJournal(journal: Journal, restoration: Restoration): void {
 
 function replayUntilMs({ spool, setup, nowMs }: Journal, { id, progress }: OpenEntry): number | null {
   const runtime = progress.phase === "running" && spool.get(id).request?.runtime;
-  return runtime && "connect" in runtimeKind(runtime) ? nowMs + setup.config.limits.turn_seconds * SECOND_MS : null;
+  return runtime && traitsOf(runtime).dedupes ? nowMs + setup.config.limits.turn_seconds * SECOND_MS : null;
 }
 
 /** Its room is shown nothing: a notice could follow, or replace, the answer that the old gateway gave. */

@@ -17,7 +17,8 @@ export const ironclawMembership: Membership = { observe, change, operator: conne
 
 export const ironclaw = {
   settings: ironclawSettings,
-  needsMember: true,
+  traits: { keepsThread: true, dedupes: true, resumes: true },
+  membership: ironclawMembership,
   connect: connectMember,
 
   /** The limit applies to the one message that IronClaw wraps the request in, with its newlines flattened. */

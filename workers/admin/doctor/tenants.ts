@@ -18,7 +18,7 @@ import { mapConcurrently, withTimeout } from "../../../shared/platform/timing.ts
 import type { TenantRecord } from "../../../shared/protocol/provisioning.ts";
 import { probeAccountService } from "../../../shared/records/account-service.ts";
 import type { RecordsSettings } from "../../../shared/records/settings.ts";
-import { runtimeKind } from "../../../shared/runtimes/index.ts";
+import { membershipOf } from "../../../shared/runtimes/index.ts";
 import { registry, retryOnce, TENANTS_AT_ONCE, tenantObject } from "../../objects.ts";
 import { measure } from "../../tenancy/attestation.ts";
 
@@ -48,7 +48,7 @@ async function examineTenant(env: Env, chart: TenantRecord): Promise<ExaminedTen
 
   const { runtime } = plan.chat ?? {};
   const expected = checkup?.expected;
-  const configured = runtime?.credential && runtimeKind(runtime).needsMember ? runtime : null;
+  const configured = runtime?.credential && membershipOf(runtime) ? runtime : null;
   const bearer = expected?.member ?? configured;
   const observation = bearer && (await measure(bearer));
   const results = about(outline.subject, {
