@@ -15,6 +15,9 @@ type CallRecord = { entry: number; atMs: number } & (
   | { state: "turned-away" | "finished"; sealed: Uint8Array }
 );
 
+/** An answer may have been stored as one text. */
+type StoredResult = RunResult | (Omit<Extract<RunResult, { kind: "answered" }>, "parts"> & { text: string });
+
 /** It lasts until its result has been collected or stored. */
 interface LiveCall {
   entry: number;
@@ -118,7 +121,11 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
 
   #storedResult(entry: number): RunResult | null {
     const record = this.#record;
-    return record?.entry === entry && "sealed" in record ? this.#vault().decrypt(String(entry), record.sealed) : null;
+    if (record?.entry !== entry || !("sealed" in record)) return null;
+    const result = this.#vault().decrypt<StoredResult>(String(entry), record.sealed);
+    if (!("text" in result)) return result;
+    const { text, ...answered } = result;
+    return { ...answered, parts: [{ kind: "text", text }] };
   }
 
   #write(record: CallRecord): void {

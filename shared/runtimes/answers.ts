@@ -31,5 +31,5 @@ export function resultOf({ id, text, ended, usage }: Completion): RunResult {
   const kept = truncateToBytes(text, MAX_ANSWER_BYTES);
   const cutShort = ended === "cut-short" || kept !== text;
   // The answer is sent back as history, and an API refuses a request that holds half a character.
-  return { kind: "answered", id, text: kept.toWellFormed(), cutShort, usage };
+  return { kind: "answered", id, parts: [{ kind: "text", text: kept.toWellFormed() }], cutShort, usage };
 }

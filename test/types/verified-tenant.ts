@@ -1,4 +1,5 @@
 // Compiled, never run. Each @ts-expect-error fails the build if its line ever becomes legal.
+import type { Part } from "../../shared/domain/chat/content.ts";
 import type { Question } from "../../shared/domain/chat/message.ts";
 import * as gate from "../../shared/domain/chat/prompt.ts";
 import type { Thread } from "../../shared/domain/chat/thread.ts";
@@ -9,6 +10,7 @@ declare const verification: gate.Verification | null;
 declare const target: RuntimeTarget;
 declare const question: Question;
 declare const thread: Thread;
+declare const parts: Part[];
 declare const input: gate.TurnInput;
 
 const { encode, spareBytes } = runtimeKind(target);
@@ -28,16 +30,22 @@ new gate.VerifiedTenant(profile);
 export const lookAlike: gate.VerifiedTenant = { buildRequest: () => null, recordsQuery: () => null };
 
 // @ts-expect-error A request has no constructor to call.
-new gate.ModelRequest("model", "instructions", "input", thread, false);
+new gate.ModelRequest("model", "instructions", parts, thread, false);
 
 // @ts-expect-error A request cannot be written out by hand.
-encode(target, { model: "model", instructions: "mine", input: "mine", history: [], thread, starved: false });
+encode(target, { model: "model", instructions: "mine", input: parts, history: [], thread, resetForRecords: false });
 
 // @ts-expect-error Nor can a real one be copied with other words.
 if (request) encode(target, { ...request, instructions: "mine" });
 
 // @ts-expect-error Nor changed in place.
-if (request) request.input = "mine";
+if (request) request.input = parts;
+
+// @ts-expect-error Nor given another part.
+request?.input.push(...parts);
+
+// @ts-expect-error Nor can one of its parts be reworded.
+if (request?.input[0]?.kind === "text") request.input[0].text = "mine";
 
 // @ts-expect-error A turn has no field for ready-made text.
 tenant?.buildRequest({ ...input, envelope: "mine" }, spareBytes);

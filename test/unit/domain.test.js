@@ -1,6 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { dayOf, exceededCap, firstDayOf, METERS } from "../../shared/domain/billing/budget.ts";
 import { costMicroUsd, worstCostMicroUsd } from "../../shared/domain/billing/price.ts";
+import { textOf } from "../../shared/domain/chat/content.ts";
 import { VerifiedTenant } from "../../shared/domain/chat/prompt.ts";
 import { bookStart } from "../../shared/domain/chat/run.ts";
 import { EVIDENCE, join } from "../../shared/domain/entry/delivery.ts";
@@ -14,10 +15,12 @@ const profile = {
   threadTurns: 8,
 };
 const inputFor = (speakerName, text) =>
-  VerifiedTenant.from(profile, { identity: "member-1" }).buildRequest(
-    { speakerName, question: { kind: "question", text }, thread: null },
-    () => 1,
-  ).input;
+  textOf(
+    VerifiedTenant.from(profile, { identity: "member-1" }).buildRequest(
+      { speakerName, question: { kind: "question", text }, thread: null },
+      () => 1,
+    ).input,
+  );
 
 describe("a model request", () => {
   it("is built only for the very identity that was verified [K-1]", () => {

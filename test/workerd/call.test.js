@@ -3,11 +3,13 @@ import { env } from "cloudflare:workers";
 import { afterEach, beforeEach, expect, it, vi } from "vitest";
 import { NO_USAGE } from "../../shared/domain/billing/price.ts";
 import { DAY_MS, THREAD_KEPT_MS } from "../../shared/domain/util/limits.ts";
+import { Vault } from "../../shared/platform/crypto.ts";
 import { ModelApiSimulator } from "../../simulators/model-apis/index.ts";
 
 const TARGET = { kind: "openai-compatible", url: "https://model.example/v1", credential: "private-key" };
 const PATIENT_MS = 20_000;
-const ANSWERED = { kind: "answered", text: "private-answer" };
+const ANSWER = "private-answer";
+const ANSWERED = { kind: "answered", parts: [{ kind: "text", text: ANSWER }] };
 const LOST = { kind: "stuck", cause: "call-lost" };
 
 let apis;
@@ -16,7 +18,7 @@ let lane;
 let holding;
 
 beforeEach(() => {
-  apis = new ModelApiSimulator({ key: TARGET.credential, answer: () => ANSWERED.text });
+  apis = new ModelApiSimulator({ key: TARGET.credential, answer: () => ANSWER });
   lane = crypto.randomUUID();
   holding = false;
   vi.spyOn(globalThis, "fetch").mockImplementation(async (url, init) => {
@@ -92,7 +94,7 @@ it("stores any other result sealed, and erases it once it is collected", async (
   await submit();
   await untilStored();
   const [{ sealed, ...clear }] = await stored();
-  expect(sealed.length).toBeGreaterThan(ANSWERED.text.length);
+  expect(sealed.length).toBeGreaterThan(ANSWER.length);
   expect(JSON.stringify(clear) + new TextDecoder().decode(sealed.buffer)).not.toContain("private");
 
   await call().collected(turn(0));
@@ -101,6 +103,18 @@ it("stores any other result sealed, and erases it once it is collected", async (
   expect(await stored()).toEqual([{ entry: 1, state: "closed", atMs: expect.any(Number) }]);
   expect(await submit()).toMatchObject(LOST);
   expect(apis.runs).toHaveLength(1);
+});
+
+it("reads a record with no call number and an answer stored as text", async () => {
+  const rest = { kind: "answered", id: "key1", cutShort: true, usage: NO_USAGE };
+  await runInDurableObject(call(), (_call, { id, storage }) => {
+    const sealed = Vault.fromKeyList(env.TOLLGATE_KEY, id.toString()).encrypt("1", { ...rest, text: ANSWER });
+    storage.kv.put("call", { entry: 1, state: "finished", atMs: Date.now(), sealed });
+    return storage.sync();
+  });
+  await abortAllDurableObjects();
+  expect(await submit()).toEqual({ ...rest, ...ANSWERED });
+  expect(apis.runs).toEqual([]);
 });
 
 it("refuses a replay of an older turn, and gives it nothing of the newer one's", async () => {

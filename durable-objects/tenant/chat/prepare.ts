@@ -11,7 +11,7 @@ import type { Question } from "../../../shared/domain/chat/message.ts";
 import { overBudgetNotice } from "../../../shared/domain/chat/notices.ts";
 import type { TurnInput } from "../../../shared/domain/chat/prompt.ts";
 import { bookStart, runKey, startRun } from "../../../shared/domain/chat/run.ts";
-import type { Thread } from "../../../shared/domain/chat/thread.ts";
+import { type Thread, upgradeThread } from "../../../shared/domain/chat/thread.ts";
 import { audienceRefusal } from "../../../shared/domain/entry/admission.ts";
 import {
   type Entry,
@@ -285,7 +285,8 @@ export function threadOf(
   { lane }: OpenEntry,
   { conversational }: ChatPayload,
 ): Thread | null {
-  return conversational ? threads.get(lane, nowMs) : null;
+  const stored = conversational ? threads.get(lane, nowMs) : null;
+  return stored && upgradeThread(stored);
 }
 
 function buildRequest({ setup }: Journal, input: TurnInput): CommittedRequest | "not-ready" | "too-long-for-runtime" {
@@ -300,7 +301,7 @@ function buildRequest({ setup }: Journal, input: TurnInput): CommittedRequest | 
     price,
     body,
     input: request.input,
-    starved: request.starved,
+    starved: request.resetForRecords,
     thread: { ...request.thread, history: [] },
   };
 }

@@ -1,5 +1,6 @@
 import { meterBill } from "../../../shared/domain/billing/budget.ts";
 import type { Usage } from "../../../shared/domain/billing/price.ts";
+import { textOf } from "../../../shared/domain/chat/content.ts";
 import { answer, CUT_SHORT, RESTARTED_FOR_RECORDS, type Reply } from "../../../shared/domain/chat/notices.ts";
 import {
   abandonAttempt,
@@ -9,7 +10,7 @@ import {
   type RunResult,
   recordAttempt,
 } from "../../../shared/domain/chat/run.ts";
-import { extend, retire } from "../../../shared/domain/chat/thread.ts";
+import { extend, retire, upgradeThread } from "../../../shared/domain/chat/thread.ts";
 import { NEWLY_QUEUED, type OpenEntry, type Progress } from "../../../shared/domain/entry/entry.ts";
 import { SECOND_MS, THREAD_KEPT_MS } from "../../../shared/domain/util/limits.ts";
 import type { CancelTask, RunTask } from "../../../shared/protocol/tasks.ts";
@@ -111,12 +112,16 @@ function answered(
     const continued = request.thread.turns > 0 && !keptByRuntime;
     const history = (continued && journal.threads.get(entry.lane, 0)?.history) || [];
     const turn = {
-      input: request.input,
+      input: typeof request.input === "string" ? [{ kind: "text" as const, text: request.input }] : request.input,
       question: ask.text,
-      answer: result.text,
+      answer: result.parts,
       responseId: keptByRuntime ? result.id : null,
     };
-    journal.threads.put(entry.lane, extend({ ...request.thread, history }, turn), journal.nowMs + THREAD_KEPT_MS);
+    journal.threads.put(
+      entry.lane,
+      extend(upgradeThread({ ...request.thread, history }), turn),
+      journal.nowMs + THREAD_KEPT_MS,
+    );
   }
   const billed = metered(journal, entry, result.usage, payload);
   const notes = [
@@ -125,8 +130,8 @@ function answered(
     takeBudgetWarnings(journal),
   ].flat();
   // Nothing can be replayed now, and the bytes would be opened again for every part.
-  const lighter = { ...payload, request: { ...request, body: "", input: "", thread: retire(request.thread) } };
-  return end(journal, billed, lighter, answer(result.text, notes));
+  const lighter = { ...payload, request: { ...request, body: "", input: [], thread: retire(request.thread) } };
+  return end(journal, billed, lighter, answer(textOf(result.parts), notes));
 }
 
 /** Back to the start, since a fresh thread needs its records again, and so another reservation. */

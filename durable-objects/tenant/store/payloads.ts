@@ -2,6 +2,7 @@ import { Buffer } from "node:buffer";
 import { asc, between, sql } from "drizzle-orm";
 import type { Probing } from "../../../shared/channels/channel.ts";
 import type { Price } from "../../../shared/domain/billing/price.ts";
+import type { Part } from "../../../shared/domain/chat/content.ts";
 import type { Address, Ask } from "../../../shared/domain/chat/message.ts";
 import type { Reply } from "../../../shared/domain/chat/notices.ts";
 import type { Thread } from "../../../shared/domain/chat/thread.ts";
@@ -23,7 +24,7 @@ export interface CommittedRequest {
   runtime: RuntimeTarget;
   price: Price | null;
   body: string;
-  input: string;
+  input: readonly Part[];
   /** Without its history, which the body holds already. */
   thread: Thread;
   starved: boolean;

@@ -3,6 +3,7 @@
 import type { Usage } from "../billing/price.ts";
 import { digest } from "../util/digest.ts";
 import { backoffMs, SECOND_MS } from "../util/limits.ts";
+import type { Part } from "./content.ts";
 
 const BUSY_ANSWERS_BEFORE_NEW_KEY = 3;
 
@@ -13,7 +14,7 @@ export type RunFault = RunRejection | RunFailure | RunMystery | "timed-out";
 
 /** What one attempt proved. It says nothing of earlier attempts. */
 export type RunResult =
-  | { kind: "answered"; id: string; text: string; cutShort: boolean; usage: Usage | null }
+  | { kind: "answered"; id: string; parts: Part[]; cutShort: boolean; usage: Usage | null }
   | { kind: "running"; id: string; retryAfterMs?: number }
   /** It ran, and ended without an answer. */
   | { kind: "failed"; cause: RunFailure; usage: Usage | null }

@@ -1,17 +1,13 @@
-// What is remembered of a conversation between its turns.
+// What is remembered of a conversation between its turns: its history, or where the runtime keeps that,
+// and which records the model has been given.
 
 import type { Provenance, Supplied } from "../records/selection.ts";
 import { KIB } from "../util/limits.ts";
 import { byteLength, truncateToBytes } from "../util/text.ts";
+import { type ModelMessage, type Part, textOf } from "./content.ts";
 
 const MAX_HISTORY_BYTES = 768 * KIB;
 const MAX_CARRIED_BYTES = 4 * KIB;
-
-/** A turn exactly as the model saw it. Repeating it unchanged is what lets a provider cache it. */
-export interface Exchange {
-  input: string;
-  answer: string;
-}
 
 /** The gist of the last turn, which a fresh thread starts from. */
 export interface LastExchange {
@@ -29,7 +25,8 @@ export interface Thread {
   /** Covers the tenant, its member, the model and the instructions. Under any other, the thread is not continued. */
   owner: string;
   turns: number;
-  history: Exchange[];
+  /** Exactly as the model saw it. Repeating it unchanged is what lets a provider cache it. */
+  history: ModelMessage[];
   pointer: ThreadPointer | null;
   last: LastExchange | null;
   supplied: Supplied | null;
@@ -39,7 +36,12 @@ export interface Thread {
   provenance: Provenance | null;
 }
 
-interface FinishedTurn extends Exchange {
+/** A thread as any release may have stored it. */
+export type StoredThread = Omit<Thread, "history"> & { history: (ModelMessage | { input: string; answer: string })[] };
+
+interface FinishedTurn {
+  input: readonly Part[];
+  answer: readonly Part[];
   question: string;
   /** Null where the runtime keeps no thread, so that we keep the history. */
   responseId: string | null;
@@ -47,6 +49,13 @@ interface FinishedTurn extends Exchange {
 
 export function freshThread(owner: string, last: LastExchange | null): Thread {
   return { owner, turns: 0, history: [], pointer: null, last, supplied: null, everSupplied: false, provenance: null };
+}
+
+export function upgradeThread(stored: StoredThread): Thread {
+  const history = stored.history.flatMap((item) =>
+    "parts" in item ? item : exchange([{ kind: "text", text: item.input }], [{ kind: "text", text: item.answer }]),
+  );
+  return { ...stored, history };
 }
 
 export function retire(thread: Thread): Thread {
@@ -60,12 +69,19 @@ export function threadToUse(stored: Thread | null, owner: string, maxTurns: numb
 export function extend(thread: Thread, { input, question, answer, responseId }: FinishedTurn): Thread {
   const last = {
     question: truncateToBytes(question, MAX_CARRIED_BYTES),
-    answer: truncateToBytes(answer, MAX_CARRIED_BYTES),
+    answer: truncateToBytes(textOf(answer), MAX_CARRIED_BYTES),
   };
   const longer = { ...thread, turns: thread.turns + 1, last };
   if (responseId !== null) {
     return { ...longer, pointer: { threadId: thread.pointer?.threadId ?? responseId, lastResponseId: responseId } };
   }
-  const history = [...thread.history, { input, answer }];
+  const history = [...thread.history, ...exchange(input, answer)];
   return byteLength(JSON.stringify(history)) > MAX_HISTORY_BYTES ? retire(longer) : { ...longer, history };
+}
+
+function exchange(input: readonly Part[], answer: readonly Part[]): ModelMessage[] {
+  return [
+    { role: "user", parts: input },
+    { role: "assistant", parts: answer },
+  ];
 }

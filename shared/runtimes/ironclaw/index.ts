@@ -1,3 +1,4 @@
+import { textOf } from "../../domain/chat/content.ts";
 import { KIB } from "../../domain/util/limits.ts";
 import { byteLength } from "../../domain/util/text.ts";
 import type { Membership } from "../membership.ts";
@@ -37,7 +38,7 @@ export const ironclaw = {
       model,
       // IronClaw refuses a request that holds one of these.
       instructions: instructions.replace(/[\u007f-\u009f]/g, ""),
-      input,
+      input: textOf(input),
       previous_response_id: thread.pointer?.lastResponseId,
     }),
 

@@ -1,8 +1,9 @@
 import * as z from "zod";
+import { textOf } from "../../domain/chat/content.ts";
 import type { ModelRequest } from "../../domain/chat/prompt.ts";
 import { type Completion, cacheDetails, resultOf, splitUsage, tokens } from "../answers.ts";
 import type { StreamReader } from "../runtime.ts";
-import { conversation } from "./index.ts";
+import { conversation, type SentPart } from "./index.ts";
 
 const ENDINGS: Record<string, Completion["ended"]> = {
   length: "cut-short",
@@ -27,8 +28,29 @@ export function chatBody(request: ModelRequest): object {
     model: request.model,
     stream: true,
     stream_options: { include_usage: true },
-    messages: [{ role: "system", content: request.instructions }, ...conversation(request)],
+    messages: [
+      { role: "system", content: request.instructions },
+      ...conversation(request, "chat-completions").flatMap(messagesOf),
+    ],
   };
+}
+
+/** Each tool result is a message of its own. The other parts are fields of one message. */
+function messagesOf({ role, parts }: { role: string; parts: SentPart[] }): object[] {
+  const results: object[] = [];
+  const message: { role: string; content: string | null; tool_calls?: object[] } = {
+    role,
+    content: textOf(parts) || null,
+  };
+  for (const part of parts) {
+    if (part.kind === "tool-result") results.push({ role: "tool", tool_call_id: part.callId, content: part.text });
+    else if (part.kind === "opaque") Object.assign(message, part.block);
+    else if (part.kind === "tool-call") {
+      const call = { id: part.id, type: "function", function: { name: part.name, arguments: part.arguments } };
+      message.tool_calls = [...(message.tool_calls ?? []), { ...part.extra, ...call }];
+    } else part.kind satisfies "text";
+  }
+  return results.length === parts.length ? results : [...results, message];
 }
 
 export function chatReader(id: string): StreamReader {

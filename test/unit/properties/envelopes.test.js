@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
+import { textOf } from "../../../shared/domain/chat/content.ts";
 import { renderEnvelope, VerifiedTenant } from "../../../shared/domain/chat/prompt.ts";
 import { ironclaw } from "../../../shared/runtimes/ironclaw/index.ts";
 import { checkMessage, parseCreate } from "../../../simulators/ironclaw/create-request.ts";
@@ -96,7 +97,9 @@ holds(
       return;
     }
     const bare = requestFor({ ...turn, facts: [] }, () => LIMIT);
-    const sent = parseCreate(JSON.stringify({ model: "model", instructions: bare.instructions, input: bare.input }));
+    const sent = parseCreate(
+      JSON.stringify({ model: "model", instructions: bare.instructions, input: textOf(bare.input) }),
+    );
     // Saying that records were left out takes a sentence.
     assert(Buffer.byteLength(sent.message) > LIMIT - 400);
   },

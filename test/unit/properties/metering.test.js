@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { describe } from "vitest";
+import { textOf } from "../../../shared/domain/chat/content.ts";
 import { anthropic } from "../../../shared/runtimes/anthropic/index.ts";
 import { chatReader } from "../../../shared/runtimes/model-api/chat-completions.ts";
 import { openai } from "../../../shared/runtimes/openai/index.ts";
@@ -9,6 +10,7 @@ import { relayStream } from "../../../workers/broker/model-stream.ts";
 import { holds } from "./holds.js";
 import { AWKWARD, chunkSizes, chunksOf, soup } from "./inputs.js";
 
+const answerOf = (result) => result?.parts && textOf(result.parts);
 const messages = [{ role: "user", content: "A question" }];
 const DIALECTS = [
   ["anthropic", anthropic.reader, "/v1/messages", { messages, max_tokens: 4096, cache_control: { type: "ephemeral" } }],
@@ -54,7 +56,7 @@ describe.each(DIALECTS)("a stream of %s", (api, reader, path, body) => {
   holds("gives the answer and the bill, whatever its chunks and line endings", 40, stream, async (made) => {
     const { bytes, billed } = await generate(made);
     const { result, passed } = await relay(chunksOf(bytes, made.chunkSizes));
-    assert.deepEqual([result?.text, result?.usage], [made.answer, billed]);
+    assert.deepEqual([answerOf(result), result?.usage], [made.answer, billed]);
     assert.deepEqual((await relay([passed])).result, result);
   });
 
@@ -67,7 +69,7 @@ describe.each(DIALECTS)("a stream of %s", (api, reader, path, body) => {
       const { result } = await relay(
         chunksOf(bytes.subarray(0, Math.max(0, bytes.length - made.lost)), made.chunkSizes),
       );
-      assert.deepEqual([result?.text ?? made.answer, result?.usage ?? billed], [made.answer, billed]);
+      assert.deepEqual([answerOf(result) ?? made.answer, result?.usage ?? billed], [made.answer, billed]);
     },
   );
 });

@@ -1,0 +1,24 @@
+// What is said in a conversation with a model, as a list of parts that belongs to no API.
+// prompt.ts builds the parts that a model reads, and each runtime's adapter spells them for its API.
+
+import type { Json } from "../util/text.ts";
+
+export type Part = Readonly<
+  | { kind: "text"; text: string }
+  /** `id` is null where the channel did not name the file. A runtime that takes no files gets `note` instead. */
+  | { kind: "attachment"; id: string | null; note: string }
+  /** `arguments` is the model's own text, which may not be JSON. `extra` holds fields that the server wants back. */
+  | { kind: "tool-call"; id: string; name: string; arguments: string; extra?: Json }
+  | { kind: "tool-result"; callId: string; text: string; isError: boolean }
+  /** Such as signed reasoning. It goes back unchanged, and only to the API that wrote it. */
+  | { kind: "opaque"; api: string; block: Json }
+>;
+
+export type ModelMessage = Readonly<{ role: "user" | "assistant"; parts: readonly Part[] }>;
+
+/** All that a reader of plain text gets, with each part on its own line. */
+export function textOf(parts: readonly Part[]): string {
+  return parts
+    .flatMap((part) => (part.kind === "text" ? part.text : part.kind === "attachment" ? part.note : []))
+    .join("\n");
+}
