@@ -1,3 +1,6 @@
+// The Call object, one for each lane. A model API bills every request that it is sent, so this records a call before
+// making it, makes it once, outlives the step that asked, and answers replays.
+
 import { DurableObject } from "cloudflare:workers";
 import { NO_USAGE, type Usage } from "../shared/domain/billing/price.ts";
 import type { RunResult } from "../shared/domain/chat/run.ts";
@@ -9,18 +12,21 @@ import { LOST } from "../shared/runtimes/model-api/refusals.ts";
 import type { CallKeeper, Submission, Turn } from "../shared/runtimes/runtime.ts";
 import type { Env } from "./env.ts";
 
-/** The lane's newest call. Any older entry has had its chance, so one record is enough to refuse every late replay. */
-type CallRecord = { entry: number; atMs: number } & (
-  | { state: "calling" | "closed" }
-  | { state: "turned-away" | "finished"; sealed: Uint8Array }
-);
+/** A call's place in its lane. A record or a submission with no `call` is the entry's first. */
+interface Position {
+  entry: number;
+  call?: number;
+}
+
+/** The lane's newest call. Any older one has had its chance, so one record is enough to refuse every late replay. */
+type CallRecord = Position & { atMs: number } & CallState;
+type CallState = { state: "calling" | "closed" } | { state: "turned-away" | "finished"; sealed: Uint8Array };
 
 /** An answer may have been stored as one text. */
 type StoredResult = RunResult | (Omit<Extract<RunResult, { kind: "answered" }>, "parts"> & { text: string });
 
 /** It lasts until its result has been collected or stored. */
-interface LiveCall {
-  entry: number;
+interface LiveCall extends Position {
   result: Promise<RunResult>;
   finished: RunResult | null;
   controller: AbortController;
@@ -32,7 +38,11 @@ const COLLECTED_WITHIN_MS = SECOND_MS / 2;
 /** Far past any turn's deadline, and long enough for the turns of a conversation to share one alarm. */
 const RECORD_KEPT_MS = DAY_MS;
 
-/** Makes a model API safe to ask twice: it records the turn, calls once, outlives the step, and answers replays. */
+/** Negative if `held` comes before `other` or is absent, and 0 if they are the same call. */
+function compare(held: Position | null | undefined, other: Position): number {
+  return held ? held.entry - other.entry || (held.call ?? 0) - (other.call ?? 0) : -1;
+}
+
 export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget> {
   #live: LiveCall | null = null;
   /** Safe to keep in memory, since a write that fails resets the object. */
@@ -40,7 +50,7 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
   #keys: Vault | undefined;
 
   async submit(target: RuntimeTarget, submission: Submission, waitMs: number): Promise<RunResult> {
-    if (this.#mayStart(submission.entry)) {
+    if (this.#mayStart(submission)) {
       // Records are deleted in the end, so a replay from long ago must not start anything either.
       if (Date.now() > submission.deadlineMs) return { kind: "deferred" };
       this.#start(target, submission);
@@ -48,28 +58,27 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
     return this.result(submission, waitMs);
   }
 
-  async result({ entry, key }: Turn, waitMs: number): Promise<RunResult> {
-    if (this.#live?.entry === entry) return orTimeout(waitMs, this.#live.result, { kind: "running", id: key });
-    // Recorded as calling, with no call in memory: it was collected, or the object died. The turn is not run again.
-    return this.#storedResult(entry) ?? LOST;
+  async result(turn: Turn, waitMs: number): Promise<RunResult> {
+    const live = this.#liveCall(turn);
+    if (live) return orTimeout(waitMs, live.result, { kind: "running", id: turn.key });
+    // Recorded as calling, with no call in memory: it was collected, or the object died. It is not run again.
+    return this.#storedResult(turn) ?? LOST;
   }
 
-  async cancel({ entry }: Turn): Promise<Usage | null> {
-    const live = this.#live?.entry === entry ? this.#live : null;
-    const result = live?.finished ?? this.#storedResult(entry);
-    const neverRan = this.#mayStart(entry) || result?.kind === "rejected";
+  async cancel(turn: Turn): Promise<Usage | null> {
+    const live = this.#liveCall(turn);
+    const result = live?.finished ?? this.#storedResult(turn);
+    const neverRan = this.#mayStart(turn) || result?.kind === "rejected";
     const usage = neverRan ? NO_USAGE : result && "usage" in result ? result.usage : null;
     live?.controller.abort();
     if (live?.finished) this.#dropResult();
-    if ((this.#record?.entry ?? 0) <= entry) this.#write({ entry, state: "closed", atMs: Date.now() });
+    if (compare(this.#record, turn) <= 0) this.#write(turn, { state: "closed" });
     return usage;
   }
 
-  async collected({ entry }: Turn): Promise<void> {
-    if (this.#live?.entry === entry && this.#live.finished) this.#dropResult();
-    const record = this.#record;
-    if (record?.entry === entry && record.state === "finished")
-      this.#write({ entry, state: "closed", atMs: Date.now() });
+  async collected(turn: Turn): Promise<void> {
+    if (this.#liveCall(turn)?.finished) this.#dropResult();
+    if (this.#recordOf(turn)?.state === "finished") this.#write(turn, { state: "closed" });
   }
 
   override async alarm(): Promise<void> {
@@ -80,29 +89,35 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
     await this.ctx.storage.deleteAll();
   }
 
-  #mayStart(entry: number): boolean {
-    const record = this.#record;
-    return !record || record.entry < entry || (record.entry === entry && record.state === "turned-away");
+  #liveCall(turn: Position): LiveCall | null {
+    return compare(this.#live, turn) === 0 ? this.#live : null;
+  }
+
+  #recordOf(turn: Position): CallRecord | undefined {
+    return compare(this.#record, turn) === 0 ? this.#record : undefined;
+  }
+
+  #mayStart(turn: Position): boolean {
+    return compare(this.#record, turn) < 0 || this.#recordOf(turn)?.state === "turned-away";
   }
 
   #start(target: RuntimeTarget, submission: Submission): void {
     const kind = runtimeKind(target);
     if (!("callOnce" in kind)) throw new TypeError("This runtime needs no Call object");
-    const { entry, deadlineMs } = submission;
+    const { entry, call, deadlineMs } = submission;
     // The platform holds the request back until this write is durable.
-    this.#write({ entry, state: "calling", atMs: Date.now() });
+    this.#write(submission, { state: "calling" });
     this.#live?.controller.abort();
 
     const controller = new AbortController();
     // The journal cancels a late turn. This is for when it cannot.
     const backstop = setTimeout(() => controller.abort(), deadlineMs + LEASE_MS - Date.now());
     const result = kind.callOnce(target, submission, controller.signal).finally(() => clearTimeout(backstop));
-    this.#live = { entry, result, finished: null, controller, collection: Promise.withResolvers() };
+    this.#live = { entry, call, result, finished: null, controller, collection: Promise.withResolvers() };
     this.ctx.waitUntil(this.#finish(this.#live));
   }
 
   async #finish(live: LiveCall): Promise<void> {
-    const { entry } = live;
     const result = await live.result;
     live.finished = result;
     // A call that was refused for its key did not run, and may come again with a new one.
@@ -110,8 +125,8 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
     const state = result.kind === "deferred" || isOfKey ? "turned-away" : "finished";
     if (state === "finished" && (await orTimeout(COLLECTED_WITHIN_MS, live.collection.promise, false))) return;
     if (this.#live === live) this.#live = null;
-    if (this.#record?.entry === entry && this.#record.state === "calling")
-      this.#write({ entry, state, atMs: Date.now(), sealed: this.#vault().encrypt(String(entry), result) });
+    if (this.#recordOf(live)?.state === "calling")
+      this.#write(live, { state, sealed: this.#vault().encrypt(String(live.entry), result) });
   }
 
   #dropResult(): void {
@@ -119,16 +134,17 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
     this.#live = null;
   }
 
-  #storedResult(entry: number): RunResult | null {
-    const record = this.#record;
-    if (record?.entry !== entry || !("sealed" in record)) return null;
-    const result = this.#vault().decrypt<StoredResult>(String(entry), record.sealed);
+  #storedResult(turn: Position): RunResult | null {
+    const record = this.#recordOf(turn);
+    if (!record || !("sealed" in record)) return null;
+    const result = this.#vault().decrypt<StoredResult>(String(turn.entry), record.sealed);
     if (!("text" in result)) return result;
     const { text, ...answered } = result;
     return { ...answered, parts: [{ kind: "text", text }] };
   }
 
-  #write(record: CallRecord): void {
+  #write({ entry, call = 0 }: Position, state: CallState): void {
+    const record = { entry, call, atMs: Date.now(), ...state };
     if (!this.#record) this.ctx.waitUntil(this.ctx.storage.setAlarm(record.atMs + RECORD_KEPT_MS));
     this.ctx.storage.kv.put("call", record);
     this.#record = record;

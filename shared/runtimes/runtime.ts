@@ -5,13 +5,15 @@ import type { ModelApi } from "../jobs/protocol.ts";
 import type { HttpReply } from "../platform/http.ts";
 import type { Membership } from "./membership.ts";
 
-/** One turn, as it was committed. Every attempt is given the same one. */
+/** One call of a turn, as it was committed. Every attempt is given the same one. */
 export interface Submission {
   key: string;
   body: string;
   lane: string;
   /** Rises along a lane, so that a late replay of an older turn can be told from a new one. */
   entry: number;
+  /** Rises within an entry, from 0. */
+  call: number;
   deadlineMs: number;
   /** Set when it continues a thread that the runtime keeps. */
   threadId: string | null;

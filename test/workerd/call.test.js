@@ -39,6 +39,7 @@ const turn = (entry = 1, deadlineMs = Date.now() + 60_000) => ({
   body: JSON.stringify({ model: "m", stream: true, messages: [{ role: "user", content: "private-question" }] }),
   lane,
   entry,
+  call: 0,
   deadlineMs,
   threadId: null,
 });
@@ -59,6 +60,30 @@ it("runs once for submissions that overlap or are repeated, and again for the ne
   expect([...(await overlapping), await submit()]).toMatchObject(Array(4).fill(ANSWERED));
   expect(apis.runs).toHaveLength(1);
   expect(await submit(turn(2))).toMatchObject(ANSWERED);
+  expect(apis.runs).toHaveLength(2);
+});
+
+it("runs an entry's second call once, and starts nothing for a late replay of its first", async () => {
+  const second = { ...turn(), call: 1, key: "second" };
+  await submit();
+  expect(await Promise.all([submit(second), submit(second)])).toMatchObject([{ id: "second" }, { id: "second" }]);
+  expect(await submit()).toMatchObject(LOST);
+  await call().collected(turn());
+  expect(await call().cancel(turn())).toBeNull();
+  await untilStored();
+  await abortAllDurableObjects();
+  expect([await submit(), await submit(second)]).toMatchObject([LOST, { ...ANSWERED, id: "second" }]);
+  expect(apis.runs).toHaveLength(2);
+
+  expect([await submit(turn(2)), await submit({ ...second, call: 2 })]).toMatchObject([ANSWERED, LOST]);
+  expect(apis.runs).toHaveLength(3);
+});
+
+it("takes a submission with no call number for the entry's first call", async () => {
+  const { call: _, ...unnumbered } = turn();
+  expect([await submit(unnumbered), await submit()]).toMatchObject([ANSWERED, ANSWERED]);
+  await submit({ ...turn(), call: 1 });
+  expect(await submit(unnumbered)).toMatchObject(LOST);
   expect(apis.runs).toHaveLength(2);
 });
 
@@ -84,7 +109,7 @@ it("never stores a result that is collected at once, and still refuses its repla
   expect(await submit()).toMatchObject(ANSWERED);
   await call().collected(turn());
   await scheduler.wait(700);
-  expect(await stored()).toEqual([{ entry: 1, state: "calling", atMs: expect.any(Number) }]);
+  expect(await stored()).toEqual([{ entry: 1, call: 0, state: "calling", atMs: expect.any(Number) }]);
   await abortAllDurableObjects();
   expect(await submit()).toMatchObject(LOST);
   expect(apis.runs).toHaveLength(1);
@@ -100,7 +125,7 @@ it("stores any other result sealed, and erases it once it is collected", async (
   await call().collected(turn(0));
   expect(await submit()).toMatchObject(ANSWERED);
   await call().collected(turn());
-  expect(await stored()).toEqual([{ entry: 1, state: "closed", atMs: expect.any(Number) }]);
+  expect(await stored()).toEqual([{ entry: 1, call: 0, state: "closed", atMs: expect.any(Number) }]);
   expect(await submit()).toMatchObject(LOST);
   expect(apis.runs).toHaveLength(1);
 });

@@ -177,6 +177,7 @@ function submissionOf(
     body,
     lane: `${setup.config.incarnation} ${lane}`,
     entry: id,
+    call: 0,
     deadlineMs,
     threadId: thread.pointer?.threadId ?? null,
   };
