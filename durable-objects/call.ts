@@ -8,6 +8,7 @@ import { DAY_MS, LEASE_MS, SECOND_MS, THREAD_KEPT_MS } from "../shared/domain/ut
 import { Vault } from "../shared/platform/crypto.ts";
 import { orTimeout } from "../shared/platform/timing.ts";
 import { type RuntimeTarget, runtimeKind } from "../shared/runtimes/index.ts";
+import { callModel } from "../shared/runtimes/model-api/call.ts";
 import { LOST } from "../shared/runtimes/model-api/refusals.ts";
 import type { CallKeeper, Submission, Turn } from "../shared/runtimes/runtime.ts";
 import type { Env } from "./env.ts";
@@ -102,9 +103,9 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
   }
 
   #start(target: RuntimeTarget, submission: Submission): void {
-    const kind = runtimeKind(target);
-    if (!("callOnce" in kind)) throw new TypeError("This runtime needs no Call object");
-    const { entry, call, deadlineMs } = submission;
+    const { wire } = runtimeKind(target);
+    if (!wire) throw new TypeError("This runtime needs no Call object");
+    const { entry, call, key, body, deadlineMs } = submission;
     // The platform holds the request back until this write is durable.
     this.#write(submission, { state: "calling" });
     this.#live?.controller.abort();
@@ -112,7 +113,9 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
     const controller = new AbortController();
     // The journal cancels a late turn. This is for when it cannot.
     const backstop = setTimeout(() => controller.abort(), deadlineMs + LEASE_MS - Date.now());
-    const result = kind.callOnce(target, submission, controller.signal).finally(() => clearTimeout(backstop));
+    const result = callModel(wire, target, { key, body, signal: controller.signal }).finally(() =>
+      clearTimeout(backstop),
+    );
     this.#live = { entry, call, result, finished: null, controller, collection: Promise.withResolvers() };
     this.ctx.waitUntil(this.#finish(this.#live));
   }

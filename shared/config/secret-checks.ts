@@ -30,14 +30,14 @@ export function checksFor(tenants: TenantPlan[], value: string): SecretCheck[] {
 /** Null where the service has no free way to tell. */
 export async function runCheck(check: SecretCheck, signal: AbortSignal): Promise<Probe | null> {
   if ("records" in check) return probeAccountService(check.records, signal);
-  const kind = runtimeKind(check.runtime);
-  if (!("endpoint" in kind)) {
+  const { wire } = runtimeKind(check.runtime);
+  if (!wire) {
     const seen = await membership.observe(check.runtime, signal);
     if (seen.kind === "seen") return { kind: "verified" };
     return { ...seen, kind: seen.kind === "unreachable" ? "unreachable" : "refused" };
   }
 
-  const { url, headers } = kind.endpoint(check.runtime);
+  const { url, headers } = wire.endpoint(check.runtime);
   const answer = await exchange(url.replace(/(messages|responses|chat\/completions)$/, "models"), { headers, signal });
   if (!answer || answer.status >= 500)
     return { kind: "unreachable", problem: "The model's API did not say whether it takes the key.", fix: "Try again." };

@@ -1,3 +1,6 @@
+// What the gateway asks of a runtime, and what each kind of runtime declares about itself.
+// A kind either de-duplicates and connects by itself, or gives a `Wire` and is called through the Call object.
+
 import type { Usage } from "../domain/billing/price.ts";
 import type { ModelRequest, SpareBytes } from "../domain/chat/prompt.ts";
 import type { RunResult } from "../domain/chat/run.ts";
@@ -70,8 +73,10 @@ interface CommonKind<Target> {
   worstCase(target: Target, body: string, earlierTurns: number): { input: number; output: number };
 }
 
-/** Keeps threads and de-duplicates by itself. */
+/** Is sent every replay directly, so it must de-duplicate. */
 export interface AgentKind<Target> extends CommonKind<Target> {
+  traits: RuntimeTraits & { dedupes: true };
+  wire: null;
   connect(target: Target): Runtime;
 }
 
@@ -94,10 +99,9 @@ export interface Wire<Target> {
   readRefusal(answer: HttpReply): RunResult;
 }
 
-/** Runs and bills every request that it is sent. */
-export interface ModelApiKind<Target> extends CommonKind<Target>, Wire<Target> {
-  /** Never throws, and never returns `unknown`: a call that cannot be repeated is `stuck`. */
-  callOnce(target: Target, submission: Submission, signal: AbortSignal): Promise<RunResult>;
+/** Runs and bills every request that it is sent. It has no `connect`, so a turn reaches it only by the Call object. */
+export interface ModelApiKind<Target> extends CommonKind<Target> {
+  wire: Wire<Target>;
 }
 
 export type RuntimeKind<Target> = AgentKind<Target> | ModelApiKind<Target>;

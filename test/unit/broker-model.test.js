@@ -258,6 +258,20 @@ describe.each(HOSTS)("the model proxy in %s", (host) => {
     expect(settled).toEqual(billed());
   });
 
+  it.each([
+    ["before any output", 0, "not-run"],
+    ["in mid-answer", 3, "unmetered"],
+  ])("tells the agent of an overflow that a stream reports %s", async (_, deltas, outcome) => {
+    const events = [
+      ...Array(deltas).fill({ choices: [{ delta: { content: "a" } }] }),
+      { error: { message: "Context size exceeded" } },
+    ];
+    const frames = events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join("");
+    script = async () => new Response(frames, { headers: { "content-type": "text/event-stream" } });
+    expect(await (await call("chat-completions")).text()).toContain("prompt is too long");
+    expect(settled).toEqual([outcome]);
+  });
+
   it("reserves nothing for a request that it refuses", async () => {
     const statuses = [];
     for (const [extra, init] of [

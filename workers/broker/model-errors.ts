@@ -36,7 +36,7 @@ export const REFUSALS: Record<Exclude<CallGrant["kind"], "granted">, ModelError>
   "wrong-api": invalid("This job's model speaks another API. Use the one that the job's spec names."),
 };
 export const NO_ROUTE = invalid("The broker takes a POST to /v1/messages, /v1/responses or /v1/chat/completions.", 404);
-export const PROVIDER_FAILED: ModelError = {
+const PROVIDER_FAILED: ModelError = {
   status: 502,
   type: "api_error",
   message: "Server error: the model's provider gave no whole answer.",
@@ -58,9 +58,9 @@ const REJECTIONS: Record<RunRejection, ModelError> = {
   },
 };
 
-export function errorFor(result: RunResult | null): ModelError {
-  if (result?.kind === "rejected") return REJECTIONS[result.cause];
-  if (result?.kind !== "deferred") return PROVIDER_FAILED;
+export function errorFor(result: RunResult): ModelError {
+  if (result.kind === "rejected") return REJECTIONS[result.cause];
+  if (result.kind !== "deferred") return PROVIDER_FAILED;
   const message = "The provider is overloaded, or its rate limit was reached.";
   return { status: 429, type: "rate_limit_error", message, retry: { afterMs: result.retryAfterMs } };
 }

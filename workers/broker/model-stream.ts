@@ -1,62 +1,60 @@
+// Passes a model's reply on to a job's agent as it arrives.
+// The end is held back until the call is settled, and a provider's error is replaced by our own words.
+
 import type { EventSourceMessage } from "eventsource-parser";
 import type { RunResult } from "../../shared/domain/chat/run.ts";
 import { KIB, SECOND_MS } from "../../shared/domain/util/limits.ts";
 import type { ModelApi } from "../../shared/jobs/protocol.ts";
-import { orTimeout } from "../../shared/platform/timing.ts";
-import { dataOf, eventsOf } from "../../shared/runtimes/model-api/index.ts";
-import { overflowIn } from "../../shared/runtimes/model-api/refusals.ts";
-import type { StreamReader } from "../../shared/runtimes/runtime.ts";
-import { errorEvent, errorFor } from "./model-errors.ts";
+import { parseJson } from "../../shared/platform/http.ts";
+import type { ReplyObserver } from "../../shared/runtimes/model-api/call.ts";
+import { LOST, overflowIn } from "../../shared/runtimes/model-api/refusals.ts";
+import { errorEvent, errorFor, errorResponse } from "./model-errors.ts";
 
-/** How long a provider may stay silent, and connected, after it has said that the answer is over. */
 const LINGER_MS = 5 * SECOND_MS;
 /** The provider is read at its own pace, so a client that stops reading is dropped when this much awaits it. */
 const MAX_UNREAD_BYTES = 4 * KIB * KIB;
-
-export function hasFailed(result: RunResult | null): boolean {
-  return result?.kind === "failed" && result.cause === "run-failed";
-}
 
 /**
  * Passes events on as they come, and reads to the end even if the client leaves, since the usage comes last. The
  * closing events wait for `settle`: a client that saw them would call again while this call still held its reservation.
  */
-export function relayStream(
+export function relayReply(
   api: ModelApi,
-  upstream: Response,
-  reader: StreamReader,
-  settle: (result: RunResult | null) => Promise<void>,
-): { body: ReadableStream<Uint8Array>; finished: Promise<void> } {
-  const client = openClientStream();
+  call: (observer: ReplyObserver) => Promise<RunResult>,
+  settle: (result: RunResult) => Promise<void>,
+): { response: Promise<Response>; finished: Promise<void> } {
+  const { promise: response, resolve: respond, reject } = Promise.withResolvers<Response>();
+  const closing: EventSourceMessage[] = [];
+  let client: ReturnType<typeof openClientStream> | undefined;
+  let whole: string | undefined;
 
-  async function relay(): Promise<void> {
-    const batches = eventsOf(upstream);
-    const closing: EventSourceMessage[] = [];
-    let overflow: RunResult | null = null;
-    try {
-      for (;;) {
-        const next = await (closing.length > 0 ? orTimeout(LINGER_MS, batches.next(), null) : batches.next());
-        if (!next || next.done) break;
-        const passing: EventSourceMessage[] = [];
-        for (const event of next.value) {
-          const data = dataOf(event);
-          reader.read(data);
-          const result = reader.result();
-          if (hasFailed(result)) overflow ??= overflowIn(data);
-          (result ? closing : passing).push(event);
-        }
-        client.send(passing);
-      }
-    } catch {
-      // The stream may have broken after its last event, so the reader still decides.
-    }
-    const result = reader.result();
+  const finished = call({
+    lingerMs: LINGER_MS,
+    whole(text) {
+      whole = text;
+    },
+    opened() {
+      client = openClientStream();
+      respond(
+        new Response(client.body, { headers: { "content-type": "text/event-stream", "cache-control": "no-store" } }),
+      );
+    },
+    events(passing, last) {
+      client?.send(passing);
+      closing.push(...last);
+    },
+  }).then(async (result) => {
     await settle(result);
-    client.send(hasFailed(result) ? [errorEvent(api, errorFor(overflow))] : closing);
-    client.close();
-  }
-
-  return { body: client.body, finished: relay() };
+    const hasFailed = result.kind === "rejected" || (result.kind === "failed" && result.cause === "run-failed");
+    if (client) {
+      // An overflow in mid-answer was paid for, but the agent must still learn its cause.
+      const overflow = hasFailed && closing.map(({ data }) => overflowIn(parseJson(data))).find(Boolean);
+      client.send(hasFailed ? [errorEvent(api, errorFor(overflow || result))] : closing);
+      client.close();
+    } else if (whole === undefined || hasFailed || result === LOST) respond(errorResponse(api, errorFor(result)));
+    else respond(new Response(whole, { headers: { "content-type": "application/json" } }));
+  });
+  return { response, finished: finished.catch(reject) };
 }
 
 /** A stream of events whose writer never waits for its reader, nor fails with it. */

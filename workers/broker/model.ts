@@ -1,3 +1,6 @@
+// The broker's route for a job's model calls: check the request, reserve its worst case, send it with the gateway's
+// key, and settle what it cost.
+
 import type { CallOutcome } from "../../shared/domain/billing/calls.ts";
 import { judgeCall, pinCall } from "../../shared/domain/broker/model-policy.ts";
 import type { RunResult } from "../../shared/domain/chat/run.ts";
@@ -6,24 +9,14 @@ import { backoffMs, KIB, MINUTE_MS, SECOND_MS } from "../../shared/domain/util/l
 import type { Json } from "../../shared/domain/util/text.ts";
 import type { ModelApi } from "../../shared/jobs/protocol.ts";
 import type { BrokerSession, CallGrant, CallRequest } from "../../shared/jobs/session.ts";
-import { parseJson, readAnswer, readText, send } from "../../shared/platform/http.ts";
+import { parseJson, readText } from "../../shared/platform/http.ts";
 import { logError } from "../../shared/platform/log.ts";
 import { sleep } from "../../shared/platform/timing.ts";
 import { runtimeKind } from "../../shared/runtimes/index.ts";
-import { isWhole } from "../../shared/runtimes/model-api/index.ts";
-import { overflowIn } from "../../shared/runtimes/model-api/refusals.ts";
+import { callModel } from "../../shared/runtimes/model-api/call.ts";
 import { hasTooManyValues } from "./json-size.ts";
-import {
-  errorFor,
-  errorResponse,
-  invalid,
-  JOB_OVER,
-  NO_ROUTE,
-  PROVIDER_FAILED,
-  REFUSALS,
-  TOO_LARGE,
-} from "./model-errors.ts";
-import { hasFailed, relayStream } from "./model-stream.ts";
+import { errorResponse, invalid, JOB_OVER, NO_ROUTE, REFUSALS, TOO_LARGE } from "./model-errors.ts";
+import { relayReply } from "./model-stream.ts";
 import { pickHeaders, type WaitUntil } from "./proxy.ts";
 
 const MAX_REQUEST_BYTES = 8 * KIB * KIB;
@@ -82,42 +75,26 @@ async function forward(
   waitUntil: WaitUntil,
 ): Promise<Response> {
   const { call, runtime, outputTokens } = grant;
-  const kind = runtimeKind(runtime);
-  if (!("api" in kind) || kind.api !== api || !runtime.model) {
+  const { wire } = runtimeKind(runtime);
+  if (wire?.api !== api || !runtime.model) {
     await settleCall(session, call, "not-run");
     return errorResponse(api, REFUSALS["wrong-api"]);
   }
-  const settle = (result: RunResult | null) => settleCall(session, call, outcomeOf(result));
-  const endpoint = kind.endpoint(runtime);
-  const pins = { model: runtime.model, outputLimitField: kind.outputLimitField(runtime), outputTokens };
-  try {
-    const upstream = await send(endpoint.url, {
-      headers: { ...endpoint.headers, ...headers },
-      body: JSON.stringify(pinCall(api, body, pins)),
-      signal: AbortSignal.timeout(CALL_MS),
-    });
-    if (upstream.ok && !isWhole(upstream)) {
-      const stream = relayStream(api, upstream, kind.reader(`${call}`), settle);
-      waitUntil(stream.finished);
-      return new Response(stream.body, {
-        headers: { "content-type": "text/event-stream", "cache-control": "no-store" },
-      });
-    }
-    const answer = await readAnswer(upstream);
-    const result = upstream.ok ? kind.readWhole(`${call}`, answer.json) : kind.readRefusal(answer);
-    await settle(result);
-    if (!upstream.ok) return errorResponse(api, errorFor(result));
-    if (!result || hasFailed(result)) return errorResponse(api, errorFor(overflowIn(answer.json)));
-    return new Response(answer.text, { headers: { "content-type": "application/json" } });
-  } catch {
-    await settleCall(session, call, "unmetered");
-    return errorResponse(api, PROVIDER_FAILED);
-  }
+  const pins = { model: runtime.model, outputLimitField: wire.outputLimitField(runtime), outputTokens };
+  const pinned = JSON.stringify(pinCall(api, body, pins));
+  const request = { key: `${call}`, body: pinned, headers, signal: AbortSignal.timeout(CALL_MS) };
+  const { response, finished } = relayReply(
+    api,
+    (observer) => callModel(wire, runtime, request, observer),
+    (result) => settleCall(session, call, outcomeOf(result)),
+  );
+  waitUntil(finished);
+  return response;
 }
 
-function outcomeOf(result: RunResult | null): CallOutcome {
-  if (result?.kind === "rejected" || result?.kind === "deferred") return "not-run";
-  return (result && "usage" in result && result.usage) || "unmetered";
+function outcomeOf(result: RunResult): CallOutcome {
+  if (result.kind === "rejected" || result.kind === "deferred") return "not-run";
+  return ("usage" in result && result.usage) || "unmetered";
 }
 
 /** Never throws: the answer is paid for, and a call that is not settled only keeps its reservation. */

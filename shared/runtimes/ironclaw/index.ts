@@ -20,6 +20,7 @@ export const ironclaw = {
   settings: ironclawSettings,
   traits: { keepsThread: true, dedupes: true, resumes: true },
   membership: ironclawMembership,
+  wire: null,
   connect: connectMember,
 
   /** The limit applies to the one message that IronClaw wraps the request in, with its newlines flattened. */

@@ -1,21 +1,22 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { describe } from "vitest";
+import { afterEach, describe, vi } from "vitest";
 import { textOf } from "../../../shared/domain/chat/content.ts";
 import { anthropic } from "../../../shared/runtimes/anthropic/index.ts";
-import { chatReader } from "../../../shared/runtimes/model-api/chat-completions.ts";
+import { callModel } from "../../../shared/runtimes/model-api/call.ts";
 import { openai } from "../../../shared/runtimes/openai/index.ts";
+import { openaiCompatible } from "../../../shared/runtimes/openai-compatible/index.ts";
 import { ModelApiSimulator } from "../../../simulators/model-apis/index.ts";
-import { relayStream } from "../../../workers/broker/model-stream.ts";
+import { relayReply } from "../../../workers/broker/model-stream.ts";
 import { holds } from "./holds.js";
 import { AWKWARD, chunkSizes, chunksOf, soup } from "./inputs.js";
 
 const answerOf = (result) => result?.parts && textOf(result.parts);
 const messages = [{ role: "user", content: "A question" }];
 const DIALECTS = [
-  ["anthropic", anthropic.reader, "/v1/messages", { messages, max_tokens: 4096, cache_control: { type: "ephemeral" } }],
-  ["responses", openai.reader, "/v1/responses", { input: "A question" }],
-  ["chat-completions", chatReader, "/v1/chat/completions", { messages, stream_options: { include_usage: true } }],
+  ["anthropic", anthropic, "/v1/messages", { messages, max_tokens: 4096, cache_control: { type: "ephemeral" } }],
+  ["responses", openai, "/v1/responses", { input: "A question" }],
+  ["chat-completions", openaiCompatible, "/v1/chat/completions", { messages, stream_options: { include_usage: true } }],
 ];
 
 const stream = {
@@ -26,7 +27,9 @@ const stream = {
   chunkSizes,
 };
 
-describe.each(DIALECTS)("a stream of %s", (api, reader, path, body) => {
+afterEach(() => vi.unstubAllGlobals());
+
+describe.each(DIALECTS)("a stream of %s", (api, { wire }, path, body) => {
   /** The bytes of an answer, in any of the spellings that the standard allows, and what it was billed as. */
   async function generate({ answer, newline, opening, field }) {
     const simulator = new ModelApiSimulator({ answer: () => answer });
@@ -46,10 +49,12 @@ describe.each(DIALECTS)("a stream of %s", (api, reader, path, body) => {
   /** What the broker settles with, and what it passes on to the agent. */
   async function relay(chunks) {
     let result;
-    const relayed = relayStream(api, new Response(ReadableStream.from(chunks)), reader("key"), async (read) => {
+    vi.stubGlobal("fetch", async () => new Response(ReadableStream.from(chunks)));
+    const call = (observer) => callModel(wire, { url: "https://model.test" }, { key: "key" }, observer);
+    const relayed = relayReply(api, call, async (read) => {
       result = read;
     });
-    const passed = await new Response(relayed.body).bytes();
+    const passed = await (await relayed.response).bytes();
     return { result, passed };
   }
 
