@@ -1,4 +1,5 @@
 import type { CallOutcome, CallRefusal } from "../domain/billing/calls.ts";
+import type { Prefix } from "../domain/broker/model-policy.ts";
 import type { GitRemote } from "../forges/forge.ts";
 import type { RuntimeTarget } from "../runtimes/index.ts";
 import type { ModelApi } from "./protocol.ts";
@@ -28,6 +29,8 @@ export interface CallRequest {
   inputTokens: number;
   /** Null if the request names no limit. */
   outputTokens: number | null;
+  /** For its last message boundaries, shortest first. The last is the whole request. */
+  prefixes: Prefix[];
 }
 
 export type CallGrant =

@@ -164,7 +164,7 @@ describe.each(HOSTS)("the model proxy in %s", (host) => {
       expect(body).toMatchObject({ model: "pinned", [limit]: 500, store: false, novel: 1 });
       expect(JSON.stringify(headers)).not.toContain("job-token");
       expect(headers["anthropic-beta"]).toBe(api === "anthropic" ? "a,b" : undefined);
-      expect(reserved).toMatchObject([{ api, outputTokens: 128_000 }]);
+      expect(reserved).toMatchObject([{ api, outputTokens: 128_000, prefixes: [{ digest: expect.any(String) }] }]);
       expect(reserved[0].inputTokens).toBeGreaterThan(rawBody.length);
       expect(settled).toEqual(billed());
     });

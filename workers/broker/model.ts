@@ -48,12 +48,12 @@ export async function proxyModel(
   if (!api || request.method !== "POST") return errorResponse(api ?? "responses", NO_ROUTE);
   const text = await readText(request.body, MAX_REQUEST_BYTES);
   if (text === null || hasTooManyValues(text)) return errorResponse(api, TOO_LARGE);
-  const verdict = judgeCall(api, parseJson(text));
+  const headers = pickHeaders(request, api === "anthropic" ? ANTHROPIC_HEADERS : []);
+  const verdict = judgeCall(api, parseJson(text), headers);
   if (verdict.kind === "refused") return errorResponse(api, invalid(verdict.reason));
 
-  const { body, inputTokens, outputTokens } = verdict;
-  const headers = pickHeaders(request, api === "anthropic" ? ANTHROPIC_HEADERS : []);
-  const response = reserve(session, { api, request: digest(text), inputTokens, outputTokens }).then((grant) => {
+  const { kind, body, ...sizes } = verdict;
+  const response = reserve(session, { api, request: digest(text), ...sizes }).then((grant) => {
     if (grant?.kind === "granted") return forward({ api, body, headers, grant }, session, waitUntil);
     return errorResponse(api, grant ? REFUSALS[grant.kind] : JOB_OVER);
   });

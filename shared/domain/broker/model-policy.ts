@@ -1,5 +1,7 @@
 // Which model calls a job may make, and the most that one can cost.
+// The request comes from a container that may be hostile, so every figure here is an upper bound.
 
+import { digest } from "../util/digest.ts";
 import { byteLength, isJson, type Json } from "../util/text.ts";
 
 // What a job's model call may hold. Unknown fields pass, since agents are ahead of any schema. Unknown kinds of tool
@@ -99,15 +101,24 @@ const PREAMBLE_TOKENS = 1024;
 const IMAGE_TOKENS = 50_000;
 const MIN_THINKING_TOKENS = 1024;
 const MAX_DEPTH = 100;
+const MAX_PREFIXES = 64;
+const CACHE_MARK = /^\{"type":"ephemeral"(,"ttl":"5m")?\}$/;
 
 type Api = "anthropic" | "responses" | "chat-completions";
 
+/** The prompt up to the end of one message. */
+export interface Prefix {
+  digest: string;
+  /** The most by which the request's input can exceed what was reported for a call that ended here. */
+  addedTokens: number;
+}
+
 export type CallVerdict =
-  | { kind: "allowed"; body: Json; inputTokens: number; outputTokens: number | null }
+  | { kind: "allowed"; body: Json; inputTokens: number; outputTokens: number | null; prefixes: Prefix[] }
   /** The reason never quotes the request, since an agent decides whether to retry by the words of an error. */
   | { kind: "refused"; reason: string };
 
-export function judgeCall(api: Api, request: unknown): CallVerdict {
+export function judgeCall(api: Api, request: unknown, headers: Record<string, string> = {}): CallVerdict {
   if (!isJson(request) || isTooDeep(request)) {
     return { kind: "refused", reason: `The body must be a JSON object, at most ${MAX_DEPTH} levels deep.` };
   }
@@ -122,16 +133,121 @@ export function judgeCall(api: Api, request: unknown): CallVerdict {
     [body, ...tools, ...parts].map(cacheObjection).find(Boolean);
   if (reason) return { kind: "refused", reason };
 
-  const images = parts.filter((part) => IMAGES.has(part.type));
-  const forImages = images.reduce((sum, image) => sum + IMAGE_TOKENS - (imageData(image)?.length ?? 0), 0);
+  const sizes = new Map<unknown, number>();
+  for (const tool of tools) sizes.set(tool.name, (sizes.get(tool.name) ?? 0) + jsonBytes(tool));
+  // The provider puts a tool's whole definition in the place of each reference to it.
+  const referenced = (part: Json) => (part.type === "tool_reference" && sizes.get(part.tool_name ?? part.name)) || 0;
+  const beyondBytes = (part: Json) =>
+    IMAGES.has(part.type) ? IMAGE_TOKENS - (imageData(part)?.length ?? 0) : referenced(part);
+  // No tokenizer makes more than one token of a byte.
+  const inputTokens = jsonBytes(body) + PREAMBLE_TOKENS + sum(parts, beyondBytes);
+  const deferredTokens = sum(tools, (tool) => (tool.defer_loading ? jsonBytes(tool) : 0)) + sum(parts, referenced);
+  const prefixes = prefixesOf(api, body, headers, { inputTokens, deferredTokens, beyondBytes });
   const limits = OUTPUT_LIMIT_FIELDS.map((field) => body[field]).filter(isCount);
-  return {
-    kind: "allowed",
-    body,
-    // No tokenizer makes more than one token of a byte.
-    inputTokens: byteLength(JSON.stringify(body)) + PREAMBLE_TOKENS + forImages,
-    outputTokens: limits.length > 0 ? Math.min(...limits) : null,
-  };
+  return { kind: "allowed", body, inputTokens, outputTokens: limits.length > 0 ? Math.min(...limits) : null, prefixes };
+}
+
+interface Sizes {
+  inputTokens: number;
+  /** Tool definitions that count only once later content loads them. */
+  deferredTokens: number;
+  beyondBytes(part: Json): number;
+}
+
+/**
+ * Shortest first, and ending with the whole request. What a provider reported for a prefix leaves out whatever it
+ * dropped from that prompt, so all that it may have dropped is counted again.
+ */
+function prefixesOf(
+  api: Api,
+  body: Json,
+  headers: object,
+  { inputTokens, deferredTokens, beyondBytes }: Sizes,
+): Prefix[] {
+  const field = api === "responses" ? "input" : "messages";
+  const messages: unknown[] = [body[field] ?? null].flat();
+  // The list's field keeps its place, since a server that ignores case takes the last of two spellings.
+  const head = without({ ...body, [field]: Array.isArray(body[field]) }, [...OUTPUT_LIMIT_FIELDS, "model"]);
+  const mayTruncate = body.truncation === "auto" || body.transforms || body.truncate_prompt_tokens;
+  // A low output limit turns such thinking off, and the provider then drops all reasoning.
+  const mayNotThink = isJson(body.thinking) && "budget_tokens" in body.thinking;
+  let prefix = digest(headers, plain(head));
+  let respelled = jsonBytes(head) - jsonBytes(plain(head));
+  let tokensSoFar = 0;
+  let hasQuestion = false;
+  // Reasoning surely counted only if a tool's result follows it, and no later question does.
+  const reasoning = { all: 0, beforeQuestion: 0, beforeResult: 0 };
+
+  const boundaries = messages.map((message) => {
+    const [parts, bytes, plainly] = [partsOf(message), jsonBytes(message), plain(message)];
+    prefix = digest(prefix, plainly);
+    respelled += bytes - jsonBytes(plainly);
+    tokensSoFar += bytes + sum(parts, beyondBytes);
+    reasoning.all += reasoningBytes(message);
+    if (parts.some(isToolResult)) reasoning.beforeResult = reasoning.all;
+    if (isQuestion(message)) [hasQuestion, reasoning.beforeQuestion] = [true, reasoning.all];
+    const counted = mayNotThink ? 0 : Math.max(0, reasoning.beforeResult - reasoning.beforeQuestion);
+    // Some chat templates put the tools and the system prompt inside a question, and drop them if there is none.
+    return {
+      prefix,
+      tokensSoFar,
+      respelled,
+      uncounted: reasoning.all - counted,
+      isUseless: mayTruncate || !hasQuestion,
+    };
+  });
+  if (boundaries.length === 0) return [{ digest: prefix, addedTokens: inputTokens }];
+  return boundaries.slice(-MAX_PREFIXES).map((at) => {
+    const rest = tokensSoFar - at.tokensSoFar;
+    const added = rest > 0 || mayNotThink ? rest + PREAMBLE_TOKENS + deferredTokens + at.uncounted : 0;
+    return { digest: at.prefix, addedTokens: at.isUseless ? inputTokens : added + at.respelled };
+  });
+}
+
+/** The shortest spelling of the same prompt. It does not enter tool arguments and schemas, where every key counts. */
+function plain(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(plain);
+  if (!isJson(value)) return value;
+  const same = { ...value };
+  if (CACHE_MARK.test(JSON.stringify(same.cache_control ?? null))) delete same.cache_control;
+  for (const field of ["tools", "system", "content"].filter((name) => name in same)) {
+    const inner = plain(same[field]);
+    const [only] = Array.isArray(inner) && inner.length === 1 ? inner : [];
+    const isText =
+      ["text", "input_text"].includes(only?.type) && typeof only.text === "string" && Object.keys(only).length === 2;
+    same[field] = isText ? only.text : inner;
+  }
+  return same;
+}
+
+/** An API keeps reasoning in an item of its own, in a field of a message, or in one of its blocks. */
+function reasoningBytes(message: unknown): number {
+  const holds = (part: Json) =>
+    [part.type, ...Object.keys(part)].some((name) => typeof name === "string" && /thinking|reasoning/.test(name));
+  if (!isJson(message)) return 0;
+  return holds(message) ? jsonBytes(message) : sum([message.content].flat().filter(isJson).filter(holds), jsonBytes);
+}
+
+function isToolResult({ role, type }: Json): boolean {
+  return (
+    role === "tool" || type === "tool_result" || type === "function_call_output" || type === "custom_tool_call_output"
+  );
+}
+
+function isQuestion(message: unknown): boolean {
+  return (
+    isJson(message) &&
+    message.role === "user" &&
+    [message.content].flat().some((block) => !isJson(block) || !isToolResult(block))
+  );
+}
+
+function jsonBytes(value: unknown): number {
+  return byteLength(JSON.stringify(value));
+}
+
+function sum(parts: Json[], size: (part: Json) => number): number {
+  return parts.reduce((total, part) => total + size(part), 0);
 }
 
 export interface Pins {
