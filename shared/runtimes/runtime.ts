@@ -4,6 +4,7 @@
 import type { Usage } from "../domain/billing/price.ts";
 import type { ModelRequest, SpareBytes } from "../domain/chat/prompt.ts";
 import type { RunResult } from "../domain/chat/run.ts";
+import type { Thread } from "../domain/chat/thread.ts";
 import type { ModelApi } from "../jobs/protocol.ts";
 import type { HttpReply } from "../platform/http.ts";
 import type { Membership } from "./membership.ts";
@@ -69,8 +70,12 @@ interface CommonKind<Target> {
   membership: Membership | null;
   spareBytes: SpareBytes;
   encode(target: Target, request: ModelRequest): string;
-  /** The tokens to reserve. */
-  worstCase(target: Target, body: string, earlierTurns: number): { input: number; output: number };
+  /** The tokens to reserve for a request that continues `thread`. */
+  worstCase(
+    target: Target,
+    body: string,
+    thread: Pick<Thread, "turns" | "lastCall">,
+  ): { input: number; output: number };
 }
 
 /** Is sent every replay directly, so it must de-duplicate. */

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { textOf } from "../../shared/domain/chat/content.ts";
 import { VerifiedTenant } from "../../shared/domain/chat/prompt.ts";
-import { extend, upgradeThread } from "../../shared/domain/chat/thread.ts";
+import { extend, retire, upgradeThread } from "../../shared/domain/chat/thread.ts";
 import { runtimeKind } from "../../shared/runtimes/index.ts";
 
 const profile = {
@@ -48,6 +48,43 @@ describe("a turn of text", () => {
     const longer = extend(thread, { input: [text("Q")], answer: [text("A")], question: "Q", responseId: null });
     expect(upgradeThread(longer)).toEqual(longer);
     expect(longer.history).toEqual(upgradeThread(stored).history);
+  });
+});
+
+describe.each(["anthropic", "openai", "openai-compatible", "workers-ai"])("a turn's reservation on %s", (kind) => {
+  const first = ask({ text: "word ".repeat(20_000) });
+  const bodyBytes = encode(kind, first).length;
+  const usage = { input: 1000, cacheRead: 15_000, cacheWrite: 4000, output: 700 };
+  const after = (thread, reported = usage) =>
+    extend(thread, {
+      input: first.input,
+      answer: [text("A")],
+      question: "Q",
+      responseId: null,
+      bodyBytes,
+      usage: reported,
+    });
+  function reserved(thread) {
+    const request = ask({ text: "And?" }, thread);
+    const body = encode(kind, request);
+    return { bytes: body.length, tokens: runtimeKind({ kind }).worstCase(targetOf(kind), body, request.thread).input };
+  }
+
+  it("is the last call's prompt, cached or not, and a token for each new byte", () => {
+    const { bytes, tokens } = reserved(after(first.thread));
+    expect(tokens).toBeGreaterThanOrEqual(20_000 + bytes - bodyBytes);
+    expect(tokens).toBeLessThan(20_300);
+  });
+
+  it.each([
+    ["no usage came", after(after(first.thread), null)],
+    ["the server counts nothing", after(first.thread, { input: 0, cacheRead: 0, cacheWrite: 0, output: 0 })],
+    ["the thread was retired", retire(after(first.thread))],
+    ["the instructions have changed", { ...after(first.thread), owner: "another" }],
+    ["the history was erased in mid-turn", after({ ...after(first.thread), history: [] })],
+  ])("is a token for each byte when %s", (_, thread) => {
+    const { bytes, tokens } = reserved(thread);
+    expect(tokens).toBe(bytes);
   });
 });
 

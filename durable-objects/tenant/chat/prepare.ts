@@ -307,7 +307,7 @@ function buildRequest({ setup }: Journal, input: TurnInput): CommittedRequest | 
 }
 
 function worstCase({ runtime, body, thread, price }: CommittedRequest): Spend {
-  const { input, output } = runtimeKind(runtime).worstCase(runtime, body, thread.turns);
+  const { input, output } = runtimeKind(runtime).worstCase(runtime, body, thread);
   return { turns: 1, jobs: 0, tokens: input + output, microUsd: worstCostMicroUsd(input, output, price) };
 }
 

@@ -13,6 +13,7 @@ import {
 import { extend, retire, upgradeThread } from "../../../shared/domain/chat/thread.ts";
 import { NEWLY_QUEUED, type OpenEntry, type Progress } from "../../../shared/domain/entry/entry.ts";
 import { SECOND_MS, THREAD_KEPT_MS } from "../../../shared/domain/util/limits.ts";
+import { byteLength } from "../../../shared/domain/util/text.ts";
 import type { CancelTask, RunTask } from "../../../shared/protocol/tasks.ts";
 import { membershipOf, traitsOf } from "../../../shared/runtimes/index.ts";
 import type { Submission } from "../../../shared/runtimes/runtime.ts";
@@ -116,6 +117,8 @@ function answered(
       question: ask.text,
       answer: result.parts,
       responseId: keptByRuntime ? result.id : null,
+      bodyBytes: byteLength(request.body),
+      usage: result.usage,
     };
     journal.threads.put(
       entry.lane,

@@ -1,6 +1,7 @@
 // What is remembered of a conversation between its turns: its history, or where the runtime keeps that,
 // and which records the model has been given.
 
+import { totalTokens, type Usage } from "../billing/price.ts";
 import type { Provenance, Supplied } from "../records/selection.ts";
 import { KIB } from "../util/limits.ts";
 import { byteLength, truncateToBytes } from "../util/text.ts";
@@ -27,6 +28,8 @@ export interface Thread {
   turns: number;
   /** Exactly as the model saw it. Repeating it unchanged is what lets a provider cache it. */
   history: ModelMessage[];
+  /** The last request, where the next will repeat all of it and its usage was reported. */
+  lastCall: { bodyBytes: number; promptTokens: number } | null;
   pointer: ThreadPointer | null;
   last: LastExchange | null;
   supplied: Supplied | null;
@@ -37,7 +40,10 @@ export interface Thread {
 }
 
 /** A thread as any release may have stored it. */
-export type StoredThread = Omit<Thread, "history"> & { history: (ModelMessage | { input: string; answer: string })[] };
+export type StoredThread = Omit<Thread, "history" | "lastCall"> & {
+  lastCall?: Thread["lastCall"];
+  history: (ModelMessage | { input: string; answer: string })[];
+};
 
 interface FinishedTurn {
   input: readonly Part[];
@@ -45,17 +51,30 @@ interface FinishedTurn {
   question: string;
   /** Null where the runtime keeps no thread, so that we keep the history. */
   responseId: string | null;
+  /** Of the request that was answered. */
+  bodyBytes: number;
+  usage: Usage | null;
 }
 
 export function freshThread(owner: string, last: LastExchange | null): Thread {
-  return { owner, turns: 0, history: [], pointer: null, last, supplied: null, everSupplied: false, provenance: null };
+  return {
+    owner,
+    turns: 0,
+    history: [],
+    lastCall: null,
+    pointer: null,
+    last,
+    supplied: null,
+    everSupplied: false,
+    provenance: null,
+  };
 }
 
 export function upgradeThread(stored: StoredThread): Thread {
   const history = stored.history.flatMap((item) =>
     "parts" in item ? item : exchange([{ kind: "text", text: item.input }], [{ kind: "text", text: item.answer }]),
   );
-  return { ...stored, history };
+  return { lastCall: null, ...stored, history };
 }
 
 export function retire(thread: Thread): Thread {
@@ -66,7 +85,8 @@ export function threadToUse(stored: Thread | null, owner: string, maxTurns: numb
   return stored?.owner === owner && stored.turns < maxTurns ? stored : freshThread(owner, stored?.last ?? null);
 }
 
-export function extend(thread: Thread, { input, question, answer, responseId }: FinishedTurn): Thread {
+export function extend(thread: Thread, turn: FinishedTurn): Thread {
+  const { input, question, answer, responseId, bodyBytes, usage } = turn;
   const last = {
     question: truncateToBytes(question, MAX_CARRIED_BYTES),
     answer: truncateToBytes(textOf(answer), MAX_CARRIED_BYTES),
@@ -76,7 +96,11 @@ export function extend(thread: Thread, { input, question, answer, responseId }: 
     return { ...longer, pointer: { threadId: thread.pointer?.threadId ?? responseId, lastResponseId: responseId } };
   }
   const history = [...thread.history, ...exchange(input, answer)];
-  return byteLength(JSON.stringify(history)) > MAX_HISTORY_BYTES ? retire(longer) : { ...longer, history };
+  const promptTokens = usage ? totalTokens(usage) - usage.output : 0;
+  // If the history was erased while the turn ran, the next request will not repeat this one.
+  const isWhole = thread.history.length >= 2 * thread.turns;
+  const lastCall = isWhole && promptTokens > 0 ? { bodyBytes, promptTokens } : null;
+  return byteLength(JSON.stringify(history)) > MAX_HISTORY_BYTES ? retire(longer) : { ...longer, history, lastCall };
 }
 
 function exchange(input: readonly Part[], answer: readonly Part[]): ModelMessage[] {

@@ -44,8 +44,8 @@ export const ironclaw = {
     }),
 
   /** An estimate: IronClaw replays the thread, and each earlier turn is taken to be as large as this one. */
-  worstCase: (_member, body, earlierTurns) => ({
-    input: OWN_PROMPT_TOKENS + Math.ceil(byteLength(body) / BYTES_A_TOKEN) * (earlierTurns + 1),
+  worstCase: (_member, body, { turns }) => ({
+    input: OWN_PROMPT_TOKENS + Math.ceil(byteLength(body) / BYTES_A_TOKEN) * (turns + 1),
     output: LIKELY_OUTPUT_TOKENS,
   }),
 } satisfies AgentKind<Member> & { settings: unknown };
