@@ -17,10 +17,13 @@ export interface Wishes {
 
 const QUESTION = "This is a test from `tollgate trigger`. Reply with one short sentence.";
 const ASK_MS = 20 * SECOND_MS;
+const LOGIN_AND_NUMBER = /^(.+):(\d+)$/;
+const LOGIN_AND_GUID = /^(.+):([\da-f-]{36})$/i;
 
 /** Far above a real message's or comment's, which would otherwise be dropped as a repeat of the sample. */
 const unusedId = () => randomInt(2 ** 30, 2 ** 31);
 
+/** Samples play the service, so they are no part of an adapter or the Worker. A new kind cannot compile without one. */
 export async function sampleFor(target: Target, wishes: Wishes): Promise<Sample> {
   const { settings, room } = target;
   if (!dialectOf(settings) && (wishes.issue || wishes.label))
@@ -39,7 +42,7 @@ export async function sampleFor(target: Target, wishes: Wishes): Promise<Sample>
     case "gitlab":
       return gitlabSample(settings, await deedOn(target, wishes));
     case "azure":
-      return azureSample(settings, await deedOn(target, wishes));
+      return azureSample(settings, await deedOn(target, wishes, LOGIN_AND_GUID));
   }
 }
 
@@ -50,8 +53,12 @@ async function identityOf({ settings }: Target): Promise<Identity> {
   return found.identity;
 }
 
-async function deedOn({ settings, tenant, room }: Target, { text, as, issue, label }: Wishes): Promise<Deed> {
-  const [, login, id] = (settings.kind === "azure" ? /^(.+):([\da-f-]{36})$/i : /^(.+):(\d+)$/).exec(as ?? "") ?? [];
+async function deedOn(
+  { settings, tenant, room }: Target,
+  { text, as, issue, label }: Wishes,
+  account = LOGIN_AND_NUMBER,
+): Promise<Deed> {
+  const [, login, id] = account.exec(as ?? "") ?? [];
   if (as !== undefined && !(login && id && issue))
     throw new UserError(
       "Give --as LOGIN:ID, with the account's id on the forge, and the --issue that a job may report on.",

@@ -1,7 +1,7 @@
 import { asc, eq } from "drizzle-orm";
 import type { OverlapsEnded, SecretChange, StoredSecrets } from "../../shared/api/secret-routes.ts";
 import type { Applied } from "../../shared/api/views.ts";
-import type { ChannelConfig } from "../../shared/channels/index.ts";
+import { type ChannelConfig, channelKind } from "../../shared/channels/index.ts";
 import { findClashes } from "../../shared/config/clashes.ts";
 import { type Fault, GATEWAY_FILE, tenantPath } from "../../shared/config/faults.ts";
 import type { Plan } from "../../shared/config/plan.ts";
@@ -119,7 +119,7 @@ export class Secrets {
     }
     const places = [...new Set(filled.map(placeName))];
     const bots = offer.channels
-      .filter(({ settings }) => settings.kind === "telegram")
+      .filter(({ settings }) => channelKind(settings).botWebhook)
       .map((channel) => channel.name)
       .filter((bot) => filled.some(({ key }) => key.startsWith(`channels.${bot}.`)));
     if (this.#value(name) === value) return { changed: [], places, bots, warnings: [] };

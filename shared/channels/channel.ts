@@ -2,6 +2,7 @@ import type { Address, Exposure, Message } from "../domain/chat/message.ts";
 import type { Reply } from "../domain/chat/notices.ts";
 import type { Admission } from "../domain/entry/admission.ts";
 import type { SendResult } from "../domain/entry/delivery.ts";
+import type { BotHook } from "../domain/operations/doctor.ts";
 
 export const PLACEHOLDER = "…";
 
@@ -101,12 +102,25 @@ export interface Known {
 }
 
 export interface ChannelKind<Settings, Connected extends Sender = Channel> {
+  /** A chat has people in its rooms. An API has callers, and no service behind it. A forge's rooms are repositories. */
+  medium: "chat" | "api" | "forge";
   /** Whether tenants may share one. Not so where the holder of the secret could speak for any room. */
   shareable: boolean;
   roomId: { pattern: Pick<RegExp, "test">; example: string };
   /** Two channels with the same account would take each other's messages. */
   account(settings: Settings): string;
   identify(settings: Settings, signal: AbortSignal, known: Known): Promise<Identification>;
+  /** The doctor's check that `identify`'s warnings belong to, if not its identity check. */
+  warnsAbout?: "privacy";
+  /** True where an answer reaches only a caller who comes back for it. */
+  isCollectOnly?(settings: Settings): boolean;
+  /** Set where it is the gateway that tells the service where to send, and with which secret. */
+  botWebhook?: {
+    /** Gives what went wrong, or null. */
+    register(settings: Settings, url: string): Promise<string | null>;
+    /** Null unless the service says. */
+    read(settings: Settings, signal: AbortSignal): Promise<BotHook | null>;
+  };
   /** `formerSecrets` are webhook secrets that the other side may not have given up yet. */
   connect(name: string, settings: Settings, identity: Identity, formerSecrets?: () => string[]): Connected;
 }

@@ -31,7 +31,7 @@ export function alarmRoomFaults(
   const refuse = (problem: string, fix: string) => [{ file: GATEWAY_FILE, key: "alarms.room", problem, fix }];
   const { channel, room } = splitRoomName(name);
   const settings = lookUp(channels, channel);
-  if (settings?.kind !== "telegram" && settings?.kind !== "slack")
+  if (!settings || channelKind(settings).medium !== "chat")
     return refuse("It is not on a Telegram or Slack channel of this gateway.", "Name one, or use webhook_url.");
   const { pattern, example } = channelKind(settings).roomId;
   if (!pattern.test(room))

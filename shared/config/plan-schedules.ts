@@ -1,4 +1,4 @@
-import { dialectOf } from "../channels/index.ts";
+import { channelKind, dialectOf } from "../channels/index.ts";
 import { splitRoomName } from "../domain/tenancy/routing.ts";
 import { byteLength } from "../domain/util/text.ts";
 import { lookUp, type Refuse } from "./faults.ts";
@@ -15,7 +15,7 @@ export function checkSchedules(settings: TenantSettings, { channels }: Deploymen
       refuse(`${at}.room`, "It is not one of this tenant's rooms.", "Add it to rooms, even if it was bound by /join.");
     const channel = lookUp(channels, splitRoomName(room).channel);
     if (channel && dialectOf(channel)) refuse(`${at}.room`, "It is a repository.", "Name a room that people talk in.");
-    if (channel?.kind === "http" && !channel.callback_url)
+    if (channel && channelKind(channel).isCollectOnly?.(channel))
       refuse(
         `${at}.room`,
         "Its channel has nowhere to send the answer.",

@@ -34,6 +34,7 @@ export function forgeKind<Settings extends { webhook_secret: string }, Schema>(
   return {
     wire,
     settings: wire.settings,
+    medium: "forge",
     shareable: false,
     roomId: { pattern: { test: (room) => pattern.test(room.replace(/\/\*$/, "/any")) }, example },
     account: ({ webhook_secret }) => webhook_secret,

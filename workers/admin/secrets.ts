@@ -1,6 +1,6 @@
 import type { Env } from "../../durable-objects/env.ts";
 import type { SECRET_ROUTES, SecretChange } from "../../shared/api/secret-routes.ts";
-import { registerWebhook } from "../../shared/channels/telegram/webhook.ts";
+import { channelKind } from "../../shared/channels/index.ts";
 import type { Fault } from "../../shared/config/faults.ts";
 import { secretName } from "../../shared/config/fields.ts";
 import { runCheck } from "../../shared/config/secret-checks.ts";
@@ -61,9 +61,10 @@ export const secretHandlers: Handlers<typeof SECRET_ROUTES> = {
     if (caller.scope !== "admin" && body.public_url !== origin)
       return problem(403, `Only an admin token may point a bot anywhere but ${origin}, where this request arrived.`);
     const channel = await registry(env).channel(name);
-    if (channel?.settings.kind !== "telegram") return problem(404, "The gateway has no Telegram bot of that name.");
+    const botWebhook = channel && channelKind(channel.settings).botWebhook;
+    if (!botWebhook) return problem(404, "The gateway has no Telegram bot of that name.");
     const url = `${body.public_url}/hooks/${name}`;
-    const failure = await registerWebhook(channel.settings, url);
+    const failure = await botWebhook.register(channel.settings, url);
     return failure ? problem(409, `channels.${name}: ${failure}`) : { url };
   },
 

@@ -1,8 +1,7 @@
 import type { Env } from "../../../durable-objects/env.ts";
 import type { ExaminedChannels } from "../../../shared/api/doctor-routes.ts";
 import type { Identification } from "../../../shared/channels/channel.ts";
-import { type ChannelConfig, channelKind, dialectOf, forgeOf } from "../../../shared/channels/index.ts";
-import { readWebhook } from "../../../shared/channels/telegram/webhook.ts";
+import { type ChannelConfig, channelKind, forgeOf } from "../../../shared/channels/index.ts";
 import { outlineChannel } from "../../../shared/doctor/outlines.ts";
 import { ownerOfWildcard } from "../../../shared/domain/forge/repositories.ts";
 import {
@@ -43,23 +42,21 @@ export async function examineChannels(env: Env, after: string, site: Site, tenan
 
 async function examineChannel(subject: string, channel: ChannelConfig, target: HookTarget): Promise<Result[]> {
   const { settings } = channel;
-  // It has no service behind it to ask.
-  if (settings.kind === "http") return [];
+  const kind = channelKind(settings);
+  if (kind.medium === "api") return [];
   // With no rooms, since a GitHub App would mint a token to look at each.
   const known = { rooms: [], mentions: [], held: null };
-  const found = await withTimeout(CALL_MS, (signal) => channelKind(settings).identify(settings, signal, known));
+  const found = await withTimeout(CALL_MS, (signal) => kind.identify(settings, signal, known));
   const troubles = identityTroubles(channel, found);
   const warnings = found.kind === "identified" ? found.warnings.map(asAdvice) : [];
-  if (settings.kind !== "telegram") {
-    const hooks = dialectOf(settings) ? await examineHooks(subject, channel, target) : [];
-    return [...about(subject, { identity: orPass([...troubles, ...warnings]) }), ...hooks];
-  }
-  const hook = await withTimeout(CALL_MS, (signal) => readWebhook(settings, signal));
-  return about(subject, {
-    identity: orPass(troubles),
-    webhook: hook ? judgeBotHook(hook, target, Date.now()) : UNASKED,
-    privacy: found.kind === "identified" ? orPass(warnings) : UNASKED,
+  const { botWebhook, warnsAbout } = kind;
+  const hook = botWebhook && (await withTimeout(CALL_MS, (signal) => botWebhook.read(settings, signal)));
+  const results = about(subject, {
+    identity: orPass(warnsAbout ? troubles : [...troubles, ...warnings]),
+    webhook: botWebhook && (hook ? judgeBotHook(hook, target, Date.now()) : UNASKED),
+    privacy: warnsAbout && (found.kind === "identified" ? orPass(warnings) : UNASKED),
   });
+  return kind.medium === "forge" ? [...results, ...(await examineHooks(subject, channel, target))] : results;
 }
 
 function identityTroubles({ identity }: ChannelConfig, found: Identification): Judgement[] {
