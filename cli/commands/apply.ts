@@ -1,6 +1,6 @@
 import type { Applied } from "../../shared/api/views.ts";
 import { GATEWAY_FILE } from "../../shared/config/faults.ts";
-import { membershipOf } from "../../shared/runtimes/index.ts";
+import { memberRuntimeOf } from "../../shared/config/tenant-config.ts";
 import { type Environment, environmentOf } from "../directory/environment.ts";
 import { type Loaded, loadDirectory } from "../directory/load.ts";
 import { AdminClient } from "../gateway/client.ts";
@@ -58,7 +58,7 @@ export async function applyLoaded(
 
   const applied = await sendDirectory(admin, loaded, options);
   const { missing } = applied;
-  const withMembers = plan.tenants.map(({ chat }) => (chat && membershipOf(chat.runtime) ? chat.runtime.url : null));
+  const withMembers = plan.tenants.map((tenant) => memberRuntimeOf(tenant)?.url);
   const activate = () =>
     admin.allWithProgress(
       (count) => say(`Activated ${count} of ${plan.tenants.length + missing.length} …`),

@@ -1,8 +1,7 @@
 import { eq } from "drizzle-orm";
-import type { TenantConfig } from "../../shared/config/tenant-config.ts";
+import { memberRuntimeOf, type TenantConfig } from "../../shared/config/tenant-config.ts";
 import { isRemoved, type Lifecycle, UNPROVISIONED } from "../../shared/domain/tenancy/lifecycle.ts";
 import type { Progressed, ProvisioningState } from "../../shared/protocol/provisioning.ts";
-import { membershipOf } from "../../shared/runtimes/index.ts";
 import { enterResidual } from "./retired-tokens.ts";
 import { release } from "./routes.ts";
 import { apiTokens, invitations, rooms, tenants } from "./schema.ts";
@@ -16,12 +15,11 @@ export function provisioningStateOf(store: Store, row: TenantRow): ProvisioningS
 /** A name has a history whether or not a tenant holds it now. */
 export function standingOf(store: Store, name: string) {
   const row = store.tenant(name);
-  const runtime = row && store.plan(row).chat?.runtime;
   return {
     lifecycle: store.life(name).lifecycle,
     exists: !!row,
     suspension: row?.suspension ?? null,
-    runtimeUrl: runtime && membershipOf(runtime) ? runtime.url : null,
+    runtimeUrl: (row && memberRuntimeOf(store.plan(row))?.url) ?? null,
   };
 }
 

@@ -14,8 +14,8 @@ import {
   type SlotLocation,
   slotsOf,
 } from "../../shared/config/secret-slots.ts";
+import { memberRuntimeOf } from "../../shared/config/tenant-config.ts";
 import { stillGood, USUAL_OVERLAP_MS } from "../../shared/domain/tenancy/secret-overlap.ts";
-import { membershipOf } from "../../shared/runtimes/index.ts";
 import { apply } from "./applying.ts";
 import { type Offer, withOverlaps } from "./overlaps.ts";
 import { storedSecrets, tenants } from "./schema.ts";
@@ -272,7 +272,7 @@ export class Secrets {
 /** Leaving `credential` out asks for a minted member, which replaces the configured one as another token would. */
 function mintedMembers({ tenants: plans }: Offer): SecretUse[] {
   return plans
-    .filter(({ chat }) => chat?.runtime.credential === null && membershipOf(chat.runtime))
+    .filter((plan) => memberRuntimeOf(plan)?.credential === null)
     .map(({ name }) => ({ file: tenantPath(name), key: "chat.credential", value: MINTED, stored: null }));
 }
 

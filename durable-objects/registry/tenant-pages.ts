@@ -1,9 +1,8 @@
 import { and, asc, eq, gt, isNull, lt, or, type SQL, sql } from "drizzle-orm";
 import type { Page } from "../../shared/api/route.ts";
 import type { ChannelConfig } from "../../shared/channels/index.ts";
-import type { TenantConfig } from "../../shared/config/tenant-config.ts";
+import { memberRuntimeOf, type TenantConfig } from "../../shared/config/tenant-config.ts";
 import type { ProvisioningState, TenantRecord } from "../../shared/protocol/provisioning.ts";
-import { membershipOf } from "../../shared/runtimes/index.ts";
 import { provisioningStateOf } from "./lifecycles.ts";
 import { channels, tenants } from "./schema.ts";
 import type { Store } from "./store.ts";
@@ -54,8 +53,7 @@ export function pageOfProvisioningStates(
   for (const row of names.flatMap((name) => store.tenant(name) ?? [])) {
     const state = provisioningStateOf(store, row);
     items.push(state);
-    const runtime = state.config.chat?.runtime;
-    if (runtime && membershipOf(runtime) && ++toConfine === MEMBERS_A_PAGE) return { items, next: row.id };
+    if (memberRuntimeOf(state.config) && ++toConfine === MEMBERS_A_PAGE) return { items, next: row.id };
   }
   return { items, next };
 }

@@ -5,6 +5,7 @@ import { membershipOf } from "../runtimes/index.ts";
 import { alarmRoomFaults } from "./alarm-settings.ts";
 import { type Fault, GATEWAY_FILE, tenantPath } from "./faults.ts";
 import type { Plan } from "./plan.ts";
+import { memberRuntimeOf } from "./tenant-config.ts";
 
 /** Finds whatever two parties hold that only one may. Each such clash would let one tenant reach another. */
 export function findClashes({ channels, tenants, alarms }: Omit<Plan, "venues">): Fault[] {
@@ -40,7 +41,8 @@ export function findClashes({ channels, tenants, alarms }: Omit<Plan, "venues">)
     for (const runtime of keyed) claim(`secret ${runtime?.credential}`, `the model key of "${name}"`);
   }
 
-  for (const { name, rooms, chat, records } of tenants) {
+  for (const tenant of tenants) {
+    const { name, rooms, records } = tenant;
     const refuse = (key: string, problem: string, fix: string) =>
       faults.push({ file: tenantPath(name), key, problem, fix });
     for (const room of rooms) {
@@ -60,10 +62,8 @@ export function findClashes({ channels, tenants, alarms }: Omit<Plan, "venues">)
           "Give this tenant a channel of its own.",
         );
     }
-    const sharer =
-      chat?.runtime.credential && membershipOf(chat.runtime)
-        ? claim(`secret ${chat.runtime.credential}`, `the member token of "${name}"`)
-        : null;
+    const token = memberRuntimeOf(tenant)?.credential;
+    const sharer = token && claim(`secret ${token}`, `the member token of "${name}"`);
     if (sharer)
       refuse(
         "chat.credential",

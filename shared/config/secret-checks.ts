@@ -2,7 +2,7 @@ import { profilesOf } from "../jobs/plan.ts";
 import { exchange } from "../platform/http.ts";
 import { probeAccountService } from "../records/account-service.ts";
 import type { ServiceSettings } from "../records/settings.ts";
-import { addressOf, membership, type RuntimeTarget, runtimeKind } from "../runtimes/index.ts";
+import { addressOf, type RuntimeTarget, runtimeKind } from "../runtimes/index.ts";
 import type { Probe } from "../runtimes/runtime.ts";
 import { tenantPath } from "./faults.ts";
 import type { SlotLocation } from "./secret-slots.ts";
@@ -30,12 +30,13 @@ export function checksFor(tenants: TenantPlan[], value: string): SecretCheck[] {
 /** Null where the service has no free way to tell. */
 export async function runCheck(check: SecretCheck, signal: AbortSignal): Promise<Probe | null> {
   if ("records" in check) return probeAccountService(check.records, signal);
-  const { wire } = runtimeKind(check.runtime);
-  if (!wire) {
+  const { wire, membership } = runtimeKind(check.runtime);
+  if (membership) {
     const seen = await membership.observe(check.runtime, signal);
     if (seen.kind === "seen") return { kind: "verified" };
     return { ...seen, kind: seen.kind === "unreachable" ? "unreachable" : "refused" };
   }
+  if (!wire) return null;
 
   const { url, headers } = wire.endpoint(check.runtime);
   const answer = await exchange(url.replace(/(messages|responses|chat\/completions)$/, "models"), { headers, signal });

@@ -10,7 +10,7 @@ import { digest } from "../domain/util/digest.ts";
 import type { Limits } from "../domain/util/limits.ts";
 import type { JobsPlan } from "../jobs/plan.ts";
 import { maxAgeMs, orgOf, type RecordsSettings, storeIdentity } from "../records/settings.ts";
-import { type RuntimeTarget, runtimeIdentity } from "../runtimes/index.ts";
+import { membershipOf, type RuntimeTarget, runtimeIdentity } from "../runtimes/index.ts";
 import type { Service } from "./files.ts";
 import type { ScheduledQuestion } from "./schedules.ts";
 
@@ -55,6 +55,11 @@ export type Suspension = "paused" | "suspended";
 
 export function takesNothingIn({ suspension, isLeaving }: TenantConfig): boolean {
   return isLeaving || suspension === "suspended";
+}
+
+/** The tenant's chat runtime, if that gives it a member of its own. */
+export function memberRuntimeOf({ chat }: TenantPlan): RuntimeTarget | null {
+  return chat && membershipOf(chat.runtime) ? chat.runtime : null;
 }
 
 export function withMember<Plan extends TenantPlan>(plan: Plan, credential: string): Plan {

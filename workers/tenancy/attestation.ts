@@ -3,14 +3,14 @@ import { memberOf } from "../../shared/config/tenant-config.ts";
 import type { Attestation, Observation, Recording } from "../../shared/domain/tenancy/member.ts";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { withTimeout } from "../../shared/platform/timing.ts";
-import { membership } from "../../shared/runtimes/index.ts";
+import { storedMembership } from "../../shared/runtimes/index.ts";
 import type { Bearer } from "../../shared/runtimes/membership.ts";
 import { tenantObject } from "../objects.ts";
 
 export const MEASURING_MS = 10 * SECOND_MS;
 
 export function measure(member: Bearer, waitMs = MEASURING_MS): Promise<Observation> {
-  return withTimeout(Math.min(waitMs, MEASURING_MS), (signal) => membership.observe(member, signal));
+  return withTimeout(Math.min(waitMs, MEASURING_MS), (signal) => storedMembership.observe(member, signal));
 }
 
 /** Null if the runtime did not answer. */

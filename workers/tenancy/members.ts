@@ -16,7 +16,7 @@ import {
 } from "../../shared/domain/tenancy/member.ts";
 import { residualOf } from "../../shared/domain/tenancy/retired-tokens.ts";
 import type { HeldMember } from "../../shared/protocol/provisioning.ts";
-import { membership } from "../../shared/runtimes/index.ts";
+import { storedMembership } from "../../shared/runtimes/index.ts";
 import type { Listed } from "../../shared/runtimes/membership.ts";
 import { registry } from "../objects.ts";
 import { Overtaken, type ProvisioningRun, Stopped, Throttled, unanswered } from "./provisioning-run.ts";
@@ -24,7 +24,7 @@ import { Overtaken, type ProvisioningRun, Stopped, Throttled, unanswered } from 
 type Seen = Extract<Observation, { kind: "seen" }>;
 
 export function observe({ member, token }: HeldMember, signal: AbortSignal): Promise<Observation> {
-  return membership.observe({ url: member.url, credential: token }, signal);
+  return storedMembership.observe({ url: member.url, credential: token }, signal);
 }
 
 export function seen(observation: Observation): Seen {
@@ -48,7 +48,7 @@ export async function acceptedOperator(run: ProvisioningRun, url: string, purpos
 
 /** The ids are the runtime's own word for the token, and never the operator's. */
 export async function adopt(run: ProvisioningRun, url: string, token: string): Promise<HeldMember> {
-  const { member: id } = seen(await membership.observe({ url, credential: token }, run.signal));
+  const { member: id } = seen(await storedMembership.observe({ url, credential: token }, run.signal));
   const { serving } = run.members;
   if (serving?.token === token && isSameMember(serving.member, id))
     return { member: { ...serving.member, url }, token };
@@ -120,7 +120,7 @@ export async function confine(run: ProvisioningRun, held: HeldMember, policy: Po
   if (assessed.verdict === "unverifiable") throw new Hopeless(assessed.problem, assessed.fix);
   run.lifecycle = noting(run.lifecycle, "found_drifted", Date.now());
   for (const change of changesFor(policy, before.catalogue)) {
-    const result = await membership.change({ url: held.member.url, credential: held.token }, change, run.signal);
+    const result = await storedMembership.change({ url: held.member.url, credential: held.token }, change, run.signal);
     if (result === "throttled") throw new Throttled();
     if (result === "failed") throw unanswered("take a change to the member's settings");
     if (result === "ignored")

@@ -5,7 +5,7 @@ import type { Lifecycle, Member } from "../../shared/domain/tenancy/lifecycle.ts
 import { type Residual, residualOf } from "../../shared/domain/tenancy/retired-tokens.ts";
 import { MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
 import type { HeldMembers, OperatorPass, Progressed, ProvisioningState } from "../../shared/protocol/provisioning.ts";
-import { membership } from "../../shared/runtimes/index.ts";
+import { storedMembership } from "../../shared/runtimes/index.ts";
 import type { Operator } from "../../shared/runtimes/membership.ts";
 import { registry } from "../objects.ts";
 
@@ -77,7 +77,11 @@ export class ProvisioningRun {
   /** Null unless this call was given the token of that very server. */
   operatorAt(url: string): Operator | null {
     if (this.#pass?.url !== url) return null;
-    return membership.operator({ url, credential: this.#pass.token }, this.signal, (waitMs) => new Throttled(waitMs));
+    return storedMembership.operator(
+      { url, credential: this.#pass.token },
+      this.signal,
+      (waitMs) => new Throttled(waitMs),
+    );
   }
 
   needOperatorAt(url: string, purpose: string): Operator {

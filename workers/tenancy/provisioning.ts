@@ -1,5 +1,5 @@
 import type { Obstacle } from "../../shared/api/views.ts";
-import { identityOf, type TenantConfig, withMember } from "../../shared/config/tenant-config.ts";
+import { identityOf, memberRuntimeOf, type TenantConfig, withMember } from "../../shared/config/tenant-config.ts";
 import {
   activate,
   type Basis,
@@ -18,7 +18,6 @@ import { digest } from "../../shared/domain/util/digest.ts";
 import type { HeldMember } from "../../shared/protocol/provisioning.ts";
 import { probeAccountService } from "../../shared/records/account-service.ts";
 import { orgOf, storeIdentity } from "../../shared/records/settings.ts";
-import { membershipOf } from "../../shared/runtimes/index.ts";
 import { bookObject } from "../objects.ts";
 import { acceptedOperator, adopt, compensate, confine, Hopeless, mint, observe, seen } from "./members.ts";
 import { type ProvisioningRun, Stopped } from "./provisioning-run.ts";
@@ -45,7 +44,7 @@ export class Provisioning {
     const { chat } = run.config;
     this.#run = run;
     this.#policy = chat ? policyFor(chat.capabilities) : NO_TOOLS;
-    this.#url = chat && membershipOf(chat.runtime) ? chat.runtime.url : null;
+    this.#url = memberRuntimeOf(run.config)?.url ?? null;
   }
 
   async pursue(aim: Aim): Promise<Provisioned> {

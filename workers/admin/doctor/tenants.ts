@@ -1,5 +1,6 @@
 import type { Env } from "../../../durable-objects/env.ts";
 import type { ExaminedTenants } from "../../../shared/api/doctor-routes.ts";
+import { memberRuntimeOf } from "../../../shared/config/tenant-config.ts";
 import { outlineTenant } from "../../../shared/doctor/outlines.ts";
 import {
   about,
@@ -18,7 +19,6 @@ import { mapConcurrently, withTimeout } from "../../../shared/platform/timing.ts
 import type { TenantRecord } from "../../../shared/protocol/provisioning.ts";
 import { probeAccountService } from "../../../shared/records/account-service.ts";
 import type { RecordsSettings } from "../../../shared/records/settings.ts";
-import { membershipOf } from "../../../shared/runtimes/index.ts";
 import { registry, retryOnce, TENANTS_AT_ONCE, tenantObject } from "../../objects.ts";
 import { measure } from "../../tenancy/attestation.ts";
 
@@ -46,10 +46,9 @@ async function examineTenant(env: Env, chart: TenantRecord): Promise<ExaminedTen
   // Its member may be deleted already.
   if (isLeaving) return { outline, loads: [], results: about(outline.subject, { progress }) };
 
-  const { runtime } = plan.chat ?? {};
+  const runtime = memberRuntimeOf(plan);
   const expected = checkup?.expected;
-  const configured = runtime?.credential && membershipOf(runtime) ? runtime : null;
-  const bearer = expected?.member ?? configured;
+  const bearer = expected?.member ?? (runtime?.credential ? runtime : null);
   const observation = bearer && (await measure(bearer));
   const results = about(outline.subject, {
     identity: [
