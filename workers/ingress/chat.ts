@@ -16,7 +16,7 @@ import { raiseAlert } from "../cron/alerts.ts";
 import { tenantObject } from "../objects.ts";
 import { limitBody } from "../requests.ts";
 import { receiveEvent } from "./forge.ts";
-import { RouteCache, TRUST } from "./route-cache.ts";
+import { admitByRoute, RouteCache, TRUST, type Trust } from "./route-cache.ts";
 import { greetStranger } from "./unbound.ts";
 
 const MAX_WAIT_SECONDS = 25;
@@ -124,15 +124,10 @@ function refusalIn(admission: Admission | null): string | null {
 
 /** Null when no tenant can take it yet. */
 async function admit(env: Env, room: string, message: Message): Promise<Admission | null> {
-  for (const trust of TRUST) {
-    const route = await RouteCache.of(env).route(room, trust);
-    if (route.state === "unsettled") return null;
-    if (route.former && (await tenantObject(env, route.former).hasAdmitted(message.act))) return { kind: "duplicate" };
-    if (route.state === "unbound") return { kind: "unbound" };
-    const admission = await tenantObject(env, route.tenant).admit(route.room, message);
-    if (admission !== "not-mine") return admission;
-  }
-  return null;
+  const routeOf = (trust: Trust) => RouteCache.of(env).route(room, trust);
+  const admitted = await admitByRoute(env, message.act, routeOf, (tenant, bound) => tenant.admit(bound, message));
+  if (admitted === "unsettled" || admitted === "not-mine") return null;
+  return typeof admitted === "string" ? { kind: admitted } : admitted;
 }
 
 async function collect(

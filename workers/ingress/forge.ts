@@ -2,13 +2,13 @@ import type { Env } from "../../durable-objects/env.ts";
 import { type ChannelConfig, forgeOf, servesManyTenants } from "../../shared/channels/index.ts";
 import { type WebhookEvent, withBoundedText } from "../../shared/domain/forge/event.ts";
 import { deliveryName, type IgnoredReason } from "../../shared/domain/jobs/job.ts";
-import { type Route, roomName, UNBOUND } from "../../shared/domain/tenancy/routing.ts";
+import { roomName } from "../../shared/domain/tenancy/routing.ts";
 import { sha256 } from "../../shared/domain/util/digest.ts";
 import { repositoriesOf } from "../../shared/forges/kind.ts";
 import { problem } from "../../shared/platform/http.ts";
 import { log } from "../../shared/platform/log.ts";
 import { tenantObject } from "../objects.ts";
-import { RouteCache, TRUST, type Trust } from "./route-cache.ts";
+import { admitByRoute, RouteCache, type Trust } from "./route-cache.ts";
 
 /**
  * Null for a failed proof. A forge does not deliver again, so the event is stored before its actor is looked up.
@@ -27,30 +27,29 @@ export async function receiveEvent(
 
   const heard = withBoundedText(delivered.event);
   const bodyDigest = sha256(body);
-  for (const trust of TRUST) {
-    const route = await routeOf(env, config, heard, trust);
-    if (route.state === "unsettled") return problem(503, "The room's configuration is changing. Send the event again.");
-    if (route.state === "unbound") continue;
-    const isTaken =
-      route.former && (await tenantObject(env, route.former).hasAdmitted(deliveryName(config.name, bodyDigest)));
-    const admission = isTaken
-      ? "duplicate"
-      : await tenantObject(env, route.tenant).admitEvent(config.name, heard, bodyDigest);
-    if (admission === "no-rule" || admission === "suspended") return ignore(env, config, admission);
-    if (admission !== "not-mine") return new Response(null, { status: 202 });
-  }
-  return ignore(env, config, "not-a-room");
+  const admitted = await admitByRoute(
+    env,
+    deliveryName(config.name, bodyDigest),
+    (trust) => routeOf(env, config, heard, trust),
+    (tenant) => tenant.admitEvent(config.name, heard, bodyDigest),
+  );
+  if (admitted === "unsettled") return problem(503, "The room's configuration is changing. Send the event again.");
+  if (admitted === "not-mine") return ignore(env, config, "not-a-room");
+  if (admitted === "no-rule" || admitted === "suspended") return ignore(env, config, admitted);
+  return new Response(null, { status: 202 });
 }
 
-async function routeOf(env: Env, { name, settings }: ChannelConfig, heard: WebhookEvent, trust: Trust): Promise<Route> {
+/** Null for a repository that is nobody's. */
+async function routeOf(env: Env, { name, settings }: ChannelConfig, heard: WebhookEvent, trust: Trust) {
   const cache = RouteCache.of(env);
   if (!servesManyTenants(settings)) {
     const tenant = await cache.soleTenant(name, trust);
-    return tenant === null ? UNBOUND : { state: "bound", tenant, room: "", former: null };
+    return tenant === null ? null : ({ state: "bound", tenant, room: "", former: null } as const);
   }
   const identity = (await cache.channel(name, trust))?.identity;
   const room = identity && repositoriesOf(identity).roomOf(heard.repository);
-  return room ? cache.route(roomName(name, room), trust) : UNBOUND;
+  const route = room ? await cache.route(roomName(name, room), trust) : null;
+  return route?.state === "unbound" ? null : route;
 }
 
 /** A failure would get the hook switched off. The forge's own log keeps the header, beside the delivery. */

@@ -3,7 +3,7 @@ import type { ChannelConfig } from "../../shared/channels/index.ts";
 import type { Route } from "../../shared/domain/tenancy/routing.ts";
 import { MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
 import type { VenueSettings } from "../../shared/jobs/venues.ts";
-import { registry } from "../objects.ts";
+import { registry, tenantObject } from "../objects.ts";
 
 const MOST_CACHED = 50_000;
 
@@ -98,4 +98,26 @@ export class RouteCache {
   forgetAll(): void {
     for (const cache of [this.#names, this.#channels, this.#routes, this.#soleTenants, this.#venues]) cache.clear();
   }
+}
+
+/**
+ * Hands a webhook to its room's tenant, unless the room's former tenant already took `act`. A tenant that disowns the
+ * room, or no route at all, shows that the cache may be stale, so it is tried once more on a fresh route.
+ */
+export async function admitByRoute<Admitted>(
+  env: Env,
+  act: string,
+  routeOf: (trust: Trust) => Promise<Route | null>,
+  admit: (tenant: ReturnType<typeof tenantObject>, room: string) => Promise<Admitted | "not-mine">,
+): Promise<Admitted | "duplicate" | "unbound" | "unsettled" | "not-mine"> {
+  for (const trust of TRUST) {
+    const route = await routeOf(trust);
+    if (!route) continue;
+    if (route.state === "unsettled") return route.state;
+    if (route.former && (await tenantObject(env, route.former).hasAdmitted(act))) return "duplicate";
+    if (route.state === "unbound") return route.state;
+    const admitted = await admit(tenantObject(env, route.tenant), route.room);
+    if (admitted !== "not-mine") return admitted;
+  }
+  return "not-mine";
 }
