@@ -8,7 +8,6 @@ import {
   REGISTRY_OBJECT,
   type RestoreStep,
 } from "../../shared/protocol/backup.ts";
-import { RouteCache } from "../ingress/route-cache.ts";
 import { bookObject, registry, tenantObject } from "../objects.ts";
 import { type Handlers, numberIn, type Scene, unlessRefused } from "./serving.ts";
 
@@ -27,11 +26,7 @@ export const backupHandlers: Handlers<typeof BACKUP_ROUTES> = {
 /** Every request finds its tenant through the Registry. So that is closed first and opened last, and no part serves alone. */
 async function restore({ env, caller }: Scene, named: { backup: string }, step: RestoreStep) {
   const [object, backup] = [objectOf(named), z.uuid().parse(named.backup)];
-  if (object.kind === "registry") {
-    const progress = await registry(env).restoreAs(caller.name, backup, step);
-    RouteCache.of(env).forgetAll();
-    return unlessRefused(progress);
-  }
+  if (object.kind === "registry") return unlessRefused(await registry(env).restoreAs(caller.name, backup, step));
   if ((await registry(env).restoring()) !== backup) return problem(409, "The gateway is not restoring this backup.");
   const stub = { tenant: tenantObject, book: bookObject }[object.kind](env, object.name);
   return unlessRefused(await stub.restore(object, backup, step));

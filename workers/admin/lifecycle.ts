@@ -1,6 +1,5 @@
 import { randomBytes } from "node:crypto";
 import * as z from "zod";
-import type { Env } from "../../durable-objects/env.ts";
 import { type LIFECYCLE_ROUTES, SWEEPS } from "../../shared/api/lifecycle-routes.ts";
 import { isRemoved } from "../../shared/domain/tenancy/lifecycle.ts";
 import { DEPARTURE, STAGES } from "../../shared/domain/tenancy/stages.ts";
@@ -9,7 +8,6 @@ import { isoTime } from "../../shared/domain/util/time.ts";
 import { problem } from "../../shared/platform/http.ts";
 import { withTimeout } from "../../shared/platform/timing.ts";
 import { redeliverMissed } from "../cron/redelivery.ts";
-import { RouteCache } from "../ingress/route-cache.ts";
 import { registry, TENANTS_A_PAGE, tenantObject } from "../objects.ts";
 import { activate } from "../tenancy/activation.ts";
 import { applyDeployment } from "../tenancy/apply.ts";
@@ -36,16 +34,14 @@ export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
       ({ lifecycle, awaitsActivation }) => awaitsActivation || lifecycle.reached < STAGES.length,
     );
     if (unfinished.length > 0) await audit({ tenants: unfinished.map(({ config }) => config.name) });
-    return rerouted(env, { items: await activate(env, items, { aim: "provision", ...body }), next });
+    return { items: await activate(env, items, { aim: "provision", ...body }), next };
   },
 
   async provision({ tenant, body }, { env }) {
     const state = await registry(env).provisioningState(tenant);
     if (!state) return noTenant(tenant);
     const [activation] = await activate(env, [state], body);
-    return activation
-      ? rerouted(env, activation)
-      : problem(409, "The tenant is being deprovisioned. Finish that first.");
+    return activation ?? problem(409, "The tenant is being deprovisioned. Finish that first.");
   },
 
   async getLifecycle({ tenant }, { env }) {
@@ -79,11 +75,8 @@ export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
     // The calls between these two only wait for entries.
     if (state.lifecycle.departed === 0 || consent.exported || consent.force) await audit(consent);
     try {
-      return rerouted(
-        env,
-        await withTimeout(MINUTE_MS, (signal) =>
-          deprovision(new ProvisioningRun(env, state, operator, signal), consent),
-        ),
+      return await withTimeout(MINUTE_MS, (signal) =>
+        deprovision(new ProvisioningRun(env, state, operator, signal), consent),
       );
     } catch (error) {
       if (!(error instanceof Overtaken)) throw error;
@@ -115,12 +108,9 @@ export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
     if (!config)
       return problem(404, "No invitation bound that room to the tenant. A room in tenant.toml is removed there.");
     const failed = await push(env, [config]);
-    return rerouted(
-      env,
-      failed.size > 0
-        ? problem(503, "The room is unbound, and its tenant will be told within a minute.")
-        : { rooms: config.rooms },
-    );
+    return failed.size > 0
+      ? problem(503, "The room is unbound, and its tenant will be told within a minute.")
+      : { rooms: config.rooms };
   },
 
   sweep({ sweep, after }, scene) {
@@ -135,11 +125,6 @@ export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
     return { resent: await redeliverMissed(env, "now", () => audit({})) };
   },
 };
-
-function rerouted<Reply>(env: Env, reply: Reply): Reply {
-  RouteCache.of(env).forgetAll();
-  return reply;
-}
 
 function notHeld(): Response {
   return problem(503, "It is recorded, and a tenant could not be told yet. Run the command again.");

@@ -11,7 +11,6 @@ import { bindingsOf } from "../../shared/forges/kind.ts";
 import { newestKeyMark, secretList } from "../../shared/platform/crypto.ts";
 import { problem } from "../../shared/platform/http.ts";
 import { mapConcurrently, withTimeout } from "../../shared/platform/timing.ts";
-import { RouteCache } from "../ingress/route-cache.ts";
 import { registry, tenantObject } from "../objects.ts";
 import { identifyAll } from "../tenancy/apply.ts";
 import { askSecrets } from "../tenancy/secrets.ts";
@@ -87,7 +86,6 @@ export const secretHandlers: Handlers<typeof SECRET_ROUTES> = {
 async function endOverlaps(env: Env, holder: string | null) {
   const ended = await askSecrets(env, "endOverlaps", holder);
   if (!ended) return problem(404, "The gateway has nothing of that name. Write it as channels.NAME or venues.NAME.");
-  RouteCache.of(env).forgetAll();
   return "faults" in ended ? refused(ended) : ended;
 }
 
@@ -123,7 +121,6 @@ async function setSecret(
     identified: found.channels,
     overlapMs,
   });
-  RouteCache.of(env).forgetAll();
   if ("faults" in change) return change;
   const unchecked = verdicts
     .filter(({ probe }) => !probe)

@@ -1,18 +1,23 @@
 import { type Context, Hono } from "hono";
 import * as z from "zod";
 import type { Env } from "../../durable-objects/env.ts";
+import { JOURNAL_ROUTES } from "../../shared/api/journal-routes.ts";
+import { RECORDS_ROUTES } from "../../shared/api/records-routes.ts";
 import type { ApiRoute, ParsedInputOf, ReplyOf } from "../../shared/api/route.ts";
 import { type Caller, mayCall } from "../../shared/domain/tenancy/access.ts";
 import { KIB } from "../../shared/domain/util/limits.ts";
 import { problem } from "../../shared/platform/http.ts";
 import { log, logError } from "../../shared/platform/log.ts";
 import type { Refused } from "../../shared/protocol/backup.ts";
+import { RouteCache } from "../ingress/route-cache.ts";
 import { registry } from "../objects.ts";
 import { bearerOf, bodyOf, limitBody } from "../requests.ts";
 import { callerOf, whyClosed } from "./callers.ts";
 
 /** What the Registry is sent must fit one RPC, which carries 32 MiB. */
 const MAX_BODY_BYTES = 24 * KIB * KIB;
+/** Every other change empties the route cache. These come in their thousands, and alter no channel, room or venue. */
+const KEEP_ROUTES = new Set([...Object.keys(JOURNAL_ROUTES), ...Object.keys(RECORDS_ROUTES), "dump"]);
 
 export interface Scene {
   env: Env;
@@ -97,6 +102,7 @@ async function answer(c: Context<Admin>, action: string, route: ApiRoute, handle
   if (method !== "GET" && fields !== "itself") await audit(picked(body, fields));
   const { origin } = new URL(c.req.url);
   const response = await handle(request, { env, caller, origin, audit }).then(responseOf, failed);
+  if (method !== "GET" && !KEEP_ROUTES.has(action)) RouteCache.of(env).forgetAll();
   await row
     ?.then((id) => registry(env).closeAudit(id, response.status))
     .catch((error) => logError("audit-failed", error));

@@ -12,7 +12,6 @@ import type { Caller } from "../../shared/domain/tenancy/access.ts";
 import { splitRoomName } from "../../shared/domain/tenancy/routing.ts";
 import { CONNECTIONS, SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { mapConcurrently, withTimeout } from "../../shared/platform/timing.ts";
-import { RouteCache } from "../ingress/route-cache.ts";
 import { registry } from "../objects.ts";
 import { findRedirected, resolveStored } from "./secrets.ts";
 
@@ -72,7 +71,6 @@ export async function applyDeployment(
   if ("faults" in found) return found;
 
   const applied = await registry(env).apply(found.channels, plan, prune, resolved.uses, caller.name);
-  RouteCache.of(env).forgetAll();
   return "faults" in applied
     ? applied
     : {
