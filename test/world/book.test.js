@@ -1,6 +1,8 @@
 import { expect, it } from "vitest";
+import { Book } from "../../durable-objects/book/index.ts";
 import { NAME_KEYS_VERSION, nameKeys } from "../../shared/domain/records/name-index.ts";
 import { digest } from "../../shared/domain/util/digest.ts";
+import { Storage } from "./fake/storage.js";
 import { MINUTE, simulate } from "./world.js";
 
 it("has a new version for any change to an account's name keys", () => {
@@ -9,6 +11,18 @@ it("has a new version for any change to an account's name keys", () => {
     nameKeys({ record_id: "AC-001", account: { name, domain: "https://www.a.example/x" } }),
   );
   expect({ [NAME_KEYS_VERSION]: digest(keys).slice(0, 12) }).toEqual({ 1: "c78cbd1504de" });
+});
+
+it("keeps a book's migrations when the first change after them is rolled back", async () => {
+  const storage = new Storage();
+  const book = new Book(/** @type {any} */ ({ storage }), /** @type {any} */ ({}));
+  storage.onStatement = (query) => {
+    if (/^select .* from "accounts"/.test(query)) throw new Error("The disk failed");
+  };
+  await expect(book.append(/** @type {any} */ ({ account_id: "AC-001" }))).rejects.toThrow("The disk failed");
+
+  storage.onStatement = undefined;
+  expect(book.list("")).toEqual({ items: [], next: null });
 });
 
 it("makes a book's name keys again, a part at a time, when another version made them", () =>
