@@ -18,9 +18,9 @@ export class AlertStore {
   readonly #store: Store;
   readonly #outbox: Outbox;
 
-  constructor(store: Store, kv: SyncKvStorage) {
+  constructor(store: Store) {
     this.#store = store;
-    this.#outbox = new Outbox(store, kv);
+    this.#outbox = new Outbox(store);
   }
 
   /** Writes only what differs. A tenant that did not answer was not inspected. */

@@ -34,11 +34,9 @@ interface Line {
 /** Alarms on their way out. Each destination has its own copy, so one that is down does not hold up the other. */
 export class Outbox {
   readonly #store: Store;
-  readonly #kv: SyncKvStorage;
 
-  constructor(store: Store, kv: SyncKvStorage) {
+  constructor(store: Store) {
     this.#store = store;
-    this.#kv = kv;
   }
 
   add(about: string, state: AlertState): void {
@@ -128,11 +126,11 @@ export class Outbox {
   }
 
   #line(destination: Destination): Line {
-    return this.#kv.get<Line>(`bulletin ${destination}`) ?? { bulletin: null, dueAtMs: 0 };
+    return this.#store.kv.get<Line>(`bulletin ${destination}`) ?? { bulletin: null, dueAtMs: 0 };
   }
 
   #put(destination: Destination, line: Line): void {
-    this.#kv.put(`bulletin ${destination}`, line);
+    this.#store.kv.put(`bulletin ${destination}`, line);
   }
 }
 

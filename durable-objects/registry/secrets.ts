@@ -49,11 +49,9 @@ interface Draft {
 /** Stored secrets, and what follows when any secret is replaced. Each call finds every fault before its first write. */
 export class Secrets {
   readonly #store: Store;
-  readonly #kv: SyncKvStorage;
 
-  constructor(store: Store, kv: SyncKvStorage) {
+  constructor(store: Store) {
     this.#store = store;
-    this.#kv = kv;
   }
 
   list(): StoredSecrets {
@@ -181,7 +179,7 @@ export class Secrets {
   /** For a service that kills the old token as it makes the new one. False if there is no such channel. */
   expectToken(channel: string, untilMs: number): boolean {
     if (!this.#store.channel(channel)) return false;
-    this.#kv.put(`token-expected ${channel}`, untilMs);
+    this.#store.kv.put(`token-expected ${channel}`, untilMs);
     return true;
   }
 
@@ -189,7 +187,7 @@ export class Secrets {
   isChanging({ name, settings }: ChannelConfig): boolean {
     const held = this.#store.channel(name);
     const isReplaced = held !== null && JSON.stringify(held.settings) !== JSON.stringify(settings);
-    return isReplaced || Date.now() < (this.#kv.get<number>(`token-expected ${name}`) ?? 0);
+    return isReplaced || Date.now() < (this.#store.kv.get<number>(`token-expected ${name}`) ?? 0);
   }
 
   /** All that the Registry holds, as it would be with this value. Nothing is written. */
@@ -261,11 +259,11 @@ export class Secrets {
   }
 
   #revision(): number {
-    return this.#kv.get<number>("secrets-revision") ?? 0;
+    return this.#store.kv.get<number>("secrets-revision") ?? 0;
   }
 
   #revise(): void {
-    this.#kv.put("secrets-revision", this.#revision() + 1);
+    this.#store.kv.put("secrets-revision", this.#revision() + 1);
   }
 }
 

@@ -19,15 +19,14 @@ export type TenantRow = typeof tenants.$inferSelect;
 /** Opens what the Registry keeps sealed. */
 export class Store {
   readonly db: Database;
+  readonly kv: SyncKvStorage;
   readonly vault: Vault;
-  /** A fingerprint names one content for ever, so this cannot go stale. */
+  /** A fingerprint names one content for ever, so this cannot go stale, even after a rollback. */
   readonly #services = new Map<string, Service>();
 
-  readonly #kv: SyncKvStorage;
-
   constructor(db: Database, kv: SyncKvStorage, vault: Vault) {
-    this.#kv = kv;
     this.db = db;
+    this.kv = kv;
     this.vault = vault;
   }
 
@@ -74,7 +73,7 @@ export class Store {
   putAlarms(alarms: AlarmSettings): boolean {
     const before = this.alarms();
     const isChanged = this.#putSetting("alarms", alarms);
-    if (isChanged) new Outbox(this, this.#kv).follow(before);
+    if (isChanged) new Outbox(this).follow(before);
     return isChanged;
   }
 
@@ -164,14 +163,14 @@ export class Store {
   }
 
   #setting<Setting extends object>(key: "venues" | "alarms"): Setting {
-    const sealed = this.#kv.get<Uint8Array>(key);
+    const sealed = this.kv.get<Uint8Array>(key);
     return sealed ? this.vault.decrypt(key, sealed) : ({} as Setting);
   }
 
   /** Writes it only if it differs, and says whether it did. */
   #putSetting(key: "venues" | "alarms", setting: object): boolean {
     const differs = !isDeepStrictEqual(JSON.parse(JSON.stringify(setting)), this.#setting(key));
-    if (differs) this.#kv.put(key, this.vault.encrypt(key, setting));
+    if (differs) this.kv.put(key, this.vault.encrypt(key, setting));
     return differs;
   }
 

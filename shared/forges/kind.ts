@@ -1,6 +1,6 @@
 import type { ChannelKind, Identification, Identity, Known, Sender } from "../channels/channel.ts";
 import { type Bindings, isSameName, ownerOfWildcard, RepositoryIndex } from "../domain/forge/repositories.ts";
-import type { Forge, ForgeResult, ForgeWire } from "./forge.ts";
+import type { DeliveryLog, Forge, ForgeResult, ForgeWire, HookOwner } from "./forge.ts";
 import { forgeSender } from "./sender.ts";
 import { isNotFound, ok } from "./wire.ts";
 
@@ -18,6 +18,13 @@ export function bindingsOf(identity: Identity | null): Bindings {
       ),
     );
   return { rooms: under("room "), mentions: under("mention ") };
+}
+
+/** Whose hooks carry a channel's events, and for which room. The room is null where one hook serves them all. */
+export function hookOwnersOf(log: DeliveryLog, identity: Identity): { room: string | null; owner: HookOwner }[] {
+  if (log.isChannelWide) return [{ room: null, owner: { kind: "channel" } }];
+  const rooms = Object.entries(bindingsOf(identity).rooms);
+  return rooms.map(([room, id]) => ({ room, owner: { kind: ownerOfWildcard(room) ? "owner" : "repository", id } }));
 }
 
 export function repositoriesOf(identity: Identity): RepositoryIndex {

@@ -1,11 +1,10 @@
 import type { Env } from "../../durable-objects/env.ts";
 import { type ChannelConfig, forgeOf } from "../../shared/channels/index.ts";
 import { afterResending, lookBackToMs, missed, type RedeliveryMark } from "../../shared/domain/forge/redelivery.ts";
-import { ownerOfWildcard } from "../../shared/domain/forge/repositories.ts";
 import type { GatewayCause } from "../../shared/domain/operations/alerts.ts";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
 import type { DeliveryLog, Forge, ForgeResult, HookOwner } from "../../shared/forges/forge.ts";
-import { bindingsOf } from "../../shared/forges/kind.ts";
+import { hookOwnersOf } from "../../shared/forges/kind.ts";
 import { log, logError } from "../../shared/platform/log.ts";
 import { mapConcurrently, withTimeout } from "../../shared/platform/timing.ts";
 import { eachPage, registry, TENANTS_A_PAGE, TENANTS_AT_ONCE } from "../objects.ts";
@@ -53,19 +52,14 @@ class Sweep {
   /** The mark moves on only when every log has been dealt with. */
   async run(): Promise<void> {
     const startMs = Date.now();
-    for (const owner of this.#hookOwners()) {
+    const { deliveryLog } = forgeOf(this.#channel);
+    for (const { owner } of deliveryLog ? hookOwnersOf(deliveryLog, this.#channel.identity) : []) {
       const isDone = await withTimeout(A_ROOM_MS, (signal) =>
         this.#sweep(forgeOf(this.#channel, signal), owner, lookBackToMs(this.mark, startMs)),
       );
       if (!isDone) return;
     }
     this.mark = { ...this.mark, sweptAtMs: startMs };
-  }
-
-  #hookOwners(): HookOwner[] {
-    if (forgeOf(this.#channel).deliveryLog?.isChannelWide) return [{ kind: "channel" }];
-    const { rooms } = bindingsOf(this.#channel.identity);
-    return Object.entries(rooms).map(([room, id]) => ({ kind: ownerOfWildcard(room) ? "owner" : "repository", id }));
   }
 
   /** A repository's events may come through its owner's hook. */

@@ -3,7 +3,6 @@ import type { ExaminedChannels } from "../../../shared/api/doctor-routes.ts";
 import type { Identification } from "../../../shared/channels/channel.ts";
 import { type ChannelConfig, channelKind, forgeOf } from "../../../shared/channels/index.ts";
 import { outlineChannel } from "../../../shared/doctor/outlines.ts";
-import { ownerOfWildcard } from "../../../shared/domain/forge/repositories.ts";
 import {
   about,
   blocked,
@@ -19,7 +18,7 @@ import {
 } from "../../../shared/domain/operations/doctor.ts";
 import { CONNECTIONS, SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import type { Forge, ForgeResult, HookOwner } from "../../../shared/forges/forge.ts";
-import { bindingsOf } from "../../../shared/forges/kind.ts";
+import { hookOwnersOf } from "../../../shared/forges/kind.ts";
 import { mapAsked, ok } from "../../../shared/forges/wire.ts";
 import { mapConcurrently, withTimeout } from "../../../shared/platform/timing.ts";
 import { registry } from "../../objects.ts";
@@ -76,16 +75,10 @@ function asAdvice(warning: string): Judgement {
 async function examineHooks(subject: string, channel: ChannelConfig, target: HookTarget): Promise<Result[]> {
   const log = forgeOf(channel).deliveryLog;
   if (!log) return [];
-  const owners: [string, HookOwner][] = log.isChannelWide
-    ? [[subject, { kind: "channel" }]]
-    : Object.entries(bindingsOf(channel.identity).rooms).map(([room, id]) => [
-        `${subject}:${room}`,
-        { kind: ownerOfWildcard(room) ? "owner" : "repository", id },
-      ]);
   const fix = `In the forge's settings, point a webhook at ${target.isPublic ? target.base : "the gateway's "}${target.path}.`;
   const results: Result[] = [];
   let isSilent = false;
-  for (const [name, owner] of owners) {
+  for (const { room, owner } of hookOwnersOf(log, channel.identity)) {
     // A forge that has hung once is not waited for again for each room.
     const urls: ForgeResult<string[]> = isSilent
       ? { kind: "unknown" }
@@ -96,7 +89,7 @@ async function examineHooks(subject: string, channel: ChannelConfig, target: Hoo
       "Let the token read the webhooks of the repository and its owner. On GitLab, set hook_token.",
     );
     const webhook = urls.kind === "ok" ? judgeHookUrls(urls.value, target, fix) : isSilent ? UNASKED : hidden;
-    results.push(...about(name, { webhook }));
+    results.push(...about(room ? `${subject}:${room}` : subject, { webhook }));
   }
   return results;
 }
