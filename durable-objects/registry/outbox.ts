@@ -1,6 +1,6 @@
 import { and, asc, count, eq, inArray, lte } from "drizzle-orm";
 import type { ChannelConfig } from "../../shared/channels/index.ts";
-import type { AlarmSettings } from "../../shared/config/alarm-settings.ts";
+import type { AlarmSettings } from "../../shared/config/alert-settings.ts";
 import {
   type AlertBatch,
   type AlertState,

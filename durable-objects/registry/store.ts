@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { eq, sql } from "drizzle-orm";
 import type { ChannelConfig } from "../../shared/channels/index.ts";
-import type { AlarmSettings } from "../../shared/config/alarm-settings.ts";
+import type { AlarmSettings } from "../../shared/config/alert-settings.ts";
 import type { Service } from "../../shared/config/files.ts";
 import { type TenantConfig, type TenantPlan, withMember } from "../../shared/config/tenant-config.ts";
 import { journalled, UNPROVISIONED } from "../../shared/domain/tenancy/lifecycle.ts";

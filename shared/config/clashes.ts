@@ -2,7 +2,7 @@ import { channelKind, servesManyTenants } from "../channels/index.ts";
 import { splitRoomName } from "../domain/tenancy/routing.ts";
 import { profilesOf } from "../jobs/plan.ts";
 import { membershipOf } from "../runtimes/index.ts";
-import { alarmRoomFaults } from "./alarm-settings.ts";
+import { alarmRoomFaults } from "./alert-settings.ts";
 import { type Fault, GATEWAY_FILE, tenantPath } from "./faults.ts";
 import type { Plan } from "./plan.ts";
 import { memberRuntimeOf } from "./tenant-config.ts";

@@ -8,7 +8,7 @@ import { triggersFile } from "../jobs/triggers.ts";
 import { venueSettings } from "../jobs/venues.ts";
 import { recordsSettings } from "../records/settings.ts";
 import { runtimeSettings } from "../runtimes/index.ts";
-import { alarmSettings } from "./alarm-settings.ts";
+import { alarmSettings } from "./alert-settings.ts";
 import { count, model, name, roomReference, type Secret, token, valueOrStored, whole } from "./fields.ts";
 import { scheduleSettings } from "./schedules.ts";
 import { amount, budgetSettings } from "./spending.ts";

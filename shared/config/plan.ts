@@ -6,14 +6,13 @@ import { splitRoomName } from "../domain/tenancy/routing.ts";
 import { MAX_TENANTS } from "../domain/util/limits.ts";
 import { profilesOf } from "../jobs/plan.ts";
 import type { VenueSettings } from "../jobs/venues.ts";
-import type { AlarmSettings } from "./alarm-settings.ts";
+import type { AlarmSettings } from "./alert-settings.ts";
 import { findClashes } from "./clashes.ts";
 import { type Fault, lookUp, type Refuse, servicePath, tenantPath } from "./faults.ts";
 import type { Deployment, Service, TenantSettings } from "./files.ts";
 import { planChat } from "./plan-chat.ts";
 import { planJobs } from "./plan-jobs.ts";
-import { roomFaults, roomsOf } from "./plan-rooms.ts";
-import { checkSchedules } from "./plan-schedules.ts";
+import { checkSchedules, roomFaults, roomsOf } from "./plan-rooms.ts";
 import type { TenantPlan } from "./tenant-config.ts";
 
 export interface Plan {

@@ -1,7 +1,7 @@
 import { type ChannelSettings, channelSettings } from "../channels/index.ts";
 import type { JobsPlan } from "../jobs/plan.ts";
 import type { RuntimeSettings } from "../runtimes/index.ts";
-import { ALARM_SECRETS } from "./alarm-settings.ts";
+import { ALARM_SECRETS } from "./alert-settings.ts";
 import { type Fault, GATEWAY_FILE, tenantPath } from "./faults.ts";
 import { resolvedSecret, token } from "./fields.ts";
 import type { Plan } from "./plan.ts";

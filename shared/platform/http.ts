@@ -1,9 +1,23 @@
-// Requests to other services, and our own error replies.
-
 import { KIB, SECOND_MS } from "../domain/util/limits.ts";
+
+// Requests to other services, and our own error replies.
 
 /** Tenants share an isolate's memory, so no one service may fill it. */
 const MAX_REPLY_BYTES = 8 * KIB * KIB;
+const STATUS_CODES: Record<number, string> = {
+  400: "Bad Request",
+  401: "Unauthorized",
+  403: "Forbidden",
+  404: "Not Found",
+  409: "Conflict",
+  410: "Gone",
+  413: "Content Too Large",
+  415: "Unsupported Media Type",
+  422: "Unprocessable Content",
+  429: "Too Many Requests",
+  500: "Internal Server Error",
+  503: "Service Unavailable",
+};
 
 /** A whole reply. `json` is undefined when the body is not JSON. */
 export interface HttpReply {
@@ -83,21 +97,6 @@ export function retryAfterMs(headers: Headers): number | undefined {
   return waitMs !== undefined && waitMs > 0 ? waitMs : undefined;
 }
 
-const STATUS_CODES: Record<number, string> = {
-  400: "Bad Request",
-  401: "Unauthorized",
-  403: "Forbidden",
-  404: "Not Found",
-  409: "Conflict",
-  410: "Gone",
-  413: "Content Too Large",
-  415: "Unsupported Media Type",
-  422: "Unprocessable Content",
-  429: "Too Many Requests",
-  500: "Internal Server Error",
-  503: "Service Unavailable",
-};
-
 /** An RFC 9457 error. */
 export function problem(
   status: number,
@@ -109,4 +108,9 @@ export function problem(
     { type: "about:blank", title: STATUS_CODES[status], status, detail, ...extra },
     { status, headers: { "content-type": "application/problem+json", ...headers } },
   );
+}
+
+/** Undefined when the body is not JSON. */
+export function jsonOf(body: Uint8Array): unknown {
+  return parseJson(new TextDecoder().decode(body));
 }

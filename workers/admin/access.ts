@@ -5,8 +5,7 @@ import { deploymentSchema } from "../../shared/config/files.ts";
 import { sha256 } from "../../shared/domain/util/digest.ts";
 import { problem } from "../../shared/platform/http.ts";
 import { registry, TENANTS_A_PAGE } from "../objects.ts";
-import { TOKEN_PREFIX } from "./callers.ts";
-import { type Handlers, noTenant, numberIn } from "./serving.ts";
+import { type Handlers, noTenant, numberIn, TOKEN_PREFIX } from "./serving.ts";
 
 export const accessHandlers: Handlers<typeof ACCESS_ROUTES> = {
   whoAmI: async (_, { caller }) => caller,

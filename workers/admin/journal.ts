@@ -5,8 +5,7 @@ import { monthIn } from "../../shared/domain/util/time.ts";
 import { problem } from "../../shared/platform/http.ts";
 import { logError } from "../../shared/platform/log.ts";
 import { registry, tenantObject } from "../objects.ts";
-import { eachVisible } from "./fleet.ts";
-import { type Handlers, numberIn } from "./serving.ts";
+import { eachVisible, type Handlers, numberIn } from "./serving.ts";
 
 const REPLY_WAIT_MS = 20 * SECOND_MS;
 

@@ -9,16 +9,14 @@ import { problem } from "../../shared/platform/http.ts";
 import { withTimeout } from "../../shared/platform/timing.ts";
 import { redeliverMissed } from "../cron/redelivery.ts";
 import { registry, TENANTS_A_PAGE, tenantObject } from "../objects.ts";
-import { activate } from "../tenancy/activation.ts";
+import { activate, push } from "../tenancy/activation.ts";
 import { applyDeployment } from "../tenancy/apply.ts";
 import { attestTenant } from "../tenancy/attestation.ts";
 import { deprovision } from "../tenancy/deprovisioning.ts";
 import { Overtaken, ProvisioningRun } from "../tenancy/provisioning-run.ts";
-import { push } from "../tenancy/push.ts";
 import { probeResiduals } from "../tenancy/retired-tokens.ts";
-import { eachVisible } from "./fleet.ts";
 import { viewOfLifecycle, viewOfResidual } from "./lifecycle-views.ts";
-import { type Handlers, noTenant, numberIn } from "./serving.ts";
+import { eachVisible, type Handlers, noTenant, numberIn } from "./serving.ts";
 
 const INVITATION_MS = HOUR_MS;
 

@@ -14,9 +14,7 @@ import { mapConcurrently, withTimeout } from "../../shared/platform/timing.ts";
 import { registry, tenantObject } from "../objects.ts";
 import { identifyAll } from "../tenancy/apply.ts";
 import { askSecrets } from "../tenancy/secrets.ts";
-import { isAdminToken } from "./callers.ts";
-import { eachVisible } from "./fleet.ts";
-import type { Handlers } from "./serving.ts";
+import { eachVisible, type Handlers, isAdminToken } from "./serving.ts";
 
 const CHECK_MS = 10 * SECOND_MS;
 const TOKEN_EXPECTED_MS = 15 * MINUTE_MS;

@@ -3,21 +3,24 @@ import * as z from "zod";
 import type { Env } from "../../durable-objects/env.ts";
 import { JOURNAL_ROUTES } from "../../shared/api/journal-routes.ts";
 import { RECORDS_ROUTES } from "../../shared/api/records-routes.ts";
-import type { ApiRoute, ParsedInputOf, ReplyOf } from "../../shared/api/route.ts";
-import { type Caller, mayCall } from "../../shared/domain/tenancy/access.ts";
+import type { ApiRoute, Page, ParsedInputOf, ReplyOf } from "../../shared/api/route.ts";
+import { adminTokenFault, type Caller, mayCall } from "../../shared/domain/tenancy/access.ts";
+import { sha256 } from "../../shared/domain/util/digest.ts";
 import { KIB } from "../../shared/domain/util/limits.ts";
+import { isSameSecret, secretList } from "../../shared/platform/crypto.ts";
 import { problem } from "../../shared/platform/http.ts";
 import { log, logError } from "../../shared/platform/log.ts";
+import { mapConcurrently } from "../../shared/platform/timing.ts";
 import type { Refused } from "../../shared/protocol/backup.ts";
 import { RouteCache } from "../ingress/route-cache.ts";
-import { registry } from "../objects.ts";
+import { registry, TENANTS_A_PAGE, TENANTS_AT_ONCE } from "../objects.ts";
 import { bearerOf, bodyOf, limitBody } from "../requests.ts";
-import { callerOf, whyClosed } from "./callers.ts";
 
 /** What the Registry is sent must fit one RPC, which carries 32 MiB. */
 const MAX_BODY_BYTES = 24 * KIB * KIB;
 /** Every other change empties the route cache. These come in their thousands, and alter no channel, room or venue. */
 const KEEP_ROUTES = new Set([...Object.keys(JOURNAL_ROUTES), ...Object.keys(RECORDS_ROUTES), "dump"]);
+export const TOKEN_PREFIX = "tga_";
 
 export interface Scene {
   env: Env;
@@ -138,4 +141,34 @@ export function numberIn(parameter: string): number {
 
 export function unlessRefused<Result extends object>(result: Result | Refused): Result | Response {
   return "refusal" in result ? problem(result.isPassing ? 503 : 409, result.refusal) : result;
+}
+
+/** `TOLLGATE_ADMIN_TOKEN` may list several, so that its holders can change over one by one. */
+export function isAdminToken(env: Env, presented: string): boolean {
+  return secretList(env.TOLLGATE_ADMIN_TOKEN).some((token) => isSameSecret(presented, token));
+}
+
+/** Why nobody may call the admin API, or null. A request cannot show that it is local: its Host is the caller's word. */
+function whyClosed(env: Env): string | null {
+  const fault = env.TOLLGATE_ON_LOOPBACK ? null : adminTokenFault(secretList(env.TOLLGATE_ADMIN_TOKEN));
+  return fault && `${fault} The admin API is closed until \`wrangler secret put TOLLGATE_ADMIN_TOKEN\` has set it.`;
+}
+
+/** Not cached, so that a revocation holds at once. */
+async function callerOf(env: Env, token: string): Promise<Caller | null> {
+  if (isAdminToken(env, token)) return { name: "TOLLGATE_ADMIN_TOKEN", scope: "admin", tenant: null };
+  return token.startsWith(TOKEN_PREFIX) ? registry(env).callerWith(sha256(token)) : null;
+}
+
+/** A tenant's own token sees only that tenant. */
+export async function eachVisible<Item>(
+  { env, caller }: Scene,
+  after: number,
+  read: (tenant: string) => Promise<Item>,
+): Promise<Page<Item>> {
+  const { items, next } =
+    caller.tenant === null
+      ? await registry(env).tenantNames(after, TENANTS_A_PAGE)
+      : { items: [caller.tenant], next: null };
+  return { items: await mapConcurrently(items, TENANTS_AT_ONCE, read), next };
 }

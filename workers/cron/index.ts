@@ -16,6 +16,9 @@ import { redeliverMissed } from "./redelivery.ts";
 const MINUTES_A_ROUND = 15;
 const ROUNDS_A_COMPACTION = 4;
 const MINUTES_A_HEARTBEAT = 5;
+const CALL_MS = 10 * SECOND_MS;
+/** A queue that is slower than this is not doing its work. */
+const LATEST_MS = 2 * MINUTE_MS;
 
 /** Alarms go out even if the watchdog fails. The heartbeat does not. */
 export async function everyMinute(env: Env, scheduledTimeMs: number): Promise<void> {
@@ -52,10 +55,6 @@ async function watchdog(env: Env, minute: number): Promise<void> {
   if (share.index === 0) await askAlertStore(env, "tidy");
   await redeliverMissed(env, "due");
 }
-
-const CALL_MS = 10 * SECOND_MS;
-/** A queue that is slower than this is not doing its work. */
-const LATEST_MS = 2 * MINUTE_MS;
 
 /** The heartbeat goes through the queue, as all work does, so that a dead consumer stops it too. */
 export async function startHeartbeat(env: Env): Promise<void> {

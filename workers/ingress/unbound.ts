@@ -6,7 +6,7 @@ import { actKey } from "../../shared/domain/entry/admission.ts";
 import { SECOND_MS, STEP_MS } from "../../shared/domain/util/limits.ts";
 import { withTimeout } from "../../shared/platform/timing.ts";
 import { registry } from "../objects.ts";
-import { push } from "../tenancy/push.ts";
+import { push } from "../tenancy/activation.ts";
 import { RouteCache } from "./route-cache.ts";
 
 const REPLY_WINDOW_MS = 10 * SECOND_MS;

@@ -1,10 +1,11 @@
 import type { Env } from "../../durable-objects/env.ts";
 import type { Activation, Obstacle } from "../../shared/api/views.ts";
-import { memberOf } from "../../shared/config/tenant-config.ts";
+import { memberOf, type TenantConfig } from "../../shared/config/tenant-config.ts";
 import { isSameMember } from "../../shared/domain/tenancy/lifecycle.ts";
 import type { Attestation, Observation } from "../../shared/domain/tenancy/member.ts";
 import { STAGES } from "../../shared/domain/tenancy/stages.ts";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
+import { logError } from "../../shared/platform/log.ts";
 import { mapConcurrently, sleep, withTimeout } from "../../shared/platform/timing.ts";
 import type { OperatorPass, ProvisioningState } from "../../shared/protocol/provisioning.ts";
 import { registry, TENANTS_AT_ONCE, tenantObject } from "../objects.ts";
@@ -12,7 +13,6 @@ import { MEASURING_MS } from "./attestation.ts";
 import { retireOrphans } from "./members.ts";
 import { type Aim, Provisioning } from "./provisioning.ts";
 import { Overtaken, ProvisioningRun, Stopped } from "./provisioning-run.ts";
-import { push } from "./push.ts";
 import { deleteRetired } from "./retired-tokens.ts";
 
 /** Confining a new member is about fifty requests. */
@@ -116,4 +116,20 @@ async function tidy({ env, config, lifecycle }: ProvisioningRun, operator: Opera
 function unlessOvertaken(error: unknown): null {
   if (error instanceof Overtaken) return null;
   throw error;
+}
+
+/** Hands each Tenant object its configuration. Gives the tenants that could not be reached. */
+export async function push(env: Env, configs: TenantConfig[]): Promise<Set<string>> {
+  const failed = new Set<string>();
+  await mapConcurrently(configs, TENANTS_AT_ONCE, async (config) => {
+    try {
+      await tenantObject(env, config.name).configure(config);
+    } catch (error) {
+      logError("push-failed", error, { tenant: config.name });
+      failed.add(config.name);
+    }
+  });
+  const pushed = configs.filter(({ name }) => !failed.has(name)).map(({ name, version }) => ({ name, version }));
+  if (pushed.length > 0) await registry(env).recordPushes(pushed);
+  return failed;
 }

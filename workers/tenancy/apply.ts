@@ -15,6 +15,9 @@ import { mapConcurrently, withTimeout } from "../../shared/platform/timing.ts";
 import { registry } from "../objects.ts";
 import { findRedirected, resolveStored } from "./secrets.ts";
 
+const IDENTIFY_MS = 10 * SECOND_MS;
+const MS_A_NAME = SECOND_MS / 2;
+
 /** Built at the first apply, so that no isolate pays for it as it starts. */
 let schema: ReturnType<typeof deploymentSchema> | undefined;
 
@@ -84,9 +87,6 @@ function byChannel(names: string[]): (channel: string) => string[] {
   const grouped = Map.groupBy(names.map(splitRoomName), ({ channel }) => channel);
   return (channel) => grouped.get(channel)?.map(({ room }) => room) ?? [];
 }
-
-const IDENTIFY_MS = 10 * SECOND_MS;
-const MS_A_NAME = SECOND_MS / 2;
 
 /** Asks each channel's service who we are there, and for the ids of the names that the configuration uses. */
 export async function identifyAll(

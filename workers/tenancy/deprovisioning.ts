@@ -3,9 +3,9 @@ import { depart, doubtfulMint, nextDeparture, UNPROVISIONED } from "../../shared
 import { DEPARTURE, type DepartureStage } from "../../shared/domain/tenancy/stages.ts";
 import { NO_MEMBERS } from "../../shared/protocol/provisioning.ts";
 import { bookObject, registry, tenantObject } from "../objects.ts";
+import { push } from "./activation.ts";
 import { acceptedOperator, retireOrphans } from "./members.ts";
 import { type ProvisioningRun, Stopped, Throttled } from "./provisioning-run.ts";
-import { push } from "./push.ts";
 import { deleteRetired } from "./retired-tokens.ts";
 
 interface Consent {

@@ -4,6 +4,12 @@ import { KIB, SECOND_MS } from "../util/limits.ts";
 import { truncateToBytes } from "../util/text.ts";
 
 const MAX_TEXT_BYTES = 128 * KIB;
+const MAX_LINE_COMMENTS = 100;
+const MAX_OTHER_AUTHORS = 8;
+const MAX_CHECKS = 20;
+const MAX_ITEM_BYTES = 4 * KIB;
+/** A review and its comments are stamped one by one, in whole seconds. */
+const STAMPING_MS = 2 * SECOND_MS;
 
 export interface Actor {
   id: string;
@@ -93,6 +99,31 @@ export interface LabelAddition {
   actor: Actor;
 }
 
+export interface PostedOnALine extends LineComment {
+  /** Null for an account that is gone. */
+  author: Actor | null;
+  reviewId: string | null;
+  /** When its text was last written. */
+  atMs: number;
+  isResolved: boolean;
+}
+
+export type RuleAction = PullAction | "labelled" | ReviewState;
+
+/** The ways in which forges differ for those who write rules and read our comments. */
+export interface Dialect {
+  /** The word for this forge in the `run.kind` of triggers.json. */
+  name: string;
+  /** What each word in a `pull_request` rule's `action` stands for. */
+  actions: Record<string, RuleAction[]>;
+  /** Issues belong to a project, so a rule has to name their repository. Pull requests have no labels. */
+  hasWorkItems: boolean;
+  /** What comes before a pull request's number in a reference to it. */
+  pullSigil: "#" | "!";
+  /** In characters. */
+  maxPullBody: number;
+}
+
 export function topicOf({ number, pull }: Subject<unknown>): Topic {
   return { number, isPull: pull !== null };
 }
@@ -126,22 +157,6 @@ export function withBoundedText<Event extends Pick<WebhookEvent, "subject" | "ac
   };
 }
 
-const MAX_LINE_COMMENTS = 100;
-const MAX_OTHER_AUTHORS = 8;
-const MAX_CHECKS = 20;
-const MAX_ITEM_BYTES = 4 * KIB;
-/** A review and its comments are stamped one by one, in whole seconds. */
-const STAMPING_MS = 2 * SECOND_MS;
-
-export interface PostedOnALine extends LineComment {
-  /** Null for an account that is gone. */
-  author: Actor | null;
-  reviewId: string | null;
-  /** When its text was last written. */
-  atMs: number;
-  isResolved: boolean;
-}
-
 /** The comments that an act is about, as they stood then: a review's own, or else all that were open. */
 export function remarksBehind({ actor, act }: ForgeEvent, posted: PostedOnALine[]): PostedOnALine[] {
   const open = posted.filter(({ atMs, isResolved }) => !isResolved && "atMs" in act && atMs <= act.atMs + STAMPING_MS);
@@ -166,20 +181,4 @@ export function freezeFeedback(chosen: LineComment[] | null, failed: FailedCheck
     failedChecks:
       failed?.slice(0, MAX_CHECKS).map(({ name, summary }) => ({ name: cut(name), summary: cut(summary) })) ?? null,
   };
-}
-
-export type RuleAction = PullAction | "labelled" | ReviewState;
-
-/** The ways in which forges differ for those who write rules and read our comments. */
-export interface Dialect {
-  /** The word for this forge in the `run.kind` of triggers.json. */
-  name: string;
-  /** What each word in a `pull_request` rule's `action` stands for. */
-  actions: Record<string, RuleAction[]>;
-  /** Issues belong to a project, so a rule has to name their repository. Pull requests have no labels. */
-  hasWorkItems: boolean;
-  /** What comes before a pull request's number in a reference to it. */
-  pullSigil: "#" | "!";
-  /** In characters. */
-  maxPullBody: number;
 }

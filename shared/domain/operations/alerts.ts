@@ -9,6 +9,13 @@ import { REMEDIES } from "./remedies.ts";
 
 /** An alarm can be a minute late while its object fails over. */
 const GRACE_MS = 2 * MINUTE_MS;
+/** However many tenants are in trouble, a destination hears no more often than this. */
+export const BATCH_GAP_MS = 5 * MINUTE_MS;
+/** With `MOST_NAMED`, what keeps a bulletin within one chat message. */
+export const CAUSES_A_BATCH = 8;
+const MOST_NAMED = 3;
+/** Nothing shows that a channel's or a venue's trouble is over, so a day without it must do. */
+export const LAPSES_AFTER_MS = DAY_MS;
 
 export type Health = "idle" | "working" | "stalled";
 /** What the Worker finds out, and no tenant's journal could. */
@@ -37,18 +44,6 @@ export interface Backlog {
   /** The most queue messages that any one entry has had without a step taking it up. */
   unansweredWakes: number;
 }
-
-/** Being reachable proves nothing. A tenant is healthy when its work moves when it is due. */
-export function healthOf({ open, dueAtMs, unansweredWakes }: Backlog, nowMs: number): Health {
-  if (open === 0) return "idle";
-  return dueAtMs === null || nowMs - dueAtMs > GRACE_MS || unansweredWakes >= 3 ? "stalled" : "working";
-}
-
-/** However many tenants are in trouble, a destination hears no more often than this. */
-export const BATCH_GAP_MS = 5 * MINUTE_MS;
-/** With `MOST_NAMED`, what keeps a bulletin within one chat message. */
-export const CAUSES_A_BATCH = 8;
-const MOST_NAMED = 3;
 
 export type Destination = "room" | "webhook";
 
@@ -99,15 +94,18 @@ const STATES: AlertCause[] = [
 /** Each of these is raised once for a cap's period or for a member, so every raising is news. */
 const WARNINGS: AlertCause[] = ["budget-warning", "member-expiring"];
 
+/** Being reachable proves nothing. A tenant is healthy when its work moves when it is due. */
+export function healthOf({ open, dueAtMs, unansweredWakes }: Backlog, nowMs: number): Health {
+  if (open === 0) return "idle";
+  return dueAtMs === null || nowMs - dueAtMs > GRACE_MS || unansweredWakes >= 3 ? "stalled" : "working";
+}
+
 /** Silence does not clear a fault, since nobody may have asked: something must also have worked since. */
 export function stillStands(cause: AlertCause, lastAtMs: number, condition: Condition, nowMs: number): boolean {
   if (STATES.includes(cause)) return condition.states.includes(cause);
   if (WARNINGS.includes(cause)) return false;
   return nowMs - lastAtMs < HOUR_MS || condition.workedAtMs <= lastAtMs || condition.parkedFor.includes(cause);
 }
-
-/** Nothing shows that a channel's or a venue's trouble is over, so a day without it must do. */
-export const LAPSES_AFTER_MS = DAY_MS;
 
 /** One that came and went between two looks is news too. */
 export function isNews(before: AlertState | undefined, seen: AlertState): boolean {

@@ -23,6 +23,13 @@ export type Check = (typeof CHECKS)[number];
 export const TROUBLES = ["FAIL", "BLOCKED", "WARN"] as const;
 type Trouble = (typeof TROUBLES)[number];
 
+const EXIT_CODES = { PASS: 0, FAIL: 1, BLOCKED: 3, NOT_READY: 4 } as const;
+const RECENT_MS = 15 * MINUTE_MS;
+/** A busy bot always has a few on their way. */
+const MANY_PENDING = 20;
+/** A runner that is there takes a job within seconds. */
+export const LONG_WAIT_MS = 2 * MINUTE_MS;
+
 interface Advice {
   problem: string;
   fix: string;
@@ -32,6 +39,59 @@ interface Advice {
 export type Judgement = { status: "PASS" } | ({ status: Trouble; not_ready?: true } & Advice);
 export type Result = { check: Check; subject: string } & Judgement;
 export type Finding = Exclude<Result, { status: "PASS" }>;
+
+export type DoctorVerdict = keyof typeof EXIT_CODES;
+
+export interface DoctorReport {
+  verdict: DoctorVerdict;
+  exit_code: number;
+  /** Only the checks that had something to look at. */
+  checks: ({ check: Check; status: Trouble | "PASS" } & Record<Lowercase<Trouble | "PASS">, number>)[];
+  /** Gravest first. Passes are only counted. */
+  findings: Finding[];
+}
+
+/** Where a channel's deliveries belong. */
+export interface HookTarget {
+  base: string;
+  path: string;
+  /** If not, `base` is only where the operator reached the gateway, and it may have another address. */
+  isPublic: boolean;
+}
+
+export interface BotHook {
+  /** Empty if there is none. */
+  url: string;
+  pending: number;
+  lastError: { atMs: number; message: string } | null;
+  /** The kinds of update that the gateway needs and is not sent. */
+  withheld: string[];
+}
+
+/** What a tenant's own object says of its work. */
+export interface Vitals {
+  isActive: boolean;
+  health: Health;
+  needsOperator: number;
+  /** Turns that wait for a good measurement of the member. */
+  unattested: number;
+  pausedSchedules: string[];
+}
+
+/** What the Registry says of it. */
+export interface Standing {
+  name: string;
+  suspension: "paused" | "suspended" | null;
+  isLeaving: boolean;
+  awaitsActivation: boolean;
+}
+
+/** A venue's jobs. `overdue` are those of the `waiting` that have waited long. */
+export interface Load {
+  waiting: number;
+  overdue: number;
+  working: number;
+}
 
 export const PASS: Judgement = { status: "PASS" };
 export const warn = (problem: string, fix: string): Judgement => ({ status: "WARN", problem, fix });
@@ -59,24 +119,12 @@ export function about(subject: string, judged: Partial<Record<Check, Judgement |
   return CHECKS.flatMap((check) => [judged[check] ?? []].flat().map((each) => ({ check, subject, ...each })));
 }
 
-const EXIT_CODES = { PASS: 0, FAIL: 1, BLOCKED: 3, NOT_READY: 4 } as const;
-export type DoctorVerdict = keyof typeof EXIT_CODES;
-
 function verdictOf(results: Result[]): DoctorVerdict {
   if (results.some(({ status }) => status === "FAIL")) return "FAIL";
   if (results.some(({ status }) => status === "BLOCKED")) return "BLOCKED";
   if (results.some((result) => "not_ready" in result)) return "NOT_READY";
   // Only a gateway can show a tenant's progress, so what was checked offline never adds up to a pass.
   return results.some(({ check }) => check === "progress") ? "PASS" : "BLOCKED";
-}
-
-export interface DoctorReport {
-  verdict: DoctorVerdict;
-  exit_code: number;
-  /** Only the checks that had something to look at. */
-  checks: ({ check: Check; status: Trouble | "PASS" } & Record<Lowercase<Trouble | "PASS">, number>)[];
-  /** Gravest first. Passes are only counted. */
-  findings: Finding[];
 }
 
 export function reportOf(results: Result[]): DoctorReport {
@@ -94,18 +142,6 @@ export function reportOf(results: Result[]): DoctorReport {
   return { verdict, exit_code: EXIT_CODES[verdict], checks, findings };
 }
 
-const RECENT_MS = 15 * MINUTE_MS;
-/** A busy bot always has a few on their way. */
-const MANY_PENDING = 20;
-
-/** Where a channel's deliveries belong. */
-export interface HookTarget {
-  base: string;
-  path: string;
-  /** If not, `base` is only where the operator reached the gateway, and it may have another address. */
-  isPublic: boolean;
-}
-
 /** Another receiver's path may hold its secret, so only origins are quoted. */
 export function judgeHookUrls(urls: string[], { base, path, isPublic }: HookTarget, fix: string): Judgement {
   if (urls.includes(base + path)) return PASS;
@@ -119,15 +155,6 @@ export function judgeHookUrls(urls: string[], { base, path, isPublic }: HookTarg
   }
   const others = urls.length > 0 ? ` Deliveries go to another address at ${origins(urls)}.` : "";
   return fail(`No webhook leads to ${isPublic ? base : ""}${path}.${others}`, fix);
-}
-
-export interface BotHook {
-  /** Empty if there is none. */
-  url: string;
-  pending: number;
-  lastError: { atMs: number; message: string } | null;
-  /** The kinds of update that the gateway needs and is not sent. */
-  withheld: string[];
 }
 
 export function judgeBotHook(hook: BotHook, target: HookTarget, nowMs: number): Judgement[] {
@@ -152,27 +179,6 @@ export function judgeBotHook(hook: BotHook, target: HookTarget, nowMs: number): 
         )
       : pending >= MANY_PENDING && warn(`Updates pending: ${pending}.`, reach),
   ]);
-}
-
-/** A runner that is there takes a job within seconds. */
-export const LONG_WAIT_MS = 2 * MINUTE_MS;
-
-/** What a tenant's own object says of its work. */
-export interface Vitals {
-  isActive: boolean;
-  health: Health;
-  needsOperator: number;
-  /** Turns that wait for a good measurement of the member. */
-  unattested: number;
-  pausedSchedules: string[];
-}
-
-/** What the Registry says of it. */
-export interface Standing {
-  name: string;
-  suspension: "paused" | "suspended" | null;
-  isLeaving: boolean;
-  awaitsActivation: boolean;
 }
 
 /** `vitals` is null for a tenant that has never been sent its configuration. */
@@ -231,13 +237,6 @@ function replacing(tenant: string, { provenance }: Member): string {
   return provenance === "created"
     ? `Run \`tollgate rotate member ${tenant}\`.`
     : "Put a new member's token in chat.credential, and run `tollgate apply`.";
-}
-
-/** A venue's jobs. `overdue` are those of the `waiting` that have waited long. */
-export interface Load {
-  waiting: number;
-  overdue: number;
-  working: number;
 }
 
 /** A runner with no free place stops asking for work, so a job that is being worked on shows a runner too. */

@@ -2,6 +2,13 @@
 
 import type { AccountRecord } from "./account.ts";
 
+/** Part of a name, or a shared domain, picks accounts out only if it could mean very few. */
+const FEW = 3;
+const MOST_NAMED = 50;
+const MOST_SEARCH_TERMS = 32;
+/** Raise it with any change to what `nameKeys` gives, so that each book makes its stored keys again. */
+export const NAME_KEYS_VERSION = 1;
+
 const setOf = (words: string) => new Set(words.split(/\s+/));
 
 /** Words that questions are made of. They say nothing of which account is meant. */
@@ -49,6 +56,19 @@ const PLAIN: Record<string, string> = {
   ı: "i",
 };
 
+const FORMS =
+  "inc|incorporated|llc|l l c|llp|lp|ltd|limited|plc|corp|corporation|co|gmbh|kg|ag|se|sa|s a|sas|sarl|srl|s p a|bv|b v|nv|n v|ab|a s|oy|pty|pte|pvt";
+const LEGAL_FORM = new RegExp(`( (and )?(${FORMS})){1,4}$| (股 份 )?有 限 公 司$| 株 式 会 社$|^株 式 会 社 `);
+const IS_FORM = new RegExp(`^(${FORMS})$`);
+/** "Which accounts use Stripe?" holds a name, and is about the book. */
+const ABOUT_THE_BOOK =
+  /\b((which|what|all|any|many|other|our|top \d+)( of| our| the| other){0,3} (accounts|customers|clients|companies|prospects)|(each|every|other) (account|customer|client)|(whole|entire|of the) book|who else)\b/;
+const ACCOUNTS = /^(accounts|customers|clients|companies|prospects)$/;
+/** What comes before a name that is typed without its capital, before a place, and before a number that is an id. */
+const BEFORE_A_NAME = /^(about|and|at|compare|did|does|for|from|has|is|of|on|or|summari[sz]e|to|vs|will|with)$/;
+const BEFORE_A_PLACE = /^(in|near|around|across)$/;
+const BEFORE_AN_ID = /^(account|client|customer|id|record)$/;
+
 export interface Word {
   /** In lower case, without accents or a possessive. */
   key: string;
@@ -57,6 +77,32 @@ export interface Word {
   gap: string;
   possessive: boolean;
   opensSentence: boolean;
+}
+
+interface NameMatch {
+  key: string;
+  id: string;
+}
+
+/** The keys that equal `words` or go on from it at a word break, in order, so that equal ones come first. */
+export type NameIndex = (words: string, limit: number) => NameMatch[];
+
+/** A possible mention narrows nothing itself, but is not left out when a sure one does. */
+type Certainty = "sure" | "possible" | "chance";
+
+/** Words of the question that match, and what stands around them. */
+interface Phrase {
+  said: [Word, ...Word[]];
+  before: Word | undefined;
+  after: Word | undefined;
+}
+
+/** How the question as a whole is written. */
+interface Manner {
+  /** False when every word has one. */
+  capitalsTell: boolean;
+  speaksOfAccounts: boolean;
+  unusualWords: number;
 }
 
 export function wordsOf(text: string): Word[] {
@@ -88,54 +134,7 @@ export function isUnspaced({ key }: Word): boolean {
   return IS_UNSPACED.test(key);
 }
 
-/** Part of a name, or a shared domain, picks accounts out only if it could mean very few. */
-const FEW = 3;
-const MOST_NAMED = 50;
-const MOST_SEARCH_TERMS = 32;
-
-const FORMS =
-  "inc|incorporated|llc|l l c|llp|lp|ltd|limited|plc|corp|corporation|co|gmbh|kg|ag|se|sa|s a|sas|sarl|srl|s p a|bv|b v|nv|n v|ab|a s|oy|pty|pte|pvt";
-const LEGAL_FORM = new RegExp(`( (and )?(${FORMS})){1,4}$| (股 份 )?有 限 公 司$| 株 式 会 社$|^株 式 会 社 `);
-const IS_FORM = new RegExp(`^(${FORMS})$`);
-/** "Which accounts use Stripe?" holds a name, and is about the book. */
-const ABOUT_THE_BOOK =
-  /\b((which|what|all|any|many|other|our|top \d+)( of| our| the| other){0,3} (accounts|customers|clients|companies|prospects)|(each|every|other) (account|customer|client)|(whole|entire|of the) book|who else)\b/;
-const ACCOUNTS = /^(accounts|customers|clients|companies|prospects)$/;
-/** What comes before a name that is typed without its capital, before a place, and before a number that is an id. */
-const BEFORE_A_NAME = /^(about|and|at|compare|did|does|for|from|has|is|of|on|or|summari[sz]e|to|vs|will|with)$/;
-const BEFORE_A_PLACE = /^(in|near|around|across)$/;
-const BEFORE_AN_ID = /^(account|client|customer|id|record)$/;
-
-interface NameMatch {
-  key: string;
-  id: string;
-}
-
-/** The keys that equal `words` or go on from it at a word break, in order, so that equal ones come first. */
-export type NameIndex = (words: string, limit: number) => NameMatch[];
-
-/** A possible mention narrows nothing itself, but is not left out when a sure one does. */
-type Certainty = "sure" | "possible" | "chance";
-
-/** Words of the question that match, and what stands around them. */
-interface Phrase {
-  said: [Word, ...Word[]];
-  before: Word | undefined;
-  after: Word | undefined;
-}
-
-/** How the question as a whole is written. */
-interface Manner {
-  /** False when every word has one. */
-  capitalsTell: boolean;
-  speaksOfAccounts: boolean;
-  unusualWords: number;
-}
-
 const keyOf = (words: Word[]) => words.map(({ key }) => key).join(" ");
-
-/** Raise it with any change to what `nameKeys` gives, so that each book makes its stored keys again. */
-export const NAME_KEYS_VERSION = 1;
 
 /** The ways to name an account. An id or a domain is marked, because only the whole of one counts. */
 export function nameKeys({ record_id, account }: Pick<AccountRecord, "record_id" | "account">): string[] {

@@ -12,6 +12,9 @@ const FOLLOW_UP_SHARE = 1 / 4;
 /** The rest is for the envelope's own words. */
 const LARGEST_RECORD_SHARE = 3 / 4;
 const MOST_PASSED_OVER = 20;
+/** Raise this when `present` changes, so that threads are given their records again. */
+const PRESENTATION = 1;
+const MOST_REMEMBERED = 50;
 
 /** A listed account that could not be read, with the catalog's stamp on it when that was found. */
 export interface Absence {
@@ -77,6 +80,34 @@ export type Selection =
   | { state: "unavailable" }
   | { state: "wrong-org" };
 
+export interface RecordsProfile {
+  /** The id, and never a display name, so that the model sees one name whatever the store's state. */
+  org: string;
+  maxBytes: number;
+  maxAgeMs: number | null;
+}
+
+export type Read = Extract<Selection, { state: "read" }>;
+
+/** What one turn's model was given, in counts that both its envelope and `/why` are worded from. */
+export interface Provenance {
+  /** The first few of the records sent with this question. */
+  sent: { id: string; name: string; updatedAt: string | null }[];
+  sentCount: number;
+  /** The first few of those that the thread already held. */
+  earlier: string[];
+  earlierCount: number;
+  /** Held in a copy that has changed or could not be checked, and that nothing here replaces. */
+  outdatedCount: number;
+  /** Null when the store could not be read. */
+  book:
+    | (Pick<Read, "scope" | "total" | "dropped" | "listCut" | "readAtMs" | "importedAtMs"> & {
+        leftOut: number;
+        stale: boolean;
+      })
+    | null;
+}
+
 /** One record may take half the room, so that a long history cannot crowd out the rest. */
 export function shownRecord(
   { record }: VersionedRecord,
@@ -131,38 +162,6 @@ function takeFitting(book: BookView, ids: string[], roomBytes: number, query: Re
     } else if (++passedOver === MOST_PASSED_OVER) break;
   }
   return taken;
-}
-
-/** Raise this when `present` changes, so that threads are given their records again. */
-const PRESENTATION = 1;
-const MOST_REMEMBERED = 50;
-
-export interface RecordsProfile {
-  /** The id, and never a display name, so that the model sees one name whatever the store's state. */
-  org: string;
-  maxBytes: number;
-  maxAgeMs: number | null;
-}
-
-export type Read = Extract<Selection, { state: "read" }>;
-
-/** What one turn's model was given, in counts that both its envelope and `/why` are worded from. */
-export interface Provenance {
-  /** The first few of the records sent with this question. */
-  sent: { id: string; name: string; updatedAt: string | null }[];
-  sentCount: number;
-  /** The first few of those that the thread already held. */
-  earlier: string[];
-  earlierCount: number;
-  /** Held in a copy that has changed or could not be checked, and that nothing here replaces. */
-  outdatedCount: number;
-  /** Null when the store could not be read. */
-  book:
-    | (Pick<Read, "scope" | "total" | "dropped" | "listCut" | "readAtMs" | "importedAtMs"> & {
-        leftOut: number;
-        stale: boolean;
-      })
-    | null;
 }
 
 export function suppliedUnder(held: Supplied | null, declaredFacts: string[]): Supplied {

@@ -13,6 +13,9 @@ const SANDBOX = "builtin.shell";
 const CHANGES_AUTHORITY =
   /^builtin\.(admin_configuration_replace|extension_(?!search)|ironhub_install|skill_(?!list)|spawn_subagent|notification_channels_set|trace_commons\.(account_login_link|onboard|profile_token))/;
 
+/** The cron trigger measures every 15 minutes, so two misses in a row cost nothing. */
+const FRESH_MS = 50 * MINUTE_MS;
+
 export interface Tool {
   id: string;
   state: string;
@@ -38,6 +41,39 @@ type Assessment =
   | { verdict: "drifted"; problem: string }
   /** No write can mend it. */
   | { verdict: "unverifiable"; problem: string; fix: string };
+
+/** Who a token belongs to, by the runtime's own word. */
+export interface MemberId {
+  runtimeTenant: string;
+  userId: string;
+}
+
+export type Unseen = { kind: "rejected" | "unsealed" | "unreachable"; problem: string; fix: string };
+
+export type Observation = { kind: "seen"; member: MemberId; catalogue: Catalogue } | Unseen;
+
+/** The catalogue that confinement left, under the policy of that time. */
+export interface Certificate {
+  policy: string;
+  catalogue: string;
+}
+
+/** What the latest measurement of a member found. `of` is a digest of the member that was measured. */
+export type Attestation = { of: string; atMs: number } & (
+  | ({ verdict: "verified" } & Certificate)
+  | { verdict: "drifted" | "unverifiable" | "rejected" | "unsealed"; problem: string; fix: string }
+);
+
+/** What to do with a measurement: keep it, keep it only if it is news, or keep nothing. */
+export type Recording = "renew" | "if-changed" | "look";
+
+export interface Expected {
+  of: string;
+  policy: Policy;
+  certificate: Certificate | null;
+  /** How an operator confines this member again. */
+  command: string;
+}
 
 /**
  * Records reach a model in its request, so a service needs no tool to read them. No tool only reads the network, only
@@ -99,41 +135,6 @@ export function assess(policy: Policy, catalogue: Catalogue): Assessment {
     verdict: "drifted",
     problem: `The member's settings are outside its policy: ${changes.slice(0, 3).join(", ")}${more}.`,
   };
-}
-
-/** The cron trigger measures every 15 minutes, so two misses in a row cost nothing. */
-const FRESH_MS = 50 * MINUTE_MS;
-
-/** Who a token belongs to, by the runtime's own word. */
-export interface MemberId {
-  runtimeTenant: string;
-  userId: string;
-}
-
-export type Unseen = { kind: "rejected" | "unsealed" | "unreachable"; problem: string; fix: string };
-export type Observation = { kind: "seen"; member: MemberId; catalogue: Catalogue } | Unseen;
-
-/** The catalogue that confinement left, under the policy of that time. */
-export interface Certificate {
-  policy: string;
-  catalogue: string;
-}
-
-/** What the latest measurement of a member found. `of` is a digest of the member that was measured. */
-export type Attestation = { of: string; atMs: number } & (
-  | ({ verdict: "verified" } & Certificate)
-  | { verdict: "drifted" | "unverifiable" | "rejected" | "unsealed"; problem: string; fix: string }
-);
-
-/** What to do with a measurement: keep it, keep it only if it is news, or keep nothing. */
-export type Recording = "renew" | "if-changed" | "look";
-
-export interface Expected {
-  of: string;
-  policy: Policy;
-  certificate: Certificate | null;
-  /** How an operator confines this member again. */
-  command: string;
 }
 
 /** Null if nothing was learnt. */

@@ -2,6 +2,9 @@ import { Buffer } from "node:buffer";
 
 const encoder = new TextEncoder();
 
+/** A JSON object of which nothing more is known. */
+export type Json = Record<string, unknown>;
+
 export function byteLength(text: string): number {
   return Buffer.byteLength(text);
 }
@@ -24,9 +27,6 @@ export function quote(value: unknown): string {
 export function quotedBytes(value: unknown): number {
   return byteLength(JSON.stringify(quote(value)));
 }
-
-/** A JSON object of which nothing more is known. */
-export type Json = Record<string, unknown>;
 
 export function isJson(value: unknown): value is Json {
   return typeof value === "object" && value !== null && !Array.isArray(value);

@@ -1,8 +1,8 @@
 import { Buffer } from "node:buffer";
 import * as z from "zod";
-import { jsonOf } from "../../channels/json.ts";
 import type { ForgeAct, WebhookEvent } from "../../domain/forge/event.ts";
 import { isSameSecret } from "../../platform/crypto.ts";
+import { jsonOf } from "../../platform/http.ts";
 import type { Delivered } from "../forge.ts";
 import { id, text, timeMs } from "../shapes.ts";
 import { ignored } from "../wire.ts";

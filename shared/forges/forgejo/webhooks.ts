@@ -1,6 +1,6 @@
 import * as z from "zod";
-import { jsonOf } from "../../channels/json.ts";
 import type { ForgeAct, PullAction, ReviewState, Subject } from "../../domain/forge/event.ts";
+import { jsonOf } from "../../platform/http.ts";
 import type { Delivered } from "../forge.ts";
 import { envelope, isAboutATopic, issue, subjectOf } from "../hub.ts";
 import { id, text } from "../shapes.ts";

@@ -1,8 +1,8 @@
 import * as z from "zod";
 import { verifiedId } from "../../channels/http/signing.ts";
-import { jsonOf } from "../../channels/json.ts";
 import type { ForgeAct, PullHead } from "../../domain/forge/event.ts";
 import { isSameSecret } from "../../platform/crypto.ts";
+import { jsonOf } from "../../platform/http.ts";
 import type { Delivered } from "../forge.ts";
 import { id, identified, list, text } from "../shapes.ts";
 import { ignored } from "../wire.ts";
