@@ -1,3 +1,5 @@
+// The Worker's bindings. Workers know the Durable Objects only by these types.
+
 import type { Heartbeat, WakeUp } from "../shared/protocol/tasks.ts";
 import type { Book } from "./book/index.ts";
 import type { Call } from "./call.ts";

@@ -1,3 +1,5 @@
+// Opens a Durable Object's database and its encryption key.
+
 import { Buffer } from "node:buffer";
 import { type SQL, sql } from "drizzle-orm";
 import { type DrizzleSqliteDODatabase, drizzle } from "drizzle-orm/durable-sqlite";
@@ -51,7 +53,7 @@ export function openDatabase(storage: DurableObjectStorage, migrations: string[]
   return drizzle(storage, { casing: "snake_case" });
 }
 
-/** The object's own random key, itself sealed under the newest `TOLLGATE_KEY`, so that older ones can be dropped. */
+/** The object's own random key, itself encrypted under the newest `TOLLGATE_KEY`, so that older ones can be dropped. */
 export function openVault(ctx: DurableObjectState, env: Env): Vault {
   const held = ownKey(ctx, env);
   const key = held ?? randomKey();
@@ -63,8 +65,8 @@ export function openVault(ctx: DurableObjectState, env: Env): Vault {
 }
 
 export function ownKey(ctx: DurableObjectState, env: Env): string | null {
-  const sealed = ctx.storage.kv.get<Uint8Array>("key");
-  return sealed ? masterOf(ctx, env).decrypt("key", sealed) : null;
+  const ciphertext = ctx.storage.kv.get<Uint8Array>("key");
+  return ciphertext ? masterOf(ctx, env).decrypt("key", ciphertext) : null;
 }
 
 export function keepOwnKey(ctx: DurableObjectState, env: Env, key: string): void {

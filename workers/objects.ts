@@ -1,3 +1,5 @@
+// How the Worker reaches each Durable Object, and pages through many of them.
+
 import type { Env } from "../durable-objects/env.ts";
 import type { Page } from "../shared/api/route.ts";
 
@@ -8,7 +10,7 @@ export const bookObject = (env: Env, tenant: string) => env.BOOK.getByName(tenan
 export const venueObject = (env: Env, venue: string) => env.VENUE.getByName(venue);
 export const callObject = (env: Env, tenant: string, lane: string) => env.CALL.getByName(`${tenant} ${lane}`);
 
-/** How many tenants one request or one turn of a sweep takes on, and how many of them at once. */
+/** How many tenants one request or one pass of a sweep takes on, and how many of them at once. */
 export const TENANTS_A_PAGE = 100;
 export const TENANTS_AT_ONCE = 6;
 

@@ -58,10 +58,10 @@ async function fleet(options: ReadOptions): Promise<void> {
       ];
     }),
   );
-  await printGatewayAlarms(options);
+  await printGatewayAlerts(options);
 }
 
-async function printGatewayAlarms(options: ReadOptions): Promise<void> {
+async function printGatewayAlerts(options: ReadOptions): Promise<void> {
   const admin = adminOf(options);
   // Channels and venues may be shared, so a tenant's token is not told of them.
   if ((await admin.call("whoAmI")).tenant !== null) return;

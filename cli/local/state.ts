@@ -8,7 +8,7 @@ import type { Environment } from "../directory/environment.ts";
 import { UserError } from "../terminal/errors.ts";
 
 /** A gateway that has just been killed takes a moment to let go. */
-const PATIENCE_MS = 3000;
+const MAX_WAIT_MS = 3000;
 
 export interface State {
   storage: string;
@@ -74,7 +74,7 @@ function listen(address: ListenOptions): Promise<Server | null> {
 }
 
 async function eventually(attempt: () => Promise<boolean>): Promise<boolean> {
-  for (const endMs = Date.now() + PATIENCE_MS; Date.now() < endMs; await sleep(50)) {
+  for (const endMs = Date.now() + MAX_WAIT_MS; Date.now() < endMs; await sleep(50)) {
     if (await attempt()) return true;
   }
   return false;

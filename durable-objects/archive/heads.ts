@@ -16,8 +16,8 @@ export function encryptForBackup(env: Env, object: BackedUpObject, key: string):
   return vaultOf(env).encrypt(placeOf(object), key).toString("base64");
 }
 
-export function decryptFromBackup(env: Env, object: BackedUpObject, sealed: string): string {
-  return vaultOf(env).decrypt(placeOf(object), Buffer.from(sealed, "base64"));
+export function decryptFromBackup(env: Env, object: BackedUpObject, ciphertext: string): string {
+  return vaultOf(env).decrypt(placeOf(object), Buffer.from(ciphertext, "base64"));
 }
 
 /** Why this gateway could not take the dump, if it could not. */

@@ -1,3 +1,5 @@
+// Dumps a Durable Object's storage for a backup and restores it, a page at a time.
+
 import { randomUUID } from "node:crypto";
 import type { Restoration } from "../../shared/domain/entry/resolution.ts";
 import { MINUTE_MS } from "../../shared/domain/util/limits.ts";

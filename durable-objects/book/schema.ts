@@ -1,6 +1,6 @@
 import { index, integer, primaryKey, sqliteTable, text } from "drizzle-orm/sqlite-core";
 
-// The Book must be searched, so it is the one store that is not sealed. `search`, its FTS5 table, is keyed by
+// The Book must be searched, so it is the one store that is not encrypted. `search`, its FTS5 table, is keyed by
 // `accounts.number` and is made by a hand-written migration.
 
 export const accounts = sqliteTable("accounts", {

@@ -1,3 +1,5 @@
+// Runs a job in a Cloudflare container.
+
 import { DurableObject } from "cloudflare:workers";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
 import type { ContainerExit } from "../../shared/jobs/protocol.ts";

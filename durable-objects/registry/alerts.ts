@@ -1,3 +1,5 @@
+// Keeps every tenant's alert states and figures, and queues the alerts that are new.
+
 import { isDeepStrictEqual } from "node:util";
 import { and, desc, eq, inArray, lt, notInArray, sql } from "drizzle-orm";
 import type { GatewayAlarm } from "../../shared/api/views.ts";
@@ -13,7 +15,7 @@ import type { Store } from "./store.ts";
 /** A tenant's name has no dot. */
 const isOfTenant = sql`instr(${alertStates.about}, '.') = 0`;
 
-/** What the watchdog last saw of every tenant, so that neither alarms nor metrics need to ask them all. */
+/** What the watchdog last saw of every tenant, so that neither alerts nor metrics need to ask them all. */
 export class AlertStore {
   readonly #store: Store;
   readonly #outbox: Outbox;
@@ -48,7 +50,7 @@ export class AlertStore {
     this.#see(about, { cause, subject, lastAtMs: Date.now(), stands: true }, this.#statesOf(about));
   }
 
-  /** Forgets tenants that are gone, and clears the alarms of channels and venues that have lapsed. */
+  /** Forgets tenants that are gone, and clears the alerts of channels and venues that have lapsed. */
   tidy(): void {
     const { db } = this.#store;
     const names = db.select({ name: tenants.name }).from(tenants);
@@ -61,7 +63,7 @@ export class AlertStore {
       .run();
   }
 
-  gatewayAlarms(): GatewayAlarm[] {
+  gatewayAlerts(): GatewayAlarm[] {
     const rows = this.#store.db
       .select()
       .from(alertStates)
@@ -87,10 +89,10 @@ export class AlertStore {
     };
   }
 
-  /** Null if there is none, or if the gateway must not be called well: most tenants are stuck, or its alarms are. */
+  /** Null if there is none, or if the gateway must not be called well: most tenants are stuck, or its alerts are. */
   heartbeatUrl(): string | null {
     const { db } = this.#store;
-    const { heartbeat_url } = this.#store.alarms();
+    const { heartbeat_url } = this.#store.alertSettings();
     if (!heartbeat_url || this.#outbox.isStuck()) return null;
     const stuck = db
       .selectDistinct({ about: alertStates.about })

@@ -1,3 +1,5 @@
+// Makes the Registry match an applied configuration, and says what changed.
+
 import { eq, isNotNull, notInArray, sql } from "drizzle-orm";
 import type { Applied } from "../../shared/api/views.ts";
 import { type ChannelConfig, channelKind } from "../../shared/channels/index.ts";
@@ -71,7 +73,7 @@ export function apply(
   );
   const tables = [
     ...(store.putVenues({ ...Object.fromEntries(inUse), ...venues }) ? ["venues"] : []),
-    ...(store.putAlarms(alarms) ? ["alarms"] : []),
+    ...(store.putAlertSettings(alarms) ? ["alarms"] : []),
   ];
   const changedChannels = writeChannels(store, wanted);
   const changed = new Set([...writeTenants(store, plans, held), ...writeRooms(store, heldRooms, bindings)]);
@@ -147,7 +149,7 @@ function writeChannels({ db, vault }: Store, wanted: Map<string, ChannelConfig>)
   for (const [name, channel] of wanted) {
     const fingerprint = vault.fingerprint(channel);
     if (held.get(name) === fingerprint) continue;
-    const set = { fingerprint, sealed: vault.encrypt(`channel ${name}`, channel) };
+    const set = { fingerprint, ciphertext: vault.encrypt(`channel ${name}`, channel) };
     db.insert(channels)
       .values({ name, ...set })
       .onConflictDoUpdate({ target: channels.name, set })
@@ -169,7 +171,7 @@ function writeTenants({ db, vault }: Store, plans: TenantPlan[], held: Map<strin
   const writeService = (service: Service) => {
     const fingerprint = vault.fingerprint(service);
     db.insert(services)
-      .values({ fingerprint, sealed: vault.encrypt(`service ${fingerprint}`, service) })
+      .values({ fingerprint, ciphertext: vault.encrypt(`service ${fingerprint}`, service) })
       .onConflictDoNothing()
       .run();
     serviceFingerprints.set(service, fingerprint);
@@ -180,7 +182,12 @@ function writeTenants({ db, vault }: Store, plans: TenantPlan[], held: Map<strin
     const plan = { ...rest, chat: chat && { ...chat, service: undefined } };
     const fingerprint = vault.fingerprint([plan, service]);
     if (held.get(plan.name) === fingerprint) return [];
-    const set = { fingerprint, service, awaitsActivation: true, sealed: vault.encrypt(`tenant ${plan.name}`, plan) };
+    const set = {
+      fingerprint,
+      service,
+      awaitsActivation: true,
+      ciphertext: vault.encrypt(`tenant ${plan.name}`, plan),
+    };
     db.insert(tenants)
       .values({
         name: plan.name,

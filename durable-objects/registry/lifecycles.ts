@@ -1,22 +1,29 @@
+// Commits each tenant's provisioning progress, so that of two runs at once only one counts.
+
 import { eq } from "drizzle-orm";
 import { memberRuntimeOf, type TenantConfig } from "../../shared/config/tenant-config.ts";
 import { isRemoved, type Lifecycle, UNPROVISIONED } from "../../shared/domain/tenancy/lifecycle.ts";
-import type { Progressed, ProvisioningState } from "../../shared/protocol/provisioning.ts";
-import { enterResidual } from "./retired-tokens.ts";
+import type { ProvisioningProgress, ProvisioningState } from "../../shared/protocol/provisioning.ts";
+import { addRetiredToken } from "./retired-tokens.ts";
 import { release } from "./routes.ts";
 import { apiTokens, invitations, rooms, tenants } from "./schema.ts";
 import type { Store, TenantRow } from "./store.ts";
 
 export function provisioningStateOf(store: Store, row: TenantRow): ProvisioningState {
   const configured = store.plan(row).chat?.runtime.credential ?? null;
-  return { config: store.config(row), configured, awaitsActivation: row.awaitsActivation, ...store.life(row.name) };
+  return {
+    config: store.config(row),
+    configured,
+    awaitsActivation: row.awaitsActivation,
+    ...store.storedLifecycle(row.name),
+  };
 }
 
 /** A name has a history whether or not a tenant holds it now. */
 export function standingOf(store: Store, name: string) {
   const row = store.tenant(name);
   return {
-    lifecycle: store.life(name).lifecycle,
+    lifecycle: store.storedLifecycle(name).lifecycle,
     exists: !!row,
     suspension: row?.suspension ?? null,
     runtimeUrl: (row && memberRuntimeOf(store.plan(row))?.url) ?? null,
@@ -29,16 +36,16 @@ export function standingOf(store: Store, name: string) {
  */
 export function saveProgress(
   store: Store,
-  { name, revision, lifecycle, members, residuals }: Progressed,
+  { name, revision, lifecycle, members, retiredTokens }: ProvisioningProgress,
 ): number | null {
-  const held = store.life(name);
+  const held = store.storedLifecycle(name);
   if (held.revision !== revision) return null;
   // Giving a member up counts, so that no run that began earlier can go on to keep it.
   const isNews =
-    residuals.length > 0 || JSON.stringify([held.lifecycle, held.members]) !== JSON.stringify([lifecycle, members]);
+    retiredTokens.length > 0 || JSON.stringify([held.lifecycle, held.members]) !== JSON.stringify([lifecycle, members]);
   if (!isNews) return revision;
-  store.putLife(name, { revision: revision + 1, lifecycle, members });
-  for (const { residual, token } of residuals) enterResidual(store, residual, token);
+  store.putLifecycle(name, { revision: revision + 1, lifecycle, members });
+  for (const { retired, token } of retiredTokens) addRetiredToken(store, retired, token);
   if (forTenant(held.lifecycle) !== forTenant(lifecycle)) store.touch(name);
   if (isRemoved(lifecycle)) remove(store, name);
   return revision + 1;
@@ -47,7 +54,7 @@ export function saveProgress(
 /** Gives the configuration that must now be pushed, if any. "stale" if the plan or the journal has moved on. */
 export function concludeRun(
   store: Store,
-  run: Progressed & { version: number; verifiedIdentity: string | null },
+  run: ProvisioningProgress & { version: number; verifiedIdentity: string | null },
 ): TenantConfig | "stale" | null {
   const { name, version, verifiedIdentity } = run;
   const before = store.tenant(name);
@@ -68,9 +75,13 @@ export function recordPush(store: Store, { name, version }: Pick<TenantConfig, "
 
 /** Lets `apply` bring a name back that was deprovisioned. Its history stays. */
 export function reopen(store: Store, name: string): boolean {
-  const { revision, lifecycle, members } = store.life(name);
+  const { revision, lifecycle, members } = store.storedLifecycle(name);
   if (!isRemoved(lifecycle)) return false;
-  store.putLife(name, { revision: revision + 1, members, lifecycle: { ...UNPROVISIONED, history: lifecycle.history } });
+  store.putLifecycle(name, {
+    revision: revision + 1,
+    members,
+    lifecycle: { ...UNPROVISIONED, history: lifecycle.history },
+  });
   return true;
 }
 

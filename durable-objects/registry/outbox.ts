@@ -1,6 +1,8 @@
+// Queues alerts, and batches them for each destination.
+
 import { and, asc, count, eq, inArray, lte } from "drizzle-orm";
 import type { ChannelConfig } from "../../shared/channels/index.ts";
-import type { AlarmSettings } from "../../shared/config/alert-settings.ts";
+import type { AlertSettings } from "../../shared/config/alert-settings.ts";
 import {
   type AlertBatch,
   type AlertState,
@@ -11,7 +13,7 @@ import {
 import { splitRoomName } from "../../shared/domain/tenancy/routing.ts";
 import { MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { route } from "./routes.ts";
-import { alertStates, unsentAlarms } from "./schema.ts";
+import { alertStates, unsentAlerts } from "./schema.ts";
 import type { Store } from "./store.ts";
 
 const DESTINATIONS: Destination[] = ["room", "webhook"];
@@ -25,13 +27,13 @@ type Target =
   | { destination: "webhook"; url: string; secret: string };
 export type Dispatch = Target & { bulletin: AlertBatch };
 
-/** A destination has one bulletin under way at most, and a time before which it is left alone. */
-interface Line {
+/** A destination has one batch under way at most, and a time before which it is left alone. */
+interface DestinationState {
   bulletin: AlertBatch | null;
   dueAtMs: number;
 }
 
-/** Alarms on their way out. Each destination has its own copy, so one that is down does not hold up the other. */
+/** Alerts on their way out. Each destination has its own copy, so one that is down does not hold up the other. */
 export class Outbox {
   readonly #store: Store;
 
@@ -40,19 +42,19 @@ export class Outbox {
   }
 
   add(about: string, state: AlertState): void {
-    const settings = this.#store.alarms();
+    const settings = this.#store.alertSettings();
     for (const destination of DESTINATIONS) if (addressOf(destination, settings)) this.#add(destination, about, state);
   }
 
-  /** A new destination is told what stands. One that has moved is still owed its bulletin. */
-  follow(before: AlarmSettings): void {
+  /** A new destination is told what stands. One that has moved is still owed its batch. */
+  follow(before: AlertSettings): void {
     const { db } = this.#store;
     for (const destination of DESTINATIONS) {
-      const [was, is] = [addressOf(destination, before), addressOf(destination, this.#store.alarms())];
+      const [was, is] = [addressOf(destination, before), addressOf(destination, this.#store.alertSettings())];
       if (was === is) continue;
       const { bulletin } = this.#line(destination);
       this.#put(destination, { bulletin: is && bulletin ? { ...bulletin, slot: null } : null, dueAtMs: 0 });
-      if (!is) db.delete(unsentAlarms).where(eq(unsentAlarms.destination, destination)).run();
+      if (!is) db.delete(unsentAlerts).where(eq(unsentAlerts.destination, destination)).run();
       if (was) continue;
       for (const row of db.select().from(alertStates).where(eq(alertStates.stands, true)).all())
         this.#add(destination, row.about, row);
@@ -83,7 +85,7 @@ export class Outbox {
   }
 
   countUnsent(): number {
-    const waiting = this.#store.db.select({ count: count() }).from(unsentAlarms).get()?.count ?? 0;
+    const waiting = this.#store.db.select({ count: count() }).from(unsentAlerts).get()?.count ?? 0;
     return DESTINATIONS.reduce((sum, each) => sum + (this.#line(each).bulletin?.alarms.length ?? 0), waiting);
   }
 
@@ -94,29 +96,29 @@ export class Outbox {
 
   #add(destination: Destination, about: string, { cause, subject, lastAtMs: atMs }: AlertState): void {
     this.#store.db
-      .insert(unsentAlarms)
+      .insert(unsentAlerts)
       .values({ destination, about, cause, subject, atMs })
       .onConflictDoNothing()
       .run();
   }
 
-  /** Moves the oldest alarms into a bulletin. */
+  /** Moves the oldest alerts into a batch. */
   #gather(destination: Destination): AlertBatch | null {
     const { db } = this.#store;
-    const isOwn = eq(unsentAlarms.destination, destination);
-    const rows = db.select().from(unsentAlarms).where(isOwn).orderBy(asc(unsentAlarms.id)).limit(ALERTS_A_BATCH).all();
+    const isOwn = eq(unsentAlerts.destination, destination);
+    const rows = db.select().from(unsentAlerts).where(isOwn).orderBy(asc(unsentAlerts.id)).limit(ALERTS_A_BATCH).all();
     const last = rows.at(-1);
     if (!last) return null;
     const causes = [...new Set(rows.map(({ cause }) => cause))].slice(0, CAUSES_A_BATCH);
-    db.delete(unsentAlarms)
-      .where(and(isOwn, lte(unsentAlarms.id, last.id), inArray(unsentAlarms.cause, causes)))
+    db.delete(unsentAlerts)
+      .where(and(isOwn, lte(unsentAlerts.id, last.id), inArray(unsentAlerts.cause, causes)))
       .run();
-    const alarms = rows.filter(({ cause }) => causes.includes(cause)).map(({ id, destination, ...alarm }) => alarm);
+    const alarms = rows.filter(({ cause }) => causes.includes(cause)).map(({ id, destination, ...alert }) => alert);
     return { id: `alarms_${crypto.randomUUID()}`, madeAtMs: Date.now(), alarms, attempts: 0, slot: null };
   }
 
   #target(destination: Destination): Target | null {
-    const { room: name, webhook_url: url, webhook_secret: secret } = this.#store.alarms();
+    const { room: name, webhook_url: url, webhook_secret: secret } = this.#store.alertSettings();
     if (destination === "webhook") return url && secret ? { destination, url, secret } : null;
     // An invitation may have given the room to a tenant since it was applied.
     if (!name || route(this.#store, name).state !== "unbound") return null;
@@ -125,15 +127,15 @@ export class Outbox {
     return channel && { destination, channel, room };
   }
 
-  #line(destination: Destination): Line {
-    return this.#store.kv.get<Line>(`bulletin ${destination}`) ?? { bulletin: null, dueAtMs: 0 };
+  #line(destination: Destination): DestinationState {
+    return this.#store.kv.get<DestinationState>(`bulletin ${destination}`) ?? { bulletin: null, dueAtMs: 0 };
   }
 
-  #put(destination: Destination, line: Line): void {
+  #put(destination: Destination, line: DestinationState): void {
     this.#store.kv.put(`bulletin ${destination}`, line);
   }
 }
 
-function addressOf(destination: Destination, settings: AlarmSettings): string | undefined {
+function addressOf(destination: Destination, settings: AlertSettings): string | undefined {
   return destination === "room" ? settings.room : settings.webhook_url;
 }

@@ -1,67 +1,69 @@
+// Member tokens that are no longer used, kept until they are known to be dead. `tollgate ledger` lists them.
+
 import { and, asc, eq, gt } from "drizzle-orm";
 import type { Page } from "../../shared/api/route.ts";
-import { mayStillWork, type Residual } from "../../shared/domain/tenancy/retired-tokens.ts";
+import { mayStillWork, type RetiredToken } from "../../shared/domain/tenancy/retired-tokens.ts";
 import { digest } from "../../shared/domain/util/digest.ts";
-import { residuals, residualTokens } from "./schema.ts";
+import { retiredTokenCopies, retiredTokens } from "./schema.ts";
 import type { Store } from "./store.ts";
 
-export type Numbered = Residual & { id: number };
+export type Numbered = RetiredToken & { id: number };
 
 const placeOf = (id: number) => `residual ${id}`;
 
 /** An expiry is a fact about the token and a waiver was a decision, so a second record changes neither. */
-export function enterResidual(store: Store, residual: Residual, token: string | null): void {
+export function addRetiredToken(store: Store, retired: RetiredToken, token: string | null): void {
   const { db, vault } = store;
-  const { url, runtimeTenant, userId } = residual.member;
+  const { url, runtimeTenant, userId } = retired.member;
   const member = digest(url, runtimeTenant, userId);
   const { id } =
-    db.select().from(residuals).where(eq(residuals.member, member)).get() ??
-    db.insert(residuals).values({ member, tenant: residual.tenant, state: residual }).returning().get();
+    db.select().from(retiredTokens).where(eq(retiredTokens.member, member)).get() ??
+    db.insert(retiredTokens).values({ member, tenant: retired.tenant, state: retired }).returning().get();
   if (token !== null)
-    db.insert(residualTokens)
-      .values({ id, sealed: vault.encrypt(placeOf(id), token) })
+    db.insert(retiredTokenCopies)
+      .values({ id, ciphertext: vault.encrypt(placeOf(id), token) })
       .onConflictDoNothing()
       .run();
 }
 
 /** Null if there is no such entry, or `change` refuses. An entry is never deleted, but its token is once it is dead. */
-export function amendResidual(
+export function amendRetiredToken(
   { db }: Store,
   id: number,
-  change: (residual: Residual) => Residual | null,
+  change: (retired: RetiredToken) => RetiredToken | null,
 ): Numbered | null {
-  const held = db.select().from(residuals).where(eq(residuals.id, id)).get();
+  const held = db.select().from(retiredTokens).where(eq(retiredTokens.id, id)).get();
   const state = held && change(held.state);
   if (!state) return null;
-  if (state !== held.state) db.update(residuals).set({ state }).where(eq(residuals.id, id)).run();
-  if (!mayStillWork(state, Date.now())) db.delete(residualTokens).where(eq(residualTokens.id, id)).run();
+  if (state !== held.state) db.update(retiredTokens).set({ state }).where(eq(retiredTokens.id, id)).run();
+  if (!mayStillWork(state, Date.now())) db.delete(retiredTokenCopies).where(eq(retiredTokenCopies.id, id)).run();
   return { ...state, id };
 }
 
-export function pageOfResiduals({ db }: Store, after: number, limit: number, tenant?: string): Page<Numbered> {
-  const where = and(gt(residuals.id, after), tenant === undefined ? undefined : eq(residuals.tenant, tenant));
-  const rows = db.select().from(residuals).where(where).orderBy(asc(residuals.id)).limit(limit).all();
+export function pageOfRetiredTokens({ db }: Store, after: number, limit: number, tenant?: string): Page<Numbered> {
+  const where = and(gt(retiredTokens.id, after), tenant === undefined ? undefined : eq(retiredTokens.tenant, tenant));
+  const rows = db.select().from(retiredTokens).where(where).orderBy(asc(retiredTokens.id)).limit(limit).all();
   return { items: rows.map(({ id, state }) => ({ ...state, id })), next: rows[limit - 1]?.id ?? null };
 }
 
 export function pageToProbe({ db, vault }: Store, after: number, limit: number): Page<Numbered & { token: string }> {
   const rows = db
-    .select({ id: residuals.id, state: residuals.state, sealed: residualTokens.sealed })
-    .from(residualTokens)
-    .innerJoin(residuals, eq(residuals.id, residualTokens.id))
-    .where(gt(residualTokens.id, after))
-    .orderBy(asc(residualTokens.id))
+    .select({ id: retiredTokens.id, state: retiredTokens.state, ciphertext: retiredTokenCopies.ciphertext })
+    .from(retiredTokenCopies)
+    .innerJoin(retiredTokens, eq(retiredTokens.id, retiredTokenCopies.id))
+    .where(gt(retiredTokenCopies.id, after))
+    .orderBy(asc(retiredTokenCopies.id))
     .limit(limit)
     .all();
-  const items = rows.map(({ id, state, sealed }) => ({
+  const items = rows.map(({ id, state, ciphertext }) => ({
     ...state,
     id,
-    token: vault.decrypt<string>(placeOf(id), sealed),
+    token: vault.decrypt<string>(placeOf(id), ciphertext),
   }));
   return { items, next: rows[limit - 1]?.id ?? null };
 }
 
 export function destroyExpiredTokens(store: Store): void {
-  for (const { id } of store.db.select({ id: residualTokens.id }).from(residualTokens).all())
-    amendResidual(store, id, (same) => same);
+  for (const { id } of store.db.select({ id: retiredTokenCopies.id }).from(retiredTokenCopies).all())
+    amendRetiredToken(store, id, (same) => same);
 }

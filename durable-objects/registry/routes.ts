@@ -1,10 +1,12 @@
+// Whose each room is, as rooms are joined, left, renamed and handed between tenants.
+
 import { and, eq, gt, lte, sql } from "drizzle-orm";
 import { type Route, UNBOUND } from "../../shared/domain/tenancy/routing.ts";
 import { DAY_MS } from "../../shared/domain/util/limits.ts";
 import { invitations, moves, rooms } from "./schema.ts";
 import type { Store } from "./store.ts";
 
-/** Telegram and Slack both give up on a delivery after a day. */
+/** Telegram and Slack both give up on a webhook after a day. */
 const REDELIVERY_MS = 2 * DAY_MS;
 
 export function route({ db }: Store, name: string): Route {

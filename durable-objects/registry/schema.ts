@@ -4,13 +4,13 @@ import type { RedeliveryMark } from "../../shared/domain/forge/redelivery.ts";
 import type { AlertCause, Destination } from "../../shared/domain/operations/alerts.ts";
 import type { Figures } from "../../shared/domain/operations/metrics.ts";
 import type { Scope } from "../../shared/domain/tenancy/access.ts";
-import type { Residual } from "../../shared/domain/tenancy/retired-tokens.ts";
+import type { RetiredToken } from "../../shared/domain/tenancy/retired-tokens.ts";
 import { bytes } from "../storage.ts";
 
 export const channels = sqliteTable("channels", {
   name: text().primaryKey(),
   fingerprint: text().notNull(),
-  sealed: bytes().notNull(),
+  ciphertext: bytes("sealed").notNull(),
 });
 
 /** For each channel whose forge keeps a log of its deliveries. */
@@ -22,7 +22,10 @@ export const redeliveries = sqliteTable("redeliveries", {
 });
 
 /** Kept once for all the tenants that use it, under the fingerprint of its content. */
-export const services = sqliteTable("services", { fingerprint: text().primaryKey(), sealed: bytes().notNull() });
+export const services = sqliteTable("services", {
+  fingerprint: text().primaryKey(),
+  ciphertext: bytes("sealed").notNull(),
+});
 
 export const tenants = sqliteTable("tenants", {
   id: integer().primaryKey(),
@@ -37,7 +40,7 @@ export const tenants = sqliteTable("tenants", {
   awaitsActivation: integer({ mode: "boolean" }).notNull(),
   verifiedIdentity: text(),
   suspension: text().$type<Suspension>(),
-  sealed: bytes().notNull(),
+  ciphertext: bytes("sealed").notNull(),
 });
 
 export const rooms = sqliteTable(
@@ -73,24 +76,30 @@ export const lifecycles = sqliteTable("lifecycles", {
   lastVersion: integer().notNull().default(0),
 });
 
-export const members = sqliteTable("members", { tenant: text().primaryKey(), sealed: bytes().notNull() });
+export const members = sqliteTable("members", { tenant: text().primaryKey(), ciphertext: bytes("sealed").notNull() });
 
-export const residuals = sqliteTable(
+export const retiredTokens = sqliteTable(
   "residuals",
   {
     id: integer().primaryKey(),
     member: text().notNull().unique(),
     tenant: text().notNull(),
-    state: text({ mode: "json" }).$type<Residual>().notNull(),
+    state: text({ mode: "json" }).$type<RetiredToken>().notNull(),
   },
   ({ tenant }) => [index("residuals_of_tenant").on(tenant)],
 );
 
 /** What a probe needs, for as long as its entry may still work. */
-export const residualTokens = sqliteTable("residual_tokens", { id: integer().primaryKey(), sealed: bytes().notNull() });
+export const retiredTokenCopies = sqliteTable("residual_tokens", {
+  id: integer().primaryKey(),
+  ciphertext: bytes("sealed").notNull(),
+});
 
 /** What `stored:NAME` refers to. */
-export const storedSecrets = sqliteTable("stored_secrets", { name: text().primaryKey(), sealed: bytes().notNull() });
+export const storedSecrets = sqliteTable("stored_secrets", {
+  name: text().primaryKey(),
+  ciphertext: bytes("sealed").notNull(),
+});
 
 /** The secret that each key of the directory had last, and the stored secret that it came from. */
 export const secretPlaces = sqliteTable(
@@ -134,7 +143,7 @@ export const figures = sqliteTable("figures", {
   figures: text({ mode: "json" }).$type<Figures>().notNull(),
 });
 
-const alarm = () => ({
+const alertColumns = () => ({
   about: text().notNull(),
   cause: text().$type<AlertCause>().notNull(),
   subject: text().notNull(),
@@ -142,17 +151,17 @@ const alarm = () => ({
 
 export const alertStates = sqliteTable(
   "sightings",
-  { ...alarm(), lastAtMs: integer().notNull(), stands: integer({ mode: "boolean" }).notNull() },
+  { ...alertColumns(), lastAtMs: integer().notNull(), stands: integer({ mode: "boolean" }).notNull() },
   ({ about, cause }) => [primaryKey({ columns: [about, cause] })],
 );
 
 /** The index bounds it, however long a destination is down. */
-export const unsentAlarms = sqliteTable(
+export const unsentAlerts = sqliteTable(
   "unsent_alarms",
   {
     id: integer().primaryKey(),
     destination: text().$type<Destination>().notNull(),
-    ...alarm(),
+    ...alertColumns(),
     atMs: integer().notNull(),
   },
   ({ destination, about, cause }) => [uniqueIndex("unsent_once").on(destination, about, cause)],

@@ -1,3 +1,5 @@
+// Sets, replaces and removes stored secrets, and swaps them into the configuration that uses them.
+
 import { asc, eq } from "drizzle-orm";
 import type { OverlapsEnded, SecretChange, StoredSecrets } from "../../shared/api/secret-routes.ts";
 import type { Applied } from "../../shared/api/views.ts";
@@ -130,7 +132,7 @@ export class Secrets {
       history.naming(name).map((row) => ({ ...row, fingerprint })),
       inUse,
     );
-    const set = { sealed: this.#store.vault.encrypt(`secret ${name}`, value) };
+    const set = { ciphertext: this.#store.vault.encrypt(`secret ${name}`, value) };
     this.#store.db
       .insert(storedSecrets)
       .values({ name, ...set })
@@ -162,7 +164,7 @@ export class Secrets {
     const offer = {
       channels: this.#channels(),
       venues: this.#store.venues(),
-      alarms: this.#store.alarms(),
+      alarms: this.#store.alertSettings(),
       tenants: [],
     };
     const holders = [
@@ -241,7 +243,12 @@ export class Secrets {
   #held(): Offer {
     const rows = this.#store.db.select().from(tenants).all();
     const plans = rows.map((row) => this.#store.plan(row));
-    return { channels: this.#channels(), venues: this.#store.venues(), alarms: this.#store.alarms(), tenants: plans };
+    return {
+      channels: this.#channels(),
+      venues: this.#store.venues(),
+      alarms: this.#store.alertSettings(),
+      tenants: plans,
+    };
   }
 
   #channels(): ChannelConfig[] {
@@ -250,7 +257,7 @@ export class Secrets {
 
   #value(name: string): string | null {
     const found = this.#store.db.select().from(storedSecrets).where(eq(storedSecrets.name, name)).get();
-    return found ? this.#store.vault.decrypt(`secret ${name}`, found.sealed) : null;
+    return found ? this.#store.vault.decrypt(`secret ${name}`, found.ciphertext) : null;
   }
 
   /** A signing secret is the same key with or without its prefix. */

@@ -1,7 +1,9 @@
+// Reads and writes the Registry's encrypted rows, and puts a tenant's configuration together from them.
+
 import { isDeepStrictEqual } from "node:util";
 import { eq, sql } from "drizzle-orm";
 import type { ChannelConfig } from "../../shared/channels/index.ts";
-import type { AlarmSettings } from "../../shared/config/alert-settings.ts";
+import type { AlertSettings } from "../../shared/config/alert-settings.ts";
 import type { Service } from "../../shared/config/files.ts";
 import { type TenantConfig, type TenantPlan, withMember } from "../../shared/config/tenant-config.ts";
 import { journalled, UNPROVISIONED } from "../../shared/domain/tenancy/lifecycle.ts";
@@ -16,7 +18,6 @@ import { channels, lifecycles, members, rooms, services, tenants } from "./schem
 
 export type TenantRow = typeof tenants.$inferSelect;
 
-/** Opens what the Registry keeps sealed. */
 export class Store {
   readonly db: Database;
   readonly kv: SyncKvStorage;
@@ -32,7 +33,7 @@ export class Store {
 
   channel(name: string): ChannelConfig | null {
     const found = this.db.select().from(channels).where(eq(channels.name, name)).get();
-    return found ? this.vault.decrypt(`channel ${name}`, found.sealed) : null;
+    return found ? this.vault.decrypt(`channel ${name}`, found.ciphertext) : null;
   }
 
   channelNames(): string[] {
@@ -47,8 +48,8 @@ export class Store {
     return this.db.select().from(tenants).where(eq(tenants.name, name)).get();
   }
 
-  plan({ name, sealed, service }: TenantRow): TenantPlan {
-    const plan = this.vault.decrypt<TenantPlan>(`tenant ${name}`, sealed);
+  plan({ name, ciphertext, service }: TenantRow): TenantPlan {
+    const plan = this.vault.decrypt<TenantPlan>(`tenant ${name}`, ciphertext);
     return plan.chat && service ? { ...plan, chat: { ...plan.chat, service: this.#service(service) } } : plan;
   }
 
@@ -56,7 +57,7 @@ export class Store {
     return this.#setting("venues");
   }
 
-  /** Says whether they changed, as `putAlarms` does. */
+  /** Says whether they changed, as `putAlertSettings` does. */
   putVenues(venues: Record<string, VenueSettings>): boolean {
     return this.#putSetting("venues", venues);
   }
@@ -66,13 +67,13 @@ export class Store {
     return this.db.get<{ count: number }>(sql`SELECT total_changes() AS count`).count;
   }
 
-  alarms(): AlarmSettings {
+  alertSettings(): AlertSettings {
     return this.#setting("alarms");
   }
 
-  putAlarms(alarms: AlarmSettings): boolean {
-    const before = this.alarms();
-    const isChanged = this.#putSetting("alarms", alarms);
+  putAlertSettings(settings: AlertSettings): boolean {
+    const before = this.alertSettings();
+    const isChanged = this.#putSetting("alarms", settings);
     if (isChanged) new Outbox(this).follow(before);
     return isChanged;
   }
@@ -92,7 +93,7 @@ export class Store {
     const used = new Set(bound.map((room) => splitRoomName(room).channel));
     const present = [...used].flatMap((name) => this.channel(name) ?? []);
     const plan = this.plan(row);
-    const { lifecycle, members: held } = this.life(row.name);
+    const { lifecycle, members: held } = this.storedLifecycle(row.name);
     // A token never goes to an address other than the one that it was made for.
     const standsIn = plan.chat?.runtime.credential === null && held.serving?.member.url === plan.chat.runtime.url;
     return {
@@ -112,17 +113,17 @@ export class Store {
     };
   }
 
-  life(name: string): StoredLifecycle {
+  storedLifecycle(name: string): StoredLifecycle {
     const row = this.db.select().from(lifecycles).where(eq(lifecycles.tenant, name)).get();
-    const sealed = row && this.db.select().from(members).where(eq(members.tenant, name)).get()?.sealed;
+    const ciphertext = row && this.db.select().from(members).where(eq(members.tenant, name)).get()?.ciphertext;
     return {
       revision: row?.revision ?? 0,
       lifecycle: row ? JSON.parse(row.journal) : UNPROVISIONED,
-      members: sealed ? this.vault.decrypt(`members ${name}`, sealed) : NO_MEMBERS,
+      members: ciphertext ? this.vault.decrypt(`members ${name}`, ciphertext) : NO_MEMBERS,
     };
   }
 
-  putLife(tenant: string, { revision, lifecycle, members: held }: StoredLifecycle): void {
+  putLifecycle(tenant: string, { revision, lifecycle, members: held }: StoredLifecycle): void {
     const set = { revision, journal: journalled(lifecycle) };
     this.db
       .insert(lifecycles)
@@ -133,7 +134,7 @@ export class Store {
     if (held.serving || held.candidate)
       this.db
         .insert(members)
-        .values({ tenant, sealed: this.vault.encrypt(`members ${tenant}`, held) })
+        .values({ tenant, ciphertext: this.vault.encrypt(`members ${tenant}`, held) })
         .run();
   }
 
@@ -163,8 +164,8 @@ export class Store {
   }
 
   #setting<Setting extends object>(key: "venues" | "alarms"): Setting {
-    const sealed = this.kv.get<Uint8Array>(key);
-    return sealed ? this.vault.decrypt(key, sealed) : ({} as Setting);
+    const ciphertext = this.kv.get<Uint8Array>(key);
+    return ciphertext ? this.vault.decrypt(key, ciphertext) : ({} as Setting);
   }
 
   /** Writes it only if it differs, and says whether it did. */
@@ -179,7 +180,7 @@ export class Store {
     if (known) return known;
     const found = this.db.select().from(services).where(eq(services.fingerprint, fingerprint)).get();
     if (!found) throw new RangeError("A tenant's service is missing");
-    const service = this.vault.decrypt<Service>(`service ${fingerprint}`, found.sealed);
+    const service = this.vault.decrypt<Service>(`service ${fingerprint}`, found.ciphertext);
     this.#services.set(fingerprint, service);
     return service;
   }

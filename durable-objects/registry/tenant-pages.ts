@@ -70,7 +70,7 @@ export function pageOfTenantRecords(store: Store, after: number, limit: number, 
   const rows = store.db.select().from(tenants).where(where).orderBy(asc(tenants.id)).limit(limit).all();
   const items = rows.map((row) => {
     const { name, suspension, awaitsActivation } = row;
-    const { departed, activation } = store.life(name).lifecycle;
+    const { departed, activation } = store.storedLifecycle(name).lifecycle;
     const member = activation?.member ?? null;
     return { name, suspension, awaitsActivation, isLeaving: departed > 0, plan: store.plan(row), member };
   });

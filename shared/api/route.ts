@@ -1,3 +1,5 @@
+// The shape of an admin route, from which handlers and clients get their types.
+
 import * as z from "zod";
 import type { Access } from "../domain/tenancy/access.ts";
 

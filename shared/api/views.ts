@@ -1,3 +1,6 @@
+// The JSON that the admin API returns. Its names are public, so here an alert is an "alarm", and a retired token a
+// "residual".
+
 import * as z from "zod";
 import { METERS, PERIODS } from "../domain/billing/budget.ts";
 import { EVIDENCE } from "../domain/entry/delivery.ts";

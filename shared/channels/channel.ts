@@ -1,3 +1,5 @@
+// What every channel adapter implements, and the traits that it declares.
+
 import type { Address, Exposure, Message } from "../domain/chat/message.ts";
 import type { Reply } from "../domain/chat/notices.ts";
 import type { Admission } from "../domain/entry/admission.ts";

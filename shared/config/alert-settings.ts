@@ -6,24 +6,24 @@ import { type Fault, GATEWAY_FILE, lookUp } from "./faults.ts";
 import { roomReference, type Secret, url } from "./fields.ts";
 
 /** Such a URL is itself the right to post to it. */
-export const ALARM_SECRETS = { webhook_url: url, webhook_secret: signingSecret, heartbeat_url: url };
+export const ALERT_SECRETS = { webhook_url: url, webhook_secret: signingSecret, heartbeat_url: url };
 
-export function alarmSettings(secret: Secret) {
+export function alertSettings(secret: Secret) {
   return z
     .strictObject({
       room: roomReference.optional(),
-      webhook_url: secret(ALARM_SECRETS.webhook_url).optional(),
-      webhook_secret: secret(ALARM_SECRETS.webhook_secret).optional(),
-      heartbeat_url: secret(ALARM_SECRETS.heartbeat_url).optional(),
+      webhook_url: secret(ALERT_SECRETS.webhook_url).optional(),
+      webhook_secret: secret(ALERT_SECRETS.webhook_secret).optional(),
+      heartbeat_url: secret(ALERT_SECRETS.heartbeat_url).optional(),
     })
     .refine(({ webhook_url, webhook_secret }) => (webhook_url === undefined) === (webhook_secret === undefined), {
       error: "Give webhook_url and webhook_secret together: every alarm is signed.",
     });
 }
-export type AlarmSettings = z.output<ReturnType<typeof alarmSettings>>;
+export type AlertSettings = z.output<ReturnType<typeof alertSettings>>;
 
-export function alarmRoomFaults(
-  { room: name }: AlarmSettings,
+export function alertRoomFaults(
+  { room: name }: AlertSettings,
   channels: Record<string, ChannelSettings>,
   ownerOf: (room: string) => string | undefined,
 ): Fault[] {

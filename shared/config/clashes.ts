@@ -2,7 +2,7 @@ import { channelKind, servesManyTenants } from "../channels/index.ts";
 import { splitRoomName } from "../domain/tenancy/routing.ts";
 import { profilesOf } from "../jobs/plan.ts";
 import { membershipOf } from "../runtimes/index.ts";
-import { alarmRoomFaults } from "./alert-settings.ts";
+import { alertRoomFaults } from "./alert-settings.ts";
 import { type Fault, GATEWAY_FILE, tenantPath } from "./faults.ts";
 import type { Plan } from "./plan.ts";
 import { memberRuntimeOf } from "./tenant-config.ts";
@@ -94,5 +94,5 @@ export function findClashes({ channels, tenants, alarms }: Omit<Plan, "venues">)
     const problem = `It is the same as ${other}, and whoever holds that could forge alarms.`;
     faults.push({ file: GATEWAY_FILE, key: "alarms.webhook_secret", problem, fix: "Give it one of its own." });
   }
-  return [...faults, ...alarmRoomFaults(alarms, channels, (room) => holders.get(`room ${room}`))];
+  return [...faults, ...alertRoomFaults(alarms, channels, (room) => holders.get(`room ${room}`))];
 }

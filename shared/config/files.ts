@@ -1,3 +1,5 @@
+// The schemas of the configuration directory's files.
+
 import * as z from "zod";
 import { channelSettings } from "../channels/index.ts";
 import { EXPOSURES } from "../domain/chat/message.ts";
@@ -8,7 +10,7 @@ import { triggersFile } from "../jobs/triggers.ts";
 import { venueSettings } from "../jobs/venues.ts";
 import { recordsSettings } from "../records/settings.ts";
 import { runtimeSettings } from "../runtimes/index.ts";
-import { alarmSettings } from "./alert-settings.ts";
+import { alertSettings } from "./alert-settings.ts";
 import { count, model, name, roomReference, type Secret, token, valueOrStored, whole } from "./fields.ts";
 import { scheduleSettings } from "./schedules.ts";
 import { amount, budgetSettings } from "./spending.ts";
@@ -31,7 +33,7 @@ export function gatewayFile(secret: Secret) {
     runtimes: z.record(name, runtimeSettings(secret)).default({}),
     venues: z.record(name, venueSettings(secret)).default({}),
     prices: z.record(z.string(), price).default({}),
-    alarms: alarmSettings(secret).optional(),
+    alarms: alertSettings(secret).optional(),
   });
 }
 

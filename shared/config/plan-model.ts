@@ -19,15 +19,15 @@ export const listPriceKey = (runtime: string, model: string) => `${runtime} ${mo
 /** The runtime, credential and price that the table at `section` asks for. */
 export function planModel(
   section: string,
-  asked: ModelChoice,
+  choice: ModelChoice,
   hasMoneyCap: boolean,
   deployment: Deployment,
   refuse: Refuse,
 ): ModelPlan | null {
-  const shared = lookUp(deployment.runtimes, asked.runtime);
+  const shared = lookUp(deployment.runtimes, choice.runtime);
   if (!shared) {
-    const fix = oneOf(Object.keys(deployment.runtimes), `Add [runtimes.${asked.runtime}] to ${GATEWAY_FILE}`);
-    refuse(`${section}.runtime`, `There is no runtime "${asked.runtime}".`, fix);
+    const fix = oneOf(Object.keys(deployment.runtimes), `Add [runtimes.${choice.runtime}] to ${GATEWAY_FILE}`);
+    refuse(`${section}.runtime`, `There is no runtime "${choice.runtime}".`, fix);
     return null;
   }
   const kind = runtimeKind(shared);
@@ -40,19 +40,19 @@ export function planModel(
     return null;
   }
 
-  const credential = asked.credential ?? ("key" in shared ? shared.key : null) ?? null;
-  const runtime = { ...shared, key: undefined, model: asked.model ?? shared.model, credential };
+  const credential = choice.credential ?? ("key" in shared ? shared.key : null) ?? null;
+  const runtime = { ...shared, key: undefined, model: choice.model ?? shared.model, credential };
   if (credential === null && kind.pricedBy) {
     refuse(
       `${section}.credential`,
-      `The runtime "${asked.runtime}" has no key.`,
+      `The runtime "${choice.runtime}" has no key.`,
       `Add key = "env:NAME" to it in ${GATEWAY_FILE}, or a credential here.`,
     );
   }
 
   const price =
     lookUp(deployment.prices, runtime.model) ??
-    lookUp(deployment.list_prices, listPriceKey(asked.runtime, runtime.model)) ??
+    lookUp(deployment.list_prices, listPriceKey(choice.runtime, runtime.model)) ??
     null;
   if (!price && hasMoneyCap) {
     refuse(

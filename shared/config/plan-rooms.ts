@@ -1,3 +1,5 @@
+// Checks the rooms that a tenant names, and the schedules that post in them.
+
 import { channelKind, dialectOf } from "../channels/index.ts";
 import { splitRoomName } from "../domain/tenancy/routing.ts";
 import { byteLength } from "../domain/util/text.ts";

@@ -1,3 +1,5 @@
+// Checks a whole configuration, and turns it into the plan that the Registry stores.
+
 import { type ChannelSettings, dialectOf } from "../channels/index.ts";
 import type { Budget } from "../domain/billing/budget.ts";
 import type { Price } from "../domain/billing/price.ts";
@@ -6,7 +8,7 @@ import { splitRoomName } from "../domain/tenancy/routing.ts";
 import { MAX_TENANTS } from "../domain/util/limits.ts";
 import { profilesOf } from "../jobs/plan.ts";
 import type { VenueSettings } from "../jobs/venues.ts";
-import type { AlarmSettings } from "./alert-settings.ts";
+import type { AlertSettings } from "./alert-settings.ts";
 import { findClashes } from "./clashes.ts";
 import { type Fault, lookUp, type Refuse, servicePath, tenantPath } from "./faults.ts";
 import type { Deployment, Service, TenantSettings } from "./files.ts";
@@ -18,7 +20,7 @@ import type { TenantPlan } from "./tenant-config.ts";
 export interface Plan {
   channels: Record<string, ChannelSettings>;
   venues: Record<string, VenueSettings>;
-  alarms: AlarmSettings;
+  alarms: AlertSettings;
   tenants: TenantPlan[];
 }
 

@@ -1,7 +1,7 @@
 import { type ChannelSettings, channelSettings } from "../channels/index.ts";
 import type { JobsPlan } from "../jobs/plan.ts";
 import type { RuntimeSettings } from "../runtimes/index.ts";
-import { ALARM_SECRETS } from "./alert-settings.ts";
+import { ALERT_SECRETS } from "./alert-settings.ts";
 import { type Fault, GATEWAY_FILE, tenantPath } from "./faults.ts";
 import { resolvedSecret, token } from "./fields.ts";
 import type { Plan } from "./plan.ts";
@@ -40,7 +40,7 @@ export function slotsOf(plan: Plan, runtimes: Record<string, RuntimeSettings> = 
     ...Object.entries(plan.channels).flatMap(([name, settings]) => channelSlots(`channels.${name}`, settings)),
     ...Object.entries(runtimes).flatMap(([name, runtime]) => slot(inGateway(`runtimes.${name}.key`), runtime, "key")),
     ...Object.entries(plan.venues).flatMap(([name, venue]) => slot(inGateway(`venues.${name}.token`), venue, "token")),
-    ...Object.entries(ALARM_SECRETS).flatMap(([key, schema]) =>
+    ...Object.entries(ALERT_SECRETS).flatMap(([key, schema]) =>
       slot(
         // The URL is a secret itself, so the key stands for it.
         { ...inGateway(`alarms.${key}`), destination: `alarms.${key}` },

@@ -1,3 +1,5 @@
+// One tenant's configuration, as it is planned and as its Tenant object holds it.
+
 import type { ChannelConfig } from "../channels/index.ts";
 import type { Budget } from "../domain/billing/budget.ts";
 import type { Price } from "../domain/billing/price.ts";

@@ -55,7 +55,7 @@ export async function examine(gateway: GatewayReader, scope: ExamScope = {}): Pr
     ...unread(channels, ["configuration", "identity", "webhook", "privacy"]),
     ...unread(tenants, ["configuration", "identity", "confinement", "expiry", "runners", "progress"]),
     ...(tenants.failure ? [] : judgeVenues(common.items, loads)),
-    ...(ledger.failure ? unread(ledger, ["ledger"]) : judgeLedger(ledger.items, tenant)),
+    ...(ledger.failure ? unread(ledger, ["ledger"]) : judgeRetiredTokens(ledger.items, tenant)),
   ];
 }
 
@@ -124,7 +124,7 @@ function judgeVenues(common: ItemOf<"examineGateway">[], loads: VenueLoad[]): Re
 }
 
 /** A warning, because a routine rotation leaves an entry for up to a year. `tollgate ledger` is the one that fails. */
-function judgeLedger(entries: ItemOf<"listResiduals">[], only: string | undefined): Result[] {
+function judgeRetiredTokens(entries: ItemOf<"listResiduals">[], only: string | undefined): Result[] {
   const risks = entries.filter(
     ({ tenant, classification }) => classification === "ACTIVE_RISK" && tenant === (only ?? tenant),
   );

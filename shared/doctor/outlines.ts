@@ -18,11 +18,11 @@ export const outlineChannel = (name: string, settings: ChannelSettings) =>
   outline(`channels.${name}`, { channels: { [name]: settings } });
 export const outlineVenue = (name: string, { former: _, ...settings }: VenueSettings) =>
   outline(`venues.${name}`, { venues: { [name]: settings } });
-export const outlineAlarms = (alarms: Plan["alarms"]) => outline("alarms", { alarms });
+export const outlineAlerts = (alarms: Plan["alarms"]) => outline("alarms", { alarms });
 
 export function outlinePlan({ channels, venues, alarms, tenants }: Plan): Outline[] {
   return [
-    outlineAlarms(alarms),
+    outlineAlerts(alarms),
     ...Object.entries(channels).map((channel) => outlineChannel(...channel)),
     ...Object.entries(venues).map((venue) => outlineVenue(...venue)),
     ...tenants.map(outlineTenant),

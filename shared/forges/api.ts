@@ -2,7 +2,7 @@ import { Buffer } from "node:buffer";
 import type * as z from "zod";
 import { exchange, type HttpReply, type Outbound } from "../platform/http.ts";
 import type { ForgeResult } from "./forge.ts";
-import { askedFrom, beforeWriting, ok } from "./wire.ts";
+import { beforeWriting, ok, resultOf } from "./wire.ts";
 
 const MAX_PAGES = 40;
 
@@ -29,7 +29,7 @@ export class Api {
   }
 
   get<Value>(path: string, expected: z.ZodType<Value>): Promise<ForgeResult<Value>> {
-    return this.call("GET", path, undefined, (answer) => askedFrom(answer, expected));
+    return this.call("GET", path, undefined, (answer) => resultOf(answer, expected));
   }
 
   send<Value>(
@@ -38,7 +38,7 @@ export class Api {
     body: object,
     expected: z.ZodType<Value>,
   ): Promise<ForgeResult<Value>> {
-    return this.call(method, path, body, (answer) => askedFrom(answer, expected));
+    return this.call(method, path, body, (answer) => resultOf(answer, expected));
   }
 
   /** For an answer whose headers or raw text matter. */
@@ -61,10 +61,10 @@ export class Api {
   async getAll<Item>(path: string, page: z.ZodType<Item[]>, fullPage: number): Promise<ForgeResult<Item[]>> {
     const items: Item[] = [];
     for (let number = 1; number <= MAX_PAGES; number++) {
-      const asked = await this.get(`${path}&page=${number}`, page);
-      if (asked.kind !== "ok") return asked;
-      items.push(...asked.value);
-      if (asked.value.length < fullPage) return ok(items);
+      const result = await this.get(`${path}&page=${number}`, page);
+      if (result.kind !== "ok") return result;
+      items.push(...result.value);
+      if (result.value.length < fullPage) return ok(items);
     }
     return { kind: "unknown" };
   }

@@ -1,3 +1,5 @@
+// What every forge adapter implements.
+
 import type {
   Actor,
   Dialect,
@@ -20,7 +22,7 @@ export type ForgeResult<Value> =
   | { kind: "unknown" }
   | { kind: "refused"; cause: "credential" | "not-found" | "rejected" };
 
-export type Delivered =
+export type ReceivedWebhook =
   | { kind: "forged" }
   /** Authentic, and nothing that a rule could match. `malformed` is a kind that we act on, with fields missing. */
   | { kind: "ignored"; reason: "unknown-event" | "not-an-act" | "malformed" }
@@ -86,18 +88,18 @@ export interface DeliveryLog {
  * request at a time, never throw, and go only to the configured address. There is no way here to merge or to approve.
  */
 export interface Forge {
-  receive(headers: Headers, body: Uint8Array): Delivered;
+  receive(headers: Headers, body: Uint8Array): ReceivedWebhook;
   /**
-   * Asks for what a delivery left out, and gives one that left nothing out as it is. "outdated" when the pull request's
+   * Asks for what a webhook left out, and gives one that left nothing out as it is. "outdated" when the pull request's
    * head may be a commit that the actor never saw, and null when it turns out that nobody did anything to act on.
    */
-  complete(repo: Repository, heard: WebhookEvent): Promise<ForgeResult<ForgeEvent | "outdated" | null>>;
+  complete(repo: Repository, webhook: WebhookEvent): Promise<ForgeResult<ForgeEvent | "outdated" | null>>;
   whoAmI(): Promise<ForgeResult<Actor>>;
   ownerByName(name: string): Promise<ForgeResult<{ id: string }>>;
   repositoryByName(name: string): Promise<ForgeResult<Repository>>;
   repositoryById(id: string): Promise<ForgeResult<Repository>>;
   mayWrite(repo: Repository, actor: Actor): Promise<ForgeResult<boolean>>;
-  /** The labels that this very delivery added, and none that were merely present. For deliveries that do not say. */
+  /** The labels that this very webhook added, and none that were merely present. For webhooks that do not say. */
   labelsAdded?(repo: Repository, event: ForgeEvent): Promise<ForgeResult<LabelAddition[]>>;
   /** Null if there is no such branch. */
   branch(repo: Repository, name: string): Promise<ForgeResult<{ sha: string; isProtected: boolean } | null>>;

@@ -5,7 +5,7 @@ import type { ReviewRequest } from "../domain/jobs/request.ts";
 import { type Api, escaped } from "./api.ts";
 import type { ForgeResult, Posted, PullRequest, Repository } from "./forge.ts";
 import { base64Text, id, identified, list, text, timeMs } from "./shapes.ts";
-import { done, isNotFound, mapAsked, nullIfNotFound, ok } from "./wire.ts";
+import { done, isNotFound, mapResult, nullIfNotFound, ok } from "./wire.ts";
 
 export const REPOSITORY_NAME = { pattern: /^[\w.-]+\/[\w.-]+$/, example: "acme/widgets" };
 
@@ -42,7 +42,7 @@ export const issue = z.object({
   updated_at: timeMs,
 });
 
-/** What every delivery about an issue or a pull request has. */
+/** What every webhook about an issue or a pull request has. */
 export const envelope = z.object({
   action: z.string(),
   repository: z
@@ -88,10 +88,10 @@ export function reviewsPath(repo: Repository, number: number): string {
 
 /** The forge's word for what the actor may do. Null if their account no longer goes by that login. */
 export async function permissionOf(api: Api, repo: Repository, who: Actor): Promise<ForgeResult<string | null>> {
-  const asked = await api.get(`${collaboratorPath(repo, who)}/permission`, standing);
+  const result = await api.get(`${collaboratorPath(repo, who)}/permission`, standing);
   // Either the account is gone, or the token cannot see the repository.
-  if (isNotFound(asked)) return mapAsked(await api.get(repoPath(repo), identified), () => null);
-  return mapAsked(asked, ({ permission, user }) => (user.id === who.id ? permission : null));
+  if (isNotFound(result)) return mapResult(await api.get(repoPath(repo), identified), () => null);
+  return mapResult(result, ({ permission, user }) => (user.id === who.id ? permission : null));
 }
 
 export async function readFile(
@@ -100,13 +100,15 @@ export async function readFile(
   sha: string,
   path: string,
 ): Promise<ForgeResult<string | null>> {
-  const asked = nullIfNotFound(await api.get(`${repoPath(repo)}/contents/${escaped(path)}?ref=${escaped(sha)}`, entry));
-  if (asked.kind !== "ok") return asked;
-  if (asked.value?.type !== "file") return ok(null);
+  const result = nullIfNotFound(
+    await api.get(`${repoPath(repo)}/contents/${escaped(path)}?ref=${escaped(sha)}`, entry),
+  );
+  if (result.kind !== "ok") return result;
+  if (result.value?.type !== "file") return ok(null);
   // A file that is too large for this route comes with no content, which must not read as an empty file.
-  return asked.value.size > 0 && asked.value.content === ""
+  return result.value.size > 0 && result.value.content === ""
     ? { kind: "refused", cause: "rejected" }
-    : ok(asked.value.content);
+    : ok(result.value.content);
 }
 
 export function postComment(

@@ -1,3 +1,5 @@
+// Makes a channel of a forge adapter, and binds repository names to their ids.
+
 import type { ChannelKind, Identification, Identity, Known, Sender } from "../channels/channel.ts";
 import { type Bindings, isSameName, ownerOfWildcard, RepositoryIndex } from "../domain/forge/repositories.ts";
 import type { DeliveryLog, Forge, ForgeResult, ForgeWire, HookOwner } from "./forge.ts";
@@ -98,6 +100,6 @@ async function bind(
   return kept.kind === "ok" || kept.kind === "refused" ? kept : ok({ id: heldId, name });
 }
 
-function failed(asked: ForgeResult<unknown>, what: string, fix: string): Identification {
-  return { kind: asked.kind === "refused" ? "refused" : "unreachable", problem: `The forge did not ${what}.`, fix };
+function failed(result: ForgeResult<unknown>, what: string, fix: string): Identification {
+  return { kind: result.kind === "refused" ? "refused" : "unreachable", problem: `The forge did not ${what}.`, fix };
 }

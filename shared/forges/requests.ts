@@ -1,3 +1,5 @@
+// Carries out what a job needs from its forge, starting with the check of the author's permission.
+
 import {
   type Feedback,
   type ForgeEvent,
@@ -45,7 +47,7 @@ export type ForgeResponse =
   | { type: "pull"; pull: PullRequest }
   | { type: "review"; isPosted: boolean };
 
-type Question<Type> = Extract<ForgeRequest, { type: Type }>;
+type RequestOf<Type> = Extract<ForgeRequest, { type: Type }>;
 
 /** Carries the first failure out of a run of calls. */
 class Unanswered extends Error {
@@ -58,9 +60,9 @@ class Unanswered extends Error {
 }
 
 async function must<Value>(call: Promise<ForgeResult<Value>>): Promise<Value> {
-  const asked = await call;
-  if (asked.kind !== "ok") throw new Unanswered(asked);
-  return asked.value;
+  const result = await call;
+  if (result.kind !== "ok") throw new Unanswered(result);
+  return result.value;
 }
 
 export async function askForge(
@@ -104,11 +106,11 @@ async function answer(forge: Forge, ourId: string, question: ForgeRequest): Prom
   }
 }
 
-/** A stranger costs one look-up, wherever the delivery says who it was. */
+/** A stranger costs one look-up, wherever the webhook says who it was. */
 async function gate(
   forge: Forge,
   repo: Repository,
-  { heard, waitsForFeedback }: Question<"gate">,
+  { heard, waitsForFeedback }: RequestOf<"gate">,
 ): Promise<GateVerdict> {
   if (heard.actor && !(await must(forge.mayWrite(repo, heard.actor)))) return "not-permitted";
   const completed = await must(forge.complete(repo, heard));
@@ -120,7 +122,7 @@ async function gate(
 
   const { act, actor, subject } = event;
   if (act.type === "labels") {
-    // GitHub sends a delivery for each of the labels that one click added.
+    // GitHub sends a webhook for each of the labels that one click added.
     const told = act.added?.map((label) => ({ id: `at ${act.atMs}`, label, actor }));
     return { event, added: told ?? (forge.labelsAdded ? await must(forge.labelsAdded(repo, event)) : []) };
   }
@@ -139,8 +141,8 @@ async function feedbackOn(
   waits: boolean,
 ): Promise<Feedback> {
   const orNull = async <Value>(call: Promise<ForgeResult<Value>>) => {
-    const asked = await call;
-    return asked.kind === "refused" || (asked.kind !== "ok" && !waits) ? null : must(call);
+    const result = await call;
+    return result.kind === "refused" || (result.kind !== "ok" && !waits) ? null : must(call);
   };
   const { actor, subject } = event;
   const posted = await orNull(forge.lineComments(repo, subject.number));
@@ -155,7 +157,7 @@ async function feedbackOn(
 async function survey(
   forge: Forge,
   repository: Repository,
-  { branch, flow, pull }: Question<"survey">,
+  { branch, flow, pull }: RequestOf<"survey">,
 ): Promise<Survey> {
   const defaultBranch = await must(forge.branch(repository, repository.defaultBranch));
   const skill = flow && defaultBranch && (await must(forge.readFile(repository, defaultBranch.sha, flowPath(flow))));

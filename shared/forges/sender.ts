@@ -47,7 +47,7 @@ export function forgeSender(connect: (signal: AbortSignal) => Forge, ourId: stri
   };
 }
 
-function failureOf(asked: Exclude<ForgeResult<unknown>, { kind: "ok" }>): SendResult {
-  if (asked.kind !== "refused") return asked;
-  return { kind: "refused", cause: asked.cause === "credential" ? "channel-credential" : "send-refused" };
+function failureOf(result: Exclude<ForgeResult<unknown>, { kind: "ok" }>): SendResult {
+  if (result.kind !== "refused") return result;
+  return { kind: "refused", cause: result.cause === "credential" ? "channel-credential" : "send-refused" };
 }

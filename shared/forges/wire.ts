@@ -1,9 +1,11 @@
+// What the forge adapters share: checking a signature, and reading what a reply proves.
+
 import { createHmac } from "node:crypto";
 import type * as z from "zod";
 import { MINUTE_MS, SECOND_MS } from "../domain/util/limits.ts";
 import { isSameSecret } from "../platform/crypto.ts";
 import { type HttpReply, retryAfterMs } from "../platform/http.ts";
-import type { Delivered, ForgeResult } from "./forge.ts";
+import type { ForgeResult, ReceivedWebhook } from "./forge.ts";
 
 /** Forges send weaker proofs beside this one. Accepting any of several would let the sender pick. */
 export function hasHubSignature(secret: string, headers: Headers, body: Uint8Array): boolean {
@@ -11,7 +13,7 @@ export function hasHubSignature(secret: string, headers: Headers, body: Uint8Arr
   return secret !== "" && isSameSecret(headers.get("x-hub-signature-256") ?? "", `sha256=${expected}`);
 }
 
-export function ignored(reason: Extract<Delivered, { kind: "ignored" }>["reason"]): Delivered {
+export function ignored(reason: Extract<ReceivedWebhook, { kind: "ignored" }>["reason"]): ReceivedWebhook {
   return { kind: "ignored", reason };
 }
 
@@ -19,30 +21,30 @@ export function ok<Value>(value: Value): ForgeResult<Value> {
   return { kind: "ok", value };
 }
 
-export function mapAsked<From, To>(asked: ForgeResult<From>, change: (value: From) => To): ForgeResult<To> {
-  return asked.kind === "ok" ? ok(change(asked.value)) : asked;
+export function mapResult<From, To>(result: ForgeResult<From>, change: (value: From) => To): ForgeResult<To> {
+  return result.kind === "ok" ? ok(change(result.value)) : result;
 }
 
 /** A read that went unanswered leaves no doubt about the write that was to follow it. */
 export async function beforeWriting<Value>(read: Promise<ForgeResult<Value>>): Promise<ForgeResult<Value>> {
-  const asked = await read;
-  return asked.kind === "unknown" ? { kind: "deferred" } : asked;
+  const result = await read;
+  return result.kind === "unknown" ? { kind: "deferred" } : result;
 }
 
-export function isNotFound(asked: ForgeResult<unknown>): boolean {
-  return asked.kind === "refused" && asked.cause === "not-found";
+export function isNotFound(result: ForgeResult<unknown>): boolean {
+  return result.kind === "refused" && result.cause === "not-found";
 }
 
-export function nullIfNotFound<Value>(asked: ForgeResult<Value>): ForgeResult<Value | null> {
-  return isNotFound(asked) ? ok(null) : asked;
+export function nullIfNotFound<Value>(result: ForgeResult<Value>): ForgeResult<Value | null> {
+  return isNotFound(result) ? ok(null) : result;
 }
 
-export function done(asked: ForgeResult<unknown>): ForgeResult<null> {
-  return mapAsked(asked, () => null);
+export function done(result: ForgeResult<unknown>): ForgeResult<null> {
+  return mapResult(result, () => null);
 }
 
 /** What an answer proves. A success that cannot be read proves nothing, and nor does a server's or a proxy's error. */
-export function askedFrom<Value>(answer: HttpReply | null, expected: z.ZodType<Value>): ForgeResult<Value> {
+export function resultOf<Value>(answer: HttpReply | null, expected: z.ZodType<Value>): ForgeResult<Value> {
   if (!answer) return { kind: "unknown" };
   const { status, headers, json } = answer;
   if (status < 300) {

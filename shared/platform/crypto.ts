@@ -1,3 +1,5 @@
+// Encryption of stored values, and comparison of secrets.
+
 import { Buffer } from "node:buffer";
 import {
   createCipheriv,
@@ -15,8 +17,8 @@ const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 
 /**
- * Seals JSON with AES-256-GCM. It is synchronous, unlike WebCrypto, so it works inside a storage transaction.
- * `place` is authenticated: a sealed value that is copied to another row does not open there.
+ * Encrypts JSON with AES-256-GCM. It is synchronous, unlike WebCrypto, so it works inside a storage transaction.
+ * `place` is authenticated: an encrypted value that is copied to another row does not open there.
  */
 export class Vault {
   readonly #newest: KeyObject;
@@ -43,11 +45,11 @@ export class Vault {
     return Buffer.concat([nonce, cipher.update(JSON.stringify(value), "utf8"), cipher.final(), cipher.getAuthTag()]);
   }
 
-  decrypt<Value>(place: string, sealed: Uint8Array): Value {
+  decrypt<Value>(place: string, ciphertext: Uint8Array): Value {
     for (const key of this.#keys) {
-      const decipher = createDecipheriv("aes-256-gcm", key, sealed.subarray(0, NONCE_BYTES));
-      decipher.setAAD(Buffer.from(place)).setAuthTag(sealed.subarray(-TAG_BYTES));
-      const clear = decipher.update(sealed.subarray(NONCE_BYTES, -TAG_BYTES));
+      const decipher = createDecipheriv("aes-256-gcm", key, ciphertext.subarray(0, NONCE_BYTES));
+      decipher.setAAD(Buffer.from(place)).setAuthTag(ciphertext.subarray(-TAG_BYTES));
+      const clear = decipher.update(ciphertext.subarray(NONCE_BYTES, -TAG_BYTES));
       try {
         decipher.final();
       } catch {

@@ -1,6 +1,6 @@
-import { KIB, SECOND_MS } from "../domain/util/limits.ts";
-
 // Requests to other services, and our own error replies.
+
+import { KIB, SECOND_MS } from "../domain/util/limits.ts";
 
 /** Tenants share an isolate's memory, so no one service may fill it. */
 const MAX_REPLY_BYTES = 8 * KIB * KIB;

@@ -1,3 +1,5 @@
+// What the CLI, the Worker and the objects pass each other in a backup or a restore.
+
 import * as z from "zod";
 import { name } from "../config/fields.ts";
 
@@ -20,7 +22,7 @@ export const dumpHead = z.strictObject({
   takenAtMs: z.int(),
   /** Zero for an object that has stored nothing. */
   migrations: z.int().nonnegative(),
-  /** The object's own key, sealed under `TOLLGATE_KEY` and bound to the object's name. A Book has none. */
+  /** The object's own key, encrypted under `TOLLGATE_KEY` and bound to the object's name. A Book has none. */
   key: z.base64().nullable(),
 });
 export type DumpHead = z.output<typeof dumpHead>;

@@ -1,14 +1,16 @@
+// What the Worker and the Registry pass each other while a tenant is provisioned.
+
 import type { TenantConfig, TenantPlan } from "../config/tenant-config.ts";
 import type { Standing } from "../domain/operations/doctor.ts";
 import type { Lifecycle, Member } from "../domain/tenancy/lifecycle.ts";
-import type { Residual } from "../domain/tenancy/retired-tokens.ts";
+import type { RetiredToken } from "../domain/tenancy/retired-tokens.ts";
 
 export interface HeldMember {
   member: Member;
   token: string;
 }
 
-/** Kept sealed, apart from the journal. A candidate serves only once it has passed its smoke test. */
+/** Kept encrypted, apart from the journal. A candidate serves only once it has passed its smoke test. */
 export interface HeldMembers {
   serving: HeldMember | null;
   candidate: HeldMember | null;
@@ -32,10 +34,10 @@ export interface ProvisioningState extends StoredLifecycle {
   awaitsActivation: boolean;
 }
 
-/** What a run has to save. The residuals are entered in the same commit that lets go of their tokens. */
-export interface Progressed extends StoredLifecycle {
+/** What a run has to save. The retired tokens are entered in the same commit that lets go of their tokens. */
+export interface ProvisioningProgress extends StoredLifecycle {
   name: string;
-  residuals: { residual: Residual; token: string | null }[];
+  retiredTokens: { retired: RetiredToken; token: string | null }[];
 }
 
 /** The token of a runtime's operator, for one call. It goes only to the server at `url`. */

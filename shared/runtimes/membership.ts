@@ -1,3 +1,5 @@
+// The trait of a runtime that gives each tenant an account of its own: its member.
+
 import type { Change, Observation } from "../domain/tenancy/member.ts";
 
 /** A runtime's address, and a token for it. */

@@ -9,7 +9,7 @@ import {
   type RestoreStep,
 } from "../../shared/protocol/backup.ts";
 import { bookObject, registry, tenantObject } from "../objects.ts";
-import { type Handlers, numberIn, type Scene, unlessRefused } from "./serving.ts";
+import { type AdminContext, type Handlers, numberIn, unlessRefused } from "./serving.ts";
 
 export const backupHandlers: Handlers<typeof BACKUP_ROUTES> = {
   async dump({ after = null, ...named }, { env, audit }) {
@@ -18,13 +18,13 @@ export const backupHandlers: Handlers<typeof BACKUP_ROUTES> = {
     return unlessRefused(await stubOf(env, object).dump(object, after));
   },
   checkDumps: async ({ body }, { env }) => unlessRefused((await registry(env).checkDumps(body)) ?? {}),
-  restorePage: ({ body, number, ...named }, scene) =>
-    restore(scene, named, { type: "page", number: numberIn(number), page: JSON.stringify(body) }),
-  finishRestore: ({ body, ...named }, scene) => restore(scene, named, { type: "finish", ...body }),
+  restorePage: ({ body, number, ...named }, context) =>
+    restore(context, named, { type: "page", number: numberIn(number), page: JSON.stringify(body) }),
+  finishRestore: ({ body, ...named }, context) => restore(context, named, { type: "finish", ...body }),
 };
 
 /** Every request finds its tenant through the Registry. So that is closed first and opened last, and no part serves alone. */
-async function restore({ env, caller }: Scene, named: { backup: string }, step: RestoreStep) {
+async function restore({ env, caller }: AdminContext, named: { backup: string }, step: RestoreStep) {
   const [object, backup] = [objectOf(named), z.uuid().parse(named.backup)];
   if (object.kind === "registry") return unlessRefused(await registry(env).restoreAs(caller.name, backup, step));
   if ((await registry(env).restoring()) !== backup) return problem(409, "The gateway is not restoring this backup.");

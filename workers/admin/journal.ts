@@ -13,13 +13,13 @@ const started = (result: { entry: number } | { problem: string }) =>
   "problem" in result ? problem(409, result.problem) : result;
 
 export const journalHandlers: Handlers<typeof JOURNAL_ROUTES> = {
-  listTenants: ({ after }, scene) => eachVisible(scene, after, async (tenant) => tenant),
+  listTenants: ({ after }, context) => eachVisible(context, after, async (tenant) => tenant),
 
   // One tenant that cannot answer must not hide the rest.
-  listFleet: ({ after }, scene) =>
-    eachVisible(scene, after, async (tenant) => ({
+  listFleet: ({ after }, context) =>
+    eachVisible(context, after, async (tenant) => ({
       tenant,
-      status: await tenantObject(scene.env, tenant)
+      status: await tenantObject(context.env, tenant)
         .status()
         .catch((error) => {
           logError("status-failed", error, { tenant });
@@ -40,8 +40,8 @@ export const journalHandlers: Handlers<typeof JOURNAL_ROUTES> = {
     const resolved = await tenantObject(env, tenant).resolve(numberIn(id), body);
     return resolved?.refusal === null ? resolved : problem(409, resolved?.refusal ?? "The tenant has no entries.");
   },
-  resolveEntries: ({ tenant, after, body: { since, ...asked } }, { env }) =>
-    tenantObject(env, tenant).resolveSince(after, Date.parse(since), asked),
+  resolveEntries: ({ tenant, after, body: { since, ...request } }, { env }) =>
+    tenantObject(env, tenant).resolveSince(after, Date.parse(since), request),
   releaseReservations: ({ tenant, after, body }, { env }) =>
     tenantObject(env, tenant).releaseSince(after, Date.parse(body.since)),
 
@@ -49,10 +49,10 @@ export const journalHandlers: Handlers<typeof JOURNAL_ROUTES> = {
     items: await tenantObject(env, tenant).usage(since ? Date.parse(since) : 0),
     next: null,
   }),
-  async listStatements({ after, month, time_zone }, scene) {
-    const { env, caller } = scene;
+  async listStatements({ after, month, time_zone }, context) {
+    const { env, caller } = context;
     const span = monthIn(month, timeZone.parse(time_zone));
-    const page = await eachVisible(scene, after, async (tenant) => ({
+    const page = await eachVisible(context, after, async (tenant) => ({
       tenant,
       ...(await tenantObject(env, tenant).statement(span)),
       deprovisioned_at: null,
@@ -71,8 +71,8 @@ export const journalHandlers: Handlers<typeof JOURNAL_ROUTES> = {
     return { reply: { outcome: reply.ending.outcome, text: reply.text, notes: reply.notes } };
   },
 
-  startJob: async ({ tenant, body: { request_id, ...asked } }, { env }) =>
-    started(await tenantObject(env, tenant).startJob(request_id, asked)),
+  startJob: async ({ tenant, body: { request_id, ...request } }, { env }) =>
+    started(await tenantObject(env, tenant).startJob(request_id, request)),
   getJob: async ({ tenant, id }, { env }) =>
     (await tenantObject(env, tenant).job(numberIn(id))) ?? problem(404, "The tenant has no job with that number."),
   rerunJob: async ({ tenant, id, body }, { env }) =>

@@ -1,6 +1,6 @@
 import type { LifecycleView, ResidualView } from "../../shared/api/views.ts";
 import type { Member } from "../../shared/domain/tenancy/lifecycle.ts";
-import { classify, type Residual } from "../../shared/domain/tenancy/retired-tokens.ts";
+import { classify, type RetiredToken } from "../../shared/domain/tenancy/retired-tokens.ts";
 import { DEPARTURE, STAGES } from "../../shared/domain/tenancy/stages.ts";
 import { isoTime } from "../../shared/domain/util/time.ts";
 import type { registry } from "../objects.ts";
@@ -38,12 +38,12 @@ function viewOfMember(member: Member | null): LifecycleView["member"] {
   };
 }
 
-export function viewOfResidual(residual: Residual & { id: number }): ResidualView {
-  const { id, tenant, member, why, recordedAtMs, deletedAtMs, waiver: waived } = residual;
+export function viewOfRetiredToken(retired: RetiredToken & { id: number }): ResidualView {
+  const { id, tenant, member, why, recordedAtMs, deletedAtMs, waiver: waived } = retired;
   return {
     id,
     tenant,
-    classification: classify(residual, Date.now()),
+    classification: classify(retired, Date.now()),
     why,
     url: member.url,
     user_id: member.userId,

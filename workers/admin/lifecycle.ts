@@ -14,8 +14,8 @@ import { applyDeployment } from "../tenancy/apply.ts";
 import { attestTenant } from "../tenancy/attestation.ts";
 import { deprovision } from "../tenancy/deprovisioning.ts";
 import { Overtaken, ProvisioningRun } from "../tenancy/provisioning-run.ts";
-import { probeResiduals } from "../tenancy/retired-tokens.ts";
-import { viewOfLifecycle, viewOfResidual } from "./lifecycle-views.ts";
+import { probeRetiredTokens } from "../tenancy/retired-tokens.ts";
+import { viewOfLifecycle, viewOfRetiredToken } from "./lifecycle-views.ts";
 import { eachVisible, type Handlers, noTenant, numberIn } from "./serving.ts";
 
 const INVITATION_MS = HOUR_MS;
@@ -83,14 +83,14 @@ export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
   },
 
   async listResiduals({ after }, { env }) {
-    const { items, next } = await registry(env).residuals(after, TENANTS_A_PAGE);
-    return { items: items.map(viewOfResidual), next };
+    const { items, next } = await registry(env).retiredTokens(after, TENANTS_A_PAGE);
+    return { items: items.map(viewOfRetiredToken), next };
   },
-  probeResiduals: ({ after }, { env }) => probeResiduals(env, after),
+  probeResiduals: ({ after }, { env }) => probeRetiredTokens(env, after),
   async waiveResidual({ id, body }, { env }) {
     const waived = await registry(env).waive(numberIn(id), body.reason);
     return waived
-      ? viewOfResidual(waived)
+      ? viewOfRetiredToken(waived)
       : problem(422, "A waiver needs the number of an entry in the ledger, and a reason.");
   },
 
@@ -111,11 +111,11 @@ export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
       : { rooms: config.rooms };
   },
 
-  sweep({ sweep, after }, scene) {
+  sweep({ sweep, after }, context) {
     const kind = z.enum(SWEEPS).parse(sweep);
-    return eachVisible(scene, after, async (tenant) => ({
+    return eachVisible(context, after, async (tenant) => ({
       tenant,
-      busy: await tenantObject(scene.env, tenant).sweep(kind),
+      busy: await tenantObject(context.env, tenant).sweep(kind),
     }));
   },
 

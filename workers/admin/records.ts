@@ -4,7 +4,7 @@ import { byteLength } from "../../shared/domain/util/text.ts";
 import { problem } from "../../shared/platform/http.ts";
 import type { BookSettings } from "../../shared/records/settings.ts";
 import { bookObject, registry } from "../objects.ts";
-import { type Handlers, numberIn, type Scene, unlessRefused } from "./serving.ts";
+import { type AdminContext, type Handlers, numberIn, unlessRefused } from "./serving.ts";
 
 /** A batch is staged as one row. */
 const MAX_BATCH_BYTES = 1536 * KIB;
@@ -14,7 +14,7 @@ type Book = ReturnType<typeof bookObject>;
 function withBook<Request extends { tenant: string }, Reply>(
   handle: (book: Book, request: Request, settings: BookSettings) => Promise<Reply>,
 ) {
-  return async (request: Request, { env }: Scene) => {
+  return async (request: Request, { env }: AdminContext) => {
     const settings = await registry(env).recordsOf(request.tenant);
     return settings?.store === "builtin"
       ? handle(bookObject(env, request.tenant), request, settings)

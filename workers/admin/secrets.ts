@@ -67,11 +67,11 @@ export const secretHandlers: Handlers<typeof SECRET_ROUTES> = {
 
   countKeys: async (_, { env }) => ({ count: secretList(env.TOLLGATE_KEY).length }),
 
-  // An object seals its key anew as it opens. Until a deploy has reached it, it knows only the old list.
-  async reseal({ after }, scene) {
-    const { env } = scene;
+  // An object encrypts its key anew as it opens. Until a deploy has reached it, it knows only the old list.
+  async reseal({ after }, context) {
+    const { env } = context;
     const newest = newestKeyMark(env.TOLLGATE_KEY);
-    const { items, next } = await eachVisible(scene, after, async (tenant) => ({
+    const { items, next } = await eachVisible(context, after, async (tenant) => ({
       tenant,
       ...(await tenantObject(env, tenant).reseal()),
     }));

@@ -1,3 +1,5 @@
+// Serves the admin API's route table: who the caller is, what they may do, and the audit of it.
+
 import { type Context, Hono } from "hono";
 import * as z from "zod";
 import type { Env } from "../../durable-objects/env.ts";
@@ -22,7 +24,7 @@ const MAX_BODY_BYTES = 24 * KIB * KIB;
 const KEEP_ROUTES = new Set([...Object.keys(JOURNAL_ROUTES), ...Object.keys(RECORDS_ROUTES), "dump"]);
 export const TOKEN_PREFIX = "tga_";
 
-export interface Scene {
+export interface AdminContext {
   env: Env;
   caller: Caller;
   /** Where the caller reached the gateway. */
@@ -35,12 +37,12 @@ export interface Scene {
 export type Handlers<Table extends Record<string, ApiRoute>> = {
   [Name in keyof Table]: (
     request: ParsedInputOf<Table[Name]>,
-    scene: Scene,
+    context: AdminContext,
   ) => Promise<ReplyOf<Table[Name]> | Response>;
 };
 
 type Admin = { Bindings: Env; Variables: { caller: Caller } };
-type AnyHandler = (request: object, scene: Scene) => Promise<unknown>;
+type AnyHandler = (request: object, context: AdminContext) => Promise<unknown>;
 
 /** Every route gets its token checked, its scope, its input and its audit here, so that no handler can forget one. */
 export function serve<Table extends Record<string, ApiRoute>>(routes: Table, handlers: Handlers<Table>): Hono<Admin> {
@@ -162,7 +164,7 @@ async function callerOf(env: Env, token: string): Promise<Caller | null> {
 
 /** A tenant's own token sees only that tenant. */
 export async function eachVisible<Item>(
-  { env, caller }: Scene,
+  { env, caller }: AdminContext,
   after: number,
   read: (tenant: string) => Promise<Item>,
 ): Promise<Page<Item>> {

@@ -1,3 +1,5 @@
+// Raises the gateway's own alerts, and sends the queued ones to the operators' room and webhook.
+
 import type { AlertStore, Dispatch, Env } from "../../durable-objects/env.ts";
 import { signedHeaders } from "../../shared/channels/http/signing.ts";
 import { connectSender } from "../../shared/channels/index.ts";
@@ -25,7 +27,7 @@ export function raiseAlert(env: Env, cause: GatewayCause, about: `${"channels" |
   return askAlertStore(env, "raise", cause, about, subject);
 }
 
-/** One attempt for each destination that is owed a bulletin. The Registry owns the retries. */
+/** One attempt for each destination that is owed a batch. The Registry owns the retries. */
 export async function sendAlerts(env: Env): Promise<void> {
   const attempt = async (dispatch: Dispatch) => {
     const { destination, bulletin } = dispatch;

@@ -20,14 +20,14 @@ const CALL_MS = 10 * SECOND_MS;
 /** A queue that is slower than this is not doing its work. */
 const LATEST_MS = 2 * MINUTE_MS;
 
-/** Alarms go out even if the watchdog fails. The heartbeat does not. */
+/** Alerts go out even if the watchdog fails. The heartbeat does not. */
 export async function everyMinute(env: Env, scheduledTimeMs: number): Promise<void> {
   const minute = Math.floor(scheduledTimeMs / MINUTE_MS);
   await watchdog(env, minute).finally(() => sendAlerts(env));
   if (minute % MINUTES_A_HEARTBEAT === 0) await startHeartbeat(env);
 }
 
-/** Finishes what nothing else would: dropped alarms, configuration that was never pushed, and missed deliveries. */
+/** Finishes what nothing else would: dropped alarms, configuration that was never pushed, and missed webhooks. */
 async function watchdog(env: Env, minute: number): Promise<void> {
   const share = { index: minute % MINUTES_A_ROUND, of: MINUTES_A_ROUND };
   const compacting = Math.floor(minute / MINUTES_A_ROUND) % ROUNDS_A_COMPACTION === 0;

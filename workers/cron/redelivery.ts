@@ -1,3 +1,5 @@
+// Reads each forge's delivery log, and has it send again the webhooks that never arrived.
+
 import type { Env } from "../../durable-objects/env.ts";
 import { type ChannelConfig, forgeOf } from "../../shared/channels/index.ts";
 import { afterResending, lookBackToMs, missed, type RedeliveryMark } from "../../shared/domain/forge/redelivery.ts";
@@ -93,9 +95,9 @@ class Sweep {
   }
 
   /** A token with no right to the hooks would otherwise be asked every minute. */
-  #isFinal({ kind: hooksOf }: HookOwner, asked: ForgeResult<unknown>): boolean {
-    if (asked.kind === "refused") this.#noteRefusal(hooksOf, asked.cause);
-    return asked.kind === "refused";
+  #isFinal({ kind: hooksOf }: HookOwner, result: ForgeResult<unknown>): boolean {
+    if (result.kind === "refused") this.#noteRefusal(hooksOf, result.cause);
+    return result.kind === "refused";
   }
 
   /** A repository's token is seldom allowed to read its owner's hooks, and need not be. */

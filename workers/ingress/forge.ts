@@ -1,3 +1,5 @@
+// Takes in a forge's webhook: checks its signature, finds the repository's tenant, and has the event stored.
+
 import type { Env } from "../../durable-objects/env.ts";
 import { type ChannelConfig, forgeOf, servesManyTenants } from "../../shared/channels/index.ts";
 import { type WebhookEvent, withBoundedText } from "../../shared/domain/forge/event.ts";
@@ -12,7 +14,7 @@ import { admitByRoute, RouteCache, type Trust } from "./route-cache.ts";
 
 /**
  * Null for a failed proof. A forge does not deliver again, so the event is stored before its actor is looked up.
- * A replay has a new delivery id and the same body, so it is the body that names a delivery.
+ * A replay has a new delivery id and the same body, so it is the body that names a webhook.
  */
 export async function receiveEvent(
   env: Env,
@@ -20,18 +22,18 @@ export async function receiveEvent(
   headers: Headers,
   body: Uint8Array,
 ): Promise<Response | null> {
-  const delivered = forgeOf(config).receive(headers, body);
-  if (delivered.kind === "forged") return null;
-  if (delivered.kind === "misconfigured") return problem(415, delivered.problem);
-  if (delivered.kind === "ignored") return ignore(env, config, delivered.reason);
+  const received = forgeOf(config).receive(headers, body);
+  if (received.kind === "forged") return null;
+  if (received.kind === "misconfigured") return problem(415, received.problem);
+  if (received.kind === "ignored") return ignore(env, config, received.reason);
 
-  const heard = withBoundedText(delivered.event);
+  const webhook = withBoundedText(received.event);
   const bodyDigest = sha256(body);
   const admitted = await admitByRoute(
     env,
     deliveryName(config.name, bodyDigest),
-    (trust) => routeOf(env, config, heard, trust),
-    (tenant) => tenant.admitEvent(config.name, heard, bodyDigest),
+    (trust) => routeOf(env, config, webhook, trust),
+    (tenant) => tenant.admitEvent(config.name, webhook, bodyDigest),
   );
   if (admitted === "unsettled") return problem(503, "The room's configuration is changing. Send the event again.");
   if (admitted === "not-mine") return ignore(env, config, "not-a-room");
@@ -40,14 +42,14 @@ export async function receiveEvent(
 }
 
 /** Null for a repository that is nobody's. */
-async function routeOf(env: Env, { name, settings }: ChannelConfig, heard: WebhookEvent, trust: Trust) {
+async function routeOf(env: Env, { name, settings }: ChannelConfig, webhook: WebhookEvent, trust: Trust) {
   const cache = RouteCache.of(env);
   if (!servesManyTenants(settings)) {
     const tenant = await cache.soleTenant(name, trust);
     return tenant === null ? null : ({ state: "bound", tenant, room: "", former: null } as const);
   }
   const identity = (await cache.channel(name, trust))?.identity;
-  const room = identity && repositoriesOf(identity).roomOf(heard.repository);
+  const room = identity && repositoriesOf(identity).roomOf(webhook.repository);
   const route = room ? await cache.route(roomName(name, room), trust) : null;
   return route?.state === "unbound" ? null : route;
 }

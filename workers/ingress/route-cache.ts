@@ -1,3 +1,5 @@
+// Finds a webhook's channel and tenant without asking the Registry each time, and recovers from a stale answer.
+
 import type { Env } from "../../durable-objects/env.ts";
 import type { ChannelConfig } from "../../shared/channels/index.ts";
 import type { Route } from "../../shared/domain/tenancy/routing.ts";

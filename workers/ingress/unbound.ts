@@ -1,3 +1,5 @@
+// Answers /id and /join in rooms that belong to no tenant.
+
 import type { Env } from "../../durable-objects/env.ts";
 import type { Channel } from "../../shared/channels/channel.ts";
 import type { Message } from "../../shared/domain/chat/message.ts";
@@ -35,7 +37,7 @@ export async function greetStranger(
 async function join(env: Env, room: string, code: string): Promise<boolean> {
   const joined = await registry(env).join(room, code.trim().toLowerCase());
   if (joined) await push(env, [joined]);
-  // Asked even when the code failed, because an overlapping delivery of the same message may have just used it.
+  // Asked even when the code failed, because an overlapping webhook of the same message may have just used it.
   RouteCache.of(env).forgetRoute(room);
   return (await RouteCache.of(env).route(room, "doubted")).state !== "unbound";
 }

@@ -1,3 +1,5 @@
+// Brings tenants into service: runs provisioning, commits its result, and pushes each its configuration.
+
 import type { Env } from "../../durable-objects/env.ts";
 import type { Activation, Obstacle } from "../../shared/api/views.ts";
 import { memberOf, type TenantConfig } from "../../shared/config/tenant-config.ts";
@@ -26,7 +28,7 @@ const NOT_PUSHED: Obstacle = {
   fix: "Run the command again. The watchdog also keeps trying.",
 };
 
-export interface Asking {
+export interface ActivationRequest {
   aim: Aim;
   operator: OperatorPass | null;
 }
@@ -35,11 +37,11 @@ export interface Asking {
 export async function activate(
   env: Env,
   states: ProvisioningState[],
-  asking: Asking = { aim: "provision", operator: null },
+  request: ActivationRequest = { aim: "provision", operator: null },
   tries = TRIES,
 ): Promise<Activation[]> {
   const staying = states.filter(({ lifecycle }) => lifecycle.departed === 0);
-  const runs = await mapConcurrently(staying, TENANTS_AT_ONCE, (state) => provision(env, state, asking));
+  const runs = await mapConcurrently(staying, TENANTS_AT_ONCE, (state) => provision(env, state, request));
   const finished = runs.flatMap(({ run, result }) => (result ? [{ run, ...result }] : []));
   const concluded = await registry(env).concludeRuns(
     finished.map(({ run, verifiedIdentity }) => ({ ...run.progress, version: run.config.version, verifiedIdentity })),
@@ -58,7 +60,7 @@ export async function activate(
       const stages = STAGES.slice(0, run.lifecycle.reached);
       if (failed.has(tenant)) return { tenant, active: false, stages, finding: NOT_PUSHED, old_members_in_use: 0 };
       const told = obstacle ?? (observation && (await tell(run, observation)));
-      const { inUse, left } = await tidy(run, asking.operator);
+      const { inUse, left } = await tidy(run, request.operator);
       return { tenant, active: verifiedIdentity !== null, stages, finding: told ?? left, old_members_in_use: inUse };
     },
   );
@@ -70,13 +72,13 @@ export async function activate(
     if (tries === 1) return [{ tenant: name, active: false, stages: [], finding: NOT_PUSHED, old_members_in_use: 0 }];
     const fresh = await registry(env).provisioningState(name);
     // The other run may have made the replacement that this one was asked for.
-    const aim = isSameMember(fresh?.members.serving?.member, members.serving?.member) ? asking.aim : "provision";
-    return fresh ? activate(env, [fresh], { ...asking, aim }, tries - 1) : [];
+    const aim = isSameMember(fresh?.members.serving?.member, members.serving?.member) ? request.aim : "provision";
+    return fresh ? activate(env, [fresh], { ...request, aim }, tries - 1) : [];
   });
   return [...activations, ...again.flat()];
 }
 
-function provision(env: Env, state: ProvisioningState, { aim, operator }: Asking) {
+function provision(env: Env, state: ProvisioningState, { aim, operator }: ActivationRequest) {
   const isRoutine = aim === "provision" && state.lifecycle.reached === STAGES.length && !state.awaitsActivation;
   return withTimeout(isRoutine ? MEASURING_MS : PROVISIONING_MS, async (signal) => {
     const run = new ProvisioningRun(env, state, operator, signal);

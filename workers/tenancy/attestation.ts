@@ -1,3 +1,5 @@
+// Reads a member's settings from its runtime, for the Tenant object to judge.
+
 import type { Env } from "../../durable-objects/env.ts";
 import { memberOf } from "../../shared/config/tenant-config.ts";
 import type { Attestation, Observation, Recording } from "../../shared/domain/tenancy/member.ts";

@@ -1,3 +1,5 @@
+// The stages that remove a tenant, and what each does.
+
 import type { Departure } from "../../shared/api/views.ts";
 import { depart, doubtfulMint, nextDeparture, UNPROVISIONED } from "../../shared/domain/tenancy/lifecycle.ts";
 import { DEPARTURE, type DepartureStage } from "../../shared/domain/tenancy/stages.ts";
@@ -67,7 +69,7 @@ async function pass(
   }
 }
 
-/** With `force`, what cannot be deleted is left to the ledger, which then says so. */
+/** With `force`, what cannot be deleted stays listed among the retired tokens. */
 async function deleteMembers(run: ProvisioningRun, force: boolean): Promise<void> {
   const isLasting = (error: unknown) => error instanceof Stopped && !(error instanceof Throttled);
   const tolerate = (error: unknown) => (force && isLasting(error) ? undefined : Promise.reject(error));

@@ -1,9 +1,11 @@
+// Mints, adopts, confines and retires the account that a runtime gives a tenant: its member.
+
 import { randomUUID } from "node:crypto";
 import {
   backTo,
   doubtfulMint,
   isSameMember,
-  MEMBER_LIFE_MS,
+  MEMBER_LIFETIME_MS,
   type Member,
   noting,
 } from "../../shared/domain/tenancy/lifecycle.ts";
@@ -14,7 +16,7 @@ import {
   type Observation,
   type Policy,
 } from "../../shared/domain/tenancy/member.ts";
-import { residualOf } from "../../shared/domain/tenancy/retired-tokens.ts";
+import { retiredTokenOf } from "../../shared/domain/tenancy/retired-tokens.ts";
 import type { HeldMember } from "../../shared/protocol/provisioning.ts";
 import { storedMembership } from "../../shared/runtimes/index.ts";
 import type { Listed } from "../../shared/runtimes/membership.ts";
@@ -58,7 +60,7 @@ export async function adopt(run: ProvisioningRun, url: string, token: string): P
     ?.find(id.userId)
     .catch(() => null);
   const createdAtMs = typeof listed === "object" ? listed?.createdAtMs : undefined;
-  const expiresAtMs = (createdAtMs ?? Date.now()) + MEMBER_LIFE_MS;
+  const expiresAtMs = (createdAtMs ?? Date.now()) + MEMBER_LIFETIME_MS;
   return {
     member: { ...id, url, provenance: "adopted", expiresAtMs, isExpiryKnown: createdAtMs !== undefined },
     token,
@@ -88,27 +90,27 @@ export async function mint(run: ProvisioningRun, url: string): Promise<HeldMembe
     await run.save();
   } catch (error) {
     // This is the only copy of the token, and the run that got in between may be the tenant's last.
-    const residual = residualOf(run.config.name, held.member, "orphaned", Date.now());
-    if (error instanceof Overtaken) await registry(run.env).enterResidual({ residual, token: held.token });
+    const retired = retiredTokenOf(run.config.name, held.member, "orphaned", Date.now());
+    if (error instanceof Overtaken) await registry(run.env).addRetiredToken({ retired, token: held.token });
     throw error;
   }
   return held;
 }
 
 /**
- * Nobody should have seen an orphan's token, but it works, so the ledger says so. The save comes after the listing: it
+ * Nobody should have seen an orphan's token, but it works, so it is retired. The save comes after the listing: it
  * fails if another run has kept one of those members meanwhile, and stops any that was about to.
  */
 export async function retireOrphans(run: ProvisioningRun): Promise<void> {
-  const asked = doubtfulMint(run.lifecycle);
-  if (!asked) return;
-  const { operator, runtimeTenant } = await acceptedOperator(run, asked.url, "look for a member whose token was lost");
-  const found = await operator.named(asked.name);
+  const intent = doubtfulMint(run.lifecycle);
+  if (!intent) return;
+  const { operator, runtimeTenant } = await acceptedOperator(run, intent.url, "look for a member whose token was lost");
+  const found = await operator.named(intent.name);
   if (!found) throw unanswered("list its members");
   const held = Object.values(run.members).map((each) => each?.member.userId);
   for (const orphan of found.filter(({ userId }) => !held.includes(userId)))
-    run.retire(created(asked.url, runtimeTenant, orphan), null, "orphaned");
-  run.lifecycle = { ...run.lifecycle, mint: { ...asked, isRestored: undefined } };
+    run.retire(created(intent.url, runtimeTenant, orphan), null, "orphaned");
+  run.lifecycle = { ...run.lifecycle, mint: { ...intent, isRestored: undefined } };
   await run.save();
 }
 
@@ -163,7 +165,7 @@ function created(url: string, runtimeTenant: MemberId["runtimeTenant"], { userId
     runtimeTenant,
     userId,
     provenance: "created",
-    expiresAtMs: createdAtMs + MEMBER_LIFE_MS,
+    expiresAtMs: createdAtMs + MEMBER_LIFETIME_MS,
     isExpiryKnown: true,
   };
 }

@@ -1,10 +1,17 @@
+// The state that one provisioning or deprovisioning run works on, and the errors that end it.
+
 import type { Env } from "../../durable-objects/env.ts";
 import type { Obstacle } from "../../shared/api/views.ts";
 import type { TenantConfig } from "../../shared/config/tenant-config.ts";
 import type { Lifecycle, Member } from "../../shared/domain/tenancy/lifecycle.ts";
-import { type Residual, residualOf } from "../../shared/domain/tenancy/retired-tokens.ts";
+import { type RetiredToken, retiredTokenOf } from "../../shared/domain/tenancy/retired-tokens.ts";
 import { MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
-import type { HeldMembers, OperatorPass, Progressed, ProvisioningState } from "../../shared/protocol/provisioning.ts";
+import type {
+  HeldMembers,
+  OperatorPass,
+  ProvisioningProgress,
+  ProvisioningState,
+} from "../../shared/protocol/provisioning.ts";
 import { storedMembership } from "../../shared/runtimes/index.ts";
 import type { Operator } from "../../shared/runtimes/membership.ts";
 import { registry } from "../objects.ts";
@@ -48,7 +55,7 @@ export class ProvisioningRun {
   lifecycle: Lifecycle;
   members: HeldMembers;
   #revision: number;
-  #residuals: Progressed["residuals"] = [];
+  #retiredTokens: ProvisioningProgress["retiredTokens"] = [];
   readonly #pass: OperatorPass | null;
 
   constructor(env: Env, state: ProvisioningState, pass: OperatorPass | null, signal: AbortSignal) {
@@ -62,16 +69,16 @@ export class ProvisioningRun {
     this.#pass = pass;
   }
 
-  get progress(): Progressed {
+  get progress(): ProvisioningProgress {
     const { lifecycle, members } = this;
-    return { name: this.config.name, revision: this.#revision, lifecycle, members, residuals: this.#residuals };
+    return { name: this.config.name, revision: this.#revision, lifecycle, members, retiredTokens: this.#retiredTokens };
   }
 
   async save(): Promise<void> {
     const revision = await registry(this.env).saveProgress(this.progress);
     if (revision === null) throw new Overtaken();
     this.#revision = revision;
-    this.#residuals = [];
+    this.#retiredTokens = [];
   }
 
   /** Null unless this call was given the token of that very server. */
@@ -91,8 +98,8 @@ export class ProvisioningRun {
     throw new Stopped("refused", "chat.credential", `The operator's token is needed to ${purpose}.`, fix);
   }
 
-  /** Into the ledger, with the next save. Only what the ledger holds is ever deleted, so no crash can hide a token. */
-  retire(member: Member, token: string | null, why: Residual["why"]): void {
-    this.#residuals.push({ residual: residualOf(this.config.name, member, why, Date.now()), token });
+  /** Takes effect with the next save. Only a retired member is ever deleted, so no crash can hide a token. */
+  retire(member: Member, token: string | null, why: RetiredToken["why"]): void {
+    this.#retiredTokens.push({ retired: retiredTokenOf(this.config.name, member, why, Date.now()), token });
   }
 }

@@ -1,3 +1,5 @@
+// The stages that a tenant passes before it may serve, and what each does.
+
 import type { Obstacle } from "../../shared/api/views.ts";
 import { identityOf, memberRuntimeOf, type TenantConfig, withMember } from "../../shared/config/tenant-config.ts";
 import {

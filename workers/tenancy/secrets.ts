@@ -1,3 +1,5 @@
+// The Worker's side of stored secrets: resolves `stored:NAME`, and tells a rotated token from a refused one.
+
 import type { Env, Secrets } from "../../durable-objects/env.ts";
 import type { ChannelConfig } from "../../shared/channels/index.ts";
 import type { Fault } from "../../shared/config/faults.ts";

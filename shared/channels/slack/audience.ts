@@ -23,11 +23,11 @@ export async function probe(
   settings: SlackSettings,
   { team }: Installation,
   room: string,
-  asked: Probing,
+  probing: Probing,
   signal: AbortSignal,
 ): Promise<Probed> {
   const exposures: Exposure[] = [];
-  if (asked.room) {
+  if (probing.room) {
     const verdict = await callSlack(
       settings,
       "conversations.info",
@@ -40,9 +40,15 @@ export async function probe(
     if (is_archived || (is_member === false && !is_im)) return { kind: "refused", cause: "room-closed" };
     if (is_ext_shared) exposures.push("shared");
   }
-  if (asked.speaker === null) return { kind: "reachable", exposures };
+  if (probing.speaker === null) return { kind: "reachable", exposures };
 
-  const verdict = await callSlack(settings, "users.info", new URLSearchParams({ user: asked.speaker }), person, signal);
+  const verdict = await callSlack(
+    settings,
+    "users.info",
+    new URLSearchParams({ user: probing.speaker }),
+    person,
+    signal,
+  );
   if (!verdict.ok)
     return verdict.error === "user_not_found"
       ? { kind: "reachable", exposures: [...exposures, "outsiders"] }

@@ -24,7 +24,7 @@ export interface PullHead {
   fromFork: boolean;
 }
 
-/** An issue or a pull request, as the delivery showed it. */
+/** An issue or a pull request, as the webhook showed it. */
 export interface Subject<Pull = PullHead> {
   number: number;
   title: string;
@@ -46,7 +46,7 @@ export const REVIEW_STATES = ["approved", "changes_requested", "commented"] as c
 export type ReviewState = (typeof REVIEW_STATES)[number];
 
 export type ForgeAct =
-  /** `added` is null where the delivery does not say, and the forge has to be asked. */
+  /** `added` is null where the webhook does not say, and the forge has to be asked. */
   | { type: "labels"; atMs: number; added: string[] | null }
   /** No two comments on one topic have the same `id`. */
   | { type: "comment"; id: string; body: string; atMs: number }
@@ -54,7 +54,7 @@ export type ForgeAct =
   | { type: "review"; id: string | null; state: ReviewState; body: string; atMs: number }
   | { type: "pull"; action: PullAction; atMs: number };
 
-/** All that a delivery itself says. What it leaves out is asked for at the gate. */
+/** All that a webhook itself says. What it leaves out is asked for at the gate. */
 export interface WebhookEvent {
   /** A work item names no repository, only the project that owns some. */
   repository: { id: string | null; ownerId: string | null };

@@ -7,11 +7,11 @@ import { DAY_MS, HOUR_MS, MINUTE_MS } from "../util/limits.ts";
 import { isoTime } from "../util/time.ts";
 import { REMEDIES } from "./remedies.ts";
 
-/** An alarm can be a minute late while its object fails over. */
+/** The platform's alarm can be a minute late while its object fails over. */
 const GRACE_MS = 2 * MINUTE_MS;
 /** However many tenants are in trouble, a destination hears no more often than this. */
 export const BATCH_GAP_MS = 5 * MINUTE_MS;
-/** With `MOST_NAMED`, what keeps a bulletin within one chat message. */
+/** With `MOST_NAMED`, what keeps a batch within one chat message. */
 export const CAUSES_A_BATCH = 8;
 const MOST_NAMED = 3;
 /** Nothing shows that a channel's or a venue's trouble is over, so a day without it must do. */
@@ -63,7 +63,7 @@ interface Raised {
   atMs: number;
 }
 
-/** Alarms that go out together. Its id and alarms are fixed before the first attempt, so a repeat is the same. */
+/** Alerts that go out together. Its id and alerts are fixed before the first attempt, so a repeat is the same. */
 export interface AlertBatch {
   id: string;
   madeAtMs: number;
@@ -73,7 +73,7 @@ export interface AlertBatch {
   slot: string | null;
 }
 
-/** What a tenant shows now, to judge its alarms by. */
+/** What a tenant shows now, to judge its alerts by. */
 export interface Condition {
   /** The causes that are a state and not an event, and that hold. */
   states: AlertCause[];

@@ -51,7 +51,7 @@ export interface DoctorReport {
   findings: Finding[];
 }
 
-/** Where a channel's deliveries belong. */
+/** Where a channel's webhooks belong. */
 export interface HookTarget {
   base: string;
   path: string;
@@ -171,7 +171,7 @@ export function judgeBotHook(hook: BotHook, target: HookTarget, nowMs: number): 
   return orPass([
     address.status !== "PASS" && address,
     withheld.length > 0 && fail(`Telegram is told not to send: ${withheld.join(", ")}.`, fix),
-    // Telegram goes on reporting its last error after deliveries have recovered.
+    // Telegram goes on reporting its last error after webhooks have recovered.
     lastError && nowMs - lastError.atMs < RECENT_MS
       ? (pending > 0 ? fail : warn)(
           `A delivery failed at ${isoTime(lastError.atMs)}: ${JSON.stringify(lastError.message)}. Updates pending: ${pending}.`,

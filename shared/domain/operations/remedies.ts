@@ -4,7 +4,7 @@ function each<Cause extends AlertCause>(causes: Cause[], remedy: string) {
   return Object.fromEntries(causes.map((cause) => [cause, remedy])) as Record<Cause, string>;
 }
 
-/** What an alarm tells the operator to do. */
+/** What an alert tells the operator to do. */
 export const REMEDIES: Record<AlertCause, string> = {
   ...each(["over-budget", "budget-warning"], "Raise the tenant's budget, or wait for its next period."),
   ...each(["lane-full", "tenant-full"], "Find out who is sending so much, or raise the tenant's limits."),

@@ -1,9 +1,11 @@
+// A tenant's progress through provisioning and removal, and the evidence that each stage needs.
+
 import { DAY_MS } from "../util/limits.ts";
 import { assess, type Certificate, catalogueDigest, type MemberId, type Observation, type Policy } from "./member.ts";
 import { DEPARTURE, type DepartureStage, STAGES, type Stage } from "./stages.ts";
 
 /** Fixed in IronClaw, which has no way to renew a token. */
-export const MEMBER_LIFE_MS = 365 * DAY_MS;
+export const MEMBER_LIFETIME_MS = 365 * DAY_MS;
 const EXPIRY_WARNING_MS = 45 * DAY_MS;
 const MOST_REMEMBERED = 100;
 const LONGEST_IDENTIFIER = 512;

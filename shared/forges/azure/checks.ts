@@ -3,7 +3,7 @@ import type { FailedCheck } from "../../domain/forge/event.ts";
 import { type Api, escaped } from "../api.ts";
 import type { ForgeResult, Repository } from "../forge.ts";
 import { list, text } from "../shapes.ts";
-import { mapAsked } from "../wire.ts";
+import { mapResult } from "../wire.ts";
 import { projectPath, pullPath, query, repoPath } from "./api.ts";
 import { iterationOf } from "./pulls.ts";
 import { values } from "./shapes.ts";
@@ -41,7 +41,7 @@ export async function failedChecks(
   const onPull = await api.get(`${pullPath(repo, number)}/statuses`, values(status));
   if (onPull.kind !== "ok") return onPull;
   const current = onPull.value.filter(({ iterationId }) => !iterationId || iterationId === iteration.value);
-  return mapAsked(await failedBuilds(api, repo, number, sha), (builds) => [
+  return mapResult(await failedBuilds(api, repo, number, sha), (builds) => [
     ...failedStatuses(onCommit.value),
     ...failedStatuses(current),
     ...builds,
@@ -67,7 +67,7 @@ async function failedBuilds(
 ): Promise<ForgeResult<FailedCheck[]>> {
   const artifactId = `vstfs:///CodeReview/CodeReviewId/${repo.ownerId}/${number}`;
   const path = `${projectPath(repo)}/policy/evaluations${query({ artifactId, "api-version": "7.1-preview.1" })}`;
-  return mapAsked(await api.get(path, values(evaluation)), (all) =>
+  return mapResult(await api.get(path, values(evaluation)), (all) =>
     all.flatMap(({ status, context }) => {
       if (status !== "rejected" || context?.lastMergeSourceCommitId !== sha) return [];
       const errors = context.buildOutputPreview?.errors ?? [];

@@ -3,7 +3,7 @@ import type { Actor } from "../../domain/forge/event.ts";
 import type { Api } from "../api.ts";
 import type { ForgeResult, Repository } from "../forge.ts";
 import { text } from "../shapes.ts";
-import { mapAsked, ok } from "../wire.ts";
+import { mapResult, ok } from "../wire.ts";
 import { query, repoPath } from "./api.ts";
 import { guid, identified, isMachine, values } from "./shapes.ts";
 
@@ -49,8 +49,8 @@ export function nobody(name: string): Actor {
 
 export async function whoAmI(api: Api): Promise<ForgeResult<Actor>> {
   const connection = z.object({ authenticatedUser: identity });
-  const asked = await api.get("/_apis/connectionData?api-version=7.1-preview.1", connection);
-  const us = mapAsked(asked, ({ authenticatedUser }) => asActor(authenticatedUser));
+  const result = await api.get("/_apis/connectionData?api-version=7.1-preview.1", connection);
+  const us = mapResult(result, ({ authenticatedUser }) => asActor(authenticatedUser));
   // An organisation with a public project takes a token that it does not know for a visitor's.
   return us.kind === "ok" && us.value.id === ANONYMOUS ? { kind: "refused", cause: "credential" } : us;
 }
@@ -58,7 +58,7 @@ export async function whoAmI(api: Api): Promise<ForgeResult<Actor>> {
 /** The search also finds display names, which people choose for themselves, so only an account's own name counts. */
 export async function actorAt(directory: Api, address: string): Promise<ForgeResult<Actor>> {
   const search = query({ searchFilter: "General", filterValue: address });
-  return mapAsked(await directory.get(`/_apis/identities${search}`, identities), (found) => {
+  return mapResult(await directory.get(`/_apis/identities${search}`, identities), (found) => {
     const [only, another] = found.filter(
       ({ properties: { Account, Domain } }) => isSame(Account, address) || isSame(`${Domain}\\${Account}`, address),
     );
@@ -76,7 +76,7 @@ export async function mayWrite(
   const found = await directory.get(`/_apis/identities${query({ identityIds: actor.id })}`, identities);
   if (found.kind !== "ok") return found;
   const person = found.value.find(({ id }) => id === actor.id);
-  // A delivery does not always show that its actor is a build service.
+  // A webhook does not always show that its actor is a build service.
   if (!person || asActor(person).isBot) return ok(false);
 
   const { descriptor } = person;
@@ -89,7 +89,7 @@ export async function mayWrite(
   if (lists.kind !== "ok") return lists;
   const [, entry] = Object.entries(lists.value[0]?.acesDictionary ?? {}).find(([key]) => isSame(key, descriptor)) ?? [];
   // Either they have no rights there, or the token cannot see the repository.
-  if (!entry) return mapAsked(await api.get(repoPath(repo), identified), () => false);
+  if (!entry) return mapResult(await api.get(repoPath(repo), identified), () => false);
   const { effectiveAllow, effectiveDeny } = entry.extendedInfo;
   return ok((effectiveAllow & ~(effectiveDeny | entry.deny) & CONTRIBUTE) !== 0);
 }

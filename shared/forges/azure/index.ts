@@ -1,7 +1,7 @@
 import type { Topic } from "../../domain/forge/event.ts";
 import { escaped } from "../api.ts";
 import type { Forge, ForgeWire } from "../forge.ts";
-import { mapAsked, ok } from "../wire.ts";
+import { mapResult, ok } from "../wire.ts";
 import { AzureApi, headersOf, identityUrl, webUrl } from "./api.ts";
 import { failedChecks } from "./checks.ts";
 import { complete } from "./completion.ts";
@@ -39,7 +39,7 @@ function connect(settings: AzureSettings, signal: AbortSignal): Forge {
   const directory = new AzureApi(identityUrl(api_url), headers, signal);
   return {
     receive: (received, body) => receive(settings, received, body),
-    complete: (repo, heard) => complete(api, directory, repo, heard),
+    complete: (repo, webhook) => complete(api, directory, repo, webhook),
     whoAmI: () => whoAmI(api),
     ownerByName: (name) => api.get(`/_apis/projects/${escaped(name)}`, identified),
     repositoryByName: (name) => repositoryByName(api, name),
@@ -50,7 +50,7 @@ function connect(settings: AzureSettings, signal: AbortSignal): Forge {
     // There is no ref for the head. It is this commit's second parent.
     pullRef: (number) => `refs/pull/${number}/merge`,
     findPullRequest: async (repo, head, base) =>
-      mapAsked(await activePulls(api, api_url, repo, head, base), ([first]) => first ?? null),
+      mapResult(await activePulls(api, api_url, repo, head, base), ([first]) => first ?? null),
     pullRequestsFrom: (repo, head) => activePulls(api, api_url, repo, head),
     landsByItself: (repo, number) => landsByItself(api, repo, number),
     openPullRequest: (repo, pull) => openPullRequest(api, api_url, repo, pull),

@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { Api } from "../api.ts";
 import type { ForgeResult, NewPullRequest, PullRequest, Repository } from "../forge.ts";
 import { list, text, timeMs } from "../shapes.ts";
-import { mapAsked } from "../wire.ts";
+import { mapResult } from "../wire.ts";
 import { pullPath, query, repoPath, webUrl } from "./api.ts";
 import { commit, HEADS, identityRef, isFromFork, pullSides, values } from "./shapes.ts";
 
@@ -25,7 +25,7 @@ const changes = z.object({
 /** The states that a pull request's source has been in, oldest first. */
 export async function iterations(api: Api, repo: Repository, number: number): Promise<ForgeResult<Iteration[]>> {
   const all = await api.get(`${pullPath(repo, number)}/iterations`, values(iteration));
-  return mapAsked(all, (found) => found.toSorted((a, b) => a.id - b.id));
+  return mapResult(all, (found) => found.toSorted((a, b) => a.id - b.id));
 }
 
 export async function iterationOf(
@@ -35,7 +35,7 @@ export async function iterationOf(
   sha: string,
 ): Promise<ForgeResult<number | null>> {
   const all = await iterations(api, repo, number);
-  return mapAsked(all, (found) => found.findLast(({ sourceRefCommit }) => sourceRefCommit === sha)?.id ?? null);
+  return mapResult(all, (found) => found.findLast(({ sourceRefCommit }) => sourceRefCommit === sha)?.id ?? null);
 }
 
 /** For each file that an iteration changes, the id by which Azure follows it through later pushes. */
@@ -45,12 +45,12 @@ export async function trackingIds(
   number: number,
   iteration: number,
 ): Promise<ForgeResult<Map<string, number>>> {
-  const asked = await api.get(
+  const result = await api.get(
     `${pullPath(repo, number)}/iterations/${iteration}/changes?$top=${MOST_CHANGES}`,
     changes,
   );
-  return mapAsked(
-    asked,
+  return mapResult(
+    result,
     ({ changeEntries }) =>
       new Map(changeEntries.map(({ item, changeTrackingId }) => [item.path.slice(1), changeTrackingId])),
   );
@@ -73,7 +73,7 @@ export async function activePulls(
   const found = await api.get(`${repoPath(repo)}/pullRequests${search}`, values(pullSides));
   // The rest of a full page could hide one that is set to complete by itself.
   if (found.kind === "ok" && found.value.length >= PAGE) return { kind: "unknown" };
-  return mapAsked(found, (pulls) =>
+  return mapResult(found, (pulls) =>
     pulls.filter((pull) => !isFromFork(pull)).map(({ pullRequestId }) => linked(apiUrl, repo, pullRequestId)),
   );
 }
@@ -92,12 +92,12 @@ export async function openPullRequest(
     isDraft: draft,
   };
   const opened = await api.send("POST", `${repoPath(repo)}/pullRequests`, request, pullSides);
-  return mapAsked(opened, ({ pullRequestId }) => linked(apiUrl, repo, pullRequestId));
+  return mapResult(opened, ({ pullRequestId }) => linked(apiUrl, repo, pullRequestId));
 }
 
 export async function landsByItself(api: Api, repo: Repository, number: number): Promise<ForgeResult<boolean>> {
   const pull = pullSides.extend({ autoCompleteSetBy: z.object({}).nullish() });
-  return mapAsked(await api.get(pullPath(repo, number), pull), ({ autoCompleteSetBy }) => !!autoCompleteSetBy);
+  return mapResult(await api.get(pullPath(repo, number), pull), ({ autoCompleteSetBy }) => !!autoCompleteSetBy);
 }
 
 function linked(apiUrl: string, repo: Repository, number: number): PullRequest {

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { type Api, escaped } from "../api.ts";
 import type { ForgeResult, Repository } from "../forge.ts";
 import { list, text } from "../shapes.ts";
-import { mapAsked, nullIfNotFound, ok } from "../wire.ts";
+import { mapResult, nullIfNotFound, ok } from "../wire.ts";
 import { projectPath, query, repoPath } from "./api.ts";
 import { branchOf, HEADS, identified, values } from "./shapes.ts";
 
@@ -47,7 +47,7 @@ export async function branch(
   if (!tip) return ok(null);
   const applying = query({ repositoryId: repo.id, refName: tip.name });
   const policies = await api.get(`${projectPath(repo)}/git/policy/configurations${applying}`, values(policy));
-  return mapAsked(policies, (all) => ({ sha: tip.objectId, isProtected: all.some(barsPushes) }));
+  return mapResult(policies, (all) => ({ sha: tip.objectId, isProtected: all.some(barsPushes) }));
 }
 
 /** Any required branch policy does. A policy of the whole repository, such as a limit on file size, does not. */
@@ -71,7 +71,7 @@ export async function readFile(
   });
   const found = await api.get(`${repoPath(repo)}/items${wanted}`, item);
   return nullIfNotFound(
-    mapAsked(found, ({ gitObjectType, isSymLink, content }) =>
+    mapResult(found, ({ gitObjectType, isSymLink, content }) =>
       gitObjectType === "blob" && !isSymLink ? content : null,
     ),
   );

@@ -3,7 +3,7 @@ import type { ReviewRequest } from "../../domain/jobs/request.ts";
 import { type Api, escaped } from "../api.ts";
 import type { ForgeResult, Posted, PostedOnALine, Repository } from "../forge.ts";
 import { list, text } from "../shapes.ts";
-import { beforeWriting, done, mapAsked } from "../wire.ts";
+import { beforeWriting, done, mapResult } from "../wire.ts";
 import { pullPath } from "./api.ts";
 import { iterationOf, trackingIds } from "./pulls.ts";
 import { actorOf, commentId, isWritten, threadComment, values } from "./shapes.ts";
@@ -28,7 +28,7 @@ type Said = Posted & PostedOnALine & { iteration: number | undefined };
 /** This route has no pages. */
 async function allSaid(api: Api, repo: Repository, number: number): Promise<ForgeResult<Said[]>> {
   const threads = await api.get(`${pullPath(repo, number)}/threads`, values(thread));
-  return mapAsked(threads, (all) => all.filter(({ isDeleted }) => !isDeleted).flatMap(saidIn));
+  return mapResult(threads, (all) => all.filter(({ isDeleted }) => !isDeleted).flatMap(saidIn));
 }
 
 function saidIn({ id, status, comments, threadContext, pullRequestThreadContext }: z.output<typeof thread>): Said[] {
@@ -52,13 +52,13 @@ export async function comments(
   number: number,
   sinceMs: number,
 ): Promise<ForgeResult<Posted[]>> {
-  return mapAsked(await allSaid(api, repo, number), (said) =>
+  return mapResult(await allSaid(api, repo, number), (said) =>
     said.filter(({ path, atMs }) => !path && atMs >= sinceMs).map(({ id, body, authorId }) => ({ id, body, authorId })),
   );
 }
 
 export async function lineComments(api: Api, repo: Repository, number: number): Promise<ForgeResult<PostedOnALine[]>> {
-  return mapAsked(await allSaid(api, repo, number), (said) =>
+  return mapResult(await allSaid(api, repo, number), (said) =>
     said.filter(({ path }) => path).map(({ id: _id, authorId: _author, iteration: _iteration, ...onALine }) => onALine),
   );
 }
@@ -73,7 +73,7 @@ export async function postComment(
 ): Promise<ForgeResult<{ id: string }>> {
   const request = { status: "closed", comments: [{ parentCommentId: 0, commentType: "text", content }], ...place };
   const posted = await api.send("POST", `${pullPath(repo, number)}/threads`, request, created);
-  return mapAsked(posted, ({ id, comments: [first] }) => ({ id: commentId(id, first.id) }));
+  return mapResult(posted, ({ id, comments: [first] }) => ({ id: commentId(id, first.id) }));
 }
 
 export async function editComment(

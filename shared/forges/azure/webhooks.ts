@@ -3,7 +3,7 @@ import * as z from "zod";
 import type { ForgeAct, WebhookEvent } from "../../domain/forge/event.ts";
 import { isSameSecret } from "../../platform/crypto.ts";
 import { jsonOf } from "../../platform/http.ts";
-import type { Delivered } from "../forge.ts";
+import type { ReceivedWebhook } from "../forge.ts";
 import { id, text, timeMs } from "../shapes.ts";
 import { ignored } from "../wire.ts";
 import { type Clues, PUSH_WORDS } from "./completion.ts";
@@ -23,7 +23,7 @@ import {
   threadComment,
 } from "./shapes.ts";
 
-/** The last states of the built-in processes. A delivery does not say what a custom state means. */
+/** The last states of the built-in processes. A webhook does not say what a custom state means. */
 const CLOSED_STATES = ["Closed", "Done", "Completed", "Removed"];
 const MAX_NAME_LENGTH = 1024;
 
@@ -81,8 +81,8 @@ type Envelope = z.output<typeof envelope>;
 
 function reader<Resource>(
   shape: z.ZodType<Resource>,
-  read: (resource: Resource, sent: Envelope) => Delivered,
-): (json: unknown) => Delivered {
+  read: (resource: Resource, sent: Envelope) => ReceivedWebhook,
+): (json: unknown) => ReceivedWebhook {
   return (json) => {
     const sent = envelope.safeParse(json).data;
     const resource = shape.safeParse(sent?.resource).data;
@@ -100,7 +100,7 @@ const READERS = new Map([
 ]);
 const typed = envelope.pick({ eventType: true });
 
-export function receive(settings: AzureSettings, headers: Headers, body: Uint8Array): Delivered {
+export function receive(settings: AzureSettings, headers: Headers, body: Uint8Array): ReceivedWebhook {
   if (!isSameSecret(presentedSecret(settings, headers), settings.webhook_secret)) return { kind: "forged" };
   const json = jsonOf(body);
   return READERS.get(typed.safeParse(json).data?.eventType ?? "")?.(json) ?? ignored("unknown-event");
@@ -114,7 +114,10 @@ function presentedSecret({ webhook_header }: AzureSettings, headers: Headers): s
   return password.join(":");
 }
 
-function workItemUpdated({ revision, revisedBy, fields }: z.output<typeof workItemUpdate>, sent: Envelope): Delivered {
+function workItemUpdated(
+  { revision, revisedBy, fields }: z.output<typeof workItemUpdate>,
+  sent: Envelope,
+): ReceivedWebhook {
   const { oldValue = [], newValue = [] } = fields?.["System.Tags"] ?? {};
   // To Azure, two spellings that differ only in case are one tag.
   const before = new Set(oldValue.map((tag) => tag.toLowerCase()));
@@ -124,12 +127,12 @@ function workItemUpdated({ revision, revisedBy, fields }: z.output<typeof workIt
   return tagged({ ...revision, fields: after }, sent, added);
 }
 
-function tagged(item: WorkItem, sent: Envelope, added: string[]): Delivered {
+function tagged(item: WorkItem, sent: Envelope, added: string[]): ReceivedWebhook {
   if (added.length === 0) return ignored("not-an-act");
   return onWorkItem(item, sent, { type: "labels", added, atMs: item.fields["System.ChangedDate"] });
 }
 
-function workItemCommented(item: WorkItem, sent: Envelope): Delivered {
+function workItemCommented(item: WorkItem, sent: Envelope): ReceivedWebhook {
   const { rev, fields, commentVersionRef } = item;
   // A server too old to number comments cannot edit them either.
   const { commentId, version } = commentVersionRef ?? { commentId: `revision-${rev}`, version: 1 };
@@ -138,7 +141,7 @@ function workItemCommented(item: WorkItem, sent: Envelope): Delivered {
   return onWorkItem(item, sent, { type: "comment", id: commentId, body, atMs: fields["System.ChangedDate"] });
 }
 
-function onWorkItem({ id: number, fields }: WorkItem, sent: Envelope, act: ForgeAct): Delivered {
+function onWorkItem({ id: number, fields }: WorkItem, sent: Envelope, act: ForgeAct): ReceivedWebhook {
   if (CLOSED_STATES.includes(fields["System.State"])) return ignored("not-an-act");
   const event: WebhookEvent = {
     repository: { id: null, ownerId: sent.resourceContainers.project.id },
@@ -169,7 +172,7 @@ function bodyOf(fields: WorkItem["fields"]): string {
     .join("\n\n");
 }
 
-function pullCreated(pull: Pull, sent: Envelope): Delivered {
+function pullCreated(pull: Pull, sent: Envelope): ReceivedWebhook {
   return onPull(pull, sent, {
     actor: actorOf(pull.createdBy),
     act: { type: "pull", action: "opened", atMs: sent.createdDate },
@@ -177,7 +180,7 @@ function pullCreated(pull: Pull, sent: Envelope): Delivered {
 }
 
 /** A vote, a new title and a push all send this same resource. Only the message tells them apart. */
-function pullUpdated(pull: Pull, sent: Envelope): Delivered {
+function pullUpdated(pull: Pull, sent: Envelope): ReceivedWebhook {
   const summary = sent.message?.text.slice(0, MAX_NAME_LENGTH);
   if (!summary) return { kind: "misconfigured", problem: 'Set the subscription\'s "Messages to send" to All.' };
   if (!summary.includes(PUSH_WORDS)) return ignored("not-an-act");
@@ -185,14 +188,14 @@ function pullUpdated(pull: Pull, sent: Envelope): Delivered {
   return onPull(pull, sent, { actor: null, act: { type: "pull", action: "pushed", atMs: sent.createdDate }, clues });
 }
 
-function pullCommented({ pullRequest: pull, comment }: z.output<typeof pullComment>, sent: Envelope): Delivered {
+function pullCommented({ pullRequest: pull, comment }: z.output<typeof pullComment>, sent: Envelope): ReceivedWebhook {
   const { author, content: body, publishedDate: atMs, lastContentUpdatedDate, _links } = comment;
   if (!isWritten(comment) || lastContentUpdatedDate !== atMs) return ignored("not-an-act");
   const id = commentId(_links.threads.href, comment.id);
   return onPull(pull, sent, { actor: actorOf(author), act: { type: "comment", id, body, atMs } });
 }
 
-function onPull(pull: Pull, sent: Envelope, deed: Pick<WebhookEvent, "actor" | "act" | "clues">): Delivered {
+function onPull(pull: Pull, sent: Envelope, deed: Pick<WebhookEvent, "actor" | "act" | "clues">): ReceivedWebhook {
   if (pull.status !== "active") return ignored("not-an-act");
   const head = {
     headSha: pull.lastMergeSourceCommit,

@@ -32,12 +32,12 @@ export async function comments(
   let continuationToken = "";
   for (let count = 0; count < MAX_PAGES; count++) {
     const next = query({ ...PREVIEW, order: "desc", $top: "200", ...(continuationToken && { continuationToken }) });
-    const asked = await api.get(commentsPath(repo, number) + next, page);
-    if (asked.kind !== "ok") return asked;
-    const recent = asked.value.comments.filter(({ createdDate }) => createdDate >= sinceMs);
+    const result = await api.get(commentsPath(repo, number) + next, page);
+    if (result.kind !== "ok") return result;
+    const recent = result.value.comments.filter(({ createdDate }) => createdDate >= sinceMs);
     found.push(...recent.map(({ id, text, createdBy }) => ({ id, body: fromHtml(text), authorId: createdBy.id })));
-    continuationToken = asked.value.continuationToken;
-    if (!continuationToken || recent.length < asked.value.comments.length) return ok(found.reverse());
+    continuationToken = result.value.continuationToken;
+    if (!continuationToken || recent.length < result.value.comments.length) return ok(found.reverse());
   }
   return { kind: "unknown" };
 }

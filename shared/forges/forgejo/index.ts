@@ -51,7 +51,7 @@ function connect(settings: ForgejoSettings, signal: AbortSignal): Forge {
   const adminApi = connectApi(settings, gate_token ?? token, signal);
   return {
     receive: (received, body) => receive(webhook_secret, received, body),
-    complete: (repo, heard) => complete(api, repo, heard),
+    complete: (repo, webhook) => complete(api, repo, webhook),
     whoAmI: () => api.get("/user", actor),
     ownerByName: (name) => api.get(`/users/${escaped(name)}`, identified),
     repositoryByName: (name) => api.get(repoPath({ name }), repository),

@@ -3,7 +3,7 @@ import { type Api, escaped } from "../api.ts";
 import type { ForgeResult, NewPullRequest, PullRequest, Repository } from "../forge.ts";
 import { brief, repoPath } from "../hub.ts";
 import { list } from "../shapes.ts";
-import { isNotFound, mapAsked, ok } from "../wire.ts";
+import { isNotFound, mapResult, ok } from "../wire.ts";
 import { getAll } from "./api.ts";
 import { isFromFork, sides } from "./shapes.ts";
 
@@ -23,15 +23,15 @@ export async function findPullRequest(
   if (!base.includes("/")) {
     const first = await api.get(`${repoPath(repo)}/pulls/${escaped(base)}/${escaped(head)}`, pull);
     if (isNotFound(first)) return ok(null);
-    if (first.kind !== "ok" || isWanted(first.value)) return mapAsked(first, brief);
+    if (first.kind !== "ok" || isWanted(first.value)) return mapResult(first, brief);
   }
   const open = await getAll(api, `${repoPath(repo)}/pulls?state=open&base_branch=${escaped(base)}`, list(pull));
-  return mapAsked(open, (pulls) => pulls.filter(isWanted).map(brief)[0] ?? null);
+  return mapResult(open, (pulls) => pulls.filter(isWanted).map(brief)[0] ?? null);
 }
 
 export async function pullRequestsFrom(api: Api, repo: Repository, head: string): Promise<ForgeResult<PullRequest[]>> {
   const open = await getAll(api, `${repoPath(repo)}/pulls?state=open`, list(pull));
-  return mapAsked(open, (pulls) => pulls.filter((found) => found.head.ref === head && !isFromFork(found)).map(brief));
+  return mapResult(open, (pulls) => pulls.filter((found) => found.head.ref === head && !isFromFork(found)).map(brief));
 }
 
 export async function openPullRequest(
@@ -41,5 +41,5 @@ export async function openPullRequest(
 ): Promise<ForgeResult<PullRequest>> {
   const { head, base, body, draft } = wanted;
   const title = draft ? `WIP: ${wanted.title}` : wanted.title;
-  return mapAsked(await api.send("POST", `${repoPath(repo)}/pulls`, { head, base, title, body }, pull), brief);
+  return mapResult(await api.send("POST", `${repoPath(repo)}/pulls`, { head, base, title, body }, pull), brief);
 }

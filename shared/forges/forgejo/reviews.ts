@@ -11,7 +11,7 @@ import { type Api, escaped } from "../api.ts";
 import type { ForgeResult, Posted, PostedOnALine, Repository } from "../forge.ts";
 import { actor, posted, repoPath, reviewsPath } from "../hub.ts";
 import { id, list, text, timeMs } from "../shapes.ts";
-import { mapAsked, ok } from "../wire.ts";
+import { mapResult, ok } from "../wire.ts";
 import { getAll } from "./api.ts";
 
 const STATES: Record<ReviewState, string> = {
@@ -41,16 +41,16 @@ const statuses = z.object({
   statuses: list(z.object({ context: z.string(), status: z.string(), description: text })),
 });
 
-/** A review's delivery has no id, so it is found by its author and its words. */
+/** A review's webhook has no id, so it is found by its author and its words. */
 export async function complete(
   api: Api,
   repo: Repository,
-  heard: WebhookEvent,
+  webhook: WebhookEvent,
 ): Promise<ForgeResult<ForgeEvent | "outdated" | null>> {
-  const event = whole(heard);
+  const event = whole(webhook);
   if (event?.act.type !== "review") return ok(event);
   const { act, actor, subject } = event;
-  return mapAsked(await getAll(api, reviewsPath(repo, subject.number), list(review)), (reviews) => {
+  return mapResult(await getAll(api, reviewsPath(repo, subject.number), list(review)), (reviews) => {
     const alike = reviews.filter(
       ({ user, state, body }) =>
         user?.id === actor.id && state === STATES[act.state] && body.trim() === act.body.trim(),
@@ -89,7 +89,7 @@ export async function lineComments(api: Api, repo: Repository, number: number): 
 }
 
 export async function failedChecks(api: Api, repo: Repository, sha: string): Promise<ForgeResult<FailedCheck[]>> {
-  return mapAsked(await api.get(`${repoPath(repo)}/commits/${escaped(sha)}/status?limit=50`, statuses), (combined) =>
+  return mapResult(await api.get(`${repoPath(repo)}/commits/${escaped(sha)}/status?limit=50`, statuses), (combined) =>
     combined.statuses
       .filter(({ status }) => status === "failure" || status === "error")
       .map(({ context, description }) => ({ name: context, summary: description })),

@@ -5,7 +5,7 @@ import type { Api } from "../api.ts";
 import type { ForgeResult, Repository } from "../forge.ts";
 import { actor, repoPath } from "../hub.ts";
 import { list, text, timeMs } from "../shapes.ts";
-import { mapAsked, ok } from "../wire.ts";
+import { mapResult, ok } from "../wire.ts";
 
 /** Times are whole seconds, so two writes of one request can be this far apart. */
 const TICK_MS = SECOND_MS;
@@ -33,14 +33,14 @@ export async function labelsAdded(
   const query = new URLSearchParams({ before: new Date(act.atMs + TICK_MS).toISOString() });
   // A pull request is read from its start, to know its first push.
   if (!subject.pull) query.set("since", new Date(act.atMs - LONGEST_REQUEST_MS).toISOString());
-  return mapAsked(await timeline(api, repo, subject.number, `?${query}`), (rows) =>
+  return mapResult(await timeline(api, repo, subject.number, `?${query}`), (rows) =>
     additions(writtenBy(rows, event.actor.id, act.atMs), event),
   );
 }
 
 /** No route tells of a scheduled merge, but setting one and cancelling it each leave a row. */
 export async function landsByItself(api: Api, repo: Repository, number: number): Promise<ForgeResult<boolean>> {
-  return mapAsked(
+  return mapResult(
     await timeline(api, repo, number),
     (rows) => rows.findLast(({ type }) => MERGE_PLANS.includes(type))?.type === "pull_scheduled_merge",
   );
@@ -49,13 +49,13 @@ export async function landsByItself(api: Api, repo: Repository, number: number):
 /** Asks for no page, and so gets every row. Hidden rows can leave a page empty, which would look like the end. */
 async function timeline(api: Api, repo: Repository, number: number, query = ""): Promise<ForgeResult<Row[]>> {
   const rows = await api.get(`${repoPath(repo)}/issues/${number}/timeline${query}`, list(row));
-  return mapAsked(rows, (all) => all.toSorted((a, b) => a.id - b.id));
+  return mapResult(rows, (all) => all.toSorted((a, b) => a.id - b.id));
 }
 
 /**
- * The rows of the request behind a delivery, newest first. Writing a row moves the issue's `updated_at`, and the
- * delivery holds that time for good, so they are the sender's unbroken run of rows that ends then. The sender's
- * requests of a second earlier cannot be told apart, but a row keeps its id whichever delivery finds it.
+ * The rows of the request behind a webhook, newest first. Writing a row moves the issue's `updated_at`, and the
+ * webhook holds that time for good, so they are the sender's unbroken run of rows that ends then. The sender's
+ * requests of a second earlier cannot be told apart, but a row keeps its id whichever webhook finds it.
  */
 function writtenBy(rows: Row[], senderId: string, atMs: number): Row[] {
   const firstPush = rows.find(({ type }) => type === "pull_push");

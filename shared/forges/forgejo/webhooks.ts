@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { ForgeAct, PullAction, ReviewState, Subject } from "../../domain/forge/event.ts";
 import { jsonOf } from "../../platform/http.ts";
-import type { Delivered } from "../forge.ts";
+import type { ReceivedWebhook } from "../forge.ts";
 import { envelope, isAboutATopic, issue, subjectOf } from "../hub.ts";
 import { id, text } from "../shapes.ts";
 import { hasHubSignature, ignored } from "../wire.ts";
@@ -28,7 +28,7 @@ const payload = envelope.extend({
 type Payload = z.output<typeof payload>;
 
 /** The event headers are not signed, so what happened is read from the body alone. */
-export function receive(secret: string, headers: Headers, body: Uint8Array): Delivered {
+export function receive(secret: string, headers: Headers, body: Uint8Array): ReceivedWebhook {
   // A form hook signs something other than the bytes it sends, so it could never pass the check below.
   if (/^application\/x-www-form-urlencoded/i.test(headers.get("content-type") ?? ""))
     return { kind: "misconfigured", problem: "Set the webhook's POST content type to application/json." };
@@ -36,18 +36,18 @@ export function receive(secret: string, headers: Headers, body: Uint8Array): Del
 
   const json = jsonOf(body);
   if (!isAboutATopic.safeParse(json).success) return ignored("unknown-event");
-  const delivery = payload.safeParse(json).data;
-  const about = delivery?.pull_request ?? delivery?.issue;
-  if (!delivery || !about) return ignored("malformed");
-  const act = about.state === "open" && readAct(delivery, about.updated_at);
+  const webhook = payload.safeParse(json).data;
+  const about = webhook?.pull_request ?? webhook?.issue;
+  if (!webhook || !about) return ignored("malformed");
+  const act = about.state === "open" && readAct(webhook, about.updated_at);
   if (!act) return ignored("not-an-act");
-  if (delivery.is_pull && !delivery.pull_request)
+  if (webhook.is_pull && !webhook.pull_request)
     return { kind: "misconfigured", problem: "Upgrade the forge: its comments do not name a pull request's head." };
 
-  const subject = subjectOf(about, readPull(delivery));
-  const event = delivery.comment ? "issue_comment" : delivery.pull_request ? "pull_request" : "issues";
-  const words = { event, action: delivery.action };
-  return { kind: "event", event: { repository: delivery.repository, actor: delivery.sender, subject, act, words } };
+  const subject = subjectOf(about, readPull(webhook));
+  const event = webhook.comment ? "issue_comment" : webhook.pull_request ? "pull_request" : "issues";
+  const words = { event, action: webhook.action };
+  return { kind: "event", event: { repository: webhook.repository, actor: webhook.sender, subject, act, words } };
 }
 
 function readAct({ action, comment, review, pull_request }: Payload, atMs: number): ForgeAct | null {

@@ -1,7 +1,7 @@
 import type * as z from "zod";
 import { Api } from "../api.ts";
 import type { ForgeResult } from "../forge.ts";
-import { mapAsked } from "../wire.ts";
+import { mapResult } from "../wire.ts";
 
 export const PAGE_SIZE = 100;
 
@@ -15,7 +15,8 @@ export type Bearer = () => Promise<ForgeResult<string>>;
 
 /** Without a `bearer` its calls are anonymous. */
 export function connectApi(url: string, headers: Record<string, string>, signal: AbortSignal, bearer?: Bearer): Api {
-  const authorize = bearer && (async () => mapAsked(await bearer(), (token) => ({ authorization: `Bearer ${token}` })));
+  const authorize =
+    bearer && (async () => mapResult(await bearer(), (token) => ({ authorization: `Bearer ${token}` })));
   return new Api(url, { ...headers, ...HEADERS }, signal, authorize);
 }
 

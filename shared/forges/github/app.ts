@@ -7,14 +7,14 @@ import { type Api, escaped } from "../api.ts";
 import type { ForgeResult } from "../forge.ts";
 import { actor, repoPath } from "../hub.ts";
 import { id, identified, list, timeMs } from "../shapes.ts";
-import { isNotFound, mapAsked, ok } from "../wire.ts";
+import { isNotFound, mapResult, ok } from "../wire.ts";
 import { type ApiAs, type Credential, PERMISSIONS, type Purpose, type Target } from "./credential.ts";
 import { appHookLog } from "./delivery-log.ts";
 
 /** GitHub takes a JWT for ten minutes at most, by its own clock. */
 const CLOCK_SKEW_S = 60;
-const JWT_LIFE_S = 540;
-const SPARE_LIFE_MS = 60 * SECOND_MS;
+const JWT_LIFETIME_S = 540;
+const SPARE_LIFETIME_MS = 60 * SECOND_MS;
 
 const installation = z.object({ id, account: identified, suspended_at: z.string().nullish() });
 const minted = z.object({ token: z.string().regex(/^[!-~]+$/), expires_at: timeMs });
@@ -29,7 +29,7 @@ export function appCredential(appId: number, privateKey: string, apiAs: ApiAs): 
   async function installationAt(path: string): Promise<ForgeResult<string>> {
     const known = installations.get(path);
     if (known) return ok(known);
-    const found = mapAsked(await app.get(`${path}/installation`, identified), ({ id }) => id);
+    const found = mapResult(await app.get(`${path}/installation`, identified), ({ id }) => id);
     if (found.kind === "ok") installations.set(path, found.value);
     return found;
   }
@@ -41,12 +41,12 @@ export function appCredential(appId: number, privateKey: string, apiAs: ApiAs): 
         : [repoPath(target), { repositories: [target.name.replace(/^.*\//, "")] }];
     const key = `${purpose} ${path}`;
     const held = tokens.get(key);
-    if (held && held.expires_at > Date.now() + SPARE_LIFE_MS) return ok(held.token);
+    if (held && held.expires_at > Date.now() + SPARE_LIFETIME_MS) return ok(held.token);
     const installed = await installationAt(path);
     if (installed.kind !== "ok") return installed;
     const made = await mint(app, installed.value, { ...only, permissions: PERMISSIONS[purpose] });
     if (made.kind === "ok") tokens.set(key, made.value);
-    return mapAsked(made, ({ token }) => token);
+    return mapResult(made, ({ token }) => token);
   }
 
   return {
@@ -61,7 +61,7 @@ function jwtOf(appId: number, privateKey: string): Promise<string> {
   const now = Math.floor(Date.now() / SECOND_MS);
   // GitHub hands out PKCS#1, which WebCrypto cannot read.
   const pkcs8 = createPrivateKey(privateKey).export({ type: "pkcs8", format: "pem" }).toString();
-  return sign({ iss: String(appId), iat: now - CLOCK_SKEW_S, exp: now + JWT_LIFE_S }, pkcs8, "RS256");
+  return sign({ iss: String(appId), iat: now - CLOCK_SKEW_S, exp: now + JWT_LIFETIME_S }, pkcs8, "RS256");
 }
 
 async function mint(app: Api, installationId: string, limits: object): Promise<ForgeResult<Minted>> {
@@ -75,7 +75,7 @@ async function installedOwner(app: Api, name: string): Promise<ForgeResult<{ id:
   const found = isNotFound(organisation)
     ? await app.get(`/users/${escaped(name)}/installation`, installation)
     : organisation;
-  return mapAsked(found, ({ account }) => account);
+  return mapResult(found, ({ account }) => account);
 }
 
 /** An App acts as a user of its own, whose id is not the App's and cannot be read with a JWT. */

@@ -3,7 +3,7 @@ import type { HttpReply } from "../../platform/http.ts";
 import { type Api, escaped } from "../api.ts";
 import type { ForgeResult, Repository } from "../forge.ts";
 import { repoPath } from "../hub.ts";
-import { askedFrom, nullIfNotFound, ok } from "../wire.ts";
+import { nullIfNotFound, ok, resultOf } from "../wire.ts";
 
 const branch = z
   .object({ commit: z.object({ sha: z.string() }), protected: z.boolean() })
@@ -15,7 +15,7 @@ export function readBranch(
   name: string,
 ): Promise<ForgeResult<z.output<typeof branch> | null>> {
   return api.call("GET", `${repoPath(repo)}/branches/${escaped(name)}`, undefined, (answer) =>
-    isRenamed(answer, name) ? ok(null) : nullIfNotFound(askedFrom(answer, branch)),
+    isRenamed(answer, name) ? ok(null) : nullIfNotFound(resultOf(answer, branch)),
   );
 }
 

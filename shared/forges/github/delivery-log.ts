@@ -5,7 +5,7 @@ import type { DeliveryLog, ForgeResult, HookOwner } from "../forge.ts";
 import { type LogPage, type LogReader, leadsTo, readLogs } from "../hook-log.ts";
 import { repoPath, repository } from "../hub.ts";
 import { id, list, text, timeMs } from "../shapes.ts";
-import { askedFrom, done, mapAsked, ok } from "../wire.ts";
+import { done, mapResult, ok, resultOf } from "../wire.ts";
 import { getAll, PAGE_SIZE } from "./api.ts";
 
 const MAX_PAGES = 20;
@@ -24,7 +24,7 @@ export function appHookLog(app: Api): DeliveryLog {
       if (hook.kind !== "ok") return hook;
       return leadsTo(hook.value.url, hookPath) ? readLogs([readerOf(app, "/app", "hook", sinceMs)], sinceMs) : ok([]);
     },
-    hookUrls: async () => mapAsked(await app.get("/app/hook/config", config), ({ url }) => (url ? [url] : [])),
+    hookUrls: async () => mapResult(await app.get("/app/hook/config", config), ({ url }) => (url ? [url] : [])),
     resend: (_owner, handle) => resend(app, "/app", handle),
   };
 }
@@ -35,7 +35,7 @@ export function ownHooksLog(api: Api): DeliveryLog {
     isChannelWide: false,
     async attempts(owner, hookPath, sinceMs) {
       const home = await homeOf(api, owner);
-      if (home.kind !== "ok" || home.value === null) return mapAsked(home, () => []);
+      if (home.kind !== "ok" || home.value === null) return mapResult(home, () => []);
       const path = home.value;
       const all = await getAll(api, `${path}/hooks`, hooks);
       if (all.kind !== "ok") return all;
@@ -47,8 +47,8 @@ export function ownHooksLog(api: Api): DeliveryLog {
     },
     async hookUrls(owner) {
       const home = await homeOf(api, owner);
-      if (home.kind !== "ok" || home.value === null) return mapAsked(home, () => []);
-      return mapAsked(await getAll(api, `${home.value}/hooks`, hooks), (all) => all.map(({ config }) => config.url));
+      if (home.kind !== "ok" || home.value === null) return mapResult(home, () => []);
+      return mapResult(await getAll(api, `${home.value}/hooks`, hooks), (all) => all.map(({ config }) => config.url));
     },
     async resend(owner, handle) {
       const home = await homeOf(api, owner);
@@ -62,8 +62,8 @@ export function ownHooksLog(api: Api): DeliveryLog {
 async function homeOf(api: Api, owner: HookOwner): Promise<ForgeResult<string | null>> {
   if (owner.kind === "channel") return ok(null);
   if (owner.kind === "repository")
-    return mapAsked(await api.get(`/repositories/${escaped(owner.id)}`, repository), repoPath);
-  return mapAsked(await api.get(`/user/${escaped(owner.id)}`, account), ({ login, type }) =>
+    return mapResult(await api.get(`/repositories/${escaped(owner.id)}`, repository), repoPath);
+  return mapResult(await api.get(`/user/${escaped(owner.id)}`, account), ({ login, type }) =>
     type === "Organization" ? `/orgs/${escaped(login)}` : null,
   );
 }
@@ -86,7 +86,7 @@ function pageOf(answer: HttpReply | null, hook: string, sinceMs: number): ForgeR
   const link = /<([^>]*)>; *rel="next"/.exec(answer?.headers.get("link") ?? "")?.[1];
   const cursor = URL.parse(link ?? "")?.searchParams.get("cursor") || null;
   const exact = answer?.json ? { ...answer, json: JSON.parse(answer.text, idsAsText) } : answer;
-  return mapAsked(askedFrom(exact, rows), (all) => {
+  return mapResult(resultOf(exact, rows), (all) => {
     const attempts = all
       .filter(({ delivered_at }) => delivered_at >= sinceMs)
       .map(({ id, guid, status_code, delivered_at: atMs }) => ({

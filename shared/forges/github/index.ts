@@ -3,7 +3,7 @@ import { basicAuthorization, escaped } from "../api.ts";
 import type { Forge, ForgeWire, Repository } from "../forge.ts";
 import * as hub from "../hub.ts";
 import { list } from "../shapes.ts";
-import { mapAsked } from "../wire.ts";
+import { mapResult } from "../wire.ts";
 import { addressesOf } from "./addresses.ts";
 import { connectApi, getAll } from "./api.ts";
 import { appCredential } from "./app.ts";
@@ -48,20 +48,20 @@ function connect(settings: GitHubSettings, signal: AbortSignal): Forge {
   return {
     ...account,
     receive: (received, body) => receive(settings.webhook_secret, received, body),
-    complete: (repo, heard) => complete(to("readPulls", repo), repo, heard),
+    complete: (repo, webhook) => complete(to("readPulls", repo), repo, webhook),
     repositoryByName: (name) => to("look", { name }).get(hub.repoPath({ name }), hub.repository),
     repositoryById: (id) => to("look", { id }).get(`/repositories/${escaped(id)}`, hub.repository),
     // A maintainer is reported as a writer, and a triager as a reader.
     mayWrite: async (repo, who) =>
-      mapAsked(await hub.permissionOf(to("look", repo), repo, who), (level) => level === "admin" || level === "write"),
+      mapResult(await hub.permissionOf(to("look", repo), repo, who), (level) => level === "admin" || level === "write"),
     branch: (repo, name) => readBranch(to("fetch", repo), repo, name),
     readFile: (repo, sha, path) => hub.readFile(to("fetch", repo), repo, sha, path),
     pullRef: (number) => `refs/pull/${number}/head`,
     findPullRequest: async (repo, head, base) =>
-      mapAsked(await pullsFrom(to("readPulls", repo), repo, head, base), ([first]) => first ?? null),
+      mapResult(await pullsFrom(to("readPulls", repo), repo, head, base), ([first]) => first ?? null),
     pullRequestsFrom: (repo, head) => pullsFrom(to("readPulls", repo), repo, head),
     landsByItself: async (repo, number) =>
-      mapAsked(await readPull(to("readPulls", repo), repo, number), (pull) => pull.auto_merge !== null),
+      mapResult(await readPull(to("readPulls", repo), repo, number), (pull) => pull.auto_merge !== null),
     openPullRequest: (repo, pull) => openPullRequest(to("openPull", repo), repo, pull),
     comments: (repo, topic, sinceMs) =>
       getAll(to(topic.isPull ? "readPulls" : "readIssues", repo), hub.commentsPath(repo, topic, sinceMs), posts),
@@ -73,7 +73,7 @@ function connect(settings: GitHubSettings, signal: AbortSignal): Forge {
     postReview: (repo, number, sha, review) =>
       hub.postReview(to("writePulls", repo), repo, number, sha, review, onLine),
     gitRemote: async (repo, purpose) =>
-      mapAsked(await tokenFor(repo, purpose), (token) => ({
+      mapResult(await tokenFor(repo, purpose), (token) => ({
         url: `${site}/${escaped(repo.name)}.git`,
         headers: { ...headers, authorization: basicAuthorization("x-access-token", token) },
       })),

@@ -4,7 +4,7 @@ import type { Api } from "../api.ts";
 import type { ForgeResult, NewPullRequest, PullRequest, Repository } from "../forge.ts";
 import { brief, repoPath } from "../hub.ts";
 import { list } from "../shapes.ts";
-import { askedFrom, mapAsked, ok } from "../wire.ts";
+import { mapResult, ok, resultOf } from "../wire.ts";
 import { getAll } from "./api.ts";
 import { headOf, sides } from "./shapes.ts";
 
@@ -30,7 +30,7 @@ export async function pullsFrom(
   // The filter names only an owner, who may hold a fork too.
   const isWanted = ({ headRef, baseRef, fromFork }: PullHead) =>
     !fromFork && headRef === branch && baseRef === (base ?? baseRef);
-  return mapAsked(await getAll(api, `${repoPath(repo)}/pulls?${query}`, list(pull)), (pulls) =>
+  return mapResult(await getAll(api, `${repoPath(repo)}/pulls?${query}`, list(pull)), (pulls) =>
     pulls.filter((found) => isWanted(headOf(found))).map(brief),
   );
 }
@@ -45,7 +45,7 @@ export async function openPullRequest(
   const opened = await api.call("POST", `${repoPath(repo)}/pulls`, { head, base, title, body, draft }, (answer) =>
     draft && answer?.status === 422 && /draft pull requests are not supported/i.test(answer.text)
       ? ok<PullRequest | null>(null)
-      : mapAsked(askedFrom(answer, pull), brief),
+      : mapResult(resultOf(answer, pull), brief),
   );
   if (opened.kind !== "ok") return opened;
   return opened.value

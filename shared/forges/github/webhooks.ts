@@ -9,10 +9,10 @@ import {
 } from "../../domain/forge/event.ts";
 import { parseJson } from "../../platform/http.ts";
 import type { Api } from "../api.ts";
-import type { Delivered, ForgeResult, Repository } from "../forge.ts";
+import type { ForgeResult, ReceivedWebhook, Repository } from "../forge.ts";
 import { envelope, isAboutATopic, issue, subjectOf } from "../hub.ts";
 import { id, identified, text, timeMs } from "../shapes.ts";
-import { hasHubSignature, ignored, mapAsked, ok } from "../wire.ts";
+import { hasHubSignature, ignored, mapResult, ok } from "../wire.ts";
 import { readPull } from "./pulls.ts";
 import { headOf, sides } from "./shapes.ts";
 
@@ -34,22 +34,22 @@ const payload = envelope.extend({
 type Payload = z.output<typeof payload>;
 
 /** The event header and the content type are not signed, so what happened is read from the body alone. */
-export function receive(secret: string, headers: Headers, body: Uint8Array): Delivered {
+export function receive(secret: string, headers: Headers, body: Uint8Array): ReceivedWebhook {
   if (!hasHubSignature(secret, headers, body)) return { kind: "forged" };
 
   const sent = new TextDecoder().decode(body);
   const json = parseJson(sent.startsWith("payload=") ? (new URLSearchParams(sent).get("payload") ?? "") : sent);
   if (!isAboutATopic.safeParse(json).success) return ignored("unknown-event");
   if (!isActedOn.safeParse(json).success) return ignored("not-an-act");
-  const delivery = payload.safeParse(json).data;
-  const about = delivery?.pull_request ?? delivery?.issue;
-  if (!delivery || !about) return ignored("malformed");
-  const act = about.state === "open" ? readAct(delivery, about.updated_at) : "not-an-act";
+  const webhook = payload.safeParse(json).data;
+  const about = webhook?.pull_request ?? webhook?.issue;
+  if (!webhook || !about) return ignored("malformed");
+  const act = about.state === "open" ? readAct(webhook, about.updated_at) : "not-an-act";
   if (typeof act === "string") return ignored(act);
 
-  const { repository, sender, action } = delivery;
-  const subject = subjectOf(about, pullOf(delivery));
-  const words = { event: eventOf(delivery), action };
+  const { repository, sender, action } = webhook;
+  const subject = subjectOf(about, pullOf(webhook));
+  const words = { event: eventOf(webhook), action };
   return { kind: "event", event: { repository, actor: sender, subject, act, words } };
 }
 
@@ -57,22 +57,22 @@ export function receive(secret: string, headers: Headers, body: Uint8Array): Del
 export async function complete(
   api: Api,
   repo: Repository,
-  heard: WebhookEvent,
+  webhook: WebhookEvent,
 ): Promise<ForgeResult<ForgeEvent | "outdated" | null>> {
-  const { subject, act, words } = heard;
-  if (subject.pull !== "unread") return ok(whole(heard));
+  const { subject, act, words } = webhook;
+  if (subject.pull !== "unread") return ok(whole(webhook));
   if (words.event !== "issue_comment" || act.type !== "comment") return ok("outdated");
-  return mapAsked(await readPull(api, repo, subject.number), (found) => {
+  return mapResult(await readPull(api, repo, subject.number), (found) => {
     if (found.state !== "open") return null;
     const pull = headOf(found);
     // A commit's own dates are its author's to set. This one is GitHub's, in whole seconds, for the whole fork.
     const pushedAtMs = found.head.repo?.pushed_at ?? Number.POSITIVE_INFINITY;
-    return pull.fromFork && pushedAtMs >= act.atMs ? "outdated" : whole({ ...heard, subject: { ...subject, pull } });
+    return pull.fromFork && pushedAtMs >= act.atMs ? "outdated" : whole({ ...webhook, subject: { ...subject, pull } });
   });
 }
 
-function readAct(delivery: Payload, atMs: number): ForgeAct | "malformed" | "not-an-act" {
-  const { action, sender, label, comment, review, pull_request } = delivery;
+function readAct(webhook: Payload, atMs: number): ForgeAct | "malformed" | "not-an-act" {
+  const { action, sender, label, comment, review, pull_request } = webhook;
   // The gate asks about the sender, so nobody else's words may pass under their name.
   const author = (comment ?? review)?.user ?? sender;
   if (author.id !== sender.id) return "not-an-act";

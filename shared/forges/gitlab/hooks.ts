@@ -3,7 +3,7 @@ import type { Api } from "../api.ts";
 import type { DeliveryLog, HookOwner } from "../forge.ts";
 import { type LogReader, leadsTo, readLogs } from "../hook-log.ts";
 import { id, timeMs } from "../shapes.ts";
-import { done, mapAsked, ok } from "../wire.ts";
+import { done, mapResult, ok } from "../wire.ts";
 import { getAll, segment } from "./api.ts";
 import { hookTimeMs } from "./shapes.ts";
 
@@ -47,7 +47,7 @@ export function deliveryLog(api: Api): DeliveryLog {
 
     async hookUrls(owner) {
       if (owner.kind === "channel") return ok([]);
-      return mapAsked(await getAll(api, hooksPath(owner), hook), (all) => all.map(({ url }) => url));
+      return mapResult(await getAll(api, hooksPath(owner), hook), (all) => all.map(({ url }) => url));
     },
 
     async resend(owner, handle) {
@@ -64,7 +64,7 @@ function readerOf(api: Api, home: string, hook: string, sinceMs: number): LogRea
     async readPage(cursor) {
       const page = Number(cursor ?? 1);
       const events = await api.get(`${home}/${hook}/events?per_page=${PAGE_SIZE}&page=${page}`, z.array(event));
-      return mapAsked(events, (all) => {
+      return mapResult(events, (all) => {
         const recent = all.filter(({ atMs }) => atMs >= sinceMs);
         // Without its key a resend could not be matched to its failure, and would be repeated for ever.
         const attempts = recent.flatMap(({ id, key, status, atMs }) =>

@@ -3,7 +3,7 @@ import type { Actor } from "../../domain/forge/event.ts";
 import { type Api, basicAuthorization, escaped } from "../api.ts";
 import type { Forge, ForgeResult, ForgeWire, Repository } from "../forge.ts";
 import { base64Text, branch, id, identified, text } from "../shapes.ts";
-import { done, isNotFound, mapAsked, nullIfNotFound, ok } from "../wire.ts";
+import { done, isNotFound, mapResult, nullIfNotFound, ok } from "../wire.ts";
 import { connectApi, notesPath, projectPath, segment, serverUrl } from "./api.ts";
 import { deliveryLog } from "./hooks.ts";
 import { complete, failedChecks, landsByItself, openFrom, openMergeRequest } from "./merge-requests.ts";
@@ -48,7 +48,7 @@ function connect(settings: GitlabSettings, signal: AbortSignal): Forge {
   const projectBy = (idOrPath: string) => api.get(projectPath({ id: idOrPath }), project);
   return {
     receive: (received, body) => receive(settings, received, body),
-    complete: (repo, heard) => complete(api, repo, heard),
+    complete: (repo, webhook) => complete(api, repo, webhook),
     whoAmI: () => api.get("/user", actor),
     ownerByName: (name) => ownerByName(api, name),
     repositoryByName: projectBy,
@@ -63,7 +63,7 @@ function connect(settings: GitlabSettings, signal: AbortSignal): Forge {
       api.get(`${projectPath(repo)}/repository/files/${segment(path)}?ref=${segment(sha)}`, file).then(nullIfNotFound),
     pullRef: (number) => `refs/merge-requests/${number}/head`,
     findPullRequest: async (repo, source_branch, target_branch) =>
-      mapAsked(await openFrom(api, repo, { source_branch, target_branch }), ([first]) => first ?? null),
+      mapResult(await openFrom(api, repo, { source_branch, target_branch }), ([first]) => first ?? null),
     pullRequestsFrom: (repo, source_branch) => openFrom(api, repo, { source_branch }),
     landsByItself: (repo, number) => landsByItself(api, repo, number),
     openPullRequest: (repo, pull) => openMergeRequest(api, repo, pull),
@@ -86,19 +86,19 @@ function connect(settings: GitlabSettings, signal: AbortSignal): Forge {
 
 /** GitLab reads a path of digits as an id, which would be somebody else's group. */
 async function ownerByName(api: Api, name: string): Promise<ForgeResult<{ id: string }>> {
-  const asked = await api.get(`/namespaces/${segment(name)}`, namespace);
-  if (asked.kind === "ok" && /^\d+$/.test(name) && asked.value.full_path !== name)
+  const result = await api.get(`/namespaces/${segment(name)}`, namespace);
+  if (result.kind === "ok" && /^\d+$/.test(name) && result.value.full_path !== name)
     return { kind: "refused", cause: "not-found" };
-  return mapAsked(asked, ({ id }) => ({ id }));
+  return mapResult(result, ({ id }) => ({ id }));
 }
 
 /** This route counts access that comes through a group. */
 async function mayWrite(api: Api, repo: Repository, { id }: Actor): Promise<ForgeResult<boolean>> {
-  const asked = await api.get(`${projectPath(repo)}/members/all/${segment(id)}`, member);
+  const result = await api.get(`${projectPath(repo)}/members/all/${segment(id)}`, member);
   // A token that cannot see the project gets the same 404 as a stranger does.
-  if (isNotFound(asked)) return mapAsked(await api.get(projectPath(repo), identified), () => false);
-  return mapAsked(
-    asked,
+  if (isNotFound(result)) return mapResult(await api.get(projectPath(repo), identified), () => false);
+  return mapResult(
+    result,
     (found) =>
       found.id === id &&
       found.access_level >= DEVELOPER &&

@@ -4,7 +4,7 @@ import { SECOND_MS } from "../../domain/util/limits.ts";
 import type { Api } from "../api.ts";
 import type { ForgeResult, NewPullRequest, PullRequest, Repository } from "../forge.ts";
 import { id, identified, list, text, timeMs } from "../shapes.ts";
-import { mapAsked, nullIfNotFound, ok } from "../wire.ts";
+import { mapResult, nullIfNotFound, ok } from "../wire.ts";
 import { getAll, mergeRequestPath, projectPath, segment } from "./api.ts";
 import { isFromFork, projects } from "./shapes.ts";
 
@@ -28,13 +28,13 @@ const version = z.object({ id, head_commit_sha: text, created_at: timeMs });
 const built = z.object({ sha: text, head_pipeline: z.object({ sha: z.string(), project_id: id }).nullish() });
 const status = z.object({ name: z.string(), status: z.string(), description: text, allow_failure: z.boolean() });
 
-/** GitLab builds a delivery in the background, so the head that it names may have been pushed after the act. */
+/** GitLab builds a webhook in the background, so the head that it names may have been pushed after the act. */
 export async function complete(
   api: Api,
   repo: Repository,
-  heard: WebhookEvent,
+  webhook: WebhookEvent,
 ): Promise<ForgeResult<ForgeEvent | "outdated" | null>> {
-  const event = whole(heard);
+  const event = whole(webhook);
   if (!event || event.act.type === "pull") return ok(event);
   const { act, actor, subject } = event;
   const acted = act.type === "review" ? await approvalTime(api, repo, subject.number, actor) : ok(act.atMs);
@@ -45,19 +45,19 @@ export async function complete(
   if (!subject.pull?.fromFork) return ok(dated);
   if (atMs === null) return ok("outdated");
   const pushed = await versionAt(api, { repo, number: subject.number, sha: subject.pull.headSha });
-  // A delivery's times may be whole seconds.
-  return mapAsked(pushed, (found) => (found && found.created_at < atMs + SECOND_MS ? dated : "outdated"));
+  // A webhook's times may be whole seconds.
+  return mapResult(pushed, (found) => (found && found.created_at < atMs + SECOND_MS ? dated : "outdated"));
 }
 
-/** An approval's delivery has only the merge request's time, which a push moves. Null on a server too old to say. */
+/** An approval's webhook has only the merge request's time, which a push moves. Null on a server too old to say. */
 async function approvalTime(
   api: Api,
   repo: Repository,
   number: number,
   actor: Actor,
 ): Promise<ForgeResult<number | null | "taken-back">> {
-  const asked = await api.get(`${mergeRequestPath(repo, number)}/approvals`, approvals);
-  return mapAsked(nullIfNotFound(asked), (standing) => {
+  const result = await api.get(`${mergeRequestPath(repo, number)}/approvals`, approvals);
+  return mapResult(nullIfNotFound(result), (standing) => {
     if (!standing) return null;
     const given = standing.approved_by.find(({ user }) => user.id === actor.id);
     return given ? (given.approved_at ?? null) : "taken-back";
@@ -70,7 +70,7 @@ export async function versionAt(
   { repo, number, sha }: Revision,
 ): Promise<ForgeResult<z.output<typeof version> | undefined>> {
   const versions = nullIfNotFound(await getAll(api, `${mergeRequestPath(repo, number)}/versions`, version));
-  return mapAsked(versions, (newestFirst) => newestFirst?.find(({ head_commit_sha }) => head_commit_sha === sha));
+  return mapResult(versions, (newestFirst) => newestFirst?.find(({ head_commit_sha }) => head_commit_sha === sha));
 }
 
 export async function openFrom(
@@ -79,7 +79,7 @@ export async function openFrom(
   branches: { source_branch: string; target_branch?: string },
 ): Promise<ForgeResult<PullRequest[]>> {
   const open = await getAll(api, `${projectPath(repo)}/merge_requests`, ownOrNull, { state: "opened", ...branches });
-  return mapAsked(open, (all) => all.filter((found) => found !== null));
+  return mapResult(open, (all) => all.filter((found) => found !== null));
 }
 
 export function openMergeRequest(
@@ -94,8 +94,8 @@ export function openMergeRequest(
 
 /** The flag has an old name. It stands for every kind of auto-merge, a place on a merge train included. */
 export async function landsByItself(api: Api, repo: Repository, number: number): Promise<ForgeResult<boolean>> {
-  const asked = await api.get(mergeRequestPath(repo, number), z.object({ merge_when_pipeline_succeeds: z.boolean() }));
-  return mapAsked(asked, (request) => request.merge_when_pipeline_succeeds);
+  const result = await api.get(mergeRequestPath(repo, number), z.object({ merge_when_pipeline_succeeds: z.boolean() }));
+  return mapResult(result, (request) => request.merge_when_pipeline_succeeds);
 }
 
 /** A commit's statuses take in the jobs of its pipelines. */

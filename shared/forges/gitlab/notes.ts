@@ -3,7 +3,7 @@ import type { Topic } from "../../domain/forge/event.ts";
 import type { Api } from "../api.ts";
 import type { ForgeResult, Posted, PostedOnALine, Repository } from "../forge.ts";
 import { id, text, timeMs } from "../shapes.ts";
-import { mapAsked } from "../wire.ts";
+import { mapResult } from "../wire.ts";
 import { getAll, mergeRequestPath, notesPath } from "./api.ts";
 import { actor } from "./shapes.ts";
 
@@ -29,7 +29,7 @@ export async function comments(
   const path = `${notesPath(repo, topic)}?order_by=created_at&sort=desc&per_page=100`;
   // This route has no filter by time, so it is read until a page on which all are too old.
   const recent = z.array(created).transform((notes) => notes.filter(({ created_at }) => created_at >= sinceMs));
-  return mapAsked(await api.getAll(path, recent, 1), (notes) =>
+  return mapResult(await api.getAll(path, recent, 1), (notes) =>
     notes
       .filter(({ system, position }) => !system && !position)
       .map(({ id, body, author }) => ({ id, body, authorId: author.id }))
@@ -38,7 +38,7 @@ export async function comments(
 }
 
 export async function lineComments(api: Api, repo: Repository, number: number): Promise<ForgeResult<PostedOnALine[]>> {
-  return mapAsked(await getAll(api, `${mergeRequestPath(repo, number)}/discussions`, discussion), (discussions) =>
+  return mapResult(await getAll(api, `${mergeRequestPath(repo, number)}/discussions`, discussion), (discussions) =>
     discussions
       .flatMap(({ notes }) => notes)
       .flatMap(({ system, position, body, author, resolved, updated_at: atMs }) => {

@@ -3,7 +3,7 @@ import type { ReviewRequest } from "../../domain/jobs/request.ts";
 import type { Api } from "../api.ts";
 import type { ForgeResult, Posted, Repository } from "../forge.ts";
 import { id, text } from "../shapes.ts";
-import { askedFrom, beforeWriting, ok } from "../wire.ts";
+import { beforeWriting, ok, resultOf } from "../wire.ts";
 import { mergeRequestPath } from "./api.ts";
 import { type Revision, versionAt } from "./merge-requests.ts";
 import { comments } from "./notes.ts";
@@ -96,7 +96,7 @@ async function stage(api: Api, path: string, wanted: Draft[]): Promise<ForgeResu
   for (const note of left.value) {
     if (missing.delete(keyOf(note))) continue;
     const deleted = await api.call("DELETE", `${path}/${note.id}`, undefined, (answer) =>
-      askedFrom(answer, z.unknown()),
+      resultOf(answer, z.unknown()),
     );
     if (deleted.kind !== "ok") return deleted;
   }

@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { Actor } from "../../domain/forge/event.ts";
 import { id, timeMs } from "../shapes.ts";
 
-/** A delivery has no flag for a bot. These are the names that GitLab gives to tokens' users and to its own. */
+/** A webhook has no flag for a bot. These are the names that GitLab gives to tokens' users and to its own. */
 const BOT_NAME =
   /^(?:(?:project|group)_\d+_bot|service_account_|(?:ghost|(?:gitlab-)?(?:support|alert|automation|security)-bot|gitlabduo)\d*$)/i;
 
@@ -10,7 +10,7 @@ export const actor = z
   .object({ id, username: z.string(), bot: z.boolean().optional() })
   .transform(({ id, username, bot }): Actor => ({ id, login: username, isBot: bot || BOT_NAME.test(username) }));
 
-/** Deliveries write some times as `2020-10-06 15:27:18 UTC`, or with the server's offset. */
+/** Webhooks write some times as `2020-10-06 15:27:18 UTC`, or with the server's offset. */
 export const hookTimeMs = z
   .string()
   .overwrite((time) => time.replace(/^(\S+) (\S+) (?:UTC|([+-]\d\d)(\d\d))$/, asIso))

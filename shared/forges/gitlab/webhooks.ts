@@ -3,7 +3,7 @@ import { verifiedId } from "../../channels/http/signing.ts";
 import type { ForgeAct, PullHead } from "../../domain/forge/event.ts";
 import { isSameSecret } from "../../platform/crypto.ts";
 import { jsonOf } from "../../platform/http.ts";
-import type { Delivered } from "../forge.ts";
+import type { ReceivedWebhook } from "../forge.ts";
 import { id, identified, list, text } from "../shapes.ts";
 import { ignored } from "../wire.ts";
 import { type GitlabSettings, proofOf } from "./settings.ts";
@@ -88,7 +88,7 @@ const isAboutSomethingElse = z.object({
 const origin = z.object({ user: actor, project: identified });
 
 /** The event header is not signed, so what happened is read from the body alone. */
-export function receive(settings: GitlabSettings, headers: Headers, body: Uint8Array): Delivered {
+export function receive(settings: GitlabSettings, headers: Headers, body: Uint8Array): ReceivedWebhook {
   if (!isProved(settings, headers, body)) return { kind: "forged" };
 
   const json = jsonOf(body);
@@ -104,7 +104,7 @@ export function receive(settings: GitlabSettings, headers: Headers, body: Uint8A
   return {
     kind: "event",
     event: {
-      // A delivery names the project's group, but not by its id.
+      // A webhook names the project's group, but not by its id.
       repository: { id: from.project.id, ownerId: null },
       actor: from.user,
       subject: { number, title, body: description, labels, pull },

@@ -19,13 +19,13 @@ import {
 import { CONNECTIONS, SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import type { Forge, ForgeResult, HookOwner } from "../../../shared/forges/forge.ts";
 import { hookOwnersOf } from "../../../shared/forges/kind.ts";
-import { mapAsked, ok } from "../../../shared/forges/wire.ts";
+import { mapResult, ok } from "../../../shared/forges/wire.ts";
 import { mapConcurrently, withTimeout } from "../../../shared/platform/timing.ts";
 import { registry } from "../../objects.ts";
 
 const CHANNELS_A_PAGE = 24;
 const CALL_MS = 10 * SECOND_MS;
-const UNASKED = blocked("The service did not say.", "Mend what the identity check found, or try again.");
+const UNANSWERED = blocked("The service did not say.", "Mend what the identity check found, or try again.");
 
 type Site = Omit<HookTarget, "path">;
 
@@ -52,8 +52,8 @@ async function examineChannel(subject: string, channel: ChannelConfig, target: H
   const hook = botWebhook && (await withTimeout(CALL_MS, (signal) => botWebhook.read(settings, signal)));
   const results = about(subject, {
     identity: orPass(warnsAbout ? troubles : [...troubles, ...warnings]),
-    webhook: botWebhook && (hook ? judgeBotHook(hook, target, Date.now()) : UNASKED),
-    privacy: warnsAbout && (found.kind === "identified" ? orPass(warnings) : UNASKED),
+    webhook: botWebhook && (hook ? judgeBotHook(hook, target, Date.now()) : UNANSWERED),
+    privacy: warnsAbout && (found.kind === "identified" ? orPass(warnings) : UNANSWERED),
   });
   return kind.medium === "forge" ? [...results, ...(await examineHooks(subject, channel, target))] : results;
 }
@@ -88,7 +88,7 @@ async function examineHooks(subject: string, channel: ChannelConfig, target: Hoo
       "The forge does not show its webhooks to this token.",
       "Let the token read the webhooks of the repository and its owner. On GitLab, set hook_token.",
     );
-    const webhook = urls.kind === "ok" ? judgeHookUrls(urls.value, target, fix) : isSilent ? UNASKED : hidden;
+    const webhook = urls.kind === "ok" ? judgeHookUrls(urls.value, target, fix) : isSilent ? UNANSWERED : hidden;
     results.push(...about(room ? `${subject}:${room}` : subject, { webhook }));
   }
   return results;
@@ -108,5 +108,5 @@ async function hookUrls(forge: Forge, owner: HookOwner, target: HookTarget): Pro
   if (own.kind !== "ok") return own;
   // A hook of its own that has our path and another address has drifted, whatever its owner has.
   if (own.value.some((url) => url.endsWith(target.path))) return own;
-  return mapAsked(inherited, (urls) => [...own.value, ...urls]);
+  return mapResult(inherited, (urls) => [...own.value, ...urls]);
 }

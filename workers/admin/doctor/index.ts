@@ -1,5 +1,5 @@
 import type { DOCTOR_ROUTES } from "../../../shared/api/doctor-routes.ts";
-import { outlineAlarms, outlineChannel, outlineTenant, outlineVenue } from "../../../shared/doctor/outlines.ts";
+import { outlineAlerts, outlineChannel, outlineTenant, outlineVenue } from "../../../shared/doctor/outlines.ts";
 import { mapConcurrently } from "../../../shared/platform/timing.ts";
 import { registry, TENANTS_A_PAGE, TENANTS_AT_ONCE, venueObject } from "../../objects.ts";
 import type { Handlers } from "../serving.ts";
@@ -18,12 +18,12 @@ export const doctorHandlers: Handlers<typeof DOCTOR_ROUTES> = {
       const is_attended = settings.kind === "runner" && (await venueObject(env, name).isAttended());
       return { outline: outlineVenue(name, settings), venue: { name, kind: settings.kind, is_attended } };
     });
-    const alarms = { outline: outlineAlarms(await registry(env).alarmSettings()), venue: null };
+    const alarms = { outline: outlineAlerts(await registry(env).alertSettings()), venue: null };
     return { items: [alarms, ...items], next: null };
   },
 
   async outlineTenants({ after }, { env }) {
-    const { items, next } = await registry(env).charts(after, TENANTS_A_PAGE);
+    const { items, next } = await registry(env).tenantRecords(after, TENANTS_A_PAGE);
     return { items: items.map(({ plan }) => outlineTenant(plan)), next };
   },
 
@@ -35,7 +35,7 @@ export const doctorHandlers: Handlers<typeof DOCTOR_ROUTES> = {
   outlineGateway: async (_, { env }) => ({
     items: [
       ...Object.entries(await registry(env).venues()).map((venue) => outlineVenue(...venue)),
-      outlineAlarms(await registry(env).alarmSettings()),
+      outlineAlerts(await registry(env).alertSettings()),
     ],
     next: null,
   }),

@@ -23,16 +23,16 @@ import { registry, retryOnce, TENANTS_AT_ONCE, tenantObject } from "../../object
 import { measure } from "../../tenancy/attestation.ts";
 
 /** Few enough that a page is answered within three minutes when every service hangs. */
-const CHARTS_A_PAGE = 48;
+const EXAMINED_A_PAGE = 48;
 const PROBE_MS = 10 * SECOND_MS;
 
 export async function examineTenants(env: Env, after: number, only?: string): Promise<ExaminedTenants> {
-  const { items, next } = await registry(env).charts(after, CHARTS_A_PAGE, only);
-  return { items: await mapConcurrently(items, TENANTS_AT_ONCE, (chart) => examineTenant(env, chart)), next };
+  const { items, next } = await registry(env).tenantRecords(after, EXAMINED_A_PAGE, only);
+  return { items: await mapConcurrently(items, TENANTS_AT_ONCE, (record) => examineTenant(env, record)), next };
 }
 
-async function examineTenant(env: Env, chart: TenantRecord): Promise<ExaminedTenants["items"][number]> {
-  const { name, plan, member, isLeaving } = chart;
+async function examineTenant(env: Env, record: TenantRecord): Promise<ExaminedTenants["items"][number]> {
+  const { name, plan, member, isLeaving } = record;
   const outline = outlineTenant(plan);
   const checkup = await retryOnce(async () => tenantObject(env, name).checkup()).catch((error) => {
     logError("checkup-failed", error, { tenant: name });
@@ -42,7 +42,7 @@ async function examineTenant(env: Env, chart: TenantRecord): Promise<ExaminedTen
     const progress = blocked("Its journal could not be read.", "Try again. The gateway's log has `checkup-failed`.");
     return { outline, loads: [], results: about(outline.subject, { progress }) };
   }
-  const progress = judgeProgress(chart, checkup);
+  const progress = judgeProgress(record, checkup);
   // Its member may be deleted already.
   if (isLeaving) return { outline, loads: [], results: about(outline.subject, { progress }) };
 
