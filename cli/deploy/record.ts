@@ -6,7 +6,7 @@ import { writePrivate } from "../directory/files.ts";
 const HEADING =
   "# Cloudflare never gives a secret back, and no backup opens without TOLLGATE_KEY. Keep a copy elsewhere.";
 
-export interface Recorded {
+interface Recorded {
   TOLLGATE_KEY?: string;
   TOLLGATE_ADMIN_TOKEN?: string;
   TOLLGATE_URL?: string;

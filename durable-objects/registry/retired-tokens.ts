@@ -7,7 +7,7 @@ import { digest } from "../../shared/domain/util/digest.ts";
 import { retiredTokenCopies, retiredTokens } from "./schema.ts";
 import type { Store } from "./store.ts";
 
-export type Numbered = RetiredToken & { id: number };
+type Numbered = RetiredToken & { id: number };
 
 const placeOf = (id: number) => `residual ${id}`;
 

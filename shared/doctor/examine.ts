@@ -21,7 +21,7 @@ export interface GatewayReader {
   read(route: ReadingName, query: Record<string, unknown>): Promise<unknown>;
 }
 
-export interface ExamScope {
+interface ExamScope {
   /** Only this tenant, and the channels and venues that it uses. */
   tenant?: string;
   publicUrl?: string;

@@ -26,8 +26,7 @@ export type ForgeRequest = {
   | { type: "review"; number: number; sha: string; review: ReviewRequest; tag: string; mayPost: boolean }
 );
 
-export type GateVerdict =
-  "not-permitted" | "not-triggered" | "outdated" | { event: ForgeEvent; added: LabelAddition[] };
+type GateVerdict = "not-permitted" | "not-triggered" | "outdated" | { event: ForgeEvent; added: LabelAddition[] };
 
 export interface Survey {
   repository: Repository;

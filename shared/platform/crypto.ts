@@ -67,7 +67,7 @@ export class Vault {
 }
 
 /** Its message is written for the operator, and holds no data. */
-export class KeyError extends Error {
+class KeyError extends Error {
   override name = "KeyError";
 }
 

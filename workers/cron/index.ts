@@ -57,7 +57,7 @@ async function watchdog(env: Env, minute: number): Promise<void> {
 }
 
 /** The heartbeat goes through the queue, as all work does, so that a dead consumer stops it too. */
-export async function startHeartbeat(env: Env): Promise<void> {
+async function startHeartbeat(env: Env): Promise<void> {
   if (await askAlertStore(env, "heartbeatUrl")) await env.STEPS.sendBatch([{ body: { pulseAtMs: Date.now() } }]);
 }
 

@@ -28,7 +28,7 @@ const NOT_PUSHED: Obstacle = {
   fix: "Run the command again. The watchdog also keeps trying.",
 };
 
-export interface ActivationRequest {
+interface ActivationRequest {
   aim: Aim;
   operator: OperatorPass | null;
 }

@@ -16,10 +16,10 @@ const envelope = z.discriminatedUnion("ok", [
   }),
 ]);
 
-export type TelegramError = Extract<z.output<typeof envelope>, { ok: false }> & { status: number; tookMs: number };
+type TelegramError = Extract<z.output<typeof envelope>, { ok: false }> & { status: number; tookMs: number };
 
 /** Null when Telegram's own verdict did not arrive. */
-export type TelegramResponse<Result> = { ok: true; result: Result } | TelegramError | null;
+type TelegramResponse<Result> = { ok: true; result: Result } | TelegramError | null;
 
 export async function callTelegram<Result>(
   { api_url, token }: TelegramSettings,

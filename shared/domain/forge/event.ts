@@ -67,7 +67,7 @@ export interface WebhookEvent {
   clues?: object;
 }
 
-export interface LineComment {
+interface LineComment {
   path: string;
   /** Null when the line has gone, or the comment is on the whole file. */
   line: number | null;
@@ -142,7 +142,7 @@ export function whole({ actor, subject, act, words }: WebhookEvent): ForgeEvent 
   return actor && pull !== "unread" ? { actor, subject: { ...subject, pull }, act, words } : null;
 }
 
-export function bounded(text: string, maxBytes = MAX_TEXT_BYTES): string {
+function bounded(text: string, maxBytes = MAX_TEXT_BYTES): string {
   const kept = truncateToBytes(text, maxBytes);
   return kept === text ? text : `${kept}\n[The rest of this text was cut.]`;
 }

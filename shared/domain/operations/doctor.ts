@@ -40,7 +40,7 @@ export type Judgement = { status: "PASS" } | ({ status: Trouble; not_ready?: tru
 export type Result = { check: Check; subject: string } & Judgement;
 export type Finding = Exclude<Result, { status: "PASS" }>;
 
-export type DoctorVerdict = keyof typeof EXIT_CODES;
+type DoctorVerdict = keyof typeof EXIT_CODES;
 
 export interface DoctorReport {
   verdict: DoctorVerdict;
@@ -87,7 +87,7 @@ export interface Standing {
 }
 
 /** A venue's jobs. `overdue` are those of the `waiting` that have waited long. */
-export interface Load {
+interface Load {
   waiting: number;
   overdue: number;
   working: number;

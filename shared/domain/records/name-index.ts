@@ -12,7 +12,7 @@ export const NAME_KEYS_VERSION = 1;
 const setOf = (words: string) => new Set(words.split(/\s+/));
 
 /** Words that questions are made of. They say nothing of which account is meant. */
-export const EVERYDAY = setOf(
+const EVERYDAY = setOf(
   `a about account accounts after all also an and any anything are as at be been before best big book brief but by can
    client clients company could customer customers did do does each every first for from get give good great had has have
    hello help here hi how i if in is it its just know last latest least let list many me more most much my need new next no
@@ -126,11 +126,11 @@ export function wordsOf(text: string): Word[] {
   });
 }
 
-export function isOrdinary({ key }: Word): boolean {
+function isOrdinary({ key }: Word): boolean {
   return EVERYDAY.has(key) || WORKADAY.has(key) || /^(\d+|[a-z])$/.test(key);
 }
 
-export function isUnspaced({ key }: Word): boolean {
+function isUnspaced({ key }: Word): boolean {
   return IS_UNSPACED.test(key);
 }
 

@@ -11,7 +11,7 @@ const MOST_REMEMBERED = 100;
 const LONGEST_IDENTIFIER = 512;
 
 /** Only what Tollgate created may Tollgate delete. */
-export type MemberOrigin = "created" | "adopted";
+type MemberOrigin = "created" | "adopted";
 
 export interface Member extends MemberId {
   url: string;

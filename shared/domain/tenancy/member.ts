@@ -16,14 +16,14 @@ const CHANGES_AUTHORITY =
 /** The cron trigger measures every 15 minutes, so two misses in a row cost nothing. */
 const FRESH_MS = 50 * MINUTE_MS;
 
-export interface Tool {
+interface Tool {
   id: string;
   state: string;
   isLocked: boolean;
 }
 
 /** What a member's settings list. The model has a few capabilities that are not in it. */
-export interface Catalogue {
+interface Catalogue {
   tools: Tool[];
   /** Null if the row is missing. */
   approvesAll: boolean | null;
