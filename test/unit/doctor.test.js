@@ -57,10 +57,10 @@ it.each([
   [{}, { isActive: false }, "tollgate provision acme"],
   [{ isLeaving: true }, {}, "tollgate deprovision acme"],
   [{ suspension: "suspended" }, {}, "tollgate resume acme"],
-])("names the command for a tenant with %j %j", (standing, vitals, command) => {
+])("names the command for a tenant with %j %j", (standing, work, command) => {
   const judged = judgeProgress(
     { name: "acme", suspension: null, isLeaving: false, awaitsActivation: false, ...standing },
-    { isActive: true, health: "idle", needsOperator: 0, unattested: 0, pausedSchedules: [], ...vitals },
+    { isActive: true, health: "idle", needsOperator: 0, unattested: 0, pausedSchedules: [], ...work },
   );
   expect(judged).toMatchObject([command ? { status: "WARN", fix: expect.stringContaining(command) } : PASS]);
 });

@@ -7,7 +7,7 @@ import {
   healthOf,
   stillStands,
 } from "../../../shared/domain/operations/alerts.ts";
-import { LONG_WAIT_MS, type Vitals } from "../../../shared/domain/operations/doctor.ts";
+import { LONG_WAIT_MS, type WorkStatus } from "../../../shared/domain/operations/doctor.ts";
 import type { Figures } from "../../../shared/domain/operations/metrics.ts";
 import { profilesOf } from "../../../shared/jobs/plan.ts";
 import type { ResolvedConfig } from "../engine/config.ts";
@@ -66,7 +66,7 @@ function figuresOf({ entries, history, ledger }: Journal): Figures {
   };
 }
 
-export type Checkup = Vitals & { expected: ResolvedConfig["expected"]; loads: VenueLoad[] };
+export type Checkup = WorkStatus & { expected: ResolvedConfig["expected"]; loads: VenueLoad[] };
 
 export function checkupOf(journal: Journal, nowMs: number): Checkup {
   const { setup, entries, history } = journal;

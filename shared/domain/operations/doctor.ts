@@ -69,7 +69,7 @@ export interface BotHook {
 }
 
 /** What a tenant's own object says of its work. */
-export interface Vitals {
+export interface WorkStatus {
   isActive: boolean;
   health: Health;
   needsOperator: number;
@@ -181,13 +181,13 @@ export function judgeBotHook(hook: BotHook, target: HookTarget, nowMs: number): 
   ]);
 }
 
-/** `vitals` is null for a tenant that has never been sent its configuration. */
-export function judgeProgress(standing: Standing, vitals: Vitals | null): Judgement[] {
+/** `work` is null for a tenant that has never been sent its configuration. */
+export function judgeProgress(standing: Standing, work: WorkStatus | null): Judgement[] {
   const { name, suspension, isLeaving, awaitsActivation } = standing;
   if (isLeaving) return [warn("It is partly deprovisioned.", `Run \`tollgate deprovision ${name}\` to finish.`)];
   const provision = `Run \`tollgate provision ${name}\`, which says what is in the way.`;
-  if (!vitals) return [notReady("It has not been activated.", provision)];
-  const { isActive, health, needsOperator, unattested, pausedSchedules } = vitals;
+  if (!work) return [notReady("It has not been activated.", provision)];
+  const { isActive, health, needsOperator, unattested, pausedSchedules } = work;
   const entries = `\`tollgate entries ${name}\``;
   return orPass([
     (!isActive || awaitsActivation) && notReady("Its current configuration has not been activated.", provision),
