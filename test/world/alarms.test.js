@@ -76,7 +76,7 @@ it("keeps an alarm for a webhook that is down, stops the heartbeat meanwhile, an
 
 it.each([
   "leaves watch",
-  "leaves lookout",
+  "leaves alertStore",
   "has headers from pager.test",
   "has headers from telegram.test sendMessage",
   "has headers from telegram.test editMessageText",
