@@ -1,9 +1,9 @@
 // Opens a Durable Object's database and its encryption key.
 
 import { Buffer } from "node:buffer";
-import { type SQL, sql } from "drizzle-orm";
+import { getTableColumns, type SQL, sql } from "drizzle-orm";
 import { type DrizzleSqliteDODatabase, drizzle } from "drizzle-orm/durable-sqlite";
-import { customType } from "drizzle-orm/sqlite-core";
+import { customType, type SQLiteTable } from "drizzle-orm/sqlite-core";
 import { randomKey, Vault } from "../shared/platform/crypto.ts";
 import type { Env } from "./env.ts";
 
@@ -18,6 +18,18 @@ export const bytes = customType<{ data: Uint8Array; driverData: ArrayBuffer | Ui
 /** A value that a prepared statement is given later, passed to SQLite as it is. */
 export function given(name: string): SQL {
   return sql`${sql.placeholder(name)}`;
+}
+
+/** Inserts a row, or updates the one that has this primary key. The key is left alone, to spare its index a write. */
+export function upsert<Table extends SQLiteTable, Key extends keyof Table["$inferInsert"]>(
+  db: Database,
+  table: Table,
+  key: Pick<Table["$inferInsert"], Key>,
+  set: NoInfer<Omit<Table["$inferInsert"], Key>>,
+): void {
+  const target = Object.entries(getTableColumns(table)).flatMap(([name, column]) => (name in key ? [column] : []));
+  const row = { ...key, ...set };
+  db.insert<SQLiteTable>(table).values(row).onConflictDoUpdate({ target, set }).run();
 }
 
 /** Builds each statement when it is first used. Most requests find their object asleep, and need only a few. */

@@ -7,6 +7,7 @@ import { type AlertState, type GatewayCause, isNews, LAPSES_AFTER_MS } from "../
 import type { Readings } from "../../shared/domain/operations/metrics.ts";
 import { REMEDIES } from "../../shared/domain/operations/remedies.ts";
 import { isoTime } from "../../shared/domain/util/time.ts";
+import { upsert } from "../storage.ts";
 import type { Inspection } from "../tenant/operations/health.ts";
 import { Outbox } from "./outbox.ts";
 import { alertStates, figures, tenants } from "./schema.ts";
@@ -37,12 +38,9 @@ export class AlertStore {
       const gone = held.filter(({ cause }) => !inspection.alertStates.some((seen) => seen.cause === cause));
       for (const seen of [...inspection.alertStates, ...gone.map((before) => ({ ...before, stands: false }))])
         this.#see(tenant, seen, held);
-      const set = { figures: inspection.figures };
-      if (!isDeepStrictEqual(db.select().from(figures).where(eq(figures.tenant, tenant)).get()?.figures, set.figures))
-        db.insert(figures)
-          .values({ tenant, ...set })
-          .onConflictDoUpdate({ target: figures.tenant, set })
-          .run();
+      const before = db.select().from(figures).where(eq(figures.tenant, tenant)).get()?.figures;
+      if (!isDeepStrictEqual(before, inspection.figures))
+        upsert(db, figures, { tenant }, { figures: inspection.figures });
     }
   }
 
@@ -120,10 +118,7 @@ export class AlertStore {
     const before = held.find(({ cause }) => cause === seen.cause);
     if (isDeepStrictEqual(before, seen)) return;
     if (isNews(before, seen)) this.#outbox.add(about, seen);
-    this.#store.db
-      .insert(alertStates)
-      .values({ about, ...seen })
-      .onConflictDoUpdate({ target: [alertStates.about, alertStates.cause], set: seen })
-      .run();
+    const { cause, ...state } = seen;
+    upsert(this.#store.db, alertStates, { about, cause }, state);
   }
 }

@@ -11,6 +11,7 @@ import type { TenantPlan } from "../../shared/config/tenant-config.ts";
 import { splitRoomName } from "../../shared/domain/tenancy/routing.ts";
 import { MAX_TENANTS } from "../../shared/domain/util/limits.ts";
 import { profilesOf } from "../../shared/jobs/plan.ts";
+import { upsert } from "../storage.ts";
 import { followDeliveries, forgetDeliveries } from "./redeliveries.ts";
 import { channels, moves, rooms, services, tenants } from "./schema.ts";
 import type { Store } from "./store.ts";
@@ -149,11 +150,7 @@ function writeChannels({ db, vault }: Store, wanted: Map<string, ChannelConfig>)
   for (const [name, channel] of wanted) {
     const fingerprint = vault.fingerprint(channel);
     if (held.get(name) === fingerprint) continue;
-    const set = { fingerprint, ciphertext: vault.encrypt(`channel ${name}`, channel) };
-    db.insert(channels)
-      .values({ name, ...set })
-      .onConflictDoUpdate({ target: channels.name, set })
-      .run();
+    upsert(db, channels, { name }, { fingerprint, ciphertext: vault.encrypt(`channel ${name}`, channel) });
     followDeliveries(db, channel);
     changed.add(name);
   }
@@ -218,11 +215,7 @@ function writeRooms({ db }: Store, heldRooms: RoomRow[], bindings: Map<string, B
     const { tenant, joined } = bindings.get(name) ?? { tenant: null, joined: false };
     if (before?.tenant === tenant && before.joined === joined) return [];
     const former = before?.releasing ?? before?.tenant ?? null;
-    const set = { tenant, joined, releasing: former === tenant ? null : former };
-    db.insert(rooms)
-      .values({ name, ...set })
-      .onConflictDoUpdate({ target: rooms.name, set })
-      .run();
+    upsert(db, rooms, { name }, { tenant, joined, releasing: former === tenant ? null : former });
     return [tenant, before?.tenant].filter((affected) => typeof affected === "string");
   });
 }

@@ -3,6 +3,7 @@
 import { and, eq, gt, lte, sql } from "drizzle-orm";
 import { type Route, UNBOUND } from "../../shared/domain/tenancy/routing.ts";
 import { DAY_MS } from "../../shared/domain/util/limits.ts";
+import { upsert } from "../storage.ts";
 import { invitations, moves, rooms } from "./schema.ts";
 import type { Store } from "./store.ts";
 
@@ -57,11 +58,7 @@ export function join(store: Store, room: string, code: string, nowMs: number): s
   const valid = and(eq(invitations.fingerprint, vault.fingerprint(code)), gt(invitations.expiresAtMs, nowMs));
   const [invitation] = db.delete(invitations).where(valid).returning().all();
   if (!invitation) return null;
-  const set = { tenant: invitation.tenant, joined: true };
-  db.insert(rooms)
-    .values({ name: room, ...set })
-    .onConflictDoUpdate({ target: rooms.name, set })
-    .run();
+  upsert(db, rooms, { name: room }, { tenant: invitation.tenant, joined: true });
   store.touch(invitation.tenant);
   return invitation.tenant;
 }

@@ -2,6 +2,7 @@ import { eq } from "drizzle-orm";
 import type { Fault } from "../../shared/config/faults.ts";
 import { placeName, type SlotLocation } from "../../shared/config/secret-slots.ts";
 import { isoTime } from "../../shared/domain/util/time.ts";
+import { upsert } from "../storage.ts";
 import { retiredSecrets, secretPlaces } from "./schema.ts";
 import type { Store } from "./store.ts";
 
@@ -51,11 +52,8 @@ export class SecretHistory {
         const retired = { fingerprint: before.fingerprint, atMs: Date.now() };
         this.#db.insert(retiredSecrets).values(retired).onConflictDoNothing().run();
       }
-      this.#db
-        .insert(secretPlaces)
-        .values(row)
-        .onConflictDoUpdate({ target: [secretPlaces.file, secretPlaces.key], set: row })
-        .run();
+      const { file, key, ...secret } = row;
+      upsert(this.#db, secretPlaces, { file, key }, secret);
       this.#places.set(placeName(row), row);
     }
   }

@@ -18,6 +18,7 @@ import {
 } from "../../shared/config/secret-slots.ts";
 import { memberRuntimeOf } from "../../shared/config/tenant-config.ts";
 import { stillGood, USUAL_OVERLAP_MS } from "../../shared/domain/tenancy/secret-overlap.ts";
+import { upsert } from "../storage.ts";
 import { apply } from "./applying.ts";
 import { type Offer, withOverlaps } from "./overlaps.ts";
 import { storedSecrets, tenants } from "./schema.ts";
@@ -132,12 +133,8 @@ export class Secrets {
       history.naming(name).map((row) => ({ ...row, fingerprint })),
       inUse,
     );
-    const set = { ciphertext: this.#store.vault.encrypt(`secret ${name}`, value) };
-    this.#store.db
-      .insert(storedSecrets)
-      .values({ name, ...set })
-      .onConflictDoUpdate({ target: storedSecrets.name, set })
-      .run();
+    const ciphertext = this.#store.vault.encrypt(`secret ${name}`, value);
+    upsert(this.#store.db, storedSecrets, { name }, { ciphertext });
     this.#revise();
     return { changed: applied.changed, places, bots, warnings: applied.warnings };
   }

@@ -12,7 +12,7 @@ import { DEPARTURE } from "../../shared/domain/tenancy/stages.ts";
 import type { VenueSettings } from "../../shared/jobs/venues.ts";
 import type { Vault } from "../../shared/platform/crypto.ts";
 import { NO_MEMBERS, type StoredLifecycle } from "../../shared/protocol/provisioning.ts";
-import type { Database } from "../storage.ts";
+import { type Database, upsert } from "../storage.ts";
 import { Outbox } from "./outbox.ts";
 import { channels, lifecycles, members, rooms, services, tenants } from "./schema.ts";
 
@@ -124,12 +124,7 @@ export class Store {
   }
 
   putLifecycle(tenant: string, { revision, lifecycle, members: held }: StoredLifecycle): void {
-    const set = { revision, journal: journalled(lifecycle) };
-    this.db
-      .insert(lifecycles)
-      .values({ tenant, ...set })
-      .onConflictDoUpdate({ target: lifecycles.tenant, set })
-      .run();
+    upsert(this.db, lifecycles, { tenant }, { revision, journal: journalled(lifecycle) });
     this.db.delete(members).where(eq(members.tenant, tenant)).run();
     if (held.serving || held.candidate)
       this.db
