@@ -96,13 +96,10 @@ class Sweep {
 
   /** A token with no right to the hooks would otherwise be asked every minute. */
   #isFinal({ kind: hooksOf }: HookOwner, result: ForgeResult<unknown>): boolean {
-    if (result.kind === "refused") this.#noteRefusal(hooksOf, result.cause);
-    return result.kind === "refused";
-  }
-
-  /** A repository's token is seldom allowed to read its owner's hooks, and need not be. */
-  #noteRefusal(hooksOf: HookOwner["kind"], cause: string): void {
-    log("redelivery-refused", { channel: this.#channel.name, hooksOf, cause });
-    if (hooksOf !== "owner") this.troubles.set("redelivery-refused", cause);
+    if (result.kind !== "refused") return false;
+    log("redelivery-refused", { channel: this.#channel.name, hooksOf, cause: result.cause });
+    // A repository's token is seldom allowed to read its owner's hooks, and need not be.
+    if (hooksOf !== "owner") this.troubles.set("redelivery-refused", result.cause);
+    return true;
   }
 }

@@ -1,18 +1,7 @@
 import { REVIEW_STATES } from "../../domain/forge/event.ts";
 import { basicAuthorization, escaped } from "../api.ts";
 import type { Forge, ForgeWire } from "../forge.ts";
-import {
-  actor,
-  commentsPath,
-  editComment,
-  postComment,
-  posted,
-  postReview,
-  REPOSITORY_NAME,
-  readFile,
-  repoPath,
-  repository,
-} from "../hub.ts";
+import * as hub from "../hub.ts";
 import { branch, identified, list } from "../shapes.ts";
 import { nullIfNotFound, ok } from "../wire.ts";
 import { connectApi, serverUrl } from "./api.ts";
@@ -41,7 +30,7 @@ export const forgejo = {
     pullSigil: "#",
     maxPullBody: 1_000_000,
   },
-  repositoryName: REPOSITORY_NAME,
+  repositoryName: hub.REPOSITORY_NAME,
   connect,
 } satisfies ForgeWire<ForgejoSettings> & { settings: unknown };
 
@@ -52,27 +41,27 @@ function connect(settings: ForgejoSettings, signal: AbortSignal): Forge {
   return {
     receive: (received, body) => receive(webhook_secret, received, body),
     complete: (repo, webhook) => complete(api, repo, webhook),
-    whoAmI: () => api.get("/user", actor),
+    whoAmI: () => api.get("/user", hub.actor),
     ownerByName: (name) => api.get(`/users/${escaped(name)}`, identified),
-    repositoryByName: (name) => api.get(repoPath({ name }), repository),
-    repositoryById: (id) => api.get(`/repositories/${escaped(id)}`, repository),
+    repositoryByName: (name) => api.get(hub.repoPath({ name }), hub.repository),
+    repositoryById: (id) => api.get(`/repositories/${escaped(id)}`, hub.repository),
     mayWrite: (repo, who) => mayWrite(adminApi, repo, who),
     labelsAdded: (repo, event) => labelsAdded(api, repo, event),
-    branch: (repo, name) => api.get(`${repoPath(repo)}/branches/${escaped(name)}`, branch).then(nullIfNotFound),
-    readFile: (repo, sha, path) => readFile(api, repo, sha, path),
+    branch: (repo, name) => api.get(`${hub.repoPath(repo)}/branches/${escaped(name)}`, branch).then(nullIfNotFound),
+    readFile: (repo, sha, path) => hub.readFile(api, repo, sha, path),
     pullRef: (number) => `refs/pull/${number}/head`,
     findPullRequest: (repo, head, base) => findPullRequest(api, repo, head, base),
     pullRequestsFrom: (repo, head) => pullRequestsFrom(api, repo, head),
     landsByItself: (repo, number) => landsByItself(api, repo, number),
     openPullRequest: (repo, pull) => openPullRequest(api, repo, pull),
     // This route has no pages.
-    comments: (repo, topic, sinceMs) => api.get(commentsPath(repo, topic, sinceMs), list(posted)),
-    postComment: (repo, topic, body) => postComment(api, repo, topic, body),
-    editComment: (repo, _topic, comment, body) => editComment(api, repo, comment, body),
+    comments: (repo, topic, sinceMs) => api.get(hub.commentsPath(repo, topic, sinceMs), list(hub.posted)),
+    postComment: (repo, topic, body) => hub.postComment(api, repo, topic, body),
+    editComment: (repo, _topic, comment, body) => hub.editComment(api, repo, comment, body),
     lineComments: (repo, number) => lineComments(api, repo, number),
     failedChecks: (repo, _number, sha) => failedChecks(api, repo, sha),
     reviews: (repo, number) => reviews(api, repo, number),
-    postReview: (repo, number, sha, review) => postReview(api, repo, number, sha, review, onLine),
+    postReview: (repo, number, sha, review) => hub.postReview(api, repo, number, sha, review, onLine),
     gitRemote: async (repo) =>
       ok({
         url: `${serverUrl(api_url)}/${escaped(repo.name)}.git`,
