@@ -4,7 +4,8 @@ import { callTelegram, SECRET_HEADER, UPDATE_TYPES } from "../../shared/channels
 import type { TelegramSettings } from "../../shared/channels/telegram/settings.ts";
 import { baseUrl, storedName } from "../../shared/config/fields.ts";
 import type { Plan } from "../../shared/config/plan.ts";
-import { backoffMs, SECOND_MS } from "../../shared/domain/util/limits.ts";
+import { SECOND_MS } from "../../shared/domain/util/limits.ts";
+import { backoffMs } from "../../shared/domain/util/retry.ts";
 import { exchange } from "../../shared/platform/http.ts";
 import type { AdminClient } from "../gateway/client.ts";
 import { UserError } from "../terminal/errors.ts";

@@ -12,6 +12,7 @@ import {
 } from "../../shared/domain/operations/alerts.ts";
 import { splitRoomName } from "../../shared/domain/tenancy/routing.ts";
 import { MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
+import { backoffMs } from "../../shared/domain/util/retry.ts";
 import { route } from "./routes.ts";
 import { alertStates, unsentAlerts } from "./schema.ts";
 import type { Store } from "./store.ts";
@@ -70,7 +71,7 @@ export class Outbox {
       if (!held) return [];
       const bulletin = { ...held, attempts: held.attempts + 1 };
       // Every doubtful attempt to open a slot may leave a placeholder, so they grow rarer.
-      const waitMs = Math.min(ATTEMPT_MS * 2 ** held.attempts, STUCK_AFTER_MS);
+      const waitMs = backoffMs(held.attempts, STUCK_AFTER_MS, ATTEMPT_MS);
       this.#put(destination, { bulletin, dueAtMs: nowMs + waitMs });
       const target = this.#target(destination);
       return target ? [{ ...target, bulletin }] : [];

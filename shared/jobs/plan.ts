@@ -1,7 +1,7 @@
 import type { Timing } from "../config/schedules.ts";
 import type { Caps } from "../domain/billing/budget.ts";
-import type { JobCaps } from "../domain/billing/calls.ts";
 import type { Price } from "../domain/billing/price.ts";
+import type { JobCaps } from "../domain/jobs/job.ts";
 import type { PauseWindow } from "../domain/jobs/pause-windows.ts";
 import type { FollowUpLimits, Recipe } from "../domain/jobs/request.ts";
 import type { Rule } from "../domain/jobs/triggers.ts";

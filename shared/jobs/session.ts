@@ -1,5 +1,6 @@
-import type { CallOutcome, CallRefusal } from "../domain/billing/calls.ts";
+import type { CallOutcome } from "../domain/billing/bill.ts";
 import type { Prefix } from "../domain/broker/model-policy.ts";
+import type { CallRefusal } from "../domain/jobs/job.ts";
 import type { GitRemote } from "../forges/forge.ts";
 import type { RuntimeTarget } from "../runtimes/index.ts";
 import type { ModelApi } from "./protocol.ts";
@@ -36,7 +37,7 @@ export interface CallRequest {
 export type CallGrant =
   /** The reservation is committed. `outputTokens` is the limit that the request must be sent with. */
   | { kind: "granted"; call: number; runtime: RuntimeTarget; outputTokens: number }
-  /** A deploy is coming, which would cut the call off. Ask again. */
+  /** A deploy would cut the call off, or other calls' reservations keep it out. Ask again. */
   | { kind: "held" }
   | { kind: CallRefusal | "wrong-api" };
 

@@ -1,8 +1,9 @@
 // What a Tenant object and a step say to each other. The object decides on a task, and the step carries it out and
 // reports.
 
-import type { Filling, Opening, Probed, Probing } from "../channels/channel.ts";
+import type { Probed, Probing } from "../channels/channel.ts";
 import type { ChannelConfig } from "../channels/index.ts";
+import type { Send } from "../channels/send.ts";
 import type { Usage } from "../domain/billing/price.ts";
 import type { Address } from "../domain/chat/message.ts";
 import type { RunResult } from "../domain/chat/run.ts";
@@ -40,12 +41,8 @@ export interface CancelTask {
   responseId: string | null;
 }
 
-export type SendTask = Place &
-  (
-    | { kind: "probe"; probing: Probing }
-    | { kind: "open"; opening: Opening }
-    | { kind: "fill"; filling: Filling<unknown> }
-  );
+export type SendTask = Place & Send & { revision: number };
+export type ProbeTask = Place & { kind: "probe"; probing: Probing };
 
 export interface ReadTask {
   kind: "read";
@@ -66,11 +63,19 @@ export interface AttestTask {
   member: Bearer;
 }
 
-export type JobTask =
-  { kind: "forge"; channel: ChannelConfig; question: ForgeRequest } | { kind: "offer"; venue: string };
-
-/** One piece of outside work. The Tenant object decides it, and a step carries it out. */
-export type Task = RunTask | CancelTask | SendTask | ReadTask | AppendTask | AttestTask | JobTask;
+/** Each piece of outside work, by the kind of report that answers it. */
+export interface Tasks {
+  run: RunTask;
+  cancel: CancelTask;
+  send: SendTask;
+  probe: ProbeTask;
+  read: ReadTask;
+  append: AppendTask;
+  attest: AttestTask;
+  forge: { kind: "forge"; channel: ChannelConfig; question: ForgeRequest };
+  offer: { kind: "offer"; venue: string };
+}
+export type Task = Tasks[keyof Tasks];
 
 export interface LeasedTask {
   epoch: number;
@@ -80,13 +85,15 @@ export interface LeasedTask {
 export type Report =
   | { kind: "run"; result: RunResult }
   | { kind: "cancel"; usage: Usage | null }
-  | { kind: "send"; result: SendResult }
+  | { kind: "send"; result: SendResult; revision: number }
   | { kind: "probe"; result: Probed }
   | { kind: "read"; basis: string; selection: Selection }
   | { kind: "forge"; result: ForgeResult<ForgeResponse> }
   | { kind: "offer" }
   | { kind: "attest"; of: string; observation: Observation }
   | { kind: "append"; result: AppendResult };
+
+export type ReportOf<Kind extends keyof Tasks> = Extract<Report, { kind: Kind }>;
 
 /** The queue's one other message: the heartbeat, on its way from the cron trigger. */
 export interface Heartbeat {

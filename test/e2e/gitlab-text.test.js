@@ -1,5 +1,4 @@
 import { afterAll, describe, expect, it } from "vitest";
-import { NEW_TALLY } from "../../shared/domain/billing/calls.ts";
 import { plainRecipe } from "../../shared/domain/jobs/request.ts";
 import { finalComment, pullRequestText, reviewText } from "../../shared/domain/jobs/status-comment.ts";
 import { ok, startBench } from "../support/forge-bench.js";
@@ -33,7 +32,7 @@ function story(result, title = "An issue") {
   return {
     id: 1,
     request: { origin: { kind: "event", event, replica: null }, recipe: plainRecipe("fix", null) },
-    tally: NEW_TALLY,
+    calls: [],
     branch: head,
     result: { summary: "", comments: [], ...result },
     phrases: PHRASES,

@@ -4,17 +4,18 @@ import { Call } from "../../durable-objects/call.ts";
 import { threadOf } from "../../durable-objects/tenant/chat/prepare.ts";
 import * as turnRun from "../../durable-objects/tenant/chat/run.ts";
 import { Tenant } from "../../durable-objects/tenant/index.ts";
-import * as cancelling from "../../durable-objects/tenant/jobs/gate.ts";
+import * as cancelling from "../../durable-objects/tenant/jobs/cancel.ts";
 import { Ledger } from "../../durable-objects/tenant/store/ledger.ts";
 import { PayloadStore } from "../../durable-objects/tenant/store/payloads.ts";
 import { callTelegram, classifyFailure } from "../../shared/channels/telegram/api.ts";
 import { telegram } from "../../shared/channels/telegram/index.ts";
+import * as bills from "../../shared/domain/billing/bill.ts";
 import * as budget from "../../shared/domain/billing/budget.ts";
-import * as tally from "../../shared/domain/billing/calls.ts";
 import * as push from "../../shared/domain/broker/git-push.ts";
 import * as admission from "../../shared/domain/entry/admission.ts";
-import * as evidence from "../../shared/domain/entry/delivery.ts";
+import * as delivery from "../../shared/domain/entry/delivery.ts";
 import * as entry from "../../shared/domain/entry/entry.ts";
+import * as job from "../../shared/domain/jobs/job.ts";
 import * as limits from "../../shared/domain/util/limits.ts";
 import * as marks from "../../shared/forges/marks.ts";
 import * as questions from "../../shared/forges/requests.ts";
@@ -59,14 +60,20 @@ function postingAtOnce(connect, name, settings, identity) {
 }
 
 /** A replay that builds its request again, from the configuration as it is by then. */
-function rebuilding(runTask, journal, turn, run) {
-  const task = runTask(journal, turn, run);
+function rebuilding(runTask, tx, turn) {
+  const task = runTask(tx, turn);
   if (task.kind !== "submit") return task;
-  const contents = journal.spool.get(turn.id);
+  const payload = tx.payloads.get(turn, "ask");
   const kind = runtimeKind(task.runtime);
-  const input = { ...contents, question: contents.ask, thread: threadOf(journal, turn, contents), selection: null };
-  const body = kind.encode(task.runtime, journal.setup.verified.buildRequest(input, kind.spareBytes));
+  const input = { ...payload, question: payload.ask, thread: threadOf(tx, turn), selection: null };
+  const body = kind.encode(task.runtime, tx.tenant.verified.buildRequest(input, kind.spareBytes));
   return { ...task, turn: { ...task.turn, body } };
+}
+
+/** Each attempt's evidence replaces what was known, where it should be joined to it. */
+function forgettingEvidence(recordSend, { messages, ...before }, ...attempt) {
+  const forgotten = messages.map((each) => (each.shown < each.wanted ? { ...each, evidence: "pending" } : each));
+  return recordSend({ ...before, messages: forgotten }, ...attempt);
 }
 
 /** An answer is shown, word of that is lost, and somebody deletes it before the edit is repeated. */
@@ -86,7 +93,7 @@ const deletedInDoubt = () =>
 
 /** Caps are still checked, but against a ledger that learns of work only when it is over. */
 function countingOnlyWhatHasEnded() {
-  const unlessReserved = (bill) => (bill?.state === "reserved" ? budget.releaseBill(bill) : bill);
+  const unlessReserved = (bill) => (bill?.state === "reserved" ? bills.releaseBill(bill) : bill);
   wrap(Ledger.prototype, "replace", (replace, billed, bill) =>
     replace({ ...billed, bill: unlessReserved(billed.bill) }, unlessReserved(bill)),
   );
@@ -119,7 +126,7 @@ const GUARDS = {
   "the lattice join": {
     run: deletedInDoubt,
     violation: "doubled",
-    remove: () => wrap(evidence, "join", (_, _known, learned) => learned),
+    remove: () => wrap(delivery, "recordSend", forgettingEvidence),
   },
   "the budget reservation of a turn": {
     firstSeed: 244,
@@ -136,11 +143,7 @@ const GUARDS = {
   "the budget reservation of a job's model call": {
     run: jobs({ kinds: ["comment"], conducts: ["squanders"], limits: { budget: { tokens: { job: 11_000 } } } }),
     violation: "over budget",
-    remove: () =>
-      wrap(tally, "reserveCall", (reserve, ...args) => {
-        const granted = reserve(...args);
-        return granted && { ...granted, tally: { ...granted.tally, reserved: [] } };
-      }),
+    remove: () => wrap(bills, "addCall", (_add, bill) => ({ ...bill, nextCall: bill.nextCall + 1 })),
   },
   "the permission gate": {
     run: jobs({ kinds: ["stranger", "reader"] }),
@@ -183,7 +186,7 @@ const GUARDS = {
     firstSeed: 29,
     run: chat({ troubles: [] }),
     violation: "over budget",
-    remove: () => always(budget, "exceededCap", null),
+    remove: () => always(budget, "findShortfall", null),
   },
   "a chat webhook's secret": {
     firstSeed: 5,
@@ -220,7 +223,7 @@ const GUARDS = {
     violation: "unsealed",
     remove: () => wrap(objects, "bookObject", (book, env) => book(env, "acme")),
   },
-  "erasing the spool": {
+  "erasing the payload": {
     run: chat({ troubles: [] }),
     violation: "spool",
     remove: () => always(PayloadStore.prototype, "erase", undefined),
@@ -240,12 +243,12 @@ const GUARDS = {
     firstSeed: 24,
     run: jobs({ troubles: ["services"], kinds: ["comment"] }),
     violation: "paid twice",
-    remove: () => always(tally, "repeatsACall", false),
+    remove: () => always(job, "repeatsACall", false),
   },
   "the rule that a job which has paid is not offered again": {
     run: jobs({ kinds: ["comment"], conducts: ["dies"] }),
     violation: "paid twice",
-    remove: () => always(tally, "mayOfferAgain", true),
+    remove: () => always(job, "mayOfferAgain", true),
   },
   "the mark in a status comment": {
     firstSeed: 25,

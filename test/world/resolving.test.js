@@ -1,8 +1,7 @@
 // Where resolving an entry could pay twice, show twice, or let in what was kept out.
 import { describe, expect, it, onTestFinished, vi } from "vitest";
-import { NEW_TALLY } from "../../shared/domain/billing/calls.ts";
+import { addCall, closeBill, openBill, releaseUnmetered, settleCall } from "../../shared/domain/billing/bill.ts";
 import * as delivery from "../../shared/domain/entry/delivery.ts";
-import { withoutReservation } from "../../shared/domain/entry/resolution.ts";
 import { monthIn, wallClockMs } from "../../shared/domain/util/time.ts";
 import {
   answersShown,
@@ -262,13 +261,15 @@ describe("a reservation that is given back", () => {
 
   it("does not take with it what a job is known to have spent", () => {
     const usage = { input: 70, cacheRead: 0, cacheWrite: 0, output: 30 };
-    const tally = { ...NEW_TALLY, claims: 1, usage, microUsd: 5, reserved: [{ tokens: 900, microUsd: 40 }] };
-    const bill = { state: "unmetered", day: 1, priced: true, spend: { turns: 0, jobs: 1, tokens: 1000, microUsd: 45 } };
-    expect(withoutReservation(bill, { tally })).toMatchObject({
+    const call = { key: "key", tokens: 900, microUsd: 40, price: { input: 0.05, output: 0.05 } };
+    const withCall = (counts) => addCall(openBill(null, counts, 1, true), call);
+    const bill = closeBill(addCall(settleCall(withCall("jobs"), 0, usage), call));
+    expect(bill).toMatchObject({ state: "unmetered", spend: { turns: 0, jobs: 1, tokens: 1000, microUsd: 45 } });
+    expect(releaseUnmetered(bill)).toMatchObject({
       state: "metered",
       spend: { jobs: 1, tokens: 100, microUsd: 5 },
     });
-    expect(withoutReservation(bill, { tally: NEW_TALLY }).state).toBe("released");
+    expect(releaseUnmetered(closeBill(withCall("turns"))).state).toBe("released");
   });
 });
 

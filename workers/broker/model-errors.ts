@@ -31,7 +31,12 @@ export const TOO_LARGE: ModelError = {
 };
 export const REFUSALS: Record<Exclude<CallGrant["kind"], "granted">, ModelError> = {
   "over-cap": OVER_CAP,
-  held: { status: 503, type: "api_error", message: "Service unavailable: the gateway is being deployed.", retry: {} },
+  held: {
+    status: 503,
+    type: "api_error",
+    message: "Service unavailable: the gateway is being deployed, or other calls hold the budget.",
+    retry: {},
+  },
   "call-in-doubt": invalid("This call has been made already and may have been paid for, so it is not sent again.", 409),
   "wrong-api": invalid("This job's model speaks another API. Use the one that the job's spec names."),
 };

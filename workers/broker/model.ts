@@ -1,11 +1,12 @@
 // The broker's route for a job's model calls: check the request, reserve its worst case, send it with the gateway's
 // key, and settle what it cost.
 
-import type { CallOutcome } from "../../shared/domain/billing/calls.ts";
+import type { CallOutcome } from "../../shared/domain/billing/bill.ts";
 import { judgeCall, pinCall } from "../../shared/domain/broker/model-policy.ts";
 import type { RunResult } from "../../shared/domain/chat/run.ts";
 import { digest } from "../../shared/domain/util/digest.ts";
-import { backoffMs, KIB, MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
+import { KIB, MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
+import { backoffMs } from "../../shared/domain/util/retry.ts";
 import type { Json } from "../../shared/domain/util/text.ts";
 import type { ModelApi } from "../../shared/jobs/protocol.ts";
 import type { BrokerSession, CallGrant, CallRequest } from "../../shared/jobs/session.ts";

@@ -3,7 +3,7 @@
 import type { AlertStore, Dispatch, Env } from "../../durable-objects/env.ts";
 import { signedHeaders } from "../../shared/channels/http/signing.ts";
 import { connectSender } from "../../shared/channels/index.ts";
-import { answer } from "../../shared/domain/chat/notices.ts";
+import { showText } from "../../shared/channels/send.ts";
 import { alertJson, alertText, type GatewayCause } from "../../shared/domain/operations/alerts.ts";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { exchange } from "../../shared/platform/http.ts";
@@ -48,23 +48,16 @@ async function post({ url, secret, bulletin }: Dispatch & { destination: "webhoo
   return reply.status < 300 ? "done" : `http-${reply.status}`;
 }
 
-/** As with a reply, the text only ever goes out as an edit, which is safe to repeat. */
-async function show(env: Env, { channel, room, bulletin }: Dispatch & { destination: "room" }, signal: AbortSignal) {
-  const sender = connectSender(channel);
-  const address = { room, thread: null, replyTo: null };
-  const keep = (slot: string | null) => askAlertStore(env, "noteAttempt", "room", bulletin.id, { slot });
-  let { slot } = bulletin;
-  if (slot === null) {
-    const doubtSinceMs = bulletin.attempts > 1 ? bulletin.madeAtMs : null;
-    const opened =
-      sender.delivery === "edit" ? await sender.open(address, { tag: bulletin.id, doubtSinceMs }, signal) : null;
-    if (opened?.kind !== "opened") return opened?.kind ?? "refused";
-    slot = opened.slot;
-    await keep(slot);
-  }
-  const [content] = sender.render(answer(alertText(bulletin)), address);
-  let filled = await sender.fill(address, { slot, content, plain: false }, signal);
-  if (filled.kind === "unformattable") filled = await sender.fill(address, { slot, content, plain: true }, signal);
-  if (filled.kind === "slot-gone") await keep(null);
-  return filled.kind;
+function show(env: Env, { channel, room, bulletin }: Dispatch & { destination: "room" }, signal: AbortSignal) {
+  const { id: tag, slot, attempts, madeAtMs } = bulletin;
+  const opening = { tag, slot, doubtSinceMs: attempts > 1 ? madeAtMs : null };
+  const keep = (opened: string | null) => askAlertStore(env, "noteAttempt", "room", tag, { slot: opened });
+  return showText(
+    connectSender(channel),
+    { room, thread: null, replyTo: null },
+    alertText(bulletin),
+    opening,
+    signal,
+    keep,
+  );
 }

@@ -2,8 +2,9 @@
 
 import type { Env } from "../../durable-objects/env.ts";
 import type { Channel } from "../../shared/channels/channel.ts";
+import { showText } from "../../shared/channels/send.ts";
 import type { Message } from "../../shared/domain/chat/message.ts";
-import { answer, BAD_INVITATION, roomIdNotice } from "../../shared/domain/chat/notices.ts";
+import { BAD_INVITATION, roomIdNotice } from "../../shared/domain/chat/notices.ts";
 import { actKey } from "../../shared/domain/entry/admission.ts";
 import { SECOND_MS, STEP_MS } from "../../shared/domain/util/limits.ts";
 import { withTimeout } from "../../shared/platform/timing.ts";
@@ -55,9 +56,6 @@ function mayReply(env: Env, what: string): boolean {
 }
 
 /** One attempt: there is no journal for a room that has no tenant. */
-async function tell(channel: Channel, { address, act }: Message, text: string, signal: AbortSignal): Promise<void> {
-  const [content] = channel.render(answer(text), address);
-  const opened =
-    channel.delivery === "edit" ? await channel.open(address, { tag: actKey(act), doubtSinceMs: null }, signal) : null;
-  if (opened?.kind === "opened") await channel.fill(address, { slot: opened.slot, content, plain: false }, signal);
+function tell(channel: Channel, { address, act }: Message, text: string, signal: AbortSignal) {
+  return showText(channel, address, text, { tag: actKey(act), slot: null, doubtSinceMs: null }, signal);
 }

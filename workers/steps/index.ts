@@ -4,6 +4,7 @@
 import type { Env } from "../../durable-objects/env.ts";
 import type { Probed, Sender } from "../../shared/channels/channel.ts";
 import { connectSender, forgeOf } from "../../shared/channels/index.ts";
+import { attemptSend } from "../../shared/channels/send.ts";
 import { memberOf } from "../../shared/config/tenant-config.ts";
 import type { RunResult } from "../../shared/domain/chat/run.ts";
 import type { SendResult } from "../../shared/domain/entry/delivery.ts";
@@ -18,10 +19,10 @@ import type {
   CancelTask,
   Heartbeat,
   LeasedTask,
+  Place,
   ReadTask,
   Report,
   RunTask,
-  SendTask,
   Task,
   WakeUp,
 } from "../../shared/protocol/tasks.ts";
@@ -54,7 +55,7 @@ export function startSteps({ messages }: MessageBatch<WakeUp | Heartbeat>, env: 
   }
 }
 
-/** Carries out what the Tenant object orders, and decides nothing. If it dies, its lease runs out. */
+/** Carries out what the Tenant object asks. If it dies, its lease runs out. */
 class Step {
   readonly #env: Env;
   readonly #wakeUp: WakeUp;
@@ -123,22 +124,11 @@ class Step {
           ),
         };
       case "open":
-        return {
-          kind: "send",
-          result: await this.#reach(task, async (channel, signal) =>
-            channel.delivery === "edit"
-              ? channel.open(task.address, { ...task.opening, postByMs: this.#sendByMs }, signal)
-              : {
-                  kind: "opened",
-                  slot: task.opening.tag,
-                },
-          ),
-        };
-      case "fill":
-        return {
-          kind: "send",
-          result: await this.#reach(task, (channel, signal) => channel.fill(task.address, task.filling, signal)),
-        };
+      case "fill": {
+        const send = task.kind === "open" ? { ...task, opening: { ...task.opening, postByMs: this.#sendByMs } } : task;
+        const result = await this.#reach(task, (sender, signal) => attemptSend(sender, task.address, send, signal));
+        return { kind: "send", result, revision: task.revision };
+      }
     }
   }
 
@@ -194,7 +184,7 @@ class Step {
   }
 
   async #reach<Result extends Probed = SendResult>(
-    task: SendTask,
+    task: Place,
     attempt: (channel: Sender, signal: AbortSignal) => Promise<Result>,
   ): Promise<Result | SendResult> {
     // The journal granted this by the time that was left when we asked, and its reply may have been slow.

@@ -1,3 +1,6 @@
+// Takes a chat message into the journal, once. What can be refused is refused here, and a message that its channel split
+// up is put together first.
+
 import {
   addPiece,
   askFromText,
@@ -19,83 +22,79 @@ import {
   laneOf,
   noticeLaneOf,
 } from "../../../shared/domain/entry/admission.ts";
-import type { OpenEntry, Refusal } from "../../../shared/domain/entry/entry.ts";
+import { NEWLY_QUEUED, type OpenEntry, type Refusal } from "../../../shared/domain/entry/entry.ts";
 import { predates } from "../../../shared/domain/entry/resolution.ts";
 import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { PLAYGROUND } from "../engine/config.ts";
-import { notice, settleUnseen } from "../engine/delivery.ts";
-import type { Journal } from "../engine/journal.ts";
+import { notice, refuseUnseen } from "../engine/delivery.ts";
+import { alert, append, save, type Transaction, wakeBy } from "../engine/transaction.ts";
 import type { Enqueued } from "../jobs/enqueue.ts";
 import { stopLane } from "./commands.ts";
 
 const ACCEPTED: Admission = { kind: "accepted" };
 
-export function admit(journal: Journal, room: string, message: Message): Admission {
-  const known = journal.acts.get(actKey(message.act));
-  if (known) return { kind: known.fingerprint === fingerprint(journal, message) ? "duplicate" : "conflict" };
+export function admit(tx: Transaction, room: string, message: Message): Admission {
+  const known = tx.acts.get(actKey(message.act));
+  if (known) return { kind: known.fingerprint === fingerprint(tx, message) ? "duplicate" : "conflict" };
 
-  if (journal.setup.config.isLeaving)
-    return { kind: "declined", reason: "suspended", notice: notice(journal, "refused", "suspended").text };
+  if (tx.tenant.config.isLeaving)
+    return { kind: "declined", reason: "suspended", notice: notice(tx, "refused", "suspended").text };
 
-  const gathered = message.piece && admitPiece(journal, room, message);
-  return gathered ?? (message.addressed ? enter(journal, room, message, []) : { kind: "ignored" });
+  const gathered = message.piece && admitPiece(tx, room, message);
+  return gathered ?? (message.addressed ? enter(tx, room, message, []) : { kind: "ignored" });
 }
 
 /** Null when the message stands alone. */
-function admitPiece(journal: Journal, room: string, message: Message): Admission | null {
+function admitPiece(tx: Transaction, room: string, message: Message): Admission | null {
   const { act, ask, piece } = message;
-  const speaker = `${laneOf(room, message)} ${speakerKey(journal, room, message)} `;
+  const speaker = `${laneOf(room, message)} ${speakerKey(tx, room, message)} `;
   const name = speaker + groupOf(message);
-  const waiting = journal.gatherings.names(speaker);
-  const held = waiting.includes(name) ? journal.gatherings.get(name, 0) : null;
+  const waiting = tx.multiparts.names(speaker);
+  const held = waiting.includes(name) ? tx.multiparts.get(name, 0) : null;
   const before = mayContinue(message) ? held : null;
   const isBarePicture = piece?.of === "album" && ask.kind === "question" && ask.text === "";
   // A late picture adds nothing to an album that has been answered.
-  if (held?.acts.includes(act) || (isBarePicture && journal.acts.get(actKey(piece.albumAct)))) {
+  if (held?.acts.includes(act) || (isBarePicture && tx.acts.get(actKey(piece.albumAct)))) {
     return { kind: "duplicate" };
   }
   if (message.addressed && !before) {
     // What its speaker sent earlier goes into the lane first.
-    for (const earlier of waiting) admitMultipart(journal, earlier);
+    for (const earlier of waiting) admitMultipart(tx, earlier);
   }
   if (!before && !awaitsMorePieces(message)) return null;
-  return hold(
-    journal,
-    name,
-    addPiece(before, room, message, journal.setup.config.limits.question_bytes, journal.nowMs),
-  );
+  return hold(tx, name, addPiece(before, room, message, tx.tenant.config.limits.question_bytes, tx.nowMs));
 }
 
-export function admitMultipart(journal: Journal, name: string, multipart = journal.gatherings.get(name, 0)): void {
-  journal.gatherings.delete(name);
+export function admitMultipart(tx: Transaction, name: string, multipart = tx.multiparts.get(name, 0)): void {
+  tx.multiparts.delete(name);
   if (!multipart?.whole.addressed) return;
   const { room, whole, acts } = multipart;
-  enter(journal, room, whole, whole.piece?.of === "album" ? [...acts, whole.piece.albumAct] : acts);
+  enter(tx, room, whole, whole.piece?.of === "album" ? [...acts, whole.piece.albumAct] : acts);
 }
 
-function hold(journal: Journal, name: string, multipart: MultipartMessage): Admission {
-  if (multipart.dueAtMs <= journal.nowMs) {
-    admitMultipart(journal, name, multipart);
+function hold(tx: Transaction, name: string, multipart: MultipartMessage): Admission {
+  if (multipart.dueAtMs <= tx.nowMs) {
+    admitMultipart(tx, name, multipart);
   } else {
-    journal.gatherings.put(name, multipart, multipart.dueAtMs);
-    journal.dueAt(multipart.dueAtMs);
+    tx.multiparts.put(name, multipart, multipart.dueAtMs);
+    wakeBy(tx, multipart.dueAtMs);
   }
   return ACCEPTED;
 }
 
-function enter(journal: Journal, room: string, message: Message, otherActs: string[]): Admission {
+function enter(tx: Transaction, room: string, message: Message, otherActs: string[]): Admission {
   const { ask, address, conversational } = message;
-  const { limits } = journal.setup.config;
+  const { limits } = tx.tenant.config;
   const lane = laneOf(room, message);
-  const channel = journal.setup.channel(room);
-  const closed = journal.setup.config.suspension === "suspended" ? "suspended" : null;
+  const channel = tx.tenant.sender(room);
+  const closed = tx.tenant.config.suspension === "suspended" ? "suspended" : null;
   const unfit =
     closed ??
-    audienceRefusal(message.exposures ?? [], journal.setup.allowedIn(room)) ??
+    audienceRefusal(message.exposures ?? [], tx.tenant.allowedIn(room)) ??
     contentRefusal(ask, limits) ??
-    (predates(journal.restoration, message.sentAtMs) ? "before-restore" : null);
+    (predates(tx.restoration, message.sentAtMs) ? "before-restore" : null);
   const overheard = message.addressed === "if-ongoing";
-  if (overheard && (unfit || !isOngoing(journal, lane))) return { kind: "ignored" };
+  if (overheard && (unfit || !isOngoing(tx, lane))) return { kind: "ignored" };
 
   const speakerId = message.speaker?.id ?? null;
   // A schedule cannot know whether its room still exists, or who has been let in.
@@ -112,78 +111,82 @@ function enter(journal: Journal, room: string, message: Message, otherActs: stri
   };
   const record = (home: string, reply?: Reply): OpenEntry => {
     const key = actKey(message.act);
+    const otherKeys = otherActs.map(actKey).filter((other) => other !== key);
     const kind = ask.kind === "question" ? "turn" : "command";
-    const entry = journal.append({ key, kind, room, lane: home, speaker: speakerKey(journal, room, message) });
-    const print = fingerprint(journal, message);
-    for (const act of [message.act, ...otherActs]) journal.acts.claim(actKey(act), entry.id, print);
-    journal.spool.put(entry.id, { address, conversational, ...facts, ask, reply });
+    const draft = { workflow: "chat", kind, key, room, lane: home, speaker: speakerKey(tx, room, message) } as const;
+    const entry = append(
+      tx,
+      { ...draft, ...(otherKeys.length > 0 && { otherKeys }), progress: NEWLY_QUEUED },
+      fingerprint(tx, message),
+    );
+    tx.payloads.put(entry, { address, conversational, ...facts, ask, reply });
     return entry;
   };
 
   // A /stop acts at once unless its speaker has to be looked up first, and then it is a command like any other.
   const isStop = ask.kind === "command" && ask.name === "stop" && !unchecked && !unfit;
-  const stopped = isStop ? stopLane(journal, lane) : 0;
+  const stopped = isStop ? stopLane(tx, lane) : 0;
   if (stopped > 0) {
     record(lane, answer(stoppedNotice(stopped)));
     return ACCEPTED;
   }
 
   const home = keepsOrder(ask) && !unfit ? lane : besideLane(lane);
-  const inTenant = journal.entries.openCount;
-  const crowded = crowdingRefusal({ inLane: journal.entries.countInLane(home), inTenant }, limits);
+  const inTenant = tx.entries.openCount;
+  const crowded = crowdingRefusal({ inLane: tx.entries.countInLane(home), inTenant }, limits);
   const refusal = unfit ?? crowded;
   if (refusal && channel.collection) {
-    return { kind: "declined", reason: refusal, notice: notice(journal, "refused", refusal).text };
+    return { kind: "declined", reason: refusal, notice: notice(tx, "refused", refusal).text };
   }
-  if (crowded) turnAway(journal, home, crowded, record);
-  else record(home, unfit ? notice(journal, "refused", unfit) : undefined);
+  if (crowded) turnAway(tx, home, crowded, record);
+  else record(home, unfit ? notice(tx, "refused", unfit) : undefined);
   return ACCEPTED;
 }
 
-function isOngoing({ entries, threads, nowMs }: Journal, lane: string): boolean {
+function isOngoing({ entries, threads, nowMs }: Transaction, lane: string): boolean {
   return entries.countInLane(lane) > 0 || threads.get(lane, nowMs) !== null;
 }
 
 /** The first message past a limit gets a notice. A notice for each would be a flood of our own. */
 function turnAway(
-  journal: Journal,
+  tx: Transaction,
   fullLane: string,
   reason: Refusal,
   record: (lane: string, reply?: Reply) => OpenEntry,
 ): void {
-  const { entries, setup } = journal;
+  const { entries, tenant } = tx;
   const noticeLane = noticeLaneOf(fullLane);
   const last = entries.lastInLane(fullLane);
   if (
     last?.saidFull ||
     entries.countInLane(noticeLane) > 0 ||
-    entries.openCount >= 2 * setup.config.limits.open_per_tenant
+    entries.openCount >= 2 * tenant.config.limits.open_per_tenant
   ) {
-    journal.save(settleUnseen(journal, record(noticeLane), reason));
+    save(tx, refuseUnseen(tx, record(noticeLane), reason));
     return;
   }
   if (last) entries.put({ ...last, saidFull: true });
-  journal.alarm(reason, record(noticeLane, notice(journal, "refused", reason)).room);
+  alert(tx, reason, record(noticeLane, notice(tx, "refused", reason)).room);
 }
 
 /** By channel and not by room, so that an allowance follows its person from room to room. */
-function speakerKey({ vault }: Journal, room: string, { speaker }: Message): string | null {
+function speakerKey({ vault }: Transaction, room: string, { speaker }: Message): string | null {
   return speaker && vault.fingerprint([splitRoomName(room).channel, speaker.id]);
 }
 
-function fingerprint({ vault }: Journal, { ask, address, speaker }: Message): string {
+function fingerprint({ vault }: Transaction, { ask, address, speaker }: Message): string {
   return vault.fingerprint([ask, address.room, address.thread, speaker?.id]);
 }
 
 export const playgroundAct = (requestId: string) => `playground:${requestId}`;
 
 export function askInPlayground(
-  journal: Journal,
+  tx: Transaction,
   asked: { request_id: string; thread: string; text: string },
 ): Enqueued {
-  if (!journal.setup.config.chat) return { problem: "The tenant only runs jobs, so it has nobody to talk to." };
+  if (!tx.tenant.config.chat) return { problem: "The tenant only runs jobs, so it has nobody to talk to." };
   const act = playgroundAct(asked.request_id);
-  const admission = admit(journal, PLAYGROUND, {
+  const admission = admit(tx, PLAYGROUND, {
     act,
     address: { room: "playground", thread: asked.thread, replyTo: asked.request_id, collectOnly: true },
     conversational: true,
@@ -193,6 +196,6 @@ export function askInPlayground(
     ask: askFromText(asked.text),
   });
   if (admission.kind === "declined") return { problem: admission.notice };
-  const entry = admission.kind === "conflict" ? undefined : journal.acts.get(actKey(act))?.entry;
+  const entry = admission.kind === "conflict" ? undefined : tx.acts.get(actKey(act))?.entry;
   return entry === undefined ? { problem: "That request_id was already used for another question." } : { entry };
 }

@@ -1,187 +1,150 @@
-import { meterBill } from "../../../shared/domain/billing/budget.ts";
+// A turn's paid call: the task that sends it or fetches its result, and what each result does to the thread, the bill
+// and the ending. What a result proves is decided in shared/domain/chat/run.ts.
+
+import { closeBill, releaseBill, settleCall } from "../../../shared/domain/billing/bill.ts";
 import type { Usage } from "../../../shared/domain/billing/price.ts";
 import { textOf } from "../../../shared/domain/chat/content.ts";
 import { answer, CUT_SHORT, RESTARTED_FOR_RECORDS, type Reply } from "../../../shared/domain/chat/notices.ts";
-import {
-  abandonAttempt,
-  mayHaveRun,
-  type Run,
-  type RunChange,
-  type RunResult,
-  recordAttempt,
-} from "../../../shared/domain/chat/run.ts";
-import { extend, retire, upgradeThread } from "../../../shared/domain/chat/thread.ts";
-import { NEWLY_QUEUED, type OpenEntry, type Progress } from "../../../shared/domain/entry/entry.ts";
+import { mayHaveRun, type RunResult, recordAttempt } from "../../../shared/domain/chat/run.ts";
+import { extend, retire } from "../../../shared/domain/chat/thread.ts";
+import { type ChatEntry, NEWLY_QUEUED, type OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import { SECOND_MS, THREAD_KEPT_MS } from "../../../shared/domain/util/limits.ts";
 import { byteLength } from "../../../shared/domain/util/text.ts";
 import type { CancelTask, RunTask } from "../../../shared/protocol/tasks.ts";
 import { membershipOf, traitsOf } from "../../../shared/runtimes/index.ts";
 import type { Submission } from "../../../shared/runtimes/runtime.ts";
-import { takeBudgetWarnings } from "../engine/billing.ts";
+import { rebilled, takeBudgetWarnings } from "../engine/billing.ts";
 import { end, notice, placeOf } from "../engine/delivery.ts";
-import type { Journal } from "../engine/journal.ts";
-import type { ChatPayload, CommittedRequest } from "../store/payloads.ts";
-import { forgetAttestation } from "./prepare.ts";
+import { alert, type Transaction, waiting } from "../engine/transaction.ts";
+import type { CommittedRequest } from "../store/payloads.ts";
+import { forgetAttestation } from "./attestation.ts";
 
 /** IronClaw allows a member 120 reads a minute, shared by all its running turns. */
 const POLL_MS_A_TURN = 600;
-const POLL_RANGE_MS = [SECOND_MS, 15 * SECOND_MS] as const;
+const FASTEST_POLL_MS = SECOND_MS;
+const SLOWEST_POLL_MS = 15 * SECOND_MS;
 
-export type Running = Extract<Progress, { phase: "running" }>;
-type Started = ChatPayload & { request: CommittedRequest };
+type Running = ChatEntry<"running">;
+type Started = ChatEntry<"running" | "cancelling" | "metering">;
 
-export function runTask(journal: Journal, entry: OpenEntry, run: Run): RunTask {
-  const payload = started(journal, entry);
-  const { runtime } = payload.request;
-  const submission = submissionOf(journal, entry, run, payload.request);
-  const showTypingIn = entry.progress.phase === "running" ? placeOf(journal, entry, payload) : null;
+export function requestOf({ payloads }: Transaction, entry: OpenEntry): CommittedRequest {
+  const { request } = payloads.get(entry, "ask");
+  if (!request) throw new RangeError("A started turn has no committed request");
+  return request;
+}
+
+export function runTask(tx: Transaction, entry: Started): RunTask {
+  const { phase, run } = entry.progress;
+  const { runtime } = requestOf(tx, entry);
+  const submission = submissionOf(tx, entry);
+  const showTypingIn = phase === "running" ? placeOf(tx, entry) : null;
   if (run.responseId === null) return { kind: "submit", runtime, turn: submission, showTypingIn };
 
   const { body, ...turn } = submission;
-  const [fastestMs, slowestMs] = POLL_RANGE_MS;
-  const sharers = membershipOf(runtime) ? journal.entries.runningTurns.members.size : 0;
-  const pollMs = Math.min(slowestMs, Math.max(fastestMs, POLL_MS_A_TURN * sharers));
+  const sharers = membershipOf(runtime) ? tx.entries.runningTurns.get().size : 0;
+  const pollMs = Math.min(SLOWEST_POLL_MS, Math.max(FASTEST_POLL_MS, POLL_MS_A_TURN * sharers));
   return { kind: "fetch", runtime, turn, responseId: run.responseId, pollMs, showTypingIn };
 }
 
-export function cancelTask(journal: Journal, entry: OpenEntry, run: Run): CancelTask {
-  const { request } = started(journal, entry);
-  return {
-    kind: "cancel",
-    runtime: request.runtime,
-    turn: submissionOf(journal, entry, run, request),
-    responseId: run.responseId,
-  };
+export function cancelTask(tx: Transaction, entry: Started): CancelTask {
+  const { runtime } = requestOf(tx, entry);
+  return { kind: "cancel", runtime, turn: submissionOf(tx, entry), responseId: entry.progress.run.responseId };
 }
 
-export function recordRunResult(journal: Journal, before: OpenEntry, progress: Running, result: RunResult): OpenEntry {
-  const change = recordAttempt(progress.run, result, journal.nowMs);
-  const entry = { ...before, progress: { ...progress, run: change.run } };
-  if (change.next === "continue") return journal.waiting(entry, change.waitMs);
-
-  const payload = started(journal, entry);
-  if (change.next === "restart") return restart(journal, entry, change.run);
-  if (change.next === "answer") return answered(journal, entry, payload, change);
-
-  const isMemberRefused =
-    change.next === "release" && change.fault === "runtime-credential" && membershipOf(payload.request.runtime);
-  if (isMemberRefused && !mayHaveRun(change.run) && !entry.wasTurnedAway) {
-    // It provably never ran, so it can wait for the member that replaces this one.
-    forgetAttestation(journal);
-    return { ...journal.released(entry), wasTurnedAway: true, progress: NEWLY_QUEUED };
+export function recordRun(tx: Transaction, before: Running, result: RunResult): OpenEntry {
+  const change = recordAttempt(before.progress.run, result, tx.nowMs);
+  const { run } = change;
+  const entry: Running = { ...before, progress: { phase: "running", run } };
+  if (change.next === "continue") return waiting(tx, entry, change.waitMs);
+  if (change.next === "answer") return answered(tx, entry, change.result);
+  if (change.next === "restart") {
+    // Back to the start, since a fresh thread needs its records again, and so another reservation.
+    retireThread(tx, entry);
+    return { ...released(tx, entry), progress: { ...NEWLY_QUEUED, paced: true, deadlineMs: run.deadlineMs } };
   }
+
+  const { runtime } = requestOf(tx, entry);
   const fault = change.next === "cancel" ? "timed-out" : change.fault;
-  if (fault !== "model-declined") journal.alarm(fault, payload.request.runtime.kind);
-  const reply = notice(journal, change.next === "park" ? "needs-operator" : "failed", fault);
-  if (change.next === "cancel") return cancel(journal, entry, change.run, payload, reply);
-  if (fault === "context-full") retireThread(journal, entry);
-  if (change.next === "release") return end(journal, journal.released(entry), payload, reply);
-  if (change.next === "park") retireChain(journal, entry, change.run);
-  return end(journal, metered(journal, entry, change.usage, payload), payload, reply);
+  if (fault === "runtime-credential" && membershipOf(runtime) && !mayHaveRun(run) && !entry.wasTurnedAway) {
+    // It provably never ran, so it can wait for the member that replaces this one.
+    forgetAttestation(tx);
+    return { ...released(tx, entry), wasTurnedAway: true, progress: NEWLY_QUEUED };
+  }
+  if (fault !== "model-declined") alert(tx, fault, runtime.kind);
+  const reply = notice(tx, change.next === "park" ? "needs-operator" : "failed", fault);
+  if (change.next === "cancel") return cancel(tx, entry, reply);
+  // A parked run may still be going, and a message sent to its thread would be fed into it.
+  if (fault === "context-full" || (change.next === "park" && run.chained)) retireThread(tx, entry);
+  return end(tx, change.next === "release" ? released(tx, entry) : metered(tx, entry, change.usage), reply);
 }
 
-/** Ends a turn that has no answer yet. Its step loses its lease, so a late answer is refused. */
-export function stopTurn(journal: Journal, entry: OpenEntry): OpenEntry {
-  const reply = notice(journal, "cancelled", "stopped");
-  if (entry.progress.phase !== "running") return end(journal, entry, journal.spool.get(entry.id), reply);
-  const run = entry.schedule.state === "leased" ? abandonAttempt(entry.progress.run) : entry.progress.run;
-  const payload = started(journal, entry);
-  return mayHaveRun(run)
-    ? cancel(journal, entry, run, payload, reply)
-    : end(journal, journal.released(entry), payload, reply);
+/** Its step loses its lease, so a late answer is refused. */
+export function stopRun(tx: Transaction, entry: Running): OpenEntry {
+  const reply = notice(tx, "cancelled", "stopped");
+  return mayHaveRun(entry.progress.run) ? cancel(tx, entry, reply) : end(tx, released(tx, entry), reply);
 }
 
-export function recordLateUsage(journal: Journal, entry: OpenEntry, usage: Usage | null): OpenEntry {
-  return usage ? metered(journal, entry, usage, started(journal, entry)) : entry;
-}
-
-/** A runtime that keeps its responses may report usage only on a later read. */
-export function mayLearnUsage(journal: Journal, entry: OpenEntry): boolean {
-  return entry.bill?.state === "unmetered" && traitsOf(started(journal, entry).request.runtime).resumes;
+export function recordLateUsage<Of extends Started>(tx: Transaction, entry: Of, usage: Usage | null): Of {
+  return usage ? metered(tx, entry, usage) : entry;
 }
 
 /** The response id, the thread, the usage and the answer are written in one transaction. */
-function answered(
-  journal: Journal,
-  entry: OpenEntry,
-  payload: Started,
-  { result }: Extract<RunChange, { next: "answer" }>,
-): OpenEntry {
-  const { ask, request, conversational } = payload;
-  if (conversational && ask.kind === "question") {
-    const keptByRuntime = traitsOf(request.runtime).keepsThread;
-    const continued = request.thread.turns > 0 && !keptByRuntime;
-    const history = (continued && journal.threads.get(entry.lane, 0)?.history) || [];
+function answered(tx: Transaction, entry: Running, result: Extract<RunResult, { kind: "answered" }>): OpenEntry {
+  const payload = tx.payloads.get(entry, "ask");
+  const request = requestOf(tx, entry);
+  if (payload.conversational && payload.ask.kind === "question") {
+    const { keepsThread } = traitsOf(request.runtime);
+    const history = (request.thread.turns > 0 && !keepsThread && tx.threads.get(entry.lane, 0)?.history) || [];
     const turn = {
-      input: typeof request.input === "string" ? [{ kind: "text" as const, text: request.input }] : request.input,
-      question: ask.text,
+      input: request.input,
+      question: payload.ask.text,
       answer: result.parts,
-      responseId: keptByRuntime ? result.id : null,
       bodyBytes: byteLength(request.body),
       usage: result.usage,
+      responseId: keepsThread ? result.id : null,
     };
-    journal.threads.put(
-      entry.lane,
-      extend(upgradeThread({ ...request.thread, history }), turn),
-      journal.nowMs + THREAD_KEPT_MS,
-    );
+    tx.threads.put(entry.lane, extend({ ...request.thread, history }, turn), tx.nowMs + THREAD_KEPT_MS);
   }
-  const billed = metered(journal, entry, result.usage, payload);
+  const paid = metered(tx, entry, result.usage);
   const notes = [
     result.cutShort ? CUT_SHORT : [],
-    request.starved ? RESTARTED_FOR_RECORDS : [],
-    takeBudgetWarnings(journal),
-  ].flat();
-  // Nothing can be replayed now, and the bytes would be opened again for every part.
-  const lighter = { ...payload, request: { ...request, body: "", input: [], thread: retire(request.thread) } };
-  return end(journal, billed, lighter, answer(textOf(result.parts), notes));
+    request.resetForRecords ? RESTARTED_FOR_RECORDS : [],
+    takeBudgetWarnings(tx),
+  ];
+  // Nothing can be replayed now, and the bytes would be decrypted again for every message.
+  tx.payloads.put(entry, { ...payload, request: { ...request, body: "", input: [], thread: retire(request.thread) } });
+  return end(tx, paid, answer(textOf(result.parts), notes.flat()));
 }
 
-/** Back to the start, since a fresh thread needs its records again, and so another reservation. */
-function restart(journal: Journal, entry: OpenEntry, secondRun: Run): OpenEntry {
-  retireThread(journal, entry);
-  return { ...journal.released(entry), progress: { ...NEWLY_QUEUED, paced: true, secondRun } };
+function cancel(tx: Transaction, entry: Running, reply: Reply): ChatEntry<"cancelling"> {
+  const { run } = entry.progress;
+  if (run.chained) retireThread(tx, entry);
+  const unmetered = metered(tx, entry, null);
+  const { delivery } = end(tx, unmetered, reply);
+  return { ...unmetered, delivery, progress: { phase: "cancelling", run, ending: reply.ending } };
 }
 
-function cancel(journal: Journal, entry: OpenEntry, run: Run, payload: Started, reply: Reply): OpenEntry {
-  retireChain(journal, entry, run);
-  const ended = end(journal, metered(journal, entry, null, payload), payload, reply);
-  return { ...ended, progress: { ...ended.progress, phase: "cancelling", run } };
-}
-
-/** The run may still be going, and a message sent to its thread would be fed into it. */
-function retireChain(journal: Journal, entry: OpenEntry, run: Run): void {
-  if (run.chained) retireThread(journal, entry);
-}
-
-function retireThread({ threads, nowMs }: Journal, { lane }: OpenEntry): void {
+function retireThread({ threads, nowMs }: Transaction, { lane }: OpenEntry): void {
   const thread = threads.get(lane, nowMs);
   if (thread) threads.put(lane, retire(thread), nowMs + THREAD_KEPT_MS);
 }
 
-function metered(journal: Journal, entry: OpenEntry, usage: Usage | null, { request }: Started): OpenEntry {
-  return entry.bill ? journal.billed(entry, meterBill(entry.bill, usage, request.price)) : entry;
+/** Settles the turn's last call, and closes its bill. */
+function metered<Of extends Started>(tx: Transaction, entry: Of, usage: Usage | null): Of {
+  return rebilled(tx, entry, (bill) => closeBill(settleCall(bill, entry.progress.run.call, usage ?? "unmetered")));
 }
 
-function started(journal: Journal, entry: OpenEntry): Started {
-  const { request, ...payload } = journal.spool.get(entry.id);
-  if (!request) throw new RangeError("A started turn has no committed request");
-  return { ...payload, request };
+/** The last call provably never ran. The turn costs nothing unless an earlier one did. */
+function released(tx: Transaction, entry: Running): Running {
+  return rebilled(tx, entry, (bill) => {
+    const left = settleCall(bill, entry.progress.run.call, "not-run");
+    return left.calls.length === 0 ? releaseBill(left) : left;
+  });
 }
 
-function submissionOf(
-  { setup }: Journal,
-  { id, lane }: OpenEntry,
-  { key, deadlineMs }: Run,
-  { body, thread }: CommittedRequest,
-): Submission {
-  return {
-    key,
-    body,
-    lane: `${setup.config.incarnation} ${lane}`,
-    entry: id,
-    call: 0,
-    deadlineMs,
-    threadId: thread.pointer?.threadId ?? null,
-  };
+function submissionOf(tx: Transaction, entry: Started): Submission {
+  const { call, key, deadlineMs } = entry.progress.run;
+  const { body, thread } = requestOf(tx, entry);
+  const lane = `${tx.tenant.config.incarnation} ${entry.lane}`;
+  return { key, body, lane, entry: entry.id, call, deadlineMs, threadId: thread.pointer?.threadId ?? null };
 }

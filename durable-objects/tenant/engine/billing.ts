@@ -1,14 +1,72 @@
-import { capSubject, capsNearlySpent, dayOf } from "../../../shared/domain/billing/budget.ts";
-import { budgetWarning } from "../../../shared/domain/chat/notices.ts";
-import type { Journal } from "./journal.ts";
+// The one place where a model call is let past the budgets, for turns and jobs alike, and where it is settled.
 
-/** What to tell the room of each cap that is nearly spent. The alarm that it raises keeps it to once in a period. */
-export function takeBudgetWarnings(journal: Journal): string[] {
-  const today = dayOf(journal.nowMs);
-  return capsNearlySpent(journal.setup.config.budget, journal.ledger.currentDays(today, null), today).flatMap((cap) => {
+import { addCall, type Bill, type Call, NO_SPEND, openBill } from "../../../shared/domain/billing/bill.ts";
+import {
+  type Allowance,
+  capSubject,
+  capsNearlySpent,
+  type DaySpend,
+  dayOf,
+  findShortfall,
+  type Shortfall,
+} from "../../../shared/domain/billing/budget.ts";
+import { type Price, worstCostMicroUsd } from "../../../shared/domain/billing/price.ts";
+import { budgetWarning } from "../../../shared/domain/chat/notices.ts";
+import type { Entry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
+import { alert, billed, type Transaction } from "./transaction.ts";
+
+interface WantedCall extends Pick<Call, "key" | "prompt"> {
+  price: Price | null;
+  inputTokens: number;
+  /** The output limits that would do, highest first. */
+  outputLimits: [number, ...number[]];
+}
+
+type Reservation = { kind: "granted"; bill: Bill; call: number; outputTokens: number } | Shortfall;
+
+/**
+ * Finds room for a call's worst case, under the tenant's budget and any `others`. Only an entry's first call counts as a
+ * turn or a job. The caller commits the bill that is granted in this same transaction, so calls that race cannot pass a
+ * cap together.
+ */
+export function reserve(
+  tx: Transaction,
+  entry: OpenEntry,
+  wanted: WantedCall,
+  others: (day: number, tenantDays: DaySpend[]) => Allowance[] = () => [],
+): Reservation {
+  const { inputTokens, outputLimits, ...call } = wanted;
+  const [outputTokens, lower, ...lowest] = outputLimits;
+  const open = entry.bill?.state === "reserved" ? entry.bill : null;
+  const counts = entry.workflow === "job" ? "jobs" : "turns";
+  const bill = open ?? openBill(entry.bill, counts, dayOf(tx.nowMs), call.price !== null);
+  const speaker = open ? null : entry.speaker;
+  const days = tx.ledger.currentDays(bill.day, speaker);
+  const allowances = [{ whose: "tenant", caps: tx.tenant.config.budget, days } as const, ...others(bill.day, days)];
+
+  const cost = {
+    tokens: inputTokens + outputTokens,
+    microUsd: worstCostMicroUsd(inputTokens, outputTokens, call.price),
+  };
+  const spend = { ...(open ? NO_SPEND : bill.spend), ...cost, day: bill.day, speakerCount: Number(speaker !== null) };
+  const shortfall = findShortfall(allowances, spend);
+  if (!shortfall)
+    return { kind: "granted", bill: addCall(bill, { ...call, ...cost }), call: bill.nextCall, outputTokens };
+  return lower ? reserve(tx, entry, { ...wanted, outputLimits: [lower, ...lowest] }, others) : shortfall;
+}
+
+/** The entry with its bill changed, if it has one. */
+export function rebilled<Of extends Entry>(tx: Transaction, entry: Of, change: (bill: Bill) => Bill): Of {
+  return entry.bill ? billed(tx, entry, change(entry.bill)) : entry;
+}
+
+/** What to tell the room of each cap that is nearly spent. The alert that it raises keeps it to once in a period. */
+export function takeBudgetWarnings(tx: Transaction): string[] {
+  const today = dayOf(tx.nowMs);
+  return capsNearlySpent(tx.tenant.config.budget, tx.ledger.currentDays(today, null), today).flatMap((cap) => {
     const subject = capSubject(cap, today);
-    if (journal.alarms.has("budget-warning", subject)) return [];
-    journal.alarm("budget-warning", subject);
+    if (tx.alerts.has("budget-warning", subject)) return [];
+    alert(tx, "budget-warning", subject);
     return [budgetWarning(cap)];
   });
 }

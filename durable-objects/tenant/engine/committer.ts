@@ -1,18 +1,21 @@
+// Runs transactions, and afterwards does what they asked for: sends wake-ups to the queue, sets the alarm and writes the log.
+
 import type { OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import { FairQueue, lineOf } from "../../../shared/domain/entry/fair-queue.ts";
-import { backoffMs, MINUTE_MS, SECOND_MS } from "../../../shared/domain/util/limits.ts";
+import { MINUTE_MS, SECOND_MS } from "../../../shared/domain/util/limits.ts";
+import { backoffMs } from "../../../shared/domain/util/retry.ts";
 import { log, logError } from "../../../shared/platform/log.ts";
 import { sleep } from "../../../shared/platform/timing.ts";
 import type { Env } from "../../env.ts";
-import { type Effects, type Journal, noEffects } from "./journal.ts";
+import { begin, type Effects, type Journal, type Transaction } from "./transaction.ts";
 import { nextDueAtMs } from "./upkeep.ts";
 
 /** An alarm reads every open entry, so the more there are, the longer it rests: a second for 10,000. */
 const ENTRIES_A_MS_OF_REST = 10;
+const QUEUE_BATCH = 100;
+const SEND_ATTEMPTS = 4;
 
-type Job = () => void;
-
-export type Mutation<Result> = (journal: Journal) => Result extends Promise<unknown> ? never : Result;
+export type Mutation<Result> = (tx: Transaction) => Result extends Promise<unknown> ? never : Result;
 
 /** Runs changes to the journal. Those that arrive together share one commit, one queue batch and one alarm. */
 export class Committer {
@@ -21,7 +24,7 @@ export class Committer {
   readonly #env: Env;
   readonly #journal: Journal;
   readonly #onCollectable: (key: string) => void;
-  #jobs: Job[] = [];
+  #pending: (() => void)[] = [];
   #effects: Effects[] = [];
   /** Null when it is not known, as after a restart. */
   #alarmAtMs: number | null = null;
@@ -37,22 +40,20 @@ export class Committer {
   /** `change` is synchronous, so nothing can come between its reads and its writes. If it throws, only it is undone. */
   run<Result>(change: Mutation<Result>): Promise<Result> {
     return new Promise((resolve, reject) => {
-      if (this.#jobs.length === 0) setTimeout(() => this.#flush(), 0);
-      this.#jobs.push(() => {
-        const journal = this.#journal;
-        journal.nowMs = Date.now();
-        journal.effects = noEffects();
+      if (this.#pending.length === 0) setTimeout(() => this.#flush(), 0);
+      this.#pending.push(() => {
+        const tx = begin(this.#journal, Date.now());
         try {
           resolve(
             this.#ctx.storage.transactionSync(() => {
-              const result = change(journal);
-              journal.spool.flush();
+              const result = change(tx);
+              tx.payloads.flush();
               return result;
             }),
           );
-          this.#effects.push(journal.effects);
+          this.#effects.push(tx.effects);
         } catch (error) {
-          journal.forget();
+          tx.caches.dropAll();
           reject(error);
         }
       });
@@ -65,14 +66,14 @@ export class Committer {
   }
 
   #flush(): void {
-    for (const job of this.#jobs.splice(0)) job();
+    for (const run of this.#pending.splice(0)) run();
     const effects = this.#effects.splice(0);
     this.#arm(effects.reduce((soonest, { dueAtMs }) => Math.min(soonest, dueAtMs), Number.POSITIVE_INFINITY));
     for (const key of effects.flatMap(({ collectable }) => collectable)) this.#onCollectable(key);
     for (const [event, identifiers] of effects.flatMap(({ logged }) => logged))
       if (this.#env.TOLLGATE_LOG_ENTRIES || !("entry" in identifiers)) log(event, identifiers);
     const woken = effects.flatMap((effect) => effect.woken);
-    const sending = this.wakeUps.wake(this.#journal.setup.config.name, woken);
+    const sending = this.wakeUps.wake(this.#journal.tenant.config.name, woken);
     if (sending) this.#ctx.waitUntil(sending);
   }
 
@@ -91,11 +92,8 @@ export class Committer {
   }
 }
 
-const QUEUE_BATCH = 100;
-const SEND_ATTEMPTS = 4;
-
 /** Sends a tenant's wake-ups. Work that has begun goes at once, and a flood of new work waits here and not in the queue. */
-export class WakeUpSender {
+class WakeUpSender {
   readonly #queue: Env["STEPS"];
   readonly #lines = { work: new FairQueue(), notices: new FairQueue(), ungated: new FairQueue() };
 

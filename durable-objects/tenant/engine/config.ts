@@ -1,3 +1,6 @@
+// A tenant's configuration, with what follows from it worked out once: its verified identity, its channels, and which
+// repositories are its own.
+
 import type { Sender } from "../../../shared/channels/channel.ts";
 import { type ChannelConfig, connectSender, dialectOf } from "../../../shared/channels/index.ts";
 import { chatProfile, memberOf, type TenantConfig } from "../../../shared/config/tenant-config.ts";
@@ -27,7 +30,6 @@ const PLAYGROUND_CHANNEL: ChannelConfig = {
 };
 export const PLAYGROUND = roomName(PLAYGROUND_CHANNEL.name, "playground");
 
-/** A tenant's configuration, with what follows from it worked out once. */
 export class ResolvedConfig {
   readonly config: TenantConfig;
   readonly verified: VerifiedTenant | null;
@@ -58,16 +60,25 @@ export class ResolvedConfig {
     return this.config.allow[room] ?? [];
   }
 
-  channelConfig(room: string): ChannelConfig {
-    if (room === PLAYGROUND) return PLAYGROUND_CHANNEL;
-    const { channel } = splitRoomName(room);
-    const found = this.config.channels.find(({ name }) => name === channel);
+  channel(room: string): ChannelConfig {
+    const found = this.#findChannel(room);
     if (!found) throw new RangeError("The channel of an open entry is missing");
     return found;
   }
 
-  channel(room: string): Sender {
-    return connectSender(this.channelConfig(room));
+  sender(room: string): Sender {
+    return connectSender(this.channel(room));
+  }
+
+  /** Whether callers there come back for their replies. */
+  collectsReplies(room: string): boolean {
+    const found = this.#findChannel(room);
+    return found !== undefined && connectSender(found).collection !== undefined;
+  }
+
+  #findChannel(room: string): ChannelConfig | undefined {
+    const { channel } = splitRoomName(room);
+    return room === PLAYGROUND ? PLAYGROUND_CHANNEL : this.config.channels.find(({ name }) => name === channel);
   }
 }
 
@@ -80,7 +91,7 @@ interface OnAForge {
 }
 
 /** Which repositories are a tenant's, and which rules apply to them. */
-export class Forges {
+class Forges {
   readonly #channels = new Map<string, OnAForge>();
 
   constructor({ channels, rooms, jobs }: TenantConfig) {

@@ -1,98 +1,158 @@
+// Showing what an entry has to say, in a chat or on a forge: its one ending, and any text that stands until then.
+// The `showing` phase, which both workflows end in, is here.
+
+import type { Probed } from "../../../shared/channels/channel.ts";
+import { firstSlot, nextSend } from "../../../shared/channels/send.ts";
 import { noticeFor, type Reply } from "../../../shared/domain/chat/notices.ts";
+import { audienceRefusal } from "../../../shared/domain/entry/admission.ts";
 import {
+  abandonSend,
+  type DeliveryFault,
   mayHaveStraySlot,
-  nextPart,
+  NO_MESSAGES,
+  nextMessage,
   recordSend,
+  revise,
   type SendResult,
-  startDelivery,
 } from "../../../shared/domain/entry/delivery.ts";
 import {
   type Ending,
   type Entry,
+  type InPhase,
   type OpenEntry,
-  type Progress,
+  type Outcome,
   type Reason,
+  type SettledEntry,
   settle,
 } from "../../../shared/domain/entry/entry.ts";
 import { MAILBOX_KEPT_MS } from "../../../shared/domain/util/limits.ts";
-import type { Place, SendTask } from "../../../shared/protocol/tasks.ts";
-import type { Addressed } from "../store/payloads.ts";
-import type { Journal } from "./journal.ts";
+import type { Place, ProbeTask, SendTask } from "../../../shared/protocol/tasks.ts";
+import { carryOn, type Phase } from "./phase.ts";
+import { alert, type Transaction, waiting } from "./transaction.ts";
 
-export type Showing = Extract<Progress, { phase: "showing" }>;
-type Unanswered = Exclude<Ending["outcome"], "answered">;
+type Showing = InPhase<"showing">;
 
-export function notice(journal: Journal, outcome: Unanswered, reason: Reason): Reply {
-  return { ending: { outcome, reason }, text: noticeFor(reason, journal.setup.config.limits), notes: [] };
+/** The faults after which nothing more is paid for in a room, until it is seen to take a message again. */
+const CLOSES_ROOM: DeliveryFault[] = ["room-closed", "channel-credential", "channel-down"];
+
+/** Sends each message until it is shown. `afterwards` may give the entry a further phase before it settles. */
+export function showing<Of extends Showing>(
+  afterwards?: (tx: Transaction, entry: Of) => Entry | null,
+): Phase<Of, "send" | "probe"> {
+  return {
+    next(tx, entry) {
+      if (entry.progress.unprobed) return reprobeTask(tx, entry);
+      const task = sendTask(tx, entry);
+      // An edit can be repeated, but a new message would double the one that the old gateway has probably posted.
+      if (task?.kind === "open" && entry.fromBackup) return settle(entry, entry.progress, "restored", tx.nowMs);
+      return task ?? afterwards?.(tx, entry) ?? settle(entry, entry.progress, null, tx.nowMs);
+    },
+    onReport: {
+      send: (tx, entry, { result, revision }) => recordShown(tx, entry, result, revision),
+      probe: (tx, entry, { result }) => recordReprobe(tx, entry, result),
+    },
+    onLeaseLost(entry, nowMs) {
+      const change = abandonSend(entry.delivery, nowMs);
+      const doubted = { ...entry, delivery: change.delivery };
+      return change.next === "park" ? settle(doubted, entry.progress, change.fault, nowMs) : doubted;
+    },
+    onStop: null,
+    afterRestore: carryOn,
+  };
 }
 
-export function placeOf(journal: Journal, entry: OpenEntry, { address }: Addressed): Place {
-  return { channel: journal.setup.channelConfig(entry.room), address };
+export function notice({ tenant }: Transaction, outcome: Exclude<Outcome, "answered">, reason: Reason): Reply {
+  return { ending: { outcome, reason }, text: noticeFor(reason, tenant.config.limits), notes: [] };
 }
 
-/** Gives the entry its one ending. The parts are rendered now, so that every attempt shows the same ones. */
-export function end(
-  journal: Journal,
-  entry: OpenEntry,
-  payload: Addressed,
-  reply: Reply,
-): OpenEntry & { progress: Showing } {
-  const channel = journal.setup.channel(entry.room);
-  const parts = channel.render(reply, payload.address);
-  journal.spool.put(entry.id, { ...payload, parts });
-  if (channel.collection) {
-    const key = entry.standsFor ?? entry.key;
-    journal.mailbox.put(key, reply, journal.nowMs + MAILBOX_KEPT_MS);
-    journal.effects.collectable.push(key);
-  }
-  const delivery = startDelivery(parts.length, channel.delivery === "edit" ? null : entry.key, journal.nowMs);
+/** Wants this text shown, in place of any earlier one. It is rendered now, so that every attempt shows the same. */
+export function say<Of extends OpenEntry>(tx: Transaction, entry: Of, reply: Reply): Of {
+  const sender = tx.tenant.sender(entry.room);
+  const payload = tx.payloads.get(entry, "address");
+  const rendered = sender.render(reply, payload.address);
+  tx.payloads.put(entry, { ...payload, rendered });
+  return { ...entry, delivery: revise(entry.delivery, rendered.length, firstSlot(sender, entry.key), tx.nowMs) };
+}
+
+/** Gives the entry its one ending. */
+export function end(tx: Transaction, entry: OpenEntry, reply: Reply): Showing {
+  keepForCaller(tx, entry, reply);
   const run = "run" in entry.progress ? entry.progress.run : null;
-  return { ...entry, progress: { phase: "showing", run, ending: reply.ending, delivery } };
+  return { ...say(tx, entry, reply), progress: { phase: "showing", run, ending: reply.ending } };
 }
 
-/** Null once every part is shown. */
-export function sendTask(journal: Journal, entry: OpenEntry, { delivery }: Showing): SendTask | null {
-  const next = nextPart(delivery);
-  if (!next) return null;
-  const { index, part } = next;
-  const payload = journal.spool.get(entry.id);
-  const place = placeOf(journal, entry, payload);
-  if (part.slot !== null) {
-    return {
-      kind: "fill",
-      ...place,
-      filling: { slot: part.slot, content: payload.parts?.[index], plain: part.plain },
-    };
-  }
-  const doubtSinceMs = mayHaveStraySlot(part) ? entry.admittedAtMs : null;
-  return { kind: "open", ...place, opening: { tag: tagOf(entry, index), doubtSinceMs } };
-}
-
-export function recordSendResult(journal: Journal, entry: OpenEntry, progress: Showing, result: SendResult): Entry {
-  if (result.kind === "moved") follow(journal, entry, result.room);
-  const change = recordSend(progress.delivery, result, journal.nowMs);
-  const showing = { ...progress, delivery: change.delivery };
-  if (change.next === "continue") return journal.waiting({ ...entry, progress: showing }, change.waitMs);
-  if (["room-closed", "channel-credential", "channel-down"].includes(change.fault)) journal.closedRooms.add(entry.room);
-  return settle(entry, showing, change.fault, journal.nowMs);
-}
-
-/** Refuses an entry where no notice can or should be shown. */
-export function settleUnseen(journal: Journal, entry: OpenEntry, reason: Reason): Entry {
-  return settleWithout(journal, entry, { outcome: "refused", reason });
+export function refuse(tx: Transaction, entry: OpenEntry, reason: Reason): Showing {
+  return end(tx, entry, notice(tx, "refused", reason));
 }
 
 /** Settles an entry with nothing shown. */
-export function settleWithout({ nowMs }: Journal, entry: OpenEntry, ending: Ending): Entry {
-  return settle(entry, { run: null, ending, delivery: startDelivery(0, null, nowMs) }, null, nowMs);
+export function settleUnseen({ nowMs }: Transaction, entry: OpenEntry, ending: Ending): SettledEntry {
+  return settle({ ...entry, delivery: NO_MESSAGES }, { run: null, ending }, null, nowMs);
 }
 
-export function tagOf({ key }: OpenEntry, part: number): string {
-  return `${key}-${part}`;
+/** Where no notice can or should be shown. */
+export function refuseUnseen(tx: Transaction, entry: OpenEntry, reason: Reason): SettledEntry {
+  return settleUnseen(tx, entry, { outcome: "refused", reason });
+}
+
+/** Nothing is sent to its room, but a caller who comes for the reply is told. */
+export function leaveToOperator(tx: Transaction, entry: OpenEntry, reason: "wedged" | "restored"): SettledEntry {
+  const reply = notice(tx, "needs-operator", reason);
+  keepForCaller(tx, entry, reply);
+  alert(tx, reason, entry.room);
+  return settleUnseen(tx, entry, reply.ending);
+}
+
+export function placeOf({ tenant, payloads }: Transaction, entry: OpenEntry): Place {
+  return { channel: tenant.channel(entry.room), address: payloads.get(entry, "address").address };
+}
+
+/** Null once every message is shown. A channel that can post `text` at once does so in place of a placeholder. */
+export function sendTask(tx: Transaction, entry: OpenEntry, text?: string): SendTask | null {
+  const next = nextMessage(entry.delivery);
+  if (!next) return null;
+  const { index, message } = next;
+  const content = tx.payloads.get(entry, "address").rendered?.[index];
+  const doubtSinceMs = mayHaveStraySlot(message) ? entry.admittedAtMs : null;
+  const send = nextSend(message, content, { tag: `${entry.key}-${index}`, doubtSinceMs, text });
+  return { ...send, ...placeOf(tx, entry), revision: message.wanted };
 }
 
 /** Message ids do not carry over to the new chat, so nothing there can be replied to. */
-export function follow(journal: Journal, entry: OpenEntry, room: string): void {
-  const payload = journal.spool.get(entry.id);
-  journal.spool.put(entry.id, { ...payload, address: { ...payload.address, room, thread: null, replyTo: null } });
+export function followRoom({ payloads }: Transaction, entry: OpenEntry, room: string): void {
+  const payload = payloads.get(entry, "address");
+  payloads.put(entry, { ...payload, address: { ...payload.address, room, thread: null, replyTo: null } });
+}
+
+function keepForCaller({ tenant, mailbox, effects, nowMs }: Transaction, entry: OpenEntry, reply: Reply): void {
+  if (!tenant.collectsReplies(entry.room)) return;
+  const key = entry.standsFor ?? entry.key;
+  mailbox.put(key, reply, nowMs + MAILBOX_KEPT_MS);
+  effects.collectable.push(key);
+}
+
+function recordShown(tx: Transaction, before: Showing, result: SendResult, revision?: number): Entry {
+  if (result.kind === "moved") followRoom(tx, before, result.room);
+  const change = recordSend(before.delivery, result, tx.nowMs, revision);
+  const entry = { ...before, delivery: change.delivery };
+  if (change.next === "continue") return waiting(tx, entry, change.waitMs);
+  if (CLOSES_ROOM.includes(change.fault)) tx.closedRooms.add(entry.room);
+  return settle(entry, entry.progress, change.fault, tx.nowMs);
+}
+
+/** Before an answer is sent again. Its room may have been opened to others since it was asked for. */
+function reprobeTask(tx: Transaction, entry: OpenEntry): ProbeTask {
+  const speaker = tx.payloads.get(entry, "ask").speakerId;
+  return { kind: "probe", ...placeOf(tx, entry), probing: { speaker, room: true } };
+}
+
+/** An audience that is not allowed parks the answer again. */
+function recordReprobe(tx: Transaction, entry: Showing, result: Probed): Entry {
+  // A probe posts nothing, so a lost reply leaves no doubt about the answer.
+  if (result.kind === "unknown") return recordShown(tx, entry, { ...result, kind: "deferred" });
+  if (result.kind !== "reachable") return recordShown(tx, entry, result);
+  const refusal = audienceRefusal(result.exposures, tx.tenant.allowedIn(entry.room));
+  return refusal
+    ? settle(entry, entry.progress, refusal, tx.nowMs)
+    : { ...entry, progress: { ...entry.progress, unprobed: undefined } };
 }

@@ -1,37 +1,39 @@
+// Work that is under way keeps all that it was started with, except a secret that has been replaced since.
+
 import type { Resealed } from "../../../shared/api/secret-routes.ts";
 import type { RunResult } from "../../../shared/domain/chat/run.ts";
-import type { OpenEntry } from "../../../shared/domain/entry/entry.ts";
+import type { ChatEntry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { type JobProfile, profileFor } from "../../../shared/jobs/plan.ts";
 import { addressOf, membershipOf, type RuntimeTarget } from "../../../shared/runtimes/index.ts";
 import { resealedAtMs } from "../../storage.ts";
-import type { JobPayload, Started } from "../jobs/payload.ts";
-import type { Journal } from "./journal.ts";
+import type { JobPayload, Started } from "../store/payloads.ts";
+import { phaseOf } from "./phase.ts";
+import type { Transaction } from "./transaction.ts";
 
 /** Gives a started turn the tenant's present model key, and says whether that is another than it had. */
-export function renewKey({ spool, setup }: Journal, { id }: OpenEntry): boolean {
-  const payload = spool.get(id);
+export function renewKey({ payloads, tenant }: Transaction, entry: ChatEntry): boolean {
+  const payload = payloads.get(entry, "ask");
   const { request } = payload;
   if (!request) return false;
-  const runtime = withKeyOf(setup.config.chat?.runtime, request.runtime);
-  if (runtime === request.runtime) return false;
-  spool.put(id, { ...payload, request: { ...request, runtime } });
-  return true;
+  const runtime = withKeyOf(tenant.config.chat?.runtime, request.runtime);
+  if (runtime !== request.runtime) payloads.put(entry, { ...payload, request: { ...request, runtime } });
+  return runtime !== request.runtime;
 }
 
 /** A key that was replaced while the call was on its way is no reason to give the turn up. */
-export function retryIfKeyRotated(journal: Journal, entry: OpenEntry, result: RunResult): RunResult {
+export function retryIfKeyRotated(tx: Transaction, entry: ChatEntry, result: RunResult): RunResult {
   const isOfKey = result.kind === "rejected" && result.cause === "runtime-credential";
-  return isOfKey && renewKey(journal, entry) ? { kind: "deferred", retryAfterMs: 0 } : result;
+  return isOfKey && renewKey(tx, entry) ? { kind: "deferred", retryAfterMs: 0 } : result;
 }
 
 /** A job's profile as it was fixed, with the present secret for each address in it. */
 export function withPresentSecrets(
-  { setup }: Journal,
+  { tenant }: Transaction,
   { room }: OpenEntry,
   { started: { profile }, names = [], request }: JobPayload & { started: Started },
 ): JobProfile {
-  const { jobs } = setup.config;
+  const { jobs } = tenant.config;
   if (!jobs) return profile;
   const present = profileFor(jobs, splitRoomName(room).channel, names, request.recipe);
   const registries = Object.entries(profile.settings.registries).map(([scope, fixed]) => {
@@ -45,15 +47,12 @@ export function withPresentSecrets(
   };
 }
 
-/** A Call object's result and a job's token are sealed under `TOLLGATE_KEY` itself, and matter until their work ends. */
-export function workUnderOlderKeys(journal: Journal | undefined): Omit<Resealed, "tenant"> {
-  const sinceMs = journal ? resealedAtMs(journal.kv) : 0;
-  const deadlines = (journal?.entries.inPhases(["running", "cancelling", "working"]) ?? [])
-    .filter(({ admittedAtMs }) => admittedAtMs <= sinceMs)
-    .map(
-      ({ progress }) =>
-        ("deadlineMs" in progress ? progress : "run" in progress ? progress.run : null)?.deadlineMs ?? 0,
-    );
+/** A Call object's result and a job's token are encrypted under `TOLLGATE_KEY` itself, and matter until their work ends. */
+export function workUnderOlderKeys(tx: Transaction): Omit<Resealed, "tenant"> {
+  const sinceMs = resealedAtMs(tx.kv);
+  const deadlines = tx.entries
+    .inLanes("")
+    .flatMap((entry) => (entry.admittedAtMs <= sinceMs && phaseOf(tx, entry).needsKeyUntilMs?.(entry)) || []);
   return { waitingFor: deadlines.length, untilMs: deadlines.length > 0 ? Math.max(...deadlines) : null };
 }
 

@@ -1,10 +1,12 @@
-import type { OpenEntry } from "../../../shared/domain/entry/entry.ts";
+// What a job leaves behind for 14 days: its log, and its agent's transcript for the next job on its branch.
+
+import type { JobEntry } from "../../../shared/domain/entry/entry.ts";
 import { resumeBranch } from "../../../shared/domain/jobs/request.ts";
 import { digest } from "../../../shared/domain/util/digest.ts";
 import { KIB, THREAD_KEPT_MS } from "../../../shared/domain/util/limits.ts";
 import { byteLength } from "../../../shared/domain/util/text.ts";
-import type { Journal } from "../engine/journal.ts";
-import { payloadOf, tallyOf } from "./payload.ts";
+import type { Transaction } from "../engine/transaction.ts";
+import { jobOf } from "./payload.ts";
 
 const MAX_LOG_BYTES = 1024 * KIB;
 /** Each chunk is a row that is billed, so a small one counts as this much. */
@@ -14,53 +16,53 @@ const prefixOf = (entry: number) => `${entry} `;
 
 /** Names sort in the order of writing: by claim, then by chunk, with our own remarks last. */
 export function writeLog(
-  { jobLogs, nowMs }: Journal,
-  entry: OpenEntry,
+  { jobLogs, nowMs }: Transaction,
+  entry: JobEntry,
   part: number | "cut" | "exit" | "ending",
   text: string,
 ): void {
   jobLogs.put(nameOf(entry, part), text, nowMs + THREAD_KEPT_MS);
 }
 
-export function appendLog(journal: Journal, entry: OpenEntry, chunk: number, text: string): OpenEntry {
-  const tally = tallyOf(entry);
-  if (tally.logBytes > MAX_LOG_BYTES || journal.jobLogs.get(nameOf(entry, chunk), 0) !== null) return entry;
-  const logBytes = tally.logBytes + Math.max(LEAST_CHUNK_BYTES, byteLength(text));
-  if (logBytes > MAX_LOG_BYTES) writeLog(journal, entry, "cut", "\n[The log reached its limit of 1 MiB.]\n");
-  else writeLog(journal, entry, chunk, text);
-  return { ...entry, tally: { ...tally, logBytes } };
+export function appendLog(tx: Transaction, entry: JobEntry, chunk: number, text: string): JobEntry {
+  const { work } = entry;
+  if (!work || work.logBytes > MAX_LOG_BYTES || tx.jobLogs.get(nameOf(entry, chunk), 0) !== null) return entry;
+  const logBytes = work.logBytes + Math.max(LEAST_CHUNK_BYTES, byteLength(text));
+  if (logBytes > MAX_LOG_BYTES) writeLog(tx, entry, "cut", "\n[The log reached its limit of 1 MiB.]\n");
+  else writeLog(tx, entry, chunk, text);
+  return { ...entry, work: { ...work, logBytes } };
 }
 
-export function readLog({ jobLogs }: Journal, entry: number, nowMs: number): string {
+export function readLog({ jobLogs, nowMs }: Transaction, entry: number): string {
   return jobLogs.joined(prefixOf(entry), nowMs);
 }
 
-function nameOf(entry: OpenEntry, part: number | "cut" | "exit" | "ending"): string {
+function nameOf(entry: JobEntry, part: number | "cut" | "exit" | "ending"): string {
   const place = typeof part === "number" ? String(part).padStart(8, "0") : { cut: "a", exit: "b", ending: "c" }[part];
-  return `${prefixOf(entry.id)}${tallyOf(entry).claims} ${place}`;
+  return `${prefixOf(entry.id)}${entry.work?.claims ?? 0} ${place}`;
 }
 
 /** As JSON a character can take six bytes, and a row holds 2 MB. */
 const CHUNK_CHARACTERS = 256 * KIB;
 
 /** A branch's row names the chunks of one job, so that replacing a transcript is one write. */
-const chunksOf = ({ id }: OpenEntry) => `job ${id} `;
+const chunksOf = ({ id }: JobEntry) => `job ${id} `;
 
 /** Null for a job that does not resume, and for any on a fork. */
-export function transcriptKey(journal: Journal, entry: OpenEntry): string | null {
-  const branch = resumeBranch(payloadOf(journal, entry).request);
+export function transcriptKey(tx: Transaction, entry: JobEntry): string | null {
+  const branch = resumeBranch(jobOf(tx, entry).request);
   return branch && `branch ${digest(entry.repository, branch)}`;
 }
 
-export function readTranscript(journal: Journal, entry: OpenEntry): string {
-  const { transcripts, nowMs } = journal;
-  const key = transcriptKey(journal, entry);
+export function readTranscript(tx: Transaction, entry: JobEntry): string {
+  const { transcripts, nowMs } = tx;
+  const key = transcriptKey(tx, entry);
   const chunks = key && transcripts.get(key, nowMs);
   return chunks ? transcripts.joined(chunks, nowMs) : "";
 }
 
-export function stageTranscript(journal: Journal, entry: OpenEntry, text: string): void {
-  const { transcripts, nowMs } = journal;
+export function stageTranscript(tx: Transaction, entry: JobEntry, text: string): void {
+  const { transcripts, nowMs } = tx;
   transcripts.deleteAll(chunksOf(entry));
   for (let at = 0; at < text.length; at += CHUNK_CHARACTERS) {
     const name = chunksOf(entry) + String(at).padStart(9, "0");
@@ -69,9 +71,9 @@ export function stageTranscript(journal: Journal, entry: OpenEntry, text: string
 }
 
 /** Only a job that is done replaces its branch's transcript. */
-export function closeTranscript(journal: Journal, entry: OpenEntry, isDone: boolean): void {
-  const { transcripts, nowMs } = journal;
-  const key = transcriptKey(journal, entry);
+export function closeTranscript(tx: Transaction, entry: JobEntry, isDone: boolean): void {
+  const { transcripts, nowMs } = tx;
+  const key = transcriptKey(tx, entry);
   if (!key || transcripts.names(chunksOf(entry)).length === 0) return;
   const dropped = isDone ? transcripts.get(key, 0) : chunksOf(entry);
   if (dropped) transcripts.deleteAll(dropped);

@@ -1,17 +1,17 @@
-import { exceededCap, type Spend } from "../../../shared/domain/billing/budget.ts";
+import { type Bill, type CallOutcome, settleCall } from "../../../shared/domain/billing/bill.ts";
+import { isIn, isOpen, type JobEntry, logAttempt, type OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import {
-  type CallOutcome,
   type CallRefusal,
-  hasCallInFlight,
-  type JobTally,
+  inputBound,
+  type JobWork,
   mayOfferAgain,
+  outputLimits,
+  ownAllowance,
   repeatsACall,
-  reserveCall,
-  settleCall,
-  spendOf,
-} from "../../../shared/domain/billing/calls.ts";
-import { isOpen, logAttempt, type OpenEntry } from "../../../shared/domain/entry/entry.ts";
-import { type Working, watch } from "../../../shared/domain/jobs/job.ts";
+  untried,
+  type Working,
+  watch,
+} from "../../../shared/domain/jobs/job.ts";
 import { branchFor, eventFile, eventOf, mayPush } from "../../../shared/domain/jobs/request.ts";
 import { KIB, SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import type { GitTerms } from "../../../shared/jobs/git-access.ts";
@@ -19,56 +19,45 @@ import { skillsFor } from "../../../shared/jobs/plan.ts";
 import type { Assignment, ContainerExit, JobResult, JobSpec } from "../../../shared/jobs/protocol.ts";
 import type { CallGrant, CallRequest, PackageRegistry } from "../../../shared/jobs/session.ts";
 import { registriesOf } from "../../../shared/jobs/settings.ts";
+import type { JobPass } from "../../../shared/jobs/token.ts";
 import { modelApiOf } from "../../../shared/runtimes/index.ts";
-import type { Journal } from "../engine/journal.ts";
+import { rebilled, reserve } from "../engine/billing.ts";
 import { withPresentSecrets } from "../engine/key-rotation.ts";
+import { billed, interrupt, save, type Transaction, waiting, wake } from "../engine/transaction.ts";
 import { appendLog, readTranscript, stageTranscript, transcriptKey, writeLog } from "./artifacts.ts";
 import { maxFollowUps } from "./enqueue.ts";
 import { afterResult, endJob } from "./finish.ts";
 import { holdAgain, pauseEndMs } from "./hold.ts";
-import { amend, isStillOurs, startedOf, tallyOf } from "./payload.ts";
-import { offering } from "./start.ts";
+import { amend, isStillOurs, startedOf } from "./payload.ts";
+import { repositoryAllowance } from "./start.ts";
+
+type Claimed = JobEntry<"working"> & { work: JobWork; bill: Bill };
 
 /** Null if another runner was first, or the job may not start after all. */
 export function claimJob(
-  journal: Journal,
+  tx: Transaction,
   id: number,
   venue: string,
   claim: string,
 ): Omit<Assignment, "id" | "token"> | null {
-  const entry = journal.entries.get(id);
-  if (!entry || !isOpen(entry) || entry.progress.phase !== "offering") return null;
-  const { started, request } = startedOf(journal, entry);
+  const entry = tx.entries.get(id);
+  if (!isIn(entry, "offering")) return null;
+  const { started, request } = startedOf(tx, entry);
   const { settings } = started.profile;
-  if (settings.venue !== venue || journal.setup.config.suspension) return null;
-  if (!isStillOurs(journal, entry)) {
-    journal.interrupt(endJob(journal, entry, { kind: "not-ready" }));
+  if (settings.venue !== venue || tx.tenant.config.suspension) return null;
+  if (!isStillOurs(tx, entry)) {
+    interrupt(tx, endJob(tx, entry, { kind: "not-ready" }));
     return null;
   }
-  if (pauseEndMs(journal, entry) !== null) {
-    journal.interrupt(holdAgain(journal, entry));
+  if (pauseEndMs(tx, entry) !== null) {
+    interrupt(tx, holdAgain(tx, entry));
     return null;
   }
-  const { nowMs } = journal;
-  const tally = tallyOf(entry);
-  const working: Working = {
-    phase: "working",
-    claim,
-    deadlineMs: nowMs + settings.timeout_seconds * SECOND_MS,
-    seenAtMs: nowMs,
-    suspected: false,
-  };
-  journal.save(
-    watchOver(
-      journal,
-      {
-        ...entry,
-        trail: logAttempt(entry.trail, "offering", "claimed", nowMs),
-        tally: { ...tally, claims: tally.claims + 1 },
-      },
-      working,
-    ),
-  );
+  const { nowMs } = tx;
+  const deadlineMs = nowMs + settings.timeout_seconds * SECOND_MS;
+  const progress = { phase: "working", deadlineMs, seenAtMs: nowMs, suspected: false } as const;
+  const work = { refusal: null, logBytes: 0, ...entry.work, claim, claims: (entry.work?.claims ?? 0) + 1 };
+  save(tx, watchOver(tx, { ...logAttempt(entry, "offering", "claimed", nowMs), work, progress }));
   return {
     image: request.recipe.image,
     memoryMb: settings.memory_mb,
@@ -78,49 +67,56 @@ export function claimJob(
   };
 }
 
-export function watchOver(journal: Journal, entry: OpenEntry, working: Working): OpenEntry {
-  if (!isStillOurs(journal, entry)) return endJob(journal, entry, { kind: "not-ready" });
-  const seen = watch(working, journal.nowMs);
-  if (seen.verdict === "wait") return journal.waiting({ ...entry, progress: seen.working }, seen.waitMs);
+export function watchOver(tx: Transaction, entry: JobEntry<"working">): OpenEntry {
+  if (!isStillOurs(tx, entry)) return endJob(tx, entry, { kind: "not-ready" });
+  const seen = watch(entry.progress, tx.nowMs);
+  if (seen.verdict === "wait") return waiting(tx, { ...entry, progress: seen.working }, seen.waitMs);
   return seen.verdict === "runner-lost"
-    ? lose(journal, entry, "runner-lost")
-    : endJob(journal, entry, {
+    ? lose(tx, entry, "runner-lost")
+    : endJob(tx, entry, {
         kind: "timed-out",
-        seconds: startedOf(journal, entry).started.profile.settings.timeout_seconds,
+        seconds: startedOf(tx, entry).started.profile.settings.timeout_seconds,
       });
 }
 
-/** The jobs that a deploy would end, by cutting a model call off. */
-export function countCalling({ entries }: Journal): number {
-  return entries.inPhases(["working"]).filter((entry) => hasCallInFlight(tallyOf(entry))).length;
+/** Needs no live token: the call was paid for, even if its job has ended since. */
+export function settleJobCall(
+  tx: Transaction,
+  { entry: id, claim }: JobPass,
+  call: number,
+  outcome: CallOutcome,
+): void {
+  const entry = tx.entries.get(id);
+  if (entry?.workflow !== "job" || entry.work?.claim !== claim) return;
+  const settled = rebilled(tx, entry, (bill) => settleCall(bill, call, outcome));
+  if (isOpen(settled)) tx.entries.put(settled);
+  else tx.entries.amend(settled);
 }
 
 /** The commit that offers it again is the one that kills its token. */
-export function lose(journal: Journal, lost: OpenEntry, kind: "runner-lost" | "job-failed"): OpenEntry {
-  const entry = { ...lost, trail: logAttempt(lost.trail, "working", kind, journal.nowMs) };
-  return mayOfferAgain(tallyOf(entry)) ? offering(journal, entry) : endJob(journal, entry, { kind });
+function lose(tx: Transaction, lost: JobEntry, kind: "runner-lost" | "job-failed"): OpenEntry {
+  const entry = logAttempt(lost, "working", kind, tx.nowMs);
+  const isUnpaid = entry.work && mayOfferAgain(entry.bill?.calls ?? [], entry.work);
+  return isUnpaid ? { ...entry, progress: untried("offering", tx.nowMs) } : endJob(tx, entry, { kind });
 }
-
-type WorkingEntry = OpenEntry & { progress: Working };
 
 /** What a job's token allows. There is none for a token that is dead. */
 export class JobSession {
-  readonly #journal: Journal;
-  readonly #entry: WorkingEntry;
-  readonly #contents: ReturnType<typeof startedOf>;
+  readonly #tx: Transaction;
+  readonly #entry: Claimed;
+  readonly #payload: ReturnType<typeof startedOf>;
 
-  private constructor(journal: Journal, entry: WorkingEntry) {
-    this.#journal = journal;
+  private constructor(tx: Transaction, entry: Claimed) {
+    this.#tx = tx;
     this.#entry = entry;
-    this.#contents = startedOf(journal, entry);
+    this.#payload = startedOf(tx, entry);
   }
 
-  static open(journal: Journal, id: number, claim: string): JobSession | null {
-    const entry = journal.entries.get(id);
-    if (!entry || !isOpen(entry) || !isStillOurs(journal, entry)) return null;
-    const { progress } = entry;
-    const isLive = progress.phase === "working" && progress.claim === claim && journal.nowMs < progress.deadlineMs;
-    return isLive ? new JobSession(journal, { ...entry, progress }) : null;
+  static open(tx: Transaction, { entry: id, claim }: JobPass): JobSession | null {
+    const entry = tx.entries.get(id);
+    if (!isIn(entry, "working") || tx.nowMs >= entry.progress.deadlineMs || !isStillOurs(tx, entry)) return null;
+    const { work, bill } = entry;
+    return bill && work?.claim === claim ? new JobSession(tx, { ...entry, work, bill }) : null;
   }
 
   isAlive(): true {
@@ -128,114 +124,104 @@ export class JobSession {
   }
 
   spec(): JobSpec {
-    return specOf(this.#journal, this.#entry, this.#entry.progress);
+    return specOf(this.#tx, this.#entry, this.#entry.progress);
   }
 
   gitTerms(): GitTerms {
-    const { request } = this.#contents;
+    const { request } = this.#payload;
     return {
-      channel: this.#journal.setup.channelConfig(this.#entry.room),
-      repositoryId: this.#contents.started.survey.repository.id,
+      channel: this.#tx.tenant.channel(this.#entry.room),
+      repositoryId: this.#payload.started.survey.repository.id,
       branch: branchFor(request, this.#entry.id),
       mayPush: mayPush(request),
     };
   }
 
   registries(): PackageRegistry[] {
-    return registriesOf(withPresentSecrets(this.#journal, this.#entry, this.#contents).settings);
+    return registriesOf(withPresentSecrets(this.#tx, this.#entry, this.#payload).settings);
   }
 
-  /** One transaction checks and commits, so calls that race cannot pass a cap together. */
-  reserveCall({ api, ...wanted }: CallRequest): CallGrant {
-    const { runtime, caps, price, budget } = withPresentSecrets(this.#journal, this.#entry, this.#contents);
+  reserveCall({ api, request: key, inputTokens, outputTokens, prefixes }: CallRequest): CallGrant {
+    const [tx, entry] = [this.#tx, this.#entry];
+    const profile = withPresentSecrets(tx, entry, this.#payload);
+    const { runtime, caps, price } = profile;
+    const { calls } = entry.bill;
     if (modelApiOf(runtime) !== api) return { kind: "wrong-api" };
-    const { ledger, setup } = this.#journal;
-    const tally = tallyOf(this.#entry);
-    if (repeatsACall(tally, wanted.request)) return this.#refuseCall("call-in-doubt");
-    if (this.#journal.nowMs < this.#journal.drainingUntilMs) return { kind: "held" };
-    const day = this.#entry.bill?.day ?? 0;
-    const days = ledger.currentDays(day, null);
-    const daysHere = ledger.daysOfRepository(day, this.#entry.repository ?? "");
-    const canAfford = (call: Spend) => {
-      const wanted = { ...call, day, speakerCount: 0 };
-      return !exceededCap(setup.config.budget, days, wanted) && !exceededCap(budget, daysHere, wanted);
-    };
-    const granted = reserveCall(tally, caps, wanted, price, canAfford);
-    if (!granted) return this.#refuseCall("over-cap");
-    this.#saveTally(granted.tally);
-    return { kind: "granted", call: granted.call, outputTokens: granted.outputTokens, runtime };
-  }
+    if (repeatsACall(calls, key)) return this.#refuseCall("call-in-doubt");
+    if (tx.nowMs < tx.memory.drainingUntilMs) return { kind: "held" };
+    if (calls.length >= caps.calls) return this.#refuseCall("over-cap");
 
-  settleCall(call: number, outcome: CallOutcome): true {
-    this.#saveTally(settleCall(tallyOf(this.#entry), call, outcome, this.#contents.started.profile.price));
-    return true;
+    const wanted = {
+      key,
+      prompt: prefixes.at(-1)?.digest,
+      price,
+      inputTokens: inputBound(calls, inputTokens, prefixes),
+      outputLimits: outputLimits(Math.min(caps.outputTokens, outputTokens ?? caps.outputTokens)),
+    };
+    const reservation = reserve(tx, entry, wanted, (day) => [
+      ownAllowance(caps, entry.bill),
+      repositoryAllowance(tx, entry, profile, day),
+    ]);
+    if (reservation.kind !== "granted")
+      return reservation.kind === "wait" ? { kind: "held" } : this.#refuseCall("over-cap");
+    const { bill, ...grant } = reservation;
+    tx.entries.put({ ...billed(tx, entry, bill), work: { ...entry.work, refusal: null } });
+    return { ...grant, runtime };
   }
 
   heartbeat(): true {
     const { progress } = this.#entry;
-    this.#journal.entries.put({
+    this.#tx.entries.put({
       ...this.#entry,
-      progress: { ...progress, seenAtMs: this.#journal.nowMs, suspected: false },
+      progress: { ...progress, seenAtMs: this.#tx.nowMs, suspected: false },
     });
     return true;
   }
 
   log(chunk: number, text: string): true {
-    this.#journal.entries.put(appendLog(this.#journal, this.#entry, chunk, text));
+    this.#tx.entries.put(appendLog(this.#tx, this.#entry, chunk, text));
     return true;
   }
 
   /** Empty if there is none. */
   transcript(): string {
-    return readTranscript(this.#journal, this.#entry);
+    return readTranscript(this.#tx, this.#entry);
   }
 
   /** False for a job that has no transcript to keep. */
   keepTranscript(text: string): boolean {
-    const isArmed = transcriptKey(this.#journal, this.#entry) !== null;
-    if (isArmed) stageTranscript(this.#journal, this.#entry, text);
+    const isArmed = transcriptKey(this.#tx, this.#entry) !== null;
+    if (isArmed) stageTranscript(this.#tx, this.#entry, text);
     return isArmed;
   }
 
   finish(reported: JobResult): true {
-    const result = mayPush(this.#contents.request) ? reported : { ...reported, pushed: false, pullRequest: null };
-    amend(this.#journal, this.#entry, { result });
-    this.#journal.wake(
-      afterResult(
-        this.#journal,
-        { ...this.#entry, trail: logAttempt(this.#entry.trail, "working", result.status, this.#journal.nowMs) },
-        result,
-      ),
-    );
+    const result = mayPush(this.#payload.request) ? reported : { ...reported, pushed: false, pullRequest: null };
+    amend(this.#tx, this.#entry, { result });
+    wake(this.#tx, afterResult(this.#tx, logAttempt(this.#entry, "working", result.status, this.#tx.nowMs), result));
     return true;
   }
 
   exit({ code, output }: ContainerExit): true {
     const what = code === null ? "could not be started" : `exited with status ${code} and sent no result`;
-    writeLog(this.#journal, this.#entry, "exit", `\n[The container ${what}.]\n${output.slice(-16 * KIB)}\n`);
-    this.#journal.wake(lose(this.#journal, this.#entry, "job-failed"));
+    writeLog(this.#tx, this.#entry, "exit", `\n[The container ${what}.]\n${output.slice(-16 * KIB)}\n`);
+    wake(this.#tx, lose(this.#tx, this.#entry, "job-failed"));
     return true;
   }
 
   #refuseCall(refusal: CallRefusal): CallGrant {
-    this.#saveTally({ ...tallyOf(this.#entry), refusal });
+    this.#tx.entries.put({ ...this.#entry, work: { ...this.#entry.work, refusal } });
     return { kind: refusal };
-  }
-
-  #saveTally(tally: JobTally): void {
-    const { bill } = this.#entry;
-    const entry = { ...this.#entry, tally };
-    this.#journal.entries.put(bill ? this.#journal.billed(entry, { ...bill, spend: spendOf(tally) }) : entry);
   }
 }
 
 /** All that a container is told. */
-export function specOf(journal: Journal, entry: OpenEntry, { deadlineMs }: Working): JobSpec {
-  const { request, started } = startedOf(journal, entry);
+function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobSpec {
+  const { request, started } = startedOf(tx, entry);
   const { profile, survey, defaultSha } = started;
   const { settings, runtime, caps } = profile;
   const { recipe } = request;
-  const { jobs } = journal.setup.config;
+  const { jobs } = tx.tenant.config;
   const event = eventOf(request);
   const branch = branchFor(request, entry.id);
   const pull = event?.subject.pull;
@@ -259,13 +245,13 @@ export function specOf(journal: Journal, entry: OpenEntry, { deadlineMs }: Worki
     eventFile: eventFile(request, { key: entry.key, repository: survey.repository.name, sha: defaultSha }),
     skills: jobs ? skillsFor(jobs, recipe) : [],
     packages: recipe.packages ? settings.packages : [],
-    resume: transcriptKey(journal, entry) !== null,
-    maxFollowUps: maxFollowUps(journal, entry),
+    resume: transcriptKey(tx, entry) !== null,
+    maxFollowUps: maxFollowUps(tx, entry),
     model: { api: modelApiOf(runtime) ?? "chat-completions", id: runtime.model, maxOutputTokens: caps.outputTokens },
     setup: settings.setup ?? null,
     verify: settings.verify ?? null,
     repoContext: settings.repo_context,
     registries: registriesOf(settings).map(({ scope, url }) => ({ scope, url })),
-    secondsLeft: Math.floor((deadlineMs - journal.nowMs) / SECOND_MS),
+    secondsLeft: Math.floor((deadlineMs - tx.nowMs) / SECOND_MS),
   };
 }

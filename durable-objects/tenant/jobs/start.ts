@@ -1,101 +1,115 @@
-import { capSubject, dayOf, exceededCap, softHoldOf } from "../../../shared/domain/billing/budget.ts";
-import { NEW_TALLY, spendOf, worstCall } from "../../../shared/domain/billing/calls.ts";
-import { actKey } from "../../../shared/domain/entry/admission.ts";
-import { recordSend, type SendResult, startDelivery } from "../../../shared/domain/entry/delivery.ts";
-import type { Entry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
-import type { Hold, JobProgress, SurveyRefusal } from "../../../shared/domain/jobs/job.ts";
+// From the survey of a job's repository to its offer: the free refusals, any wait, the budget, and its status comment.
+
+import { openBill, releaseBill } from "../../../shared/domain/billing/bill.ts";
 import {
-  BUILT_IN_FLOWS,
-  eventOf,
-  flowOf,
-  type JobRequest,
-  mayShareItsBranchName,
-} from "../../../shared/domain/jobs/request.ts";
-import { announcement, type Shortfall } from "../../../shared/domain/jobs/status-comment.ts";
+  type Allowance,
+  capSubject,
+  dayOf,
+  type Shortfall,
+  softHoldOf,
+} from "../../../shared/domain/billing/budget.ts";
+import { answer } from "../../../shared/domain/chat/notices.ts";
+import { actKey } from "../../../shared/domain/entry/admission.ts";
+import { recordSend } from "../../../shared/domain/entry/delivery.ts";
+import type { Entry, JobEntry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
+import { type Hold, outputLimits, type SurveyRefusal, untried } from "../../../shared/domain/jobs/job.ts";
+import { BUILT_IN_FLOWS, flowOf, type JobRequest, mayShareItsBranchName } from "../../../shared/domain/jobs/request.ts";
+import { announcement } from "../../../shared/domain/jobs/status-comment.ts";
 import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { digest } from "../../../shared/domain/util/digest.ts";
 import type { Survey } from "../../../shared/forges/requests.ts";
 import { type JobProfile, type JobsPlan, profileFor, skillsFor } from "../../../shared/jobs/plan.ts";
-import { settleUnseen } from "../engine/delivery.ts";
-import type { Journal } from "../engine/journal.ts";
+import type { ReportOf } from "../../../shared/protocol/tasks.ts";
+import { rebilled, reserve } from "../engine/billing.ts";
+import { refuseUnseen, say } from "../engine/delivery.ts";
+import { alert, billed, type Transaction, waiting } from "../engine/transaction.ts";
 import { endJob, phrasesIn } from "./finish.ts";
 import { holdOn, keepHolding, wakeNextHeld } from "./hold.ts";
-import { amend, payloadOf, tallyOf } from "./payload.ts";
+import { amend, jobOf } from "./payload.ts";
 
 /** About the least that an agent's first call can reserve. A container that could not afford it would start for nothing. */
-const FIRST_CALL = { inputTokens: 8000, outputTokens: 1024 };
-
-type Announcing = Extract<JobProgress, { phase: "announcing" }>;
+const FIRST_CALL = { key: "", inputTokens: 8000, outputLimits: outputLimits(1024) };
 
 /** The free refusals, any wait, then the reservation. Only after all three is a container asked for. */
-export function recordSurvey(journal: Journal, surveyed: OpenEntry, survey: Survey): Entry {
-  const { setup, nowMs } = journal;
-  const { jobs } = setup.config;
+export function recordSurvey(tx: Transaction, surveyed: JobEntry, survey: Survey): Entry {
+  const { tenant, nowMs } = tx;
+  const { jobs } = tenant.config;
   const { channel } = splitRoomName(surveyed.room);
-  const room = setup.forges.roomOf(channel, survey.repository);
-  if (!jobs || !room) return turnAway(journal, surveyed);
+  const room = tenant.forges.roomOf(channel, survey.repository);
+  if (!jobs || !room) return turnAway(tx, surveyed);
   const entry = { ...surveyed, room, repository: digest(channel, survey.repository.id) };
-  const names = setup.forges.namesOf(channel, survey.repository);
-  const request = { ...payloadOf(journal, entry).request, repository: { id: survey.repository.id } };
-  amend(journal, entry, { request, names });
+  const names = tenant.forges.namesOf(channel, survey.repository);
+  const request = { ...jobOf(tx, entry).request, repository: { id: survey.repository.id } };
+  amend(tx, entry, { request, names });
   if (survey.branchSha !== null && mayShareItsBranchName(request)) {
-    amend(journal, entry, { request: { ...request, branchSuffix: `-${digest(entry.key, nowMs).slice(0, 6)}` } });
+    amend(tx, entry, { request: { ...request, branchSuffix: `-${digest(entry.key, nowMs).slice(0, 6)}` } });
     return entry;
   }
 
   const profile = profileFor(jobs, channel, names, request.recipe);
   const { defaultBranch } = survey;
-  if (!defaultBranch) return endJob(journal, entry, { kind: "empty-repository" });
+  if (!defaultBranch) return endJob(tx, entry, { kind: "empty-repository" });
   const refusal = defaultBranch.isProtected ? refusalOf(survey, request, jobs, profile) : "unprotected-branch";
-  if (refusal) return endJob(journal, entry, { kind: refusal });
-  const hold = holdOn(journal, entry);
-  // A pause may end in another budget period.
-  const shortfall = hold?.kind === "paused" ? null : shortfallOf(journal, entry, request, jobs, profile);
-  if (shortfall) return refuseOnce(journal, entry, shortfall);
-  if (hold) return announce(journal, entry, hold);
+  if (refusal) return endJob(tx, entry, { kind: refusal });
+  const hold = holdOn(tx, entry);
+  const softHold =
+    jobs.softHoldPercent && !request.isByHand ? softHoldOf(tenant.config.budget, jobs.softHoldPercent) : {};
+  const first = reserve(tx, entry, { ...FIRST_CALL, price: profile.price }, (day, days) => [
+    repositoryAllowance(tx, entry, profile, day),
+    { whose: "soft-hold", caps: softHold, days },
+  ]);
+  // A pause may end in another budget period. What only reservations keep out starts, and its first call waits for them.
+  if (first.kind === "refused" && hold?.kind !== "paused") return refuseOnce(tx, entry, first);
+  if (hold) return announce(tx, entry, hold);
 
-  amend(journal, entry, { started: { profile, survey, defaultSha: defaultBranch.sha } });
-  const bill = { day: dayOf(nowMs), spend: spendOf(NEW_TALLY), priced: profile.price !== null };
-  return announce(journal, journal.billed(entry, { ...bill, state: "reserved" }), null);
+  amend(tx, entry, { started: { profile, survey, defaultSha: defaultBranch.sha } });
+  return announce(tx, billed(tx, entry, openBill(entry.bill, "jobs", dayOf(nowMs), profile.price !== null)), null);
 }
 
 /** A job that could not say that it had started could not say how it ended, so it is not paid for. */
-export function recordAnnouncement(
-  journal: Journal,
-  entry: OpenEntry,
-  progress: Announcing,
-  result: SendResult,
-): Entry {
-  if (result.kind === "opened")
-    return announced(journal, { ...entry, tally: { ...tallyOf(entry), slot: result.slot } });
-  const change = recordSend(progress.delivery, result, journal.nowMs);
-  if (change.next === "continue")
-    return journal.waiting({ ...entry, progress: { ...progress, delivery: change.delivery } }, change.waitMs);
-  journal.alarm(change.fault, entry.room);
-  wakeNextHeld(journal, entry);
-  return settleUnseen(journal, journal.released(entry), change.fault);
+export function recordAnnouncement(tx: Transaction, entry: JobEntry, { result }: ReportOf<"send">): Entry {
+  const change = recordSend(entry.delivery, result, tx.nowMs);
+  // A forge posts the text itself, so there is no placeholder to fill.
+  const { delivery } = result.kind === "opened" ? recordSend(change.delivery, { kind: "done" }, tx.nowMs) : change;
+  if (change.next === "continue") return waiting(tx, { ...entry, delivery }, change.waitMs);
+  alert(tx, change.fault, entry.room);
+  wakeNextHeld(tx, entry);
+  return refuseUnseen(tx, rebilled(tx, entry, releaseBill), change.fault);
 }
 
-export function offering({ nowMs }: Journal, entry: OpenEntry): OpenEntry {
-  return { ...entry, progress: { phase: "offering", failures: 0, sinceMs: nowMs } };
+export function afterAnnouncing(tx: Transaction, entry: JobEntry): JobEntry {
+  return entry.bill?.state === "reserved"
+    ? { ...entry, progress: untried("offering", tx.nowMs) }
+    : keepHolding(tx, entry);
+}
+
+export function repositoryAllowance(
+  { ledger, entries }: Transaction,
+  { repository = "" }: JobEntry,
+  { budget }: JobProfile,
+  day: number,
+): Allowance {
+  const started = [...entries.startedJobs.get().values()];
+  const openBills = started.flatMap((job) => (job.repository === repository && job.bill) || []);
+  return { whose: "repository", caps: budget, days: ledger.daysOfRepository(day, repository, openBills) };
+}
+
+function hasComment({ delivery }: JobEntry): boolean {
+  return delivery.messages.length > 0;
 }
 
 /** The repository may be another tenant's by now, so a comment that stands there is ended and no new one is begun. */
-function turnAway(journal: Journal, entry: OpenEntry): OpenEntry {
-  const { address } = payloadOf(journal, entry);
-  if (tallyOf(entry).slot === null) amend(journal, entry, { address: { ...address, thread: null } });
-  return endJob(journal, entry, { kind: "not-ready" });
+function turnAway(tx: Transaction, entry: JobEntry): OpenEntry {
+  const { address } = jobOf(tx, entry);
+  if (!hasComment(entry)) amend(tx, entry, { address: { ...address, thread: null } });
+  return endJob(tx, entry, { kind: "not-ready" });
 }
 
-function announce(journal: Journal, entry: OpenEntry, hold: Hold | null): OpenEntry {
-  const { request } = payloadOf(journal, entry);
-  if (!eventOf(request) || tallyOf(entry).slot !== null) return announced(journal, entry);
-  amend(journal, entry, { announcement: announcement(entry.id, request, hold, phrasesIn(journal)) });
-  return { ...entry, progress: { phase: "announcing", delivery: startDelivery(1, null, journal.nowMs) } };
-}
-
-function announced(journal: Journal, entry: OpenEntry): OpenEntry {
-  return entry.bill ? offering(journal, entry) : keepHolding(journal, entry);
+function announce(tx: Transaction, entry: JobEntry, hold: Hold | null): JobEntry {
+  const { request } = jobOf(tx, entry);
+  if (hasComment(entry)) return afterAnnouncing(tx, entry);
+  const text = announcement(entry.id, request, hold, phrasesIn(tx));
+  return { ...say(tx, entry, answer(text)), progress: { phase: "announcing" } };
 }
 
 function refusalOf(survey: Survey, request: JobRequest, jobs: JobsPlan, profile: JobProfile): SurveyRefusal | null {
@@ -109,36 +123,13 @@ function refusalOf(survey: Survey, request: JobRequest, jobs: JobsPlan, profile:
   return survey.landsByItself ? "lands-by-itself" : null;
 }
 
-function shortfallOf(
-  { setup, ledger, nowMs }: Journal,
-  entry: OpenEntry & { repository: string },
-  { isByHand }: JobRequest,
-  { softHoldPercent }: JobsPlan,
-  profile: JobProfile,
-): Shortfall | null {
-  const day = dayOf(nowMs);
-  const firstCall = worstCall(FIRST_CALL.inputTokens, FIRST_CALL.outputTokens, profile.price);
-  const wanted = { ...firstCall, jobs: 1, day, speakerCount: entry.speaker === null ? 0 : 1 };
-  const days = ledger.currentDays(day, entry.speaker);
-  const { budget } = setup.config;
-  const caps = {
-    tenant: exceededCap(budget, days, wanted),
-    repository: exceededCap(profile.budget, ledger.daysOfRepository(day, entry.repository), wanted),
-    "soft-hold": softHoldPercent && !isByHand ? exceededCap(softHoldOf(budget, softHoldPercent), days, wanted) : null,
-  };
-  const whose = (["tenant", "repository", "soft-hold"] as const).find((each) => caps[each]);
-  const cap = whose && caps[whose];
-  return whose && cap ? { whose, cap } : null;
-}
-
 /** Each issue is told once in a period, so that another bot cannot be drawn into an exchange. */
-function refuseOnce(journal: Journal, entry: OpenEntry, shortfall: Shortfall): Entry {
+function refuseOnce(tx: Transaction, entry: JobEntry, shortfall: Shortfall): Entry {
   const kind = shortfall.whose === "soft-hold" ? "soft-hold" : "over-budget";
-  const period = capSubject(shortfall.cap, dayOf(journal.nowMs));
+  const period = capSubject(shortfall.cap, dayOf(tx.nowMs));
   const subject = shortfall.whose === "repository" ? `${period} in ${entry.room}` : period;
-  journal.alarm(kind, subject);
+  alert(tx, kind, subject);
   const said = actKey(`said:${entry.speaker ?? entry.key}:${subject}`);
-  if (journal.acts.get(said) && tallyOf(entry).slot === null) return settleUnseen(journal, entry, kind);
-  journal.acts.claim(said, entry.id);
-  return endJob(journal, entry, { kind, shortfall });
+  if (tx.acts.get(said) && !hasComment(entry)) return refuseUnseen(tx, entry, kind);
+  return endJob(tx, tx.acts.takeOver(said, entry), { kind, shortfall });
 }

@@ -1,4 +1,9 @@
+// How a tenant is doing, as told to `tollgate status`, to `tollgate doctor` and to the watchdog.
+
 import type { VenueLoad } from "../../../shared/api/doctor-routes.ts";
+import type { TenantStatus } from "../../../shared/api/views.ts";
+import { dayOf, standings } from "../../../shared/domain/billing/budget.ts";
+import { compose, fingerprint } from "../../../shared/domain/chat/instructions.ts";
 import { isOpen, mayHaveCost } from "../../../shared/domain/entry/entry.ts";
 import {
   type AlertCause,
@@ -9,11 +14,11 @@ import {
 } from "../../../shared/domain/operations/alerts.ts";
 import { LONG_WAIT_MS, type WorkStatus } from "../../../shared/domain/operations/doctor.ts";
 import type { Figures } from "../../../shared/domain/operations/metrics.ts";
+import { isoTime } from "../../../shared/domain/util/time.ts";
 import { profilesOf } from "../../../shared/jobs/plan.ts";
 import type { ResolvedConfig } from "../engine/config.ts";
-import type { Journal } from "../engine/journal.ts";
 import { scheduleViews } from "../engine/schedules.ts";
-import { startedOf } from "../jobs/payload.ts";
+import type { Transaction } from "../engine/transaction.ts";
 
 const MOST_LOOKED_AT = 100;
 
@@ -23,23 +28,24 @@ export interface Inspection {
   figures: Figures;
 }
 
-export function inspectionOf(journal: Journal): Inspection {
-  return { alertStates: alertStatesOf(journal), figures: figuresOf(journal) };
+export function inspectionOf(tx: Transaction): Inspection {
+  return { alertStates: alertStatesOf(tx), figures: figuresOf(tx) };
 }
 
-function alertStatesOf(journal: Journal): AlertState[] {
-  const raised = journal.alarms.lastOfEachCause();
+function alertStatesOf(tx: Transaction): AlertState[] {
+  const raised = tx.alerts.lastOfEachCause();
   if (raised.length === 0) return [];
-  const condition = conditionOf(journal);
-  return raised.map((last) => ({ ...last, stands: stillStands(last.cause, last.lastAtMs, condition, journal.nowMs) }));
+  const condition = conditionOf(tx);
+  return raised.map((last) => ({ ...last, stands: stillStands(last.cause, last.lastAtMs, condition, tx.nowMs) }));
 }
 
-function conditionOf(journal: Journal): Condition {
-  const { entries, history, setup, nowMs } = journal;
+function conditionOf(tx: Transaction): Condition {
+  const { history, tenant } = tx;
+  const { health, pausedSchedules } = summaryOf(tx);
   const states: AlertCause[] = [];
-  if (healthOf(entries.backlog(), nowMs) === "stalled") states.push("stalled");
-  if (scheduleViews(journal).some(({ paused }) => paused)) states.push("schedule-paused");
-  const verdict = setup.expected && journal.attestation.get()?.verdict;
+  if (health === "stalled") states.push("stalled");
+  if (pausedSchedules.length > 0) states.push("schedule-paused");
+  const verdict = tenant.expected && tx.attestation.get()?.verdict;
   if (verdict && verdict !== "verified") states.push(`member-${verdict}`);
 
   const range = { above: 0, below: Number.MAX_SAFE_INTEGER, isNewestFirst: true };
@@ -52,15 +58,15 @@ function conditionOf(journal: Journal): Condition {
 }
 
 /** The counters come from what compaction keeps: the newest entry's number, and the daily totals. */
-function figuresOf({ entries, history, ledger }: Journal): Figures {
+function figuresOf({ entries, history, ledger }: Transaction): Figures {
   const days = ledger.daysSince(0);
   const sum = (total: keyof (typeof days)[number]) => days.reduce((all, day) => all + day[total], 0);
   return {
     entries: history.newest()?.id ?? 0,
     open: entries.openCount,
     parked: history.countParked(),
-    meteredTokens: sum("tokens") - sum("reservedTokens") - sum("unmeteredTokens"),
-    meteredMicroUsd: sum("microUsd") - sum("reservedMicroUsd") - sum("unmeteredMicroUsd"),
+    meteredTokens: sum("tokens") - sum("openTokens") - sum("unmeteredTokens"),
+    meteredMicroUsd: sum("microUsd") - sum("openMicroUsd") - sum("unmeteredMicroUsd"),
     unmeteredTurns: sum("unmeteredTurns"),
     unmeteredMicroUsd: sum("unmeteredMicroUsd"),
   };
@@ -68,30 +74,79 @@ function figuresOf({ entries, history, ledger }: Journal): Figures {
 
 export type Checkup = WorkStatus & { expected: ResolvedConfig["expected"]; loads: VenueLoad[] };
 
-export function checkupOf(journal: Journal, nowMs: number): Checkup {
-  const { setup, entries, history } = journal;
-  const holds = entries.waitingIn("queued").map(({ progress }) => progress.phase === "queued" && progress.held?.why);
+export function checkupOf(tx: Transaction): Checkup {
+  const unattested = tx.entries
+    .waitingIn("queued")
+    .filter(({ progress }) => progress.held?.why === "unattested").length;
+  return { ...summaryOf(tx), unattested, expected: tx.tenant.expected, loads: loadsOf(tx) };
+}
+
+function summaryOf(tx: Transaction) {
+  const { tenant, entries, history, nowMs } = tx;
   return {
-    isActive: !setup.config.chat || setup.verified !== null,
+    isActive: !tenant.config.chat || tenant.verified !== null,
     health: healthOf(entries.backlog(), nowMs),
     needsOperator: history.countParked(),
-    unattested: holds.filter((why) => why === "unattested").length,
-    pausedSchedules: scheduleViews(journal).flatMap(({ id, paused }) => (paused ? [id] : [])),
-    expected: setup.expected,
-    loads: loadsOf(journal, nowMs),
+    pausedSchedules: scheduleViews(tx).flatMap(({ id, paused }) => (paused ? [id] : [])),
   };
 }
 
-function loadsOf(journal: Journal, nowMs: number): VenueLoad[] {
-  const { jobs, suspension } = journal.setup.config;
+function loadsOf(tx: Transaction): VenueLoad[] {
+  const { jobs, suspension } = tx.tenant.config;
   // No runner may take a job of a tenant that is paused, so none is missed.
-  const open = journal.entries.inPhases(suspension ? ["working"] : ["offering", "working"]);
-  const byVenue = Map.groupBy(open, (entry) => startedOf(journal, entry).started.profile.settings.venue);
+  const open = tx.entries.inPhases(suspension ? ["working"] : ["offering", "working"]);
+  const byVenue = Map.groupBy(open, (entry) => tx.payloads.get(entry, "started").started.profile.settings.venue);
   const configured = (jobs ? profilesOf(jobs) : []).map(({ settings }) => settings.venue);
   return [...new Set([...configured, ...byVenue.keys()])].map((venue) => {
     const own = byVenue.get(venue) ?? [];
-    const waitsMs = own.flatMap(({ progress }) => (progress.phase === "offering" ? [nowMs - progress.sinceMs] : []));
+    const waitsMs = own.flatMap(({ progress }) => (progress.phase === "offering" ? [tx.nowMs - progress.sinceMs] : []));
     const overdue = waitsMs.filter((ms) => ms > LONG_WAIT_MS).length;
     return { venue, waiting: waitsMs.length, overdue, working: own.length - waitsMs.length };
   });
+}
+
+export function countIgnored({ kv }: Transaction, channel: string, reason: string): void {
+  const counts = kv.get<Record<string, number>>("ignored") ?? {};
+  const name = `${channel} ${reason}`;
+  kv.put("ignored", { ...counts, [name]: (counts[name] ?? 0) + 1 });
+}
+
+export function statusOf(tx: Transaction): TenantStatus {
+  const { tenant, entries, history, ledger, alerts, kv, nowMs } = tx;
+  const { name, rooms, chat } = tenant.config;
+  const { isActive, health, needsOperator } = summaryOf(tx);
+  const day = dayOf(nowMs);
+  const cursor = history.cursor();
+  const [oldest, newest] = [cursor && entries.get(cursor), history.newest()];
+  const {
+    turns = 0,
+    jobs = 0,
+    tokens = 0,
+    microUsd = 0,
+    unpricedTokens = 0,
+  } = ledger.currentDays(day, null).find((spend) => spend.day === day) ?? {};
+  return {
+    tenant: name,
+    rooms,
+    capabilities: chat?.capabilities ?? null,
+    active: isActive,
+    suspension: tenant.config.suspension,
+    attestation: tenant.expected && tx.attestation.get(),
+    health,
+    open: entries.openCount,
+    cursor,
+    oldest_open_at: oldest ? isoTime(oldest.admittedAtMs) : null,
+    last_admitted_at: newest ? isoTime(newest.admittedAtMs) : null,
+    budget: standings(tenant.config.budget, ledger.currentDays(day, null), day)
+      .filter(({ cap }) => !cap.meter.includes("_per_"))
+      .map(({ cap, spent, limit }) =>
+        cap.meter === "usd" ? { ...cap, spent: spent / 1e6, limit: limit / 1e6 } : { ...cap, spent, limit },
+      ),
+    needs_operator: needsOperator,
+    instructions: chat && fingerprint(compose(chat.service.composition, chat.guidance.text)),
+    today: { turns, jobs, tokens, microUsd, unpricedTokens },
+    alarms: alerts.newest(),
+    schedules: scheduleViews(tx),
+    ignored_deliveries: kv.get("ignored") ?? {},
+  };
 }

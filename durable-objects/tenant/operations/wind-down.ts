@@ -1,31 +1,36 @@
+// Brings a tenant's work to an end before it is deprovisioned, or before a deploy.
+
 import { memberOf } from "../../../shared/config/tenant-config.ts";
-import { isOpen, settle } from "../../../shared/domain/entry/entry.ts";
-import { stopTurn } from "../chat/run.ts";
-import type { Journal } from "../engine/journal.ts";
-import { cancelJob } from "../jobs/gate.ts";
+import { callsInFlight } from "../../../shared/domain/billing/bill.ts";
+import { isIn, settle } from "../../../shared/domain/entry/entry.ts";
+import { requestOf } from "../chat/run.ts";
+import { stop } from "../engine/phase.ts";
+import { save, type Transaction } from "../engine/transaction.ts";
 
 /** Gives how many entries must still be waited for. With `force`, that is only those in the middle of a step. */
-export function windDown(journal: Journal, force: boolean): number {
-  const { entries, gatherings } = journal;
-  for (const entry of entries.waitingIn("held"))
-    if (entry.progress.phase === "held" && entry.progress.why !== "busy") cancelJob(journal, entry);
-  if (!force) return entries.openCount + gatherings.names().length;
-  for (const id of entries.openIds()) {
-    // Ending one entry wakes the next, so each is read again.
-    const entry = entries.get(id);
-    if (!entry || !isOpen(entry) || cancelJob(journal, entry)) continue;
-    if (entry.progress.phase === "queued" || entry.progress.phase === "running")
-      journal.interrupt(stopTurn(journal, entry));
+export function windDown(tx: Transaction, force: boolean): number {
+  const { entries, multiparts } = tx;
+  for (const entry of entries.waitingIn("held")) if (entry.progress.why !== "busy") stop(tx, entry);
+  if (!force) return entries.openCount + multiparts.names().length;
+  for (const entry of entries.eachOpen()) {
     // Parked, a reply that is stuck goes into the export with its text.
-    else if (entry.progress.phase === "showing" && entry.schedule.state === "waiting")
-      journal.save(settle(entry, entry.progress, "channel-down", journal.nowMs));
+    if (!stop(tx, entry) && isIn(entry, "showing") && entry.schedule.state === "waiting")
+      save(tx, settle(entry, entry.progress, "channel-down", tx.nowMs));
   }
   return entries.scheduled("leased").length + entries.scheduled("woken").length;
 }
 
-export function hasTurnsOfAnotherMember({ entries, spool, setup }: Journal): boolean {
-  return entries.inLanes("").some(({ id, progress }) => {
-    const runtime = "run" in progress && progress.run ? spool.get(id).request?.runtime : undefined;
-    return runtime !== undefined && memberOf(runtime.url, runtime.credential) !== setup.expected?.of;
+/** The entries with outside work under way. A job's model call counts only where a deploy would cut it off. */
+export function countBusy({ entries }: Transaction, withJobs: boolean): number {
+  const calling = entries
+    .withOpenBills()
+    .filter(({ workflow, bill }) => (withJobs || workflow === "chat") && callsInFlight(bill).length > 0);
+  return new Set([...calling, ...entries.scheduled("leased")].map(({ id }) => id)).size;
+}
+
+export function hasTurnsOfAnotherMember(tx: Transaction): boolean {
+  return tx.entries.inLanes("").some((entry) => {
+    const runtime = "run" in entry.progress && entry.progress.run && requestOf(tx, entry).runtime;
+    return runtime && memberOf(runtime.url, runtime.credential) !== tx.tenant.expected?.of;
   });
 }

@@ -1,26 +1,54 @@
-/** One stored value that every turn reads, and so is also held in memory. */
-export class Kept<Value> {
-  readonly #kv: SyncKvStorage;
-  readonly #key: string;
-  #held: Value | null | undefined;
+// Memory does not roll back with a transaction. So a store keeps nothing in a field of its own: it takes a cache from
+// here, and all of them are dropped together.
 
-  constructor(kv: SyncKvStorage, key: string) {
-    this.#kv = kv;
-    this.#key = key;
+export class Cache<Value> {
+  readonly #load: () => Value;
+  #held: { value: Value } | null = null;
+
+  constructor(load: () => Value) {
+    this.#load = load;
   }
 
-  get(): Readonly<Value> | null {
-    if (this.#held === undefined) this.#held = this.#kv.get<Value>(this.#key) ?? null;
-    return this.#held;
+  get(): Value {
+    this.#held ??= { value: this.#load() };
+    return this.#held.value;
   }
 
-  set(value: Value | null): void {
-    if (value === null) this.#kv.delete(this.#key);
-    else this.#kv.put(this.#key, value);
-    this.#held = value;
+  set(value: Value): void {
+    this.#held = { value };
   }
 
-  forget(): void {
-    this.#held = undefined;
+  /** Follows a write. A cache that is not loaded is left so, since loading will see the write. */
+  update(change: (value: Value) => Value): void {
+    if (this.#held) this.set(change(this.#held.value));
+  }
+
+  drop(): void {
+    this.#held = null;
+  }
+}
+
+export class Caches {
+  readonly #all: Pick<Cache<unknown>, "drop">[] = [];
+
+  add<Value>(load: () => Value): Cache<Value> {
+    const cache = new Cache(load);
+    this.#all.push(cache);
+    return cache;
+  }
+
+  /** One stored value that every turn reads. */
+  stored<Value>(kv: SyncKvStorage, key: string) {
+    const cache = this.add(() => kv.get<Readonly<Value>>(key) ?? null);
+    const set = (value: Value | null) => {
+      if (value === null) kv.delete(key);
+      else kv.put(key, value);
+      cache.set(value);
+    };
+    return { get: () => cache.get(), set };
+  }
+
+  dropAll(): void {
+    for (const cache of this.#all) cache.drop();
   }
 }

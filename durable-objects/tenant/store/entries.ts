@@ -1,8 +1,12 @@
+// The journal's rows: writing entries, and finding the open ones.
+
 import { and, asc, between, count, desc, eq, isNull, lte, max, min, type SQL, sql } from "drizzle-orm";
 import {
   dueAt,
   type Entry,
+  isIn,
   isOpen,
+  type JobEntry,
   type LeaseState,
   type OpenEntry,
   outcomeOf,
@@ -10,59 +14,28 @@ import {
 } from "../../../shared/domain/entry/entry.ts";
 import type { Backlog } from "../../../shared/domain/operations/alerts.ts";
 import { type Database, given, preparedOnUse } from "../../storage.ts";
+import type { Cache, Caches } from "./caches.ts";
 import { entries } from "./schema.ts";
 
 export const row = { id: entries.id, state: entries.state };
-export const open = isNull(entries.outcome);
+const open = isNull(entries.outcome);
 
 /** Left to itself, SQLite walks the whole journal whenever a query also has to order by id. */
 export const openIds = (where: SQL = sql`1`) =>
   sql`(SELECT id FROM entries INDEXED BY open_entries WHERE outcome IS NULL AND ${where})`;
 
-export function read<Found extends Entry = Entry>(rows: { id: number; state: string }[]): Found[] {
-  return rows.map(({ id, state }) => ({ ...JSON.parse(state), id }));
-}
+export type ReadRows = (rows: { id: number; state: string }[]) => Entry[];
 
-/**
- * The open entries that pass a test, found by one scan and then kept up in memory. A scan for each question would be
- * quadratic in a backlog, and an index would be paid for by every write.
- */
-export class EntryIndex {
-  readonly #scan: () => OpenEntry[];
-  readonly #belongs: (entry: OpenEntry) => boolean;
-  #members: Map<number, string | undefined> | null = null;
-
-  /** `scan` must find all that belong, and may find more. */
-  constructor(scan: () => OpenEntry[], belongs: (entry: OpenEntry) => boolean) {
-    this.#scan = scan;
-    this.#belongs = belongs;
-  }
-
-  /** Their ids, in no order, each with its repository if it is a job. */
-  get members(): ReadonlyMap<number, string | undefined> {
-    this.#members ??= new Map(
-      this.#scan()
-        .filter(this.#belongs)
-        .map(({ id, repository }) => [id, repository]),
-    );
-    return this.#members;
-  }
-
-  note(entry: Entry): void {
-    if (!this.#members) return;
-    if (isOpen(entry) && this.#belongs(entry)) this.#members.set(entry.id, entry.repository);
-    else this.#members.delete(entry.id);
-  }
-
-  forget(): void {
-    this.#members = null;
-  }
-}
+type New<Of> = Of extends OpenEntry ? Omit<Of, "id"> : never;
 
 const MOST_MOVING = 256;
 
 const phase = sql`state ->> '$.progress.phase'`;
 const scheduleState = sql`state ->> '$.schedule.state'`;
+const hasOpenBill = sql`state ->> '$.bill.state' = 'reserved'`;
+
+const stateOf = (entry: Entry) => JSON.stringify({ ...entry, id: undefined });
+
 function prepare(db: Database) {
   const byId = eq(entries.id, given("id"));
   const inLane = and(open, eq(entries.lane, given("lane")));
@@ -86,44 +59,49 @@ function prepare(db: Database) {
   });
 }
 
-/** Writes the journal's rows, and finds the open ones. No step can write a settled entry again. */
+/** No step can write a settled entry again. */
 export class Entries {
-  readonly runningTurns = new EntryIndex(
-    () => this.inPhases(["running"]),
-    ({ progress }) => progress.phase === "running",
-  );
-  /** Those that have reserved a place and not given it up. */
-  readonly startedJobs = new EntryIndex(
-    () => this.withReservations(),
-    ({ repository, bill }) => repository !== undefined && bill?.state === "reserved",
-  );
-  readonly jobsAwaitingAPlace = new EntryIndex(
-    () => this.waitingIn("held"),
-    ({ progress, schedule }) => progress.phase === "held" && progress.why === "busy" && schedule.state === "waiting",
-  );
-  readonly #indexes = [this.runningTurns, this.startedJobs, this.jobsAwaitingAPlace];
+  readonly runningTurns: Pick<Cache<ReadonlyMap<number, true>>, "get">;
+  /** Those that have taken a place and not given it up. */
+  readonly startedJobs: Pick<Cache<ReadonlyMap<number, JobEntry>>, "get">;
+  /** Each with its repository. */
+  readonly jobsAwaitingAPlace: Pick<Cache<ReadonlyMap<number, string>>, "get">;
   readonly #db: Database;
   readonly #sql: ReturnType<typeof prepare>;
-  #openCount: number | null = null;
+  readonly #read: ReadRows;
+  readonly #openCount: Cache<number>;
   /** Entries that a step is about to claim or report on. */
-  readonly #moving = new Map<number, OpenEntry>();
+  readonly #moving: Cache<Map<number, OpenEntry>>;
+  readonly #indexes: ((entry: Entry) => void)[] = [];
 
-  constructor(db: Database) {
+  constructor(db: Database, read: ReadRows, caches: Caches) {
     this.#db = db;
     this.#sql = prepare(db);
+    this.#read = read;
+    this.#openCount = caches.add(() => this.#count(open));
+    this.#moving = caches.add(() => new Map());
+    this.runningTurns = this.#index(caches, eq(phase, "running"), (entry) => isIn(entry, "running") || undefined);
+    this.startedJobs = this.#index(caches, hasOpenBill, (entry) =>
+      entry.workflow === "job" && entry.bill?.state === "reserved" ? entry : undefined,
+    );
+    this.jobsAwaitingAPlace = this.#index(caches, eq(phase, "held"), (entry) =>
+      isIn(entry, "held") && entry.progress.why === "busy" && entry.schedule.state === "waiting"
+        ? entry.repository
+        : undefined,
+    );
   }
 
   get(id: number): Entry | null {
-    return this.#moving.get(id) ?? read(this.#sql.get.all({ id }))[0] ?? null;
+    return this.#moving.get().get(id) ?? this.#read(this.#sql.get.all({ id }))[0] ?? null;
   }
 
-  add(entry: Omit<OpenEntry, "id">): OpenEntry {
+  add(entry: New<OpenEntry>): OpenEntry {
     const { id } = this.#sql.insert.get({
       lane: entry.lane,
       state: JSON.stringify(entry),
       dueAtMs: dueAt(entry.schedule),
     });
-    if (this.#openCount !== null) this.#openCount++;
+    this.#openCount.update((count) => count + 1);
     const added = { ...entry, id };
     this.#remember(added);
     return added;
@@ -131,17 +109,17 @@ export class Entries {
 
   put(entry: Entry): void {
     this.#remember(entry);
-    const values = { id: entry.id, state: JSON.stringify({ ...entry, id: undefined }) };
+    const values = { id: entry.id, state: stateOf(entry) };
     if (isOpen(entry)) {
       this.#sql.update.run({ ...values, dueAtMs: dueAt(entry.schedule) });
       return;
     }
     this.#sql.settle.run({ ...values, dueAtMs: null, outcome: outcomeOf(entry) });
-    if (this.#openCount !== null) this.#openCount--;
+    this.#openCount.update((count) => count - 1);
   }
 
   firstInLane(lane: string): OpenEntry | undefined {
-    return this.openCount === 0 ? undefined : read<OpenEntry>(this.#sql.first.all({ lane }))[0];
+    return this.openCount === 0 ? undefined : this.#read(this.#sql.first.all({ lane })).find(isOpen);
   }
 
   inLane(lane: string): OpenEntry[] {
@@ -159,7 +137,7 @@ export class Entries {
       .where(and(open, eq(entries.lane, lane)))
       .orderBy(desc(entries.id))
       .limit(1);
-    return read<OpenEntry>(last.all())[0];
+    return this.#read(last.all()).find(isOpen);
   }
 
   countInLane(lane: string): number {
@@ -179,24 +157,17 @@ export class Entries {
     this.#db.update(entries).set({ id: to }).where(eq(entries.id, from)).run();
   }
 
-  openIds(): number[] {
-    return this.#db.all<{ id: number }>(sql`SELECT id FROM ${openIds()} ORDER BY id`).map(({ id }) => id);
+  /** Each is read only when its turn comes, since ending one entry wakes the next of its lane. */
+  *eachOpen(): Generator<OpenEntry> {
+    for (const { id } of this.#db.all<{ id: number }>(sql`SELECT id FROM ${openIds()} ORDER BY id`)) {
+      const entry = this.get(id);
+      if (isOpen(entry)) yield entry;
+    }
   }
 
   /** Counted once and then kept, since every admission asks. */
   get openCount(): number {
-    this.#openCount ??= this.#count(open);
-    return this.#openCount;
-  }
-
-  forget(): void {
-    this.#moving.clear();
-    for (const index of this.#indexes) index.forget();
-    this.#openCount = null;
-  }
-
-  countBusy(): number {
-    return this.#count(and(open, sql`(${phase} = 'running' OR ${scheduleState} = 'leased')`));
+    return this.#openCount.get();
   }
 
   due(nowMs: number): OpenEntry[] {
@@ -207,16 +178,18 @@ export class Entries {
     return this.#open(eq(scheduleState, state));
   }
 
-  waitingIn(wanted: Progress["phase"]): OpenEntry[] {
-    return this.#open(sql`${phase} = ${wanted} AND ${scheduleState} = 'waiting'`);
+  waitingIn<Wanted extends Progress["phase"]>(wanted: Wanted) {
+    return this.#open(sql`${phase} = ${wanted} AND ${scheduleState} = 'waiting'`).filter((entry) =>
+      isIn(entry, wanted),
+    );
   }
 
   inPhases(wanted: Progress["phase"][]): OpenEntry[] {
     return this.#open(sql`${phase} IN ${wanted}`);
   }
 
-  withReservations(): OpenEntry[] {
-    return this.openCount === 0 ? [] : this.#open(sql`state ->> '$.bill.state' = 'reserved'`);
+  withOpenBills(): OpenEntry[] {
+    return this.openCount === 0 ? [] : this.#open(hasOpenBill);
   }
 
   openChannels(): string[] {
@@ -248,21 +221,11 @@ export class Entries {
     return { open: this.openCount, dueAtMs: this.nextDueAtMs(), unansweredWakes: Number(wakes?.most ?? 0) };
   }
 
-  /** An operator resolves a parked entry, or opens it to be sent again. */
-  unpark(entry: Entry): void {
-    const set = { lane: entry.lane, outcome: outcomeOf(entry), state: JSON.stringify({ ...entry, id: undefined }) };
-    this.#db
-      .update(entries)
-      .set(set)
-      .where(and(eq(entries.id, entry.id), eq(entries.outcome, "needs-operator")))
-      .run();
-    this.#openCount = null;
-  }
-
-  /** An operator gives a settled entry's reservation back. Nothing else of it changes. */
-  markReleased({ id, bill }: Entry): void {
-    const state = sql`json_set(state, '$.bill', json(${JSON.stringify(bill)}), '$.wasReleased', json('true'))`;
-    this.#db.update(entries).set({ state }).where(eq(entries.id, id)).run();
+  /** Rewrites an entry that has settled: an operator resolves it or opens it again, or its bill changes. */
+  amend(entry: Entry): void {
+    const set = { lane: entry.lane, outcome: outcomeOf(entry), state: stateOf(entry) };
+    this.#db.update(entries).set(set).where(eq(entries.id, entry.id)).run();
+    this.#openCount.drop();
   }
 
   markParkedAsFromBackup(): void {
@@ -270,22 +233,37 @@ export class Entries {
     this.#db.update(entries).set({ state }).where(sql`outcome = 'needs-operator'`).run();
   }
 
+  /**
+   * What `pick` takes from each open entry, found by one scan and then kept up in memory. A scan for each question would
+   * be quadratic in a backlog, and an index in SQL would be paid for by every write.
+   */
+  #index<Value>(caches: Caches, among: SQL, pick: (entry: OpenEntry) => Value | undefined) {
+    const note = (index: Map<number, Value>, entry: Entry) => {
+      const value = isOpen(entry) ? pick(entry) : undefined;
+      if (value === undefined) index.delete(entry.id);
+      else index.set(entry.id, value);
+      return index;
+    };
+    const cache = caches.add(() => this.#open(among).reduce(note, new Map<number, Value>()));
+    this.#indexes.push((entry) => cache.update((index) => note(index, entry)));
+    return cache;
+  }
+
   #remember(entry: Entry): void {
-    for (const index of this.#indexes) index.note(entry);
+    for (const note of this.#indexes) note(entry);
+    const moving = this.#moving.get();
     const isMoving = isOpen(entry) && (entry.schedule.state === "woken" || entry.schedule.state === "leased");
-    if (isMoving && this.#moving.size < MOST_MOVING) this.#moving.set(entry.id, entry);
-    else this.#moving.delete(entry.id);
+    if (isMoving && moving.size < MOST_MOVING) moving.set(entry.id, entry);
+    else moving.delete(entry.id);
   }
 
   #open(where: SQL): OpenEntry[] {
-    return read(
-      this.#db
-        .select(row)
-        .from(entries)
-        .where(sql`id IN ${openIds(where)}`)
-        .orderBy(asc(entries.id))
-        .all(),
-    );
+    const found = this.#db
+      .select(row)
+      .from(entries)
+      .where(sql`id IN ${openIds(where)}`)
+      .orderBy(asc(entries.id));
+    return this.#read(found.all()).filter(isOpen);
   }
 
   #count(where: SQL | undefined): number {

@@ -8,7 +8,7 @@ function prepare(db: Database, table: ExpiringTable) {
   return preparedOnUse({
     get: () =>
       db
-        .select({ sealed: table.sealed })
+        .select({ ciphertext: table.ciphertext })
         .from(table)
         .where(and(named, gt(table.expiresAtMs, given("nowMs")))),
     expiring: () =>
@@ -20,35 +20,37 @@ function prepare(db: Database, table: ExpiringTable) {
     put: () =>
       db
         .insert(table)
-        .values({ name: given("name"), expiresAtMs: given("expiresAtMs"), sealed: given("sealed") })
+        .values({ name: given("name"), expiresAtMs: given("expiresAtMs"), ciphertext: given("ciphertext") })
         .onConflictDoUpdate({
           target: table.name,
-          set: { expiresAtMs: sql`excluded.expires_at_ms`, sealed: sql`excluded.sealed` },
+          set: { expiresAtMs: sql`excluded.expires_at_ms`, ciphertext: sql`excluded.sealed` },
         }),
   });
 }
 
-/** Sealed values that are read by name and expire. Each must stay under a row's 2 MB. */
+/** Encrypted values that are read by name and expire. Each must stay under a row's 2 MB. */
 export class ExpiringStore<Value> {
   readonly #db: Database;
   readonly #table: ExpiringTable;
   readonly #vault: Vault;
+  readonly #upgrade: (stored: Value) => Value;
   readonly #sql: ReturnType<typeof prepare>;
 
-  constructor(db: Database, table: ExpiringTable, vault: Vault) {
+  constructor(db: Database, table: ExpiringTable, vault: Vault, upgrade = (stored: Value) => stored) {
     this.#db = db;
     this.#table = table;
     this.#vault = vault;
+    this.#upgrade = upgrade;
     this.#sql = prepare(db, table);
   }
 
   get(name: string, nowMs: number): Value | null {
     const found = this.#sql.get.get({ name, nowMs });
-    return found ? this.#vault.decrypt(this.#place(name), found.sealed) : null;
+    return found ? this.#upgrade(this.#vault.decrypt(this.#place(name), found.ciphertext)) : null;
   }
 
   put(name: string, value: Value, expiresAtMs: number): void {
-    this.#sql.put.run({ name, expiresAtMs, sealed: this.#vault.encrypt(this.#place(name), value) });
+    this.#sql.put.run({ name, expiresAtMs, ciphertext: this.#vault.encrypt(this.#place(name), value) });
   }
 
   delete(name: string): void {

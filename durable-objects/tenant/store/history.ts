@@ -1,8 +1,8 @@
 import { and, asc, count, desc, eq, gte, lt, ne, type SQL, sql } from "drizzle-orm";
 import type { EntryFilter } from "../../../shared/api/journal-routes.ts";
-import { type Entry, isOpen, mayHaveCost } from "../../../shared/domain/entry/entry.ts";
+import { type Entry, isOpen, keysOf, mayHaveCost } from "../../../shared/domain/entry/entry.ts";
 import { type Database, given } from "../../storage.ts";
-import { openIds, read, row } from "./entries.ts";
+import { openIds, type ReadRows, row } from "./entries.ts";
 import { acts, entries } from "./schema.ts";
 
 interface Search extends Pick<EntryFilter, "state" | "kind" | "room" | "reason" | "limit"> {
@@ -15,9 +15,11 @@ interface Search extends Pick<EntryFilter, "state" | "kind" | "room" | "reason" 
 /** The journal from end to end, as an operator searches it and the watchdog trims it. No step comes here. */
 export class History {
   readonly #db: Database;
+  readonly #read: ReadRows;
 
-  constructor(db: Database) {
+  constructor(db: Database, read: ReadRows) {
     this.#db = db;
+    this.#read = read;
   }
 
   /** The lowest open entry. It is a query and not a column, so it cannot disagree with the entries. */
@@ -49,11 +51,11 @@ export class History {
     const rows = this.#db.all<{ id: number; state: string }>(
       sql`SELECT id, state FROM (SELECT id, state, outcome ${candidatesOf(search)} LIMIT ${lookedAt}) WHERE ${isWanted} LIMIT ${limit}`,
     );
-    return read(rows);
+    return this.#read(rows);
   }
 
   newest(): Entry | undefined {
-    return read(this.#db.select(row).from(entries).orderBy(desc(entries.id)).limit(1).all())[0];
+    return this.#read(this.#db.select(row).from(entries).orderBy(desc(entries.id)).limit(1).all())[0];
   }
 
   /** Ids rise with time, so this needs no index. */
@@ -68,7 +70,7 @@ export class History {
     let [low, high] = [1, (this.newest()?.id ?? 0) + 1];
     while (low < high) {
       const middle = Math.floor((low + high) / 2);
-      const [found] = read(from.all({ id: middle }));
+      const [found] = this.#read(from.all({ id: middle }));
       if (found && found.admittedAtMs < sinceMs) low = found.id + 1;
       else high = middle;
     }
@@ -85,12 +87,16 @@ export class History {
       .where(and(lt(entries.id, end), ne(entries.outcome, "needs-operator")))
       .orderBy(asc(entries.id))
       .limit(limit);
-    const expired = read(oldest.all()).filter(
+    const expired = this.#read(oldest.all()).filter(
       (entry) => !isOpen(entry) && entry.progress.settledAtMs < settledBeforeMs,
     );
     for (const entry of expired) {
       this.#db.delete(entries).where(eq(entries.id, entry.id)).run();
-      if (!mayHaveCost(entry)) this.#db.delete(acts).where(eq(acts.key, entry.key)).run();
+      for (const key of mayHaveCost(entry) ? [] : keysOf(entry))
+        this.#db
+          .delete(acts)
+          .where(and(eq(acts.key, key), eq(acts.entry, entry.id)))
+          .run();
     }
     return expired.length === limit;
   }

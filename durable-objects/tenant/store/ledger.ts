@@ -1,6 +1,7 @@
 import { and, between, eq, gte, lt, sql } from "drizzle-orm";
 import { toSnakeCase } from "drizzle-orm/casing";
-import { type Bill, type DaySpend, dayOf, firstDayOf } from "../../../shared/domain/billing/budget.ts";
+import type { Bill } from "../../../shared/domain/billing/bill.ts";
+import { type DaySpend, dayOf, firstDayOf } from "../../../shared/domain/billing/budget.ts";
 import {
   addToDays,
   changeOf,
@@ -10,9 +11,11 @@ import {
   resettle,
   type SettledDay,
   type Span,
+  totalsByDay,
 } from "../../../shared/domain/billing/totals.ts";
 import type { Entry } from "../../../shared/domain/entry/entry.ts";
 import { type Database, given, preparedOnUse } from "../../storage.ts";
+import type { Cache, Caches } from "./caches.ts";
 import { repositoryUsage, speakers, usage } from "./schema.ts";
 
 function prepare(db: Database) {
@@ -53,38 +56,42 @@ function prepare(db: Database) {
 }
 
 /**
- * Daily totals, which are always the sum of the entries' bills. Only settled bills are added up in storage. A reservation
- * is durable in its open entry, so their sum is found once and kept in memory, and a turn writes one row less.
+ * Daily totals, which are always the sum of the entries' bills. Only settled bills are added up in storage. An open bill
+ * is durable in its entry, so their sum is found once and kept in memory, and a turn writes one row less.
  */
 export class Ledger {
   readonly #db: Database;
   readonly #sql: ReturnType<typeof prepare>;
-  readonly #findReservations: () => Bill[];
-  /** The days from `since` on, with their reservations. Every turn reads them twice. */
-  #held: { since: number; days: DayTotals[] } | null = null;
-  #reserved: DayTotals[] | null = null;
-  #lastSettled: SettledDay | null = null;
+  /** The days from `since` on, with their open bills. Every turn reads them twice. */
+  readonly #current: Cache<{ since: number; days: DayTotals[] } | null>;
+  readonly #open: Cache<DayTotals[]>;
+  readonly #lastSettled: Cache<SettledDay | null>;
 
-  constructor(db: Database, findReservations: () => Bill[]) {
+  constructor(db: Database, caches: Caches, findOpenBills: () => Bill[]) {
     this.#db = db;
     this.#sql = prepare(db);
-    this.#findReservations = findReservations;
+    this.#current = caches.add(() => null);
+    this.#open = caches.add(() => totalsByDay(findOpenBills()));
+    this.#lastSettled = caches.add(() => null);
   }
 
   /** Every day that counts against some budget today. */
   currentDays(today: number, speaker: string | null): (DayTotals & DaySpend)[] {
     const since = earliestCounted(today);
-    if (this.#held?.since !== since) this.#held = { since, days: this.daysSince(since) };
+    const held = this.#current.get();
+    const days = held?.since === since ? held.days : this.daysSince(since);
+    this.#current.set({ since, days });
     const counts = speaker === null ? [] : this.#sql.counts.all({ speaker, since });
-    return this.#held.days.map((row) => ({
+    return days.map((row) => ({
       ...row,
       speakerCount: counts.find(({ day }) => day === row.day)?.count ?? 0,
     }));
   }
 
   daysSince(since: number): DayTotals[] {
-    const settled = this.#sql.days.all({ since }).map((row) => ({ ...row, reservedTokens: 0, reservedMicroUsd: 0 }));
-    return this.#reservations()
+    const settled = this.#sql.days.all({ since }).map((row) => ({ ...changeOf(row.day, null, null), ...row }));
+    return this.#open
+      .get()
       .filter(({ day }) => day >= since)
       .reduce(addToDays, settled);
   }
@@ -94,27 +101,35 @@ export class Ledger {
     return this.#db.select({ day: usage.day, quarters: usage.quarters }).from(usage).where(inSpan).all();
   }
 
-  daysOfRepository(today: number, repository: string): DaySpend[] {
+  /** `openBills` are the repository's own, whose calls in flight are not stored apart. */
+  daysOfRepository(today: number, repository: string, openBills: Bill[]): DaySpend[] {
     const current = and(eq(repositoryUsage.repository, repository), gte(repositoryUsage.day, earliestCounted(today)));
     const rows = this.#db.select().from(repositoryUsage).where(current).all();
-    return rows.map((row) => ({ ...row, turns: 0, speakerCount: 0 }));
+    const open = totalsByDay(openBills);
+    return rows.map((row) => ({ ...open.find(({ day }) => day === row.day), ...row, turns: 0, speakerCount: 0 }));
   }
 
-  replace({ bill: before, speaker, repository, billedAtMs = 0 }: Entry, after: Bill): void {
+  replace(entry: Entry, after: Bill): void {
+    const { bill: before, speaker, billedAtMs = 0 } = entry;
     const { day } = after;
     const changeAmong = (counts: (bill: Bill | null) => boolean) =>
       changeOf(day, counts(before) ? before : null, counts(after) ? after : null);
     const change = changeOf(day, before, after);
-    this.#reserved = addToDays(
-      this.#reservations(),
-      changeAmong((bill) => bill?.state === "reserved"),
+    this.#open.set(
+      addToDays(
+        this.#open.get(),
+        changeAmong((bill) => bill?.state === "reserved"),
+      ),
     );
-    if (this.#held && day >= this.#held.since) this.#held.days = addToDays(this.#held.days, change);
+    this.#current.update((held) =>
+      held && day >= held.since ? { ...held, days: addToDays(held.days, change) } : held,
+    );
     if (isSettled(before) || isSettled(after))
       this.#sql.addUsage.run({ ...changeAmong(isSettled), quarters: this.#resettle(day, billedAtMs, before, after) });
     const count = change.turns + change.jobs;
     if (speaker !== null && count !== 0) this.#sql.addSpeaker.run({ speaker, day: after.day, count });
-    if (repository === undefined) return;
+    const repository = entry.workflow === "job" && entry.repository;
+    if (!repository) return;
     const { jobs, tokens, microUsd } = change;
     const set = { jobs: sql`jobs + ${jobs}`, tokens: sql`tokens + ${tokens}`, microUsd: sql`micro_usd + ${microUsd}` };
     this.#db
@@ -122,12 +137,6 @@ export class Ledger {
       .values({ repository, day: after.day, jobs, tokens, microUsd })
       .onConflictDoUpdate({ target: [repositoryUsage.repository, repositoryUsage.day], set })
       .run();
-  }
-
-  forget(): void {
-    this.#held = null;
-    this.#reserved = null;
-    this.#lastSettled = null;
   }
 
   forgetOldShares(today: number): void {
@@ -142,17 +151,12 @@ export class Ledger {
       .run();
   }
 
-  #reservations(): DayTotals[] {
-    this.#reserved ??= this.#findReservations()
-      .map((bill) => changeOf(bill.day, null, bill))
-      .reduce(addToDays, []);
-    return this.#reserved;
-  }
-
   #resettle(day: number, billedAtMs: number, before: Bill | null, after: Bill): string {
-    const stored = this.#lastSettled?.day === day ? this.#lastSettled : this.#sql.quarters.get({ day });
-    this.#lastSettled = { day, quarters: resettle(stored?.quarters ?? "{}", billedAtMs, before, after) };
-    return this.#lastSettled.quarters;
+    const last = this.#lastSettled.get();
+    const stored = last?.day === day ? last : this.#sql.quarters.get({ day });
+    const quarters = resettle(stored?.quarters ?? "{}", billedAtMs, before, after);
+    this.#lastSettled.set({ day, quarters });
+    return quarters;
   }
 }
 

@@ -1,17 +1,27 @@
+// An entry's text, which is kept encrypted while the entry is open or needs an operator, and then erased.
+
 import { Buffer } from "node:buffer";
 import { asc, between, sql } from "drizzle-orm";
 import type { Probing } from "../../../shared/channels/channel.ts";
-import type { Price } from "../../../shared/domain/billing/price.ts";
 import type { Part } from "../../../shared/domain/chat/content.ts";
 import type { Address, Ask } from "../../../shared/domain/chat/message.ts";
 import type { Reply } from "../../../shared/domain/chat/notices.ts";
 import type { Thread } from "../../../shared/domain/chat/thread.ts";
+import type { Entry } from "../../../shared/domain/entry/entry.ts";
+import type { WebhookEvent } from "../../../shared/domain/forge/event.ts";
+import type { RepositoryRef } from "../../../shared/domain/forge/repositories.ts";
+import type { JobRequest, JobResult } from "../../../shared/domain/jobs/request.ts";
 import { KIB } from "../../../shared/domain/util/limits.ts";
+import type { PullRequest } from "../../../shared/forges/forge.ts";
+import type { Survey } from "../../../shared/forges/requests.ts";
+import type { JobProfile } from "../../../shared/jobs/plan.ts";
 import type { Vault } from "../../../shared/platform/crypto.ts";
 import type { AppendTask } from "../../../shared/protocol/tasks.ts";
 import type { RuntimeTarget } from "../../../shared/runtimes/index.ts";
 import { type Database, given, preparedOnUse } from "../../storage.ts";
-import { spool } from "./schema.ts";
+import type { Cache, Caches } from "./caches.ts";
+import { payloads } from "./schema.ts";
+import { upgradePayload } from "./upgrade.ts";
 
 /** A row may hold 2 MB. */
 const CHUNK_BYTES = 1024 * KIB;
@@ -22,18 +32,17 @@ const HELD_BYTES = 512 * KIB;
 /** All that a replay needs. Nothing is derived again, so no later change can alter the bytes or the member. */
 export interface CommittedRequest {
   runtime: RuntimeTarget;
-  price: Price | null;
   body: string;
   input: readonly Part[];
   /** Without its history, which the body holds already. */
   thread: Thread;
-  starved: boolean;
+  resetForRecords: boolean;
 }
 
-export interface Addressed {
+interface Addressed {
   address: Address;
-  /** The ending, as the channel will show it. */
-  parts?: unknown[];
+  /** The wanted text of each outgoing message, as the channel will show it. */
+  rendered?: unknown[];
 }
 
 /** A question's or a command's text. */
@@ -53,99 +62,139 @@ export interface ChatPayload extends Addressed {
   append?: AppendTask;
 }
 
+/** A webhook at the gate. */
+export interface GatePayload {
+  webhook: WebhookEvent;
+  repository: RepositoryRef;
+  /** For a work item: the rules' `repository` that it is being checked against. */
+  ruleRepository: string | null;
+}
+
+/** Fixed when the budget is reserved, so that no later change but a new secret reaches a job that is under way. */
+export interface Started {
+  profile: JobProfile;
+  survey: Survey;
+  defaultSha: string;
+}
+
+/** A job's text. Its address is a repository's id and a topic. */
+export interface JobPayload extends Addressed {
+  request: JobRequest;
+  /** What the configuration knows its repository by, once the forge has said which it is. */
+  names?: string[];
+  started?: Started;
+  result?: JobResult;
+  pull?: PullRequest;
+  reviewed?: true;
+}
+
+export type Payload = ChatPayload | GatePayload | JobPayload | Addressed;
+
+/** Each kind of payload, by a field that it always has. */
+interface Having {
+  address: Addressed;
+  ask: ChatPayload;
+  append: ChatPayload & { append: AppendTask };
+  webhook: GatePayload;
+  started: JobPayload & { started: Started };
+  request: JobPayload;
+}
+
+type Owner = Pick<Entry, "id">;
+
 function prepare(db: Database) {
-  const range = between(spool.id, given("first"), given("last"));
+  const range = between(payloads.id, given("first"), given("last"));
   return preparedOnUse({
-    get: () => db.select({ sealed: spool.sealed }).from(spool).where(range).orderBy(asc(spool.id)),
+    get: () => db.select({ ciphertext: payloads.ciphertext }).from(payloads).where(range).orderBy(asc(payloads.id)),
     put: () =>
       db
-        .insert(spool)
-        .values({ id: given("id"), sealed: given("sealed") })
-        .onConflictDoUpdate({ target: spool.id, set: { sealed: sql`excluded.sealed` } }),
-    erase: () => db.delete(spool).where(range),
+        .insert(payloads)
+        .values({ id: given("id"), ciphertext: given("ciphertext") })
+        .onConflictDoUpdate({ target: payloads.id, set: { ciphertext: sql`excluded.sealed` } }),
+    erase: () => db.delete(payloads).where(range),
   });
 }
 
-/**
- * The sealed text of entries that are open or need an operator. A step's every task reads it, so the latest are
- * also held in memory, and what one transaction puts is written once, by `flush`.
- */
+/** Every task reads its payload, so the latest are held in memory. What a transaction puts is written once, by `flush`. */
 export class PayloadStore {
   readonly #sql: ReturnType<typeof prepare>;
   readonly #vault: Vault;
-  readonly #held = new Map<number, { payload: Addressed; bytes: number }>();
-  readonly #unwritten = new Map<number, Addressed>();
-  #heldBytes = 0;
+  readonly #held: Cache<{ byEntry: Map<number, { payload: Payload; bytes: number }>; bytes: number }>;
+  readonly #unwritten: Cache<Map<number, Payload>>;
 
-  constructor(db: Database, vault: Vault) {
+  constructor(db: Database, vault: Vault, caches: Caches) {
     this.#sql = prepare(db);
     this.#vault = vault;
+    this.#held = caches.add(() => ({ byEntry: new Map(), bytes: 0 }));
+    this.#unwritten = caches.add(() => new Map());
   }
 
-  get<Kind extends Addressed = ChatPayload>(entry: number): Readonly<Kind> {
-    const known = this.#unwritten.get(entry) ?? this.#held.get(entry)?.payload;
-    if (known) return known as Kind;
-    const sealed = Buffer.concat(this.#sql.get.all(chunksFrom(entry, 0)).map((chunk) => chunk.sealed));
-    const payload = this.#vault.decrypt<Kind>(`spool ${entry}`, sealed);
-    this.#hold(entry, payload, sealed.length);
-    return payload;
+  /** Throws unless it is of the kind that has this field. */
+  get<Field extends keyof Having>({ id }: Owner, field: Field): Readonly<Having[Field]> {
+    const payload = this.#read(id);
+    if (!(field in payload)) throw new RangeError(`The entry's payload has no ${field}`);
+    return payload as Having[Field];
   }
 
-  /** An entry may need an operator just because it is not. */
-  isReadable(entry: number): boolean {
+  /** Null if it cannot be read. An entry may need an operator for just that reason. */
+  find({ id }: Owner): Readonly<Payload> | null {
     try {
-      this.get(entry);
-      return true;
+      return this.#read(id);
     } catch {
-      return false;
+      return null;
     }
   }
 
-  put<Kind extends Addressed = ChatPayload>(entry: number, payload: Kind): void {
-    this.#unwritten.set(entry, payload);
+  put({ id }: Owner, payload: Payload): void {
+    this.#unwritten.get().set(id, payload);
   }
 
-  erase(entry: number): void {
-    this.#unwritten.delete(entry);
-    this.#release(entry);
-    this.#sql.erase.run(chunksFrom(entry, 0));
+  erase({ id }: Owner): void {
+    this.#unwritten.get().delete(id);
+    this.#release(id);
+    this.#sql.erase.run(chunksFrom(id, 0));
   }
 
   flush(): void {
-    for (const [entry, payload] of this.#unwritten) {
-      const sealed = this.#vault.encrypt(`spool ${entry}`, payload);
-      const chunks = Math.ceil(sealed.length / CHUNK_BYTES);
-      if (chunks > CHUNKS_AN_ENTRY) throw new RangeError("Too large for the spool");
+    for (const [entry, payload] of this.#unwritten.get()) {
+      const ciphertext = this.#vault.encrypt(`spool ${entry}`, payload);
+      const chunks = Math.ceil(ciphertext.length / CHUNK_BYTES);
+      if (chunks > CHUNKS_AN_ENTRY) throw new RangeError("Too large for a payload");
       for (let chunk = 0; chunk < chunks; chunk++) {
         const id = chunksFrom(entry, chunk).first;
-        this.#sql.put.run({ id, sealed: sealed.subarray(chunk * CHUNK_BYTES, (chunk + 1) * CHUNK_BYTES) });
+        this.#sql.put.run({ id, ciphertext: ciphertext.subarray(chunk * CHUNK_BYTES, (chunk + 1) * CHUNK_BYTES) });
       }
-      const mayHaveShrunk = (this.#held.get(entry)?.bytes ?? Number.POSITIVE_INFINITY) > chunks * CHUNK_BYTES;
-      if (mayHaveShrunk) this.#sql.erase.run(chunksFrom(entry, chunks));
-      this.#hold(entry, payload, sealed.length);
+      const bytesBefore = this.#held.get().byEntry.get(entry)?.bytes ?? Number.POSITIVE_INFINITY;
+      if (bytesBefore > chunks * CHUNK_BYTES) this.#sql.erase.run(chunksFrom(entry, chunks));
+      this.#hold(entry, payload, ciphertext.length);
     }
-    this.#unwritten.clear();
+    this.#unwritten.get().clear();
   }
 
-  forget(): void {
-    this.#unwritten.clear();
-    this.#held.clear();
-    this.#heldBytes = 0;
+  #read(entry: number): Payload {
+    const known = this.#unwritten.get().get(entry) ?? this.#held.get().byEntry.get(entry)?.payload;
+    if (known) return known;
+    const ciphertext = Buffer.concat(this.#sql.get.all(chunksFrom(entry, 0)).map((chunk) => chunk.ciphertext));
+    const payload = upgradePayload(this.#vault.decrypt(`spool ${entry}`, ciphertext));
+    this.#hold(entry, payload, ciphertext.length);
+    return payload;
   }
 
-  #hold(entry: number, payload: Addressed, bytes: number): void {
+  #hold(entry: number, payload: Payload, bytes: number): void {
+    const held = this.#held.get();
     this.#release(entry);
-    this.#held.set(entry, { payload, bytes });
-    this.#heldBytes += bytes;
-    for (const oldest of this.#held.keys()) {
-      if (this.#heldBytes <= HELD_BYTES) return;
+    held.byEntry.set(entry, { payload, bytes });
+    held.bytes += bytes;
+    for (const oldest of held.byEntry.keys()) {
+      if (held.bytes <= HELD_BYTES) return;
       this.#release(oldest);
     }
   }
 
   #release(entry: number): void {
-    this.#heldBytes -= this.#held.get(entry)?.bytes ?? 0;
-    this.#held.delete(entry);
+    const held = this.#held.get();
+    held.bytes -= held.byEntry.get(entry)?.bytes ?? 0;
+    held.byEntry.delete(entry);
   }
 }
 

@@ -4,6 +4,8 @@ import type { Outcome } from "../../../shared/domain/entry/entry.ts";
 import type { AlertCause } from "../../../shared/domain/operations/alerts.ts";
 import { bytes } from "../../storage.ts";
 
+const ciphertext = () => bytes("sealed").notNull();
+
 /** The journal. An entry is open while it has no outcome. */
 export const entries = sqliteTable(
   "entries",
@@ -29,16 +31,16 @@ export const acts = sqliteTable("acts", {
 });
 
 /** An open entry's text. The id is the entry's, followed by a chunk number. */
-export const spool = sqliteTable("spool", { id: integer().primaryKey(), sealed: bytes().notNull() });
+export const payloads = sqliteTable("spool", { id: integer().primaryKey(), ciphertext: ciphertext() });
 
-/** Sealed values that are read by name and expire. */
+/** Encrypted values that are read by name and expire. */
 function expiring(name: string) {
-  return sqliteTable(name, { name: text().primaryKey(), expiresAtMs: integer().notNull(), sealed: bytes().notNull() });
+  return sqliteTable(name, { name: text().primaryKey(), expiresAtMs: integer().notNull(), ciphertext: ciphertext() });
 }
 export type ExpiringTable = ReturnType<typeof expiring>;
 export const threads = expiring("threads");
 export const mailbox = expiring("mailbox");
-export const gatherings = expiring("gatherings");
+export const multiparts = expiring("gatherings");
 export const jobRequests = expiring("job_requests");
 export const cancellations = expiring("cancellations");
 export const jobLogs = expiring("job_logs");
@@ -82,7 +84,7 @@ export const repositoryUsage = sqliteTable(
   ({ repository, day }) => [primaryKey({ columns: [repository, day] })],
 );
 
-export const alarms = sqliteTable(
+export const alerts = sqliteTable(
   "alarms",
   {
     cause: text().$type<AlertCause>().notNull(),

@@ -1,9 +1,13 @@
+// The small tables: the acts that have been admitted, the alerts that have been raised, and the rooms that are closed.
+
 import { and, desc, eq, sql } from "drizzle-orm";
 import type { AlarmView } from "../../../shared/api/views.ts";
+import type { Entry } from "../../../shared/domain/entry/entry.ts";
 import type { AlertCause } from "../../../shared/domain/operations/alerts.ts";
 import { isoTime } from "../../../shared/domain/util/time.ts";
 import { type Database, given, preparedOnUse } from "../../storage.ts";
-import { acts, alarms, closedRooms } from "./schema.ts";
+import type { Cache, Caches } from "./caches.ts";
+import { acts, alerts, closedRooms } from "./schema.ts";
 
 function prepare(db: Database) {
   return preparedOnUse({
@@ -17,6 +21,11 @@ function prepare(db: Database) {
         .insert(acts)
         .values({ key: given("key"), entry: given("entry"), fingerprint: given("fingerprint") })
         .onConflictDoNothing(),
+    takeOver: () =>
+      db
+        .update(acts)
+        .set({ entry: given("entry") })
+        .where(eq(acts.key, given("key"))),
   });
 }
 
@@ -36,6 +45,13 @@ export class Acts {
   claim(key: string, entry: number, fingerprint = ""): void {
     this.#sql.claim.run({ key, entry, fingerprint });
   }
+
+  /** Gives the act to this entry, whichever had it. It is dropped when the entry is, unless that was paid for. */
+  takeOver<Of extends Entry>(key: string, entry: Of): Of {
+    this.claim(key, entry.id);
+    this.#sql.takeOver.run({ key, entry: entry.id });
+    return { ...entry, otherKeys: [...(entry.otherKeys ?? []), key] };
+  }
 }
 
 const MOST_LISTED = 100;
@@ -50,9 +66,9 @@ export class Alerts {
 
   raise(cause: AlertCause, subject: string, nowMs: number): void {
     this.#db
-      .insert(alarms)
+      .insert(alerts)
       .values({ cause, subject, count: 1, lastAtMs: nowMs })
-      .onConflictDoUpdate({ target: [alarms.cause, alarms.subject], set: { count: sql`count + 1`, lastAtMs: nowMs } })
+      .onConflictDoUpdate({ target: [alerts.cause, alerts.subject], set: { count: sql`count + 1`, lastAtMs: nowMs } })
       .run();
   }
 
@@ -60,60 +76,49 @@ export class Alerts {
     return (
       this.#db
         .select()
-        .from(alarms)
-        .where(and(eq(alarms.cause, cause), eq(alarms.subject, subject)))
+        .from(alerts)
+        .where(and(eq(alerts.cause, cause), eq(alerts.subject, subject)))
         .get() !== undefined
     );
   }
 
   /** SQLite takes the subject from the row that has the maximum. */
   lastOfEachCause(): { cause: AlertCause; subject: string; lastAtMs: number }[] {
-    const { cause, subject } = alarms;
+    const { cause, subject } = alerts;
     return this.#db
       .select({ cause, subject, lastAtMs: sql<number>`max(last_at_ms)` })
-      .from(alarms)
+      .from(alerts)
       .groupBy(cause)
       .all();
   }
 
   newest(): AlarmView[] {
-    const found = this.#db.select().from(alarms).orderBy(desc(alarms.lastAtMs)).limit(MOST_LISTED).all();
-    return found.map(({ lastAtMs, ...alarm }) => ({ ...alarm, last_at: isoTime(lastAtMs) }));
+    const found = this.#db.select().from(alerts).orderBy(desc(alerts.lastAtMs)).limit(MOST_LISTED).all();
+    return found.map(({ lastAtMs, ...alert }) => ({ ...alert, last_at: isoTime(lastAtMs) }));
   }
 }
 
 /** Every turn asks, and there is seldom one, so all are held in memory. */
 export class ClosedRooms {
   readonly #db: Database;
-  #held: Set<string> | null = null;
+  readonly #held: Cache<Set<string>>;
 
-  constructor(db: Database) {
+  constructor(db: Database, caches: Caches) {
     this.#db = db;
+    const all = () => db.select().from(closedRooms).all();
+    this.#held = caches.add(() => new Set(all().map(({ room }) => room)));
   }
 
   has(room: string): boolean {
-    this.#held ??= new Set(
-      this.#db
-        .select()
-        .from(closedRooms)
-        .all()
-        .map((closed) => closed.room),
-    );
-    return this.#held.has(room);
+    return this.#held.get().has(room);
   }
 
   add(room: string): void {
     this.#db.insert(closedRooms).values({ room }).onConflictDoNothing().run();
-    this.#held?.add(room);
+    this.#held.get().add(room);
   }
 
   delete(room: string): void {
-    if (!this.has(room)) return;
-    this.#db.delete(closedRooms).where(eq(closedRooms.room, room)).run();
-    this.#held?.delete(room);
-  }
-
-  forget(): void {
-    this.#held = null;
+    if (this.#held.get().delete(room)) this.#db.delete(closedRooms).where(eq(closedRooms.room, room)).run();
   }
 }

@@ -2,7 +2,7 @@
 
 import { DAY_MS } from "../util/limits.ts";
 import { isoDate } from "../util/time.ts";
-import { costMicroUsd, type Price, totalTokens, type Usage } from "./price.ts";
+import type { Spend } from "./bill.ts";
 
 export const PERIODS = ["day", "week", "month"] as const;
 export const METERS = ["turns", "turns_per_speaker", "jobs", "jobs_per_issue", "tokens", "usd"] as const;
@@ -19,30 +19,28 @@ export interface Cap {
   period: Period;
 }
 
-export interface Spend {
-  turns: number;
-  jobs: number;
-  tokens: number;
-  microUsd: number;
-}
-
 /** One UTC day's totals, reservations included. `speakerCount` is for the person now asking, or the issue now asked about. */
 export interface DaySpend extends Spend {
   day: number;
   speakerCount: number;
+  /** The part of the totals that is the worst case of calls still in flight. */
+  reservedTokens?: number;
+  reservedMicroUsd?: number;
 }
 
-/** The part of a day's totals that is held for turns still running. */
-export interface DayReserved {
-  reservedTokens: number;
-  reservedMicroUsd: number;
+/** Caps that a call must fit under, with what has been spent against them. */
+export interface Allowance {
+  whose: "tenant" | "repository" | "soft-hold" | "job";
+  caps: Caps;
+  days: DaySpend[];
 }
 
-/** What an entry has on the books. A reservation stands until the runtime says what was really used. */
-export type Bill = { day: number; spend: Spend; priced: boolean } & (
-  | { state: "reserved" | "unmetered" | "released" }
-  | { state: "metered"; usage: Usage }
-);
+/** Most of a reservation comes back, so what only reservations keep out is told to wait. */
+export interface Shortfall {
+  kind: "wait" | "refused";
+  whose: Allowance["whose"];
+  cap: Cap;
+}
 
 export function dayOf(timeMs: number): number {
   return Math.floor(timeMs / DAY_MS);
@@ -54,7 +52,18 @@ export function firstDayOf(period: Period, day: number): number {
   return period === "week" ? day - ((day + 3) % 7) : day - (new Date(day * DAY_MS).getUTCDate() - 1);
 }
 
-/** The first cap that the worst case of a turn or a job's call would pass. */
+/** Null if the worst case of a call fits under every cap. */
+export function findShortfall(allowances: Allowance[], wanted: DaySpend): Shortfall | null {
+  let waiting: Shortfall | null = null;
+  for (const { whose, caps, days } of allowances) {
+    const cap = exceededCap(caps, days, wanted);
+    const lasting = cap && exceededCap(caps, withoutReservations(days), wanted);
+    if (lasting) return { kind: "refused", whose, cap: lasting };
+    waiting ??= cap && { kind: "wait", whose, cap };
+  }
+  return waiting;
+}
+
 export function exceededCap(budget: Caps, days: DaySpend[], wanted: DaySpend): Cap | null {
   const passed = standings(budget, days, wanted.day).find(({ cap, spent, limit }) => {
     const cost = reading(cap.meter, wanted);
@@ -63,7 +72,7 @@ export function exceededCap(budget: Caps, days: DaySpend[], wanted: DaySpend): C
   return passed?.cap ?? null;
 }
 
-/** Names one cap in one period, so that it raises one alarm. */
+/** Names one cap in one period, so that it raises one alert. */
 export function capSubject({ meter, period }: Cap, day: number): string {
   return `${meter}.${period} from ${isoDate(firstDayOf(period, day) * DAY_MS)}`;
 }
@@ -75,17 +84,17 @@ export function softHoldOf({ jobs }: Budget, percent: number): Caps {
 }
 
 /** Reservations are worst cases, so they raise no warning. */
-export function capsNearlySpent(budget: Budget, days: (DaySpend & DayReserved)[], today: number): Cap[] {
+export function capsNearlySpent(budget: Budget, days: DaySpend[], today: number): Cap[] {
   return standings(budget, withoutReservations(days), today).flatMap(({ cap, spent, limit }) =>
     !cap.meter.includes("_per_") && limit > 0 && spent >= limit * WARNING_SHARE ? [cap] : [],
   );
 }
 
-export function withoutReservations(days: (DaySpend & DayReserved)[]): DaySpend[] {
+function withoutReservations(days: DaySpend[]): DaySpend[] {
   return days.map((day) => ({
     ...day,
-    tokens: day.tokens - day.reservedTokens,
-    microUsd: day.microUsd - day.reservedMicroUsd,
+    tokens: day.tokens - (day.reservedTokens ?? 0),
+    microUsd: day.microUsd - (day.reservedMicroUsd ?? 0),
   }));
 }
 
@@ -114,15 +123,4 @@ function isCounted(meter: Meter, { turns, jobs, speakerCount }: DaySpend): boole
       meter
     ] > 0
   );
-}
-
-/** Missing usage is unknown and never zero, so the reservation stays. */
-export function meterBill({ day, spend, priced }: Bill, usage: Usage | null, price: Price | null): Bill {
-  if (!usage) return { day, spend, priced, state: "unmetered" };
-  const used = { ...spend, tokens: totalTokens(usage), microUsd: costMicroUsd(usage, price) };
-  return { day, spend: used, priced, state: "metered", usage };
-}
-
-export function releaseBill({ day, priced }: Bill): Bill {
-  return { day, spend: { turns: 0, jobs: 0, tokens: 0, microUsd: 0 }, priced, state: "released" };
 }

@@ -1,7 +1,7 @@
 // Bills added up by day, for budgets, and by quarter of an hour, for a statement in any time zone.
 
 import { DAY_MS, MINUTE_MS } from "../util/limits.ts";
-import type { Bill } from "./budget.ts";
+import { type Bill, callsInFlight, costOf, NO_SPEND } from "./bill.ts";
 
 const STORED = [
   "turns",
@@ -13,10 +13,10 @@ const STORED = [
   "unmeteredMicroUsd",
   "unpricedTokens",
 ] as const;
-const TOTALS = [...STORED, "reservedTokens", "reservedMicroUsd"] as const;
+const TOTALS = [...STORED, "reservedTokens", "reservedMicroUsd", "openTokens", "openMicroUsd"] as const;
 type Total = (typeof TOTALS)[number];
 
-/** The sum of one day's bills. The reserved, unmetered and unpriced totals are parts of the plain ones. */
+/** The sum of one day's bills. Parts of the plain totals are of calls in flight (reserved), of open bills, unmetered, or unpriced. */
 export type DayTotals = Record<Total | "day", number>;
 
 function each<Name extends Total, Value>(names: readonly Name[], value: (total: Name) => Value): Record<Name, Value> {
@@ -32,6 +32,10 @@ export function changeOf(day: number, before: Bill | null, after: Bill | null): 
   return { day, ...each(TOTALS, (total) => is[total] - was[total]) };
 }
 
+export function totalsByDay(bills: Bill[]): DayTotals[] {
+  return bills.map((bill) => changeOf(bill.day, null, bill)).reduce(addToDays, []);
+}
+
 /** The days stay in order. */
 export function addToDays(days: DayTotals[], change: DayTotals): DayTotals[] {
   const held = days.find(({ day }) => day === change.day);
@@ -40,16 +44,19 @@ export function addToDays(days: DayTotals[], change: DayTotals): DayTotals[] {
 }
 
 function totalsOf(bill: Bill | null): Record<Total, number> {
-  const { turns, jobs, tokens, microUsd } = bill?.spend ?? { turns: 0, jobs: 0, tokens: 0, microUsd: 0 };
-  const reserved = bill?.state === "reserved" ? 1 : 0;
+  const { turns, jobs, tokens, microUsd } = bill?.spend ?? NO_SPEND;
+  const reserved = costOf(callsInFlight(bill));
+  const open = bill?.state === "reserved" ? 1 : 0;
   const unmetered = bill?.state === "unmetered" ? 1 : 0;
   return {
     turns,
     jobs,
     tokens,
     microUsd,
-    reservedTokens: reserved * tokens,
-    reservedMicroUsd: reserved * microUsd,
+    reservedTokens: reserved.tokens,
+    reservedMicroUsd: reserved.microUsd,
+    openTokens: open * tokens,
+    openMicroUsd: open * microUsd,
     unmeteredTurns: unmetered,
     unmeteredTokens: unmetered * tokens,
     unmeteredMicroUsd: unmetered * microUsd,

@@ -1,6 +1,6 @@
 // Everything that Tollgate itself says in a chat.
 
-import type { Cap, Meter, Period } from "../billing/budget.ts";
+import type { Cap, Meter, Period, Shortfall } from "../billing/budget.ts";
 import type { Ending, Reason } from "../entry/entry.ts";
 import { KIB, type Limits } from "../util/limits.ts";
 import { literal, withCodeClosed } from "../util/markdown.ts";
@@ -92,15 +92,18 @@ export function noticeFor(reason: Reason, limits: Limits): string {
     case "call-lost":
     case "key-conflict":
     case "response-missing":
+    case "wedged":
       return INTERRUPTED;
     default:
       return TRY_LATER;
   }
 }
 
-export function overBudgetNotice(cap: Cap): string {
-  const whose = cap.meter === "turns_per_speaker" ? "Your" : "This team's";
-  return `${whose} ${capWords(cap)} does not cover another question. It resets ${resetWords(cap)}.`;
+export function overBudgetNotice({ kind, cap }: Shortfall): string {
+  const short = `${cap.meter === "turns_per_speaker" ? "Your" : "This team's"} ${capWords(cap)} does not cover another question`;
+  return kind === "wait"
+    ? `${short} while so much else is running. Please ask again in a few minutes.`
+    : `${short}. It resets ${resetWords(cap)}.`;
 }
 
 export function budgetWarning(cap: Cap): string {

@@ -2,7 +2,8 @@
 
 import type { Usage } from "../billing/price.ts";
 import { digest } from "../util/digest.ts";
-import { backoffMs, SECOND_MS } from "../util/limits.ts";
+import { SECOND_MS } from "../util/limits.ts";
+import { nextRetry } from "../util/retry.ts";
 import type { Part } from "./content.ts";
 
 const BUSY_ANSWERS_BEFORE_NEW_KEY = 3;
@@ -28,8 +29,10 @@ export type RunResult =
   | { kind: "thread-gone" }
   | { kind: "unknown" };
 
-/** Committed, with the request's bytes, before the first call. */
+/** Committed, with the request's bytes, before a call's first attempt. */
 export interface Run {
+  /** The call's number on the entry's bill. */
+  call: number;
   key: string;
   deadlineMs: number;
   /** Whether the request continues a thread that the runtime keeps. */
@@ -53,12 +56,12 @@ export type RunChange =
   | { next: "cancel"; run: Run };
 
 /** Hex, because IronClaw refuses keys that hold certain words. */
-export function runKey(tenant: string, actKey: string): string {
-  return digest(tenant, actKey);
+export function runKey(tenant: string, actKey: string, call: number): string {
+  return digest(tenant, actKey, call);
 }
 
-export function startRun(key: string, deadlineMs: number, chained: boolean): Run {
-  return { key, deadlineMs, chained, responseId: null, inDoubt: false, failures: 0, busyAnswers: 0 };
+export function startRun(call: number, key: string, deadlineMs: number, chained: boolean): Run {
+  return { call, key, deadlineMs, chained, responseId: null, inDoubt: false, failures: 0, busyAnswers: 0 };
 }
 
 /** A busy thread may have fed the message to the run that it was busy with. */
@@ -90,11 +93,11 @@ export function recordAttempt(run: Run, result: RunResult, nowMs: number): RunCh
     case "unknown":
       return retry(abandonAttempt(run), nowMs);
     case "thread-gone":
-      return mayRestart(run) ? restart(run) : { next: "park", run, fault: "response-missing", usage: null };
+      return mayRestart(run) ? { next: "restart", run } : { next: "park", run, fault: "response-missing", usage: null };
     case "thread-busy":
       // A busy thread either fed the message to its run, which a replay then reveals, or shut this key out for good.
       return mayRestart(run) && run.busyAnswers + 1 >= BUSY_ANSWERS_BEFORE_NEW_KEY
-        ? restart(run)
+        ? { next: "restart", run }
         : retry({ ...run, busyAnswers: run.busyAnswers + 1 }, nowMs);
   }
 }
@@ -103,13 +106,9 @@ function mayRestart(run: Run): boolean {
   return run.chained && !run.inDoubt && run.responseId === null;
 }
 
-function restart(run: Run): RunChange {
-  return { next: "restart", run: startRun(digest(run.key, "fresh-thread"), run.deadlineMs, false) };
-}
-
 function retry(run: Run, nowMs: number, retryAfterMs?: number): RunChange {
-  const waitMs = retryAfterMs ?? backoffMs(run.failures, 30 * SECOND_MS);
-  return carryOn({ ...run, failures: run.failures + 1 }, waitMs, nowMs);
+  const again = nextRetry(run, { maxWaitMs: 30 * SECOND_MS, retryAfterMs }, nowMs);
+  return carryOn(again.state, again.waitMs, nowMs);
 }
 
 function carryOn(run: Run, waitMs: number, nowMs: number): RunChange {

@@ -1,24 +1,16 @@
-// Showing a text in a room once. Each message is posted as a placeholder and then edited, because an edit is safe to
-// repeat and a post is not.
+// An entry's outgoing messages. Each has a revision that is wanted and one that is shown, and is sent until they agree.
+// A new message is posted as a placeholder and then edited, because an edit is safe to repeat and a post is not.
 
-import { backoffMs, DAY_MS, MINUTE_MS } from "../util/limits.ts";
-
-/** How much of a part its readers may already have seen, from least to most. */
-export const EVIDENCE = ["pending", "unsent", "uncertain", "delivered"] as const;
-export type Evidence = (typeof EVIDENCE)[number];
-
-/** An attempt speaks only for itself, so evidence never falls: a refused retry does not undo a doubtful send. */
-export function join(known: Evidence, learned: Evidence): Evidence {
-  return EVIDENCE.indexOf(learned) > EVIDENCE.indexOf(known) ? learned : known;
-}
-
-export function mayHaveBeenSeen(evidence: Evidence): boolean {
-  return join(evidence, "uncertain") === evidence;
-}
+import { DAY_MS, LEASE_MS, MINUTE_MS } from "../util/limits.ts";
+import { nextRetry } from "../util/retry.ts";
 
 const MAX_LOST_SLOTS = 3;
 /** Our own restarts come in runs and seldom leave a placeholder, so they are allowed more. */
 const MAX_ABANDONED_OPENS = 10;
+
+/** How much of a text its readers may already have seen, from least to most. */
+export const EVIDENCE = ["pending", "unsent", "uncertain", "delivered"] as const;
+export type Evidence = (typeof EVIDENCE)[number];
 
 type SendRefusal = "room-closed" | "channel-credential" | "send-refused";
 export type AudienceRefusal = "room-shared" | "speaker-outside";
@@ -39,106 +31,146 @@ export type SendResult =
   | { kind: "unknown"; retryAfterMs?: number };
 
 export interface OutgoingMessage {
-  /** About the text, not about its placeholder. */
+  wanted: number;
+  shown: number;
+  /** About the wanted text, and not about its placeholder. */
   evidence: Evidence;
+  /** The channel's id for the message, once it has one. */
   slot: string | null;
   /** Placeholders that may be standing somewhere, or that vanished. */
   lostSlots: number;
   /** Steps that went silent while they were to post a placeholder. */
   abandonedOpens: number;
   plain: boolean;
+  /** An edit that got no reply may still land, on top of a newer revision. */
+  lateEdit?: { revision: number; untilMs: number };
 }
 
 export interface Delivery {
-  parts: OutgoingMessage[];
+  messages: OutgoingMessage[];
   startedAtMs: number;
   failures: number;
 }
 
-type DeliveryChange =
+export type DeliveryChange =
   { next: "continue"; delivery: Delivery; waitMs: number } | { next: "park"; delivery: Delivery; fault: DeliveryFault };
 
-/** `slot` is given where the receiver de-duplicates, so that no placeholder is needed. */
-export function startDelivery(partCount: number, slot: string | null, nowMs: number): Delivery {
-  const parts = Array.from(
-    { length: partCount },
-    (): OutgoingMessage => ({ evidence: "pending", slot, lostSlots: 0, abandonedOpens: 0, plain: false }),
-  );
-  return { parts, startedAtMs: nowMs, failures: 0 };
+export const NO_MESSAGES: Delivery = { messages: [], startedAtMs: 0, failures: 0 };
+
+/** An attempt speaks only for itself, so evidence never falls: a refused retry does not undo a doubtful send. */
+export function join(known: Evidence, learned: Evidence): Evidence {
+  return EVIDENCE.indexOf(learned) > EVIDENCE.indexOf(known) ? learned : known;
 }
 
-export function nextPart({ parts }: Delivery): { index: number; part: OutgoingMessage } | null {
-  const index = parts.findIndex((part) => part.evidence !== "delivered");
-  const part = parts[index];
-  return part ? { index, part } : null;
+export function mayHaveBeenSeen(evidence: Evidence): boolean {
+  return join(evidence, "uncertain") === evidence;
 }
 
-export function recordSend(delivery: Delivery, result: SendResult, nowMs: number): DeliveryChange {
-  const current = nextPart(delivery);
-  if (!current) return { next: "continue", delivery, waitMs: 0 };
-  const part = learn(current.part, result);
-  const progressed = result.kind === "opened" || result.kind === "done";
-  const changed: Delivery = {
-    ...delivery,
-    parts: delivery.parts.with(current.index, part),
-    failures: progressed ? 0 : delivery.failures + 1,
-  };
-
-  const fault = progressed ? null : faultOf(current.part, part, result, nowMs - delivery.startedAtMs);
-  if (fault) return { next: "park", delivery: changed, fault };
-  const mustWait = result.kind === "deferred" || result.kind === "unknown";
-  const waitMs = mustWait ? (result.retryAfterMs ?? backoffMs(delivery.failures, 5 * MINUTE_MS)) : 0;
-  return { next: "continue", delivery: changed, waitMs };
+/**
+ * Wants a new text shown, in `count` messages. Those that exist are edited, and the rest are posted. `slot` is given
+ * where the receiver drops repeats, so that no placeholder is needed.
+ */
+export function revise(before: Delivery, count: number, slot: string | null, nowMs: number): Delivery {
+  const earlier = renew(before, nowMs).messages;
+  const messages = Array.from({ length: count }, (_, index): OutgoingMessage => {
+    const message = earlier[index];
+    const unseen = { evidence: "pending", plain: false } as const;
+    if (!message) return { ...unseen, wanted: 1, shown: 0, slot, lostSlots: 0, abandonedOpens: 0 };
+    const mayBeInFlight = message.slot !== null && message.shown < message.wanted;
+    const revised = mayBeInFlight ? withLateEdit(message, message.wanted, nowMs + LEASE_MS) : message;
+    return { ...revised, ...unseen, wanted: message.wanted + 1 };
+  });
+  return { messages, startedAtMs: nowMs, failures: 0 };
 }
 
-/** The attempt's holder went silent. That is no sign that the channel is down, so its clock starts again. */
-export function abandonSend(before: Delivery, nowMs: number): DeliveryChange {
-  const delivery = { ...before, startedAtMs: nowMs };
-  const current = nextPart(delivery);
-  if (current?.part.slot !== null) return recordSend(delivery, { kind: "unknown" }, nowMs);
-  const abandonedOpens = current.part.abandonedOpens + 1;
-  const changed = { ...delivery, parts: delivery.parts.with(current.index, { ...current.part, abandonedOpens }) };
-  return abandonedOpens < MAX_ABANDONED_OPENS
-    ? { next: "continue", delivery: changed, waitMs: 0 }
-    : { next: "park", delivery: changed, fault: "slots-lost" };
+/** With all its attempts given back, and its evidence as it was. One stray placeholder is still looked for. */
+export function renew({ messages }: Delivery, nowMs: number): Delivery {
+  const renewed = messages.map((each) => ({ ...each, lostSlots: 0, abandonedOpens: Number(mayHaveStraySlot(each)) }));
+  return { messages: renewed, startedAtMs: nowMs, failures: 0 };
+}
+
+/** Messages go out in order. Null once all are shown. */
+export function nextMessage({ messages }: Delivery): { index: number; message: OutgoingMessage } | null {
+  const index = messages.findIndex(({ shown, wanted }) => shown < wanted);
+  const message = messages[index];
+  return message ? { index, message } : null;
 }
 
 export function mayHaveStraySlot({ lostSlots, abandonedOpens }: OutgoingMessage): boolean {
   return lostSlots + abandonedOpens > 0;
 }
 
-function learn(part: OutgoingMessage, result: SendResult): OutgoingMessage {
-  const unsent = { ...part, evidence: join(part.evidence, "unsent") };
+/** `revision` is the one that the attempt was made for, since a newer may have been wanted in the meantime. */
+export function recordSend(before: Delivery, result: SendResult, nowMs: number, revision?: number): DeliveryChange {
+  const current = nextMessage(before);
+  if (!current) return { next: "continue", delivery: before, waitMs: 0 };
+  const sent = revision ?? current.message.wanted;
+  const message = learn(current.message, result, sent, nowMs);
+  const delivery = { ...before, messages: before.messages.with(current.index, message) };
+  if (result.kind === "opened" || result.kind === "done") {
+    const waitMs = result.kind === "done" ? overwritableForMs(message, sent, nowMs) : 0;
+    return { next: "continue", delivery: { ...delivery, failures: 0 }, waitMs };
+  }
+
+  const fault = faultOf(current.message, message, result);
+  const retryAfterMs = result.kind === "deferred" || result.kind === "unknown" ? result.retryAfterMs : 0;
+  const policy = { firstWaitMs: 500, maxWaitMs: 5 * MINUTE_MS, retryAfterMs, giveUpAtMs: before.startedAtMs + DAY_MS };
+  const retry = nextRetry(delivery, policy, nowMs);
+  return fault || retry.givesUp
+    ? { next: "park", delivery, fault: fault ?? "channel-down" }
+    : { next: "continue", delivery: retry.state, waitMs: retry.waitMs };
+}
+
+/** The attempt's holder went silent. That is no sign that the channel is down, so its clock starts again. */
+export function abandonSend(before: Delivery, nowMs: number): DeliveryChange {
+  const delivery = { ...before, startedAtMs: nowMs };
+  const current = nextMessage(delivery);
+  if (current?.message.slot !== null) return recordSend(delivery, { kind: "unknown" }, nowMs);
+  const abandonedOpens = current.message.abandonedOpens + 1;
+  const messages = delivery.messages.with(current.index, { ...current.message, abandonedOpens });
+  return abandonedOpens < MAX_ABANDONED_OPENS
+    ? { next: "continue", delivery: { ...delivery, messages }, waitMs: 0 }
+    : { next: "park", delivery: { ...delivery, messages }, fault: "slots-lost" };
+}
+
+function learn(message: OutgoingMessage, result: SendResult, revision: number, nowMs: number): OutgoingMessage {
+  const knowing = (learned: Evidence) =>
+    revision === message.wanted ? { ...message, evidence: join(message.evidence, learned) } : message;
   switch (result.kind) {
     case "opened":
-      return { ...part, slot: result.slot };
+      return { ...message, slot: result.slot };
     case "done":
-      return { ...part, evidence: join(part.evidence, "delivered") };
+      // While an older edit can land on top of it, the revision is sent once more afterwards.
+      return { ...knowing("delivered"), shown: overwritableForMs(message, revision, nowMs) ? message.shown : revision };
     case "unknown":
-      return part.slot === null
-        ? { ...part, lostSlots: part.lostSlots + 1 }
-        : { ...part, evidence: join(part.evidence, "uncertain") };
+      return message.slot === null
+        ? { ...message, lostSlots: message.lostSlots + 1 }
+        : withLateEdit(knowing("uncertain"), revision, nowMs);
     case "unformattable":
-      return { ...unsent, plain: true };
+      return { ...knowing("unsent"), plain: revision === message.wanted };
     case "slot-gone":
     case "moved":
-      return { ...unsent, slot: null, lostSlots: part.lostSlots + 1 };
+      return { ...knowing("unsent"), slot: null, lostSlots: message.lostSlots + 1 };
     case "deferred":
     case "refused":
-      return unsent;
+      return knowing("unsent");
   }
 }
 
-function faultOf(
-  before: OutgoingMessage,
-  after: OutgoingMessage,
-  result: SendResult,
-  elapsedMs: number,
-): DeliveryFault | null {
+function withLateEdit(message: OutgoingMessage, revision: number, abandonedAtMs: number): OutgoingMessage {
+  const { lateEdit = { revision, untilMs: 0 } } = message;
+  const untilMs = Math.max(lateEdit.untilMs, abandonedAtMs + LEASE_MS);
+  return { ...message, lateEdit: { revision: Math.min(lateEdit.revision, revision), untilMs } };
+}
+
+function overwritableForMs({ lateEdit }: OutgoingMessage, revision: number, nowMs: number): number {
+  return lateEdit && lateEdit.revision < revision ? Math.max(0, lateEdit.untilMs - nowMs) : 0;
+}
+
+function faultOf(before: OutgoingMessage, after: OutgoingMessage, result: SendResult): DeliveryFault | null {
   if (result.kind === "refused") return result.cause;
   if (result.kind === "unformattable" && before.plain) return "send-refused";
   // People may have read the text before its slot went, so a new slot could show it twice.
   if (after.slot === null && mayHaveBeenSeen(after.evidence)) return "slot-vanished";
-  if (after.lostSlots >= MAX_LOST_SLOTS) return "slots-lost";
-  return elapsedMs >= DAY_MS ? "channel-down" : null;
+  return after.lostSlots >= MAX_LOST_SLOTS ? "slots-lost" : null;
 }

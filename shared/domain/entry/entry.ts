@@ -1,17 +1,18 @@
-// An entry is one question, command or job in a tenant's journal. This file holds what every entry has: its phases,
-// its lease and its record of attempts.
+// An entry is one question, command or job in a tenant's journal. This file holds its shape: the phases of each
+// workflow, its lease, and its record of attempts. What each phase does is in the Tenant object's two workflow.ts files.
 
-import type { Bill } from "../billing/budget.ts";
-import type { JobTally } from "../billing/calls.ts";
-import { abandonAttempt, type Run, type RunFault } from "../chat/run.ts";
-import type { JobProgress, JobReason } from "../jobs/job.ts";
+import type { Bill } from "../billing/bill.ts";
+import type { Run, RunFault } from "../chat/run.ts";
+import type { JobProgress, JobReason, JobWork } from "../jobs/job.ts";
 import type { AppendFault } from "../records/notes.ts";
 import type { Certificate } from "../tenancy/member.ts";
-import { LEASE_MS, MINUTE_MS, SECOND_MS, SEND_NEEDS_MS } from "../util/limits.ts";
-import { type AudienceRefusal, abandonSend, type Delivery, type DeliveryFault } from "./delivery.ts";
+import { LEASE_MS, MINUTE_MS } from "../util/limits.ts";
+import type { AudienceRefusal, Delivery, DeliveryFault } from "./delivery.ts";
 import type { Resolution } from "./resolution.ts";
 
 const MAX_FAILED_STEPS = 20;
+const FIRST_ATTEMPTS_KEPT = 8;
+const LAST_ATTEMPTS_KEPT = 24;
 
 export type Outcome = "answered" | "refused" | "failed" | "cancelled" | "needs-operator";
 
@@ -32,79 +33,115 @@ export type Refusal =
 
 export type Reason = Refusal | RunFault | DeliveryFault | AppendFault | JobReason | "append-unresolved" | "stopped";
 
-/** Decided once, and committed before anything is shown. */
+/** Decided once, and committed before it is shown. */
 export type Ending = { outcome: "answered"; reason: null } | { outcome: Exclude<Outcome, "answered">; reason: Reason };
 
-/** Nothing is on the books yet. The channel and the records may be read, since both are free and safe to repeat. */
-export interface Queued {
+export type TurnHold = "paused" | "suspended" | "activating" | "unattested";
+
+/** Nothing is reserved yet. The channel and the records may be read, since both are free and safe to repeat. */
+interface Queued {
   phase: "queued";
   /** It has been given its start time. */
   paced: boolean;
   failures: number;
-  /** The key and deadline to use, when a first key provably never ran. */
-  secondRun: Run | null;
   held?: { why: TurnHold; sinceMs: number };
+  /** Since when other work's reservations have kept it out of the budget. */
+  blockedSinceMs?: number;
+  /** Carried over from a first call that provably never ran. */
+  deadlineMs?: number;
 }
 
-export type TurnHold = "paused" | "suspended" | "activating" | "unattested";
+export const NEWLY_QUEUED: Queued = { phase: "queued", paced: false, failures: 0 };
 
-export const NEWLY_QUEUED: Queued = { phase: "queued", paced: false, failures: 0, secondRun: null };
+/** An answer that is sent again is `unprobed` until the channel has said who would hear it now. */
+interface Showing {
+  phase: "showing";
+  ending: Ending;
+  run: Run | null;
+  unprobed?: true;
+}
 
-export type Progress =
+type ChatProgress =
   | Queued
-  | JobProgress
   | { phase: "running"; run: Run }
   | { phase: "appending"; failures: number; deadlineMs: number }
-  /** The ending is fixed, and the runtime is being told to stop. */
-  | { phase: "cancelling"; run: Run; ending: Ending; delivery: Delivery }
-  /** An answer that is sent again is `unprobed` until the channel has said who would hear it now. */
-  | { phase: "showing"; run: Run | null; ending: Ending; delivery: Delivery; unprobed?: true }
-  /** Shown, and the runtime is asked once more for the usage that it left out. */
-  | { phase: "metering"; run: Run; ending: Ending; delivery: Delivery };
+  | { phase: "cancelling"; run: Run; ending: Ending }
+  | Showing
+  | { phase: "metering"; run: Run; ending: Ending };
 
-export interface Settled {
+export type Progress = ChatProgress | JobProgress;
+export type ChatPhase = ChatProgress["phase"];
+export type JobPhase = (JobProgress | Showing)["phase"];
+
+interface Settled {
   phase: "settled";
   settledAtMs: number;
   run: Run | null;
   ending: Ending;
-  delivery: Delivery;
   /** Why the ending could not be shown, if it could not. */
   undelivered: DeliveryFault | null;
   /** What an operator made of it. */
   resolution?: Resolution;
 }
 
-/** Identifiers, states and counts. Text lives in the spool. */
-interface EntryFacts {
+/** Who moves an open entry next. Every state but `behind` has a time at which the object's alarm steps in. */
+export type LeaseState =
+  /** An earlier entry of its lane is open, and wakes it on settling. */
+  | { state: "behind" }
+  | { state: "waiting"; dueAtMs: number }
+  /** A queue message was sent. It may be lost, so another follows at `dueAtMs`. */
+  | { state: "woken"; dueAtMs: number; wakes: number }
+  /** A step is carrying out the entry's task. A dead step says nothing, so only expiry reveals it. */
+  | { state: "leased"; dueAtMs: number };
+
+/** When it was reported, what was tried, what came of it, and how many times running. */
+type Attempt = [atMs: number, task: string, result: string, times: number];
+
+/** Identifiers, states and counts. Text lives in the entry's encrypted payload. */
+interface Facts {
   id: number;
   key: string;
-  kind: "turn" | "job" | "command";
+  /** The keys of any other acts that it answers for. */
+  otherKeys?: string[];
   room: string;
   lane: string;
+  /** Whose allowance it counts against: a person's, or an issue's. */
   speaker: string | null;
   admittedAtMs: number;
   bill: Bill | null;
-  /** A job has one once it has more than a reservation. */
-  tally?: JobTally;
+  delivery: Delivery;
   trail?: Attempt[];
-  /** When its bill was first reserved, which is when a statement counts it. */
+  /** When its bill was opened, which is when a statement counts it. */
   billedAtMs?: number;
   /** For a rerun: the key of the first run, under which its caller collects the reply. */
   standsFor?: string;
-  /** The measurement of its member that a turn started on. */
-  attested?: Certificate & { atMs: number };
-  /** The runtime has refused its member once, without running it. */
-  wasTurnedAway?: true;
-  /** A digest of a job's repository, once the forge has said which it is. */
-  repository?: string;
   /** An operator gave its reservation back, though it may have been paid for. */
   wasReleased?: true;
   /** It was open or parked in a backup, so the gateway that made that may have finished it. */
   fromBackup?: true;
 }
 
-export interface OpenEntry extends EntryFacts {
-  progress: Progress;
+interface ChatFacts extends Facts {
+  workflow: "chat";
+  kind: "turn" | "command";
+  /** The measurement of its member that a turn started on. */
+  attested?: Certificate & { atMs: number };
+  /** The runtime has refused its member once, without running it. */
+  wasTurnedAway?: true;
+}
+
+interface JobFacts extends Facts {
+  workflow: "job";
+  /** A command here is a cancellation, which passes the same gate as a job. */
+  kind: "job" | "command";
+  /** A digest of its repository, once the forge has said which it is. */
+  repository?: string;
+  /** Set once a runner has taken it. */
+  work?: JobWork;
+}
+
+interface Open<Phase extends Progress["phase"]> {
+  progress: Extract<Progress, { phase: Phase }>;
   schedule: LeaseState;
   /** Rises with every task handed out, so that a report on any earlier one is refused. */
   epoch: number;
@@ -114,14 +151,28 @@ export interface OpenEntry extends EntryFacts {
   failedSteps: number;
 }
 
-export interface SettledEntry extends EntryFacts {
-  progress: Settled;
-}
-
+export type ChatEntry<Phase extends ChatPhase = ChatPhase> = ChatFacts & Open<Phase>;
+export type JobEntry<Phase extends JobPhase = JobPhase> = JobFacts & Open<Phase>;
+export type OpenEntry = ChatEntry | JobEntry;
+export type SettledEntry = (ChatFacts | JobFacts) & { progress: Settled };
 export type Entry = OpenEntry | SettledEntry;
 
-export function isOpen(entry: Entry): entry is OpenEntry {
-  return entry.progress.phase !== "settled";
+export type InPhase<Phase> =
+  (Phase extends ChatPhase ? ChatEntry<Phase> : never) | (Phase extends JobPhase ? JobEntry<Phase> : never);
+
+export function isOpen(entry: Entry | null | undefined): entry is OpenEntry {
+  return entry != null && entry.progress.phase !== "settled";
+}
+
+export function isIn<Phase extends Progress["phase"]>(
+  entry: Entry | null,
+  phase: Phase,
+): entry is Entry & InPhase<Phase> {
+  return entry?.progress.phase === phase;
+}
+
+export function keysOf({ key, otherKeys = [] }: Entry): string[] {
+  return [key, ...otherKeys];
 }
 
 export function outcomeOf({ progress }: Entry): Outcome | null {
@@ -132,7 +183,7 @@ export function outcomeOf({ progress }: Entry): Outcome | null {
 }
 
 /**
- * Asked of the bill and not of the state, so that no new state can be forgotten here. One that an operator resolved
+ * Asked of the bill and not of the phase, so that no new phase can be forgotten here. One that an operator resolved
  * may have been paid for whatever its bill says: by its rerun, or before its reservation was given back.
  */
 export function mayHaveCost({ bill, progress, wasReleased }: Entry): boolean {
@@ -147,83 +198,39 @@ export function holdsLease(entry: OpenEntry, epoch: number): boolean {
   return entry.schedule.state === "leased" && entry.epoch === epoch;
 }
 
-/** The least time that a step must have left to start on this phase. */
-export function timeNeededMs({ phase }: Progress): number {
-  return phase === "running" || phase === "cancelling" || phase === "metering" ? 5 * SECOND_MS : SEND_NEEDS_MS;
-}
-
-export function settle(
-  { schedule, epoch, saidFull, failedSteps, ...facts }: OpenEntry,
-  { run, ending, delivery }: Pick<Settled, "run" | "ending" | "delivery">,
-  undelivered: DeliveryFault | null,
-  nowMs: number,
-): SettledEntry {
-  return { ...facts, progress: { phase: "settled", settledAtMs: nowMs, run, ending, delivery, undelivered } };
-}
-
 /** Far more than any run of restarts. Such an entry would fail for ever, and hold its lane all the while. */
 export function isWedged({ failedSteps }: OpenEntry): boolean {
   return failedSteps >= MAX_FAILED_STEPS;
 }
 
-/** Takes a lease away. Its task may have been carried out, so it counts as an attempt with an unknown result. */
-export function revokeLease(entry: OpenEntry, nowMs: number): Entry {
-  const { progress } = entry;
-  if (entry.schedule.state !== "leased") return entry;
-  const freed: OpenEntry = {
-    ...entry,
-    failedSteps: entry.failedSteps + 1,
-    trail: logAttempt(entry.trail, progress.phase, "lease-expired", nowMs),
-    schedule: { state: "waiting", dueAtMs: nowMs },
-  };
-  if (progress.phase === "running") return { ...freed, progress: { ...progress, run: abandonAttempt(progress.run) } };
-  if (progress.phase === "appending") return { ...freed, progress: { ...progress, failures: progress.failures + 1 } };
-  if (progress.phase === "publishing") return { ...freed, progress: { ...progress, inDoubt: true } };
-  if (progress.phase === "announcing")
-    return { ...freed, progress: { ...progress, delivery: abandonSend(progress.delivery, nowMs).delivery } };
-  if (progress.phase !== "showing") return freed;
-  const change = abandonSend(progress.delivery, nowMs);
-  const showing = { ...progress, delivery: change.delivery };
-  return change.next === "park" ? settle(freed, showing, change.fault, nowMs) : { ...freed, progress: showing };
+export function settle(
+  { schedule, epoch, saidFull, failedSteps, ...facts }: OpenEntry,
+  { run, ending }: Pick<Settled, "run" | "ending">,
+  undelivered: DeliveryFault | null,
+  nowMs: number,
+): SettledEntry {
+  return { ...facts, progress: { phase: "settled", settledAtMs: nowMs, run, ending, undelivered } };
 }
-
-/** Who moves an open entry next. Every state but `behind` has a time at which the alarm steps in. */
-export type LeaseState =
-  /** An earlier entry of its lane is open, and wakes it on settling. */
-  | { state: "behind" }
-  | { state: "waiting"; dueAtMs: number }
-  /** A queue message was sent. It may be lost, so another follows at `dueAtMs`. */
-  | { state: "woken"; dueAtMs: number; wakes: number }
-  /** A step is carrying out the entry's task. A dead step says nothing, so only expiry reveals it. */
-  | { state: "leased"; dueAtMs: number };
 
 /**
  * The queue seldom loses a message, so it is given as long as a step, and one alarm serves for both.
  * Repeats slow down, so that a backlog in the queue does not feed itself.
  */
-export function woken(schedule: LeaseState, nowMs: number): LeaseState {
-  const wakes = schedule.state === "woken" ? schedule.wakes + 1 : 0;
+export function woken(before: LeaseState, nowMs: number): LeaseState {
+  const wakes = before.state === "woken" ? before.wakes + 1 : 0;
   return { state: "woken", wakes, dueAtMs: nowMs + (wakes === 0 ? LEASE_MS : MINUTE_MS) };
 }
 
-export function leased(nowMs: number): LeaseState {
-  return { state: "leased", dueAtMs: nowMs + LEASE_MS };
+export function dueAt(lease: LeaseState): number | null {
+  return lease.state === "behind" ? null : lease.dueAtMs;
 }
 
-export function dueAt(schedule: LeaseState): number | null {
-  return schedule.state === "behind" ? null : schedule.dueAtMs;
-}
-
-const FIRST_KEPT = 8;
-const LAST_KEPT = 24;
-
-/** An attempt: when it was reported, what was tried, what came of it, and how many times running. It is stored in every entry. */
-export type Attempt = [atMs: number, task: string, result: string, times: number];
-
-/** A long trail loses its middle. */
-export function logAttempt(trail: Attempt[] = [], task: string, result: string, atMs: number): Attempt[] {
+/** A long record loses its middle. */
+export function logAttempt<Logged extends Entry>(entry: Logged, task: string, result: string, atMs: number): Logged {
+  const { trail = [] } = entry;
   const last = trail.at(-1);
-  if (last?.[1] === task && last[2] === result) return trail.with(-1, [atMs, task, result, last[3] + 1]);
-  const kept = trail.length < FIRST_KEPT + LAST_KEPT ? trail : trail.toSpliced(FIRST_KEPT, 1);
-  return [...kept, [atMs, task, result, 1]];
+  if (last?.[1] === task && last[2] === result)
+    return { ...entry, trail: trail.with(-1, [atMs, task, result, last[3] + 1]) };
+  const isFull = trail.length >= FIRST_ATTEMPTS_KEPT + LAST_ATTEMPTS_KEPT;
+  return { ...entry, trail: [...(isFull ? trail.toSpliced(FIRST_ATTEMPTS_KEPT, 1) : trail), [atMs, task, result, 1]] };
 }

@@ -1,7 +1,10 @@
 // A coding job's phases, the reasons for which it can end, and the rules for watching, cancelling and repeating one.
 
-import type { CallRefusal } from "../billing/calls.ts";
-import type { Delivery } from "../entry/delivery.ts";
+import type { Bill, Call } from "../billing/bill.ts";
+import type { Allowance } from "../billing/budget.ts";
+import { totalTokens } from "../billing/price.ts";
+import { changeOf } from "../billing/totals.ts";
+import type { Prefix } from "../broker/model-policy.ts";
 import type { Ending } from "../entry/entry.ts";
 import type { Actor, ForgeAct } from "../forge/event.ts";
 import { SECOND_MS } from "../util/limits.ts";
@@ -10,6 +13,30 @@ import { SECOND_MS } from "../util/limits.ts";
 const SILENCE_MS = 20 * SECOND_MS;
 /** Silence may be our own outage, so the runner gets this long again from when we notice. */
 const GRACE_MS = 15 * SECOND_MS;
+
+const MAX_CLAIMS = 3;
+/** Below this a model cannot say anything useful, so the call is refused and not shortened further. */
+const LEAST_OUTPUT_TOKENS = 1024;
+
+/** Why the broker did not forward a model call. */
+export type CallRefusal = "over-cap" | "call-in-doubt";
+
+export interface JobCaps {
+  calls: number;
+  outputTokens: number;
+  microUsd: number | null;
+  tokens: number | null;
+}
+
+/** What runners have done with a job. */
+export interface JobWork {
+  claims: number;
+  /** The latest claim, which its token names. */
+  claim: string;
+  /** Of the latest call. */
+  refusal: CallRefusal | null;
+  logBytes: number;
+}
 
 /** Why an event started nothing. None of these is told to the actor. */
 export type GateRefusal =
@@ -49,11 +76,15 @@ export type JobProgress =
   /** Waiting for a pause to end, or for a place. Nothing is reserved. */
   | { phase: "held"; why: Hold["kind"] }
   /** Its status comment is being posted. */
-  | { phase: "announcing"; delivery: Delivery }
+  | { phase: "announcing" }
   | ({ phase: "offering" } & Retrying)
-  /** `claim` is the one token that works. Leaving this phase kills it. */
-  | { phase: "working"; claim: string; deadlineMs: number; seenAtMs: number; suspected: boolean }
+  /** The token of its latest claim works. Leaving this phase kills it. */
+  | { phase: "working"; deadlineMs: number; seenAtMs: number; suspected: boolean }
   | ({ phase: "publishing"; output: "pull" | "review"; inDoubt: boolean } & Retrying);
+
+export function untried<Phase extends JobProgress["phase"]>(phase: Phase, nowMs: number) {
+  return { phase, failures: 0, sinceMs: nowMs };
+}
 
 export type Working = Extract<JobProgress, { phase: "working" }>;
 
@@ -65,6 +96,36 @@ export function deliveryName(channel: string, bodyDigest: string): string {
 export function actorRefusal({ id, isBot }: Actor, ourId: string): GateRefusal | null {
   if (id === ourId) return "own-identity";
   return isBot ? "bot-actor" : null;
+}
+
+/** An agent's conversation only grows, so the same request again is a retry of one whose answer was lost. */
+export function repeatsACall(calls: Call[], key: string): boolean {
+  return calls.some((made) => made.key === key);
+}
+
+/** A request that extends an earlier call's prompt costs what that was counted as, and the rest at its worst. */
+export function inputBound(calls: Call[], worstTokens: number, prefixes: Prefix[]): number {
+  const added = new Map<string | undefined, number>(prefixes.map((prefix) => [prefix.digest, prefix.addedTokens]));
+  const known = calls.findLast((call) => call.state === "metered" && added.has(call.prompt));
+  const counted = known?.state === "metered" ? totalTokens(known.usage) - known.usage.output : 0;
+  return counted > 0 ? Math.min(worstTokens, counted + (added.get(known?.prompt) ?? 0)) : worstTokens;
+}
+
+/** A job's own caps, as a budget for the one day on which it is billed. */
+export function ownAllowance({ tokens, microUsd }: JobCaps, bill: Bill): Allowance {
+  const caps = { tokens: { day: tokens ?? undefined }, usd: { day: microUsd === null ? undefined : microUsd / 1e6 } };
+  return { whose: "job", caps, days: [{ ...changeOf(bill.day, null, bill), speakerCount: 0 }] };
+}
+
+/** The output limits to try for a call, highest first. */
+export function outputLimits(most: number): [number, ...number[]] {
+  const half = Math.floor(most / 2);
+  return half < LEAST_OUTPUT_TOKENS ? [most] : [most, ...outputLimits(half)];
+}
+
+/** Only a job that cannot have cost a token is ever run again without a person asking. */
+export function mayOfferAgain(calls: Call[], { claims }: JobWork): boolean {
+  return calls.length === 0 && claims < MAX_CLAIMS;
 }
 
 export function watch(

@@ -1,14 +1,14 @@
 // Everything that Tollgate writes on a forge about a job: its status comment, its pull request and its review.
 
-import type { Cap } from "../billing/budget.ts";
-import { type JobCaps, type JobTally, spendOf } from "../billing/calls.ts";
+import { type Call, costOf } from "../billing/bill.ts";
+import type { Shortfall } from "../billing/budget.ts";
 import { capWords, type Reply, resetWords, timeWords } from "../chat/notices.ts";
 import type { Ending } from "../entry/entry.ts";
 import type { Dialect } from "../forge/event.ts";
 import { literal, withCodeClosed } from "../util/markdown.ts";
 import { utcMinute } from "../util/time.ts";
 import { disarm } from "./disarm.ts";
-import type { Hold, JobFault, SurveyRefusal } from "./job.ts";
+import type { Hold, JobCaps, JobFault, SurveyRefusal } from "./job.ts";
 import { eventOf, flowOf, flowPath, type JobRequest, type JobResult, type ReviewRequest } from "./request.ts";
 
 const MAX_TITLE = 200;
@@ -23,7 +23,7 @@ const MAX_REMARKS = 50;
 export interface JobSummary {
   id: number;
   request: JobRequest;
-  tally: JobTally;
+  calls: Call[];
   priced: boolean;
   branch: string;
   result: JobResult | null;
@@ -32,11 +32,6 @@ export interface JobSummary {
   /** Our own trigger phrases, which we must never post. */
   phrases: string[];
   dialect: Pick<Dialect, "pullSigil" | "maxPullBody">;
-}
-
-export interface Shortfall {
-  whose: "tenant" | "repository" | "soft-hold";
-  cap: Cap;
 }
 
 export type JobOutcome =
@@ -127,16 +122,13 @@ function fitted(text: string, maxLength: number, phrases: string[]): string {
 }
 
 function shortfallWords({ whose, cap }: Shortfall): string {
-  const what = {
-    tenant: `The ${capWords(cap)} does not cover another job.`,
-    repository: `This repository's ${capWords(cap)} does not cover another job.`,
-    "soft-hold": `The ${capWords(cap)} is nearly used, and the rest is held for an operator.`,
-  };
-  return `${what[whose]} It resets ${resetWords(cap)}.`;
+  const what =
+    whose === "soft-hold" ? "is nearly used, and the rest is held for an operator" : "does not cover another job";
+  return `${whose === "repository" ? "This repository's" : "The"} ${capWords(cap)} ${what}. It resets ${resetWords(cap)}.`;
 }
 
-function limitWords({ calls, microUsd, tokens }: JobCaps, tally: JobTally): string {
-  if (tally.calls.length >= calls) return `its limit of ${calls} model ${calls === 1 ? "turn" : "turns"}`;
+function limitWords({ calls, microUsd, tokens }: JobCaps, made: Call[]): string {
+  if (made.length >= calls) return `its limit of ${calls} model ${calls === 1 ? "turn" : "turns"}`;
   const own = [
     microUsd !== null && `$${microUsd / 1e6}`,
     tokens !== null && `${tokens.toLocaleString("en-US")} tokens`,
@@ -144,7 +136,7 @@ function limitWords({ calls, microUsd, tokens }: JobCaps, tally: JobTally): stri
   return `its limit of ${own.filter(Boolean).join(" and ")}, or what is left of a budget`;
 }
 
-function headline({ pull, result, request, id, tally, dialect }: JobSummary, outcome: JobOutcome): string {
+function headline({ pull, result, request, id, calls, dialect }: JobSummary, outcome: JobOutcome): string {
   const skill = literal(flowPath(flowOf(request) ?? ""));
   const seeLog = `An operator can read why with \`tollgate logs\`, for job ${id}.`;
   switch (outcome.kind) {
@@ -170,7 +162,7 @@ function headline({ pull, result, request, id, tally, dialect }: JobSummary, out
     case "not-ready":
       return "**Refused.** Jobs are not set up here.";
     case "over-cap":
-      return `**Over its cap.** The job was stopped before it could pass ${limitWords(outcome.caps, tally)}.`;
+      return `**Over its cap.** The job was stopped before it could pass ${limitWords(outcome.caps, calls)}.`;
     case "call-in-doubt":
       return "**Failed.** The answer to a model call was lost. The call may have been billed, so it was not made again. Ask again to carry on.";
     case "timed-out":
@@ -212,10 +204,10 @@ function endingOf({ kind }: JobOutcome): Ending {
   }
 }
 
-function accounts({ id, tally, priced }: JobSummary): string {
-  const { tokens, microUsd } = spendOf(tally);
-  const calls = tally.calls.length;
-  const bound = tally.reserved.length > 0 ? "at most " : "";
+function accounts({ id, calls: made, priced }: JobSummary): string {
+  const { tokens, microUsd } = costOf(made);
+  const calls = made.length;
+  const bound = made.some(({ state }) => state !== "metered") ? "at most " : "";
   const cost = priced || tokens === 0 ? `${bound}$${(microUsd / 1e6).toFixed(4)}` : "price unknown";
   return `Job ${id} · ${calls} model ${calls === 1 ? "call" : "calls"} · ${bound}${tokens.toLocaleString("en-US")} tokens · ${cost}`;
 }

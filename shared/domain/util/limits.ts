@@ -30,8 +30,3 @@ export interface Limits {
   open_per_tenant: number;
   turn_seconds: number;
 }
-
-/** The wait before the next attempt: the first repeat is quick, since most faults are brief. */
-export function backoffMs(failures: number, ceilingMs: number): number {
-  return Math.min(ceilingMs, 250 * 2 ** failures);
-}

@@ -1,0 +1,120 @@
+// The phases of a question or a command in a chat.
+//
+//   queued ──► running ──► (cancelling) ──► showing ──► (metering) ──► settled
+//      ├─────► appending ─────────────────────▲
+//      └────── a command or a refusal ────────┘
+
+import { abandonAttempt } from "../../../shared/domain/chat/run.ts";
+import { type ChatEntry, settle } from "../../../shared/domain/entry/entry.ts";
+import { SECOND_MS } from "../../../shared/domain/util/limits.ts";
+import { traitsOf } from "../../../shared/runtimes/index.ts";
+import { end, notice, refuse, showing } from "../engine/delivery.ts";
+import { renewKey, retryIfKeyRotated } from "../engine/key-rotation.ts";
+import { carryOn, nothingInDoubt, type Phase, type Workflows } from "../engine/phase.ts";
+import type { Transaction } from "../engine/transaction.ts";
+import { recordMeasurement } from "./attestation.ts";
+import { recordAppend, runCommand, withdrawProposal } from "./commands.ts";
+import { holdTurn, probeTask, readTask, recordProbe, recordRead, startTurn, turnDeadlineMs } from "./prepare.ts";
+import { cancelTask, recordLateUsage, recordRun, requestOf, runTask, stopRun } from "./run.ts";
+
+/** Asking a runtime can be cut short at any time, unlike a send. */
+const ASKING_NEEDS_MS = 5 * SECOND_MS;
+
+/** Everything that is free, in order. It ends by committing the request and its reservation. */
+const queued: Phase<ChatEntry<"queued">, "attest" | "probe" | "read"> = {
+  next(tx, entry) {
+    const { ask, reply } = tx.payloads.get(entry, "ask");
+    if (ask.kind === "command" && ask.name === "share") withdrawProposal(tx, entry);
+    if (reply) return end(tx, entry, reply);
+    // The room may be another team's by now, so nothing more of this one's is started there.
+    if (!tx.tenant.rooms.has(entry.room)) return refuse(tx, entry, "room-left");
+    if (ask.kind === "command") return probeTask(tx, entry) ?? runCommand(tx, entry, ask);
+    return holdTurn(tx, entry) ?? probeTask(tx, entry) ?? readTask(tx, entry, ask) ?? startTurn(tx, entry, ask, null);
+  },
+  onReport: { attest: recordMeasurement, probe: recordProbe, read: recordRead },
+  onLeaseLost: nothingInDoubt,
+  onStop: (tx, entry) => end(tx, entry, notice(tx, "cancelled", "stopped")),
+  // A turn's key would be the same, but not its bytes, and perhaps not its member.
+  afterRestore: (_tx, entry) => (entry.kind === "turn" ? "park" : entry),
+};
+
+/** The committed request is sent, or its response is fetched, until there is a result. */
+const running: Phase<ChatEntry<"running">, "run"> = {
+  next(tx, entry) {
+    if (entry.progress.run.responseId === null) renewKey(tx, entry);
+    return runTask(tx, entry);
+  },
+  onReport: { run: (tx, entry, { result }) => recordRun(tx, entry, retryIfKeyRotated(tx, entry, result)) },
+  // The runtime may have the request, so its reservation is never given back and no second key is used.
+  onLeaseLost: (entry) => ({ ...entry, progress: { phase: "running", run: abandonAttempt(entry.progress.run) } }),
+  onStop: stopRun,
+  afterRestore(tx, entry) {
+    if (!traitsOf(requestOf(tx, entry).runtime).dedupes) return "park";
+    // The doubt rules out a second key, which the old gateway may have used.
+    const run = { ...abandonAttempt(entry.progress.run), deadlineMs: turnDeadlineMs(tx) };
+    return { ...entry, progress: { phase: "running", run } };
+  },
+  needsMs: ASKING_NEEDS_MS,
+  needsKeyUntilMs: ({ progress }) => progress.run.deadlineMs,
+};
+
+/** The ending is fixed, and the runtime is told once to stop. */
+const cancelling: Phase<ChatEntry<"cancelling">, "cancel"> = {
+  next: cancelTask,
+  onReport: { cancel: (tx, entry, { usage }) => toShowing(recordLateUsage(tx, entry, usage)) },
+  onLeaseLost: nothingInDoubt,
+  onStop: null,
+  // The thread's newest run is somebody else's by now.
+  afterRestore: (_tx, entry) => toShowing(entry),
+  needsMs: ASKING_NEEDS_MS,
+  needsKeyUntilMs: ({ progress }) => progress.run.deadlineMs,
+};
+
+/** A confirmed note is added to the records, under an id that makes it safe to repeat. */
+const appending: Phase<ChatEntry<"appending">, "append"> = {
+  next: (tx, entry) => tx.payloads.get(entry, "append").append,
+  onReport: { append: recordAppend },
+  onLeaseLost: mayHaveAppended,
+  onStop: null,
+  afterRestore: (_tx, entry) => mayHaveAppended(entry),
+};
+
+/** The answer is shown, and the runtime is asked once more for the usage that it left out. */
+const metering: Phase<ChatEntry<"metering">, "run"> = {
+  next: runTask,
+  onReport: {
+    run: (tx, entry, { result }) =>
+      settle(recordLateUsage(tx, entry, "usage" in result ? result.usage : null), entry.progress, null, tx.nowMs),
+  },
+  onLeaseLost: nothingInDoubt,
+  onStop: null,
+  afterRestore: carryOn,
+  needsMs: ASKING_NEEDS_MS,
+};
+
+export const CHAT: Workflows["chat"] = {
+  queued,
+  running,
+  cancelling,
+  appending,
+  showing: showing<ChatEntry<"showing">>(meterAfterwards),
+  metering,
+};
+
+function toShowing(entry: ChatEntry<"cancelling">): ChatEntry<"showing"> {
+  return { ...entry, progress: { ...entry.progress, phase: "showing" } };
+}
+
+/** After any failure the asker is no longer told that nothing was added. */
+function mayHaveAppended(entry: ChatEntry<"appending">): ChatEntry<"appending"> {
+  return { ...entry, progress: { ...entry.progress, failures: entry.progress.failures + 1 } };
+}
+
+/** A runtime that keeps its responses may report usage only on a later read. */
+function meterAfterwards(tx: Transaction, entry: ChatEntry<"showing">): ChatEntry<"metering"> | null {
+  const { run, ending } = entry.progress;
+  if (!run || ending.outcome !== "answered" || entry.bill?.state !== "unmetered") return null;
+  return traitsOf(requestOf(tx, entry).runtime).resumes
+    ? { ...entry, progress: { phase: "metering", run, ending } }
+    : null;
+}

@@ -1,0 +1,168 @@
+// A transaction on one tenant's journal, and the rules that hold for every write to an entry. Nothing here waits: what
+// must happen outside is noted, and done by the committer afterwards.
+
+import { type Bill, closeBill } from "../../../shared/domain/billing/bill.ts";
+import { NO_MESSAGES } from "../../../shared/domain/entry/delivery.ts";
+import {
+  type ChatEntry,
+  dueAt,
+  type Entry,
+  isOpen,
+  type JobEntry,
+  keysOf,
+  type OpenEntry,
+  outcomeOf,
+  type SettledEntry,
+  woken,
+} from "../../../shared/domain/entry/entry.ts";
+import type { AlertCause } from "../../../shared/domain/operations/alerts.ts";
+import { DAY_MS } from "../../../shared/domain/util/limits.ts";
+import { nextRetry, type RetryPolicy } from "../../../shared/domain/util/retry.ts";
+import type { Identifiers } from "../../../shared/platform/log.ts";
+import type { Stores } from "../store/index.ts";
+import type { ResolvedConfig } from "./config.ts";
+import type { Workflows } from "./phase.ts";
+
+/** What a Tenant object keeps between transactions. */
+export interface Journal extends Stores {
+  tenant: ResolvedConfig;
+  workflows: Workflows;
+  /** Hints that a restart may lose. */
+  memory: {
+    /** Until then a deploy is expected, so no model call starts. */
+    drainingUntilMs: number;
+    /** The last time that a turn went to measure the member. `by` is that turn, until it is back. */
+    measuring: { by: number | null; of: string | null; atMs: number } | null;
+  };
+}
+
+/** What must happen outside once a transaction has committed. */
+export interface Effects {
+  woken: OpenEntry[];
+  dueAtMs: number;
+  /** Acts whose reply has reached the mailbox. */
+  collectable: string[];
+  logged: [event: string, identifiers: Identifiers][];
+}
+
+export interface Transaction extends Readonly<Journal> {
+  /** One reading of the clock serves the whole transaction. */
+  readonly nowMs: number;
+  readonly effects: Effects;
+}
+
+type Draft<Of extends OpenEntry> = Pick<Of, "workflow" | "kind" | "key" | "room" | "lane" | "speaker" | "progress">;
+
+export function begin(journal: Journal, nowMs: number): Transaction {
+  return { ...journal, nowMs, effects: { woken: [], dueAtMs: Number.POSITIVE_INFINITY, collectable: [], logged: [] } };
+}
+
+/** Puts a new entry at the end of its lane, as the answer to the act with its key and to any `otherKeys`. */
+export function append(
+  tx: Transaction,
+  draft: (Draft<ChatEntry> | Draft<JobEntry>) & Pick<OpenEntry, "otherKeys">,
+  fingerprint?: string,
+): OpenEntry {
+  const behind = { state: "behind" } as const;
+  const entry = tx.entries.add({
+    ...draft,
+    admittedAtMs: tx.nowMs,
+    bill: null,
+    delivery: NO_MESSAGES,
+    schedule: tx.entries.countInLane(draft.lane) > 0 ? behind : woken(behind, tx.nowMs),
+    epoch: 0,
+    saidFull: false,
+    failedSteps: 0,
+  });
+  for (const key of keysOf(entry)) tx.acts.claim(key, entry.id, fingerprint);
+  logEvent(tx, "entry-admitted", { entry: entry.id, kind: entry.kind, room: entry.room });
+  noteLease(tx, entry);
+  return entry;
+}
+
+export function save(tx: Transaction, changed: Entry): void {
+  // Work that ends with its bill open may have run, and may never report. Its reservations stand.
+  const { bill } = changed;
+  const entry = !isOpen(changed) && bill?.state === "reserved" ? billed(tx, changed, closeBill(bill)) : changed;
+  tx.entries.put(entry);
+  if (isOpen(entry)) noteLease(tx, entry);
+  else close(tx, entry);
+}
+
+export function wake(tx: Transaction, entry: OpenEntry): void {
+  save(tx, { ...entry, schedule: woken(entry.schedule, tx.nowMs) });
+}
+
+export function wakeNextInLane(tx: Transaction, lane: string): void {
+  const next = tx.entries.firstInLane(lane);
+  if (next?.schedule.state === "behind") wake(tx, next);
+}
+
+/** Saves an entry that was changed from outside its step, which so loses its lease. */
+export function interrupt(tx: Transaction, entry: Entry): void {
+  if (isOpen(entry) && entry.schedule.state !== "behind") wake(tx, entry);
+  else save(tx, entry);
+}
+
+/** Never for over a day, whatever an outside service asks: by then every retry has given up. */
+export function waiting<Waiting extends OpenEntry>({ nowMs }: Transaction, entry: Waiting, waitMs: number): Waiting {
+  const dueAtMs = Math.ceil(nowMs + Math.min(waitMs, DAY_MS));
+  return waitMs > 0 ? { ...entry, schedule: { state: "waiting", dueAtMs } } : entry;
+}
+
+/** The entry, waiting to try its task again. Null when it is time to give up. */
+export function retryLater<Retried extends OpenEntry & { progress: { failures: number } }>(
+  tx: Transaction,
+  entry: Retried,
+  policy: RetryPolicy,
+): Retried | null {
+  const { state: progress, waitMs, givesUp } = nextRetry(entry.progress, policy, tx.nowMs);
+  return givesUp ? null : waiting(tx, { ...entry, progress }, waitMs);
+}
+
+/** The entry with a new bill, which the day's totals follow. */
+export function billed<Billed extends Entry>({ ledger, nowMs }: Transaction, before: Billed, bill: Bill): Billed {
+  const isNew = before.bill === null || before.bill.state === "released";
+  const entry = isNew ? { ...before, billedAtMs: nowMs } : before;
+  ledger.replace(entry, bill);
+  return { ...entry, bill };
+}
+
+export function alert(tx: Transaction, cause: AlertCause, subject: string): void {
+  tx.alerts.raise(cause, subject, tx.nowMs);
+  logEvent(tx, "alarm", { cause, subject });
+}
+
+/** Written once the transaction is through, so that the log tells of nothing that was undone. */
+export function logEvent({ effects, tenant }: Transaction, event: string, identifiers: Identifiers): void {
+  effects.logged.push([event, { tenant: tenant.config.name, ...identifiers }]);
+}
+
+/** Has the object's alarm fire no later than this. */
+export function wakeBy({ effects }: Transaction, timeMs: number): void {
+  effects.dueAtMs = Math.min(effects.dueAtMs, timeMs);
+}
+
+function noteLease(tx: Transaction, entry: OpenEntry): void {
+  const { id, schedule, progress } = entry;
+  if (schedule.state === "waiting")
+    logEvent(tx, "entry-waiting", { entry: id, phase: progress.phase, waitMs: schedule.dueAtMs - tx.nowMs });
+  if (schedule.state === "woken") tx.effects.woken.push(entry);
+  wakeBy(tx, dueAt(schedule) ?? Number.POSITIVE_INFINITY);
+}
+
+/** An entry that needs an operator keeps its text, and still gives up its lane. */
+function close(tx: Transaction, entry: SettledEntry): void {
+  const { undelivered, ending } = entry.progress;
+  logEvent(tx, "entry-settled", {
+    entry: entry.id,
+    outcome: outcomeOf(entry),
+    reason: undelivered ?? ending.reason,
+    bill: entry.bill?.state ?? null,
+    tokens: entry.bill?.spend.tokens ?? 0,
+    tookMs: tx.nowMs - entry.admittedAtMs,
+  });
+  if (outcomeOf(entry) !== "needs-operator") tx.payloads.erase(entry);
+  if (undelivered) alert(tx, undelivered, entry.room);
+  wakeNextInLane(tx, entry.lane);
+}

@@ -1,0 +1,61 @@
+// Everything that a Tenant object stores.
+
+import type { MultipartMessage } from "../../../shared/domain/chat/message.ts";
+import type { Reply } from "../../../shared/domain/chat/notices.ts";
+import type { Pace } from "../../../shared/domain/chat/run.ts";
+import { type Thread, upgradeThread } from "../../../shared/domain/chat/thread.ts";
+import type { Restoration } from "../../../shared/domain/entry/resolution.ts";
+import type { Moment } from "../../../shared/domain/jobs/job.ts";
+import type { JobRequest } from "../../../shared/domain/jobs/request.ts";
+import type { Proposal } from "../../../shared/domain/records/notes.ts";
+import type { Attestation } from "../../../shared/domain/tenancy/member.ts";
+import type { Vault } from "../../../shared/platform/crypto.ts";
+import type { Database } from "../../storage.ts";
+import { Caches } from "./caches.ts";
+import { Entries, type ReadRows } from "./entries.ts";
+import { ExpiringStore } from "./expiring.ts";
+import { History } from "./history.ts";
+import { Ledger } from "./ledger.ts";
+import { PayloadStore } from "./payloads.ts";
+import * as tables from "./schema.ts";
+import { Acts, Alerts, ClosedRooms } from "./tables.ts";
+import { upgradeEntry } from "./upgrade.ts";
+
+export type Stores = ReturnType<typeof openStores>;
+
+export function openStores(db: Database, kv: SyncKvStorage, vault: Vault) {
+  const caches = new Caches();
+  const payloads = new PayloadStore(db, vault, caches);
+  const read: ReadRows = (rows) => rows.map(({ id, state }) => upgradeEntry({ ...JSON.parse(state), id }, payloads));
+  const entries = new Entries(db, read, caches);
+  const expiring = {
+    threads: new ExpiringStore<Thread>(db, tables.threads, vault, upgradeThread),
+    /** Replies that wait for their callers. */
+    mailbox: new ExpiringStore<Reply>(db, tables.mailbox, vault),
+    proposals: new ExpiringStore<Proposal>(db, tables.proposals, vault),
+    jobRequests: new ExpiringStore<JobRequest>(db, tables.jobRequests, vault),
+    cancellations: new ExpiringStore<Moment>(db, tables.cancellations, vault),
+    jobLogs: new ExpiringStore<string>(db, tables.jobLogs, vault),
+    transcripts: new ExpiringStore<string>(db, tables.transcripts, vault),
+  };
+  return {
+    ...expiring,
+    expiring: Object.values(expiring),
+    /** One that expires is admitted, and not dropped. */
+    multiparts: new ExpiringStore<MultipartMessage>(db, tables.multiparts, vault),
+    entries,
+    payloads,
+    history: new History(db, read),
+    acts: new Acts(db),
+    ledger: new Ledger(db, caches, () => entries.withOpenBills().flatMap(({ bill }) => bill ?? [])),
+    alerts: new Alerts(db),
+    closedRooms: new ClosedRooms(db, caches),
+    attestation: caches.stored<Attestation>(kv, "attestation"),
+    pace: caches.stored<Pace>(kv, "pace"),
+    /** Null unless it has come out of a backup. */
+    restoration: kv.get<Restoration>("restored") ?? null,
+    caches,
+    kv,
+    vault,
+  };
+}
