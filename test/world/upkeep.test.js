@@ -158,3 +158,16 @@ it.each(["startRun", "recordAttempt"])(
       expect(world.shown(next)).toEqual([next.answer]);
     }),
 );
+
+it("tells an HTTP caller that its wedged entry failed, and not that its answer has expired", () =>
+  simulate({ tenants: { acme: { channels: ["http"] } } }, async (world) => {
+    const fault = vi.spyOn(run, "startRun").mockImplementation(() => {
+      throw new Error("a bug");
+    });
+    onTestFinished(() => fault.mockRestore());
+    const request = world.ask();
+    await world.run(HOUR);
+    expect(await world.entries()).toMatchObject([{ reason: "wedged" }]);
+    const collected = await world.finish(world.channels.http.collect(request));
+    expect([collected.status, await collected.json()]).toMatchObject([200, { outcome: "failed" }]);
+  }));

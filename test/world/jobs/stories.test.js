@@ -1,44 +1,8 @@
 // What the seeded schedules found, or reach too seldom, each told as one story.
-import { KeyObject, sign } from "node:crypto";
+import { createHmac, KeyObject, sign } from "node:crypto";
 import { expect, it, onTestFinished, vi } from "vitest";
-import { randomFrom } from "../random.js";
-import { DAY, HOUR, MINUTE, SECOND, simulate } from "../world.js";
-import { PHRASE } from "./requests.js";
-import { startRunner } from "./runner.js";
-import { Site, VENUE } from "./site.js";
-
-/** Runs `story` with the tenant acme, whose jobs make two calls of 5 s each and push. */
-function withSite(story, { forge = "github", arrange } = {}) {
-  const random = randomFrom(1);
-  let site;
-  function prepare(world) {
-    site = new Site(world, { forge, api: "anthropic", turnMs: 5 * SECOND, conducts: ["works"] });
-    site.addTenant("acme", {});
-    arrange?.(site);
-  }
-  const helpers = {
-    ask(changes) {
-      const request = site.expect("comment", site.tenants.acme, random, changes);
-      request.make(site, request);
-      return request;
-    },
-    cancel(topic) {
-      const cancellation = { tenant: site.tenants.acme, deliveries: [] };
-      site.act(cancellation, () => site.model.comment(site.people.colleague, topic, `${PHRASE} cancel`));
-      return cancellation;
-    },
-    said: ({ topic }) => topic.comments.filter(({ author }) => author.login.startsWith("bot")).map(({ body }) => body),
-    startRunner: () => void startRunner(site, random),
-    random,
-  };
-  return simulate({ tenants: {}, prepare, reuseStorage: true }, (world) => story({ world, site, ...helpers })).finally(
-    () => site.stop(),
-  );
-}
-
-const post = (world, token, path, body) =>
-  fetch(`${world.platform.url}/broker${path}`, { method: "POST", headers: { authorization: `Bearer ${token}` }, body });
-const claim = (world) => post(world, VENUE.token, `/venues/${VENUE.name}/claims`);
+import { DAY, HOUR, MINUTE, SECOND } from "../world.js";
+import { claim, post, withSite } from "./story.js";
 
 it("does not pay again for a call that a restart cut off, and keeps the job's work", () =>
   withSite(async ({ world, site, ask, said, startRunner }) => {
@@ -196,3 +160,37 @@ it("resends no comment to a repository that another tenant has taken out of owne
   }
   return withSite(story, { arrange });
 });
+
+it("lets a refused commit be asked for again once its entry is compacted, unless it has been paid for since", () =>
+  withSite(async ({ world, site, startRunner, random }) => {
+    const { acme } = site.tenants;
+    const open = () => {
+      const request = site.expect("pull", acme, random);
+      request.make(site, request);
+      return request;
+    };
+    /** The same commit in a webhook with other bytes. */
+    const askAgain = ({ deliveries: [{ delivery }] }, padding) => {
+      const body = delivery.body + padding;
+      const signature = `sha256=${createHmac("sha256", acme.hook.secret).update(body).digest("hex")}`;
+      const headers = () => ({ ...delivery.headers(), "x-hub-signature-256": signature });
+      site.model.hooks.send(acme.hook, { ...delivery, body, headers });
+    };
+    const paidFor = async () => {
+      await world.run(MINUTE);
+      return [...new Set(site.bills.splice(0).map(({ request }) => request.id))];
+    };
+    startRunner();
+    acme.repo.protectedBranches.delete("main");
+    const [forgotten, mended] = [open(), open()];
+    expect(await paidFor()).toEqual([]);
+    acme.repo.protectedBranches.add("main");
+    askAgain(mended, " ");
+    expect(await paidFor()).toEqual([mended.id]);
+
+    world.platform.jumpClock(91 * DAY);
+    await world.run(HOUR + MINUTE);
+    expect(await world.entries()).toHaveLength(1);
+    for (const request of [forgotten, mended]) askAgain(request, "  ");
+    expect(await paidFor()).toEqual([forgotten.id]);
+  }));
