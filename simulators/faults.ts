@@ -6,7 +6,7 @@ export class HangUp extends Error {
 
 /** Chooses what goes wrong with each request: scripted faults first, then `decide`. */
 export class Faults<Operation extends string, Fault extends string> {
-  decide: ((operation: Operation) => Fault | undefined) | undefined;
+  decide: ((operation: Operation, body: string) => Fault | undefined) | undefined;
   readonly #scripts = new Map<Operation, { fault: Fault; times: number }[]>();
 
   /** `times` may be Infinity, for an outage that lasts until `clear`. */
@@ -21,10 +21,10 @@ export class Faults<Operation extends string, Fault extends string> {
   }
 
   /** A scripted fault that cannot apply to this request waits for a later one. */
-  take(operation: Operation, applies: (fault: Fault) => boolean = () => true): Fault | undefined {
+  take(operation: Operation, applies: (fault: Fault) => boolean = () => true, body = ""): Fault | undefined {
     const script = this.#scripts.get(operation);
     const scripted = script?.[0];
-    const fault = scripted?.fault ?? this.decide?.(operation);
+    const fault = scripted?.fault ?? this.decide?.(operation, body);
     if (fault === undefined || !applies(fault)) return undefined;
     if (scripted && --scripted.times <= 0) script?.shift();
     return fault;

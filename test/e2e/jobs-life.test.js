@@ -294,7 +294,8 @@ describe.skipIf(gitea.skip).concurrent("a job", () => {
     scenario(`cannot pass ${cap} with parallel calls`, options, async (site) => {
       const jobs = [];
       while (jobs.length < (filler ? 2 : 1)) jobs.push(await site.ask().then(() => site.claim()));
-      const text = `This takes 5000 ms${"x".repeat(filler)}`;
+      // With no usage the reservations stand, so the calls that wait for them are refused in the end.
+      const text = `This takes 5000 ms and reports no usage${"x".repeat(filler)}`;
       const calls = Array.from({ length: 10 }, (_, index) => jobs[index % jobs.length].callModel(text));
       expect((await Promise.all(calls)).filter((status) => status === 200)).toHaveLength(fit);
       expect(site.runs).toHaveLength(fit);

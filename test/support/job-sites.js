@@ -42,6 +42,7 @@ export class JobSites {
     const sites = this.#sites;
     this.model = await startModelApis({ turnMs: (input) => Number(/takes (\d+) ms/.exec(input)?.[1] ?? 0) });
     this.model.key = undefined;
+    this.model.faults.decide = (_, body) => (body.includes("reports no usage") ? "no-usage" : undefined);
     await Promise.all(sites.map((site) => site.prepare()));
     this.gateway = await Gateway.start(this.#config());
     await Promise.all(sites.map((site) => site.connect()));

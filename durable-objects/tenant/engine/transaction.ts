@@ -83,7 +83,8 @@ export function append(
 export function save(tx: Transaction, changed: Entry): void {
   // Work that ends with its bill open may have run, and may never report. Its reservations stand.
   const { bill } = changed;
-  const entry = !isOpen(changed) && bill?.state === "reserved" ? billed(tx, changed, closeBill(bill)) : changed;
+  const isCutOff = !isOpen(changed) && bill?.state === "reserved";
+  const entry = isCutOff ? billed(tx, changed, { ...closeBill(bill), state: "unmetered" }) : changed;
   tx.entries.put(entry);
   if (isOpen(entry)) noteLease(tx, entry);
   else close(tx, entry);

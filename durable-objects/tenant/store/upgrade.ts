@@ -21,7 +21,8 @@ interface Tally {
   slot: string | null;
   claims: number;
   grants: number;
-  calls: { call: number; request: string }[];
+  /** Format 3 only counted them. */
+  calls: { call: number; request: string }[] | number;
   reserved: (Cost & { call: number; isOver?: true })[];
   usage: Usage;
   microUsd: number;
@@ -84,9 +85,12 @@ function callsOf({ bill, kind, tally, progress }: OldEntry, price: Price | null)
     const call = { number: 0, key: progress.run?.key ?? "", tokens: spend.tokens, microUsd: spend.microUsd };
     return [state === "metered" ? { ...call, state, usage } : { ...call, state, price }];
   }
+  const listed = tally?.calls ?? [];
+  const made =
+    typeof listed === "number" ? Array.from({ length: listed }, (_, call) => ({ call, request: "" })) : listed;
   const heldFor = (call: number) => tally?.reserved.find((held) => held.call === call);
-  const firstMetered = tally?.calls.find(({ call }) => !heldFor(call))?.call;
-  return (tally?.calls ?? []).map(({ call: number, request: key }): Call => {
+  const firstMetered = made.find(({ call }) => !heldFor(call))?.call;
+  return made.map(({ call: number, request: key }): Call => {
     const held = bill.state === "metered" ? undefined : heldFor(number);
     const state = held?.isOver || bill.state !== "reserved" ? "unmetered" : "reserved";
     if (held) return { number, key, state, price, tokens: held.tokens, microUsd: held.microUsd };

@@ -76,9 +76,9 @@ export function releaseBill(bill: Bill): Bill {
   return { ...bill, state: "released", spend: NO_SPEND, calls: [] };
 }
 
-/** Gives back what was only reserved. A job still counts, and so do the calls that reported their usage. */
+/** Gives back what was only reserved. A job that made a call still counts, and so do the calls that reported their usage. */
 export function releaseUnmetered(bill: Bill): Bill {
-  if (bill.spend.jobs === 0 && bill.calls.every(({ state }) => state !== "metered")) return releaseBill(bill);
+  if (!bill.calls.some(({ state }) => state === "metered" || bill.spend.jobs > 0)) return releaseBill(bill);
   const freed = { state: "released", tokens: 0, microUsd: 0 } as const;
   return withCalls(
     bill,
