@@ -1,6 +1,6 @@
 import { UserError } from "../cli/terminal/errors.ts";
 import { digest } from "../shared/domain/util/digest.ts";
-import { imageNameFault } from "../shared/jobs/images.ts";
+import { imageNameFault } from "../shared/jobs/runner.ts";
 import { ask, type Engine } from "./engine.ts";
 
 export const DEFAULT_IMAGE = "localhost/tollgate-job:latest";

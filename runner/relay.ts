@@ -1,6 +1,6 @@
 import { createServer, request as httpRequest, type IncomingHttpHeaders, type Server } from "node:http";
 import { request as httpsRequest } from "node:https";
-import { isContainerRoute, NOT_A_CONTAINER_ROUTE } from "../shared/jobs/routes.ts";
+import { isContainerRoute, NOT_A_CONTAINER_ROUTE } from "../shared/jobs/runner.ts";
 import { forward, headersToForward, refuse } from "./forward.ts";
 
 /** What the container calls the broker. Its entry program listens there, on a port that a project's tests are unlikely to want. */

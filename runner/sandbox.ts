@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { dirname } from "node:path";
 import { UserError } from "../cli/terminal/errors.ts";
-import { readAssignmentId } from "../shared/jobs/assignment-id.ts";
+import { readAssignmentId } from "../shared/jobs/runner.ts";
 import { removeContainer } from "./container.ts";
 import { findEngine } from "./engine.ts";
 import { inspectImage } from "./images.ts";

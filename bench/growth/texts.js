@@ -2,8 +2,7 @@ import { render as forSlack } from "../../shared/channels/slack/render.ts";
 import { render as forTelegram } from "../../shared/channels/telegram/render.ts";
 import { disarm } from "../../shared/domain/jobs/disarm.ts";
 import { withCodeClosed } from "../../shared/domain/util/markdown.ts";
-import { fromHtml } from "../../shared/forges/azure/from-html.ts";
-import { toHtml } from "../../shared/forges/azure/to-html.ts";
+import { fromHtml, toHtml } from "../../shared/forges/azure/html.ts";
 import { costOf, growthOf, growthRows, leastOf } from "./cost.js";
 
 const USUAL_LENGTH = 25 * 1024;

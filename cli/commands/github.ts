@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { stringify } from "smol-toml";
 import { GATEWAY_FILE } from "../../shared/config/faults.ts";
 import { baseUrl } from "../../shared/config/fields.ts";
-import { addressesOf, PUBLIC_API_URL } from "../../shared/forges/github/addresses.ts";
+import { addressesOf, PUBLIC_API_URL } from "../../shared/forges/github/api.ts";
 import { environmentOf } from "../directory/environment.ts";
 import { publicHookUrl } from "../gateway/client.ts";
 import { convert, startCreation } from "../setup/github-app.ts";

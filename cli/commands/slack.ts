@@ -1,4 +1,4 @@
-import { manifest } from "../../shared/channels/slack/manifest.ts";
+import { manifest } from "../../shared/channels/slack/api.ts";
 import { publicHookUrl } from "../gateway/client.ts";
 import { printJson } from "../terminal/output.ts";
 

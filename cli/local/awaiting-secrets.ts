@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { storedName } from "../../shared/config/fields.ts";
-import { slotsOf } from "../../shared/config/secret-slots.ts";
+import { slotsOf } from "../../shared/config/secrets.ts";
 import { redact } from "../directory/environment.ts";
 import type { Loaded } from "../directory/load.ts";
 import { type AdminClient, Unreachable } from "../gateway/client.ts";

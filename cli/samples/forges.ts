@@ -1,9 +1,9 @@
 import { createHmac, randomUUID } from "node:crypto";
 import { escapeUTF8 } from "entities";
 import { signedHeaders } from "../../shared/channels/http/signing.ts";
-import type { AzureSettings } from "../../shared/forges/azure/settings.ts";
+import type { AzureSettings } from "../../shared/forges/azure/api.ts";
 import type { Repository } from "../../shared/forges/forge.ts";
-import { type GitlabSettings, proofOf } from "../../shared/forges/gitlab/settings.ts";
+import { type GitlabSettings, proofOf } from "../../shared/forges/gitlab/api.ts";
 import type { Sample } from "./chats.ts";
 
 /** A comment on an issue, or a label added to one. */

@@ -1,7 +1,7 @@
 import type { ChannelSettings } from "../../shared/channels/index.ts";
 import { storedName } from "../../shared/config/fields.ts";
 import type { Plan } from "../../shared/config/plan.ts";
-import { slotsOf } from "../../shared/config/secret-slots.ts";
+import { slotsOf } from "../../shared/config/secrets.ts";
 import type { TenantPlan } from "../../shared/config/tenant-config.ts";
 import { isSameName, ownerOfWildcard, wildcardOver } from "../../shared/domain/forge/repositories.ts";
 import { splitRoomName } from "../../shared/domain/tenancy/routing.ts";

@@ -6,9 +6,8 @@ import { Hono } from "hono";
 import { html } from "hono/html";
 import * as z from "zod";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
-import type { Addresses } from "../../shared/forges/github/addresses.ts";
-import { connectApi } from "../../shared/forges/github/api.ts";
-import { manifest, type WantedApp } from "../../shared/forges/github/manifest.ts";
+import { type Addresses, connectApi } from "../../shared/forges/github/api.ts";
+import { manifest, type WantedApp } from "../../shared/forges/github/credentials.ts";
 import { isSameSecret } from "../../shared/platform/crypto.ts";
 import { UserError } from "../terminal/errors.ts";
 

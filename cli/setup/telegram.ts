@@ -1,7 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
-import { callTelegram, SECRET_HEADER, UPDATE_TYPES } from "../../shared/channels/telegram/api.ts";
-import type { TelegramSettings } from "../../shared/channels/telegram/settings.ts";
+import {
+  callTelegram,
+  SECRET_HEADER,
+  type TelegramSettings,
+  UPDATE_TYPES,
+} from "../../shared/channels/telegram/api.ts";
 import { baseUrl, storedName } from "../../shared/config/fields.ts";
 import type { Plan } from "../../shared/config/plan.ts";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";

@@ -1,7 +1,7 @@
 import { DurableObject } from "cloudflare:workers";
 import { randomUUID } from "node:crypto";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
-import type { CloudflareVenue } from "../../shared/jobs/venues.ts";
+import type { CloudflareVenue } from "../../shared/jobs/settings.ts";
 import { logError } from "../../shared/platform/log.ts";
 import type { WakeUp } from "../../shared/protocol/tasks.ts";
 import type { ContainersEnv } from "../env.ts";

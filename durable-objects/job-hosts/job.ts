@@ -3,8 +3,8 @@
 import { DurableObject } from "cloudflare:workers";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
 import type { ContainerExit } from "../../shared/jobs/protocol.ts";
+import type { Instance } from "../../shared/jobs/settings.ts";
 import type { JobPass } from "../../shared/jobs/token.ts";
-import type { Instance } from "../../shared/jobs/venues.ts";
 import { logError } from "../../shared/platform/log.ts";
 import type { ContainersEnv } from "../env.ts";
 import { Machine, type Stop } from "./machine.ts";

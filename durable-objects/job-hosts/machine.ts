@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { MINUTE_MS } from "../../shared/domain/util/limits.ts";
-import { imageNameFault } from "../../shared/jobs/images.ts";
 import type { ContainerExit } from "../../shared/jobs/protocol.ts";
-import type { Instance } from "../../shared/jobs/venues.ts";
+import { imageNameFault } from "../../shared/jobs/runner.ts";
+import type { Instance } from "../../shared/jobs/settings.ts";
 
 /** All that is used of `ctx.container`. */
 type Platform = Pick<

@@ -2,7 +2,7 @@
 
 import { and, asc, count, eq, inArray, lte } from "drizzle-orm";
 import type { ChannelConfig } from "../../shared/channels/index.ts";
-import type { AlertSettings } from "../../shared/config/alert-settings.ts";
+import type { AlertSettings } from "../../shared/config/files.ts";
 import {
   type AlertBatch,
   type AlertState,

@@ -3,7 +3,7 @@ import type { Plan } from "../../shared/config/plan.ts";
 import { splitRoomName } from "../../shared/domain/tenancy/routing.ts";
 import { afterReplacing, type Overlapping } from "../../shared/domain/tenancy/secret-overlap.ts";
 import { isoTime } from "../../shared/domain/util/time.ts";
-import type { VenueSettings } from "../../shared/jobs/venues.ts";
+import type { VenueSettings } from "../../shared/jobs/settings.ts";
 import { rooms } from "./schema.ts";
 import type { Store } from "./store.ts";
 

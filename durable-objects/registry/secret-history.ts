@@ -1,6 +1,6 @@
 import { eq } from "drizzle-orm";
 import type { Fault } from "../../shared/config/faults.ts";
-import { placeName, type SlotLocation } from "../../shared/config/secret-slots.ts";
+import { placeName, type SlotLocation } from "../../shared/config/secrets.ts";
 import { isoTime } from "../../shared/domain/util/time.ts";
 import { upsert } from "../storage.ts";
 import { retiredSecrets, secretPlaces } from "./schema.ts";

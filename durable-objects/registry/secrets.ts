@@ -7,15 +7,16 @@ import { type ChannelConfig, channelKind } from "../../shared/channels/index.ts"
 import { findClashes } from "../../shared/config/clashes.ts";
 import { type Fault, GATEWAY_FILE, tenantPath } from "../../shared/config/faults.ts";
 import type { Plan } from "../../shared/config/plan.ts";
-import { checksFor, type SecretCheck } from "../../shared/config/secret-checks.ts";
 import {
+  checksFor,
   fillSlots,
   firstOfEach,
   placeName,
+  type SecretCheck,
   type SecretUse,
   type SlotLocation,
   slotsOf,
-} from "../../shared/config/secret-slots.ts";
+} from "../../shared/config/secrets.ts";
 import { memberRuntimeOf } from "../../shared/config/tenant-config.ts";
 import { stillGood, USUAL_OVERLAP_MS } from "../../shared/domain/tenancy/secret-overlap.ts";
 import { upsert } from "../storage.ts";

@@ -3,13 +3,12 @@
 import { isDeepStrictEqual } from "node:util";
 import { eq, sql } from "drizzle-orm";
 import type { ChannelConfig } from "../../shared/channels/index.ts";
-import type { AlertSettings } from "../../shared/config/alert-settings.ts";
-import type { Service } from "../../shared/config/files.ts";
+import type { AlertSettings, Service } from "../../shared/config/files.ts";
 import { type TenantConfig, type TenantPlan, withMember } from "../../shared/config/tenant-config.ts";
 import { journalled, UNPROVISIONED } from "../../shared/domain/tenancy/lifecycle.ts";
 import { splitRoomName } from "../../shared/domain/tenancy/routing.ts";
 import { DEPARTURE } from "../../shared/domain/tenancy/stages.ts";
-import type { VenueSettings } from "../../shared/jobs/venues.ts";
+import type { VenueSettings } from "../../shared/jobs/settings.ts";
 import type { Vault } from "../../shared/platform/crypto.ts";
 import { NO_MEMBERS, type StoredLifecycle } from "../../shared/protocol/provisioning.ts";
 import { type Database, upsert } from "../storage.ts";

@@ -1,7 +1,7 @@
 import * as z from "zod";
+import { flowName } from "../config/fields.ts";
 import { ACTIONS } from "../domain/entry/resolution.ts";
 import { KIB } from "../domain/util/limits.ts";
-import { flowName } from "../jobs/flow-name.ts";
 import { type ApiRoute, moment, nothing, paged, pageOf } from "./route.ts";
 import { entryDetail, entryView, jobView, KINDS, OUTCOMES, statement, tenantStatus, usageView } from "./views.ts";
 

@@ -2,8 +2,8 @@ import { channelKind, servesManyTenants } from "../channels/index.ts";
 import { splitRoomName } from "../domain/tenancy/routing.ts";
 import { profilesOf } from "../jobs/plan.ts";
 import { membershipOf } from "../runtimes/index.ts";
-import { alertRoomFaults } from "./alert-settings.ts";
 import { type Fault, GATEWAY_FILE, tenantPath } from "./faults.ts";
+import { alertRoomFaults } from "./files.ts";
 import type { Plan } from "./plan.ts";
 import { memberRuntimeOf } from "./tenant-config.ts";
 

@@ -1,3 +1,5 @@
+// The schemas of values that several configuration files use: secrets, names, URLs and spending caps.
+
 import * as z from "zod";
 
 /**
@@ -61,3 +63,26 @@ function isSafeUrl(text: string): boolean {
 export const roomReference = z
   .string()
   .regex(/^[^:]+:.+$/, 'Write a room as "CHANNEL:ID", such as "telegram:-1001234567890".');
+
+export const amount = z.number().nonnegative();
+
+const periods = (cap: z.ZodNumber) => ({ day: cap.optional(), week: cap.optional(), month: cap.optional() });
+const counts = z.strictObject(periods(whole)).default({});
+const withJob = (cap: z.ZodNumber) => z.strictObject({ ...periods(cap), job: cap.optional() }).default({});
+
+/** The caps that one repository can have too. */
+export const spendingCaps = { jobs: counts, tokens: withJob(whole), usd: withJob(amount) };
+
+export const budgetSettings = z
+  .strictObject({
+    turns: counts,
+    turns_per_speaker: counts,
+    jobs_per_issue: counts,
+    ...spendingCaps,
+    soft_hold_percent: z.int().min(1).max(99).optional(),
+  })
+  .prefault({});
+
+export const flowName = z
+  .string()
+  .regex(/^[a-z0-9](?:[a-z0-9_-]{0,62}[a-z0-9])?$/, "Use a skill's name: lower-case letters, digits, _ and -.");

@@ -1,19 +1,34 @@
-// The schemas of the configuration directory's files.
+// The schemas of a deployment's configuration files.
 
 import * as z from "zod";
-import { channelSettings } from "../channels/index.ts";
+import { signingSecret } from "../channels/http/signing.ts";
+import { type ChannelSettings, channelKind, channelSettings } from "../channels/index.ts";
 import { EXPOSURES } from "../domain/chat/message.ts";
+import { splitRoomName } from "../domain/tenancy/routing.ts";
 import { KIB } from "../domain/util/limits.ts";
 import { pauseWindowsFile } from "../jobs/pause-windows.ts";
-import { jobSettings } from "../jobs/settings.ts";
+import { jobSettings, venueSettings } from "../jobs/settings.ts";
 import { triggersFile } from "../jobs/triggers.ts";
-import { venueSettings } from "../jobs/venues.ts";
 import { recordsSettings } from "../records/settings.ts";
 import { runtimeSettings } from "../runtimes/index.ts";
-import { alertSettings } from "./alert-settings.ts";
-import { count, model, name, roomReference, type Secret, token, valueOrStored, whole } from "./fields.ts";
+import { type Fault, GATEWAY_FILE, lookUp } from "./faults.ts";
+import {
+  amount,
+  budgetSettings,
+  count,
+  model,
+  name,
+  roomReference,
+  type Secret,
+  token,
+  url,
+  valueOrStored,
+  whole,
+} from "./fields.ts";
 import { scheduleSettings } from "./schedules.ts";
-import { amount, budgetSettings } from "./spending.ts";
+
+/** Such a URL is itself the right to post to it. */
+export const ALERT_SECRETS = { webhook_url: url, webhook_secret: signingSecret, heartbeat_url: url };
 
 const rates = { input: amount, output: amount, cache_read: amount.optional(), cache_write: amount.optional() };
 const price = z.strictObject({
@@ -25,6 +40,43 @@ const text = z.string().regex(/\S/, "It must not be empty.");
 const access = z.enum(["none", "read-only"]);
 
 const skillFile = z.strictObject({ path: z.string(), base64: z.base64(), isExecutable: z.boolean() });
+
+export type Service = Deployment["services"][string];
+export type TenantSettings = Deployment["tenants"][string];
+
+export function alertSettings(secret: Secret) {
+  return z
+    .strictObject({
+      room: roomReference.optional(),
+      webhook_url: secret(ALERT_SECRETS.webhook_url).optional(),
+      webhook_secret: secret(ALERT_SECRETS.webhook_secret).optional(),
+      heartbeat_url: secret(ALERT_SECRETS.heartbeat_url).optional(),
+    })
+    .refine(({ webhook_url, webhook_secret }) => (webhook_url === undefined) === (webhook_secret === undefined), {
+      error: "Give webhook_url and webhook_secret together: every alarm is signed.",
+    });
+}
+export type AlertSettings = z.output<ReturnType<typeof alertSettings>>;
+
+export function alertRoomFaults(
+  { room: name }: AlertSettings,
+  channels: Record<string, ChannelSettings>,
+  ownerOf: (room: string) => string | undefined,
+): Fault[] {
+  if (name === undefined) return [];
+  const refuse = (problem: string, fix: string) => [{ file: GATEWAY_FILE, key: "alarms.room", problem, fix }];
+  const { channel, room } = splitRoomName(name);
+  const settings = lookUp(channels, channel);
+  if (!settings || channelKind(settings).medium !== "chat")
+    return refuse("It is not on a Telegram or Slack channel of this gateway.", "Name one, or use webhook_url.");
+  const { pattern, example } = channelKind(settings).roomId;
+  if (!pattern.test(room))
+    return refuse(`That is not the id of a room on "${channel}".`, `Write it like "${channel}:${example}".`);
+  const owner = ownerOf(name);
+  return owner
+    ? refuse(`It belongs to "${owner}", who would see other tenants' alarms.`, "Use a room that is only for operators.")
+    : [];
+}
 
 /** tollgate.toml */
 export function gatewayFile(secret: Secret) {
@@ -116,5 +168,3 @@ export function deploymentSchema() {
 }
 
 export type Deployment = z.output<ReturnType<typeof deploymentSchema>>;
-export type Service = Deployment["services"][string];
-export type TenantSettings = Deployment["tenants"][string];

@@ -1,11 +1,13 @@
+// Plans a tenant's chat: its service, its instructions, and what it may do with records.
+
 import { compose, parseGuidance } from "../domain/chat/instructions.ts";
+import { attenuate, type CapabilityProfile } from "../domain/tenancy/capabilities.ts";
 import { KIB, MAX_INSTRUCTIONS_BYTES } from "../domain/util/limits.ts";
 import { byteLength } from "../domain/util/text.ts";
 import { runtimeKind } from "../runtimes/index.ts";
 import { guidancePath, lookUp, oneOf, type Refuse, servicePath } from "./faults.ts";
-import type { Deployment, TenantSettings } from "./files.ts";
+import type { Deployment, Service, TenantSettings } from "./files.ts";
 import { planModel } from "./plan-model.ts";
-import { planCapabilities } from "./plan-records.ts";
 import type { ChatPlan } from "./tenant-config.ts";
 
 const ROOM_FOR_A_QUESTION_BYTES = 4 * KIB;
@@ -51,4 +53,42 @@ export function planChat(
     threadTurns: chat.thread_turns,
     capabilities: planCapabilities(settings, service, refuse),
   };
+}
+
+/** Asking for more than the service allows is a fault, and is not quietly dropped. */
+export function planCapabilities(
+  { records }: TenantSettings,
+  { service, capabilities }: Service,
+  refuse: Refuse,
+): CapabilityProfile {
+  const contributors = records?.contributors ?? [];
+  const profile = attenuate(capabilities, { records: records !== undefined, append: contributors.length > 0 });
+  if (records && profile.records === "none") {
+    refuse(
+      "records",
+      `The service "${service}" allows no records.`,
+      'Set its capabilities.records to "read-only", or remove [records].',
+    );
+  } else if (contributors.length > 0 && profile.append === "none") {
+    refuse(
+      "records.contributors",
+      `The service "${service}" allows no notes to be added.`,
+      'Set its capabilities.append to "confirmed", or remove them.',
+    );
+  }
+  if (contributors.length > 0 && records?.store === "http" && !records.append_credential) {
+    refuse("records.append_credential", "Contributors need it to add notes.", 'Add append_credential = "env:NAME".');
+  }
+  for (const [index, { name, room, actor }] of contributors.entries()) {
+    const earlier = contributors
+      .slice(0, index)
+      .find((other) => other.actor === actor && (other.room === room || other.name !== name));
+    if (earlier)
+      refuse(
+        `records.contributors.${index}`,
+        `That actor is already bound, as "${earlier.name}".`,
+        "Give each person one name, and list them once for each room.",
+      );
+  }
+  return profile;
 }

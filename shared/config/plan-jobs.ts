@@ -1,18 +1,28 @@
-import { dialectOf } from "../channels/index.ts";
+// Plans a tenant's jobs: its trigger rules, and the profile that each repository or rule runs with.
+
+import { DIALECTS, dialectOf } from "../channels/index.ts";
 import { isSameName, ownerOfWildcard, wildcardOver } from "../domain/forge/repositories.ts";
 import type { PauseWindow } from "../domain/jobs/pause-windows.ts";
+import type { Rule } from "../domain/jobs/triggers.ts";
 import { roomName, splitRoomName } from "../domain/tenancy/routing.ts";
 import { KIB } from "../domain/util/limits.ts";
 import { minuteOfDay } from "../jobs/pause-windows.ts";
-import type { JobsPlan } from "../jobs/plan.ts";
-import type { JobSettings } from "../jobs/settings.ts";
-import { lookUp, pausesPath, type Refuse } from "./faults.ts";
+import type { CronRule, JobProfile, JobsPlan } from "../jobs/plan.ts";
+import { checkFit, type JobSettings, PROFILE_DEFAULTS } from "../jobs/settings.ts";
+import { type CronTrigger, readTrigger, type WrittenTrigger } from "../jobs/triggers.ts";
+import { GATEWAY_FILE, lookUp, oneOf, pausesPath, type Refuse, triggersPath } from "./faults.ts";
 import type { Deployment, TenantSettings } from "./files.ts";
-import { overridesFor, planProfile } from "./plan-profiles.ts";
-import { planRules } from "./plan-rules.ts";
+import { planModel } from "./plan-model.ts";
 
 /** They travel in the tenant's configuration, which has to fit one stored value of 2 MB. */
 export const MAX_SKILLS_BYTES = KIB * KIB;
+
+const NOT_A_ROOM = ["That is not one of the tenant's repositories.", "Add it, or its owner/*, to rooms."] as const;
+
+const CRON_ONLY = ["provider", "model", "maxTurns"];
+
+const DEFAULT_USD_A_JOB = 10;
+const DEFAULT_UNPRICED_TOKENS_A_JOB = 5_000_000;
 
 export interface JobsContext {
   name: string;
@@ -25,6 +35,8 @@ export interface JobsContext {
   refuse: Refuse;
   warn(warning: string): void;
 }
+
+export type Override = Partial<JobSettings["repos"][string]>;
 
 export function planJobs(
   name: string,
@@ -86,8 +98,6 @@ function repositoriesNamed(name: string, rooms: JobsContext["rooms"]): string[] 
   return [...new Set(found)];
 }
 
-const NOT_A_ROOM = ["That is not one of the tenant's repositories.", "Add it, or its owner/*, to rooms."] as const;
-
 function planRepositories({ tenant, deployment, mention, refuse }: JobsContext): JobsPlan["repos"] {
   const planned = Object.keys(tenant.jobs.repos).flatMap((repository) => {
     const section = `jobs.repos."${repository}"`;
@@ -124,4 +134,129 @@ function planPauses({ name, tenant, mention, warn }: JobsContext): PauseWindow[]
       );
     return { ...when, scope, from: minuteOfDay(from), to: minuteOfDay(to) };
   });
+}
+
+export function planRules(context: JobsContext): Pick<JobsPlan, "rules" | "cronRules"> {
+  const { name, tenant, warn } = context;
+  const file = triggersPath(name);
+  const all = tenant.triggers?.triggers ?? [];
+  const flows = [
+    ...new Set(all.flatMap(({ on, run }) => (on.type !== "cron" && typeof run.flow === "string" ? [run.flow] : []))),
+  ];
+  const planned = { rules: [] as Rule[], cronRules: [] as CronRule[] };
+
+  for (const [index, written] of all.entries()) {
+    const at = `triggers.${index}`;
+    const refuse: Refuse = (key, problem, fix) => context.refuse(`${at}.${key}`, problem, fix, file);
+    const say = (words: string) => warn(`${file}: ${at} ${words}.`);
+    const read = readTrigger(written, index, DIALECTS, flows);
+    if ("faults" in read) {
+      for (const { path, message } of read.faults) refuse(path.join("."), "The rule is not valid.", message);
+      continue;
+    }
+    const outcome =
+      "rule" in read
+        ? placeRule(read.rule, written, context, say)
+        : "cron" in read
+          ? placeCron(read.cron, context, refuse)
+          : read;
+    if (!outcome) continue;
+    if ("disabled" in outcome) say(`is disabled, because ${outcome.disabled}`);
+    else if ("forge" in outcome) planned.rules.push(outcome);
+    else if (planned.cronRules.some(({ id }) => id === outcome.id))
+      refuse("on.id", `Another cron rule is called "${outcome.id}".`, "Rename one.");
+    else planned.cronRules.push(outcome);
+  }
+  return planned;
+}
+
+function placeRule(
+  rule: Rule,
+  { run }: WrittenTrigger,
+  { rooms, mention }: JobsContext,
+  say: (words: string) => void,
+): Rule | { disabled: string } {
+  const channels = new Set(rooms.flatMap(({ forge, channel }) => (forge === rule.forge ? [channel] : [])));
+  if (channels.size === 0) return { disabled: `the tenant has no room on a "${rule.forge}" channel` };
+  for (const repository of rule.repos ?? [])
+    if ([...channels].flatMap((channel) => mention(roomName(channel, repository))).length === 0)
+      say(`names "${repository}", which is none of the tenant's repositories`);
+  const ignored = CRON_ONLY.filter((key) => key in run);
+  if (ignored.length > 0) say(`has ${ignored.join(" and ")}, which only a cron rule obeys. Use [jobs] or [jobs.repos]`);
+  return rule;
+}
+
+function placeCron(
+  { on, run, recipe }: CronTrigger,
+  { tenant, deployment }: JobsContext,
+  refuse: Refuse,
+): CronRule | { disabled: string } | null {
+  const { folder, provider, model, maxTurns } = run;
+  const repository = lookUp(tenant.jobs.folders, folder);
+  if (!repository) return { disabled: `[jobs.folders] does not say which repository "${folder}" is` };
+  const inherited = overridesFor(repository, tenant.jobs);
+  const usual = inherited.findLast((over) => over.runtime)?.runtime ?? tenant.jobs.runtime;
+  const runtime = provider ? runtimeOfProvider(provider, usual, deployment.runtimes) : usual;
+  if (!runtime) return { disabled: `no one runtime in ${GATEWAY_FILE} has "${provider}" as its name or its kind` };
+
+  const own: Override = { runtime, ...(model && { model }), ...(maxTurns && { max_turns: maxTurns }) };
+  const profile = planProfile("run", [...inherited, own], tenant, deployment, refuse);
+  const timing = { cron: on.pattern, time_zone: on.tz ?? tenant.jobs.time_zone };
+  return profile && { id: on.id, ...timing, folder, repository, recipe, profile };
+}
+
+function runtimeOfProvider(
+  provider: string,
+  usual: string,
+  runtimes: Record<string, { kind: string }>,
+): string | undefined {
+  if (lookUp(runtimes, usual)?.kind === provider) return usual;
+  if (lookUp(runtimes, provider)) return provider;
+  const ofKind = Object.keys(runtimes).filter((name) => runtimes[name]?.kind === provider);
+  return ofKind.length === 1 ? ofKind[0] : undefined;
+}
+
+/** What `[jobs.repos]` says of a repository: first of its owner's, then of itself. */
+export function overridesFor(repository: string, { repos }: JobSettings): Override[] {
+  const keys = ownerOfWildcard(repository) ? [repository] : [wildcardOver(repository), repository];
+  return keys.flatMap((key) =>
+    Object.entries(repos).flatMap(([name, own]) => (name.toLowerCase() === key.toLowerCase() ? [own] : [])),
+  );
+}
+
+/** Lays each override over `[jobs]`, in turn. */
+export function planProfile(
+  section: string,
+  overrides: Override[],
+  { jobs, budget: ofTenant }: TenantSettings & { jobs: JobSettings },
+  deployment: Deployment,
+  refuse: Refuse,
+): JobProfile | null {
+  const { concurrency: _, skills, time_zone, follow_ups, folders, repos, ...own } = jobs;
+  const layered: Override & JobProfile["settings"] = { ...PROFILE_DEFAULTS, ...own };
+  for (const over of overrides) {
+    // A key or a model that was meant for one runtime must not go to another.
+    const isOther = over.runtime !== undefined && over.runtime !== layered.runtime;
+    Object.assign(layered, isOther && { credential: undefined, model: undefined }, over);
+  }
+  const { concurrency = null, budget: __, ...settings } = layered;
+  const merged = <Meter extends "jobs" | "tokens" | "usd">(meter: Meter): TenantSettings["budget"][Meter] =>
+    Object.assign({}, ...overrides.map((over) => over.budget?.[meter]));
+  const budget = { jobs: merged("jobs"), tokens: merged("tokens"), usd: merged("usd") };
+
+  if (!lookUp(deployment.venues, settings.venue)) {
+    const fix = oneOf(Object.keys(deployment.venues), `Add [venues.${settings.venue}] to ${GATEWAY_FILE}`);
+    refuse(`${section}.venue`, `There is no venue "${settings.venue}".`, fix);
+  }
+  checkFit(section, settings, lookUp(deployment.venues, settings.venue), refuse);
+  const hasMoneyCap = Object.keys({ ...ofTenant.usd, ...budget.usd }).length > 0;
+  const model = planModel(section, settings, hasMoneyCap, deployment, refuse);
+  if (!model) return null;
+  const caps = {
+    calls: settings.max_turns,
+    outputTokens: settings.max_output_tokens,
+    microUsd: model.price && Math.round((budget.usd.job ?? ofTenant.usd.job ?? DEFAULT_USD_A_JOB) * 1e6),
+    tokens: budget.tokens.job ?? ofTenant.tokens.job ?? (model.price ? null : DEFAULT_UNPRICED_TOKENS_A_JOB),
+  };
+  return { ...model, settings, caps, budget, concurrency };
 }

@@ -1,20 +1,19 @@
-// Checks a whole configuration, and turns it into the plan that the Registry stores.
+// Turns a deployment's files into a plan for each tenant and its rooms, or into the faults that prevent one.
 
-import { type ChannelSettings, dialectOf } from "../channels/index.ts";
+import { type ChannelSettings, channelKind, dialectOf } from "../channels/index.ts";
 import type { Budget } from "../domain/billing/budget.ts";
 import type { Price } from "../domain/billing/price.ts";
 import { withoutFrontMatter } from "../domain/chat/instructions.ts";
 import { splitRoomName } from "../domain/tenancy/routing.ts";
 import { MAX_TENANTS } from "../domain/util/limits.ts";
+import { byteLength } from "../domain/util/text.ts";
 import { profilesOf } from "../jobs/plan.ts";
-import type { VenueSettings } from "../jobs/venues.ts";
-import type { AlertSettings } from "./alert-settings.ts";
+import type { VenueSettings } from "../jobs/settings.ts";
 import { findClashes } from "./clashes.ts";
-import { type Fault, lookUp, type Refuse, servicePath, tenantPath } from "./faults.ts";
-import type { Deployment, Service, TenantSettings } from "./files.ts";
+import { type Fault, GATEWAY_FILE, lookUp, oneOf, type Refuse, servicePath, tenantPath } from "./faults.ts";
+import type { AlertSettings, Deployment, Service, TenantSettings } from "./files.ts";
 import { planChat } from "./plan-chat.ts";
 import { planJobs } from "./plan-jobs.ts";
-import { checkSchedules, roomFaults, roomsOf } from "./plan-rooms.ts";
 import type { TenantPlan } from "./tenant-config.ts";
 
 export interface Plan {
@@ -99,4 +98,61 @@ function withDefaults(
     tokens: prices.includes(null) ? { day: 10_000_000, ...tokens } : tokens,
     usd: prices.some((price) => price !== null) ? { day: 50, ...usd } : usd,
   };
+}
+
+// Checks the rooms that a tenant names, and the schedules that post in them.
+
+/** A contributor's private chat is one of the tenant's rooms. */
+export function roomsOf({ rooms, records }: TenantSettings): [key: string, room: string][] {
+  return [
+    ...rooms.map((room, index): [string, string] => [`rooms.${index}`, room]),
+    ...(records?.contributors ?? []).map(({ room }, index): [string, string] => [
+      `records.contributors.${index}.room`,
+      room,
+    ]),
+  ];
+}
+
+/** A bot token looks just like a room, so a room is given by its place in the list and not quoted. */
+export function roomFaults(tenant: string, settings: TenantSettings, { channels }: Deployment): Fault[] {
+  const optedIn = Object.keys(settings.allow).map((room): [string, string] => ["allow", room]);
+  return [...roomsOf(settings), ...optedIn].flatMap(([key, name]) => {
+    const { channel, room } = splitRoomName(name);
+    const at = { file: tenantPath(tenant), key };
+    const found = lookUp(channels, channel);
+    if (!found) {
+      const fix = oneOf(Object.keys(channels), `Add [channels.${channel}] to ${GATEWAY_FILE}`);
+      return [{ ...at, problem: `There is no channel "${channel}".`, fix }];
+    }
+    const { pattern, example } = channelKind(found).roomId;
+    if (pattern.test(room)) return [];
+    return [
+      {
+        ...at,
+        problem: `That is not the id of a room on "${channel}".`,
+        fix: `Write it like "${channel}:${example}".${dialectOf(found) ? "" : " /id in the room shows it."}`,
+      },
+    ];
+  });
+}
+
+export function checkSchedules(settings: TenantSettings, { channels }: Deployment, refuse: Refuse): void {
+  const rooms = new Set(roomsOf(settings).map(([, room]) => room));
+  for (const [index, { name, room, question }] of settings.schedules.entries()) {
+    const at = `schedules.${index}`;
+    if (settings.schedules.findIndex((other) => other.name === name) < index)
+      refuse(`${at}.name`, `Another schedule is called "${name}".`, "Rename one.");
+    if (!rooms.has(room))
+      refuse(`${at}.room`, "It is not one of this tenant's rooms.", "Add it to rooms, even if it was bound by /join.");
+    const channel = lookUp(channels, splitRoomName(room).channel);
+    if (channel && dialectOf(channel)) refuse(`${at}.room`, "It is a repository.", "Name a room that people talk in.");
+    if (channel && channelKind(channel).isCollectOnly?.(channel))
+      refuse(
+        `${at}.room`,
+        "Its channel has nowhere to send the answer.",
+        "Give the channel a callback_url, or name another room.",
+      );
+    if (byteLength(question) > settings.limits.question_bytes)
+      refuse(`${at}.question`, "It is over limits.question_bytes.", "Shorten it.");
+  }
 }

@@ -2,11 +2,11 @@ import type { Outline } from "../api/doctor-routes.ts";
 import type { ChannelSettings } from "../channels/index.ts";
 import { storedName } from "../config/fields.ts";
 import type { Plan } from "../config/plan.ts";
-import { slotsOf } from "../config/secret-slots.ts";
+import { slotsOf } from "../config/secrets.ts";
 import type { TenantPlan } from "../config/tenant-config.ts";
 import { about, fail, notReady, PASS, type Result, warn } from "../domain/operations/doctor.ts";
 import { digest } from "../domain/util/digest.ts";
-import type { VenueSettings } from "../jobs/venues.ts";
+import type { VenueSettings } from "../jobs/settings.ts";
 
 /** Sixteen bits notice a changed secret, and are too few to confirm a guess at one. */
 const MARK_LENGTH = 4;

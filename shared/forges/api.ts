@@ -1,13 +1,43 @@
+// Calling a forge's REST API: the client, what a reply proves, and the shapes that all forges write alike.
+
 import { Buffer } from "node:buffer";
-import type * as z from "zod";
-import { exchange, type HttpReply, type Outbound } from "../platform/http.ts";
-import type { ForgeResult } from "./forge.ts";
-import { beforeWriting, ok, resultOf } from "./wire.ts";
+import { createHmac } from "node:crypto";
+import * as z from "zod";
+import { MINUTE_MS, SECOND_MS } from "../domain/util/limits.ts";
+import { isSameSecret } from "../platform/crypto.ts";
+import { exchange, type HttpReply, type Outbound, retryAfterMs } from "../platform/http.ts";
+import type { ForgeResult, ReceivedWebhook } from "./forge.ts";
 
 const MAX_PAGES = 40;
 
+export const id = z.int().transform(String);
+
+export const identified = z.object({ id });
+
+/** As GitLab and Gitea both write it. */
+export const branch = z
+  .object({ commit: z.object({ id: z.string() }), protected: z.boolean() })
+  .transform((found) => ({ sha: found.commit.id, isProtected: found.protected }));
+
+export const timeMs = z.iso.datetime({ offset: true }).transform(Date.parse);
+
+export const text = z
+  .string()
+  .nullish()
+  .transform((value) => value ?? "");
+
+export const base64Text = text.transform((encoded) => Buffer.from(encoded, "base64").toString());
+
 /** Asked before each request, for the headers of a credential that has to be fetched. */
 type Authorize = () => Promise<ForgeResult<Record<string, string>>>;
+
+/** An empty list may be sent as null. */
+export function list<Item>(item: z.ZodType<Item>): z.ZodType<Item[]> {
+  return z
+    .array(item)
+    .nullable()
+    .transform((items) => items ?? []);
+}
 
 /** A forge's REST API. Each call is one request. */
 export class Api {
@@ -77,4 +107,77 @@ export function escaped(name: string): string {
 
 export function basicAuthorization(user: string, password: string): string {
   return `Basic ${Buffer.from(`${user}:${password}`).toString("base64")}`;
+}
+
+/** Forges send weaker proofs beside this one. Accepting any of several would let the sender pick. */
+export function hasHubSignature(secret: string, headers: Headers, body: Uint8Array): boolean {
+  const expected = createHmac("sha256", secret).update(body).digest("hex");
+  return secret !== "" && isSameSecret(headers.get("x-hub-signature-256") ?? "", `sha256=${expected}`);
+}
+
+export function ignored(reason: Extract<ReceivedWebhook, { kind: "ignored" }>["reason"]): ReceivedWebhook {
+  return { kind: "ignored", reason };
+}
+
+export function ok<Value>(value: Value): ForgeResult<Value> {
+  return { kind: "ok", value };
+}
+
+export function mapResult<From, To>(result: ForgeResult<From>, change: (value: From) => To): ForgeResult<To> {
+  return result.kind === "ok" ? ok(change(result.value)) : result;
+}
+
+/** A read that went unanswered leaves no doubt about the write that was to follow it. */
+export async function beforeWriting<Value>(read: Promise<ForgeResult<Value>>): Promise<ForgeResult<Value>> {
+  const result = await read;
+  return result.kind === "unknown" ? { kind: "deferred" } : result;
+}
+
+export function isNotFound(result: ForgeResult<unknown>): boolean {
+  return result.kind === "refused" && result.cause === "not-found";
+}
+
+export function nullIfNotFound<Value>(result: ForgeResult<Value>): ForgeResult<Value | null> {
+  return isNotFound(result) ? ok(null) : result;
+}
+
+export function done(result: ForgeResult<unknown>): ForgeResult<null> {
+  return mapResult(result, () => null);
+}
+
+/** What an answer proves. A success that cannot be read proves nothing, and nor does a server's or a proxy's error. */
+export function resultOf<Value>(answer: HttpReply | null, expected: z.ZodType<Value>): ForgeResult<Value> {
+  if (!answer) return { kind: "unknown" };
+  const { status, headers, json } = answer;
+  if (status < 300) {
+    const parsed = expected.safeParse(json);
+    return parsed.success ? ok(parsed.data) : { kind: "unknown" };
+  }
+  if (isThrottled(answer)) return { kind: "deferred", retryAfterMs: retryAfterMs(headers) ?? untilResetMs(headers) };
+  if (isToldToSlowDown(answer)) return { kind: "deferred", retryAfterMs: MINUTE_MS };
+  if (status === 401 || status === 403) return { kind: "refused", cause: "credential" };
+  if (status === 404 || status === 410) return { kind: "refused", cause: "not-found" };
+  if (status === 408 || status >= 500) return { kind: "unknown" };
+  // This takes in redirects, which are never followed. They must not read as "there is no such thing".
+  return { kind: "refused", cause: "rejected" };
+}
+
+function isThrottled({ status, headers }: HttpReply): boolean {
+  return status === 429 || (status === 403 && (headers.has("retry-after") || isSpent(headers)));
+}
+
+/** GitHub's limits on bursts may show only in the words, under a status that otherwise means no. */
+function isToldToSlowDown({ status, text }: HttpReply): boolean {
+  return (
+    (status === 403 && /secondary rate limit/i.test(text)) || (status === 422 && /was submitted too quickly/.test(text))
+  );
+}
+
+function isSpent(headers: Headers): boolean {
+  return headers.get("x-ratelimit-remaining") === "0";
+}
+
+function untilResetMs(headers: Headers): number | undefined {
+  const waitMs = Number(headers.get("x-ratelimit-reset")) * SECOND_MS - Date.now();
+  return isSpent(headers) && waitMs > 0 ? waitMs : undefined;
 }

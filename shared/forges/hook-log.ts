@@ -1,6 +1,6 @@
 import { log } from "../platform/log.ts";
+import { ok } from "./api.ts";
 import type { AttemptsRead, DeliveryAttempt, ForgeResult } from "./forge.ts";
-import { ok } from "./wire.ts";
 
 export interface LogPage {
   /** Newest first, and only those that are recent enough. */

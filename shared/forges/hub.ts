@@ -2,10 +2,22 @@
 import * as z from "zod";
 import type { Actor, Subject, Topic } from "../domain/forge/event.ts";
 import type { ReviewRequest } from "../domain/jobs/request.ts";
-import { type Api, escaped } from "./api.ts";
+import {
+  type Api,
+  base64Text,
+  done,
+  escaped,
+  id,
+  identified,
+  isNotFound,
+  list,
+  mapResult,
+  nullIfNotFound,
+  ok,
+  text,
+  timeMs,
+} from "./api.ts";
 import type { ForgeResult, Posted, PullRequest, Repository } from "./forge.ts";
-import { base64Text, id, identified, list, text, timeMs } from "./shapes.ts";
-import { done, isNotFound, mapResult, nullIfNotFound, ok } from "./wire.ts";
 
 export const REPOSITORY_NAME = { pattern: /^[\w.-]+\/[\w.-]+$/, example: "acme/widgets" };
 

@@ -1,10 +1,23 @@
-// Makes a channel of a forge adapter, and binds repository names to their ids.
+// Makes a channel of a forge adapter: binds repository names to their ids, and sends messages as comments.
 
-import type { ChannelKind, Identification, Identity, Known, Sender } from "../channels/channel.ts";
+import {
+  type ChannelKind,
+  type Identification,
+  type Identity,
+  type Known,
+  PLACEHOLDER,
+  type Sender,
+  tooLateToPost,
+} from "../channels/channel.ts";
+import type { SendResult } from "../domain/entry/delivery.ts";
+import { topicNamed } from "../domain/forge/event.ts";
 import { type Bindings, isSameName, ownerOfWildcard, RepositoryIndex } from "../domain/forge/repositories.ts";
+import { MINUTE_MS } from "../domain/util/limits.ts";
+import { beforeWriting, isNotFound, ok } from "./api.ts";
 import type { DeliveryLog, Forge, ForgeResult, ForgeWire, HookOwner } from "./forge.ts";
-import { forgeSender } from "./sender.ts";
-import { isNotFound, ok } from "./wire.ts";
+import { isOurs, marked } from "./marks.ts";
+
+const CLOCK_SKEW_MS = 10 * MINUTE_MS;
 
 export type ForgeKind<Settings> = ChannelKind<Settings, Sender> & { wire: ForgeWire<Settings> };
 
@@ -102,4 +115,48 @@ async function bind(
 
 function failed(result: ForgeResult<unknown>, what: string, fix: string): Identification {
   return { kind: result.kind === "refused" ? "refused" : "unreachable", problem: `The forge did not ${what}.`, fix };
+}
+
+/**
+ * Comments as slots, so that a job's status is shown by the same code as a chat's answer. A room is a repository's
+ * id, since its name may change, or pass to another, while a job runs.
+ */
+export function forgeSender(connect: (signal: AbortSignal) => Forge, ourId: string): Sender<string> {
+  return {
+    delivery: "edit",
+    // The reporter has disarmed it. A job that was started by hand has no issue to write on.
+    render: ({ text, notes }, { thread }) => (thread === null ? [] : [text, ...notes]),
+
+    async open({ room, thread }, opening, signal) {
+      const { tag, doubtSinceMs, text = PLACEHOLDER } = opening;
+      const forge = connect(signal);
+      const repo = await beforeWriting(forge.repositoryById(room));
+      if (repo.kind !== "ok") return failureOf(repo);
+      const topic = topicNamed(thread ?? "");
+      if (doubtSinceMs !== null) {
+        const listed = await beforeWriting(forge.comments(repo.value, topic, doubtSinceMs - CLOCK_SKEW_MS));
+        if (listed.kind !== "ok") return failureOf(listed);
+        const found = listed.value.find((posted) => isOurs(posted, ourId, tag));
+        if (found) return { kind: "opened", slot: found.id };
+      }
+      const late = tooLateToPost(opening);
+      if (late) return late;
+      const posted = await forge.postComment(repo.value, topic, marked(text, tag));
+      return posted.kind === "ok" ? { kind: "opened", slot: posted.value.id } : failureOf(posted);
+    },
+
+    async fill({ room, thread }, { slot, content }, signal) {
+      const forge = connect(signal);
+      const repo = await beforeWriting(forge.repositoryById(room));
+      if (repo.kind !== "ok") return failureOf(repo);
+      const edited = await forge.editComment(repo.value, topicNamed(thread ?? ""), slot, content);
+      if (edited.kind === "ok") return { kind: "done" };
+      return edited.kind === "refused" && edited.cause === "not-found" ? { kind: "slot-gone" } : failureOf(edited);
+    },
+  };
+}
+
+function failureOf(result: Exclude<ForgeResult<unknown>, { kind: "ok" }>): SendResult {
+  if (result.kind !== "refused") return result;
+  return { kind: "refused", cause: result.cause === "credential" ? "channel-credential" : "send-refused" };
 }

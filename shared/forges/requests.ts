@@ -12,9 +12,9 @@ import {
 } from "../domain/forge/event.ts";
 import type { RepositoryRef } from "../domain/forge/repositories.ts";
 import { flowPath, mayBeChained, type ReviewRequest } from "../domain/jobs/request.ts";
+import { beforeWriting, isNotFound, ok } from "./api.ts";
 import type { Forge, ForgeResult, NewPullRequest, PullRequest, Repository } from "./forge.ts";
 import { isOurs, marked } from "./marks.ts";
-import { beforeWriting, isNotFound, ok } from "./wire.ts";
 
 /** What the journal can ask of any forge. Each is safe to repeat. */
 export type ForgeRequest = {

@@ -1,11 +1,10 @@
 import * as z from "zod";
-import { count, model } from "../config/fields.ts";
+import { count, flowName, model } from "../config/fields.ts";
 import { cronPattern, timeZone } from "../config/schedules.ts";
 import { type Dialect, REVIEW_STATES, type RuleAction } from "../domain/forge/event.ts";
 import type { Recipe } from "../domain/jobs/request.ts";
 import { type Rule, wantedBy } from "../domain/jobs/triggers.ts";
-import { flowName } from "./flow-name.ts";
-import { imageNameFault } from "./images.ts";
+import { imageNameFault } from "./runner.ts";
 
 const word = z.string().regex(/\S/, "It must not be blank.");
 const trimmed = z.string().regex(/^\S(.*\S)?$/, "It must not be blank, or start or end with a space.");

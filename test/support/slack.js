@@ -1,5 +1,5 @@
 import { createHmac } from "node:crypto";
-import { manifest } from "../../shared/channels/slack/manifest.ts";
+import { manifest } from "../../shared/channels/slack/api.ts";
 import { SlackSimulator } from "../../simulators/slack/index.ts";
 import { served } from "./services.js";
 

@@ -1,7 +1,6 @@
 import { expect, it } from "vitest";
 import { disarm } from "../../shared/domain/jobs/disarm.ts";
-import { fromHtml } from "../../shared/forges/azure/from-html.ts";
-import { toHtml } from "../../shared/forges/azure/to-html.ts";
+import { fromHtml, toHtml } from "../../shared/forges/azure/html.ts";
 import { isOurs, marked } from "../../shared/forges/marks.ts";
 
 it.for([

@@ -1,7 +1,7 @@
 import { createHmac, generateKeyPairSync } from "node:crypto";
 import { expect, it } from "vitest";
 import { resolvedSecret } from "../../shared/config/fields.ts";
-import { addressesOf } from "../../shared/forges/github/addresses.ts";
+import { addressesOf } from "../../shared/forges/github/api.ts";
 import { github } from "../../shared/forges/github/index.ts";
 import { EXAMPLES, example, signed } from "../support/github-examples.js";
 

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { splitRanges } from "../../shared/channels/markdown/split.ts";
+import { splitRanges } from "../../shared/channels/markdown.ts";
 
 const pieces = (text, maxLength) => splitRanges(text, maxLength).map((range) => text.slice(...range));
 

@@ -1,5 +1,5 @@
 import { Webhook } from "standardwebhooks";
-import { SCOPES } from "../../shared/channels/slack/manifest.ts";
+import { SCOPES } from "../../shared/channels/slack/api.ts";
 import { actKey } from "../../shared/domain/entry/admission.ts";
 import { CallbackReceiver } from "../../simulators/callback-receiver.ts";
 import { SlackSimulator, slackFaults } from "../../simulators/slack/index.ts";

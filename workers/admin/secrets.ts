@@ -3,8 +3,7 @@ import type { SECRET_ROUTES, SecretChange } from "../../shared/api/secret-routes
 import { channelKind } from "../../shared/channels/index.ts";
 import type { Fault } from "../../shared/config/faults.ts";
 import { secretName } from "../../shared/config/fields.ts";
-import { runCheck } from "../../shared/config/secret-checks.ts";
-import { placeName } from "../../shared/config/secret-slots.ts";
+import { placeName, runCheck } from "../../shared/config/secrets.ts";
 import { CONNECTIONS, MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { isoTime } from "../../shared/domain/util/time.ts";
 import { bindingsOf } from "../../shared/forges/kind.ts";

@@ -1,5 +1,5 @@
 import type { ContainersEnv } from "../../durable-objects/env.ts";
-import { isContainerRoute, NOT_A_CONTAINER_ROUTE } from "../../shared/jobs/routes.ts";
+import { isContainerRoute, NOT_A_CONTAINER_ROUTE } from "../../shared/jobs/runner.ts";
 import { encryptPass, type JobPass } from "../../shared/jobs/token.ts";
 import { problem } from "../../shared/platform/http.ts";
 import { retryOnce } from "../objects.ts";

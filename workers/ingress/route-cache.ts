@@ -4,7 +4,7 @@ import type { Env } from "../../durable-objects/env.ts";
 import type { ChannelConfig } from "../../shared/channels/index.ts";
 import type { Route } from "../../shared/domain/tenancy/routing.ts";
 import { MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
-import type { VenueSettings } from "../../shared/jobs/venues.ts";
+import type { VenueSettings } from "../../shared/jobs/settings.ts";
 import { registry, tenantObject } from "../objects.ts";
 
 const MOST_CACHED = 50_000;

@@ -7,7 +7,7 @@ import { type ChannelConfig, type ChannelSettings, channelKind } from "../../sha
 import { type Fault, GATEWAY_FILE } from "../../shared/config/faults.ts";
 import { deploymentSchema } from "../../shared/config/files.ts";
 import { planDeployment } from "../../shared/config/plan.ts";
-import { slotsOf } from "../../shared/config/secret-slots.ts";
+import { slotsOf } from "../../shared/config/secrets.ts";
 import type { Caller } from "../../shared/domain/tenancy/access.ts";
 import { splitRoomName } from "../../shared/domain/tenancy/routing.ts";
 import { CONNECTIONS, SECOND_MS } from "../../shared/domain/util/limits.ts";

@@ -4,7 +4,7 @@ import type { Env, Secrets } from "../../durable-objects/env.ts";
 import type { ChannelConfig } from "../../shared/channels/index.ts";
 import type { Fault } from "../../shared/config/faults.ts";
 import { storedName } from "../../shared/config/fields.ts";
-import { fillSlots, firstOfEach, type SecretUse, type Slot } from "../../shared/config/secret-slots.ts";
+import { fillSlots, firstOfEach, type SecretUse, type Slot } from "../../shared/config/secrets.ts";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { registry } from "../objects.ts";
 

@@ -1,6 +1,7 @@
 // Where a job stands in the journal, and adding those that need no gate: an operator's, a rerun, a replica, a tick and a
 // follow-up.
 
+import { flowName } from "../../../shared/config/fields.ts";
 import { takesNothingIn } from "../../../shared/config/tenant-config.ts";
 import { actKey } from "../../../shared/domain/entry/admission.ts";
 import type { JobEntry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
@@ -22,7 +23,6 @@ import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { digest } from "../../../shared/domain/util/digest.ts";
 import { KIB, THREAD_KEPT_MS } from "../../../shared/domain/util/limits.ts";
 import { byteLength } from "../../../shared/domain/util/text.ts";
-import { flowName } from "../../../shared/jobs/flow-name.ts";
 import { append, type Transaction } from "../engine/transaction.ts";
 import { jobOf } from "./payload.ts";
 

@@ -1,6 +1,6 @@
 import { openFenceAfter } from "../../domain/util/markdown.ts";
 import { byteLength } from "../../domain/util/text.ts";
-import { splitRanges } from "../markdown/split.ts";
+import { splitRanges } from "../markdown.ts";
 
 /**
  * An edit's `text` may have 4,000 bytes, and it must hold the whole part in case the block is refused.

@@ -1,11 +1,24 @@
+// Reaching Telegram: the channel's settings, the client, and the registration of the bot's webhook.
+
 import * as z from "zod";
+import { baseUrl, type Secret } from "../../config/fields.ts";
 import type { SendResult } from "../../domain/entry/delivery.ts";
+import type { BotHook } from "../../domain/operations/doctor.ts";
 import { SECOND_MS } from "../../domain/util/limits.ts";
 import { exchange } from "../../platform/http.ts";
-import type { TelegramSettings } from "./settings.ts";
+import { sleep, withTimeout } from "../../platform/timing.ts";
 
 export const SECRET_HEADER = "x-telegram-bot-api-secret-token";
 export const UPDATE_TYPES = ["message", "my_chat_member"];
+
+const BAD_REQUESTS: [RegExp, SendResult][] = [
+  [/message is not modified/i, { kind: "done" }],
+  [/message to edit not found|message_id_invalid/i, { kind: "slot-gone" }],
+  [/entit(y|ies)|wrong .*url|url host/i, { kind: "unformattable" }],
+  [/chat not found|rights|write access|thread not found|topic_closed/i, { kind: "refused", cause: "room-closed" }],
+];
+
+const CALL_MS = 15 * SECOND_MS;
 
 const envelope = z.discriminatedUnion("ok", [
   z.object({ ok: z.literal(true), result: z.unknown() }),
@@ -20,6 +33,29 @@ type TelegramError = Extract<z.output<typeof envelope>, { ok: false }> & { statu
 
 /** Null when Telegram's own verdict did not arrive. */
 type TelegramResponse<Result> = { ok: true; result: Result } | TelegramError | null;
+
+const webhookInfo = z.object({
+  url: z.string(),
+  pending_update_count: z.int(),
+  last_error_date: z.int().optional(),
+  last_error_message: z.string().default(""),
+  allowed_updates: z.array(z.string()).default(UPDATE_TYPES),
+});
+
+export function telegramSettings(secret: Secret) {
+  return z.strictObject({
+    kind: z.literal("telegram"),
+    token: secret(z.string().regex(/^\d+:[\w-]+$/, "Use the token from @BotFather, which looks like 123456:ABC-def.")),
+    webhook_secret: secret(z.string().regex(/^[\w-]{1,256}$/, "Use 1 to 256 letters, digits, _ or -.")),
+    api_url: baseUrl.default("https://api.telegram.org"),
+  });
+}
+export type TelegramSettings = z.output<ReturnType<typeof telegramSettings>>;
+
+/** A `stored:` reference stands for itself, so two of them are two bots. */
+export function botId({ token }: TelegramSettings): string {
+  return token.replace(/^(\d+):.*/, "$1");
+}
 
 export async function callTelegram<Result>(
   { api_url, token }: TelegramSettings,
@@ -38,13 +74,6 @@ export async function callTelegram<Result>(
   return result.success ? { ok: true, result: result.data } : null;
 }
 
-const BAD_REQUESTS: [RegExp, SendResult][] = [
-  [/message is not modified/i, { kind: "done" }],
-  [/message to edit not found|message_id_invalid/i, { kind: "slot-gone" }],
-  [/entit(y|ies)|wrong .*url|url host/i, { kind: "unformattable" }],
-  [/chat not found|rights|write access|thread not found|topic_closed/i, { kind: "refused", cause: "room-closed" }],
-];
-
 export function classifyFailure(refusal: TelegramError | null): SendResult {
   if (!refusal) return { kind: "unknown" };
   const { status, description, parameters, tookMs } = refusal;
@@ -58,4 +87,30 @@ export function classifyFailure(refusal: TelegramError | null): SendResult {
   if (status === 401 || status === 404) return { kind: "refused", cause: "channel-credential" };
   if (status === 403) return { kind: "refused", cause: "room-closed" };
   return BAD_REQUESTS.find(([pattern]) => pattern.test(description))?.[1] ?? { kind: "refused", cause: "send-refused" };
+}
+
+/** Tells Telegram where to send, and with which secret. Gives what went wrong, or null. */
+export async function registerWebhook(settings: TelegramSettings, url: string): Promise<string | null> {
+  // Telegram drops the old webhook before it looks at the new one, so a bad address would leave the bot with none.
+  if (settings.api_url === "https://api.telegram.org" && !/^https:\/\/[^/:]+(:(443|80|88|8443))?\//.test(url))
+    return "--public-url must be https, on port 443, 80, 88 or 8443. Telegram accepts no other.";
+  const args = { url, secret_token: settings.webhook_secret, allowed_updates: UPDATE_TYPES };
+  const attempt = () =>
+    withTimeout(CALL_MS, (signal) => callTelegram(settings, "setWebhook", args, z.unknown(), signal));
+  let verdict = await attempt();
+  if (verdict?.ok === false && verdict.status === 429) verdict = await sleep(1.1 * SECOND_MS).then(attempt);
+  return verdict?.ok ? null : `Telegram did not take the webhook: ${verdict?.description ?? "no reply"}.`;
+}
+
+/** Null unless Telegram says. */
+export async function readWebhook(settings: TelegramSettings, signal: AbortSignal): Promise<BotHook | null> {
+  const verdict = await callTelegram(settings, "getWebhookInfo", {}, webhookInfo, signal);
+  if (!verdict?.ok) return null;
+  const { url, pending_update_count, last_error_date, last_error_message, allowed_updates } = verdict.result;
+  return {
+    url,
+    pending: pending_update_count,
+    lastError: last_error_date ? { atMs: last_error_date * SECOND_MS, message: last_error_message } : null,
+    withheld: UPDATE_TYPES.filter((type) => !allowed_updates.includes(type)),
+  };
 }

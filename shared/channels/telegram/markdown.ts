@@ -1,9 +1,22 @@
+// Turns Markdown into Telegram's text and entities, with no mention or command left live.
+
 import { decodeHTMLStrict } from "entities/decode";
 import type { MarkedToken, Token, Tokens } from "marked";
-import { lex } from "../markdown/lex.ts";
-import { disarm } from "./disarm.ts";
-import { spellOutLinks, webUrl } from "./links.ts";
-import { alignTable } from "./table.ts";
+import { lex, type Range } from "../markdown.ts";
+
+const MAYBE_MARKUP = /[\n\\`*_~[<&]|^[\s\d#>+-]/;
+const MAX_URL_LENGTH = 2048;
+/** Reference links can repeat one long URL thousands of times, and every few copies would cost a message. */
+const MAX_TOTAL_URL_LENGTH = 256 * 1024;
+const STYLES = { strong: "bold", em: "italic", del: "strikethrough" } as const;
+
+// Telegram prefers a URL to a mention inside it, so only what it is sure to read as a URL is passed over.
+const CERTAIN_URL =
+  /(?<![^\s("'<[])https?:\/\/(?:[a-z\d]{1,30}(?:-[a-z\d]{1,9}){0,3}\.){1,4}[a-z]{2,24}\/[\w./~%?=&#+:@-]*/u;
+const MENTION = /(?<![\p{L}\p{N}_])@\w+/u;
+const COMMAND = /(?<![\p{L}\p{N}_/<>])\/\w+(?![\w/<>])/u;
+const TRIGGER = new RegExp(`${CERTAIN_URL.source}|(${MENTION.source}|${COMMAND.source})`, "gu");
+const WORD_JOINER = "\u2060";
 
 type Format =
   | { type: "bold" | "italic" | "strikethrough" | "code" | "blockquote" }
@@ -14,11 +27,12 @@ type Format =
 export type Entity = Format & { offset: number; length: number };
 export type TelegramText = { text: string; entities: Entity[] };
 
-const MAYBE_MARKUP = /[\n\\`*_~[<&]|^[\s\d#>+-]/;
-const MAX_URL_LENGTH = 2048;
-/** Reference links can repeat one long URL thousands of times, and every few copies would cost a message. */
-const MAX_TOTAL_URL_LENGTH = 256 * 1024;
-const STYLES = { strong: "bold", em: "italic", del: "strikethrough" } as const;
+interface Span {
+  type: string;
+  offset: number;
+  length: number;
+  url?: string;
+}
 
 /** Converts a whole answer, of any length, to text and entities. */
 export function fromMarkdown(markdown: string): TelegramText {
@@ -216,4 +230,62 @@ function printable(text: string): string {
     .replace(/\r\n?|[\u2028\u2029]/g, "\n")
     .replace(/[^\P{Cc}\n\t]|[\u202a-\u202e]/gu, " ")
     .replace(/(?<=[@/])(?:\u030a|\u0333|\u033f)+/g, "");
+}
+
+/** Undefined when the table is better shown as written: marked dropped surplus cells, or padding would dwarf it. */
+export function alignTable(table: Tokens.Table, textOf: (cell: Tokens.TableCell) => string): string | undefined {
+  const cells = [table.header, ...table.rows];
+  const content = (text: string) => text.replace(/[\s|:\\-]+/g, "");
+  if (content(table.raw) !== content(cells.map((row) => row.map((cell) => cell.text).join("")).join(""))) return;
+  const rows = cells.map((row) => row.map(textOf));
+  const widths = table.header.map((_, column) => rows.reduce((max, row) => Math.max(max, width(row[column])), 1));
+  if (rows.length * widths.reduce((sum, columns) => sum + columns + 3, 0) > 4 * table.raw.length + 256) return;
+  const pad = (text: string, column: number) => {
+    const spare = (widths[column] ?? 0) - width(text);
+    const before = { left: 0, center: spare >> 1, right: spare }[table.align[column] ?? "left"];
+    return " ".repeat(before) + text + " ".repeat(spare - before);
+  };
+  // The outer bars keep the padding from being trimmed at the edge of a message.
+  const lines = rows.map((row) => `| ${row.map(pad).join(" | ")} |`);
+  return lines.toSpliced(1, 0, `|-${widths.map((columns) => "-".repeat(columns)).join("-|-")}-|`).join("\n");
+}
+
+/** Columns taken in a monospaced font. */
+function width(text = ""): number {
+  const wide = /[\p{Emoji_Presentation}\u2e80-\ua4cf\uac00-\ud7a3\uff01-\uff60]/gu;
+  return [...text.replace(/[\p{Mn}\p{Cf}]/gu, "").replace(wide, "  ")].length;
+}
+
+/** The text with each link's target after its label, for places where entities cannot go. */
+export function spellOutLinks({ text, entities }: { text: string; entities: Span[] }): string {
+  let spelled = "";
+  let from = 0;
+  for (const entity of entities) {
+    if (entity.type !== "text_link" || !entity.url) continue;
+    const end = entity.offset + entity.length;
+    spelled += text.slice(from, end) + (text.slice(entity.offset, end) === entity.url ? "" : ` (${entity.url})`);
+    from = end;
+  }
+  return spelled + text.slice(from);
+}
+
+/** One URL that Telegram dislikes fails the whole send, so only a plain public-looking host passes. */
+export function webUrl(href: string): string | undefined {
+  if (!/^https?:\/\//i.test(href) || !URL.canParse(href)) return undefined;
+  const url = new URL(href);
+  const hasDomain = /^(?:[a-z\d][\w-]{0,62}\.)+[a-z\d-]{1,63}$/.test(url.hostname);
+  return hasDomain && url.port !== "0" && !url.username && !url.password ? url.href : undefined;
+}
+
+/** Finds what Telegram would turn into a notifying @mention or a tappable /command. */
+export function findTriggers(text: string): Range[] {
+  if (!/[@/]/.test(text)) return [];
+  const ranges: Range[] = [];
+  for (const { 1: trigger, index } of text.matchAll(TRIGGER)) if (trigger) ranges.push([index, index + trigger.length]);
+  return ranges;
+}
+
+/** Breaks each trigger invisibly, which makes the text one unit longer for each. */
+export function disarm(text: string): string {
+  return text.replace(TRIGGER, (match, trigger) => (trigger ? match.charAt(0) + WORD_JOINER + match.slice(1) : match));
 }

@@ -1,7 +1,5 @@
-import { type Range, splitRanges } from "../markdown/split.ts";
-import { disarm, findTriggers } from "./disarm.ts";
-import { spellOutLinks } from "./links.ts";
-import { type Entity, fromMarkdown, type TelegramText } from "./markdown.ts";
+import { type Range, splitRanges } from "../markdown.ts";
+import { disarm, type Entity, findTriggers, fromMarkdown, spellOutLinks, type TelegramText } from "./markdown.ts";
 
 const MAX_LENGTH = 4096;
 const MAX_ENTITIES = 100;

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { type Ask, askFromCommand, isCommandName, type Message, type Speaker } from "../../domain/chat/message.ts";
 import type { Received } from "../channel.ts";
-import { spellOutLinks } from "./links.ts";
+import { spellOutLinks } from "./markdown.ts";
 
 const MESSAGE_CHARACTERS = 4096;
 /** Clients cut a paste where a message is full, or at a paragraph break somewhat before that. */

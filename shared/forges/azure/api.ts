@@ -1,9 +1,57 @@
+// Reaching Azure DevOps: the channel's settings, the client, its paths, and the shapes that webhooks and replies
+// share.
+
+import * as z from "zod";
+import { baseUrl, type Secret, token } from "../../config/fields.ts";
+import type { Actor } from "../../domain/forge/event.ts";
 import type { HttpReply, Outbound } from "../../platform/http.ts";
-import { Api, basicAuthorization, escaped } from "../api.ts";
-import type { ForgeResult, Repository } from "../forge.ts";
-import type { AzureSettings } from "./settings.ts";
+import { Api, basicAuthorization, escaped, list, text, timeMs } from "../api.ts";
+import { type ForgeResult, forgeFields, headerName, type Repository } from "../forge.ts";
 
 const SIGN_IN_PAGE = 203;
+
+export const HEADS = "refs/heads/";
+
+export const guid = z.guid().toLowerCase();
+
+export const identified = z.object({ id: guid });
+
+export const commit = z.object({ commitId: z.string().regex(/^[0-9a-f]{40}$/) }).transform(({ commitId }) => commitId);
+
+export const identityRef = z.object({ id: guid, displayName: text, uniqueName: text, descriptor: text });
+
+export const pullSides = z.object({
+  pullRequestId: z.int().positive(),
+  sourceRefName: z.string(),
+  targetRefName: z.string().startsWith(HEADS),
+  forkSource: z.object({ name: z.string().optional() }).nullish(),
+});
+
+export const threadComment = z.object({
+  id: z.int(),
+  author: identityRef,
+  content: text,
+  commentType: text,
+  isDeleted: z.boolean().optional(),
+  publishedDate: timeMs,
+  lastContentUpdatedDate: timeMs,
+});
+
+export function azureSettings(secret: Secret) {
+  return z.strictObject({
+    kind: z.literal("azure"),
+    /** The organisation's address, or a server's with its collection. */
+    api_url: baseUrl.refine(
+      (url) => !/^https:\/\/dev\.azure\.com(\/[^/]+\/.+)?$/i.test(url),
+      "Name the organisation and no project, as in https://dev.azure.com/acme.",
+    ),
+    token: secret(token),
+    ...forgeFields(secret),
+    /** The header that carries `webhook_secret`. Without it, the secret is the Basic password. */
+    webhook_header: headerName.optional(),
+  });
+}
+export type AzureSettings = z.output<ReturnType<typeof azureSettings>>;
 
 /** Every call names a version. A route that is still in preview names its own. */
 export class AzureApi extends Api {
@@ -53,4 +101,35 @@ export function pullPath(repo: Repository, number: number): string {
 /** Where git and a browser find the repository. */
 export function webUrl(apiUrl: string, { name }: Repository): string {
   return `${apiUrl}/${escaped(name).replace("/", "/_git/")}`;
+}
+
+export function values<Item>(item: z.ZodType<Item>): z.ZodType<Item[]> {
+  return z.object({ value: list(item) }).transform(({ value }) => value);
+}
+
+/** A subject descriptor starts with its kind. These are build services, service principals and groups. */
+export function isMachine(descriptor: string): boolean {
+  return /^(svc|s2s|aadsp|vssgp|aadgp)\./.test(descriptor);
+}
+
+export function actorOf({ id, uniqueName, descriptor }: z.output<typeof identityRef>): Actor {
+  return { id, login: uniqueName, isBot: isMachine(descriptor) };
+}
+
+export function isFromFork({ forkSource, sourceRefName }: z.output<typeof pullSides>): boolean {
+  return !!forkSource || !sourceRefName.startsWith(HEADS);
+}
+
+export function branchOf(ref: string): string {
+  return ref.startsWith(HEADS) ? ref.slice(HEADS.length) : ref;
+}
+
+/** Azure writes comments too, for votes and pushes, and some in the name of whoever acted. */
+export function isWritten({ commentType, isDeleted }: z.output<typeof threadComment>): boolean {
+  return commentType !== "system" && !isDeleted;
+}
+
+/** Each thread numbers its comments from 1. */
+export function commentId(thread: number | string, comment: number): string {
+  return `${thread}.${comment}`;
 }

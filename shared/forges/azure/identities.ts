@@ -1,11 +1,8 @@
 import * as z from "zod";
 import type { Actor } from "../../domain/forge/event.ts";
-import type { Api } from "../api.ts";
+import { type Api, mapResult, ok, text } from "../api.ts";
 import type { ForgeResult, Repository } from "../forge.ts";
-import { text } from "../shapes.ts";
-import { mapResult, ok } from "../wire.ts";
-import { query, repoPath } from "./api.ts";
-import { guid, identified, isMachine, values } from "./shapes.ts";
+import { guid, identified, isMachine, query, repoPath, values } from "./api.ts";
 
 const ANONYMOUS = "aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa";
 const GIT_REPOSITORIES = "2e9eb7ed-3c0a-47d4-87c1-0ffdd275fd87";

@@ -1,16 +1,15 @@
+// Reads Azure's webhooks, and asks for what they leave out.
+
 import { Buffer } from "node:buffer";
 import * as z from "zod";
-import type { ForgeAct, WebhookEvent } from "../../domain/forge/event.ts";
+import { type ForgeAct, type ForgeEvent, type WebhookEvent, whole } from "../../domain/forge/event.ts";
+import { MINUTE_MS } from "../../domain/util/limits.ts";
 import { isSameSecret } from "../../platform/crypto.ts";
 import { jsonOf } from "../../platform/http.ts";
-import type { ReceivedWebhook } from "../forge.ts";
-import { id, text, timeMs } from "../shapes.ts";
-import { ignored } from "../wire.ts";
-import { type Clues, PUSH_WORDS } from "./completion.ts";
-import { fromHtml } from "./from-html.ts";
-import { nobody } from "./identities.ts";
-import type { AzureSettings } from "./settings.ts";
+import { type Api, id, ignored, mapResult, ok, text, timeMs } from "../api.ts";
+import type { ForgeResult, ReceivedWebhook, Repository } from "../forge.ts";
 import {
+  type AzureSettings,
   actorOf,
   branchOf,
   commentId,
@@ -21,11 +20,18 @@ import {
   isWritten,
   pullSides,
   threadComment,
-} from "./shapes.ts";
+} from "./api.ts";
+import { fromHtml } from "./html.ts";
+import { actorAt, nobody } from "./identities.ts";
+import { type Iteration, iterations } from "./pulls.ts";
 
 /** The last states of the built-in processes. A webhook does not say what a custom state means. */
 const CLOSED_STATES = ["Closed", "Done", "Completed", "Removed"];
 const MAX_NAME_LENGTH = 1024;
+
+export const PUSH_WORDS = " updated the source branch of pull request ";
+/** How long Azure may take to raise the event for a push. */
+const PUSH_LAG_MS = 5 * MINUTE_MS;
 
 const tags = text.transform((joined) => joined.split(";").flatMap((tag) => tag.trim() || []));
 const named = z.union([identityRef, z.string().max(MAX_NAME_LENGTH)]);
@@ -79,6 +85,22 @@ const envelope = z.object({
 });
 type Envelope = z.output<typeof envelope>;
 
+const READERS = new Map([
+  ["workitem.created", reader(workItem, (item, sent) => tagged(item, sent, item.fields["System.Tags"]))],
+  ["workitem.updated", reader(workItemUpdate, workItemUpdated)],
+  ["workitem.commented", reader(workItem, workItemCommented)],
+  ["git.pullrequest.created", reader(pullRequest, pullCreated)],
+  ["git.pullrequest.updated", reader(pullRequest, pullUpdated)],
+  ["ms.vss-code.git-pullrequest-comment-event", reader(pullComment, pullCommented)],
+]);
+const typed = envelope.pick({ eventType: true });
+
+/** What a webhook without an actor holds to find one by. */
+export interface Clues {
+  address?: string;
+  update?: { summary: string; atMs: number };
+}
+
 function reader<Resource>(
   shape: z.ZodType<Resource>,
   read: (resource: Resource, sent: Envelope) => ReceivedWebhook,
@@ -89,16 +111,6 @@ function reader<Resource>(
     return sent && resource ? read(resource, sent) : ignored("malformed");
   };
 }
-
-const READERS = new Map([
-  ["workitem.created", reader(workItem, (item, sent) => tagged(item, sent, item.fields["System.Tags"]))],
-  ["workitem.updated", reader(workItemUpdate, workItemUpdated)],
-  ["workitem.commented", reader(workItem, workItemCommented)],
-  ["git.pullrequest.created", reader(pullRequest, pullCreated)],
-  ["git.pullrequest.updated", reader(pullRequest, pullUpdated)],
-  ["ms.vss-code.git-pullrequest-comment-event", reader(pullComment, pullCommented)],
-]);
-const typed = envelope.pick({ eventType: true });
 
 export function receive(settings: AzureSettings, headers: Headers, body: Uint8Array): ReceivedWebhook {
   if (!isSameSecret(presentedSecret(settings, headers), settings.webhook_secret)) return { kind: "forged" };
@@ -214,4 +226,45 @@ function onPull(pull: Pull, sent: Envelope, deed: Pick<WebhookEvent, "actor" | "
 
 function wordsOf({ eventType }: Envelope): WebhookEvent["words"] {
   return { event: eventType, action: /\.(created|updated)$/.exec(eventType)?.[1] ?? "commented" };
+}
+
+export async function complete(
+  api: Api,
+  directory: Api,
+  repo: Repository,
+  webhook: WebhookEvent,
+): Promise<ForgeResult<ForgeEvent | "outdated" | null>> {
+  const { act, subject } = webhook;
+  const { address, update }: Clues = webhook.clues ?? {};
+  if (address) return mapResult(await actorAt(directory, address), (actor) => whole({ ...webhook, actor }));
+  if (update) return mapResult(await iterations(api, repo, subject.number), (all) => pushed(webhook, update, all));
+
+  const event = whole(webhook);
+  const pull = event?.subject.pull;
+  if (!pull?.fromFork || act.type !== "comment") return ok(event);
+  // A webhook shows the pull request as it was when sent, and a stranger may have pushed since the comment.
+  return mapResult(await iterations(api, repo, subject.number), (all) =>
+    all.findLast(({ createdDate }) => createdDate <= act.atMs)?.sourceRefCommit === pull.headSha ? event : "outdated",
+  );
+}
+
+/**
+ * The commit and its pusher come from one iteration, since a webhook's own commit can lag behind the push. A reader
+ * can get the words for a push into a vote's message, so the iteration must also be fresh and by the person named.
+ */
+function pushed(
+  webhook: WebhookEvent,
+  { summary, atMs }: NonNullable<Clues["update"]>,
+  all: Iteration[],
+): ForgeEvent | null {
+  const { number, pull } = webhook.subject;
+  if (!pull || pull === "unread") return null;
+  // The first iteration is the opening, and a change of target repeats the commit before it.
+  const push = all
+    .filter(({ sourceRefCommit }, index) => index > 0 && sourceRefCommit !== all[index - 1]?.sourceRefCommit)
+    .findLast(({ sourceRefCommit, createdDate }) => createdDate <= atMs || sourceRefCommit === pull.headSha);
+  if (!push?.author || Math.abs(atMs - push.createdDate) > PUSH_LAG_MS) return null;
+  if (!summary.startsWith(`${push.author.displayName}${PUSH_WORDS}${number} `)) return null;
+  const subject = { ...webhook.subject, pull: { ...pull, headSha: push.sourceRefCommit } };
+  return whole({ ...webhook, actor: actorOf(push.author), subject });
 }

@@ -1,12 +1,8 @@
 import * as z from "zod";
-import { type Api, escaped } from "../api.ts";
+import { type Api, done, escaped, id, list, ok, text, timeMs } from "../api.ts";
 import type { ForgeResult, Posted, Repository } from "../forge.ts";
-import { id, list, text, timeMs } from "../shapes.ts";
-import { done, ok } from "../wire.ts";
-import { projectPath, query } from "./api.ts";
-import { fromHtml } from "./from-html.ts";
-import { identified } from "./shapes.ts";
-import { toHtml } from "./to-html.ts";
+import { identified, projectPath, query } from "./api.ts";
+import { fromHtml, toHtml } from "./html.ts";
 
 const PREVIEW = { "api-version": "7.1-preview.4" };
 const MAX_PAGES = 40;

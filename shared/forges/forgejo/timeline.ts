@@ -1,11 +1,9 @@
 import * as z from "zod";
 import type { ForgeEvent, LabelAddition } from "../../domain/forge/event.ts";
 import { SECOND_MS } from "../../domain/util/limits.ts";
-import type { Api } from "../api.ts";
+import { type Api, list, mapResult, ok, text, timeMs } from "../api.ts";
 import type { ForgeResult, Repository } from "../forge.ts";
 import { actor, repoPath } from "../hub.ts";
-import { list, text, timeMs } from "../shapes.ts";
-import { mapResult, ok } from "../wire.ts";
 
 /** Times are whole seconds, so two writes of one request can be this far apart. */
 const TICK_MS = SECOND_MS;

@@ -1,11 +1,9 @@
 import * as z from "zod";
 import type { HttpReply } from "../../platform/http.ts";
-import { type Api, escaped } from "../api.ts";
+import { type Api, done, escaped, id, list, mapResult, ok, resultOf, text, timeMs } from "../api.ts";
 import type { DeliveryLog, ForgeResult, HookOwner } from "../forge.ts";
 import { type LogPage, type LogReader, leadsTo, readLogs } from "../hook-log.ts";
 import { repoPath, repository } from "../hub.ts";
-import { id, list, text, timeMs } from "../shapes.ts";
-import { done, mapResult, ok, resultOf } from "../wire.ts";
 import { getAll, PAGE_SIZE } from "./api.ts";
 
 const MAX_PAGES = 20;

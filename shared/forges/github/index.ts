@@ -1,18 +1,22 @@
+// The adapter for GitHub. Each call asks for a token that allows no more than it needs.
+
+import * as z from "zod";
 import { REVIEW_STATES, type Topic } from "../../domain/forge/event.ts";
-import { basicAuthorization, escaped } from "../api.ts";
-import type { Forge, ForgeWire, Repository } from "../forge.ts";
+import type { HttpReply } from "../../platform/http.ts";
+import { type Api, basicAuthorization, escaped, list, mapResult, nullIfNotFound, ok, resultOf } from "../api.ts";
+import type { Forge, ForgeResult, ForgeWire, Repository } from "../forge.ts";
 import * as hub from "../hub.ts";
-import { list } from "../shapes.ts";
-import { mapResult } from "../wire.ts";
-import { addressesOf } from "./addresses.ts";
-import { connectApi, getAll } from "./api.ts";
-import { appCredential } from "./app.ts";
-import { readBranch } from "./branches.ts";
-import { failedChecks } from "./checks.ts";
-import { type ApiAs, type Credential, type Purpose, type Target, tokenCredential } from "./credential.ts";
-import { openPullRequest, pullsFrom, readPull } from "./pulls.ts";
-import { lineComments } from "./reviews.ts";
-import { type GitHubSettings, githubSettings } from "./settings.ts";
+import { repoPath } from "../hub.ts";
+import { addressesOf, connectApi, type GitHubSettings, getAll, githubSettings } from "./api.ts";
+import {
+  type ApiAs,
+  appCredential,
+  type Credential,
+  type Purpose,
+  type Target,
+  tokenCredential,
+} from "./credentials.ts";
+import { failedChecks, lineComments, openPullRequest, pullsFrom, readPull } from "./pulls.ts";
 import { complete, receive } from "./webhooks.ts";
 
 const onLine = (line: number) => ({ line, side: "RIGHT" });
@@ -37,6 +41,10 @@ export const github = {
   isShareable: ({ app_id }) => app_id !== undefined,
   connect,
 } satisfies ForgeWire<GitHubSettings> & { settings: unknown };
+
+const branch = z
+  .object({ commit: z.object({ sha: z.string() }), protected: z.boolean() })
+  .transform((found) => ({ sha: found.commit.sha, isProtected: found.protected }));
 
 function connect(settings: GitHubSettings, signal: AbortSignal): Forge {
   const { headers } = settings;
@@ -84,4 +92,21 @@ function credentialOf({ token, app_id, private_key }: GitHubSettings, apiAs: Api
   if (app_id && private_key) return appCredential(app_id, private_key, apiAs);
   if (token) return tokenCredential(token, apiAs);
   throw new TypeError("The settings were not checked");
+}
+
+export function readBranch(
+  api: Api,
+  repo: Repository,
+  name: string,
+): Promise<ForgeResult<z.output<typeof branch> | null>> {
+  return api.call("GET", `${repoPath(repo)}/branches/${escaped(name)}`, undefined, (answer) =>
+    isRenamed(answer, name) ? ok(null) : nullIfNotFound(resultOf(answer, branch)),
+  );
+}
+
+/** A branch's old name is free again, yet it redirects. So does a repository's, but to the same branch. */
+function isRenamed(answer: HttpReply | null, name: string): boolean {
+  if (answer?.status !== 301) return false;
+  const target = (answer.headers.get("location") ?? "").replace(/%2F/gi, "/");
+  return target.includes("/branches/") && !target.endsWith(`/branches/${escaped(name)}`);
 }

@@ -1,12 +1,26 @@
+// GitHub's pull requests, with their reviews and checks.
+
 import * as z from "zod";
-import type { PullHead } from "../../domain/forge/event.ts";
-import type { Api } from "../api.ts";
-import type { ForgeResult, NewPullRequest, PullRequest, Repository } from "../forge.ts";
-import { brief, repoPath } from "../hub.ts";
-import { list } from "../shapes.ts";
-import { mapResult, ok, resultOf } from "../wire.ts";
-import { getAll } from "./api.ts";
-import { headOf, sides } from "./shapes.ts";
+import type { FailedCheck, PullHead } from "../../domain/forge/event.ts";
+import { type Api, escaped, id, list, mapResult, ok, resultOf, text, timeMs } from "../api.ts";
+import type { ForgeResult, NewPullRequest, PostedOnALine, PullRequest, Repository } from "../forge.ts";
+import { actor, brief, repoPath } from "../hub.ts";
+import { getAll, headOf, PAGE_SIZE, sides } from "./api.ts";
+
+const MAX_THREAD_PAGES = 10;
+
+const THREADS_QUERY = `query($owner: String!, $name: String!, $number: Int!, $after: String) {
+  repository(owner: $owner, name: $name) {
+    pullRequest(number: $number) {
+      reviewThreads(first: ${PAGE_SIZE}, after: $after) {
+        nodes { isResolved comments(first: 1) { nodes { fullDatabaseId } } }
+        pageInfo { hasNextPage endCursor }
+      }
+    }
+  }
+}`;
+
+const FAILURES = ["failure", "error", "timed_out", "startup_failure", "action_required"];
 
 const pull = sides.extend({
   number: z.int(),
@@ -14,6 +28,46 @@ const pull = sides.extend({
   state: z.string(),
   auto_merge: z.object({}).nullable(),
 });
+
+const reviewThreads = z.object({
+  nodes: list(
+    z.object({
+      isResolved: z.boolean(),
+      comments: z.object({ nodes: list(z.object({ fullDatabaseId: z.string() })) }),
+    }),
+  ),
+  pageInfo: z.object({ hasNextPage: z.boolean(), endCursor: z.string().nullable() }),
+});
+const threads = z
+  .object({ data: z.object({ repository: z.object({ pullRequest: z.object({ reviewThreads }) }) }) })
+  .transform(({ data }) => data.repository.pullRequest.reviewThreads);
+
+const lineComment = z.object({
+  id,
+  in_reply_to_id: id.nullish(),
+  pull_request_review_id: id.nullable(),
+  user: actor.nullable(),
+  path: z.string(),
+  line: z.int().nullish(),
+  side: z.string().nullish(),
+  subject_type: z.string().nullish(),
+  body: text,
+  updated_at: timeMs,
+});
+
+const run = z.object({ name: z.string(), conclusion: text, output: z.object({ title: text, summary: text }) });
+const runs = z.object({ check_runs: list(run) }).transform(({ check_runs }) =>
+  check_runs.map(({ name, conclusion, output }) => ({
+    name,
+    state: conclusion,
+    summary: [output.title, output.summary].filter(Boolean).join("\n"),
+  })),
+);
+const statuses = z
+  .object({ statuses: list(z.object({ context: z.string(), state: z.string(), description: text })) })
+  .transform((combined) =>
+    combined.statuses.map(({ context, state, description }) => ({ name: context, state, summary: description })),
+  );
 
 export function readPull(api: Api, repo: Repository, number: number): Promise<ForgeResult<z.output<typeof pull>>> {
   return api.get(`${repoPath(repo)}/pulls/${number}`, pull);
@@ -51,4 +105,67 @@ export async function openPullRequest(
   return opened.value
     ? ok(opened.value)
     : openPullRequest(api, repo, { ...wanted, title: `Draft: ${title}`, draft: false });
+}
+
+export async function lineComments(
+  api: Api,
+  graph: Api,
+  repo: Repository,
+  number: number,
+): Promise<ForgeResult<PostedOnALine[]>> {
+  const all = await getAll(api, `${repoPath(repo)}/pulls/${number}/comments`, list(lineComment));
+  if (all.kind !== "ok") return all;
+  const resolved = all.value.length > 0 ? await resolvedThreads(graph, repo, number) : new Set();
+  return ok(
+    all.value.map((comment) => ({
+      path: comment.path,
+      // The left side counts lines of the old file.
+      line: comment.side === "LEFT" || comment.subject_type === "file" ? null : (comment.line ?? null),
+      body: comment.body,
+      author: comment.user ?? null,
+      reviewId: comment.pull_request_review_id,
+      atMs: comment.updated_at,
+      isResolved: resolved.has(comment.in_reply_to_id ?? comment.id),
+    })),
+  );
+}
+
+/** The first comment of each. Only GraphQL knows, and a thread that it does not answer for counts as open. */
+async function resolvedThreads(graph: Api, repo: Repository, number: number): Promise<Set<string>> {
+  const [owner, name] = repo.name.split("/");
+  const variables = { owner, name, number, after: null as string | null };
+  const resolved = new Set<string>();
+  for (let count = 0; count < MAX_THREAD_PAGES; count++) {
+    const page = await graph.send("POST", "/graphql", { query: THREADS_QUERY, variables }, threads);
+    if (page.kind !== "ok") break;
+    const { nodes, pageInfo } = page.value;
+    for (const { isResolved, comments } of nodes)
+      if (isResolved && comments.nodes[0]) resolved.add(comments.nodes[0].fullDatabaseId);
+    if (!pageInfo.hasNextPage) break;
+    variables.after = pageInfo.endCursor;
+  }
+  return resolved;
+}
+
+/** GitHub keeps check runs and the older commit statuses apart, and a token may be able to read only one kind. */
+export async function failedChecks(
+  checksApi: Api,
+  statusesApi: Api,
+  repo: Repository,
+  sha: string,
+): Promise<ForgeResult<FailedCheck[]>> {
+  const commit = `${repoPath(repo)}/commits/${escaped(sha)}`;
+  const answers = [
+    await getAll(checksApi, `${commit}/check-runs?filter=latest`, runs),
+    await getAll(statusesApi, `${commit}/status`, statuses),
+  ];
+  const failed: FailedCheck[] = [];
+  for (const answer of answers) {
+    if (answer.kind === "refused") continue;
+    if (answer.kind !== "ok") return answer;
+    for (const { state, ...check } of answer.value) if (FAILURES.includes(state)) failed.push(check);
+  }
+  // That nothing failed can be said only of both kinds.
+  const refusal = answers.find((answer) => answer.kind === "refused");
+  return refusal && failed.length === 0 ? refusal : ok(failed);
 }

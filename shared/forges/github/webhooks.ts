@@ -8,13 +8,11 @@ import {
   whole,
 } from "../../domain/forge/event.ts";
 import { parseJson } from "../../platform/http.ts";
-import type { Api } from "../api.ts";
+import { type Api, hasHubSignature, id, identified, ignored, mapResult, ok, text, timeMs } from "../api.ts";
 import type { ForgeResult, ReceivedWebhook, Repository } from "../forge.ts";
 import { envelope, isAboutATopic, issue, subjectOf } from "../hub.ts";
-import { id, identified, text, timeMs } from "../shapes.ts";
-import { hasHubSignature, ignored, mapResult, ok } from "../wire.ts";
+import { headOf, sides } from "./api.ts";
 import { readPull } from "./pulls.ts";
-import { headOf, sides } from "./shapes.ts";
 
 const PULL_ACTIONS = new Map<string, PullAction>([
   ["opened", "opened"],

@@ -1,16 +1,43 @@
 import * as z from "zod";
 import type { Actor } from "../../domain/forge/event.ts";
-import { type Api, basicAuthorization, escaped } from "../api.ts";
+import {
+  type Api,
+  base64Text,
+  basicAuthorization,
+  branch,
+  done,
+  escaped,
+  id,
+  identified,
+  isNotFound,
+  mapResult,
+  nullIfNotFound,
+  ok,
+  text,
+} from "../api.ts";
 import type { Forge, ForgeResult, ForgeWire, Repository } from "../forge.ts";
-import { base64Text, branch, id, identified, text } from "../shapes.ts";
-import { done, isNotFound, mapResult, nullIfNotFound, ok } from "../wire.ts";
-import { connectApi, notesPath, projectPath, segment, serverUrl } from "./api.ts";
-import { deliveryLog } from "./hooks.ts";
-import { complete, failedChecks, landsByItself, openFrom, openMergeRequest } from "./merge-requests.ts";
-import { comments, lineComments } from "./notes.ts";
-import { postReview, reviews } from "./reviews.ts";
-import { type GitlabSettings, gitlabSettings } from "./settings.ts";
-import { actor } from "./shapes.ts";
+import {
+  actor,
+  connectApi,
+  type GitlabSettings,
+  gitlabSettings,
+  notesPath,
+  projectPath,
+  segment,
+  serverUrl,
+} from "./api.ts";
+import { deliveryLog } from "./delivery-log.ts";
+import {
+  comments,
+  complete,
+  failedChecks,
+  landsByItself,
+  lineComments,
+  openFrom,
+  openMergeRequest,
+  postReview,
+  reviews,
+} from "./pulls.ts";
 import { receive } from "./webhooks.ts";
 
 const DEVELOPER = 30;

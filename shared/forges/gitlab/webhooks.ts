@@ -3,11 +3,9 @@ import { verifiedId } from "../../channels/http/signing.ts";
 import type { ForgeAct, PullHead } from "../../domain/forge/event.ts";
 import { isSameSecret } from "../../platform/crypto.ts";
 import { jsonOf } from "../../platform/http.ts";
+import { id, identified, ignored, list, text } from "../api.ts";
 import type { ReceivedWebhook } from "../forge.ts";
-import { id, identified, list, text } from "../shapes.ts";
-import { ignored } from "../wire.ts";
-import { type GitlabSettings, proofOf } from "./settings.ts";
-import { actor, hookTimeMs, isFromFork, projects } from "./shapes.ts";
+import { actor, type GitlabSettings, hookTimeMs, isFromFork, projects, proofOf } from "./api.ts";
 
 const labels = list(z.object({ title: z.string() }).transform(({ title }) => title));
 const topic = z.object({

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { splitRanges } from "../../../shared/channels/markdown/split.ts";
+import { splitRanges } from "../../../shared/channels/markdown.ts";
 import { render as forSlack } from "../../../shared/channels/slack/render.ts";
 import { render as forTelegram } from "../../../shared/channels/telegram/render.ts";
 import { truncateToBytes } from "../../../shared/domain/util/text.ts";

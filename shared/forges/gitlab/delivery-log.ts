@@ -1,11 +1,10 @@
+// GitLab's record of the webhooks that it sent.
+
 import * as z from "zod";
-import type { Api } from "../api.ts";
+import { type Api, done, id, mapResult, ok, timeMs } from "../api.ts";
 import type { DeliveryLog, HookOwner } from "../forge.ts";
 import { type LogReader, leadsTo, readLogs } from "../hook-log.ts";
-import { id, timeMs } from "../shapes.ts";
-import { done, mapResult, ok } from "../wire.ts";
-import { getAll, segment } from "./api.ts";
-import { hookTimeMs } from "./shapes.ts";
+import { getAll, hookTimeMs, segment } from "./api.ts";
 
 /** This route refuses a larger page. */
 const PAGE_SIZE = 20;

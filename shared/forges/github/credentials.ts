@@ -1,24 +1,73 @@
+// Signing in to GitHub, with a token or as an App, and the permissions that an App asks for.
+
 import { createPrivateKey } from "node:crypto";
 import { sign } from "hono/jwt";
 import * as z from "zod";
 import type { Actor } from "../../domain/forge/event.ts";
 import { SECOND_MS } from "../../domain/util/limits.ts";
-import { type Api, escaped } from "../api.ts";
-import type { ForgeResult } from "../forge.ts";
+import { type Api, escaped, id, identified, isNotFound, list, mapResult, ok, timeMs } from "../api.ts";
+import type { DeliveryLog, Forge, ForgeResult } from "../forge.ts";
 import { actor, repoPath } from "../hub.ts";
-import { id, identified, list, timeMs } from "../shapes.ts";
-import { isNotFound, mapResult, ok } from "../wire.ts";
-import { type ApiAs, type Credential, PERMISSIONS, type Purpose, type Target } from "./credential.ts";
-import { appHookLog } from "./delivery-log.ts";
+import type { Bearer } from "./api.ts";
+import { appHookLog, ownHooksLog } from "./delivery-log.ts";
+
+/** The least that each kind of call needs. None has `workflows`, so a job cannot push a change to CI's own files. */
+export const PERMISSIONS = {
+  look: { metadata: "read" },
+  fetch: { contents: "read" },
+  push: { contents: "write" },
+  readIssues: { issues: "read" },
+  writeIssues: { issues: "write" },
+  readPulls: { pull_requests: "read" },
+  writePulls: { pull_requests: "write" },
+  openPull: { pull_requests: "write", contents: "read" },
+  readChecks: { checks: "read" },
+  readStatuses: { statuses: "read" },
+} as const;
 
 /** GitHub takes a JWT for ten minutes at most, by its own clock. */
 const CLOCK_SKEW_S = 60;
 const JWT_LIFETIME_S = 540;
 const SPARE_LIFETIME_MS = 60 * SECOND_MS;
 
+const EVENTS = ["issues", "issue_comment", "pull_request", "pull_request_review", "pull_request_review_comment"];
+
+export type Purpose = keyof typeof PERMISSIONS;
+
+/** One repository. A name is used only until its id is known. */
+export type Target = { id: string } | { name: string };
+
+/** All that depends on how the channel signs in. */
+export interface Credential extends Pick<Forge, "whoAmI" | "ownerByName"> {
+  tokenFor(target: Target, purpose: Purpose): Promise<ForgeResult<string>>;
+  deliveryLog: DeliveryLog;
+}
+
+export type ApiAs = (bearer?: Bearer) => Api;
+
 const installation = z.object({ id, account: identified, suspended_at: z.string().nullish() });
 const minted = z.object({ token: z.string().regex(/^[!-~]+$/), expires_at: timeMs });
 type Minted = z.output<typeof minted>;
+
+export interface WantedApp {
+  name: string;
+  hookUrl: string;
+  /** Where GitHub sends the browser once the App exists. */
+  returnUrl: string;
+  /** Whether accounts other than its owner's may install it. */
+  isPublic: boolean;
+}
+
+export function tokenCredential(token: string, apiAs: ApiAs): Credential {
+  const tokenFor = async () => ok(token);
+  const api = apiAs(tokenFor);
+  return {
+    tokenFor,
+    whoAmI: () => api.get("/user", actor),
+    ownerByName: (name) => api.get(`/users/${escaped(name)}`, identified),
+    deliveryLog: ownHooksLog(api),
+  };
+}
 
 /** Mints each token as it is needed. They live in this object alone, which lasts for one step or one git request. */
 export function appCredential(appId: number, privateKey: string, apiAs: ApiAs): Credential {
@@ -97,4 +146,20 @@ async function botOf(app: Api, apiAs: ApiAs): Promise<ForgeResult<Actor>> {
   // No repository is known here to narrow this token to, so it is not left to lapse.
   await api.call("DELETE", "/installation/token", undefined, () => ok(null));
   return found;
+}
+
+/** Asks for what the adapter's tokens use, and nothing more. */
+export function manifest({ name, hookUrl, returnUrl, isPublic }: WantedApp): object {
+  const permissions: Record<string, string> = {};
+  for (const [permission, level] of Object.values(PERMISSIONS).flatMap(Object.entries))
+    if (permissions[permission] !== "write") permissions[permission] = level;
+  return {
+    name,
+    url: new URL(hookUrl).origin,
+    hook_attributes: { url: hookUrl, active: true },
+    redirect_url: returnUrl,
+    public: isPublic,
+    default_permissions: permissions,
+    default_events: EVENTS,
+  };
 }

@@ -1,9 +1,15 @@
+// The places in a plan that hold a secret, and the checks that a new value must pass.
+
 import { type ChannelSettings, channelSettings } from "../channels/index.ts";
-import type { JobsPlan } from "../jobs/plan.ts";
-import type { RuntimeSettings } from "../runtimes/index.ts";
-import { ALERT_SECRETS } from "./alert-settings.ts";
+import { type JobsPlan, profilesOf } from "../jobs/plan.ts";
+import { exchange } from "../platform/http.ts";
+import { probeAccountService } from "../records/account-service.ts";
+import type { ServiceSettings } from "../records/settings.ts";
+import { addressOf, type RuntimeSettings, type RuntimeTarget, runtimeKind } from "../runtimes/index.ts";
+import type { Probe } from "../runtimes/runtime.ts";
 import { type Fault, GATEWAY_FILE, tenantPath } from "./faults.ts";
 import { resolvedSecret, token } from "./fields.ts";
+import { ALERT_SECRETS } from "./files.ts";
 import type { Plan } from "./plan.ts";
 import type { TenantPlan } from "./tenant-config.ts";
 
@@ -33,6 +39,9 @@ export interface SecretUse extends SlotLocation {
 }
 
 export const placeName = ({ file, key }: SlotLocation) => `${file}: ${key}`;
+
+/** A free question to the service that a tenant's secret is for. */
+export type SecretCheck = SlotLocation & ({ runtime: RuntimeTarget } | { records: ServiceSettings });
 
 export function slotsOf(plan: Plan, runtimes: Record<string, RuntimeSettings> = {}): Slot[] {
   const inGateway = (key: string) => ({ file: GATEWAY_FILE, key });
@@ -125,4 +134,42 @@ function slot(
       objection: objection ?? (() => token.safeParse(Reflect.get(holder, property)).error?.issues[0]?.message),
     },
   ];
+}
+
+/** One for each service that these tenants would send `value` to. */
+export function checksFor(tenants: TenantPlan[], value: string): SecretCheck[] {
+  const checks = new Map<string, SecretCheck>();
+  for (const { name, chat, jobs, records } of tenants) {
+    const file = tenantPath(name);
+    const checkRuntime = (key: string, runtime: RuntimeTarget) => {
+      if (runtime.credential === value) checks.set(addressOf(runtime), { file, key, runtime });
+    };
+    if (chat) checkRuntime("chat.credential", chat.runtime);
+    for (const { runtime } of jobs ? profilesOf(jobs) : []) checkRuntime("jobs.credential", runtime);
+    if (records?.store === "http" && records.credential === value)
+      checks.set(name, { file, key: "records.credential", records });
+  }
+  return [...checks.values()];
+}
+
+/** Null where the service has no free way to tell. */
+export async function runCheck(check: SecretCheck, signal: AbortSignal): Promise<Probe | null> {
+  if ("records" in check) return probeAccountService(check.records, signal);
+  const { wire, membership } = runtimeKind(check.runtime);
+  if (membership) {
+    const seen = await membership.observe(check.runtime, signal);
+    if (seen.kind === "seen") return { kind: "verified" };
+    return { ...seen, kind: seen.kind === "unreachable" ? "unreachable" : "refused" };
+  }
+  if (!wire) return null;
+
+  const { url, headers } = wire.endpoint(check.runtime);
+  const answer = await exchange(url.replace(/(messages|responses|chat\/completions)$/, "models"), { headers, signal });
+  if (!answer || answer.status >= 500)
+    return { kind: "unreachable", problem: "The model's API did not say whether it takes the key.", fix: "Try again." };
+  if (answer.status === 200) return { kind: "verified" };
+  // A key may be allowed to call a model and not to list them.
+  return answer.status === 401 && !/scope|permission/i.test(answer.text)
+    ? { kind: "refused", problem: "The model's API does not accept the key.", fix: "Copy the key again." }
+    : null;
 }

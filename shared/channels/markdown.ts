@@ -1,3 +1,5 @@
+// Prepares a model's Markdown for any channel: lexes it at a bounded cost, and finds where a long text may be cut.
+
 import { Lexer, type Token, Tokenizer, type Tokens } from "marked";
 
 // marked is quadratic in a paragraph's unmatched delimiters, rereads its input at each level of nesting and pads
@@ -7,6 +9,8 @@ const BLOCK_BUDGET = 100e6;
 const INLINE_BUDGET = 120e6;
 const COST = { call: 4_000, line: 1_000, character: 20, delimiter: 1_000, delimiterPair: 200, delimiterScan: 5 };
 const MAX_DEPTH = 16;
+
+export type Range = [start: number, end: number];
 
 /** Tokenizes Markdown in bounded time. Undefined means that its block structure is too costly to read. */
 export function lex(markdown: string): Token[] | undefined {
@@ -72,4 +76,34 @@ function blockCost(source: string): number {
     cost += COST.line + longest * COST.character;
   }
   return cost;
+}
+
+/**
+ * Cuts `text` into ranges of at most `maxLength` UTF-16 units. No range starts or ends with whitespace, and only
+ * whitespace lies outside them, so a blank text has none.
+ */
+export function splitRanges(text: string, maxLength: number): Range[] {
+  if (!(maxLength >= 2)) throw new RangeError("maxLength must leave room for a surrogate pair");
+  const ranges: Range[] = [];
+  const nonSpace = /\S/g;
+  const textEnd = text.trimEnd().length;
+  for (let next = nonSpace.exec(text); next; next = nonSpace.exec(text)) {
+    const start = next.index;
+    const cut = textEnd - start <= maxLength ? textEnd : start + cutIn(text.slice(start, start + maxLength + 1));
+    ranges.push([start, start + text.slice(start, cut).trimEnd().length]);
+    nonSpace.lastIndex = cut;
+  }
+  return ranges;
+}
+
+/** `window` is one unit longer than a range, because a break just past the limit is still a place to cut. */
+function cutIn(window: string): number {
+  const limit = window.length - 1;
+  const paragraph = window.lastIndexOf("\n\n");
+  // An early paragraph break would waste most of a message.
+  if (paragraph >= limit / 2) return paragraph;
+  const line = window.lastIndexOf("\n");
+  if (line > 0) return line;
+  for (let at = limit; at > 0; at--) if (/\s/.test(window.charAt(at))) return at;
+  return (window.codePointAt(limit - 1) ?? 0) > 0xffff ? limit - 1 : limit;
 }
