@@ -1,12 +1,11 @@
 // Calling a forge's REST API: the client, what a reply proves, and the shapes that all forges write alike.
 
 import { Buffer } from "node:buffer";
-import { createHmac } from "node:crypto";
 import * as z from "zod";
 import { MINUTE_MS, SECOND_MS } from "../domain/util/limits.ts";
-import { isSameSecret } from "../platform/crypto.ts";
 import { exchange, type HttpReply, type Outbound, retryAfterMs } from "../platform/http.ts";
-import type { ForgeResult, ReceivedWebhook } from "./forge.ts";
+import type { ForgeResult } from "./forge.ts";
+import { beforeWriting, ok, refused } from "./results.ts";
 
 const MAX_PAGES = 40;
 
@@ -79,7 +78,7 @@ export class Api {
     read: (answer: HttpReply | null) => ForgeResult<Value>,
   ): Promise<ForgeResult<Value>> {
     // A URL resolves dot segments however they are escaped, and would end up at another route.
-    if (/\/\.\.?(\/|\?|$)/.test(path)) return { kind: "refused", cause: "rejected" };
+    if (/\/\.\.?(\/|\?|$)/.test(path)) return refused("rejected");
     const credential = await beforeWriting(this.#authorize());
     if (credential.kind !== "ok") return credential;
     const headers = { ...this.#headers, ...credential.value };
@@ -109,42 +108,6 @@ export function basicAuthorization(user: string, password: string): string {
   return `Basic ${Buffer.from(`${user}:${password}`).toString("base64")}`;
 }
 
-/** Forges send weaker proofs beside this one. Accepting any of several would let the sender pick. */
-export function hasHubSignature(secret: string, headers: Headers, body: Uint8Array): boolean {
-  const expected = createHmac("sha256", secret).update(body).digest("hex");
-  return secret !== "" && isSameSecret(headers.get("x-hub-signature-256") ?? "", `sha256=${expected}`);
-}
-
-export function ignored(reason: Extract<ReceivedWebhook, { kind: "ignored" }>["reason"]): ReceivedWebhook {
-  return { kind: "ignored", reason };
-}
-
-export function ok<Value>(value: Value): ForgeResult<Value> {
-  return { kind: "ok", value };
-}
-
-export function mapResult<From, To>(result: ForgeResult<From>, change: (value: From) => To): ForgeResult<To> {
-  return result.kind === "ok" ? ok(change(result.value)) : result;
-}
-
-/** A read that went unanswered leaves no doubt about the write that was to follow it. */
-export async function beforeWriting<Value>(read: Promise<ForgeResult<Value>>): Promise<ForgeResult<Value>> {
-  const result = await read;
-  return result.kind === "unknown" ? { kind: "deferred" } : result;
-}
-
-export function isNotFound(result: ForgeResult<unknown>): boolean {
-  return result.kind === "refused" && result.cause === "not-found";
-}
-
-export function nullIfNotFound<Value>(result: ForgeResult<Value>): ForgeResult<Value | null> {
-  return isNotFound(result) ? ok(null) : result;
-}
-
-export function done(result: ForgeResult<unknown>): ForgeResult<null> {
-  return mapResult(result, () => null);
-}
-
 /** What an answer proves. A success that cannot be read proves nothing, and nor does a server's or a proxy's error. */
 export function resultOf<Value>(answer: HttpReply | null, expected: z.ZodType<Value>): ForgeResult<Value> {
   if (!answer) return { kind: "unknown" };
@@ -155,11 +118,11 @@ export function resultOf<Value>(answer: HttpReply | null, expected: z.ZodType<Va
   }
   if (isThrottled(answer)) return { kind: "deferred", retryAfterMs: retryAfterMs(headers) ?? untilResetMs(headers) };
   if (isToldToSlowDown(answer)) return { kind: "deferred", retryAfterMs: MINUTE_MS };
-  if (status === 401 || status === 403) return { kind: "refused", cause: "credential" };
-  if (status === 404 || status === 410) return { kind: "refused", cause: "not-found" };
+  if (status === 401 || status === 403) return refused("credential");
+  if (status === 404 || status === 410) return refused("not-found");
   if (status === 408 || status >= 500) return { kind: "unknown" };
   // This takes in redirects, which are never followed. They must not read as "there is no such thing".
-  return { kind: "refused", cause: "rejected" };
+  return refused("rejected");
 }
 
 function isThrottled({ status, headers }: HttpReply): boolean {

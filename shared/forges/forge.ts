@@ -24,6 +24,11 @@ export type ForgeResult<Value> =
   | { kind: "unknown" }
   | { kind: "refused"; cause: "credential" | "not-found" | "rejected" };
 
+export type ForgeFailure = Exclude<ForgeResult<never>, { kind: "ok" }>;
+
+/** What `Forge.complete` makes of a webhook. */
+export type Completed = ForgeResult<ForgeEvent | "outdated" | null>;
+
 export type ReceivedWebhook =
   | { kind: "forged" }
   /** Authentic, and nothing that a rule could match. `malformed` is a kind that we act on, with fields missing. */
@@ -54,6 +59,13 @@ export interface PullRequest {
   url: string;
 }
 
+/** A pull request at one commit. */
+export interface Revision {
+  repo: Repository;
+  number: number;
+  sha: string;
+}
+
 export interface NewPullRequest {
   head: string;
   base: string;
@@ -71,10 +83,10 @@ export interface GitRemote {
 /** Whose hooks to look at. */
 export type HookOwner = { kind: "channel" } | { kind: "repository"; id: string } | { kind: "owner"; id: string };
 
-/** A forge's own record of what it sent. */
 /** `isPartial` when a log was too long to read to its end. */
 export type AttemptsRead = ForgeResult<DeliveryAttempt[]> & { isPartial?: true };
 
+/** A forge's own record of what it sent. */
 export interface DeliveryLog {
   /** One hook serves all the channel's rooms. Otherwise each room has its own. */
   isChannelWide: boolean;
@@ -95,7 +107,7 @@ export interface Forge {
    * Asks for what a webhook left out, and gives one that left nothing out as it is. "outdated" when the pull request's
    * head may be a commit that the actor never saw, and null when it turns out that nobody did anything to act on.
    */
-  complete(repo: Repository, webhook: WebhookEvent): Promise<ForgeResult<ForgeEvent | "outdated" | null>>;
+  complete(repo: Repository, webhook: WebhookEvent): Promise<Completed>;
   whoAmI(): Promise<ForgeResult<Actor>>;
   ownerByName(name: string): Promise<ForgeResult<{ id: string }>>;
   repositoryByName(name: string): Promise<ForgeResult<Repository>>;

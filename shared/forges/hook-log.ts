@@ -1,6 +1,8 @@
+// Reads a forge's record of the webhooks that it sent, so that missed ones can be sent again.
+
 import { log } from "../platform/log.ts";
-import { ok } from "./api.ts";
-import type { AttemptsRead, DeliveryAttempt, ForgeResult } from "./forge.ts";
+import type { AttemptsRead, DeliveryAttempt, DeliveryLog, ForgeResult, HookOwner } from "./forge.ts";
+import { attempt, mapResult, must, ok, refused } from "./results.ts";
 
 export interface LogPage {
   /** Newest first, and only those that are recent enough. */
@@ -15,6 +17,38 @@ export interface LogReader {
   /** As many as can be read in the time that a sweep has. */
   maxPages: number;
   readPage(cursor: string | null): Promise<ForgeResult<LogPage>>;
+}
+
+/** How one forge reaches the hooks that repositories and their owners have of their own. */
+interface OwnHooks {
+  /** The owner's path in the API. Null for what cannot have hooks, such as a person. */
+  homeOf(owner: HookOwner): Promise<ForgeResult<string | null>>;
+  hooksAt(home: string): Promise<ForgeResult<{ id: string; url: string }[]>>;
+  readerOf(home: string, hookId: string, sinceMs: number): LogReader;
+  resend(home: string, handle: string): Promise<ForgeResult<null>>;
+}
+
+export function logOfOwnHooks({ homeOf, hooksAt, readerOf, resend }: OwnHooks): DeliveryLog {
+  async function hooksOf(owner: HookOwner) {
+    const home = await must(homeOf(owner));
+    return home === null ? [] : (await must(hooksAt(home))).map((hook) => ({ ...hook, home }));
+  }
+  return {
+    isChannelWide: false,
+    async attempts(owner, hookPath, sinceMs) {
+      const hooks = await attempt(hooksOf(owner));
+      if (hooks.kind !== "ok") return hooks;
+      const ours = hooks.value.filter(({ url }) => leadsTo(url, hookPath));
+      const readers = ours.map(({ home, id }) => readerOf(home, id, sinceMs));
+      return readLogs(readers, sinceMs);
+    },
+    hookUrls: async (owner) => mapResult(await attempt(hooksOf(owner)), (hooks) => hooks.map(({ url }) => url)),
+    async resend(owner, handle) {
+      const home = await homeOf(owner);
+      if (home.kind !== "ok") return home;
+      return home.value === null ? refused("not-found") : resend(home.value, handle);
+    },
+  };
 }
 
 export function leadsTo(hookUrl: string, hookPath: string): boolean {

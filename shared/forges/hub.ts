@@ -1,23 +1,12 @@
 // The part of GitHub's wire format that Gitea and Forgejo adopted unchanged.
+import { createHmac } from "node:crypto";
 import * as z from "zod";
 import type { Actor, Subject, Topic } from "../domain/forge/event.ts";
-import type { ReviewRequest } from "../domain/jobs/request.ts";
-import {
-  type Api,
-  base64Text,
-  done,
-  escaped,
-  id,
-  identified,
-  isNotFound,
-  list,
-  mapResult,
-  nullIfNotFound,
-  ok,
-  text,
-  timeMs,
-} from "./api.ts";
-import type { ForgeResult, Posted, PullRequest, Repository } from "./forge.ts";
+import type { RepositoryRef } from "../domain/forge/repositories.ts";
+import { isSameSecret } from "../platform/crypto.ts";
+import { type Api, base64Text, escaped, id, identified, list, text, timeMs } from "./api.ts";
+import type { Forge, ForgeResult, Posted, PullRequest, Repository } from "./forge.ts";
+import { done, isNotFound, mapResult, nullIfNotFound, ok, refused } from "./results.ts";
 
 export const REPOSITORY_NAME = { pattern: /^[\w.-]+\/[\w.-]+$/, example: "acme/widgets" };
 
@@ -65,12 +54,47 @@ export const envelope = z.object({
 
 export const isAboutATopic = z.union([z.object({ issue: z.object({}) }), z.object({ pull_request: z.object({}) })]);
 
+/** The client for one kind of call on one repository. */
+type ApiFor = (purpose: "look" | "fetch" | "writeIssues" | "writePulls", repo: RepositoryRef) => Api;
+
 const standing = z.object({ permission: z.string(), user: identified });
 /** A directory comes as a list of what it holds. */
 const entry = z.union([
   z.object({ type: z.string(), size: z.int(), content: base64Text }),
   list(z.unknown()).transform(() => null),
 ]);
+
+/** The calls that are the same on both. `onLine` gives the fields that put a remark on a line of the new file. */
+export function commonCalls(to: ApiFor, onLine: (line: number) => object) {
+  const toWriteOn = (repo: Repository, { isPull }: Topic) => to(isPull ? "writePulls" : "writeIssues", repo);
+  return {
+    repositoryByName: (name) => to("look", { name }).get(repoPath({ name }), repository),
+    repositoryById: (id) => to("look", { id }).get(`/repositories/${escaped(id)}`, repository),
+    pullRef: (number) => `refs/pull/${number}/head`,
+    postComment: (repo, topic, body) =>
+      toWriteOn(repo, topic).send("POST", commentsPath(repo, topic), { body }, identified),
+
+    editComment(repo, topic, comment, body) {
+      const path = `${repoPath(repo)}/issues/comments/${escaped(comment)}`;
+      return toWriteOn(repo, topic).send("PATCH", path, { body }, identified).then(done);
+    },
+
+    async readFile(repo, sha, path) {
+      const url = `${repoPath(repo)}/contents/${escaped(path)}?ref=${escaped(sha)}`;
+      const result = nullIfNotFound(await to("fetch", repo).get(url, entry));
+      if (result.kind !== "ok") return result;
+      if (result.value?.type !== "file") return ok(null);
+      // A file that is too large for this route comes with no content, which must not read as an empty file.
+      return result.value.size > 0 && result.value.content === "" ? refused("rejected") : ok(result.value.content);
+    },
+
+    async postReview(repo, number, commit, review) {
+      const comments = review.comments.map(({ path, line, body }) => ({ path, body, ...onLine(line) }));
+      const request = { event: "COMMENT", commit_id: commit, body: review.body, comments };
+      return done(await to("writePulls", repo).send("POST", reviewsPath(repo, number), request, identified));
+    },
+  } satisfies Partial<Forge>;
+}
 
 export function subjectOf<Pull>(about: z.output<typeof issue>, pull: Pull | null): Subject<Pull> {
   const { number, title, body, labels } = about;
@@ -106,51 +130,8 @@ export async function permissionOf(api: Api, repo: Repository, who: Actor): Prom
   return mapResult(result, ({ permission, user }) => (user.id === who.id ? permission : null));
 }
 
-export async function readFile(
-  api: Api,
-  repo: Repository,
-  sha: string,
-  path: string,
-): Promise<ForgeResult<string | null>> {
-  const result = nullIfNotFound(
-    await api.get(`${repoPath(repo)}/contents/${escaped(path)}?ref=${escaped(sha)}`, entry),
-  );
-  if (result.kind !== "ok") return result;
-  if (result.value?.type !== "file") return ok(null);
-  // A file that is too large for this route comes with no content, which must not read as an empty file.
-  return result.value.size > 0 && result.value.content === ""
-    ? { kind: "refused", cause: "rejected" }
-    : ok(result.value.content);
-}
-
-export function postComment(
-  api: Api,
-  repo: Repository,
-  topic: Topic,
-  body: string,
-): Promise<ForgeResult<{ id: string }>> {
-  return api.send("POST", commentsPath(repo, topic), { body }, identified);
-}
-
-export async function editComment(
-  api: Api,
-  repo: Repository,
-  comment: string,
-  body: string,
-): Promise<ForgeResult<null>> {
-  return done(await api.send("PATCH", `${repoPath(repo)}/issues/comments/${escaped(comment)}`, { body }, identified));
-}
-
-/** `onLine` gives the fields that put a remark on a line of the new file. */
-export async function postReview(
-  api: Api,
-  repo: Repository,
-  number: number,
-  commit: string,
-  review: ReviewRequest,
-  onLine: (line: number) => object,
-): Promise<ForgeResult<null>> {
-  const comments = review.comments.map(({ path, line, body }) => ({ path, body, ...onLine(line) }));
-  const request = { event: "COMMENT", commit_id: commit, body: review.body, comments };
-  return done(await api.send("POST", reviewsPath(repo, number), request, identified));
+/** Forges send weaker proofs beside this one. Accepting any of several would let the sender pick. */
+export function hasHubSignature(secret: string, headers: Headers, body: Uint8Array): boolean {
+  const expected = createHmac("sha256", secret).update(body).digest("hex");
+  return secret !== "" && isSameSecret(headers.get("x-hub-signature-256") ?? "", `sha256=${expected}`);
 }

@@ -13,9 +13,9 @@ import type { SendResult } from "../domain/entry/delivery.ts";
 import { topicNamed } from "../domain/forge/event.ts";
 import { type Bindings, isSameName, ownerOfWildcard, RepositoryIndex } from "../domain/forge/repositories.ts";
 import { MINUTE_MS } from "../domain/util/limits.ts";
-import { beforeWriting, isNotFound, ok } from "./api.ts";
-import type { DeliveryLog, Forge, ForgeResult, ForgeWire, HookOwner } from "./forge.ts";
+import type { DeliveryLog, Forge, ForgeFailure, ForgeResult, ForgeWire, HookOwner } from "./forge.ts";
 import { isOurs, marked } from "./marks.ts";
+import { beforeWriting, isNotFound, ok } from "./results.ts";
 
 const CLOCK_SKEW_MS = 10 * MINUTE_MS;
 
@@ -121,7 +121,7 @@ function failed(result: ForgeResult<unknown>, what: string, fix: string): Identi
  * Comments as slots, so that a job's status is shown by the same code as a chat's answer. A room is a repository's
  * id, since its name may change, or pass to another, while a job runs.
  */
-export function forgeSender(connect: (signal: AbortSignal) => Forge, ourId: string): Sender<string> {
+function forgeSender(connect: (signal: AbortSignal) => Forge, ourId: string): Sender<string> {
   return {
     delivery: "edit",
     // The reporter has disarmed it. A job that was started by hand has no issue to write on.
@@ -156,7 +156,7 @@ export function forgeSender(connect: (signal: AbortSignal) => Forge, ourId: stri
   };
 }
 
-function failureOf(result: Exclude<ForgeResult<unknown>, { kind: "ok" }>): SendResult {
+function failureOf(result: ForgeFailure): SendResult {
   if (result.kind !== "refused") return result;
   return { kind: "refused", cause: result.cause === "credential" ? "channel-credential" : "send-refused" };
 }

@@ -12,9 +12,9 @@ import {
 } from "../domain/forge/event.ts";
 import type { RepositoryRef } from "../domain/forge/repositories.ts";
 import { flowPath, mayBeChained, type ReviewRequest } from "../domain/jobs/request.ts";
-import { beforeWriting, isNotFound, ok } from "./api.ts";
 import type { Forge, ForgeResult, NewPullRequest, PullRequest, Repository } from "./forge.ts";
 import { isOurs, marked } from "./marks.ts";
+import { attempt, beforeWriting, isNotFound, must } from "./results.ts";
 
 /** What the journal can ask of any forge. Each is safe to repeat. */
 export type ForgeRequest = {
@@ -48,33 +48,8 @@ export type ForgeResponse =
 
 type RequestOf<Type> = Extract<ForgeRequest, { type: Type }>;
 
-/** Carries the first failure out of a run of calls. */
-class Unanswered extends Error {
-  readonly failure: Exclude<ForgeResult<never>, { kind: "ok" }>;
-
-  constructor(failure: Unanswered["failure"]) {
-    super(failure.kind);
-    this.failure = failure;
-  }
-}
-
-async function must<Value>(call: Promise<ForgeResult<Value>>): Promise<Value> {
-  const result = await call;
-  if (result.kind !== "ok") throw new Unanswered(result);
-  return result.value;
-}
-
-export async function askForge(
-  forge: Forge,
-  ourId: string,
-  question: ForgeRequest,
-): Promise<ForgeResult<ForgeResponse>> {
-  try {
-    return { kind: "ok", value: await answer(forge, ourId, question) };
-  } catch (error) {
-    if (error instanceof Unanswered) return error.failure;
-    throw error;
-  }
+export function askForge(forge: Forge, ourId: string, question: ForgeRequest): Promise<ForgeResult<ForgeResponse>> {
+  return attempt(answer(forge, ourId, question));
 }
 
 async function answer(forge: Forge, ourId: string, question: ForgeRequest): Promise<ForgeResponse> {
@@ -166,22 +141,18 @@ async function survey(
     defaultBranch,
     flow: typeof skill === "string" ? { mayBeChained: mayBeChained(skill) } : null,
     branchSha: own?.sha ?? null,
-    landsByItself: own !== null && (await must(branchLandsByItself(forge, repository, branch))),
+    landsByItself: own !== null && (await anyLandsByItself(forge, repository, branch)),
     pullRef: pull === null ? null : forge.pullRef(pull),
   };
 }
 
 /** Whether a push to this branch would reach any other unreviewed. */
-export async function branchLandsByItself(
-  forge: Forge,
-  repo: Repository,
-  branch: string,
-): Promise<ForgeResult<boolean>> {
-  const open = await forge.pullRequestsFrom(repo, branch);
-  if (open.kind !== "ok") return open;
-  for (const { number } of open.value) {
-    const lands = await forge.landsByItself(repo, number);
-    if (lands.kind !== "ok" || lands.value) return lands;
-  }
-  return ok(false);
+export function branchLandsByItself(forge: Forge, repo: Repository, branch: string): Promise<ForgeResult<boolean>> {
+  return attempt(anyLandsByItself(forge, repo, branch));
+}
+
+async function anyLandsByItself(forge: Forge, repo: Repository, branch: string): Promise<boolean> {
+  for (const { number } of await must(forge.pullRequestsFrom(repo, branch)))
+    if (await must(forge.landsByItself(repo, number))) return true;
+  return false;
 }

@@ -7,6 +7,7 @@ import type { Actor } from "../../domain/forge/event.ts";
 import type { HttpReply, Outbound } from "../../platform/http.ts";
 import { Api, basicAuthorization, escaped, list, text, timeMs } from "../api.ts";
 import { type ForgeResult, forgeFields, headerName, type Repository } from "../forge.ts";
+import { refused } from "../results.ts";
 
 const SIGN_IN_PAGE = 203;
 
@@ -63,9 +64,7 @@ export class AzureApi extends Api {
   ): Promise<ForgeResult<Value>> {
     const versioned = /[?&]api-version=/.test(path) ? path : `${path}${path.includes("?") ? "&" : "?"}api-version=7.1`;
     return super.call(method, versioned, body, (answer) =>
-      answer?.status === SIGN_IN_PAGE && answer.json === undefined
-        ? { kind: "refused", cause: "credential" }
-        : read(answer),
+      answer?.status === SIGN_IN_PAGE && answer.json === undefined ? refused("credential") : read(answer),
     );
   }
 }

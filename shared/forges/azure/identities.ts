@@ -1,7 +1,10 @@
+// Who an Azure account is, and whether it may write to a repository.
+
 import * as z from "zod";
 import type { Actor } from "../../domain/forge/event.ts";
-import { type Api, mapResult, ok, text } from "../api.ts";
-import type { ForgeResult, Repository } from "../forge.ts";
+import { type Api, text } from "../api.ts";
+import type { Forge, ForgeResult } from "../forge.ts";
+import { mapResult, ok, refused } from "../results.ts";
 import { guid, identified, isMachine, query, repoPath, values } from "./api.ts";
 
 const ANONYMOUS = "aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa";
@@ -35,6 +38,42 @@ const accessLists = values(
 
 const isSame = (one: string, other: string) => one.toLowerCase() === other.toLowerCase();
 
+export function identityCalls(api: Api, directory: Api) {
+  return {
+    async whoAmI() {
+      const connection = z.object({ authenticatedUser: identity });
+      const result = await api.get("/_apis/connectionData?api-version=7.1-preview.1", connection);
+      const us = mapResult(result, ({ authenticatedUser }) => asActor(authenticatedUser));
+      // An organisation with a public project takes a token that it does not know for a visitor's.
+      return us.kind === "ok" && us.value.id === ANONYMOUS ? refused("credential") : us;
+    },
+
+    async mayWrite(repo, actor) {
+      if (!guid.safeParse(actor.id).success) return ok(false);
+      const found = await directory.get(`/_apis/identities${query({ identityIds: actor.id })}`, identities);
+      if (found.kind !== "ok") return found;
+      const person = found.value.find(({ id }) => id === actor.id);
+      // A webhook does not always show that its actor is a build service.
+      if (!person || asActor(person).isBot) return ok(false);
+
+      const { descriptor } = person;
+      const about = query({
+        token: `repoV2/${repo.ownerId}/${repo.id}`,
+        descriptors: descriptor,
+        includeExtendedInfo: "true",
+      });
+      const lists = await api.get(`/_apis/accesscontrollists/${GIT_REPOSITORIES}${about}`, accessLists);
+      if (lists.kind !== "ok") return lists;
+      const [, entry] =
+        Object.entries(lists.value[0]?.acesDictionary ?? {}).find(([key]) => isSame(key, descriptor)) ?? [];
+      // Either they have no rights there, or the token cannot see the repository.
+      if (!entry) return mapResult(await api.get(repoPath(repo), identified), () => false);
+      const { effectiveAllow, effectiveDeny } = entry.extendedInfo;
+      return ok((effectiveAllow & ~(effectiveDeny | entry.deny) & CONTRIBUTE) !== 0);
+    },
+  } satisfies Partial<Forge>;
+}
+
 function asActor({ id, properties, subjectDescriptor }: Identity): Actor {
   return { id, login: properties.Account, isBot: isMachine(subjectDescriptor) };
 }
@@ -42,14 +81,6 @@ function asActor({ id, properties, subjectDescriptor }: Identity): Actor {
 /** Someone whom Azure named but did not identify. They may write nowhere. */
 export function nobody(name: string): Actor {
   return { id: "unidentified", login: name, isBot: false };
-}
-
-export async function whoAmI(api: Api): Promise<ForgeResult<Actor>> {
-  const connection = z.object({ authenticatedUser: identity });
-  const result = await api.get("/_apis/connectionData?api-version=7.1-preview.1", connection);
-  const us = mapResult(result, ({ authenticatedUser }) => asActor(authenticatedUser));
-  // An organisation with a public project takes a token that it does not know for a visitor's.
-  return us.kind === "ok" && us.value.id === ANONYMOUS ? { kind: "refused", cause: "credential" } : us;
 }
 
 /** The search also finds display names, which people choose for themselves, so only an account's own name counts. */
@@ -61,32 +92,4 @@ export async function actorAt(directory: Api, address: string): Promise<ForgeRes
     );
     return only && !another ? asActor(only) : nobody(address);
   });
-}
-
-export async function mayWrite(
-  api: Api,
-  directory: Api,
-  repo: Repository,
-  actor: Actor,
-): Promise<ForgeResult<boolean>> {
-  if (!guid.safeParse(actor.id).success) return ok(false);
-  const found = await directory.get(`/_apis/identities${query({ identityIds: actor.id })}`, identities);
-  if (found.kind !== "ok") return found;
-  const person = found.value.find(({ id }) => id === actor.id);
-  // A webhook does not always show that its actor is a build service.
-  if (!person || asActor(person).isBot) return ok(false);
-
-  const { descriptor } = person;
-  const about = query({
-    token: `repoV2/${repo.ownerId}/${repo.id}`,
-    descriptors: descriptor,
-    includeExtendedInfo: "true",
-  });
-  const lists = await api.get(`/_apis/accesscontrollists/${GIT_REPOSITORIES}${about}`, accessLists);
-  if (lists.kind !== "ok") return lists;
-  const [, entry] = Object.entries(lists.value[0]?.acesDictionary ?? {}).find(([key]) => isSame(key, descriptor)) ?? [];
-  // Either they have no rights there, or the token cannot see the repository.
-  if (!entry) return mapResult(await api.get(repoPath(repo), identified), () => false);
-  const { effectiveAllow, effectiveDeny } = entry.extendedInfo;
-  return ok((effectiveAllow & ~(effectiveDeny | entry.deny) & CONTRIBUTE) !== 0);
 }

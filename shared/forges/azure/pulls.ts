@@ -3,8 +3,9 @@
 import * as z from "zod";
 import type { FailedCheck } from "../../domain/forge/event.ts";
 import type { ReviewRequest } from "../../domain/jobs/request.ts";
-import { type Api, beforeWriting, done, escaped, list, mapResult, text, timeMs } from "../api.ts";
-import type { ForgeResult, NewPullRequest, Posted, PostedOnALine, PullRequest, Repository } from "../forge.ts";
+import { type Api, escaped, list, text, timeMs } from "../api.ts";
+import type { Forge, ForgeResult, Posted, PostedOnALine, PullRequest, Repository, Revision } from "../forge.ts";
+import { attempt, beforeWriting, done, firstOf, mapResult, must, refuse } from "../results.ts";
 import {
   actorOf,
   commentId,
@@ -75,86 +76,81 @@ const evaluation = z.object({
     .nullish(),
 });
 
+export function pullCalls(api: Api, apiUrl: string) {
+  const linked = (repo: Repository, number: number) => ({
+    number,
+    url: `${webUrl(apiUrl, repo)}/pullrequest/${number}`,
+  });
+
+  /** Into any base, unless one is given. */
+  async function activePulls(repo: Repository, head: string, base?: string): Promise<ForgeResult<PullRequest[]>> {
+    const search = query({
+      "searchCriteria.status": "active",
+      "searchCriteria.sourceRefName": HEADS + head,
+      ...(base && { "searchCriteria.targetRefName": HEADS + base }),
+      $top: String(PAGE),
+    });
+    const found = await api.get(`${repoPath(repo)}/pullRequests${search}`, values(pullSides));
+    // The rest of a full page could hide one that is set to complete by itself.
+    if (found.kind === "ok" && found.value.length >= PAGE) return { kind: "unknown" };
+    return mapResult(found, (pulls) =>
+      pulls.filter((pull) => !isFromFork(pull)).map(({ pullRequestId }) => linked(repo, pullRequestId)),
+    );
+  }
+
+  return {
+    // There is no ref for the head. It is this commit's second parent.
+    pullRef: (number) => `refs/pull/${number}/merge`,
+    findPullRequest: (repo, head, base) => activePulls(repo, head, base).then(firstOf),
+    pullRequestsFrom: (repo, head) => activePulls(repo, head),
+    reviews: (repo, number) => comments(api, repo, number, 0),
+    postReview: (repo, number, sha, review) => attempt(postReview(api, { repo, number, sha }, review)),
+    failedChecks: (repo, number, sha) => attempt(failedChecks(api, { repo, number, sha })),
+
+    async openPullRequest(repo, { head, base, title, body, draft }) {
+      const request = {
+        sourceRefName: HEADS + head,
+        targetRefName: HEADS + base,
+        title,
+        description: body,
+        isDraft: draft,
+      };
+      const opened = await api.send("POST", `${repoPath(repo)}/pullRequests`, request, pullSides);
+      return mapResult(opened, ({ pullRequestId }) => linked(repo, pullRequestId));
+    },
+
+    async landsByItself(repo, number) {
+      const pull = pullSides.extend({ autoCompleteSetBy: z.object({}).nullish() });
+      return mapResult(await api.get(pullPath(repo, number), pull), ({ autoCompleteSetBy }) => !!autoCompleteSetBy);
+    },
+
+    async lineComments(repo, number) {
+      return mapResult(await allSaid(api, repo, number), (said) =>
+        said
+          .filter(({ path }) => path)
+          .map(({ id: _id, authorId: _author, iteration: _iteration, ...onALine }) => onALine),
+      );
+    },
+  } satisfies Partial<Forge>;
+}
+
+export function threadComments(api: Api) {
+  return {
+    comments: (repo, { number }, sinceMs) => comments(api, repo, number, sinceMs),
+    postComment: (repo, { number }, content) => startThread(api, pullPath(repo, number), content),
+
+    async editComment(repo, { number }, id, content) {
+      const [thread = "", comment = "1"] = id.split(".");
+      const path = `${pullPath(repo, number)}/threads/${escaped(thread)}/comments/${escaped(comment)}`;
+      return done(await api.send("PATCH", path, { content }, z.object({ id: z.int() })));
+    },
+  } satisfies Partial<Forge>;
+}
+
 /** The states that a pull request's source has been in, oldest first. */
 export async function iterations(api: Api, repo: Repository, number: number): Promise<ForgeResult<Iteration[]>> {
   const all = await api.get(`${pullPath(repo, number)}/iterations`, values(iteration));
   return mapResult(all, (found) => found.toSorted((a, b) => a.id - b.id));
-}
-
-export async function iterationOf(
-  api: Api,
-  repo: Repository,
-  number: number,
-  sha: string,
-): Promise<ForgeResult<number | null>> {
-  const all = await iterations(api, repo, number);
-  return mapResult(all, (found) => found.findLast(({ sourceRefCommit }) => sourceRefCommit === sha)?.id ?? null);
-}
-
-/** For each file that an iteration changes, the id by which Azure follows it through later pushes. */
-export async function trackingIds(
-  api: Api,
-  repo: Repository,
-  number: number,
-  iteration: number,
-): Promise<ForgeResult<Map<string, number>>> {
-  const result = await api.get(
-    `${pullPath(repo, number)}/iterations/${iteration}/changes?$top=${MOST_CHANGES}`,
-    changes,
-  );
-  return mapResult(
-    result,
-    ({ changeEntries }) =>
-      new Map(changeEntries.map(({ item, changeTrackingId }) => [item.path.slice(1), changeTrackingId])),
-  );
-}
-
-/** Into any base, unless one is given. */
-export async function activePulls(
-  api: Api,
-  apiUrl: string,
-  repo: Repository,
-  head: string,
-  base?: string,
-): Promise<ForgeResult<PullRequest[]>> {
-  const search = query({
-    "searchCriteria.status": "active",
-    "searchCriteria.sourceRefName": HEADS + head,
-    ...(base && { "searchCriteria.targetRefName": HEADS + base }),
-    $top: String(PAGE),
-  });
-  const found = await api.get(`${repoPath(repo)}/pullRequests${search}`, values(pullSides));
-  // The rest of a full page could hide one that is set to complete by itself.
-  if (found.kind === "ok" && found.value.length >= PAGE) return { kind: "unknown" };
-  return mapResult(found, (pulls) =>
-    pulls.filter((pull) => !isFromFork(pull)).map(({ pullRequestId }) => linked(apiUrl, repo, pullRequestId)),
-  );
-}
-
-export async function openPullRequest(
-  api: Api,
-  apiUrl: string,
-  repo: Repository,
-  { head, base, title, body, draft }: NewPullRequest,
-): Promise<ForgeResult<PullRequest>> {
-  const request = {
-    sourceRefName: HEADS + head,
-    targetRefName: HEADS + base,
-    title,
-    description: body,
-    isDraft: draft,
-  };
-  const opened = await api.send("POST", `${repoPath(repo)}/pullRequests`, request, pullSides);
-  return mapResult(opened, ({ pullRequestId }) => linked(apiUrl, repo, pullRequestId));
-}
-
-export async function landsByItself(api: Api, repo: Repository, number: number): Promise<ForgeResult<boolean>> {
-  const pull = pullSides.extend({ autoCompleteSetBy: z.object({}).nullish() });
-  return mapResult(await api.get(pullPath(repo, number), pull), ({ autoCompleteSetBy }) => !!autoCompleteSetBy);
-}
-
-function linked(apiUrl: string, repo: Repository, number: number): PullRequest {
-  return { number, url: `${webUrl(apiUrl, repo)}/pullrequest/${number}` };
 }
 
 /** This route has no pages. */
@@ -178,76 +174,45 @@ function saidIn({ id, status, comments, threadContext, pullRequestThreadContext 
   }));
 }
 
-export async function comments(
-  api: Api,
-  repo: Repository,
-  number: number,
-  sinceMs: number,
-): Promise<ForgeResult<Posted[]>> {
+async function comments(api: Api, repo: Repository, number: number, sinceMs: number): Promise<ForgeResult<Posted[]>> {
   return mapResult(await allSaid(api, repo, number), (said) =>
     said.filter(({ path, atMs }) => !path && atMs >= sinceMs).map(({ id, body, authorId }) => ({ id, body, authorId })),
   );
 }
 
-export async function lineComments(api: Api, repo: Repository, number: number): Promise<ForgeResult<PostedOnALine[]>> {
-  return mapResult(await allSaid(api, repo, number), (said) =>
-    said.filter(({ path }) => path).map(({ id: _id, authorId: _author, iteration: _iteration, ...onALine }) => onALine),
-  );
-}
-
 /** The thread starts closed, since a branch policy may hold a pull request back while any is active. */
-export async function postComment(
-  api: Api,
-  repo: Repository,
-  number: number,
-  content: string,
-  place: object = {},
-): Promise<ForgeResult<{ id: string }>> {
+async function startThread(api: Api, pull: string, content: string, place = {}): Promise<ForgeResult<{ id: string }>> {
   const request = { status: "closed", comments: [{ parentCommentId: 0, commentType: "text", content }], ...place };
-  const posted = await api.send("POST", `${pullPath(repo, number)}/threads`, request, created);
+  const posted = await api.send("POST", `${pull}/threads`, request, created);
   return mapResult(posted, ({ id, comments: [first] }) => ({ id: commentId(id, first.id) }));
 }
 
-export async function editComment(
-  api: Api,
-  repo: Repository,
-  number: number,
-  id: string,
-  content: string,
-): Promise<ForgeResult<null>> {
-  const [thread = "", comment = "1"] = id.split(".");
-  const path = `${pullPath(repo, number)}/threads/${escaped(thread)}/comments/${escaped(comment)}`;
-  return done(await api.send("PATCH", path, { content }, z.object({ id: z.int() })));
+async function iterationOf(api: Api, { repo, number, sha }: Revision): Promise<ForgeResult<number | null>> {
+  const all = await iterations(api, repo, number);
+  return mapResult(all, (found) => found.findLast(({ sourceRefCommit }) => sourceRefCommit === sha)?.id ?? null);
 }
 
 /**
  * Azure has no reviews, so each remark is a thread. The body, which carries the mark, goes last: once it can be found,
  * all of the review is there. A repeat leaves out the remarks that an earlier try posted.
  */
-export async function postReview(
-  api: Api,
-  repo: Repository,
-  number: number,
-  sha: string,
-  review: ReviewRequest,
-): Promise<ForgeResult<null>> {
-  const found = await beforeWriting(iterationOf(api, repo, number, sha));
-  if (found.kind !== "ok") return found;
-  const iteration = found.value;
-  if (iteration === null) return { kind: "refused", cause: "rejected" };
-  const tracked = await beforeWriting(trackingIds(api, repo, number, iteration));
-  if (tracked.kind !== "ok") return tracked;
-  if (review.comments.some(({ path }) => !tracked.value.has(path))) return { kind: "refused", cause: "rejected" };
-  const earlier = await beforeWriting(allSaid(api, repo, number));
-  if (earlier.kind !== "ok") return earlier;
+async function postReview(api: Api, revision: Revision, review: ReviewRequest): Promise<null> {
+  const { repo, number } = revision;
+  const pull = pullPath(repo, number);
+  const iteration = (await must(beforeWriting(iterationOf(api, revision)))) ?? refuse("rejected");
+  const changed = api.get(`${pull}/iterations/${iteration}/changes?$top=${MOST_CHANGES}`, changes);
+  const { changeEntries } = await must(beforeWriting(changed));
+  // For each file that the iteration changes, the id by which Azure follows it through later pushes.
+  const tracked = new Map(changeEntries.map(({ item, changeTrackingId }) => [item.path.slice(1), changeTrackingId]));
+  if (review.comments.some(({ path }) => !tracked.has(path))) refuse("rejected");
+  const earlier = await must(beforeWriting(allSaid(api, repo, number)));
 
-  const onThisCommit = earlier.value.filter((said) => said.iteration === iteration);
+  const onThisCommit = earlier.filter((said) => said.iteration === iteration);
   for (const { path, line, body } of review.comments) {
     if (onThisCommit.some((said) => said.path === path && said.line === line && said.body === body)) continue;
-    const posted = await postComment(api, repo, number, body, placeOf(path, line, iteration, tracked.value));
-    if (posted.kind !== "ok") return posted;
+    await must(startThread(api, pull, body, placeOf(path, line, iteration, tracked)));
   }
-  return done(await postComment(api, repo, number, review.body));
+  return must(startThread(api, pull, review.body).then(done));
 }
 
 /** An iteration that is compared with itself is shown against the base. */
@@ -263,24 +228,14 @@ function placeOf(path: string, line: number, iteration: number, tracked: Map<str
 }
 
 /** A check reports in one of three places: on the commit, on the pull request, or as a build policy. */
-export async function failedChecks(
-  api: Api,
-  repo: Repository,
-  number: number,
-  sha: string,
-): Promise<ForgeResult<FailedCheck[]>> {
-  const onCommit = await api.get(`${repoPath(repo)}/commits/${escaped(sha)}/statuses?latestOnly=true`, values(status));
-  if (onCommit.kind !== "ok") return onCommit;
-  const iteration = await iterationOf(api, repo, number, sha);
-  if (iteration.kind !== "ok") return iteration;
-  const onPull = await api.get(`${pullPath(repo, number)}/statuses`, values(status));
-  if (onPull.kind !== "ok") return onPull;
-  const current = onPull.value.filter(({ iterationId }) => !iterationId || iterationId === iteration.value);
-  return mapResult(await failedBuilds(api, repo, number, sha), (builds) => [
-    ...failedStatuses(onCommit.value),
-    ...failedStatuses(current),
-    ...builds,
-  ]);
+async function failedChecks(api: Api, revision: Revision): Promise<FailedCheck[]> {
+  const { repo, number, sha } = revision;
+  const commitPath = `${repoPath(repo)}/commits/${escaped(sha)}`;
+  const onCommit = await must(api.get(`${commitPath}/statuses?latestOnly=true`, values(status)));
+  const iteration = await must(iterationOf(api, revision));
+  const onPull = await must(api.get(`${pullPath(repo, number)}/statuses`, values(status)));
+  const current = onPull.filter(({ iterationId }) => !iterationId || iterationId === iteration);
+  return [...failedStatuses(onCommit), ...failedStatuses(current), ...(await failedBuilds(api, revision))];
 }
 
 function failedStatuses(statuses: z.output<typeof status>[]): FailedCheck[] {
@@ -294,19 +249,13 @@ function failedStatuses(statuses: z.output<typeof status>[]): FailedCheck[] {
     .map(([name, { description }]) => ({ name, summary: description }));
 }
 
-async function failedBuilds(
-  api: Api,
-  repo: Repository,
-  number: number,
-  sha: string,
-): Promise<ForgeResult<FailedCheck[]>> {
+async function failedBuilds(api: Api, { repo, number, sha }: Revision): Promise<FailedCheck[]> {
   const artifactId = `vstfs:///CodeReview/CodeReviewId/${repo.ownerId}/${number}`;
   const path = `${projectPath(repo)}/policy/evaluations${query({ artifactId, "api-version": "7.1-preview.1" })}`;
-  return mapResult(await api.get(path, values(evaluation)), (all) =>
-    all.flatMap(({ status, context }) => {
-      if (status !== "rejected" || context?.lastMergeSourceCommitId !== sha) return [];
-      const errors = context.buildOutputPreview?.errors ?? [];
-      return { name: context.buildDefinitionName || "Build", summary: errors.map(({ message }) => message).join("\n") };
-    }),
-  );
+  const evaluations = await must(api.get(path, values(evaluation)));
+  return evaluations.flatMap(({ status, context }) => {
+    if (status !== "rejected" || context?.lastMergeSourceCommitId !== sha) return [];
+    const errors = context.buildOutputPreview?.errors ?? [];
+    return { name: context.buildDefinitionName || "Build", summary: errors.map(({ message }) => message).join("\n") };
+  });
 }

@@ -6,8 +6,9 @@ import { type ForgeAct, type ForgeEvent, type WebhookEvent, whole } from "../../
 import { MINUTE_MS } from "../../domain/util/limits.ts";
 import { isSameSecret } from "../../platform/crypto.ts";
 import { jsonOf } from "../../platform/http.ts";
-import { type Api, id, ignored, mapResult, ok, text, timeMs } from "../api.ts";
-import type { ForgeResult, ReceivedWebhook, Repository } from "../forge.ts";
+import { type Api, id, text, timeMs } from "../api.ts";
+import type { Completed, ReceivedWebhook, Repository } from "../forge.ts";
+import { ignored, mapResult, ok } from "../results.ts";
 import {
   type AzureSettings,
   actorOf,
@@ -228,12 +229,7 @@ function wordsOf({ eventType }: Envelope): WebhookEvent["words"] {
   return { event: eventType, action: /\.(created|updated)$/.exec(eventType)?.[1] ?? "commented" };
 }
 
-export async function complete(
-  api: Api,
-  directory: Api,
-  repo: Repository,
-  webhook: WebhookEvent,
-): Promise<ForgeResult<ForgeEvent | "outdated" | null>> {
+export async function complete(api: Api, directory: Api, repo: Repository, webhook: WebhookEvent): Promise<Completed> {
   const { act, subject } = webhook;
   const { address, update }: Clues = webhook.clues ?? {};
   if (address) return mapResult(await actorAt(directory, address), (actor) => whole({ ...webhook, actor }));

@@ -2,33 +2,14 @@
 
 import * as z from "zod";
 import { type Actor, REVIEW_STATES } from "../../domain/forge/event.ts";
-import {
-  type Api,
-  basicAuthorization,
-  branch,
-  escaped,
-  id,
-  identified,
-  isNotFound,
-  list,
-  mapResult,
-  nullIfNotFound,
-  ok,
-} from "../api.ts";
+import { type Api, basicAuthorization, branch, escaped, id, identified, list } from "../api.ts";
 import type { Forge, ForgeResult, ForgeWire, Repository } from "../forge.ts";
 import * as hub from "../hub.ts";
 import { collaboratorPath, permissionOf, repoPath } from "../hub.ts";
+import { isNotFound, mapResult, nullIfNotFound, ok, refused } from "../results.ts";
 import { connectApi, type ForgejoSettings, forgejoSettings, serverUrl } from "./api.ts";
-import {
-  complete,
-  failedChecks,
-  findPullRequest,
-  lineComments,
-  openPullRequest,
-  pullRequestsFrom,
-  reviews,
-} from "./pulls.ts";
-import { labelsAdded, landsByItself } from "./timeline.ts";
+import { pullCalls } from "./pulls.ts";
+import { timelineCalls } from "./timeline.ts";
 import { receive } from "./webhooks.ts";
 
 const ADMINISTERING = ["admin", "owner"];
@@ -63,29 +44,16 @@ function connect(settings: ForgejoSettings, signal: AbortSignal): Forge {
   const api = connectApi(settings, token, signal);
   const adminApi = connectApi(settings, gate_token ?? token, signal);
   return {
+    ...hub.commonCalls(() => api, onLine),
+    ...pullCalls(api),
+    ...timelineCalls(api),
     receive: (received, body) => receive(webhook_secret, received, body),
-    complete: (repo, webhook) => complete(api, repo, webhook),
     whoAmI: () => api.get("/user", hub.actor),
     ownerByName: (name) => api.get(`/users/${escaped(name)}`, identified),
-    repositoryByName: (name) => api.get(hub.repoPath({ name }), hub.repository),
-    repositoryById: (id) => api.get(`/repositories/${escaped(id)}`, hub.repository),
     mayWrite: (repo, who) => mayWrite(adminApi, repo, who),
-    labelsAdded: (repo, event) => labelsAdded(api, repo, event),
     branch: (repo, name) => api.get(`${hub.repoPath(repo)}/branches/${escaped(name)}`, branch).then(nullIfNotFound),
-    readFile: (repo, sha, path) => hub.readFile(api, repo, sha, path),
-    pullRef: (number) => `refs/pull/${number}/head`,
-    findPullRequest: (repo, head, base) => findPullRequest(api, repo, head, base),
-    pullRequestsFrom: (repo, head) => pullRequestsFrom(api, repo, head),
-    landsByItself: (repo, number) => landsByItself(api, repo, number),
-    openPullRequest: (repo, pull) => openPullRequest(api, repo, pull),
     // This route has no pages.
     comments: (repo, topic, sinceMs) => api.get(hub.commentsPath(repo, topic, sinceMs), list(hub.posted)),
-    postComment: (repo, topic, body) => hub.postComment(api, repo, topic, body),
-    editComment: (repo, _topic, comment, body) => hub.editComment(api, repo, comment, body),
-    lineComments: (repo, number) => lineComments(api, repo, number),
-    failedChecks: (repo, _number, sha) => failedChecks(api, repo, sha),
-    reviews: (repo, number) => reviews(api, repo, number),
-    postReview: (repo, number, sha, review) => hub.postReview(api, repo, number, sha, review, onLine),
     gitRemote: async (repo) =>
       ok({
         url: `${serverUrl(api_url)}/${escaped(repo.name)}.git`,
@@ -130,5 +98,5 @@ async function isMember(api: Api, team: string, actor: Actor): Promise<ForgeResu
   if (!isNotFound(member)) return mapResult(member, ({ id }) => id === actor.id);
   // A token from outside the organisation gets the same 404 for a true member.
   const seen = await api.get(`/teams/${team}`, identified);
-  return isNotFound(seen) ? { kind: "refused", cause: "credential" } : mapResult(seen, () => false);
+  return isNotFound(seen) ? refused("credential") : mapResult(seen, () => false);
 }

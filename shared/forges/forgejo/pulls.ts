@@ -1,17 +1,12 @@
 // Forgejo's pull requests, with their reviews and checks.
 
 import * as z from "zod";
-import {
-  type FailedCheck,
-  type ForgeEvent,
-  type ReviewState,
-  type WebhookEvent,
-  whole,
-} from "../../domain/forge/event.ts";
+import { type ReviewState, whole } from "../../domain/forge/event.ts";
 import { SECOND_MS } from "../../domain/util/limits.ts";
-import { type Api, escaped, id, isNotFound, list, mapResult, ok, text, timeMs } from "../api.ts";
-import type { ForgeResult, NewPullRequest, Posted, PostedOnALine, PullRequest, Repository } from "../forge.ts";
+import { type Api, escaped, id, list, text, timeMs } from "../api.ts";
+import type { Forge, PostedOnALine } from "../forge.ts";
 import { actor, brief, posted, repoPath, reviewsPath } from "../hub.ts";
+import { isNotFound, mapResult, ok } from "../results.ts";
 import { getAll, isFromFork, sides } from "./api.ts";
 
 const STATES: Record<ReviewState, string> = {
@@ -44,91 +39,76 @@ const statuses = z.object({
   statuses: list(z.object({ context: z.string(), status: z.string(), description: text })),
 });
 
-export async function findPullRequest(
-  api: Api,
-  repo: Repository,
-  head: string,
-  base: string,
-): Promise<ForgeResult<PullRequest | null>> {
-  const isWanted = (found: Pull) =>
-    found.state === "open" && found.head.ref === head && found.base.ref === base && !isFromFork(found);
+export function pullCalls(api: Api) {
+  return {
+    async findPullRequest(repo, head, base) {
+      const isWanted = (found: Pull) =>
+        found.state === "open" && found.head.ref === head && found.base.ref === base && !isFromFork(found);
 
-  // This route is quick, but cannot take a slash in the base, and gives a closed one even when another is open.
-  if (!base.includes("/")) {
-    const first = await api.get(`${repoPath(repo)}/pulls/${escaped(base)}/${escaped(head)}`, pull);
-    if (isNotFound(first)) return ok(null);
-    if (first.kind !== "ok" || isWanted(first.value)) return mapResult(first, brief);
-  }
-  const open = await getAll(api, `${repoPath(repo)}/pulls?state=open&base_branch=${escaped(base)}`, list(pull));
-  return mapResult(open, (pulls) => pulls.filter(isWanted).map(brief)[0] ?? null);
-}
+      // This route is quick, but cannot take a slash in the base, and gives a closed one even when another is open.
+      if (!base.includes("/")) {
+        const first = await api.get(`${repoPath(repo)}/pulls/${escaped(base)}/${escaped(head)}`, pull);
+        if (isNotFound(first)) return ok(null);
+        if (first.kind !== "ok" || isWanted(first.value)) return mapResult(first, brief);
+      }
+      const open = await getAll(api, `${repoPath(repo)}/pulls?state=open&base_branch=${escaped(base)}`, list(pull));
+      return mapResult(open, (pulls) => pulls.filter(isWanted).map(brief)[0] ?? null);
+    },
 
-export async function pullRequestsFrom(api: Api, repo: Repository, head: string): Promise<ForgeResult<PullRequest[]>> {
-  const open = await getAll(api, `${repoPath(repo)}/pulls?state=open`, list(pull));
-  return mapResult(open, (pulls) => pulls.filter((found) => found.head.ref === head && !isFromFork(found)).map(brief));
-}
+    async pullRequestsFrom(repo, head) {
+      const open = await getAll(api, `${repoPath(repo)}/pulls?state=open`, list(pull));
+      return mapResult(open, (pulls) =>
+        pulls.filter((found) => found.head.ref === head && !isFromFork(found)).map(brief),
+      );
+    },
 
-export async function openPullRequest(
-  api: Api,
-  repo: Repository,
-  wanted: NewPullRequest,
-): Promise<ForgeResult<PullRequest>> {
-  const { head, base, body, draft } = wanted;
-  const title = draft ? `WIP: ${wanted.title}` : wanted.title;
-  return mapResult(await api.send("POST", `${repoPath(repo)}/pulls`, { head, base, title, body }, pull), brief);
-}
+    async openPullRequest(repo, wanted) {
+      const { head, base, body, draft } = wanted;
+      const title = draft ? `WIP: ${wanted.title}` : wanted.title;
+      return mapResult(await api.send("POST", `${repoPath(repo)}/pulls`, { head, base, title, body }, pull), brief);
+    },
 
-/** A review's webhook has no id, so it is found by its author and its words. */
-export async function complete(
-  api: Api,
-  repo: Repository,
-  webhook: WebhookEvent,
-): Promise<ForgeResult<ForgeEvent | "outdated" | null>> {
-  const event = whole(webhook);
-  if (event?.act.type !== "review") return ok(event);
-  const { act, actor, subject } = event;
-  return mapResult(await getAll(api, reviewsPath(repo, subject.number), list(review)), (reviews) => {
-    const alike = reviews.filter(
-      ({ user, state, body }) =>
-        user?.id === actor.id && state === STATES[act.state] && body.trim() === act.body.trim(),
-    );
-    const found = alike.findLast(({ updated_at }) => updated_at <= act.atMs + SECOND_MS) ?? alike.at(-1);
-    if (!found) return null;
-    if (subject.pull?.fromFork && found.commit_id !== subject.pull.headSha) return "outdated";
-    return { ...event, act: { ...act, id: found.id, atMs: Math.max(act.atMs, found.updated_at) } };
-  });
-}
-
-export function reviews(api: Api, repo: Repository, number: number): Promise<ForgeResult<Posted[]>> {
-  return getAll(api, reviewsPath(repo, number), list(posted));
-}
-
-export async function lineComments(api: Api, repo: Repository, number: number): Promise<ForgeResult<PostedOnALine[]>> {
-  const all = await getAll(api, reviewsPath(repo, number), list(review));
-  if (all.kind !== "ok") return all;
-  const found: PostedOnALine[] = [];
-  for (const { id: reviewId, state, comments_count } of all.value) {
-    if (state === "PENDING" || comments_count === 0) continue;
-    const comments = await api.get(`${reviewsPath(repo, number)}/${reviewId}/comments`, list(lineComment));
-    if (comments.kind !== "ok") return comments;
-    for (const { user, resolver, path, position, body, updated_at: atMs } of comments.value)
-      found.push({
-        reviewId,
-        author: user ?? null,
-        isResolved: !!resolver,
-        path,
-        line: position || null,
-        body,
-        atMs,
+    /** A review's webhook has no id, so it is found by its author and its words. */
+    async complete(repo, webhook) {
+      const event = whole(webhook);
+      if (event?.act.type !== "review") return ok(event);
+      const { act, actor, subject } = event;
+      return mapResult(await getAll(api, reviewsPath(repo, subject.number), list(review)), (reviews) => {
+        const alike = reviews.filter(
+          ({ user, state, body }) =>
+            user?.id === actor.id && state === STATES[act.state] && body.trim() === act.body.trim(),
+        );
+        const found = alike.findLast(({ updated_at }) => updated_at <= act.atMs + SECOND_MS) ?? alike.at(-1);
+        if (!found) return null;
+        if (subject.pull?.fromFork && found.commit_id !== subject.pull.headSha) return "outdated";
+        return { ...event, act: { ...act, id: found.id, atMs: Math.max(act.atMs, found.updated_at) } };
       });
-  }
-  return ok(found);
-}
+    },
 
-export async function failedChecks(api: Api, repo: Repository, sha: string): Promise<ForgeResult<FailedCheck[]>> {
-  return mapResult(await api.get(`${repoPath(repo)}/commits/${escaped(sha)}/status?limit=50`, statuses), (combined) =>
-    combined.statuses
-      .filter(({ status }) => status === "failure" || status === "error")
-      .map(({ context, description }) => ({ name: context, summary: description })),
-  );
+    reviews: (repo, number) => getAll(api, reviewsPath(repo, number), list(posted)),
+
+    async lineComments(repo, number) {
+      const all = await getAll(api, reviewsPath(repo, number), list(review));
+      if (all.kind !== "ok") return all;
+      const found: PostedOnALine[] = [];
+      for (const { id: reviewId, state, comments_count } of all.value) {
+        if (state === "PENDING" || comments_count === 0) continue;
+        const comments = await api.get(`${reviewsPath(repo, number)}/${reviewId}/comments`, list(lineComment));
+        if (comments.kind !== "ok") return comments;
+        for (const { user, resolver, position, updated_at: atMs, ...said } of comments.value)
+          found.push({ ...said, reviewId, author: user ?? null, isResolved: !!resolver, line: position || null, atMs });
+      }
+      return ok(found);
+    },
+
+    async failedChecks(repo, _number, sha) {
+      return mapResult(
+        await api.get(`${repoPath(repo)}/commits/${escaped(sha)}/status?limit=50`, statuses),
+        (combined) =>
+          combined.statuses
+            .filter(({ status }) => status === "failure" || status === "error")
+            .map(({ context, description }) => ({ name: context, summary: description })),
+      );
+    },
+  } satisfies Partial<Forge>;
 }

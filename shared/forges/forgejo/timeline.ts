@@ -1,9 +1,12 @@
+// What only an issue's timeline tells: which labels a webhook added, and whether a merge is scheduled.
+
 import * as z from "zod";
 import type { ForgeEvent, LabelAddition } from "../../domain/forge/event.ts";
 import { SECOND_MS } from "../../domain/util/limits.ts";
-import { type Api, list, mapResult, ok, text, timeMs } from "../api.ts";
-import type { ForgeResult, Repository } from "../forge.ts";
+import { type Api, list, text, timeMs } from "../api.ts";
+import type { Forge, ForgeResult, Repository } from "../forge.ts";
 import { actor, repoPath } from "../hub.ts";
+import { mapResult, ok } from "../results.ts";
 
 /** Times are whole seconds, so two writes of one request can be this far apart. */
 const TICK_MS = SECOND_MS;
@@ -21,27 +24,27 @@ const row = z.object({
 });
 type Row = z.output<typeof row>;
 
-export async function labelsAdded(
-  api: Api,
-  repo: Repository,
-  event: ForgeEvent,
-): Promise<ForgeResult<LabelAddition[]>> {
-  const { act, subject } = event;
-  if (act.type !== "labels") return ok([]);
-  const query = new URLSearchParams({ before: new Date(act.atMs + TICK_MS).toISOString() });
-  // A pull request is read from its start, to know its first push.
-  if (!subject.pull) query.set("since", new Date(act.atMs - LONGEST_REQUEST_MS).toISOString());
-  return mapResult(await timeline(api, repo, subject.number, `?${query}`), (rows) =>
-    additions(writtenBy(rows, event.actor.id, act.atMs), event),
-  );
-}
+export function timelineCalls(api: Api) {
+  return {
+    async labelsAdded(repo, event) {
+      const { act, subject } = event;
+      if (act.type !== "labels") return ok([]);
+      const query = new URLSearchParams({ before: new Date(act.atMs + TICK_MS).toISOString() });
+      // A pull request is read from its start, to know its first push.
+      if (!subject.pull) query.set("since", new Date(act.atMs - LONGEST_REQUEST_MS).toISOString());
+      return mapResult(await timeline(api, repo, subject.number, `?${query}`), (rows) =>
+        additions(writtenBy(rows, event.actor.id, act.atMs), event),
+      );
+    },
 
-/** No route tells of a scheduled merge, but setting one and cancelling it each leave a row. */
-export async function landsByItself(api: Api, repo: Repository, number: number): Promise<ForgeResult<boolean>> {
-  return mapResult(
-    await timeline(api, repo, number),
-    (rows) => rows.findLast(({ type }) => MERGE_PLANS.includes(type))?.type === "pull_scheduled_merge",
-  );
+    /** No route tells of a scheduled merge, but setting one and cancelling it each leave a row. */
+    async landsByItself(repo, number) {
+      return mapResult(
+        await timeline(api, repo, number),
+        (rows) => rows.findLast(({ type }) => MERGE_PLANS.includes(type))?.type === "pull_scheduled_merge",
+      );
+    },
+  } satisfies Partial<Forge>;
 }
 
 /** Asks for no page, and so gets every row. Hidden rows can leave a page empty, which would look like the end. */

@@ -1,9 +1,10 @@
 import * as z from "zod";
 import type { ForgeAct, PullAction, ReviewState, Subject } from "../../domain/forge/event.ts";
 import { jsonOf } from "../../platform/http.ts";
-import { hasHubSignature, id, ignored, text } from "../api.ts";
+import { id, text } from "../api.ts";
 import type { ReceivedWebhook } from "../forge.ts";
-import { envelope, isAboutATopic, issue, subjectOf } from "../hub.ts";
+import { envelope, hasHubSignature, isAboutATopic, issue, subjectOf } from "../hub.ts";
+import { ignored } from "../results.ts";
 import { isFromFork, sides } from "./api.ts";
 
 const REVIEWS = new Map<string, ReviewState>([

@@ -4,8 +4,9 @@ import { createPrivateKey } from "node:crypto";
 import * as z from "zod";
 import { baseUrl, count, type Secret, token } from "../../config/fields.ts";
 import type { PullHead } from "../../domain/forge/event.ts";
-import { Api, id, mapResult, timeMs } from "../api.ts";
+import { Api, id, timeMs } from "../api.ts";
 import { type ForgeResult, forgeFields } from "../forge.ts";
+import { mapResult } from "../results.ts";
 
 export const PUBLIC_API_URL = "https://api.github.com";
 

@@ -4,10 +4,12 @@ import { createPrivateKey } from "node:crypto";
 import { sign } from "hono/jwt";
 import * as z from "zod";
 import type { Actor } from "../../domain/forge/event.ts";
+import type { RepositoryRef } from "../../domain/forge/repositories.ts";
 import { SECOND_MS } from "../../domain/util/limits.ts";
-import { type Api, escaped, id, identified, isNotFound, list, mapResult, ok, timeMs } from "../api.ts";
+import { type Api, escaped, id, identified, list, timeMs } from "../api.ts";
 import type { DeliveryLog, Forge, ForgeResult } from "../forge.ts";
 import { actor, repoPath } from "../hub.ts";
+import { isNotFound, mapResult, ok, refused } from "../results.ts";
 import type { Bearer } from "./api.ts";
 import { appHookLog, ownHooksLog } from "./delivery-log.ts";
 
@@ -34,12 +36,10 @@ const EVENTS = ["issues", "issue_comment", "pull_request", "pull_request_review"
 
 export type Purpose = keyof typeof PERMISSIONS;
 
-/** One repository. A name is used only until its id is known. */
-export type Target = { id: string } | { name: string };
-
 /** All that depends on how the channel signs in. */
 export interface Credential extends Pick<Forge, "whoAmI" | "ownerByName"> {
-  tokenFor(target: Target, purpose: Purpose): Promise<ForgeResult<string>>;
+  /** A repository's name is used only until its id is known. */
+  tokenFor(target: RepositoryRef, purpose: Purpose): Promise<ForgeResult<string>>;
   deliveryLog: DeliveryLog;
 }
 
@@ -83,7 +83,7 @@ export function appCredential(appId: number, privateKey: string, apiAs: ApiAs): 
     return found;
   }
 
-  async function tokenFor(target: Target, purpose: Purpose): Promise<ForgeResult<string>> {
+  async function tokenFor(target: RepositoryRef, purpose: Purpose): Promise<ForgeResult<string>> {
     const [path, only] =
       "id" in target
         ? [`/repositories/${escaped(target.id)}`, { repository_ids: [Number(target.id)] }]
@@ -116,7 +116,7 @@ function jwtOf(appId: number, privateKey: string): Promise<string> {
 async function mint(app: Api, installationId: string, limits: object): Promise<ForgeResult<Minted>> {
   const made = await app.send("POST", `/app/installations/${installationId}/access_tokens`, limits, minted);
   // A permission that the App lacks gets a 422. That is no verdict on the call that the token was for.
-  return made.kind === "refused" && made.cause === "rejected" ? { kind: "refused", cause: "credential" } : made;
+  return made.kind === "refused" && made.cause === "rejected" ? refused("credential") : made;
 }
 
 async function installedOwner(app: Api, name: string): Promise<ForgeResult<{ id: string }>> {

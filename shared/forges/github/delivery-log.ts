@@ -1,15 +1,18 @@
+// GitHub's record of the webhooks that it sent.
+
 import * as z from "zod";
 import type { HttpReply } from "../../platform/http.ts";
-import { type Api, done, escaped, id, list, mapResult, ok, resultOf, text, timeMs } from "../api.ts";
+import { type Api, escaped, id, list, resultOf, text, timeMs } from "../api.ts";
 import type { DeliveryLog, ForgeResult, HookOwner } from "../forge.ts";
-import { type LogPage, type LogReader, leadsTo, readLogs } from "../hook-log.ts";
+import { type LogPage, type LogReader, leadsTo, logOfOwnHooks, readLogs } from "../hook-log.ts";
 import { repoPath, repository } from "../hub.ts";
+import { done, mapResult, ok } from "../results.ts";
 import { getAll, PAGE_SIZE } from "./api.ts";
 
 const MAX_PAGES = 20;
 
 const config = z.object({ url: text });
-const hooks = list(z.object({ id, config }));
+const hooks = list(z.object({ id, config }).transform(({ id, config }) => ({ id, ...config })));
 const account = z.object({ login: z.string(), type: z.string() });
 const rows = list(z.object({ id: z.string(), guid: z.string(), status_code: z.int(), delivered_at: timeMs }));
 
@@ -29,31 +32,12 @@ export function appHookLog(app: Api): DeliveryLog {
 
 /** The hooks that repositories and organisations have of their own. */
 export function ownHooksLog(api: Api): DeliveryLog {
-  return {
-    isChannelWide: false,
-    async attempts(owner, hookPath, sinceMs) {
-      const home = await homeOf(api, owner);
-      if (home.kind !== "ok" || home.value === null) return mapResult(home, () => []);
-      const path = home.value;
-      const all = await getAll(api, `${path}/hooks`, hooks);
-      if (all.kind !== "ok") return all;
-      const ours = all.value.filter(({ config }) => leadsTo(config.url, hookPath));
-      return readLogs(
-        ours.map(({ id }) => readerOf(api, path, `hooks/${id}`, sinceMs)),
-        sinceMs,
-      );
-    },
-    async hookUrls(owner) {
-      const home = await homeOf(api, owner);
-      if (home.kind !== "ok" || home.value === null) return mapResult(home, () => []);
-      return mapResult(await getAll(api, `${home.value}/hooks`, hooks), (all) => all.map(({ config }) => config.url));
-    },
-    async resend(owner, handle) {
-      const home = await homeOf(api, owner);
-      if (home.kind !== "ok") return home;
-      return home.value === null ? { kind: "refused", cause: "not-found" } : resend(api, home.value, handle);
-    },
-  };
+  return logOfOwnHooks({
+    homeOf: (owner) => homeOf(api, owner),
+    hooksAt: (home) => getAll(api, `${home}/hooks`, hooks),
+    readerOf: (home, hookId, sinceMs) => readerOf(api, home, `hooks/${hookId}`, sinceMs),
+    resend: (home, handle) => resend(api, home, handle),
+  });
 }
 
 /** Null for what cannot have hooks, such as a person. */

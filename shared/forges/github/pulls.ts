@@ -2,10 +2,12 @@
 
 import * as z from "zod";
 import type { FailedCheck, PullHead } from "../../domain/forge/event.ts";
-import { type Api, escaped, id, list, mapResult, ok, resultOf, text, timeMs } from "../api.ts";
-import type { ForgeResult, NewPullRequest, PostedOnALine, PullRequest, Repository } from "../forge.ts";
-import { actor, brief, repoPath } from "../hub.ts";
+import { type Api, escaped, id, list, resultOf, text, timeMs } from "../api.ts";
+import type { Forge, ForgeResult, NewPullRequest, PullRequest, Repository } from "../forge.ts";
+import { actor, brief, posted, repoPath, reviewsPath } from "../hub.ts";
+import { firstOf, mapResult, ok } from "../results.ts";
 import { getAll, headOf, PAGE_SIZE, sides } from "./api.ts";
+import type { Purpose } from "./credentials.ts";
 
 const MAX_THREAD_PAGES = 10;
 
@@ -21,6 +23,9 @@ const THREADS_QUERY = `query($owner: String!, $name: String!, $number: Int!, $af
 }`;
 
 const FAILURES = ["failure", "error", "timed_out", "startup_failure", "action_required"];
+
+/** The client for one kind of call. It speaks to the REST API unless it is given another address. */
+type ApiFor = (purpose: Purpose, repo: Repository, url?: string) => Api;
 
 const pull = sides.extend({
   number: z.int(),
@@ -69,12 +74,60 @@ const statuses = z
     combined.statuses.map(({ context, state, description }) => ({ name: context, state, summary: description })),
   );
 
+export function pullCalls(to: ApiFor, graphUrl: string) {
+  return {
+    findPullRequest: (repo, head, base) => pullsFrom(to("readPulls", repo), repo, head, base).then(firstOf),
+    pullRequestsFrom: (repo, head) => pullsFrom(to("readPulls", repo), repo, head),
+    landsByItself: async (repo, number) =>
+      mapResult(await readPull(to("readPulls", repo), repo, number), (found) => found.auto_merge !== null),
+    openPullRequest: (repo, wanted) => openPullRequest(to("openPull", repo), repo, wanted),
+    reviews: (repo, number) => getAll(to("readPulls", repo), reviewsPath(repo, number), list(posted)),
+
+    async lineComments(repo, number) {
+      const all = await getAll(to("readPulls", repo), `${repoPath(repo)}/pulls/${number}/comments`, list(lineComment));
+      if (all.kind !== "ok") return all;
+      const graph = to("readPulls", repo, graphUrl);
+      const resolved = all.value.length > 0 ? await resolvedThreads(graph, repo, number) : new Set();
+      return ok(
+        all.value.map((comment) => ({
+          path: comment.path,
+          // The left side counts lines of the old file.
+          line: comment.side === "LEFT" || comment.subject_type === "file" ? null : (comment.line ?? null),
+          body: comment.body,
+          author: comment.user ?? null,
+          reviewId: comment.pull_request_review_id,
+          atMs: comment.updated_at,
+          isResolved: resolved.has(comment.in_reply_to_id ?? comment.id),
+        })),
+      );
+    },
+
+    /** GitHub keeps check runs and the older commit statuses apart, and a token may be able to read only one kind. */
+    async failedChecks(repo, _number, sha) {
+      const commit = `${repoPath(repo)}/commits/${escaped(sha)}`;
+      const answers = [
+        await getAll(to("readChecks", repo), `${commit}/check-runs?filter=latest`, runs),
+        await getAll(to("readStatuses", repo), `${commit}/status`, statuses),
+      ];
+      const failed: FailedCheck[] = [];
+      for (const answer of answers) {
+        if (answer.kind === "refused") continue;
+        if (answer.kind !== "ok") return answer;
+        for (const { state, ...check } of answer.value) if (FAILURES.includes(state)) failed.push(check);
+      }
+      // That nothing failed can be said only of both kinds.
+      const refusal = answers.find((answer) => answer.kind === "refused");
+      return refusal && failed.length === 0 ? refusal : ok(failed);
+    },
+  } satisfies Partial<Forge>;
+}
+
 export function readPull(api: Api, repo: Repository, number: number): Promise<ForgeResult<z.output<typeof pull>>> {
   return api.get(`${repoPath(repo)}/pulls/${number}`, pull);
 }
 
 /** The open ones, into `base` if that is given. */
-export async function pullsFrom(
+async function pullsFrom(
   api: Api,
   repo: Repository,
   branch: string,
@@ -90,11 +143,7 @@ export async function pullsFrom(
 }
 
 /** Some plans have no drafts. Then the title says that it is one. */
-export async function openPullRequest(
-  api: Api,
-  repo: Repository,
-  wanted: NewPullRequest,
-): Promise<ForgeResult<PullRequest>> {
+async function openPullRequest(api: Api, repo: Repository, wanted: NewPullRequest): Promise<ForgeResult<PullRequest>> {
   const { head, base, title, body, draft } = wanted;
   const opened = await api.call("POST", `${repoPath(repo)}/pulls`, { head, base, title, body, draft }, (answer) =>
     draft && answer?.status === 422 && /draft pull requests are not supported/i.test(answer.text)
@@ -105,29 +154,6 @@ export async function openPullRequest(
   return opened.value
     ? ok(opened.value)
     : openPullRequest(api, repo, { ...wanted, title: `Draft: ${title}`, draft: false });
-}
-
-export async function lineComments(
-  api: Api,
-  graph: Api,
-  repo: Repository,
-  number: number,
-): Promise<ForgeResult<PostedOnALine[]>> {
-  const all = await getAll(api, `${repoPath(repo)}/pulls/${number}/comments`, list(lineComment));
-  if (all.kind !== "ok") return all;
-  const resolved = all.value.length > 0 ? await resolvedThreads(graph, repo, number) : new Set();
-  return ok(
-    all.value.map((comment) => ({
-      path: comment.path,
-      // The left side counts lines of the old file.
-      line: comment.side === "LEFT" || comment.subject_type === "file" ? null : (comment.line ?? null),
-      body: comment.body,
-      author: comment.user ?? null,
-      reviewId: comment.pull_request_review_id,
-      atMs: comment.updated_at,
-      isResolved: resolved.has(comment.in_reply_to_id ?? comment.id),
-    })),
-  );
 }
 
 /** The first comment of each. Only GraphQL knows, and a thread that it does not answer for counts as open. */
@@ -145,27 +171,4 @@ async function resolvedThreads(graph: Api, repo: Repository, number: number): Pr
     variables.after = pageInfo.endCursor;
   }
   return resolved;
-}
-
-/** GitHub keeps check runs and the older commit statuses apart, and a token may be able to read only one kind. */
-export async function failedChecks(
-  checksApi: Api,
-  statusesApi: Api,
-  repo: Repository,
-  sha: string,
-): Promise<ForgeResult<FailedCheck[]>> {
-  const commit = `${repoPath(repo)}/commits/${escaped(sha)}`;
-  const answers = [
-    await getAll(checksApi, `${commit}/check-runs?filter=latest`, runs),
-    await getAll(statusesApi, `${commit}/status`, statuses),
-  ];
-  const failed: FailedCheck[] = [];
-  for (const answer of answers) {
-    if (answer.kind === "refused") continue;
-    if (answer.kind !== "ok") return answer;
-    for (const { state, ...check } of answer.value) if (FAILURES.includes(state)) failed.push(check);
-  }
-  // That nothing failed can be said only of both kinds.
-  const refusal = answers.find((answer) => answer.kind === "refused");
-  return refusal && failed.length === 0 ? refusal : ok(failed);
 }

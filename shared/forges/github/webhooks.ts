@@ -1,16 +1,10 @@
 import * as z from "zod";
-import {
-  type ForgeAct,
-  type ForgeEvent,
-  type PullAction,
-  REVIEW_STATES,
-  type WebhookEvent,
-  whole,
-} from "../../domain/forge/event.ts";
+import { type ForgeAct, type PullAction, REVIEW_STATES, type WebhookEvent, whole } from "../../domain/forge/event.ts";
 import { parseJson } from "../../platform/http.ts";
-import { type Api, hasHubSignature, id, identified, ignored, mapResult, ok, text, timeMs } from "../api.ts";
-import type { ForgeResult, ReceivedWebhook, Repository } from "../forge.ts";
-import { envelope, isAboutATopic, issue, subjectOf } from "../hub.ts";
+import { type Api, id, identified, text, timeMs } from "../api.ts";
+import type { Completed, ReceivedWebhook, Repository } from "../forge.ts";
+import { envelope, hasHubSignature, isAboutATopic, issue, subjectOf } from "../hub.ts";
+import { ignored, mapResult, ok } from "../results.ts";
 import { headOf, sides } from "./api.ts";
 import { readPull } from "./pulls.ts";
 
@@ -52,11 +46,7 @@ export function receive(secret: string, headers: Headers, body: Uint8Array): Rec
 }
 
 /** Reads the head that a comment on a pull request leaves out. */
-export async function complete(
-  api: Api,
-  repo: Repository,
-  webhook: WebhookEvent,
-): Promise<ForgeResult<ForgeEvent | "outdated" | null>> {
+export async function complete(api: Api, repo: Repository, webhook: WebhookEvent): Promise<Completed> {
   const { subject, act, words } = webhook;
   if (subject.pull !== "unread") return ok(whole(webhook));
   if (words.event !== "issue_comment" || act.type !== "comment") return ok("outdated");

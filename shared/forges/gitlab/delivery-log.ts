@@ -1,9 +1,10 @@
 // GitLab's record of the webhooks that it sent.
 
 import * as z from "zod";
-import { type Api, done, id, mapResult, ok, timeMs } from "../api.ts";
+import { type Api, id, timeMs } from "../api.ts";
 import type { DeliveryLog, HookOwner } from "../forge.ts";
-import { type LogReader, leadsTo, readLogs } from "../hook-log.ts";
+import { type LogReader, logOfOwnHooks } from "../hook-log.ts";
+import { done, mapResult, ok } from "../results.ts";
 import { getAll, hookTimeMs, segment } from "./api.ts";
 
 /** This route refuses a larger page. */
@@ -30,30 +31,12 @@ const event = z
   }));
 
 export function deliveryLog(api: Api): DeliveryLog {
-  return {
-    isChannelWide: false,
-
-    async attempts(owner, hookPath, sinceMs) {
-      if (owner.kind === "channel") return ok([]);
-      const hooks = await getAll(api, hooksPath(owner), hook);
-      if (hooks.kind !== "ok") return hooks;
-      const ours = hooks.value.filter(({ url }) => leadsTo(url, hookPath));
-      return readLogs(
-        ours.map(({ id }) => readerOf(api, hooksPath(owner), id, sinceMs)),
-        sinceMs,
-      );
-    },
-
-    async hookUrls(owner) {
-      if (owner.kind === "channel") return ok([]);
-      return mapResult(await getAll(api, hooksPath(owner), hook), (all) => all.map(({ url }) => url));
-    },
-
-    async resend(owner, handle) {
-      if (owner.kind === "channel") return { kind: "refused", cause: "not-found" };
-      return done(await api.send("POST", `${hooksPath(owner)}/${handle}/resend`, {}, z.unknown()));
-    },
-  };
+  return logOfOwnHooks({
+    homeOf: async (owner) => ok(owner.kind === "channel" ? null : hooksPath(owner)),
+    hooksAt: (home) => getAll(api, home, hook),
+    readerOf: (home, hookId, sinceMs) => readerOf(api, home, hookId, sinceMs),
+    resend: (home, handle) => api.send("POST", `${home}/${handle}/resend`, {}, z.unknown()).then(done),
+  });
 }
 
 function readerOf(api: Api, home: string, hook: string, sinceMs: number): LogReader {

@@ -1,43 +1,10 @@
 import * as z from "zod";
-import type { Actor } from "../../domain/forge/event.ts";
-import {
-  type Api,
-  base64Text,
-  basicAuthorization,
-  branch,
-  done,
-  escaped,
-  id,
-  identified,
-  isNotFound,
-  mapResult,
-  nullIfNotFound,
-  ok,
-  text,
-} from "../api.ts";
-import type { Forge, ForgeResult, ForgeWire, Repository } from "../forge.ts";
-import {
-  actor,
-  connectApi,
-  type GitlabSettings,
-  gitlabSettings,
-  notesPath,
-  projectPath,
-  segment,
-  serverUrl,
-} from "./api.ts";
+import { base64Text, basicAuthorization, branch, escaped, id, identified, text } from "../api.ts";
+import type { Forge, ForgeWire, Repository } from "../forge.ts";
+import { isNotFound, mapResult, nullIfNotFound, ok, refused } from "../results.ts";
+import { actor, connectApi, type GitlabSettings, gitlabSettings, projectPath, segment, serverUrl } from "./api.ts";
 import { deliveryLog } from "./delivery-log.ts";
-import {
-  comments,
-  complete,
-  failedChecks,
-  landsByItself,
-  lineComments,
-  openFrom,
-  openMergeRequest,
-  postReview,
-  reviews,
-} from "./pulls.ts";
+import { pullCalls } from "./pulls.ts";
 import { receive } from "./webhooks.ts";
 
 const DEVELOPER = 30;
@@ -74,13 +41,11 @@ function connect(settings: GitlabSettings, signal: AbortSignal): Forge {
   const api = connectApi(settings, token, signal);
   const projectBy = (idOrPath: string) => api.get(projectPath({ id: idOrPath }), project);
   return {
+    ...pullCalls(api),
     receive: (received, body) => receive(settings, received, body),
-    complete: (repo, webhook) => complete(api, repo, webhook),
     whoAmI: () => api.get("/user", actor),
-    ownerByName: (name) => ownerByName(api, name),
     repositoryByName: projectBy,
     repositoryById: projectBy,
-    mayWrite: (repo, who) => mayWrite(api, repo, who),
     // An empty project may name no default branch.
     branch: async (repo, name) =>
       name === ""
@@ -88,48 +53,33 @@ function connect(settings: GitlabSettings, signal: AbortSignal): Forge {
         : nullIfNotFound(await api.get(`${projectPath(repo)}/repository/branches/${segment(name)}`, branch)),
     readFile: (repo, sha, path) =>
       api.get(`${projectPath(repo)}/repository/files/${segment(path)}?ref=${segment(sha)}`, file).then(nullIfNotFound),
-    pullRef: (number) => `refs/merge-requests/${number}/head`,
-    findPullRequest: async (repo, source_branch, target_branch) =>
-      mapResult(await openFrom(api, repo, { source_branch, target_branch }), ([first]) => first ?? null),
-    pullRequestsFrom: (repo, source_branch) => openFrom(api, repo, { source_branch }),
-    landsByItself: (repo, number) => landsByItself(api, repo, number),
-    openPullRequest: (repo, pull) => openMergeRequest(api, repo, pull),
-    comments: (repo, topic, sinceMs) => comments(api, repo, topic, sinceMs),
-    postComment: (repo, topic, body) => api.send("POST", notesPath(repo, topic), { body }, identified),
-    editComment: (repo, topic, note, body) =>
-      api.send("PUT", `${notesPath(repo, topic)}/${segment(note)}`, { body }, identified).then(done),
-    lineComments: (repo, number) => lineComments(api, repo, number),
-    failedChecks: (repo, number, sha) => failedChecks(api, { repo, number, sha }),
-    reviews: (repo, number) => reviews(api, repo, number),
-    postReview: (repo, number, sha, review) => postReview(api, { repo, number, sha }, review),
     gitRemote: async ({ name }) =>
       ok({
         url: `${serverUrl(settings)}/${escaped(name)}.git`,
         headers: { ...headers, authorization: basicAuthorization("oauth2", token) },
       }),
     deliveryLog: deliveryLog(connectApi(settings, hook_token ?? token, signal)),
+
+    /** GitLab reads a path of digits as an id, which would be somebody else's group. */
+    async ownerByName(name) {
+      const result = await api.get(`/namespaces/${segment(name)}`, namespace);
+      if (result.kind === "ok" && /^\d+$/.test(name) && result.value.full_path !== name) return refused("not-found");
+      return mapResult(result, ({ id }) => ({ id }));
+    },
+
+    /** This route counts access that comes through a group. */
+    async mayWrite(repo, { id }) {
+      const result = await api.get(`${projectPath(repo)}/members/all/${segment(id)}`, member);
+      // A token that cannot see the project gets the same 404 as a stranger does.
+      if (isNotFound(result)) return mapResult(await api.get(projectPath(repo), identified), () => false);
+      return mapResult(
+        result,
+        (found) =>
+          found.id === id &&
+          found.access_level >= DEVELOPER &&
+          found.state === "active" &&
+          found.membership_state !== "awaiting",
+      );
+    },
   };
-}
-
-/** GitLab reads a path of digits as an id, which would be somebody else's group. */
-async function ownerByName(api: Api, name: string): Promise<ForgeResult<{ id: string }>> {
-  const result = await api.get(`/namespaces/${segment(name)}`, namespace);
-  if (result.kind === "ok" && /^\d+$/.test(name) && result.value.full_path !== name)
-    return { kind: "refused", cause: "not-found" };
-  return mapResult(result, ({ id }) => ({ id }));
-}
-
-/** This route counts access that comes through a group. */
-async function mayWrite(api: Api, repo: Repository, { id }: Actor): Promise<ForgeResult<boolean>> {
-  const result = await api.get(`${projectPath(repo)}/members/all/${segment(id)}`, member);
-  // A token that cannot see the project gets the same 404 as a stranger does.
-  if (isNotFound(result)) return mapResult(await api.get(projectPath(repo), identified), () => false);
-  return mapResult(
-    result,
-    (found) =>
-      found.id === id &&
-      found.access_level >= DEVELOPER &&
-      found.state === "active" &&
-      found.membership_state !== "awaiting",
-  );
 }

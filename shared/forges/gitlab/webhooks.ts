@@ -3,8 +3,9 @@ import { verifiedId } from "../../channels/http/signing.ts";
 import type { ForgeAct, PullHead } from "../../domain/forge/event.ts";
 import { isSameSecret } from "../../platform/crypto.ts";
 import { jsonOf } from "../../platform/http.ts";
-import { id, identified, ignored, list, text } from "../api.ts";
+import { id, identified, list, text } from "../api.ts";
 import type { ReceivedWebhook } from "../forge.ts";
+import { ignored } from "../results.ts";
 import { actor, type GitlabSettings, hookTimeMs, isFromFork, projects, proofOf } from "./api.ts";
 
 const labels = list(z.object({ title: z.string() }).transform(({ title }) => title));

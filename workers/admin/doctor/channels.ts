@@ -17,9 +17,9 @@ import {
   warn,
 } from "../../../shared/domain/operations/doctor.ts";
 import { CONNECTIONS, SECOND_MS } from "../../../shared/domain/util/limits.ts";
-import { mapResult, ok } from "../../../shared/forges/api.ts";
 import type { Forge, ForgeResult, HookOwner } from "../../../shared/forges/forge.ts";
 import { hookOwnersOf } from "../../../shared/forges/kind.ts";
+import { mapResult, ok } from "../../../shared/forges/results.ts";
 import { mapConcurrently, withTimeout } from "../../../shared/platform/timing.ts";
 import { registry } from "../../objects.ts";
 
