@@ -5,7 +5,7 @@ import * as z from "zod";
 import { baseUrl, type Secret, token } from "../../config/fields.ts";
 import type { Actor } from "../../domain/forge/event.ts";
 import type { HttpReply, Outbound } from "../../platform/http.ts";
-import { Api, basicAuthorization, escaped, list, text, timeMs } from "../api.ts";
+import { Api, basicAuthorization, escaped, list, text } from "../api.ts";
 import { type ForgeResult, forgeFields, headerName, type Repository } from "../forge.ts";
 import { refused } from "../results.ts";
 
@@ -17,26 +17,7 @@ export const guid = z.guid().toLowerCase();
 
 export const identified = z.object({ id: guid });
 
-export const commit = z.object({ commitId: z.string().regex(/^[0-9a-f]{40}$/) }).transform(({ commitId }) => commitId);
-
 export const identityRef = z.object({ id: guid, displayName: text, uniqueName: text, descriptor: text });
-
-export const pullSides = z.object({
-  pullRequestId: z.int().positive(),
-  sourceRefName: z.string(),
-  targetRefName: z.string().startsWith(HEADS),
-  forkSource: z.object({ name: z.string().optional() }).nullish(),
-});
-
-export const threadComment = z.object({
-  id: z.int(),
-  author: identityRef,
-  content: text,
-  commentType: text,
-  isDeleted: z.boolean().optional(),
-  publishedDate: timeMs,
-  lastContentUpdatedDate: timeMs,
-});
 
 export function azureSettings(secret: Secret) {
   return z.strictObject({
@@ -115,20 +96,6 @@ export function actorOf({ id, uniqueName, descriptor }: z.output<typeof identity
   return { id, login: uniqueName, isBot: isMachine(descriptor) };
 }
 
-export function isFromFork({ forkSource, sourceRefName }: z.output<typeof pullSides>): boolean {
-  return !!forkSource || !sourceRefName.startsWith(HEADS);
-}
-
 export function branchOf(ref: string): string {
   return ref.startsWith(HEADS) ? ref.slice(HEADS.length) : ref;
-}
-
-/** Azure writes comments too, for votes and pushes, and some in the name of whoever acted. */
-export function isWritten({ commentType, isDeleted }: z.output<typeof threadComment>): boolean {
-  return commentType !== "system" && !isDeleted;
-}
-
-/** Each thread numbers its comments from 1. */
-export function commentId(thread: number | string, comment: number): string {
-  return `${thread}.${comment}`;
 }

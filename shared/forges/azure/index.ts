@@ -70,12 +70,12 @@ function connect(settings: AzureSettings, signal: AbortSignal): Forge {
     ...identityCalls(api, directory),
     ...pullCalls(api, api_url),
     receive: (received, body) => receive(settings, received, body),
-    ownerByName: (name) => api.get(`/_apis/projects/${escaped(name)}`, identified),
-    gitRemote: async (repo) => ok({ url: webUrl(api_url, repo), headers }),
     complete: (repo, webhook) => complete(api, directory, repo, webhook),
+    ownerByName: (name) => api.get(`/_apis/projects/${escaped(name)}`, identified),
     comments: (repo, topic, sinceMs) => commentsOn(topic).comments(repo, topic, sinceMs),
     postComment: (repo, topic, body) => commentsOn(topic).postComment(repo, topic, body),
     editComment: (repo, topic, id, body) => commentsOn(topic).editComment(repo, topic, id, body),
+    gitRemote: async (repo) => ok({ url: webUrl(api_url, repo), headers }),
     repositoryById: (id) => api.get(`/_apis/git/repositories/${escaped(id)}`, repository),
 
     /** The project may be given by its name or by its id. */
@@ -104,10 +104,8 @@ function connect(settings: AzureSettings, signal: AbortSignal): Forge {
         $format: "json",
       });
       const found = await api.get(`${repoPath(repo)}/items${wanted}`, item);
-      return nullIfNotFound(
-        mapResult(found, ({ gitObjectType, isSymLink, content }) =>
-          gitObjectType === "blob" && !isSymLink ? content : null,
-        ),
+      return mapResult(nullIfNotFound(found), (file) =>
+        file?.gitObjectType === "blob" && !file.isSymLink ? file.content : null,
       );
     },
   };

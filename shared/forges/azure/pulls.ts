@@ -6,28 +6,31 @@ import type { ReviewRequest } from "../../domain/jobs/request.ts";
 import { type Api, escaped, list, text, timeMs } from "../api.ts";
 import type { Forge, ForgeResult, Posted, PostedOnALine, PullRequest, Repository, Revision } from "../forge.ts";
 import { attempt, beforeWriting, done, firstOf, mapResult, must, refuse } from "../results.ts";
-import {
-  actorOf,
-  commentId,
-  commit,
-  HEADS,
-  identityRef,
-  isFromFork,
-  isWritten,
-  projectPath,
-  pullPath,
-  pullSides,
-  query,
-  repoPath,
-  threadComment,
-  values,
-  webUrl,
-} from "./api.ts";
+import { actorOf, HEADS, identityRef, projectPath, pullPath, query, repoPath, values, webUrl } from "./api.ts";
 
 const PAGE = 1000;
 const MOST_CHANGES = 2000;
 
 const RESOLVED = ["fixed", "wontFix", "closed", "byDesign"];
+
+export const commit = z.object({ commitId: z.string().regex(/^[0-9a-f]{40}$/) }).transform(({ commitId }) => commitId);
+
+export const pullSides = z.object({
+  pullRequestId: z.int().positive(),
+  sourceRefName: z.string(),
+  targetRefName: z.string().startsWith(HEADS),
+  forkSource: z.object({ name: z.string().optional() }).nullish(),
+});
+
+export const threadComment = z.object({
+  id: z.int(),
+  author: identityRef,
+  content: text,
+  commentType: text,
+  isDeleted: z.boolean().optional(),
+  publishedDate: timeMs,
+  lastContentUpdatedDate: timeMs,
+});
 
 const iteration = z.object({
   id: z.int(),
@@ -258,4 +261,18 @@ async function failedBuilds(api: Api, { repo, number, sha }: Revision): Promise<
     const errors = context.buildOutputPreview?.errors ?? [];
     return { name: context.buildDefinitionName || "Build", summary: errors.map(({ message }) => message).join("\n") };
   });
+}
+
+export function isFromFork({ forkSource, sourceRefName }: z.output<typeof pullSides>): boolean {
+  return !!forkSource || !sourceRefName.startsWith(HEADS);
+}
+
+/** Azure writes comments too, for votes and pushes, and some in the name of whoever acted. */
+export function isWritten({ commentType, isDeleted }: z.output<typeof threadComment>): boolean {
+  return commentType !== "system" && !isDeleted;
+}
+
+/** Each thread numbers its comments from 1. */
+export function commentId(thread: number | string, comment: number): string {
+  return `${thread}.${comment}`;
 }

@@ -9,28 +9,25 @@ import { jsonOf } from "../../platform/http.ts";
 import { type Api, id, text, timeMs } from "../api.ts";
 import type { Completed, ReceivedWebhook, Repository } from "../forge.ts";
 import { ignored, mapResult, ok } from "../results.ts";
-import {
-  type AzureSettings,
-  actorOf,
-  branchOf,
-  commentId,
-  commit,
-  identified,
-  identityRef,
-  isFromFork,
-  isWritten,
-  pullSides,
-  threadComment,
-} from "./api.ts";
+import { type AzureSettings, actorOf, branchOf, identified, identityRef } from "./api.ts";
 import { fromHtml } from "./html.ts";
 import { actorAt, nobody } from "./identities.ts";
-import { type Iteration, iterations } from "./pulls.ts";
+import {
+  commentId,
+  commit,
+  type Iteration,
+  isFromFork,
+  isWritten,
+  iterations,
+  pullSides,
+  threadComment,
+} from "./pulls.ts";
 
 /** The last states of the built-in processes. A webhook does not say what a custom state means. */
 const CLOSED_STATES = ["Closed", "Done", "Completed", "Removed"];
 const MAX_NAME_LENGTH = 1024;
 
-export const PUSH_WORDS = " updated the source branch of pull request ";
+const PUSH_WORDS = " updated the source branch of pull request ";
 /** How long Azure may take to raise the event for a push. */
 const PUSH_LAG_MS = 5 * MINUTE_MS;
 
@@ -97,7 +94,7 @@ const READERS = new Map([
 const typed = envelope.pick({ eventType: true });
 
 /** What a webhook without an actor holds to find one by. */
-export interface Clues {
+interface Clues {
   address?: string;
   update?: { summary: string; atMs: number };
 }

@@ -7,7 +7,6 @@ import type { HttpReply } from "../../platform/http.ts";
 import { basicAuthorization, escaped, list, resultOf } from "../api.ts";
 import type { Forge, ForgeWire } from "../forge.ts";
 import * as hub from "../hub.ts";
-import { repoPath } from "../hub.ts";
 import { mapResult, nullIfNotFound, ok } from "../results.ts";
 import { addressesOf, connectApi, type GitHubSettings, getAll, githubSettings } from "./api.ts";
 import { type ApiAs, appCredential, type Credential, type Purpose, tokenCredential } from "./credentials.ts";
@@ -65,7 +64,7 @@ function connect(settings: GitHubSettings, signal: AbortSignal): Forge {
       })),
 
     branch(repo, name) {
-      return to("fetch", repo).call("GET", `${repoPath(repo)}/branches/${escaped(name)}`, undefined, (answer) =>
+      return to("fetch", repo).call("GET", `${hub.repoPath(repo)}/branches/${escaped(name)}`, undefined, (answer) =>
         isRenamed(answer, name) ? ok(null) : nullIfNotFound(resultOf(answer, branch)),
       );
     },

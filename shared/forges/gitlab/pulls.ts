@@ -20,6 +20,7 @@ const ownOrNull = z
 const approvals = z.object({ approved_by: list(z.object({ user: identified, approved_at: timeMs.nullish() })) });
 const version = z.object({ id, head_commit_sha: text, created_at: timeMs });
 const built = z.object({ sha: text, head_pipeline: z.object({ sha: z.string(), project_id: id }).nullish() });
+const autoMerge = z.object({ merge_when_pipeline_succeeds: z.boolean() });
 const status = z.object({ name: z.string(), status: z.string(), description: text, allow_failure: z.boolean() });
 
 const note = z.object({
@@ -65,10 +66,7 @@ export function pullCalls(api: Api) {
 
     /** The flag has an old name. It stands for every kind of auto-merge, a place on a merge train included. */
     async landsByItself(repo, number) {
-      const result = await api.get(
-        mergeRequestPath(repo, number),
-        z.object({ merge_when_pipeline_succeeds: z.boolean() }),
-      );
+      const result = await api.get(mergeRequestPath(repo, number), autoMerge);
       return mapResult(result, (request) => request.merge_when_pipeline_succeeds);
     },
 
@@ -110,11 +108,8 @@ export function pullCalls(api: Api) {
       const commits = new Set(head === sha && pipeline?.project_id === repo.id ? [sha, pipeline.sha] : [sha]);
       const failed: FailedCheck[] = [];
       for (const commit of commits) {
-        const statuses = await getAll(
-          api,
-          `${projectPath(repo)}/repository/commits/${segment(commit)}/statuses`,
-          status,
-        );
+        const path = `${projectPath(repo)}/repository/commits/${segment(commit)}/statuses`;
+        const statuses = await getAll(api, path, status);
         if (statuses.kind !== "ok") return statuses;
         for (const { name, status, description, allow_failure } of statuses.value)
           if (status === "failed" && !allow_failure) failed.push({ name, summary: description });
