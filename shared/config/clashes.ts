@@ -1,9 +1,11 @@
-import { channelKind, servesManyTenants } from "../channels/index.ts";
+// Finds what two tenants or channels hold that only one may.
+
+import { type ChannelSettings, channelKind, servesManyTenants } from "../channels/index.ts";
 import { splitRoomName } from "../domain/tenancy/routing.ts";
 import { profilesOf } from "../jobs/plan.ts";
 import { membershipOf } from "../runtimes/index.ts";
-import { type Fault, GATEWAY_FILE, tenantPath } from "./faults.ts";
-import { alertRoomFaults } from "./files.ts";
+import { type Fault, GATEWAY_FILE, lookUp, tenantPath } from "./faults.ts";
+import type { AlertSettings } from "./files.ts";
 import type { Plan } from "./plan.ts";
 import { memberRuntimeOf } from "./tenant-config.ts";
 
@@ -95,4 +97,24 @@ export function findClashes({ channels, tenants, alarms }: Omit<Plan, "venues">)
     faults.push({ file: GATEWAY_FILE, key: "alarms.webhook_secret", problem, fix: "Give it one of its own." });
   }
   return [...faults, ...alertRoomFaults(alarms, channels, (room) => holders.get(`room ${room}`))];
+}
+
+function alertRoomFaults(
+  { room: name }: AlertSettings,
+  channels: Record<string, ChannelSettings>,
+  ownerOf: (room: string) => string | undefined,
+): Fault[] {
+  if (name === undefined) return [];
+  const refuse = (problem: string, fix: string) => [{ file: GATEWAY_FILE, key: "alarms.room", problem, fix }];
+  const { channel, room } = splitRoomName(name);
+  const settings = lookUp(channels, channel);
+  if (!settings || channelKind(settings).medium !== "chat")
+    return refuse("It is not on a Telegram or Slack channel of this gateway.", "Name one, or use webhook_url.");
+  const { pattern, example } = channelKind(settings).roomId;
+  if (!pattern.test(room))
+    return refuse(`That is not the id of a room on "${channel}".`, `Write it like "${channel}:${example}".`);
+  const owner = ownerOf(name);
+  return owner
+    ? refuse(`It belongs to "${owner}", who would see other tenants' alarms.`, "Use a room that is only for operators.")
+    : [];
 }

@@ -2,16 +2,14 @@
 
 import * as z from "zod";
 import { signingSecret } from "../channels/http/signing.ts";
-import { type ChannelSettings, channelKind, channelSettings } from "../channels/index.ts";
+import { channelSettings } from "../channels/index.ts";
 import { EXPOSURES } from "../domain/chat/message.ts";
-import { splitRoomName } from "../domain/tenancy/routing.ts";
 import { KIB } from "../domain/util/limits.ts";
 import { pauseWindowsFile } from "../jobs/pause-windows.ts";
 import { jobSettings, venueSettings } from "../jobs/settings.ts";
 import { triggersFile } from "../jobs/triggers.ts";
 import { recordsSettings } from "../records/settings.ts";
 import { runtimeSettings } from "../runtimes/index.ts";
-import { type Fault, GATEWAY_FILE, lookUp } from "./faults.ts";
 import {
   amount,
   budgetSettings,
@@ -57,26 +55,6 @@ export function alertSettings(secret: Secret) {
     });
 }
 export type AlertSettings = z.output<ReturnType<typeof alertSettings>>;
-
-export function alertRoomFaults(
-  { room: name }: AlertSettings,
-  channels: Record<string, ChannelSettings>,
-  ownerOf: (room: string) => string | undefined,
-): Fault[] {
-  if (name === undefined) return [];
-  const refuse = (problem: string, fix: string) => [{ file: GATEWAY_FILE, key: "alarms.room", problem, fix }];
-  const { channel, room } = splitRoomName(name);
-  const settings = lookUp(channels, channel);
-  if (!settings || channelKind(settings).medium !== "chat")
-    return refuse("It is not on a Telegram or Slack channel of this gateway.", "Name one, or use webhook_url.");
-  const { pattern, example } = channelKind(settings).roomId;
-  if (!pattern.test(room))
-    return refuse(`That is not the id of a room on "${channel}".`, `Write it like "${channel}:${example}".`);
-  const owner = ownerOf(name);
-  return owner
-    ? refuse(`It belongs to "${owner}", who would see other tenants' alarms.`, "Use a room that is only for operators.")
-    : [];
-}
 
 /** tollgate.toml */
 export function gatewayFile(secret: Secret) {

@@ -6,19 +6,14 @@ import { KIB, MAX_INSTRUCTIONS_BYTES } from "../domain/util/limits.ts";
 import { byteLength } from "../domain/util/text.ts";
 import { runtimeKind } from "../runtimes/index.ts";
 import { guidancePath, lookUp, oneOf, type Refuse, servicePath } from "./faults.ts";
-import type { Deployment, Service, TenantSettings } from "./files.ts";
-import { planModel } from "./plan-model.ts";
+import type { Service, TenantSettings } from "./files.ts";
+import { type Planning, planModel } from "./plan-model.ts";
 import type { ChatPlan } from "./tenant-config.ts";
 
 const ROOM_FOR_A_QUESTION_BYTES = 4 * KIB;
 
-export function planChat(
-  name: string,
-  settings: TenantSettings,
-  deployment: Deployment,
-  refuse: Refuse,
-): ChatPlan | null {
-  const { chat } = settings;
+export function planChat({ name, tenant, deployment, refuse }: Planning): ChatPlan | null {
+  const { chat } = tenant;
   if (!chat) return null;
   const service = lookUp(deployment.services, chat.service);
   if (!service) {
@@ -28,9 +23,9 @@ export function planChat(
       oneOf(Object.keys(deployment.services), `Add ${servicePath(chat.service)}`),
     );
   }
-  const hasMoneyCap = Object.keys(settings.budget.usd).some((period) => period !== "job");
-  const model = planModel("chat", chat, hasMoneyCap, deployment, refuse);
-  const guidance = parseGuidance(settings.guidance ?? "", name, chat.service);
+  const hasMoneyCap = Object.keys(tenant.budget.usd).some((period) => period !== "job");
+  const model = planModel("chat", chat, hasMoneyCap, { deployment, refuse });
+  const guidance = parseGuidance(tenant.guidance ?? "", name, chat.service);
   if (service && "problem" in guidance) refuse("", guidance.problem, guidance.fix, guidancePath(name));
   if (!service || !model || "problem" in guidance) return null;
 
@@ -51,12 +46,12 @@ export function planChat(
     service,
     guidance,
     threadTurns: chat.thread_turns,
-    capabilities: planCapabilities(settings, service, refuse),
+    capabilities: planCapabilities(tenant, service, refuse),
   };
 }
 
 /** Asking for more than the service allows is a fault, and is not quietly dropped. */
-export function planCapabilities(
+function planCapabilities(
   { records }: TenantSettings,
   { service, capabilities }: Service,
   refuse: Refuse,

@@ -11,8 +11,8 @@ import type { CronRule, JobProfile, JobsPlan } from "../jobs/plan.ts";
 import { checkFit, type JobSettings, PROFILE_DEFAULTS } from "../jobs/settings.ts";
 import { type CronTrigger, readTrigger, type WrittenTrigger } from "../jobs/triggers.ts";
 import { GATEWAY_FILE, lookUp, oneOf, pausesPath, type Refuse, triggersPath } from "./faults.ts";
-import type { Deployment, TenantSettings } from "./files.ts";
-import { planModel } from "./plan-model.ts";
+import type { TenantSettings } from "./files.ts";
+import { type Planning, planModel } from "./plan-model.ts";
 
 /** They travel in the tenant's configuration, which has to fit one stored value of 2 MB. */
 export const MAX_SKILLS_BYTES = KIB * KIB;
@@ -24,27 +24,18 @@ const CRON_ONLY = ["provider", "model", "maxTurns"];
 const DEFAULT_USD_A_JOB = 10;
 const DEFAULT_UNPRICED_TOKENS_A_JOB = 5_000_000;
 
-export interface JobsContext {
-  name: string;
+interface JobsContext extends Planning {
   tenant: TenantSettings & { jobs: JobSettings };
-  deployment: Deployment;
   /** The tenant's rooms that are on a forge. */
   rooms: { room: string; channel: string; forge: string }[];
   /** The tenant's repositories, each with its channel, that this name stands for. It is bound to its id from then on. */
   mention(repository: string): string[];
-  refuse: Refuse;
-  warn(warning: string): void;
 }
 
-export type Override = Partial<JobSettings["repos"][string]>;
+type Override = Partial<JobSettings["repos"][string]>;
 
-export function planJobs(
-  name: string,
-  settings: TenantSettings,
-  deployment: Deployment,
-  refuse: Refuse,
-  warn: (warning: string) => void,
-): JobsPlan | null {
+export function planJobs(planning: Planning): JobsPlan | null {
+  const { tenant: settings, deployment, refuse } = planning;
   const { jobs } = settings;
   if (!jobs) {
     if (settings.triggers)
@@ -68,9 +59,9 @@ export function planJobs(
     for (const each of found) if (!ownerOfWildcard(each) && !tenant.rooms.includes(each)) mentions.add(each);
     return found;
   };
-  const context = { name, tenant, deployment, rooms, mention, refuse, warn };
+  const context = { ...planning, tenant, rooms, mention };
 
-  const profile = planProfile("jobs", [], tenant, deployment, refuse);
+  const profile = planProfile("jobs", [], context);
   if (!profile) return null;
   checkFolders(context);
   checkSkills(context);
@@ -98,11 +89,12 @@ function repositoriesNamed(name: string, rooms: JobsContext["rooms"]): string[] 
   return [...new Set(found)];
 }
 
-function planRepositories({ tenant, deployment, mention, refuse }: JobsContext): JobsPlan["repos"] {
+function planRepositories(context: JobsContext): JobsPlan["repos"] {
+  const { tenant, mention, refuse } = context;
   const planned = Object.keys(tenant.jobs.repos).flatMap((repository) => {
     const section = `jobs.repos."${repository}"`;
     if (mention(repository).length === 0) refuse(section, ...NOT_A_ROOM);
-    const profile = planProfile(section, overridesFor(repository, tenant.jobs), tenant, deployment, refuse);
+    const profile = planProfile(section, overridesFor(repository, tenant.jobs), context);
     return profile ? [[repository.toLowerCase(), profile] as const] : [];
   });
   return Object.fromEntries(planned);
@@ -136,7 +128,7 @@ function planPauses({ name, tenant, mention, warn }: JobsContext): PauseWindow[]
   });
 }
 
-export function planRules(context: JobsContext): Pick<JobsPlan, "rules" | "cronRules"> {
+function planRules(context: JobsContext): Pick<JobsPlan, "rules" | "cronRules"> {
   const { name, tenant, warn } = context;
   const file = triggersPath(name);
   const all = tenant.triggers?.triggers ?? [];
@@ -158,7 +150,7 @@ export function planRules(context: JobsContext): Pick<JobsPlan, "rules" | "cronR
       "rule" in read
         ? placeRule(read.rule, written, context, say)
         : "cron" in read
-          ? placeCron(read.cron, context, refuse)
+          ? placeCron(read.cron, { ...context, refuse })
           : read;
     if (!outcome) continue;
     if ("disabled" in outcome) say(`is disabled, because ${outcome.disabled}`);
@@ -186,11 +178,8 @@ function placeRule(
   return rule;
 }
 
-function placeCron(
-  { on, run, recipe }: CronTrigger,
-  { tenant, deployment }: JobsContext,
-  refuse: Refuse,
-): CronRule | { disabled: string } | null {
+function placeCron({ on, run, recipe }: CronTrigger, context: JobsContext): CronRule | { disabled: string } | null {
+  const { tenant, deployment } = context;
   const { folder, provider, model, maxTurns } = run;
   const repository = lookUp(tenant.jobs.folders, folder);
   if (!repository) return { disabled: `[jobs.folders] does not say which repository "${folder}" is` };
@@ -200,7 +189,7 @@ function placeCron(
   if (!runtime) return { disabled: `no one runtime in ${GATEWAY_FILE} has "${provider}" as its name or its kind` };
 
   const own: Override = { runtime, ...(model && { model }), ...(maxTurns && { max_turns: maxTurns }) };
-  const profile = planProfile("run", [...inherited, own], tenant, deployment, refuse);
+  const profile = planProfile("run", [...inherited, own], context);
   const timing = { cron: on.pattern, time_zone: on.tz ?? tenant.jobs.time_zone };
   return profile && { id: on.id, ...timing, folder, repository, recipe, profile };
 }
@@ -217,7 +206,7 @@ function runtimeOfProvider(
 }
 
 /** What `[jobs.repos]` says of a repository: first of its owner's, then of itself. */
-export function overridesFor(repository: string, { repos }: JobSettings): Override[] {
+function overridesFor(repository: string, { repos }: JobSettings): Override[] {
   const keys = ownerOfWildcard(repository) ? [repository] : [wildcardOver(repository), repository];
   return keys.flatMap((key) =>
     Object.entries(repos).flatMap(([name, own]) => (name.toLowerCase() === key.toLowerCase() ? [own] : [])),
@@ -225,13 +214,9 @@ export function overridesFor(repository: string, { repos }: JobSettings): Overri
 }
 
 /** Lays each override over `[jobs]`, in turn. */
-export function planProfile(
-  section: string,
-  overrides: Override[],
-  { jobs, budget: ofTenant }: TenantSettings & { jobs: JobSettings },
-  deployment: Deployment,
-  refuse: Refuse,
-): JobProfile | null {
+function planProfile(section: string, overrides: Override[], context: JobsContext): JobProfile | null {
+  const { tenant, deployment, refuse } = context;
+  const { jobs, budget: ofTenant } = tenant;
   const { concurrency: _, skills, time_zone, follow_ups, folders, repos, ...own } = jobs;
   const layered: Override & JobProfile["settings"] = { ...PROFILE_DEFAULTS, ...own };
   for (const over of overrides) {
@@ -250,7 +235,7 @@ export function planProfile(
   }
   checkFit(section, settings, lookUp(deployment.venues, settings.venue), refuse);
   const hasMoneyCap = Object.keys({ ...ofTenant.usd, ...budget.usd }).length > 0;
-  const model = planModel(section, settings, hasMoneyCap, deployment, refuse);
+  const model = planModel(section, settings, hasMoneyCap, context);
   if (!model) return null;
   const caps = {
     calls: settings.max_turns,

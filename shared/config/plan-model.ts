@@ -1,7 +1,18 @@
+// Chooses the runtime, credential and price of a model, for chat and for jobs alike.
+
 import type { Price } from "../domain/billing/price.ts";
 import { type RuntimeTarget, runtimeKind } from "../runtimes/index.ts";
 import { GATEWAY_FILE, lookUp, oneOf, type Refuse } from "./faults.ts";
-import type { Deployment } from "./files.ts";
+import type { Deployment, TenantSettings } from "./files.ts";
+
+/** What each step of planning one tenant is given. */
+export interface Planning {
+  name: string;
+  tenant: TenantSettings;
+  deployment: Deployment;
+  refuse: Refuse;
+  warn(warning: string): void;
+}
 
 interface ModelPlan {
   runtime: RuntimeTarget;
@@ -21,8 +32,7 @@ export function planModel(
   section: string,
   choice: ModelChoice,
   hasMoneyCap: boolean,
-  deployment: Deployment,
-  refuse: Refuse,
+  { deployment, refuse }: Pick<Planning, "deployment" | "refuse">,
 ): ModelPlan | null {
   const shared = lookUp(deployment.runtimes, choice.runtime);
   if (!shared) {

@@ -65,8 +65,9 @@ function planTenant(
   if (!settings.jobs && !settings.triggers && dialects.some((dialect) => dialect !== null)) {
     refuse("jobs", "It is missing, and a room is a repository.", "Add [jobs] with a runtime and a venue.");
   }
-  const chat = planChat(name, settings, deployment, refuse);
-  const jobs = planJobs(name, settings, deployment, refuse, warn);
+  const planning = { name, tenant: settings, deployment, refuse, warn };
+  const chat = planChat(planning);
+  const jobs = planJobs(planning);
   checkSchedules(settings, deployment, refuse);
   if (faults.length > 0) return faults;
   const prices = [chat, ...(jobs ? profilesOf(jobs) : [])].flatMap((model) => (model ? [model.price] : []));
@@ -100,10 +101,8 @@ function withDefaults(
   };
 }
 
-// Checks the rooms that a tenant names, and the schedules that post in them.
-
 /** A contributor's private chat is one of the tenant's rooms. */
-export function roomsOf({ rooms, records }: TenantSettings): [key: string, room: string][] {
+function roomsOf({ rooms, records }: TenantSettings): [key: string, room: string][] {
   return [
     ...rooms.map((room, index): [string, string] => [`rooms.${index}`, room]),
     ...(records?.contributors ?? []).map(({ room }, index): [string, string] => [
@@ -114,7 +113,7 @@ export function roomsOf({ rooms, records }: TenantSettings): [key: string, room:
 }
 
 /** A bot token looks just like a room, so a room is given by its place in the list and not quoted. */
-export function roomFaults(tenant: string, settings: TenantSettings, { channels }: Deployment): Fault[] {
+function roomFaults(tenant: string, settings: TenantSettings, { channels }: Deployment): Fault[] {
   const optedIn = Object.keys(settings.allow).map((room): [string, string] => ["allow", room]);
   return [...roomsOf(settings), ...optedIn].flatMap(([key, name]) => {
     const { channel, room } = splitRoomName(name);
@@ -126,17 +125,12 @@ export function roomFaults(tenant: string, settings: TenantSettings, { channels 
     }
     const { pattern, example } = channelKind(found).roomId;
     if (pattern.test(room)) return [];
-    return [
-      {
-        ...at,
-        problem: `That is not the id of a room on "${channel}".`,
-        fix: `Write it like "${channel}:${example}".${dialectOf(found) ? "" : " /id in the room shows it."}`,
-      },
-    ];
+    const fix = `Write it like "${channel}:${example}".${dialectOf(found) ? "" : " /id in the room shows it."}`;
+    return [{ ...at, problem: `That is not the id of a room on "${channel}".`, fix }];
   });
 }
 
-export function checkSchedules(settings: TenantSettings, { channels }: Deployment, refuse: Refuse): void {
+function checkSchedules(settings: TenantSettings, { channels }: Deployment, refuse: Refuse): void {
   const rooms = new Set(roomsOf(settings).map(([, room]) => room));
   for (const [index, { name, room, question }] of settings.schedules.entries()) {
     const at = `schedules.${index}`;

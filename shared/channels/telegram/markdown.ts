@@ -233,7 +233,7 @@ function printable(text: string): string {
 }
 
 /** Undefined when the table is better shown as written: marked dropped surplus cells, or padding would dwarf it. */
-export function alignTable(table: Tokens.Table, textOf: (cell: Tokens.TableCell) => string): string | undefined {
+function alignTable(table: Tokens.Table, textOf: (cell: Tokens.TableCell) => string): string | undefined {
   const cells = [table.header, ...table.rows];
   const content = (text: string) => text.replace(/[\s|:\\-]+/g, "");
   if (content(table.raw) !== content(cells.map((row) => row.map((cell) => cell.text).join("")).join(""))) return;
