@@ -93,3 +93,20 @@ it("lets a job with a long conversation spend most of its cap, and never pass it
       },
     },
   ));
+
+it("names the budget when an agent gives up on a call that another job's reservation holds back", () =>
+  withSite(
+    async ({ world, site, ask, said, startRunner }) => {
+      site.provider.turnMs = 25 * MINUTE;
+      const conduct = { calls: 1, pushes: true, filler: " and so on".repeat(1400) };
+      const requests = [ask({ conduct }), ask({ conduct })];
+      startRunner();
+      await world.run(28 * MINUTE);
+      const endings = requests.flatMap(said).toSorted();
+      expect(endings).toEqual([
+        expect.stringContaining("what is left of a budget"),
+        expect.stringContaining("Pull request"),
+      ]);
+    },
+    { settings: { budget: { tokens: { day: 30_000 } } } },
+  ));

@@ -42,7 +42,7 @@ import { TypingIndicators } from "./progress.ts";
 /** Kept back from every task, for reporting on it. */
 const REPORT_MS = 2 * SECOND_MS;
 const BRIEF_WAIT_MS = 4 * SECOND_MS;
-/** What an order may take to reach its step, and still be carried out as granted. */
+/** What a task may take to reach its step, and still be carried out as granted. */
 const TRANSIT_MS = SECOND_MS / 2;
 
 /** Returns at once. A consumer that awaited its steps would make every tenant wait for the slowest turn. */

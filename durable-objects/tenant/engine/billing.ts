@@ -52,7 +52,10 @@ export function reserve(
   const shortfall = findShortfall(allowances, spend);
   if (!shortfall)
     return { kind: "granted", bill: addCall(bill, { ...call, ...cost }), call: bill.nextCall, outputTokens };
-  return lower ? reserve(tx, entry, { ...wanted, outputLimits: [lower, ...lowest] }, others) : shortfall;
+  // A lower limit can cut an answer short, so it is no way around a wait.
+  return lower && shortfall.kind === "refused"
+    ? reserve(tx, entry, { ...wanted, outputLimits: [lower, ...lowest] }, others)
+    : shortfall;
 }
 
 /** The entry with its bill changed, if it has one. */

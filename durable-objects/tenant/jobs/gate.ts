@@ -21,6 +21,7 @@ import { enqueue, GATE, placeInJournal, storeRequest, topicDigest } from "./enqu
 /** Anybody can cause an event, so those not yet gated have caps of their own, and one stranger cannot fill them. */
 const UNGATED_AN_ACTOR = 200;
 const UNGATED_A_TENANT = 2000;
+
 export type EventAdmission = "accepted" | "duplicate" | "no-rule" | "suspended" | "not-mine";
 
 /** An event waits for its actor's last one on that issue, so that a cancellation cannot overtake its job. */

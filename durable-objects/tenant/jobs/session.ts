@@ -162,8 +162,11 @@ export class JobSession {
       ownAllowance(caps, entry.bill),
       repositoryAllowance(tx, entry, profile, day),
     ]);
-    if (reservation.kind !== "granted")
-      return reservation.kind === "wait" ? { kind: "held" } : this.#refuseCall("over-cap");
+    if (reservation.kind !== "granted") {
+      // A wait is noted too, so that an agent which gives up on it is said to have been stopped by a budget.
+      const refused = this.#refuseCall("over-cap");
+      return reservation.kind === "wait" ? { kind: "held" } : refused;
+    }
     const { bill, ...grant } = reservation;
     tx.entries.put({ ...billed(tx, entry, bill), work: { ...entry.work, refusal: null } });
     return { ...grant, runtime };
@@ -210,7 +213,8 @@ export class JobSession {
   }
 
   #refuseCall(refusal: CallRefusal): CallGrant {
-    this.#tx.entries.put({ ...this.#entry, work: { ...this.#entry.work, refusal } });
+    const { work } = this.#entry;
+    if (work.refusal !== refusal) this.#tx.entries.put({ ...this.#entry, work: { ...work, refusal } });
     return { kind: refusal };
   }
 }

@@ -35,6 +35,7 @@ interface OldEntry extends Pick<Entry, "id" | "kind" | "lane" | "wasReleased"> {
   tally?: Tally;
   progress: {
     phase: string;
+    undelivered?: string | null;
     run?: Run | null;
     secondRun?: Run | null;
     claim?: string;
@@ -61,7 +62,9 @@ export function upgradeEntry(stored: Entry | OldEntry, payloads: PayloadStore): 
     shown: Number(part.evidence === "delivered"),
   }));
   const announced = tally?.slot && recordSend(revise(NO_MESSAGES, 1, tally.slot, 0), { kind: "done" }, 0).delivery;
-  const payload = bill && progress.phase !== "settled" ? (payloads.find(facts) as OldPayload | null) : null;
+  // An entry that is parked keeps its payload too, and may be metered once it is sent again.
+  const mayBeMetered = bill && (progress.phase !== "settled" || (bill.state === "unmetered" && progress.undelivered));
+  const payload = mayBeMetered ? (payloads.find(facts) as OldPayload | null) : null;
   const price = payload?.started?.profile.price ?? payload?.request?.price ?? null;
   return {
     ...facts,

@@ -67,6 +67,7 @@ export function settleCall(bill: Bill, number: number, outcome: CallOutcome): Bi
 
 /** The entry will make no more calls. One that is still in flight may never report. */
 export function closeBill(bill: Bill): Bill {
+  if (bill.state === "released") return bill;
   const calls = bill.calls.map((call): Call => (call.state === "reserved" ? { ...call, state: "unmetered" } : call));
   return withCalls({ ...bill, state: "metered" }, calls);
 }
@@ -78,7 +79,8 @@ export function releaseBill(bill: Bill): Bill {
 
 /** Gives back what was only reserved. A job that made a call still counts, and so do the calls that reported their usage. */
 export function releaseUnmetered(bill: Bill): Bill {
-  if (!bill.calls.some(({ state }) => state === "metered" || bill.spend.jobs > 0)) return releaseBill(bill);
+  const stillCounts = bill.spend.jobs > 0 ? bill.calls.length > 0 : bill.calls.some(({ state }) => state === "metered");
+  if (!stillCounts) return releaseBill(bill);
   const freed = { state: "released", tokens: 0, microUsd: 0 } as const;
   return withCalls(
     bill,
