@@ -1,4 +1,4 @@
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { applyLoaded } from "../cli/commands/apply.ts";
 import { loadDirectory } from "../cli/directory/load.ts";
 import { AdminClient } from "../cli/gateway/client.ts";
@@ -10,6 +10,8 @@ import { Outside } from "./outside.js";
 import { startPeer, whyNoPeer } from "./peer.js";
 import { cpuMsOf, newestWorkerdPid } from "./processes.js";
 
+/** Another checkout of Tollgate, installed. Its Worker takes the place of the floor, so each ratio is to that. */
+const BASELINE = process.env.TOLLGATE_BENCH_BASELINE;
 const PLENTY = { day: 1e12 };
 const BUDGET = { turns: PLENTY, turns_per_speaker: PLENTY, tokens: PLENTY, usd: { day: 1e6 } };
 
@@ -26,7 +28,10 @@ process.on("exit", () => {
  */
 export function withRig({ entries, withPeer, ...options }, measure) {
   const peer = withPeer && !whyNoPeer() ? { peer: undefined } : {};
-  return withSides({ floor: "floor.js", tollgate: undefined, ...peer, ...entries }, options, measure);
+  const baseline = BASELINE && {
+    floor: resolve(BASELINE, "bench/workers", entries?.tollgate ?? "../../workers/index.ts"),
+  };
+  return withSides({ floor: "floor.js", tollgate: undefined, ...peer, ...entries, ...baseline }, options, measure);
 }
 
 /** For what the floor has no counterpart of. `inspect` opens workerd's inspector. */
@@ -72,15 +77,15 @@ export async function startWorker({ name, main, config, inspect, variables, onLo
   directories.push(directory);
 
   const adminToken = randomKey();
-  const secrets =
-    name === "floor" ? bareSettings(config) : { TOLLGATE_KEY: randomKey(), TOLLGATE_ADMIN_TOKEN: adminToken };
+  const isBare = name === "floor" && !BASELINE;
+  const secrets = isBare ? bareSettings(config) : { TOLLGATE_KEY: randomKey(), TOLLGATE_ADMIN_TOKEN: adminToken };
   const worker = { directory, adminToken, storage: join(directory.root, "state"), cpuMs: () => cpuMsOf(worker.pid) };
   const start = async (port) => {
     worker.miniflare = await startWorkerd({
       port,
       inspectorPort: inspect ? 0 : undefined,
       storage: worker.storage,
-      main: main && join(import.meta.dirname, "workers", main),
+      main: main && resolve(import.meta.dirname, "workers", main),
       secrets: { ...variables, ...secrets },
       onLog: onLog ?? ((line) => console.error(`${name}: ${line}`)),
     });
@@ -104,7 +109,7 @@ export async function startWorker({ name, main, config, inspect, variables, onLo
 
   await start(0);
   cleanUps.push(worker.stop);
-  if (name !== "floor") await applyLoaded(worker.admin, loadDirectory(directory.path, directory.env), { say() {} });
+  if (!isBare) await applyLoaded(worker.admin, loadDirectory(directory.path, directory.env), { say() {} });
   return worker;
 }
 
