@@ -47,15 +47,19 @@ export function preparedOnUse<Statements extends object>(
 }
 
 /** Its message is written for the operator. */
-class RestoringError extends Error {
-  override name = "RestoringError";
+class StorageError extends Error {
+  override name = "StorageError";
 }
 
 /** Runs the migrations itself, because drizzle's migrator reports every failure as a bare "Rollback". */
 export function openDatabase(storage: DurableObjectStorage, migrations: string[]): Database {
   if (storage.kv.get("restoring"))
-    throw new RestoringError("The gateway is being restored. If that was interrupted, run `tollgate restore` again.");
+    throw new StorageError("The gateway is being restored. If that was interrupted, run `tollgate restore` again.");
   const applied = storage.kv.get<number>("migrations") ?? 0;
+  if (applied > migrations.length)
+    throw new StorageError(
+      "A later release of Tollgate has written this storage. Run that one, or restore an earlier backup.",
+    );
   if (applied < migrations.length) {
     storage.transactionSync(() => {
       for (const migration of migrations.slice(applied)) storage.sql.exec(migration);

@@ -110,3 +110,14 @@ it("names the budget when an agent gives up on a call that another job's reserva
     },
     { settings: { budget: { tokens: { day: 30_000 } } } },
   ));
+
+it("starts each waiting question as soon as a reservation comes back, and says what they wait for", () => {
+  const acme = { ...sixRooms(12_000).tenants.acme, channels: Array(20).fill("telegram"), limits: { turn_seconds: 30 } };
+  return simulate({ tenants: { acme } }, async (world) => {
+    const requests = world.rooms.map((room) => world.ask("question", { room }));
+    await world.run(SECOND / 2);
+    expect((await world.entries()).at(-1)).toMatchObject({ phase: "queued", reason: "over-budget" });
+    await world.run(20 * SECOND);
+    expect(requests.map((request) => world.shown(request))).toEqual(requests.map(({ answer }) => [answer]));
+  });
+});

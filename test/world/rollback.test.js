@@ -19,3 +19,12 @@ it("keeps nothing in memory of a transaction that fails at its very end", () =>
     await world.settle();
     expect([world.shown(request), world.bills().length]).toEqual([[expect.stringContaining(request.answer)], 1]);
   }));
+
+it("refuses storage that a later release has written", () =>
+  simulate({}, async (world) => {
+    const { kv } = world.storage();
+    await world.status();
+    kv.put("migrations", kv.get("migrations") + 1);
+    world.platform.kill();
+    await expect(world.status()).rejects.toThrow(/later release/);
+  }));

@@ -128,7 +128,7 @@ function responseOf(reply: unknown): Response {
 
 function failed(error: Error): Response {
   if (error instanceof z.ZodError) return problem(400, z.prettifyError(error));
-  if (error.name === "RestoringError") return problem(503, error.message);
+  if (error.name === "StorageError") return problem(503, error.message);
   logError("admin-failed", error);
   return problem(500, error.name === "KeyError" ? error.message : "The gateway failed. Its log says where.");
 }

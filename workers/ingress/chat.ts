@@ -107,7 +107,7 @@ async function receive(
         if (joined) admission = await admit(c.env, room, message);
       }
       const reason = refusalIn(admission);
-      // Not its room: an HTTP caller may write anything there.
+      // The room is left out of the log, since an HTTP caller may write anything there.
       if (reason) log("message-refused", { channel: config.name, reason });
       if (admission) return channel.acknowledge(admission, message);
       return problem(503, "The room's configuration is changing. Send the request again.", {}, { "retry-after": "1" });

@@ -44,44 +44,6 @@ export function admit(tx: Transaction, room: string, message: Message): Admissio
   return gathered ?? (message.addressed ? enter(tx, room, message, []) : { kind: "ignored" });
 }
 
-/** Null when the message stands alone. */
-function admitPiece(tx: Transaction, room: string, message: Message): Admission | null {
-  const { act, ask, piece } = message;
-  const speaker = `${laneOf(room, message)} ${speakerKey(tx, room, message)} `;
-  const name = speaker + groupOf(message);
-  const waiting = tx.multiparts.names(speaker);
-  const held = waiting.includes(name) ? tx.multiparts.get(name, 0) : null;
-  const before = mayContinue(message) ? held : null;
-  const isBarePicture = piece?.of === "album" && ask.kind === "question" && ask.text === "";
-  // A late picture adds nothing to an album that has been answered.
-  if (held?.acts.includes(act) || (isBarePicture && tx.acts.get(actKey(piece.albumAct)))) {
-    return { kind: "duplicate" };
-  }
-  if (message.addressed && !before) {
-    // What its speaker sent earlier goes into the lane first.
-    for (const earlier of waiting) admitMultipart(tx, earlier);
-  }
-  if (!before && !awaitsMorePieces(message)) return null;
-  return hold(tx, name, addPiece(before, room, message, tx.tenant.config.limits.question_bytes, tx.nowMs));
-}
-
-export function admitMultipart(tx: Transaction, name: string, multipart = tx.multiparts.get(name, 0)): void {
-  tx.multiparts.delete(name);
-  if (!multipart?.whole.addressed) return;
-  const { room, whole, acts } = multipart;
-  enter(tx, room, whole, whole.piece?.of === "album" ? [...acts, whole.piece.albumAct] : acts);
-}
-
-function hold(tx: Transaction, name: string, multipart: MultipartMessage): Admission {
-  if (multipart.dueAtMs <= tx.nowMs) {
-    admitMultipart(tx, name, multipart);
-  } else {
-    tx.multiparts.put(name, multipart, multipart.dueAtMs);
-    wakeBy(tx, multipart.dueAtMs);
-  }
-  return ACCEPTED;
-}
-
 function enter(tx: Transaction, room: string, message: Message, otherActs: string[]): Admission {
   const { ask, address, conversational } = message;
   const { limits } = tx.tenant.config;
@@ -109,7 +71,7 @@ function enter(tx: Transaction, room: string, message: Message, otherActs: strin
     overheard,
     unchecked,
   };
-  const record = (home: string, reply?: Reply): OpenEntry => {
+  const addEntry = (home: string, reply?: Reply): OpenEntry => {
     const key = actKey(message.act);
     const otherKeys = otherActs.map(actKey).filter((other) => other !== key);
     const kind = ask.kind === "question" ? "turn" : "command";
@@ -127,7 +89,7 @@ function enter(tx: Transaction, room: string, message: Message, otherActs: strin
   const isStop = ask.kind === "command" && ask.name === "stop" && !unchecked && !unfit;
   const stopped = isStop ? stopLane(tx, lane) : 0;
   if (stopped > 0) {
-    record(lane, answer(stoppedNotice(stopped)));
+    addEntry(lane, answer(stoppedNotice(stopped)));
     return ACCEPTED;
   }
 
@@ -138,8 +100,8 @@ function enter(tx: Transaction, room: string, message: Message, otherActs: strin
   if (refusal && channel.collection) {
     return { kind: "declined", reason: refusal, notice: notice(tx, "refused", refusal).text };
   }
-  if (crowded) turnAway(tx, home, crowded, record);
-  else record(home, unfit ? notice(tx, "refused", unfit) : undefined);
+  if (crowded) turnAway(tx, home, crowded, addEntry);
+  else addEntry(home, unfit ? notice(tx, "refused", unfit) : undefined);
   return ACCEPTED;
 }
 
@@ -152,7 +114,7 @@ function turnAway(
   tx: Transaction,
   fullLane: string,
   reason: Refusal,
-  record: (lane: string, reply?: Reply) => OpenEntry,
+  addEntry: (lane: string, reply?: Reply) => OpenEntry,
 ): void {
   const { entries, tenant } = tx;
   const noticeLane = noticeLaneOf(fullLane);
@@ -162,11 +124,49 @@ function turnAway(
     entries.countInLane(noticeLane) > 0 ||
     entries.openCount >= 2 * tenant.config.limits.open_per_tenant
   ) {
-    save(tx, refuseUnseen(tx, record(noticeLane), reason));
+    save(tx, refuseUnseen(tx, addEntry(noticeLane), reason));
     return;
   }
   if (last) entries.put({ ...last, saidFull: true });
-  alert(tx, reason, record(noticeLane, notice(tx, "refused", reason)).room);
+  alert(tx, reason, addEntry(noticeLane, notice(tx, "refused", reason)).room);
+}
+
+/** Null when the message stands alone. */
+function admitPiece(tx: Transaction, room: string, message: Message): Admission | null {
+  const { act, ask, piece } = message;
+  const speaker = `${laneOf(room, message)} ${speakerKey(tx, room, message)} `;
+  const name = speaker + groupOf(message);
+  const waiting = tx.multiparts.names(speaker);
+  const held = waiting.includes(name) ? tx.multiparts.get(name, 0) : null;
+  const before = mayContinue(message) ? held : null;
+  const isBarePicture = piece?.of === "album" && ask.kind === "question" && ask.text === "";
+  // A late picture adds nothing to an album that has been answered.
+  if (held?.acts.includes(act) || (isBarePicture && tx.acts.get(actKey(piece.albumAct)))) {
+    return { kind: "duplicate" };
+  }
+  if (message.addressed && !before) {
+    // What its speaker sent earlier goes into the lane first.
+    for (const earlier of waiting) admitMultipart(tx, earlier);
+  }
+  if (!before && !awaitsMorePieces(message)) return null;
+  return keepPieces(tx, name, addPiece(before, room, message, tx.tenant.config.limits.question_bytes, tx.nowMs));
+}
+
+export function admitMultipart(tx: Transaction, name: string, multipart = tx.multiparts.get(name, 0)): void {
+  tx.multiparts.delete(name);
+  if (!multipart?.whole.addressed) return;
+  const { room, whole, acts } = multipart;
+  enter(tx, room, whole, whole.piece?.of === "album" ? [...acts, whole.piece.albumAct] : acts);
+}
+
+function keepPieces(tx: Transaction, name: string, multipart: MultipartMessage): Admission {
+  if (multipart.dueAtMs <= tx.nowMs) {
+    admitMultipart(tx, name, multipart);
+  } else {
+    tx.multiparts.put(name, multipart, multipart.dueAtMs);
+    wakeBy(tx, multipart.dueAtMs);
+  }
+  return ACCEPTED;
 }
 
 /** By channel and not by room, so that an allowance follows its person from room to room. */

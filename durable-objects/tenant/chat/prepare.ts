@@ -47,7 +47,7 @@ export function holdTurn(tx: Transaction, entry: Queued): OpenEntry | AttestTask
   const isOverdue = !isOperators && nowMs >= turnDeadlineMs(tx, sinceMs);
   if (!isBeingMeasured && (config.isLeaving || isOverdue)) return refuse(tx, entry, "not-ready");
   const waitMs = isOperators ? DAY_MS : Math.min(MINUTE_MS, MEASURE_AGAIN_MS + (nowMs - sinceMs) / 4);
-  // Its place in the pace has passed, and all that waited must not start at once.
+  // It books a new start time afterwards, or all that waited would pass the rate limit together.
   const held = { ...progress, paced: false, blockedSinceMs: undefined, held: { why, sinceMs } };
   return waiting(tx, { ...entry, progress: held }, waitMs);
 }

@@ -13,7 +13,7 @@ import {
   settle,
 } from "../../../shared/domain/entry/entry.ts";
 import { LEASE_MS, SEND_NEEDS_MS } from "../../../shared/domain/util/limits.ts";
-import type { LeasedTask, Report } from "../../../shared/protocol/tasks.ts";
+import type { LeasedTask, Report, Task } from "../../../shared/protocol/tasks.ts";
 import { leaveToOperator } from "./delivery.ts";
 import { phaseOf } from "./phase.ts";
 import { logEvent, save, type Transaction, wake } from "./transaction.ts";
@@ -60,7 +60,7 @@ function advance(tx: Transaction, from: Entry, leftMs: number): LeasedTask | nul
   while (isOpen(entry) && entry.schedule.state !== "waiting" && entry.schedule.state !== "behind") {
     const phase = phaseOf(tx, entry);
     const next = phase.next(tx, entry);
-    if ("progress" in next) {
+    if (isEntry(next)) {
       entry = next;
     } else if (leftMs < (phase.needsMs ?? SEND_NEEDS_MS)) {
       wake(tx, entry);
@@ -73,6 +73,10 @@ function advance(tx: Transaction, from: Entry, leftMs: number): LeasedTask | nul
   }
   save(tx, entry);
   return null;
+}
+
+function isEntry(next: Entry | Task): next is Entry {
+  return "progress" in next;
 }
 
 function revokeLease(tx: Transaction, entry: OpenEntry): Entry {

@@ -122,10 +122,11 @@ export function retryLater<Retried extends OpenEntry & { progress: { failures: n
 }
 
 /** The entry with a new bill, which the day's totals follow. */
-export function billed<Billed extends Entry>({ ledger, nowMs }: Transaction, before: Billed, bill: Bill): Billed {
+export function billed<Billed extends Entry>(tx: Transaction, before: Billed, bill: Bill): Billed {
   const isNew = before.bill === null || before.bill.state === "released";
-  const entry = isNew ? { ...before, billedAtMs: nowMs } : before;
-  ledger.replace(entry, bill);
+  const entry = isNew ? { ...before, billedAtMs: tx.nowMs } : before;
+  tx.ledger.replace(entry, bill);
+  if (tx.entries.openCount > 1) wakeNextForBudget(tx);
   return { ...entry, bill };
 }
 
@@ -142,6 +143,13 @@ export function logEvent({ effects, tenant }: Transaction, event: string, identi
 /** Has the object's alarm fire no later than this. */
 export function wakeBy({ effects }: Transaction, timeMs: number): void {
   effects.dueAtMs = Math.min(effects.dueAtMs, timeMs);
+}
+
+/** A call that is settled makes room for the oldest turn that waits, and one that fits may leave room for the next. */
+function wakeNextForBudget(tx: Transaction): void {
+  const ids = [...tx.entries.turnsAwaitingBudget.get().keys()];
+  const oldest = ids.length > 0 ? tx.entries.get(ids.reduce((one, other) => Math.min(one, other))) : null;
+  if (isOpen(oldest)) wake(tx, oldest);
 }
 
 function noteLease(tx: Transaction, entry: OpenEntry): void {

@@ -43,7 +43,7 @@ export function viewOf(entry: Entry): EntryView {
 
 function reasonOf(progress: Entry["progress"]): EntryView["reason"] {
   if ("ending" in progress) return progress.ending.reason;
-  if (progress.phase === "queued") return progress.held?.why ?? null;
+  if (progress.phase === "queued") return progress.held?.why ?? (progress.blockedSinceMs ? "over-budget" : null);
   return progress.phase === "held" ? progress.why : null;
 }
 

@@ -62,6 +62,7 @@ function prepare(db: Database) {
 /** No step can write a settled entry again. */
 export class Entries {
   readonly runningTurns: Pick<Cache<ReadonlyMap<number, true>>, "get">;
+  readonly turnsAwaitingBudget: Pick<Cache<ReadonlyMap<number, true>>, "get">;
   /** Those that have taken a place and not given it up. */
   readonly startedJobs: Pick<Cache<ReadonlyMap<number, JobEntry>>, "get">;
   /** Each with its repository. */
@@ -81,6 +82,9 @@ export class Entries {
     this.#openCount = caches.add(() => this.#count(open));
     this.#moving = caches.add(() => new Map());
     this.runningTurns = this.#index(caches, eq(phase, "running"), (entry) => isIn(entry, "running") || undefined);
+    this.turnsAwaitingBudget = this.#index(caches, sql`state ->> '$.progress.blockedSinceMs'`, (entry) =>
+      isIn(entry, "queued") && entry.progress.blockedSinceMs && entry.schedule.state === "waiting" ? true : undefined,
+    );
     this.startedJobs = this.#index(caches, hasOpenBill, (entry) =>
       entry.workflow === "job" && entry.bill?.state === "reserved" ? entry : undefined,
     );
