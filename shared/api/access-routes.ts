@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { name } from "../config/fields.ts";
 import { SCOPES } from "../domain/tenancy/access.ts";
-import { type ApiRoute, nothing, paged, pageOf } from "./route.ts";
+import { nothing, paged, pageOf, route } from "./route.ts";
 import { auditView, callerView, tokenView } from "./views.ts";
 
 const newToken = z
@@ -18,44 +18,29 @@ const newToken = z
 export type NewToken = z.output<typeof newToken>;
 
 export const ACCESS_ROUTES = {
-  whoAmI: { method: "GET", path: "/whoami", summary: "What the caller's token is", access: "any", reply: callerView },
-  getOpenApi: {
-    method: "GET",
-    path: "/openapi.json",
+  whoAmI: route("GET /whoami", "any", { summary: "What the caller's token is", reply: callerView }),
+  getOpenApi: route("GET /openapi.json", "any", {
     summary: "This API, as OpenAPI 3.1",
-    access: "any",
     reply: z.looseObject({}),
-  },
-  listTokens: {
-    method: "GET",
-    path: "/tokens",
+  }),
+  listTokens: route("GET /tokens", "admin", {
     summary: "The tokens that have been made, without their values",
-    access: "admin",
     query: paged,
     reply: pageOf(tokenView),
-  },
-  createToken: {
-    method: "POST",
-    path: "/tokens",
+  }),
+  createToken: route("POST /tokens", "admin", {
     summary: "Make a token. Its value is given this once, and only its hash is kept",
-    access: "admin",
     body: newToken,
     reply: tokenView.extend({ token: z.string() }),
     audit: ["name", "scope", "tenant", "expires_in_hours"],
-  },
-  revokeToken: {
-    method: "DELETE",
-    path: "/tokens/:id",
+  }),
+  revokeToken: route("DELETE /tokens/:id", "admin", {
     summary: "End a token at once",
-    access: "admin",
     reply: nothing,
-  },
-  listAudit: {
-    method: "GET",
-    path: "/audit",
+  }),
+  listAudit: route("GET /audit", "read", {
     summary: "Every change that was asked for, newest first",
-    access: "read",
     query: paged.extend({ tenant: name.optional(), limit: z.coerce.number().int().min(1).max(1000).default(100) }),
     reply: pageOf(auditView),
-  },
-} as const satisfies Record<string, ApiRoute>;
+  }),
+};

@@ -1,44 +1,32 @@
 import * as z from "zod";
 import { backedUpObject, dumpHead, dumpPage } from "../protocol/backup.ts";
-import { type ApiRoute, nothing } from "./route.ts";
+import { nothing, route } from "./route.ts";
 
 const progress = z.object({ whole: z.boolean() });
 
 export const BACKUP_ROUTES = {
-  dump: {
-    method: "POST",
-    path: "/dumps/:kind/:name",
+  dump: route("POST /dumps/:kind/:name", "admin", {
     summary: "The next page of one object's snapshot. The kind is registry, tenant or book",
-    access: "admin",
     query: z.strictObject({ after: z.string().optional() }),
     reply: z.object({ page: z.string().describe("JSON"), next: z.string().nullable() }),
     audit: "itself",
-  },
-  checkDumps: {
-    method: "POST",
-    path: "/restores/checks",
+  }),
+  checkDumps: route("POST /restores/checks", "admin", {
     summary: "Whether this gateway could open these snapshots",
-    access: "admin",
     body: z.array(backedUpObject.extend({ head: dumpHead })),
     reply: nothing,
     audit: "itself",
-  },
-  restorePage: {
-    method: "PUT",
-    path: "/restores/:backup/:kind/:name/pages/:number",
+  }),
+  restorePage: route("PUT /restores/:backup/:kind/:name/pages/:number", "admin", {
     summary: "Load a page of a snapshot into an empty gateway",
-    access: "admin",
     body: dumpPage,
     reply: progress,
     audit: "itself",
-  },
-  finishRestore: {
-    method: "POST",
-    path: "/restores/:backup/:kind/:name/finish",
+  }),
+  finishRestore: route("POST /restores/:backup/:kind/:name/finish", "admin", {
     summary: "Make the object whole. Repeat it until it says so",
-    access: "admin",
     body: z.strictObject({ pages: z.int().nonnegative() }),
     reply: progress,
     audit: "itself",
-  },
-} as const satisfies Record<string, ApiRoute>;
+  }),
+};

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { baseUrl } from "../config/fields.ts";
 import { CHECKS, type Result, TROUBLES } from "../domain/operations/doctor.ts";
-import { type ApiRoute, pageByNameOf, paged, pagedByName, pageOf } from "./route.ts";
+import { pageByNameOf, paged, pagedByName, pageOf, route } from "./route.ts";
 
 const subject = { check: z.enum(CHECKS), subject: z.string() };
 const result = z.discriminatedUnion("status", [
@@ -39,50 +39,32 @@ const tenant = z.string().optional();
 
 /** The checks that need the gateway's credentials. None of them writes, here or at a service. */
 export const DOCTOR_ROUTES = {
-  examineTenants: {
-    method: "GET",
-    path: "/doctor/tenants",
+  examineTenants: route("GET /doctor/tenants", "read", {
     summary: "Check each tenant's identity, confinement and progress",
-    access: "read",
     query: paged.extend({ tenant }),
     reply: examinedTenants,
-  },
-  examineChannels: {
-    method: "GET",
-    path: "/doctor/channels",
+  }),
+  examineChannels: route("GET /doctor/channels", "read", {
     summary: "Check each channel's identity and webhook",
-    access: "read",
     query: pagedByName.extend({ tenant, public_url: baseUrl.optional() }),
     reply: examinedChannels,
-  },
-  examineGateway: {
-    method: "GET",
-    path: "/doctor/gateway",
+  }),
+  examineGateway: route("GET /doctor/gateway", "read", {
     summary: "Where alarms go, and whether a runner attends each venue",
-    access: "read",
     reply: examinedGateway,
-  },
-  outlineTenants: {
-    method: "GET",
-    path: "/outlines/tenants",
+  }),
+  outlineTenants: route("GET /outlines/tenants", "apply", {
     summary: "Digests of each tenant's settings, to compare a directory with",
-    access: "apply",
     query: paged,
     reply: pageOf(outline),
-  },
-  outlineChannels: {
-    method: "GET",
-    path: "/outlines/channels",
+  }),
+  outlineChannels: route("GET /outlines/channels", "apply", {
     summary: "The same for each channel",
-    access: "apply",
     query: pagedByName,
     reply: pageByNameOf(outline),
-  },
-  outlineGateway: {
-    method: "GET",
-    path: "/outlines/gateway",
+  }),
+  outlineGateway: route("GET /outlines/gateway", "apply", {
     summary: "The same for each venue, and for the alarms",
-    access: "apply",
     reply: pageOf(outline),
-  },
-} as const satisfies Record<string, ApiRoute>;
+  }),
+};

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { flowName } from "../config/fields.ts";
 import { ACTIONS } from "../domain/entry/resolution.ts";
 import { KIB } from "../domain/util/limits.ts";
-import { type ApiRoute, moment, nothing, paged, pageOf } from "./route.ts";
+import { moment, nothing, paged, pageOf, route } from "./route.ts";
 import { entryDetail, entryView, jobView, KINDS, OUTCOMES, statement, tenantStatus, usageView } from "./views.ts";
 
 /** The caller's own id for the request, so that sending it again starts nothing more. */
@@ -40,154 +40,100 @@ const resolved = z.object({
 export type Resolved = z.output<typeof resolved>;
 
 export const JOURNAL_ROUTES = {
-  listTenants: {
-    method: "GET",
-    path: "/tenants",
+  listTenants: route("GET /tenants", "view", {
     summary: "The names of the tenants that the caller may see",
-    access: "view",
     query: paged,
     reply: pageOf(z.string()),
-  },
-  listFleet: {
-    method: "GET",
-    path: "/fleet",
+  }),
+  listFleet: route("GET /fleet", "view", {
     summary: "The status of each tenant that the caller may see. It is null for one that has none to give",
-    access: "view",
     query: paged,
     reply: pageOf(z.object({ tenant: z.string(), status: tenantStatus.nullable() })),
-  },
-  getTenant: {
-    method: "GET",
-    path: "/tenants/:tenant",
+  }),
+  getTenant: route("GET /tenants/:tenant", "view", {
     summary: "A tenant's health, spending and alarms",
-    access: "view",
     reply: tenantStatus,
-  },
-  listEntries: {
-    method: "GET",
-    path: "/tenants/:tenant/entries",
+  }),
+  listEntries: route("GET /tenants/:tenant/entries", "view", {
     summary: "A tenant's journal. A page looks at no more than 1,000 entries, so a rare filter gives short ones",
-    access: "view",
     query: entryFilter,
     reply: pageOf(entryView),
-  },
-  getEntry: {
-    method: "GET",
-    path: "/tenants/:tenant/entries/:id",
+  }),
+  getEntry: route("GET /tenants/:tenant/entries/:id", "view", {
     summary: "An entry, with its attempts",
-    access: "view",
     reply: entryDetail,
-  },
-  listParked: {
-    method: "GET",
-    path: "/tenants/:tenant/parked",
+  }),
+  listParked: route("GET /tenants/:tenant/parked", "view", {
     summary: "The entries that need an operator, with their text",
-    access: "view",
     query: paged,
     reply: pageOf(entryDetail),
-  },
-  resolveEntry: {
-    method: "POST",
-    path: "/tenants/:tenant/entries/:id/resolution",
+  }),
+  resolveEntry: route("POST /tenants/:tenant/entries/:id/resolution", "admin", {
     summary: "Resend, mark as delivered, rerun or abandon an entry that needs an operator",
-    access: "admin",
     body: resolving,
     reply: resolved,
     audit: ["action", "accept_repeat", "release_budget"],
-  },
-  resolveEntries: {
-    method: "POST",
-    path: "/tenants/:tenant/resolutions",
+  }),
+  resolveEntries: route("POST /tenants/:tenant/resolutions", "admin", {
     summary: "Do the same to each that was admitted since a date. One that it does not suit is left, and says why",
-    access: "admin",
     query: paged,
     body: resolving.extend({ since: moment }),
     reply: pageOf(resolved),
     audit: ["action", "since", "accept_repeat", "release_budget"],
-  },
-  releaseReservations: {
-    method: "POST",
-    path: "/tenants/:tenant/releases",
+  }),
+  releaseReservations: route("POST /tenants/:tenant/releases", "admin", {
     summary: "Give back the reservation of each entry since a date that ended with no answer and no usage",
-    access: "admin",
     query: paged,
     body: z.strictObject({ since: moment }),
     reply: pageOf(z.int().describe("An entry's number")),
     audit: ["since"],
-  },
-  listUsage: {
-    method: "GET",
-    path: "/tenants/:tenant/usage",
+  }),
+  listUsage: route("GET /tenants/:tenant/usage", "view", {
     summary: "A tenant's totals for each day on which it spent",
-    access: "view",
     query: paged.extend({ since: z.iso.date().optional() }),
     reply: pageOf(usageView),
-  },
-  listStatements: {
-    method: "GET",
-    path: "/usage",
+  }),
+  listStatements: route("GET /usage", "view", {
     summary: "A month's usage for each tenant that the caller may see",
-    access: "view",
     query: paged.extend({
       month: z.string().regex(/^\d{4}-(0[1-9]|1[0-2])$/, "Write the month as 2027-01."),
       time_zone: z.string().default("UTC"),
     }),
     reply: pageOf(statement),
-  },
-  askInPlayground: {
-    method: "POST",
-    path: "/tenants/:tenant/playground",
+  }),
+  askInPlayground: route("POST /tenants/:tenant/playground", "admin", {
     summary: "Ask a tenant a question. It is paid for like any other",
-    access: "admin",
     body: z.strictObject({ request_id: requestId, thread: requestId, text: prose }),
     reply: started,
     audit: ["request_id"],
-  },
-  getPlaygroundReply: {
-    method: "GET",
-    path: "/tenants/:tenant/playground/:request_id",
+  }),
+  getPlaygroundReply: route("GET /tenants/:tenant/playground/:request_id", "admin", {
     summary: "Its reply, or null if that takes more than 20 s",
-    access: "admin",
     reply: z.object({
       reply: z.object({ outcome: z.enum(OUTCOMES), text: z.string(), notes: z.array(z.string()) }).nullable(),
     }),
-  },
-  startJob: {
-    method: "POST",
-    path: "/tenants/:tenant/jobs",
+  }),
+  startJob: route("POST /tenants/:tenant/jobs", "admin", {
     summary: "Start a job by hand",
-    access: "admin",
     body: z.strictObject({ request_id: requestId, repository: z.string(), flow: flowName, task: prose }),
     reply: started,
     audit: ["repository", "flow"],
-  },
-  getJob: {
-    method: "GET",
-    path: "/tenants/:tenant/jobs/:id",
+  }),
+  getJob: route("GET /tenants/:tenant/jobs/:id", "view", {
     summary: "A job, with its log",
-    access: "view",
     reply: jobView,
-  },
-  rerunJob: {
-    method: "POST",
-    path: "/tenants/:tenant/jobs/:id/reruns",
+  }),
+  rerunJob: route("POST /tenants/:tenant/jobs/:id/reruns", "admin", {
     summary: "Pay for a new job on the same text and commit",
-    access: "admin",
     body: z.strictObject({ request_id: requestId }),
     reply: started,
-  },
-  cancelJob: {
-    method: "POST",
-    path: "/tenants/:tenant/jobs/:id/cancellation",
+  }),
+  cancelJob: route("POST /tenants/:tenant/jobs/:id/cancellation", "admin", {
     summary: "Stop a job",
-    access: "admin",
     reply: started,
-  },
-  resumeSchedule: {
-    method: "POST",
-    path: "/tenants/:tenant/schedules/:id/resumption",
+  }),
+  resumeSchedule: route("POST /tenants/:tenant/schedules/:id/resumption", "admin", {
     summary: "Start a cron rule that paused itself",
-    access: "admin",
     reply: nothing,
-  },
-} as const satisfies Record<string, ApiRoute>;
+  }),
+};

@@ -2,7 +2,7 @@ import * as z from "zod";
 import type { AccountRecord } from "../domain/records/account.ts";
 import { recordId } from "../records/format.ts";
 import { importBatch, importEnd } from "../records/importing.ts";
-import { type ApiRoute, nothing, pageByNameOf, pagedByName, time } from "./route.ts";
+import { nothing, pageByNameOf, pagedByName, route, time } from "./route.ts";
 
 const summary = z.object({
   accounts: z.int(),
@@ -32,70 +32,46 @@ const record = z
   .describe("In the format that an import takes") as unknown as z.ZodType<AccountRecord>;
 
 export const RECORDS_ROUTES = {
-  getBook: {
-    method: "GET",
-    path: "/tenants/:tenant/records",
+  getBook: route("GET /tenants/:tenant/records", "import", {
     summary: "The size of a tenant's book, and how to read a file for it",
-    access: "import",
     reply: summary.extend({ columns }),
-  },
-  listAccounts: {
-    method: "GET",
-    path: "/tenants/:tenant/records/accounts",
+  }),
+  listAccounts: route("GET /tenants/:tenant/records/accounts", "import", {
     summary: "Its accounts' ids, names and versions",
-    access: "import",
     query: pagedByName,
     reply: pageByNameOf(listing),
-  },
-  exportBook: {
-    method: "GET",
-    path: "/tenants/:tenant/book",
+  }),
+  exportBook: route("GET /tenants/:tenant/book", "admin", {
     summary: "Its records with their notes, even if the tenant no longer uses them",
-    access: "admin",
     query: pagedByName,
     reply: pageByNameOf(record),
-  },
-  removeAccounts: {
-    method: "POST",
-    path: "/tenants/:tenant/records/removals",
+  }),
+  removeAccounts: route("POST /tenants/:tenant/records/removals", "admin", {
     summary: "Remove these accounts and their notes, or nothing if one is unknown",
-    access: "admin",
     body: z.strictObject({ ids: z.array(recordId).min(1).max(1000) }),
     reply: summary,
     audit: ["ids"],
-  },
-  beginImport: {
-    method: "POST",
-    path: "/tenants/:tenant/records/imports",
+  }),
+  beginImport: route("POST /tenants/:tenant/records/imports", "import", {
     summary: "Start an import",
-    access: "import",
     reply: z.object({ id: z.string() }),
     audit: "itself",
-  },
-  stageImport: {
-    method: "PUT",
-    path: "/tenants/:tenant/records/imports/:id/batches/:number",
+  }),
+  stageImport: route("PUT /tenants/:tenant/records/imports/:id/batches/:number", "import", {
     summary: "Add a batch to it, of up to 1.5 MiB",
-    access: "import",
     body: importBatch,
     reply: nothing,
     audit: "itself",
-  },
-  commitImport: {
-    method: "POST",
-    path: "/tenants/:tenant/records/imports/:id/commit",
+  }),
+  commitImport: route("POST /tenants/:tenant/records/imports/:id/commit", "import", {
     summary: "Accept it",
-    access: "import",
     body: importEnd,
     reply: summary,
     audit: ["accounts", "force"],
-  },
-  advanceImport: {
-    method: "POST",
-    path: "/tenants/:tenant/records/imports/advance",
+  }),
+  advanceImport: route("POST /tenants/:tenant/records/imports/advance", "import", {
     summary: "Apply more of an import that was accepted",
-    access: "import",
     reply: summary,
     audit: "itself",
-  },
-} as const satisfies Record<string, ApiRoute>;
+  }),
+};

@@ -5,12 +5,8 @@ import type { Access } from "../domain/tenancy/access.ts";
 
 export const ADMIN_PATH = "/admin/v1";
 
-export interface ApiRoute {
-  method: "GET" | "POST" | "PUT" | "DELETE";
-  /** With `:name` for each parameter. */
-  path: string;
+interface Details {
   summary: string;
-  access: Access;
   /** Without this, a `:tenant` in the path must be one that the gateway holds. */
   outlivesTenant?: true;
   query?: z.ZodObject;
@@ -22,6 +18,23 @@ export interface ApiRoute {
    * may change nothing, or is one step of many, and so says when it is about to.
    */
   audit?: string[] | "itself";
+}
+
+export interface ApiRoute extends Details {
+  method: "GET" | "POST" | "PUT" | "DELETE";
+  /** With `:name` for each parameter. */
+  path: string;
+  access: Access;
+}
+
+/** Declares a route, as in `route("GET /tokens/:id", "admin", { summary, reply })`. A misspelt detail does not compile. */
+export function route<Method extends ApiRoute["method"], Path extends string, Given extends Details>(
+  request: `${Method} ${Path}`,
+  access: Access,
+  details: Given & Record<Exclude<keyof Given, keyof Details>, never>,
+): Given & { method: Method; path: Path; access: Access } {
+  const [method, path] = request.split(" ") as [Method, Path];
+  return { method, path, access, ...details };
 }
 
 type ParamsOf<Path> = Path extends `${string}:${infer Name}/${infer Rest}`

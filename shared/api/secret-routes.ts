@@ -2,7 +2,7 @@ import * as z from "zod";
 import { baseUrl, secretValue } from "../config/fields.ts";
 import { LONGEST_OVERLAP_MS, USUAL_OVERLAP_MS } from "../domain/tenancy/secret-overlap.ts";
 import { MINUTE_MS } from "../domain/util/limits.ts";
-import { type ApiRoute, paged, pageOf, time } from "./route.ts";
+import { paged, pageOf, route, time } from "./route.ts";
 
 const names = z.array(z.string());
 
@@ -34,18 +34,12 @@ export type Resealed = z.output<typeof resealed>;
 
 /** No route gives a secret's value back. */
 export const SECRET_ROUTES = {
-  listSecrets: {
-    method: "GET",
-    path: "/secrets",
+  listSecrets: route("GET /secrets", "read", {
     summary: "The names of the stored secrets",
-    access: "read",
     reply: storedSecrets,
-  },
-  setSecret: {
-    method: "PUT",
-    path: "/secrets/:name",
+  }),
+  setSecret: route("PUT /secrets/:name", "admin", {
     summary: "Store a secret, once every service that would be sent it has taken it",
-    access: "admin",
     body: z.strictObject({
       value: secretValue,
       overlap_minutes: z
@@ -56,64 +50,40 @@ export const SECRET_ROUTES = {
     }),
     reply: secretChange,
     audit: ["overlap_minutes"],
-  },
-  removeSecret: {
-    method: "DELETE",
-    path: "/secrets/:name",
+  }),
+  removeSecret: route("DELETE /secrets/:name", "admin", {
     summary: "Remove one that is not in use",
-    access: "admin",
     reply: z.object({ removed: z.boolean() }),
-  },
-  reinstateSecret: {
-    method: "DELETE",
-    path: "/retired-secrets/:id",
+  }),
+  reinstateSecret: route("DELETE /retired-secrets/:id", "admin", {
     summary: "Let a value that was replaced be used again",
-    access: "admin",
     reply: z.object({ retired: z.boolean() }),
-  },
-  endOverlaps: {
-    method: "DELETE",
-    path: "/overlaps",
+  }),
+  endOverlaps: route("DELETE /overlaps", "admin", {
     summary: "Stop taking every former proof",
-    access: "admin",
     reply: overlapsEnded,
-  },
-  endOverlap: {
-    method: "DELETE",
-    path: "/overlaps/:holder",
+  }),
+  endOverlap: route("DELETE /overlaps/:holder", "admin", {
     summary: "Stop taking the former proof of `channels.NAME` or `venues.NAME`",
-    access: "admin",
     reply: overlapsEnded,
-  },
-  expectToken: {
-    method: "POST",
-    path: "/channels/:channel/expected-token",
+  }),
+  expectToken: route("POST /channels/:channel/expected-token", "admin", {
     summary: "Hold a channel's replies for a while, since its token is about to be replaced",
-    access: "admin",
     reply: z.object({ until: time }),
-  },
-  registerWebhook: {
-    method: "PUT",
-    path: "/channels/:channel/webhook",
+  }),
+  registerWebhook: route("PUT /channels/:channel/webhook", "apply", {
     summary: "Point a Telegram bot at the gateway",
-    access: "apply",
     body: z.strictObject({ public_url: baseUrl }),
     reply: z.object({ url: z.string() }),
     audit: ["public_url"],
-  },
-  countKeys: {
-    method: "GET",
-    path: "/keys",
+  }),
+  countKeys: route("GET /keys", "read", {
     summary: "How many keys TOLLGATE_KEY lists",
-    access: "read",
     reply: z.object({ count: z.int() }),
-  },
-  reseal: {
-    method: "POST",
-    path: "/resealings",
+  }),
+  reseal: route("POST /resealings", "admin", {
     summary: "Seal each object's key under the newest of them",
-    access: "admin",
     query: paged,
     reply: pageOf(resealed),
-  },
-} as const satisfies Record<string, ApiRoute>;
+  }),
+};
