@@ -6,7 +6,7 @@ import type { Call } from "./call.ts";
 import type { Fleet } from "./job-hosts/fleet.ts";
 import type { Job } from "./job-hosts/job.ts";
 import type { Venue } from "./job-hosts/venue.ts";
-import type { Registry } from "./registry/index.ts";
+import type { RegistryMethods } from "./registry/index.ts";
 import type { Tenant } from "./tenant/index.ts";
 
 /** An object's methods as a caller sees them. The platform's own mapping turns every `unknown` into `never`. */
@@ -34,7 +34,7 @@ export type ContainersEnv = Env & ContainerBindings;
 
 export interface Env extends Partial<ContainerBindings> {
   TENANT: Namespace<Tenant>;
-  REGISTRY: Namespace<Registry>;
+  REGISTRY: Namespace<RegistryMethods>;
   BOOK: Namespace<Book>;
   VENUE: Namespace<Venue>;
   CALL: Namespace<Call>;

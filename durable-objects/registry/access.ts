@@ -1,6 +1,6 @@
-import { and, asc, desc, eq, gt, lt, lte } from "drizzle-orm";
+import { and, desc, eq, lt, lte } from "drizzle-orm";
 import type { NewToken } from "../../shared/api/access-routes.ts";
-import type { Page } from "../../shared/api/route.ts";
+import { mapPage, type Page } from "../../shared/api/route.ts";
 import type { AuditView, TokenView } from "../../shared/api/views.ts";
 import type { Caller } from "../../shared/domain/tenancy/access.ts";
 import { HOUR_MS } from "../../shared/domain/util/limits.ts";
@@ -21,30 +21,21 @@ export function addToken(store: Store, hash: string, { expires_in_hours, ...want
   const createdAtMs = Date.now();
   const expiresAtMs = expires_in_hours && createdAtMs + expires_in_hours * HOUR_MS;
   store.db.delete(apiTokens).where(lte(apiTokens.expiresAtMs, createdAtMs)).run();
-  return viewOfToken(
-    store.db
-      .insert(apiTokens)
-      .values({ ...wanted, hash, createdAtMs, expiresAtMs })
-      .returning()
-      .get(),
-  );
+  const row = { ...wanted, hash, createdAtMs, expiresAtMs };
+  return viewOfToken(store.db.insert(apiTokens).values(row).returning().get());
 }
 
 export function revokeToken({ db }: Store, id: number): boolean {
   return db.delete(apiTokens).where(eq(apiTokens.id, id)).returning().all().length > 0;
 }
 
-export function pageOfTokens({ db }: Store, after: number, limit: number): Page<TokenView> {
-  const rows = db.select().from(apiTokens).where(gt(apiTokens.id, after)).orderBy(asc(apiTokens.id)).limit(limit).all();
-  return { items: rows.map(viewOfToken), next: rows[limit - 1]?.id ?? null };
+export function pageOfTokens(store: Store, after: number, limit: number): Page<TokenView> {
+  return mapPage(store.page(apiTokens, after, limit), viewOfToken);
 }
 
 export function enterAudit({ db }: Pick<Store, "db">, change: Omit<AuditView, "id" | "at">): number {
-  return db
-    .insert(audit)
-    .values({ ...change, atMs: Date.now() })
-    .returning({ id: audit.id })
-    .get().id;
+  const row = { ...change, atMs: Date.now() };
+  return db.insert(audit).values(row).returning({ id: audit.id }).get().id;
 }
 
 export function closeAudit({ db }: Store, id: number, status: number): void {

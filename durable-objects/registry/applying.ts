@@ -21,7 +21,7 @@ type Binding = Pick<RoomRow, "tenant" | "joined">;
 
 const MOST_ROOMS_NAMED = 5;
 
-const channelOf = (room: string) => splitRoomName(room).channel;
+export const channelOf = (room: string) => splitRoomName(room).channel;
 
 /** Swaps the directory in. It finds every fault before its first write, and writes only what differs. */
 export function apply(
@@ -33,13 +33,7 @@ export function apply(
   const { db } = store;
   const departed = new Set(store.departed(false));
   const plans = offeredPlans.filter(({ name }) => !departed.has(name));
-  const held = new Map(
-    db
-      .select({ name: tenants.name, fingerprint: tenants.fingerprint })
-      .from(tenants)
-      .all()
-      .map((row) => [row.name, row.fingerprint]),
-  );
+  const held = fingerprintsIn(db, tenants);
   const listed = new Set(plans.map(({ name }) => name));
   const missing = [...held.keys()].filter((name) => !listed.has(name));
   const heldRooms = db.select().from(rooms).all();
@@ -91,6 +85,11 @@ export function apply(
   };
 }
 
+function fingerprintsIn(db: Store["db"], table: typeof tenants | typeof channels): Map<string, string> {
+  const rows = db.select({ name: table.name, fingerprint: table.fingerprint }).from(table).all();
+  return new Map(rows.map(({ name, fingerprint }) => [name, fingerprint]));
+}
+
 /** The directory wins over an invitation, and otherwise leaves it be, even while its channel is away. */
 function bindRooms(
   held: RoomRow[],
@@ -119,33 +118,18 @@ function strandedRooms(held: RoomRow[], bindings: Map<string, Binding>, wanted: 
 }
 
 function findUndoneMoves({ db }: Store, bindings: Map<string, Binding>): Fault[] {
-  return db
-    .select()
-    .from(moves)
-    .all()
-    .flatMap(({ name, origin }) => {
-      const [claimant, owner] = [bindings.get(name)?.tenant, bindings.get(origin)?.tenant];
-      if (!claimant || !owner || claimant === owner) return [];
-      const problem = `"${name}" is the new id of "${origin}", which belongs to "${owner}".`;
-      return [
-        {
-          file: tenantPath(claimant),
-          key: "rooms",
-          problem,
-          fix: "Remove it from one of them: a room has one tenant.",
-        },
-      ];
-    });
+  const moved = db.select().from(moves).all();
+  return moved.flatMap(({ name, origin }) => {
+    const [claimant, owner] = [bindings.get(name)?.tenant, bindings.get(origin)?.tenant];
+    if (!claimant || !owner || claimant === owner) return [];
+    const problem = `"${name}" is the new id of "${origin}", which belongs to "${owner}".`;
+    const fix = "Remove it from one of them: a room has one tenant.";
+    return [{ file: tenantPath(claimant), key: "rooms", problem, fix }];
+  });
 }
 
 function writeChannels({ db, vault }: Store, wanted: Map<string, ChannelConfig>): Set<string> {
-  const held = new Map(
-    db
-      .select({ name: channels.name, fingerprint: channels.fingerprint })
-      .from(channels)
-      .all()
-      .map((row) => [row.name, row.fingerprint]),
-  );
+  const held = fingerprintsIn(db, channels);
   const changed = new Set<string>();
   for (const [name, channel] of wanted) {
     const fingerprint = vault.fingerprint(channel);
@@ -196,14 +180,8 @@ function writeTenants({ db, vault }: Store, plans: TenantPlan[], held: Map<strin
       .run();
     return [plan.name];
   });
-  db.delete(services)
-    .where(
-      notInArray(
-        services.fingerprint,
-        db.select({ used: tenants.service }).from(tenants).where(isNotNull(tenants.service)),
-      ),
-    )
-    .run();
+  const used = db.select({ used: tenants.service }).from(tenants).where(isNotNull(tenants.service));
+  db.delete(services).where(notInArray(services.fingerprint, used)).run();
   return changed;
 }
 

@@ -16,8 +16,13 @@ export function keepFinalUsage({ db }: Store, tenant: string, incarnation: numbe
       .run();
 }
 
+/** `span` is null for a page of statements that is not the last. */
+export function finalStatements(store: Store, listed: string[], span: Span | null) {
+  return { handedOver: handedOver(store, listed), statements: span ? statementsIn(store, span) : [] };
+}
+
 /** Those of these tenants that are still listed, though their usage has been handed over. */
-export function handedOver({ db }: Store, listed: string[]): string[] {
+function handedOver({ db }: Store, listed: string[]): string[] {
   const current = and(eq(finalUsage.tenant, lifecycles.tenant), eq(finalUsage.incarnation, lifecycles.lastVersion));
   const isListed = sql`${lifecycles.tenant} IN (SELECT value FROM json_each(${JSON.stringify(listed)}))`;
   const found = db
@@ -30,7 +35,7 @@ export function handedOver({ db }: Store, listed: string[]): string[] {
 }
 
 /** One for each that spent in the span. A name that was used again may be another customer's, so it is never merged. */
-export function finalStatements({ db }: Store, span: Span): Statement[] {
+function statementsIn({ db }: Store, span: Span): Statement[] {
   const inSpan = between(finalUsage.day, dayOf(span.fromMs), dayOf(span.untilMs));
   const rows = db.select().from(finalUsage).where(inSpan).all();
   return [...Map.groupBy(rows, ({ tenant, incarnation }) => `${tenant} ${incarnation}`).values()].flatMap((days) => {

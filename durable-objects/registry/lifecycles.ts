@@ -9,6 +9,8 @@ import { release } from "./routes.ts";
 import { apiTokens, invitations, rooms, tenants } from "./schema.ts";
 import type { Store, TenantRow } from "./store.ts";
 
+export type FinishedRun = ProvisioningProgress & { version: number; verifiedIdentity: string | null };
+
 export function provisioningStateOf(store: Store, row: TenantRow): ProvisioningState {
   const configured = store.plan(row).chat?.runtime.credential ?? null;
   return {
@@ -45,17 +47,14 @@ export function saveProgress(
     retiredTokens.length > 0 || JSON.stringify([held.lifecycle, held.members]) !== JSON.stringify([lifecycle, members]);
   if (!isNews) return revision;
   store.putLifecycle(name, { revision: revision + 1, lifecycle, members });
-  for (const { retired, token } of retiredTokens) addRetiredToken(store, retired, token);
+  for (const each of retiredTokens) addRetiredToken(store, each);
   if (forTenant(held.lifecycle) !== forTenant(lifecycle)) store.touch(name);
   if (isRemoved(lifecycle)) remove(store, name);
   return revision + 1;
 }
 
 /** Gives the configuration that must now be pushed, if any. "stale" if the plan or the journal has moved on. */
-export function concludeRun(
-  store: Store,
-  run: ProvisioningProgress & { version: number; verifiedIdentity: string | null },
-): TenantConfig | "stale" | null {
+export function concludeRun(store: Store, run: FinishedRun): TenantConfig | "stale" | null {
   const { name, version, verifiedIdentity } = run;
   const before = store.tenant(name);
   if (before?.version !== version || saveProgress(store, run) === null) return "stale";
@@ -66,11 +65,18 @@ export function concludeRun(
   return after && after.heldVersion < after.version ? store.config(after) : null;
 }
 
-/** The Tenant object holds this version. If it is the newest, the rooms that it gave up may go to their next tenants. */
-export function recordPush(store: Store, { name, version }: Pick<TenantConfig, "name" | "version">): void {
-  if (store.tenant(name)?.version !== version) return;
-  store.db.update(tenants).set({ heldVersion: version }).where(eq(tenants.name, name)).run();
-  release(store, name);
+/** Each Tenant object holds its version. If that is the newest, the rooms that it gave up may go to their next tenants. */
+export function recordPushes(store: Store, pushed: Pick<TenantConfig, "name" | "version">[]): void {
+  for (const { name, version } of pushed) {
+    if (store.tenant(name)?.version !== version) continue;
+    store.db.update(tenants).set({ heldVersion: version }).where(eq(tenants.name, name)).run();
+    release(store, name);
+  }
+}
+
+export function suspend(store: Store, name: string, suspension: TenantRow["suspension"]): TenantConfig | null {
+  store.suspend(name, suspension);
+  return store.configOf(name);
 }
 
 /** Lets `apply` bring a name back that was deprovisioned. Its history stays. */

@@ -1,9 +1,9 @@
 import { type ChannelConfig, servesManyTenants } from "../../shared/channels/index.ts";
 import type { Plan } from "../../shared/config/plan.ts";
-import { splitRoomName } from "../../shared/domain/tenancy/routing.ts";
 import { afterReplacing, type Overlapping } from "../../shared/domain/tenancy/secret-overlap.ts";
 import { isoTime } from "../../shared/domain/util/time.ts";
 import type { VenueSettings } from "../../shared/jobs/settings.ts";
+import { channelOf } from "./applying.ts";
 import { rooms } from "./schema.ts";
 import type { Store } from "./store.ts";
 
@@ -52,7 +52,6 @@ export function withOverlaps(
 
 /** The channels on which a tenant is about to get its first room. */
 function changingHands({ db }: Store, { tenants }: Offer): Set<string> {
-  const channelOf = (room: string) => splitRoomName(room).channel;
   const bound = db.select({ name: rooms.name, tenant: rooms.tenant }).from(rooms).all();
   const served = new Set(bound.map(({ name, tenant }) => `${channelOf(name)} ${tenant}`));
   return new Set(

@@ -1,4 +1,4 @@
-import { asc, eq, gt } from "drizzle-orm";
+import { eq } from "drizzle-orm";
 import type { Page } from "../../shared/api/route.ts";
 import { type ChannelConfig, dialectOf, forgeOf } from "../../shared/channels/index.ts";
 import { firstMark, isDue, type RedeliveryMark } from "../../shared/domain/forge/redelivery.ts";
@@ -26,13 +26,12 @@ export function pageToRedeliver(
   limit: number,
   when: "due" | "now",
 ): Page<{ channel: ChannelConfig; mark: RedeliveryMark }> {
-  const { id } = redeliveries;
-  const rows = store.db.select().from(redeliveries).where(gt(id, after)).orderBy(asc(id)).limit(limit).all();
+  const { items: rows, next } = store.page(redeliveries, after, limit);
   const items = rows.flatMap(({ channel: name, mark, isChannelWide }) => {
     const channel = (when === "now" || isDue(mark, isChannelWide, Date.now())) && store.channel(name);
     return channel ? [{ channel, mark }] : [];
   });
-  return { items, next: rows[limit - 1]?.id ?? null };
+  return { items, next };
 }
 
 export function markRedelivery({ db }: Store, channel: string, mark: RedeliveryMark): void {

@@ -1,9 +1,11 @@
 // Member tokens that are no longer used, kept until they are known to be dead. `tollgate ledger` lists them.
 
-import { and, asc, eq, gt } from "drizzle-orm";
-import type { Page } from "../../shared/api/route.ts";
-import { mayStillWork, type RetiredToken } from "../../shared/domain/tenancy/retired-tokens.ts";
+import { asc, eq, gt } from "drizzle-orm";
+import { mapPage, type Page } from "../../shared/api/route.ts";
+import type { Observation } from "../../shared/domain/tenancy/member.ts";
+import { mayStillWork, probed, type RetiredToken, waived } from "../../shared/domain/tenancy/retired-tokens.ts";
 import { digest } from "../../shared/domain/util/digest.ts";
+import type { ProvisioningProgress } from "../../shared/protocol/provisioning.ts";
 import { retiredTokenCopies, retiredTokens } from "./schema.ts";
 import type { Store } from "./store.ts";
 
@@ -12,8 +14,10 @@ type Numbered = RetiredToken & { id: number };
 const placeOf = (id: number) => `residual ${id}`;
 
 /** An expiry is a fact about the token and a waiver was a decision, so a second record changes neither. */
-export function addRetiredToken(store: Store, retired: RetiredToken, token: string | null): void {
-  const { db, vault } = store;
+export function addRetiredToken(
+  { db, vault }: Store,
+  { retired, token }: ProvisioningProgress["retiredTokens"][number],
+): void {
   const { url, runtimeTenant, userId } = retired.member;
   const member = digest(url, runtimeTenant, userId);
   const { id } =
@@ -26,12 +30,20 @@ export function addRetiredToken(store: Store, retired: RetiredToken, token: stri
       .run();
 }
 
+export function recordProbe(store: Store, id: number, observation: Observation): void {
+  amend(store, id, (retired) => probed(retired, observation, Date.now()));
+}
+
+export function recordDeletion(store: Store, id: number): void {
+  amend(store, id, (retired) => ({ ...retired, deletedAtMs: Date.now() }));
+}
+
+export function waive(store: Store, id: number, reason: string): Numbered | null {
+  return amend(store, id, (retired) => waived(retired, reason, Date.now()));
+}
+
 /** Null if there is no such entry, or `change` refuses. An entry is never deleted, but its token is once it is dead. */
-export function amendRetiredToken(
-  { db }: Store,
-  id: number,
-  change: (retired: RetiredToken) => RetiredToken | null,
-): Numbered | null {
+function amend({ db }: Store, id: number, change: (retired: RetiredToken) => RetiredToken | null): Numbered | null {
   const held = db.select().from(retiredTokens).where(eq(retiredTokens.id, id)).get();
   const state = held && change(held.state);
   if (!state) return null;
@@ -40,10 +52,9 @@ export function amendRetiredToken(
   return { ...state, id };
 }
 
-export function pageOfRetiredTokens({ db }: Store, after: number, limit: number, tenant?: string): Page<Numbered> {
-  const where = and(gt(retiredTokens.id, after), tenant === undefined ? undefined : eq(retiredTokens.tenant, tenant));
-  const rows = db.select().from(retiredTokens).where(where).orderBy(asc(retiredTokens.id)).limit(limit).all();
-  return { items: rows.map(({ id, state }) => ({ ...state, id })), next: rows[limit - 1]?.id ?? null };
+export function pageOfRetiredTokens(store: Store, after: number, limit: number, tenant?: string): Page<Numbered> {
+  const where = tenant === undefined ? undefined : eq(retiredTokens.tenant, tenant);
+  return mapPage(store.page(retiredTokens, after, limit, where), ({ id, state }) => ({ ...state, id }));
 }
 
 export function pageToProbe({ db, vault }: Store, after: number, limit: number): Page<Numbered & { token: string }> {
@@ -65,5 +76,5 @@ export function pageToProbe({ db, vault }: Store, after: number, limit: number):
 
 export function destroyExpiredTokens(store: Store): void {
   for (const { id } of store.db.select({ id: retiredTokenCopies.id }).from(retiredTokenCopies).all())
-    amendRetiredToken(store, id, (same) => same);
+    amend(store, id, (same) => same);
 }

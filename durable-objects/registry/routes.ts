@@ -1,6 +1,7 @@
 // Whose each room is, as rooms are joined, left, renamed and handed between tenants.
 
 import { and, eq, gt, lte, sql } from "drizzle-orm";
+import type { TenantConfig } from "../../shared/config/tenant-config.ts";
 import { type Route, UNBOUND } from "../../shared/domain/tenancy/routing.ts";
 import { DAY_MS } from "../../shared/domain/util/limits.ts";
 import { upsert } from "../storage.ts";
@@ -44,33 +45,31 @@ export function release({ db }: Store, tenant: string): void {
     .run();
 }
 
-export function invite({ db, vault }: Store, tenant: string, code: string, expiresAtMs: number, nowMs: number): void {
-  db.delete(invitations).where(lte(invitations.expiresAtMs, nowMs)).run();
+export function invite({ db, vault }: Store, tenant: string, code: string, expiresAtMs: number): void {
+  db.delete(invitations).where(lte(invitations.expiresAtMs, Date.now())).run();
   db.insert(invitations)
     .values({ fingerprint: vault.fingerprint(code), tenant, expiresAtMs })
     .run();
 }
 
-/** Uses the code up and binds the room, or does neither. Gives the tenant. */
-export function join(store: Store, room: string, code: string, nowMs: number): string | null {
+/** Uses the code up and binds the room, or does neither. Gives the configuration that its tenant must now hold. */
+export function join(store: Store, room: string, code: string): TenantConfig | null {
   const { db, vault } = store;
   if (route(store, room).state !== "unbound") return null;
-  const valid = and(eq(invitations.fingerprint, vault.fingerprint(code)), gt(invitations.expiresAtMs, nowMs));
+  const valid = and(eq(invitations.fingerprint, vault.fingerprint(code)), gt(invitations.expiresAtMs, Date.now()));
   const [invitation] = db.delete(invitations).where(valid).returning().all();
   if (!invitation) return null;
   upsert(db, rooms, { name: room }, { tenant: invitation.tenant, joined: true });
   store.touch(invitation.tenant);
-  return invitation.tenant;
+  return store.configOf(invitation.tenant);
 }
 
-export function leave(store: Store, tenant: string, room: string): boolean {
+/** Unbinds a room that an invitation bound. Gives the configuration that its tenant must now hold. */
+export function leave(store: Store, tenant: string, room: string): TenantConfig | null {
   const joined = and(eq(rooms.name, room), eq(rooms.tenant, tenant), eq(rooms.joined, true));
-  const left = store.db
-    .update(rooms)
-    .set({ tenant: null, joined: false, releasing: tenant })
-    .where(joined)
-    .returning()
-    .all();
-  if (left.length > 0) store.touch(tenant);
-  return left.length > 0;
+  const unbound = { tenant: null, joined: false, releasing: tenant };
+  const left = store.db.update(rooms).set(unbound).where(joined).returning().all();
+  if (left.length === 0) return null;
+  store.touch(tenant);
+  return store.configOf(tenant);
 }

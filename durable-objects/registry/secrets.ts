@@ -159,12 +159,7 @@ export class Secrets {
 
   /** `only` is such as `channels.api`. Null if the gateway has nothing of that name. */
   endOverlaps(only: string | null): Refusable<OverlapsEnded> | null {
-    const offer = {
-      channels: this.#channels(),
-      venues: this.#store.venues(),
-      alarms: this.#store.alertSettings(),
-      tenants: [],
-    };
+    const offer = { ...this.#gateway(), tenants: [] };
     const holders = [
       ...offer.channels.map((channel) => [`channels.${channel.name}`, channel] as const),
       ...Object.entries(offer.venues).map(([name, venue]) => [`venues.${name}`, venue] as const),
@@ -240,17 +235,12 @@ export class Secrets {
 
   #held(): Offer {
     const rows = this.#store.db.select().from(tenants).all();
-    const plans = rows.map((row) => this.#store.plan(row));
-    return {
-      channels: this.#channels(),
-      venues: this.#store.venues(),
-      alarms: this.#store.alertSettings(),
-      tenants: plans,
-    };
+    return { ...this.#gateway(), tenants: rows.map((row) => this.#store.plan(row)) };
   }
 
-  #channels(): ChannelConfig[] {
-    return this.#store.channelNames().flatMap((name) => this.#store.channel(name) ?? []);
+  #gateway(): Omit<Offer, "tenants"> {
+    const channels = this.#store.channelNames().flatMap((name) => this.#store.channel(name) ?? []);
+    return { channels, venues: this.#store.venues(), alarms: this.#store.alertSettings() };
   }
 
   #value(name: string): string | null {

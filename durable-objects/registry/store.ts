@@ -1,7 +1,8 @@
 // Reads and writes the Registry's encrypted rows, and puts a tenant's configuration together from them.
 
 import { isDeepStrictEqual } from "node:util";
-import { eq, sql } from "drizzle-orm";
+import { and, asc, eq, gt, type SQL, sql } from "drizzle-orm";
+import type { SQLiteColumn, SQLiteTable } from "drizzle-orm/sqlite-core";
 import type { ChannelConfig } from "../../shared/channels/index.ts";
 import type { AlertSettings, Service } from "../../shared/config/files.ts";
 import { type TenantConfig, type TenantPlan, withMember } from "../../shared/config/tenant-config.ts";
@@ -30,17 +31,22 @@ export class Store {
     this.vault = vault;
   }
 
+  /** The rows whose ids follow `after`. */
+  page<Table extends SQLiteTable & { id: SQLiteColumn }>(table: Table, after: number, limit: number, where?: SQL) {
+    const following = and(gt(table.id, after), where);
+    const query = this.db.select().from(table).where(following).orderBy(asc(table.id)).limit(limit);
+    const items = query.all() as (Table["$inferSelect"] & { id: number })[];
+    return { items, next: items[limit - 1]?.id ?? null };
+  }
+
   channel(name: string): ChannelConfig | null {
     const found = this.db.select().from(channels).where(eq(channels.name, name)).get();
     return found ? this.vault.decrypt(`channel ${name}`, found.ciphertext) : null;
   }
 
   channelNames(): string[] {
-    return this.db
-      .select({ name: channels.name })
-      .from(channels)
-      .all()
-      .map(({ name }) => name);
+    const rows = this.db.select({ name: channels.name }).from(channels).all();
+    return rows.map(({ name }) => name);
   }
 
   tenant(name: string): TenantRow | undefined {
@@ -83,12 +89,8 @@ export class Store {
   }
 
   config(row: TenantRow): TenantConfig {
-    const bound = this.db
-      .select()
-      .from(rooms)
-      .where(eq(rooms.tenant, row.name))
-      .all()
-      .map((room) => room.name);
+    const ownRooms = this.db.select().from(rooms).where(eq(rooms.tenant, row.name)).all();
+    const bound = ownRooms.map((room) => room.name);
     const used = new Set(bound.map((room) => splitRoomName(room).channel));
     const present = [...used].flatMap((name) => this.channel(name) ?? []);
     const plan = this.plan(row);
@@ -125,22 +127,16 @@ export class Store {
   putLifecycle(tenant: string, { revision, lifecycle, members: held }: StoredLifecycle): void {
     upsert(this.db, lifecycles, { tenant }, { revision, journal: journalled(lifecycle) });
     this.db.delete(members).where(eq(members.tenant, tenant)).run();
-    if (held.serving || held.candidate)
-      this.db
-        .insert(members)
-        .values({ tenant, ciphertext: this.vault.encrypt(`members ${tenant}`, held) })
-        .run();
+    if (!held.serving && !held.candidate) return;
+    const ciphertext = this.vault.encrypt(`members ${tenant}`, held);
+    this.db.insert(members).values({ tenant, ciphertext }).run();
   }
 
   /** Those whose deprovisioning has begun, or with `wholly`, has ended. */
   departed(wholly: boolean): string[] {
     const departed = sql`journal ->> '$.departed' >= ${wholly ? DEPARTURE.length : 1}`;
-    return this.db
-      .select({ tenant: lifecycles.tenant })
-      .from(lifecycles)
-      .where(departed)
-      .all()
-      .map(({ tenant }) => tenant);
+    const rows = this.db.select({ tenant: lifecycles.tenant }).from(lifecycles).where(departed).all();
+    return rows.map(({ tenant }) => tenant);
   }
 
   keepLastVersion(name: string): void {

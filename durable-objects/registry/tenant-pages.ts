@@ -1,5 +1,5 @@
 import { and, asc, eq, gt, isNull, lt, or, type SQL, sql } from "drizzle-orm";
-import type { Page } from "../../shared/api/route.ts";
+import { mapPage, type Page } from "../../shared/api/route.ts";
 import type { ChannelConfig } from "../../shared/channels/index.ts";
 import { memberRuntimeOf, type TenantConfig } from "../../shared/config/tenant-config.ts";
 import type { ProvisioningState, TenantRecord } from "../../shared/protocol/provisioning.ts";
@@ -15,7 +15,7 @@ export interface Share {
   of: number;
 }
 
-export function inShare({ index, of }: Share): SQL {
+function inShare({ index, of }: Share): SQL {
   return sql`${tenants.id} % ${of} = ${index}`;
 }
 
@@ -28,15 +28,14 @@ export function isUnfinished(share: Share): SQL | undefined {
   );
 }
 
-export function pageOfNames({ db }: Store, after: number, limit: number, where?: SQL): Page<string> {
+export function pageOfShare(store: Store, after: number, limit: number, share?: Share): Page<string> {
+  return pageOfNames(store, after, limit, share && inShare(share));
+}
+
+function pageOfNames({ db }: Store, after: number, limit: number, where?: SQL): Page<string> {
   const { id, name } = tenants;
-  const rows = db
-    .select({ id, name })
-    .from(tenants)
-    .where(and(gt(id, after), where))
-    .orderBy(asc(id))
-    .limit(limit)
-    .all();
+  const following = and(gt(id, after), where);
+  const rows = db.select({ id, name }).from(tenants).where(following).orderBy(asc(id)).limit(limit).all();
   return { items: rows.map((row) => row.name), next: rows[limit - 1]?.id ?? null };
 }
 
@@ -66,15 +65,14 @@ export function pauseAll(store: Store, suspension: "paused" | null, after: numbe
 }
 
 export function pageOfTenantRecords(store: Store, after: number, limit: number, only?: string): Page<TenantRecord> {
-  const where = only === undefined ? gt(tenants.id, after) : eq(tenants.name, only);
-  const rows = store.db.select().from(tenants).where(where).orderBy(asc(tenants.id)).limit(limit).all();
-  const items = rows.map((row) => {
+  const page =
+    only === undefined ? store.page(tenants, after, limit) : store.page(tenants, 0, limit, eq(tenants.name, only));
+  return mapPage(page, (row) => {
     const { name, suspension, awaitsActivation } = row;
     const { departed, activation } = store.storedLifecycle(name).lifecycle;
     const member = activation?.member ?? null;
     return { name, suspension, awaitsActivation, isLeaving: departed > 0, plan: store.plan(row), member };
   });
-  return { items, next: rows[limit - 1]?.id ?? null };
 }
 
 export function pageOfChannels(

@@ -70,6 +70,10 @@ export interface Page<Item, Cursor = number> {
   next: Cursor | null;
 }
 
+export function mapPage<Item, Mapped, Cursor>({ items, next }: Page<Item, Cursor>, map: (item: Item) => Mapped) {
+  return { items: items.map(map), next };
+}
+
 export const pageOf = <Item extends z.ZodType>(item: Item) =>
   z.object({ items: z.array(item), next: z.int().nullable() });
 export const pageByNameOf = <Item extends z.ZodType>(item: Item) =>

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import * as z from "zod";
 import { type LIFECYCLE_ROUTES, SWEEPS } from "../../shared/api/lifecycle-routes.ts";
+import { mapPage } from "../../shared/api/route.ts";
 import { isRemoved } from "../../shared/domain/tenancy/lifecycle.ts";
 import { DEPARTURE, STAGES } from "../../shared/domain/tenancy/stages.ts";
 import { HOUR_MS, MINUTE_MS } from "../../shared/domain/util/limits.ts";
@@ -82,10 +83,8 @@ export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
     }
   },
 
-  async listResiduals({ after }, { env }) {
-    const { items, next } = await registry(env).retiredTokens(after, TENANTS_A_PAGE);
-    return { items: items.map(viewOfRetiredToken), next };
-  },
+  listResiduals: async ({ after }, { env }) =>
+    mapPage(await registry(env).retiredTokens(after, TENANTS_A_PAGE), viewOfRetiredToken),
   probeResiduals: ({ after }, { env }) => probeRetiredTokens(env, after),
   async waiveResidual({ id, body }, { env }) {
     const waived = await registry(env).waive(numberIn(id), body.reason);

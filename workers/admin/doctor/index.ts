@@ -1,4 +1,5 @@
 import type { DOCTOR_ROUTES } from "../../../shared/api/doctor-routes.ts";
+import { mapPage } from "../../../shared/api/route.ts";
 import { outlineAlerts, outlineChannel, outlineTenant, outlineVenue } from "../../../shared/doctor/outlines.ts";
 import { mapConcurrently } from "../../../shared/platform/timing.ts";
 import { registry, TENANTS_A_PAGE, TENANTS_AT_ONCE, venueObject } from "../../objects.ts";
@@ -22,15 +23,13 @@ export const doctorHandlers: Handlers<typeof DOCTOR_ROUTES> = {
     return { items: [alarms, ...items], next: null };
   },
 
-  async outlineTenants({ after }, { env }) {
-    const { items, next } = await registry(env).tenantRecords(after, TENANTS_A_PAGE);
-    return { items: items.map(({ plan }) => outlineTenant(plan)), next };
-  },
+  outlineTenants: async ({ after }, { env }) =>
+    mapPage(await registry(env).tenantRecords(after, TENANTS_A_PAGE), ({ plan }) => outlineTenant(plan)),
 
-  async outlineChannels({ after }, { env }) {
-    const { items, next } = await registry(env).channels(after, TENANTS_A_PAGE);
-    return { items: items.map(({ name, settings }) => outlineChannel(name, settings)), next };
-  },
+  outlineChannels: async ({ after }, { env }) =>
+    mapPage(await registry(env).channels(after, TENANTS_A_PAGE), ({ name, settings }) =>
+      outlineChannel(name, settings),
+    ),
 
   outlineGateway: async (_, { env }) => ({
     items: [
