@@ -16,8 +16,7 @@ type Remote<Class> = {
     : never;
 };
 
-export type { AlertStore } from "./registry/alerts.ts";
-export type { Dispatch } from "./registry/outbox.ts";
+export type { AlertStore, Dispatch } from "./registry/alerts.ts";
 export type { Secrets } from "./registry/secrets.ts";
 export type { JobSession } from "./tenant/jobs/session.ts";
 

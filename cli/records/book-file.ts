@@ -2,8 +2,14 @@ import type * as z from "zod";
 import type { AccountRecord } from "../../shared/domain/records/account.ts";
 import { parseShare } from "../../shared/domain/records/notes.ts";
 import { KIB } from "../../shared/domain/util/limits.ts";
-import { accountRecord, MAX_RECORD_BYTES } from "../../shared/records/format.ts";
-import { type Columns, MAX_ACCOUNTS, splitNotes, TOO_MANY_ACCOUNTS } from "../../shared/records/importing.ts";
+import {
+  accountRecord,
+  type Columns,
+  MAX_ACCOUNTS,
+  MAX_RECORD_BYTES,
+  splitNotes,
+  TOO_MANY_ACCOUNTS,
+} from "../../shared/records/importing.ts";
 import { readText } from "../directory/files.ts";
 import { typeFix } from "../directory/issues.ts";
 import { UserError } from "../terminal/errors.ts";

@@ -1,8 +1,13 @@
 // Dumps a Durable Object's storage for a backup and restores it, a page at a time.
 
+import { Buffer } from "node:buffer";
 import { randomUUID } from "node:crypto";
+import book from "../../migrations/book/index.ts";
+import registry from "../../migrations/registry/index.ts";
+import tenant from "../../migrations/tenant/index.ts";
 import type { Restoration } from "../../shared/domain/entry/resolution.ts";
 import { MINUTE_MS } from "../../shared/domain/util/limits.ts";
+import { Vault } from "../../shared/platform/crypto.ts";
 import type {
   BackedUpObject,
   Dumped,
@@ -14,10 +19,7 @@ import type {
 } from "../../shared/protocol/backup.ts";
 import type { Env } from "../env.ts";
 import { keepOwnKey, openDatabase, ownKey } from "../storage.ts";
-import { decryptFromBackup, encryptForBackup, headRefusal, MIGRATIONS } from "./heads.ts";
-import { Snapshot, thaw } from "./snapshot.ts";
-import { dropTables, hasRows, listed, quoted } from "./tables.ts";
-import { fromJson } from "./values.ts";
+import { dropTables, fromJson, hasRows, listed, quoted, Snapshot, thaw } from "./snapshot.ts";
 
 const SNAPSHOT_KEPT_MS = MINUTE_MS;
 /** They describe one object's storage and not its contents. A dump's head says what a restore needs of them. */
@@ -36,6 +38,8 @@ const OTHER_BACKUP = {
 const OUT_OF_STEP = {
   refusal: "Another restore of this backup is running. Let it finish, or stop it and restore again.",
 };
+
+const MIGRATIONS = { registry, tenant, book };
 
 interface Restoring {
   backup: string;
@@ -161,5 +165,34 @@ export class Archive {
     if (adapted === null) storage.kv.put<Restoration>("restored", restoration);
     else storage.kv.put<Restoring>("restoring", { ...held, adapted });
     return { whole: adapted === null };
+  }
+}
+
+/** In storage a key is bound to its object's id, which differs in another account. In a backup it is bound to the name. */
+const vaultOf = (env: Env) => Vault.fromKeyList(env.TOLLGATE_KEY, "backups");
+const placeOf = ({ kind, name }: BackedUpObject) => `${kind} ${name}`;
+
+export function encryptForBackup(env: Env, object: BackedUpObject, key: string): string {
+  return vaultOf(env).encrypt(placeOf(object), key).toString("base64");
+}
+
+function decryptFromBackup(env: Env, object: BackedUpObject, ciphertext: string): string {
+  return vaultOf(env).decrypt(placeOf(object), Buffer.from(ciphertext, "base64"));
+}
+
+/** Why this gateway could not take the dump, if it could not. */
+export function headRefusal(env: Env, object: BackedUpObject, { migrations, key }: DumpHead): Refused | null {
+  if (migrations > MIGRATIONS[object.kind].length)
+    return {
+      refusal: "The backup was made by a newer Tollgate. Deploy that version or a later one, and restore again.",
+    };
+  try {
+    if (key !== null) decryptFromBackup(env, object, key);
+    return null;
+  } catch {
+    return {
+      refusal:
+        "No key in the gateway's TOLLGATE_KEY opens this backup. Add the key that was newest when the backup was made.",
+    };
   }
 }

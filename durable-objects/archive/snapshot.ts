@@ -1,7 +1,8 @@
+// Reads all of an object's tables and values as they were at one moment, in a form that JSON can carry.
+
+import { Buffer } from "node:buffer";
 import { KIB } from "../../shared/domain/util/limits.ts";
 import type { DumpHead, DumpPage } from "../../shared/protocol/backup.ts";
-import { listed, quoted, type Table, tablesOf } from "./tables.ts";
-import { toJson } from "./values.ts";
 
 /** A page ends with the row that takes it past this. */
 const PAGE_BYTES = 1024 * KIB;
@@ -10,6 +11,22 @@ const ROWS_A_READ = 250;
 const BYTES_A_CELL = 16;
 const BEFORE = "_before_";
 const FROZEN = "frozen";
+
+/** Read from SQLite itself, so that a new table is backed up without being listed anywhere. */
+interface Table {
+  name: string;
+  columns: { name: string; type: string }[];
+  keys: string[];
+}
+
+type Tagged =
+  | { bytes: string }
+  | { number: string }
+  | { date: number }
+  | { map: unknown }
+  | { set: unknown }
+  | { fields: [string, unknown][] }
+  | { absent: true };
 
 /**
  * An object as it was at one moment, read in pages while it goes on working. Most fit one page, and cost no write.
@@ -129,4 +146,65 @@ function keepingBefore({ name, columns, keys }: Table): string[] {
         `CREATE TRIGGER ${quoted(`${BEFORE}${name} ${when}`)} ${when} ON ${table} BEGIN ${action} END`,
     ),
   ];
+}
+
+export const quoted = (name: string) => `"${name.replaceAll('"', '""')}"`;
+export const listed = (names: string[], prefix = "") => names.map((name) => prefix + quoted(name)).join(", ");
+
+/** A search index is virtual, and is rebuilt from the tables that it covers. */
+function tablesOf(sql: SqlStorage): Table[] {
+  return namesOf(sql, "table").map((name) => {
+    const columns = [...sql.exec<{ name: string; type: string; pk: number }>(`PRAGMA table_info(${quoted(name)})`)];
+    const keys = columns.filter(({ pk }) => pk > 0).sort((a, b) => a.pk - b.pk);
+    if (keys.length === 0) throw new TypeError("A table needs a primary key to be backed up");
+    return { name, columns, keys: keys.map((key) => key.name) };
+  });
+}
+
+export function hasRows(sql: SqlStorage): boolean {
+  return namesOf(sql, "table").some((name) => [...sql.exec(`SELECT 1 FROM ${quoted(name)} LIMIT 1`)].length > 0);
+}
+
+export function dropTables(sql: SqlStorage): void {
+  for (const name of [...namesOf(sql, "virtual"), ...namesOf(sql, "table")]) sql.exec(`DROP TABLE ${quoted(name)}`);
+}
+
+/** Names that start with an underscore are the platform's or a snapshot's. */
+function namesOf(sql: SqlStorage, wanted: "table" | "virtual"): string[] {
+  return [...sql.exec<{ name: string; type: string }>("PRAGMA table_list")]
+    .filter(({ name, type }) => type === wanted && !/^(_|sqlite_)/.test(name))
+    .map(({ name }) => name)
+    .sort();
+}
+
+/** What storage holds and JSON does not is tagged. So is every plain object, or it could pass for a tag. */
+function toJson(value: unknown): unknown {
+  if (value === null || typeof value === "string" || typeof value === "boolean" || Number.isFinite(value)) return value;
+  return Array.isArray(value) ? value.map(toJson) : tagged(value);
+}
+
+export function fromJson(json: unknown): unknown {
+  if (json === null || typeof json !== "object") return json;
+  if (Array.isArray(json)) return json.map(fromJson);
+  const tag = json as Tagged;
+  // Copied, since a small Buffer is a view of a shared pool and storage would keep the whole pool.
+  if ("bytes" in tag) return new Uint8Array(Buffer.from(tag.bytes, "base64"));
+  if ("number" in tag) return Number(tag.number);
+  if ("date" in tag) return new Date(tag.date);
+  if ("map" in tag) return new Map(fromJson(tag.map) as [unknown, unknown][]);
+  if ("set" in tag) return new Set(fromJson(tag.set) as unknown[]);
+  if ("fields" in tag) return Object.fromEntries(tag.fields.map(([name, field]) => [name, fromJson(field)]));
+  return undefined;
+}
+
+function tagged(value: unknown): Tagged {
+  if (value === undefined) return { absent: true };
+  if (typeof value === "number") return { number: String(value) };
+  if (value instanceof ArrayBuffer) return tagged(new Uint8Array(value));
+  if (value instanceof Uint8Array) return { bytes: Buffer.from(value).toString("base64") };
+  if (value instanceof Date) return { date: value.getTime() };
+  if (value instanceof Map) return { map: toJson([...value]) };
+  if (value instanceof Set) return { set: toJson([...value]) };
+  if (Object.getPrototypeOf(value) !== Object.prototype) throw new TypeError("A stored value cannot be backed up");
+  return { fields: Object.entries(value as object).map(([name, field]) => [name, toJson(field)]) };
 }

@@ -1,3 +1,5 @@
+// The admin API's tokens, and its audit log.
+
 import { and, desc, eq, lt, lte } from "drizzle-orm";
 import type { NewToken } from "../../shared/api/access-routes.ts";
 import { mapPage, type Page } from "../../shared/api/route.ts";

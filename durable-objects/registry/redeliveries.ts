@@ -1,3 +1,5 @@
+// How far each forge's log of deliveries has been read for webhooks that never arrived.
+
 import { eq } from "drizzle-orm";
 import type { Page } from "../../shared/api/route.ts";
 import { type ChannelConfig, dialectOf, forgeOf } from "../../shared/channels/index.ts";

@@ -2,8 +2,8 @@
 
 import { asc, eq, gt } from "drizzle-orm";
 import { mapPage, type Page } from "../../shared/api/route.ts";
+import { mayStillWork, probed, type RetiredToken, waived } from "../../shared/domain/tenancy/lifecycle.ts";
 import type { Observation } from "../../shared/domain/tenancy/member.ts";
-import { mayStillWork, probed, type RetiredToken, waived } from "../../shared/domain/tenancy/retired-tokens.ts";
 import { digest } from "../../shared/domain/util/digest.ts";
 import type { ProvisioningProgress } from "../../shared/protocol/provisioning.ts";
 import { retiredTokenCopies, retiredTokens } from "./schema.ts";

@@ -4,7 +4,7 @@ import type { RedeliveryMark } from "../../shared/domain/forge/redelivery.ts";
 import type { AlertCause, Destination } from "../../shared/domain/operations/alerts.ts";
 import type { Figures } from "../../shared/domain/operations/metrics.ts";
 import type { Scope } from "../../shared/domain/tenancy/access.ts";
-import type { RetiredToken } from "../../shared/domain/tenancy/retired-tokens.ts";
+import type { RetiredToken } from "../../shared/domain/tenancy/lifecycle.ts";
 import { bytes } from "../storage.ts";
 
 export const channels = sqliteTable("channels", {

@@ -21,9 +21,8 @@ import { memberRuntimeOf } from "../../shared/config/tenant-config.ts";
 import { stillGood, USUAL_OVERLAP_MS } from "../../shared/domain/tenancy/secret-overlap.ts";
 import { upsert } from "../storage.ts";
 import { apply } from "./applying.ts";
-import { type Offer, withOverlaps } from "./overlaps.ts";
+import { type Offer, SecretHistory, withOverlaps } from "./replaced-secrets.ts";
 import { storedSecrets, tenants } from "./schema.ts";
-import { SecretHistory } from "./secret-history.ts";
 import type { Store } from "./store.ts";
 
 /** No secret is empty. */

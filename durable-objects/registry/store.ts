@@ -13,7 +13,7 @@ import type { VenueSettings } from "../../shared/jobs/settings.ts";
 import type { Vault } from "../../shared/platform/crypto.ts";
 import { NO_MEMBERS, type StoredLifecycle } from "../../shared/protocol/provisioning.ts";
 import { type Database, upsert } from "../storage.ts";
-import { Outbox } from "./outbox.ts";
+import { Outbox } from "./alerts.ts";
 import { channels, lifecycles, members, rooms, services, tenants } from "./schema.ts";
 
 export type TenantRow = typeof tenants.$inferSelect;

@@ -1,3 +1,5 @@
+// Reads tenants and channels a page at a time, for the calls that visit all of them.
+
 import { and, asc, eq, gt, isNull, lt, or, type SQL, sql } from "drizzle-orm";
 import { mapPage, type Page } from "../../shared/api/route.ts";
 import type { ChannelConfig } from "../../shared/channels/index.ts";

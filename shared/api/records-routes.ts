@@ -1,7 +1,6 @@
 import * as z from "zod";
 import type { AccountRecord } from "../domain/records/account.ts";
-import { recordId } from "../records/format.ts";
-import { importBatch, importEnd } from "../records/importing.ts";
+import { importBatch, importEnd, recordId } from "../records/importing.ts";
 import { nothing, pageByNameOf, pagedByName, route, time } from "./route.ts";
 
 const summary = z.object({

@@ -2,8 +2,7 @@
 
 import type { TenantConfig, TenantPlan } from "../config/tenant-config.ts";
 import type { Standing } from "../domain/operations/doctor.ts";
-import type { Lifecycle, Member } from "../domain/tenancy/lifecycle.ts";
-import type { RetiredToken } from "../domain/tenancy/retired-tokens.ts";
+import type { Lifecycle, Member, RetiredToken } from "../domain/tenancy/lifecycle.ts";
 
 export interface HeldMember {
   member: Member;

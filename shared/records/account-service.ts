@@ -7,7 +7,7 @@ import { SECOND_MS } from "../domain/util/limits.ts";
 import { exchange, type HttpReply } from "../platform/http.ts";
 import { withTimeout } from "../platform/timing.ts";
 import type { Probe } from "../runtimes/runtime.ts";
-import { accountRecord } from "./format.ts";
+import { accountRecord } from "./importing.ts";
 import type { ServiceSettings } from "./settings.ts";
 import type { RecordStore } from "./store.ts";
 

@@ -1,7 +1,7 @@
 import { abortAllDurableObjects, runInDurableObject } from "cloudflare:test";
 import { env } from "cloudflare:workers";
 import { beforeEach, expect, it } from "vitest";
-import { encryptForBackup } from "../../durable-objects/archive/heads.ts";
+import { encryptForBackup } from "../../durable-objects/archive/index.ts";
 import bookMigrations from "../../migrations/book/index.ts";
 
 const BOOK = { kind: "book", name: "acme" };

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, it } from "vitest";
-import { REMEDIES } from "../../shared/domain/operations/remedies.ts";
+import { REMEDIES } from "../../shared/domain/operations/alerts.ts";
 import { CallbackReceiver } from "../../simulators/callback-receiver.ts";
 import { DAY, HOUR, MINUTE, SECOND, simulate } from "./world.js";
 

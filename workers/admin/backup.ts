@@ -1,3 +1,5 @@
+// The admin routes that dump each object for a backup, and restore it.
+
 import * as z from "zod";
 import type { Env } from "../../durable-objects/env.ts";
 import type { BACKUP_ROUTES } from "../../shared/api/backup-routes.ts";

@@ -1,7 +1,7 @@
 import { ROUTES } from "../../shared/api/routes.ts";
 import { accessHandlers } from "./access.ts";
 import { backupHandlers } from "./backup.ts";
-import { doctorHandlers } from "./doctor/index.ts";
+import { doctorHandlers } from "./doctor.ts";
 import { journalHandlers } from "./journal.ts";
 import { lifecycleHandlers } from "./lifecycle.ts";
 import { metricsHandlers } from "./metrics.ts";

@@ -1,3 +1,5 @@
+// The admin routes that read a tenant's entries and usage, resolve them, and start questions and jobs.
+
 import type { JOURNAL_ROUTES } from "../../shared/api/journal-routes.ts";
 import { timeZone } from "../../shared/config/schedules.ts";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";

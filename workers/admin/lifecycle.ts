@@ -1,8 +1,11 @@
+// The admin routes that apply a deployment, and provision, suspend and remove tenants.
+
 import { randomBytes } from "node:crypto";
 import * as z from "zod";
 import { type LIFECYCLE_ROUTES, SWEEPS } from "../../shared/api/lifecycle-routes.ts";
 import { mapPage } from "../../shared/api/route.ts";
-import { isRemoved } from "../../shared/domain/tenancy/lifecycle.ts";
+import type { LifecycleView, ResidualView } from "../../shared/api/views.ts";
+import { classify, isRemoved, type Member, type RetiredToken } from "../../shared/domain/tenancy/lifecycle.ts";
 import { DEPARTURE, STAGES } from "../../shared/domain/tenancy/stages.ts";
 import { HOUR_MS, MINUTE_MS } from "../../shared/domain/util/limits.ts";
 import { isoTime } from "../../shared/domain/util/time.ts";
@@ -12,14 +15,14 @@ import { redeliverMissed } from "../cron/redelivery.ts";
 import { registry, TENANTS_A_PAGE, tenantObject } from "../objects.ts";
 import { activate, push } from "../tenancy/activation.ts";
 import { applyDeployment } from "../tenancy/apply.ts";
-import { attestTenant } from "../tenancy/attestation.ts";
 import { deprovision } from "../tenancy/deprovisioning.ts";
+import { attestTenant, probeRetiredTokens } from "../tenancy/members.ts";
 import { Overtaken, ProvisioningRun } from "../tenancy/provisioning-run.ts";
-import { probeRetiredTokens } from "../tenancy/retired-tokens.ts";
-import { viewOfLifecycle, viewOfRetiredToken } from "./lifecycle-views.ts";
 import { eachVisible, type Handlers, noTenant, numberIn } from "./serving.ts";
 
 const INVITATION_MS = HOUR_MS;
+
+type Standing = Awaited<ReturnType<ReturnType<typeof registry>["lifecycle"]>>;
 
 export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
   async apply({ body, prune }, { env, caller }) {
@@ -125,4 +128,49 @@ export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
 
 function notHeld(): Response {
   return problem(503, "It is recorded, and a tenant could not be told yet. Run the command again.");
+}
+
+function viewOfLifecycle(tenant: string, { lifecycle, suspension, runtimeUrl, exists }: Standing): LifecycleView {
+  const state = lifecycle.departed > 0 ? "leaving" : (suspension ?? (lifecycle.activation ? "active" : "provisioning"));
+  return {
+    tenant,
+    state: exists ? state : "removed",
+    stages: STAGES.slice(0, lifecycle.reached),
+    departure: DEPARTURE.slice(0, lifecycle.departed),
+    runtime_url: runtimeUrl,
+    org: lifecycle.org,
+    member: viewOfMember(lifecycle.activation?.member ?? lifecycle.member),
+    certificate: lifecycle.activation?.certificate ?? null,
+    history: lifecycle.history.map(({ event, atMs }) => ({ event, at: isoTime(atMs) })),
+  };
+}
+
+function viewOfMember(member: Member | null): LifecycleView["member"] {
+  if (!member) return null;
+  const { url, runtimeTenant, userId, provenance, expiresAtMs, isExpiryKnown } = member;
+  return {
+    url,
+    runtime_tenant: runtimeTenant,
+    user_id: userId,
+    provenance,
+    expires_at: isoTime(expiresAtMs),
+    expiry_known: isExpiryKnown,
+  };
+}
+
+function viewOfRetiredToken(retired: RetiredToken & { id: number }): ResidualView {
+  const { id, tenant, member, why, recordedAtMs, deletedAtMs, waiver: waived } = retired;
+  return {
+    id,
+    tenant,
+    classification: classify(retired, Date.now()),
+    why,
+    url: member.url,
+    user_id: member.userId,
+    provenance: member.provenance,
+    recorded_at: isoTime(recordedAtMs),
+    deleted_at: isoTime(deletedAtMs),
+    expires_at: isoTime(member.expiresAtMs),
+    waiver: waived?.reason ?? null,
+  };
 }

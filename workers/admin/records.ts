@@ -1,3 +1,5 @@
+// The admin routes that import, list and export a tenant's built-in book.
+
 import type { RECORDS_ROUTES } from "../../shared/api/records-routes.ts";
 import { KIB } from "../../shared/domain/util/limits.ts";
 import { byteLength } from "../../shared/domain/util/text.ts";

@@ -1,3 +1,5 @@
+// The admin routes that set and remove stored secrets, and rotate the gateway's key.
+
 import type { Env } from "../../durable-objects/env.ts";
 import type { SECRET_ROUTES, SecretChange } from "../../shared/api/secret-routes.ts";
 import { channelKind } from "../../shared/channels/index.ts";

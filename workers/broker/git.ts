@@ -1,3 +1,5 @@
+// A job's git remote. It adds the forge's credential, and lets through only the pushes that the job may make.
+
 import {
   objectionToPush,
   type Push,
@@ -9,7 +11,6 @@ import { MINUTE_MS } from "../../shared/domain/util/limits.ts";
 import type { BrokerSession, GitAccess, GitRefusal } from "../../shared/jobs/session.ts";
 import { send } from "../../shared/platform/http.ts";
 import { discard, pickHeaders } from "./proxy.ts";
-import { Upload } from "./upload.ts";
 
 const MB = 1_000_000;
 /** Cloudflare refuses a body of 100 MB, and says nothing that git would print. */
@@ -120,4 +121,54 @@ function gitResponse(name: string, body: string | ReadableStream | null): Respon
 /** Git prints an error's body only if it is plain text. */
 function plain(status: number, text: string, headers: Record<string, string> = {}): Response {
   return new Response(`${text}\n`, { status, headers: { "content-type": "text/plain; charset=utf-8", ...headers } });
+}
+
+/** A request's body, which can be looked into and then sent on whole, up to a limit, without being held. */
+class Upload {
+  readonly #reader: ReadableStreamDefaultReader<Uint8Array> | undefined;
+  readonly #maxBytes: number;
+  readonly #peeked: Uint8Array[] = [];
+  #bytes = 0;
+
+  constructor({ body }: Request, maxBytes: number) {
+    this.#reader = body?.getReader();
+    this.#maxBytes = maxBytes;
+  }
+
+  get isTooLarge(): boolean {
+    return this.#bytes > this.#maxBytes;
+  }
+
+  /** Shows chunks to `look` until it has seen enough, and it must bound them. Null if the body ends first. */
+  async peek<Seen>(look: (chunk: Uint8Array) => Seen | null): Promise<Seen | null> {
+    for (let chunk = await this.#read(); chunk; chunk = await this.#read()) {
+      this.#peeked.push(chunk);
+      const seen = look(chunk);
+      if (seen !== null) return seen;
+    }
+    return null;
+  }
+
+  /** The body from its first byte. At the limit it breaks off, and git takes no pack that lacks its checksum. */
+  stream(): ReadableStream<Uint8Array> {
+    return new ReadableStream({
+      pull: async (controller) => {
+        const chunk = this.#peeked.shift() ?? (await this.#read());
+        if (this.isTooLarge) controller.error(new RangeError("The body is too large"));
+        else if (chunk) controller.enqueue(chunk);
+        else controller.close();
+      },
+    });
+  }
+
+  /** Reads the rest and drops it, within reason: git shows an answer only once it has sent everything. */
+  async drain(): Promise<void> {
+    while (this.#bytes <= 2 * this.#maxBytes && (await this.#read()));
+  }
+
+  async #read(): Promise<Uint8Array | undefined> {
+    const chunk = (await this.#reader?.read())?.value;
+    this.#bytes += chunk?.length ?? 0;
+    return chunk;
+  }
 }

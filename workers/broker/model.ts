@@ -15,10 +15,9 @@ import { logError } from "../../shared/platform/log.ts";
 import { sleep } from "../../shared/platform/timing.ts";
 import { runtimeKind } from "../../shared/runtimes/index.ts";
 import { callModel } from "../../shared/runtimes/model-api/call.ts";
-import { hasTooManyValues } from "./json-size.ts";
 import { errorResponse, invalid, JOB_OVER, NO_ROUTE, REFUSALS, TOO_LARGE } from "./model-errors.ts";
 import { relayReply } from "./model-stream.ts";
-import { pickHeaders, type WaitUntil } from "./proxy.ts";
+import { hasTooManyValues, pickHeaders, type WaitUntil } from "./proxy.ts";
 
 const MAX_REQUEST_BYTES = 8 * KIB * KIB;
 const CALL_MS = 60 * MINUTE_MS;

@@ -8,7 +8,7 @@ import { mapConcurrently, withTimeout } from "../../shared/platform/timing.ts";
 import type { Heartbeat } from "../../shared/protocol/tasks.ts";
 import { eachPage, registry, retryOnce, TENANTS_A_PAGE, TENANTS_AT_ONCE, tenantObject } from "../objects.ts";
 import { activate } from "../tenancy/activation.ts";
-import { attestMember } from "../tenancy/attestation.ts";
+import { attestMember } from "../tenancy/members.ts";
 import { askAlertStore, sendAlerts } from "./alerts.ts";
 import { redeliverMissed } from "./redelivery.ts";
 

@@ -35,7 +35,7 @@ import { raiseAlert } from "../cron/alerts.ts";
 import { beat } from "../cron/index.ts";
 import { RouteCache } from "../ingress/route-cache.ts";
 import { bookObject, callObject, retryOnce, tenantObject, venueObject } from "../objects.ts";
-import { measure } from "../tenancy/attestation.ts";
+import { measure } from "../tenancy/members.ts";
 import { retryIfTokenRotated } from "../tenancy/secrets.ts";
 import { TypingIndicators } from "./progress.ts";
 

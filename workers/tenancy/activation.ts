@@ -11,11 +11,9 @@ import { logError } from "../../shared/platform/log.ts";
 import { mapConcurrently, sleep, withTimeout } from "../../shared/platform/timing.ts";
 import type { OperatorPass, ProvisioningState } from "../../shared/protocol/provisioning.ts";
 import { registry, TENANTS_AT_ONCE, tenantObject } from "../objects.ts";
-import { MEASURING_MS } from "./attestation.ts";
-import { retireOrphans } from "./members.ts";
+import { deleteRetired, MEASURING_MS, retireOrphans } from "./members.ts";
 import { type Aim, Provisioning } from "./provisioning.ts";
 import { Overtaken, ProvisioningRun, Stopped } from "./provisioning-run.ts";
-import { deleteRetired } from "./retired-tokens.ts";
 
 /** Confining a new member is about fifty requests. */
 const PROVISIONING_MS = 60 * SECOND_MS;

@@ -6,9 +6,8 @@ import { DEPARTURE, type DepartureStage } from "../../shared/domain/tenancy/stag
 import { NO_MEMBERS } from "../../shared/protocol/provisioning.ts";
 import { bookObject, registry, tenantObject } from "../objects.ts";
 import { push } from "./activation.ts";
-import { acceptedOperator, retireOrphans } from "./members.ts";
+import { acceptedOperator, deleteRetired, retireOrphans } from "./members.ts";
 import { type ProvisioningRun, Stopped, Throttled } from "./provisioning-run.ts";
-import { deleteRetired } from "./retired-tokens.ts";
 
 interface Consent {
   /** Cancel what is still open, and do not wait for replies that cannot be shown. */

@@ -1,6 +1,9 @@
-// Mints, adopts, confines and retires the account that a runtime gives a tenant: its member.
+// Mints, adopts, confines, measures and deletes the account that a runtime gives a tenant: its member.
 
 import { randomUUID } from "node:crypto";
+import type { Env } from "../../durable-objects/env.ts";
+import type { Page } from "../../shared/api/route.ts";
+import { memberOf } from "../../shared/config/tenant-config.ts";
 import {
   backTo,
   doubtfulMint,
@@ -8,20 +11,26 @@ import {
   MEMBER_LIFETIME_MS,
   type Member,
   noting,
+  retiredTokenOf,
 } from "../../shared/domain/tenancy/lifecycle.ts";
 import {
+  type Attestation,
   assess,
   changesFor,
   type MemberId,
   type Observation,
   type Policy,
+  type Recording,
 } from "../../shared/domain/tenancy/member.ts";
-import { retiredTokenOf } from "../../shared/domain/tenancy/retired-tokens.ts";
+import { SECOND_MS } from "../../shared/domain/util/limits.ts";
+import { mapConcurrently, withTimeout } from "../../shared/platform/timing.ts";
 import type { HeldMember } from "../../shared/protocol/provisioning.ts";
 import { storedMembership } from "../../shared/runtimes/index.ts";
-import type { Listed } from "../../shared/runtimes/membership.ts";
-import { registry } from "../objects.ts";
+import type { Bearer, Listed } from "../../shared/runtimes/membership.ts";
+import { eachPage, registry, TENANTS_A_PAGE, TENANTS_AT_ONCE, tenantObject } from "../objects.ts";
 import { Overtaken, type ProvisioningRun, Stopped, Throttled, unanswered } from "./provisioning-run.ts";
+
+export const MEASURING_MS = 10 * SECOND_MS;
 
 type Seen = Extract<Observation, { kind: "seen" }>;
 
@@ -168,4 +177,62 @@ function created(url: string, runtimeTenant: MemberId["runtimeTenant"], { userId
     expiresAtMs: createdAtMs + MEMBER_LIFETIME_MS,
     isExpiryKnown: true,
   };
+}
+
+export function measure(member: Bearer, waitMs = MEASURING_MS): Promise<Observation> {
+  return withTimeout(Math.min(waitMs, MEASURING_MS), (signal) => storedMembership.observe(member, signal));
+}
+
+/** Null if the runtime did not answer. */
+export async function attestMember(
+  env: Env,
+  tenant: string,
+  member: Bearer,
+  recording: Recording,
+): Promise<Attestation | null> {
+  return tenantObject(env, tenant).attest(memberOf(member.url, member.credential), await measure(member), recording);
+}
+
+export async function attestTenant(
+  env: Env,
+  tenant: string,
+  recording: Recording,
+): Promise<Attestation | "no-member" | "unreachable"> {
+  const member = await tenantObject(env, tenant).member();
+  return member ? ((await attestMember(env, tenant, member, recording)) ?? "unreachable") : "no-member";
+}
+
+/** Tries each token that may still work. Gives the entries that the runtime did not answer for. */
+export async function probeRetiredTokens(env: Env, after: number): Promise<Page<number>> {
+  const { items, next } = await registry(env).retiredTokensToProbe(after, TENANTS_A_PAGE);
+  const silent = await mapConcurrently(items, TENANTS_AT_ONCE, async ({ id, member, token }) => {
+    const observation = await measure({ url: member.url, credential: token });
+    await registry(env).recordProbe(id, observation);
+    return observation.kind === "unreachable" ? [id] : [];
+  });
+  return { items: silent.flat(), next };
+}
+
+/**
+ * Deletes the retired members that Tollgate created, where this run has the operator's token. Gives how many must
+ * wait for a turn that is under way.
+ */
+export async function deleteRetired(run: ProvisioningRun): Promise<number> {
+  const { env, config, lifecycle } = run;
+  const isLeaving = lifecycle.departed > 0;
+  let inUse = 0;
+  await eachPage(
+    (after) => registry(env).retiredTokens(after, TENANTS_A_PAGE, config.name),
+    async (retiredTokens) => {
+      for (const { id, member, why, deletedAtMs } of retiredTokens) {
+        const operator = member.provenance === "created" && deletedAtMs === null && run.operatorAt(member.url);
+        if (!operator) continue;
+        if (why === "replaced" && !isLeaving && (await tenantObject(env, config.name).hasTurnsOfAnotherMember()))
+          inUse++;
+        else if (await operator.remove(member.userId)) await registry(env).recordDeletion(id);
+        else throw unanswered("delete a member that is no longer used");
+      }
+    },
+  );
+  return inUse;
 }

@@ -3,8 +3,12 @@
 import type { Env } from "../../durable-objects/env.ts";
 import type { Obstacle } from "../../shared/api/views.ts";
 import type { TenantConfig } from "../../shared/config/tenant-config.ts";
-import type { Lifecycle, Member } from "../../shared/domain/tenancy/lifecycle.ts";
-import { type RetiredToken, retiredTokenOf } from "../../shared/domain/tenancy/retired-tokens.ts";
+import {
+  type Lifecycle,
+  type Member,
+  type RetiredToken,
+  retiredTokenOf,
+} from "../../shared/domain/tenancy/lifecycle.ts";
 import { MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
 import type {
   HeldMembers,
