@@ -21,6 +21,8 @@ export interface ChatPlan {
   guidance: Guidance;
   runtime: RuntimeTarget;
   price: Price | null;
+  /** A model API to use when the runtime turns a question away without running it. */
+  fallback?: { runtime: RuntimeTarget; price: Price | null };
   threadTurns: number;
   capabilities: CapabilityProfile;
 }

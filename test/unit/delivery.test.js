@@ -23,7 +23,6 @@ it("does not take a report on an earlier revision for the wanted one", () => {
 it.each([
   ["got no reply", after(opened, { kind: "unknown" }, DONE)],
   ["lost its step", after(abandonSend(opened, 0).delivery, DONE)],
-  ["is still on its way", opened],
 ])("sends the ending once more, after an earlier edit that %s can no longer land", (_how, draft) => {
   const first = recordSend(revise(draft, 1, null, 0), DONE, 1000);
   expect(nextMessage(first.delivery).message.evidence).toBe("delivered");

@@ -51,6 +51,7 @@ const PROVIDER_FAILED: ModelError = {
 const REJECTIONS: Record<RunRejection, ModelError> = {
   "context-full": invalid("The prompt is too long for the model's context window."),
   "runtime-rejected": invalid("The provider rejected the request. Check the runtime's model and max_output_tokens."),
+  "over-rate-limit": invalid("The request is larger than the provider allows this key. Lower max_output_tokens."),
   "runtime-credential": {
     status: 403,
     type: "permission_error",

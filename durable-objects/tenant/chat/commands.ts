@@ -6,6 +6,7 @@ import {
   FRESH_THREAD,
   HELP,
   joinedNotice,
+  NOTHING_TO_RETRY,
   type Reply,
   roomIdNotice,
   stoppedNotice,
@@ -60,6 +61,8 @@ function perform(
       return answer(FRESH_THREAD);
     case "stop":
       return answer(stoppedNotice(stopLane(tx, threadLaneOf(entry.lane), entry.id)));
+    case "retry":
+      return answer(NOTHING_TO_RETRY);
     case "why":
       return answer(explain(threadOf(tx, entry)?.provenance ?? null));
     case "share":

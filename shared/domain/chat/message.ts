@@ -29,7 +29,7 @@ export interface Question {
   hasAttachments?: true;
 }
 
-const COMMAND_NAMES = ["new", "stop", "why", "id", "join", "help"] as const;
+const COMMAND_NAMES = ["new", "stop", "retry", "why", "id", "join", "help"] as const;
 /** Only for contributors, so they are not taken from a group or listed in the help. */
 const PRIVATE_COMMAND_NAMES = ["share", "confirm"] as const;
 export type CommandName = (typeof COMMAND_NAMES | typeof PRIVATE_COMMAND_NAMES)[number];
@@ -62,6 +62,8 @@ export interface Message {
   /** Whether it was meant for us. One that was not may still complete one that was, or carry on a conversation. */
   addressed: boolean | "if-ongoing";
   ask: Ask;
+  /** A button was pressed. If that starts nothing it is `declined`, which only the person who pressed is told. */
+  isPress?: true;
   /** Set where the channel splits one act into several messages. `midWord` is a cut with no break at it. */
   piece?: { of: "paste"; more: boolean; midWord?: boolean } | { of: "album"; albumAct: string };
 }

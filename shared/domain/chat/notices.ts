@@ -11,6 +11,8 @@ export interface Reply {
   text: string;
   /** Our own remarks about an answer, kept apart from the model's words. */
   notes: string[];
+  /** Offers Retry. A channel with buttons adds one, whose press is `/retry` with this as its argument. */
+  retry?: string;
 }
 
 const TRY_LATER = "The assistant is unavailable at the moment. Please try again later.";
@@ -34,6 +36,7 @@ const PERIOD_WORDS: Record<Period, { adjective: string; resets: string }> = {
 export const CUT_SHORT = "This answer reached the length limit and was cut short.";
 export const RESTARTED_FOR_RECORDS =
   "The records are available now, so I started a fresh conversation. Please repeat anything from before that still matters.";
+export const NOTHING_TO_RETRY = "There is no failed question of yours to retry here.";
 export const FRESH_THREAD = "Started a fresh conversation.";
 export const BAD_INVITATION = "That code is not valid, or has been used or has expired. Please ask for a new one.";
 export const HELP = [

@@ -8,26 +8,45 @@ import type { Part } from "./content.ts";
 
 const BUSY_ANSWERS_BEFORE_NEW_KEY = 3;
 
-export type RunRejection = "runtime-credential" | "runtime-quota" | "runtime-rejected" | "context-full";
-type RunFailure = "run-failed" | "empty-answer" | "model-declined";
+export type RunRejection =
+  "runtime-credential" | "runtime-quota" | "runtime-rejected" | "over-rate-limit" | "context-full";
+type RunFailure = "run-failed" | "empty-answer" | "output-limit" | "model-declined";
 type RunMystery = "call-lost" | "run-parked" | "key-conflict" | "response-missing";
 export type RunFault = RunRejection | RunFailure | RunMystery | "timed-out";
 
+/** What a provider said of a failure. Never its message, which may quote a key or somebody's words. */
+export interface ProviderError {
+  /** Null if no reply came. */
+  status: number | null;
+  code: string | null;
+}
+
 /** What one attempt proved. It says nothing of earlier attempts. */
-export type RunResult =
-  | { kind: "answered"; id: string; parts: Part[]; cutShort: boolean; usage: Usage | null }
+export type RunResult = {
+  error?: ProviderError;
+} /** A `broken` answer is `cutShort` because its stream ended abnormally, and not at the output limit. */ & (
+  | {
+      kind: "answered";
+      id: string;
+      parts: Part[];
+      cutShort: boolean;
+      broken?: true;
+      usage: Usage | null;
+      model?: string;
+    }
   | { kind: "running"; id: string; retryAfterMs?: number }
   /** It ran, and ended without an answer. */
   | { kind: "failed"; cause: RunFailure; usage: Usage | null }
-  /** It may have run, and no further attempt can tell. */
+  /** It may have run, and no further attempt can tell. With no `error`, our own restart is why. */
   | { kind: "stuck"; cause: RunMystery; usage: Usage | null }
-  /** Provably not run, and worth another try. */
-  | { kind: "deferred"; retryAfterMs?: number }
+  /** Provably not run, and worth another try. After a `server-error`, only two more. */
+  | { kind: "deferred"; cause?: "server-error" | "unreachable"; retryAfterMs?: number }
   /** Provably not run, and these bytes never will be. */
   | { kind: "rejected"; cause: RunRejection }
   | { kind: "thread-busy" }
   | { kind: "thread-gone" }
-  | { kind: "unknown" };
+  | { kind: "unknown" }
+);
 
 /** Committed, with the request's bytes, before a call's first attempt. */
 export interface Run {

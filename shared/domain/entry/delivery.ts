@@ -76,9 +76,7 @@ export function revise(before: Delivery, count: number, slot: string | null, now
     const message = earlier[index];
     const unseen = { evidence: "pending", plain: false } as const;
     if (!message) return { ...unseen, wanted: 1, shown: 0, slot, lostSlots: 0, abandonedOpens: 0 };
-    const mayBeInFlight = message.slot !== null && message.shown < message.wanted;
-    const revised = mayBeInFlight ? withLateEdit(message, message.wanted, nowMs + LEASE_MS) : message;
-    return { ...revised, ...unseen, wanted: message.wanted + 1 };
+    return { ...message, ...unseen, wanted: message.wanted + 1 };
   });
   return { messages, startedAtMs: nowMs, failures: 0 };
 }
@@ -157,9 +155,9 @@ function learn(message: OutgoingMessage, result: SendResult, revision: number, n
   }
 }
 
-function withLateEdit(message: OutgoingMessage, revision: number, abandonedAtMs: number): OutgoingMessage {
+function withLateEdit(message: OutgoingMessage, revision: number, nowMs: number): OutgoingMessage {
   const { lateEdit = { revision, untilMs: 0 } } = message;
-  const untilMs = Math.max(lateEdit.untilMs, abandonedAtMs + LEASE_MS);
+  const untilMs = Math.max(lateEdit.untilMs, nowMs + LEASE_MS);
   return { ...message, lateEdit: { revision: Math.min(lateEdit.revision, revision), untilMs } };
 }
 

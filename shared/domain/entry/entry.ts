@@ -2,7 +2,7 @@
 // workflow, its lease, and its record of attempts. What each phase does is in the Tenant object's two workflow.ts files.
 
 import type { Bill } from "../billing/bill.ts";
-import type { Run, RunFault } from "../chat/run.ts";
+import type { ProviderError, Run, RunFault } from "../chat/run.ts";
 import type { JobProgress, JobReason, JobWork } from "../jobs/job.ts";
 import type { AppendFault } from "../records/notes.ts";
 import type { Certificate } from "../tenancy/member.ts";
@@ -128,6 +128,14 @@ interface ChatFacts extends Facts {
   attested?: Certificate & { atMs: number };
   /** The runtime has refused its member once, without running it. */
   wasTurnedAway?: true;
+  /** The model of its last call: as the provider named it, or else as it is configured. */
+  model?: string;
+  /** That call went to the tenant's fallback. */
+  isOnFallback?: boolean;
+  /** Of its last attempt, if that failed. */
+  error?: ProviderError;
+  /** Until then its question is kept, so that the asker or an operator can have it run again. */
+  retryUntilMs?: number;
 }
 
 interface JobFacts extends Facts {

@@ -152,6 +152,9 @@ export const REMEDIES: Record<AlertCause, string> = {
   "runtime-credential": "Give the runtime a valid key with `tollgate secret set` or `tollgate apply`.",
   "runtime-quota": "Add credit with the provider.",
   "runtime-rejected": "Check the model's name and the runtime's settings.",
+  "over-rate-limit":
+    "One request is more than the key's rate limit allows. Lower `max_output_tokens`, or have the limit raised.",
+  "output-limit": "The model's reasoning used up the output limit. Raise `max_output_tokens`, or lower `effort`.",
   "context-full": "Lower `thread_turns`, or start again with `/new`.",
   ...each(["run-failed", "empty-answer", "model-declined"], "Look at the runtime's own log for that time."),
   "timed-out": "Check the runtime, or raise `turn_seconds`.",
