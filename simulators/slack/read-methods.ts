@@ -71,7 +71,9 @@ export class ReadMethods {
     const user = { id, team_id: this.#workspace.teamOf(id), name: id.toLowerCase(), profile, is_bot: kind === "bot" };
     if (kind === "outsider") return { user: { ...user, is_stranger: true } };
     const guest = { is_restricted: kind.endsWith("guest"), is_ultra_restricted: kind === "single-channel-guest" };
-    return { user: { ...user, ...guest, real_name: name, deleted: false } };
+    const { enterpriseId: enterprise_id } = this.#settings;
+    const grid = enterprise_id && { enterprise_user: { id, enterprise_id, teams: this.#workspace.teamsOf(id) } };
+    return { user: { ...user, ...guest, ...grid, real_name: name, deleted: false } };
   }
 
   #enter(channelId: string, method: "history" | "replies"): Channel {

@@ -33,6 +33,7 @@ export interface Settings extends WireSettings {
   readonly faults: Faults<Method | "event", SlackFault>;
   readonly calls: Record<Method | "event", number>;
   readonly teamId: string;
+  enterpriseId: string | null;
   readonly appId: string;
   readonly botUserId: string;
   readonly botId: string;

@@ -3,7 +3,11 @@ import type { Settings } from "./types.ts";
 
 const OTHER_TEAM = "TOUTSIDE";
 
-export type UserKind = "member" | "guest" | "single-channel-guest" | "outsider" | "bot";
+const SISTER_TEAM = "TSISTER";
+
+/** On Enterprise Grid, the last two have their home in a sister workspace, and only the first has joined ours. */
+export type UserKind =
+  "member" | "guest" | "single-channel-guest" | "outsider" | "bot" | "grid-member" | "grid-neighbour";
 
 /** The channels and people of one workspace. */
 export class Workspace {
@@ -34,7 +38,13 @@ export class Workspace {
   }
 
   teamOf(id: string): string {
+    if (this.kindOf(id)?.startsWith("grid-")) return SISTER_TEAM;
     return this.kindOf(id) === "outsider" ? OTHER_TEAM : this.#settings.teamId;
+  }
+
+  /** Every workspace that the user has joined. */
+  teamsOf(id: string): string[] {
+    return [this.teamOf(id), ...(this.kindOf(id) === "grid-member" ? [this.#settings.teamId] : [])];
   }
 
   /** Rises even while the clock stands still. */

@@ -1,4 +1,6 @@
-import { MARKS, NOTES, noteOf, PARAGRAPHS } from "./requests.js";
+import { idIn, MARKS, NOTES, noteOf, PARAGRAPHS } from "./requests.js";
+
+const REFUSALS = /does not cover|full members|switched off|assistant was changed|unavailable at the moment/;
 
 /**
  * What a finished world violated, each as "promise: detail". The four promises are judged by what the simulators saw.
@@ -74,6 +76,7 @@ function* oneEnding(world, { shown, bills }, excuses) {
     const bill = bills.find((each) => each.request === request);
     if (all.length === 0 && ((!bill && mayBeUnheard(request, world)) || isOutOfReach(request, world))) continue;
     const texts = all.filter((text) => text !== null);
+    if (all.length === 0 && isToldWithOthers(request, bill, world, shown, excuses)) continue;
     if (all.length > texts.length && !excuses.interruptions) yield `stray placeholder: ${named(request)}`;
 
     const paragraphs = texts.join(" ").match(PARAGRAPHS) ?? [];
@@ -95,6 +98,20 @@ function* oneEnding(world, { shown, bills }, excuses) {
       }
     }
   }
+}
+
+/** In a chat, one message stands for a person's stopped flood, repeated refusal, or sixth like reply to a command. */
+function isToldWithOthers(request, bill, world, shown, excuses) {
+  const { room, speaker, kind } = request;
+  if (room.driver === "http" || speaker === null) return false;
+  const inRoom = shown.filter((each) => each.request?.room === room && each.text !== null);
+  const asked = world.requests.filter((each) => each.room === room && each.speaker === speaker && idIn(each.text) >= 0);
+  const stopsFlood = ({ text }) => Math.min(asked.length, Number(/^Stopped (\d+)/.exec(text)?.[1])) >= 5;
+  if (asked.includes(request) && inRoom.some(stopsFlood)) return true;
+  const isLike = (other) =>
+    other.speaker === speaker && (asked.includes(request) ? asked.includes(other) : other.kind === kind);
+  const told = inRoom.filter((each) => isLike(each.request) && mayEndIn(each.text, request, bill, world, excuses));
+  return !bill && (told.some(({ text }) => REFUSALS.test(text)) || (!asked.includes(request) && told.length >= 5));
 }
 
 function mayEndIn(notice, request, bill, { requests, tenants, runtimes }, { failures, interruptions, lateness }) {

@@ -3,6 +3,7 @@
 
 import {
   addPiece,
+  asFormerlyRead,
   askFromText,
   awaitsMorePieces,
   groupOf,
@@ -23,19 +24,24 @@ import {
   noticeLaneOf,
 } from "../../../shared/domain/entry/admission.ts";
 import { NEWLY_QUEUED, type OpenEntry, type Refusal } from "../../../shared/domain/entry/entry.ts";
+import { asBystander, FLOOD } from "../../../shared/domain/entry/flood.ts";
 import { predates } from "../../../shared/domain/entry/resolution.ts";
 import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { PLAYGROUND } from "../engine/config.ts";
-import { notice, refuseUnseen } from "../engine/delivery.ts";
+import { notice, refuse, refuseUnseen } from "../engine/delivery.ts";
 import { alert, append, save, type Transaction, wakeBy } from "../engine/transaction.ts";
 import type { Enqueued } from "../jobs/enqueue.ts";
-import { stopLane } from "./commands.ts";
+import { stopQuestions } from "./stop.ts";
 
 const ACCEPTED: Admission = { kind: "accepted" };
 
 export function admit(tx: Transaction, room: string, message: Message): Admission {
   const known = tx.acts.get(actKey(message.act));
-  if (known) return { kind: known.fingerprint === fingerprint(tx, message) ? "duplicate" : "conflict" };
+  if (known) {
+    const readings = [message.ask, asFormerlyRead(message.ask)];
+    const isSame = readings.some((ask) => known.fingerprint === fingerprint(tx, { ...message, ask }));
+    return { kind: isSame ? "duplicate" : "conflict" };
+  }
 
   if (tx.tenant.config.isLeaving)
     return { kind: "declined", reason: "suspended", notice: notice(tx, "refused", "suspended").text };
@@ -71,14 +77,15 @@ function enter(tx: Transaction, room: string, message: Message, otherActs: strin
     overheard,
     unchecked,
   };
-  const addEntry = (home: string, reply?: Reply): OpenEntry => {
+  const speaker = speakerKey(tx, room, message);
+  const addEntry = (home: string, reply?: Reply, goesAhead = false): OpenEntry => {
     const key = actKey(message.act);
     const otherKeys = otherActs.map(actKey).filter((other) => other !== key);
     const kind = ask.kind === "question" ? "turn" : "command";
-    const draft = { workflow: "chat", kind, key, room, lane: home, speaker: speakerKey(tx, room, message) } as const;
+    const draft = { workflow: "chat", kind, key, room, lane: home, speaker } as const;
     const entry = append(
       tx,
-      { ...draft, ...(otherKeys.length > 0 && { otherKeys }), progress: NEWLY_QUEUED },
+      { ...draft, ...(otherKeys.length > 0 && { otherKeys }), ...(goesAhead && { goesAhead }), progress: NEWLY_QUEUED },
       fingerprint(tx, message),
     );
     tx.payloads.put(entry, { address, conversational, ...facts, ask, reply });
@@ -87,7 +94,7 @@ function enter(tx: Transaction, room: string, message: Message, otherActs: strin
 
   // A /stop acts at once unless its speaker has to be looked up first, and then it is a command like any other.
   const isStop = ask.kind === "command" && ask.name === "stop" && !unchecked && !unfit;
-  const stopped = isStop ? stopLane(tx, lane) : 0;
+  const stopped = isStop ? stopQuestions(tx, { room, lane, speaker, address }) : 0;
   if (stopped > 0) {
     addEntry(lane, answer(stoppedNotice(stopped)));
     return ACCEPTED;
@@ -95,13 +102,18 @@ function enter(tx: Transaction, room: string, message: Message, otherActs: strin
 
   const home = keepsOrder(ask) && !unfit ? lane : besideLane(lane);
   const inTenant = tx.entries.openCount;
-  const crowded = crowdingRefusal({ inLane: tx.entries.countInLane(home), inTenant }, limits);
+  const inLane = tx.entries.countInLane(home);
+  const mayBeFlooded = speaker !== null && inLane >= Math.min(FLOOD, limits.open_per_lane);
+  const bystander = mayBeFlooded ? asBystander(tx.entries.inLane(home), speaker, limits) : null;
+  const crowded = crowdingRefusal({ inLane: bystander ? 0 : inLane, inTenant }, limits);
   const refusal = unfit ?? crowded;
   if (refusal && channel.collection) {
     return { kind: "declined", reason: refusal, notice: notice(tx, "refused", refusal).text };
   }
+  // A program is promised its thread's answers in order.
+  const goesAhead = bystander?.goesAhead && !channel.collection;
   if (crowded) turnAway(tx, home, crowded, addEntry);
-  else addEntry(home, unfit ? notice(tx, "refused", unfit) : undefined);
+  else addEntry(home, unfit ? notice(tx, "refused", unfit) : undefined, goesAhead);
   return ACCEPTED;
 }
 
@@ -109,26 +121,17 @@ function isOngoing({ entries, threads, nowMs }: Transaction, lane: string): bool
   return entries.countInLane(lane) > 0 || threads.get(lane, nowMs) !== null;
 }
 
-/** The first message past a limit gets a notice. A notice for each would be a flood of our own. */
-function turnAway(
-  tx: Transaction,
-  fullLane: string,
-  reason: Refusal,
-  addEntry: (lane: string, reply?: Reply) => OpenEntry,
-): void {
+/** The notice is shown from beside the full lane. Notices have a limit too, or they would be a flood of our own. */
+function turnAway(tx: Transaction, fullLane: string, reason: Refusal, addEntry: (lane: string) => OpenEntry): void {
   const { entries, tenant } = tx;
+  const { open_per_lane, open_per_tenant } = tenant.config.limits;
   const noticeLane = noticeLaneOf(fullLane);
-  const last = entries.lastInLane(fullLane);
-  if (
-    last?.saidFull ||
-    entries.countInLane(noticeLane) > 0 ||
-    entries.openCount >= 2 * tenant.config.limits.open_per_tenant
-  ) {
-    save(tx, refuseUnseen(tx, addEntry(noticeLane), reason));
-    return;
-  }
-  if (last) entries.put({ ...last, saidFull: true });
-  alert(tx, reason, addEntry(noticeLane, notice(tx, "refused", reason)).room);
+  const hasRoom = entries.countInLane(noticeLane) < open_per_lane && entries.openCount < 2 * open_per_tenant;
+  const entry = addEntry(noticeLane);
+  const told = hasRoom ? refuse(tx, entry, reason) : null;
+  const isShown = told !== null && told.delivery.messages.length > 0;
+  if (isShown) alert(tx, reason, entry.room);
+  save(tx, isShown ? told : refuseUnseen(tx, entry, reason));
 }
 
 /** Null when the message stands alone. */

@@ -32,20 +32,14 @@ import { isoDate } from "../../../shared/domain/util/time.ts";
 import type { AppendTask, ReportOf } from "../../../shared/protocol/tasks.ts";
 import { orgOf, storeIdentity } from "../../../shared/records/settings.ts";
 import { end, notice } from "../engine/delivery.ts";
-import { stop } from "../engine/phase.ts";
 import { alert, retryLater, type Transaction } from "../engine/transaction.ts";
 import type { ChatPayload } from "../store/payloads.ts";
 import { threadOf, turnDeadlineMs } from "./prepare.ts";
+import { stopQuestions } from "./stop.ts";
 
 export function runCommand(tx: Transaction, entry: ChatEntry, command: Command): OpenEntry {
   const result = perform(tx, entry, tx.payloads.get(entry, "ask"), command);
   return "ending" in result ? end(tx, entry, result) : result;
-}
-
-/** Stops the questions admitted before the given entry, and gives their number. */
-export function stopLane(tx: Transaction, lane: string, beforeId = Number.POSITIVE_INFINITY): number {
-  return tx.entries.inLane(lane).filter((entry) => entry.id < beforeId && entry.kind === "turn" && stop(tx, entry))
-    .length;
 }
 
 function perform(
@@ -60,7 +54,9 @@ function perform(
       if (payload.conversational) tx.threads.put(entry.lane, freshThread("", null), tx.nowMs + THREAD_KEPT_MS);
       return answer(FRESH_THREAD);
     case "stop":
-      return answer(stoppedNotice(stopLane(tx, threadLaneOf(entry.lane), entry.id)));
+      return answer(
+        stoppedNotice(stopQuestions(tx, { ...entry, lane: threadLaneOf(entry.lane), address: payload.address })),
+      );
     case "retry":
       return answer(NOTHING_TO_RETRY);
     case "why":

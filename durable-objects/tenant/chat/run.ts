@@ -145,6 +145,7 @@ function released(tx: Transaction, entry: Running): Running {
 function submissionOf(tx: Transaction, entry: Started): Submission {
   const { call, key, deadlineMs } = entry.progress.run;
   const { body, thread } = requestOf(tx, entry);
-  const lane = `${tx.tenant.config.incarnation} ${entry.lane}`;
+  // A Call object refuses an entry older than its last, so those that go ahead have one of their own.
+  const lane = `${tx.tenant.config.incarnation} ${entry.lane}${entry.goesAhead ? " ahead" : ""}`;
   return { key, body, lane, entry: entry.id, call, deadlineMs, threadId: thread.pointer?.threadId ?? null };
 }

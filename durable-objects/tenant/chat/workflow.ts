@@ -14,7 +14,8 @@ import { carryOn, nothingInDoubt, type Phase, type Workflows } from "../engine/p
 import type { Transaction } from "../engine/transaction.ts";
 import { recordMeasurement } from "./attestation.ts";
 import { recordAppend, runCommand, withdrawProposal } from "./commands.ts";
-import { holdTurn, probeTask, readTask, recordProbe, recordRead, startTurn, turnDeadlineMs } from "./prepare.ts";
+import { lookUp, recordLookUp } from "./lookups.ts";
+import { holdTurn, readTask, recordRead, startTurn, turnDeadlineMs } from "./prepare.ts";
 import { cancelTask, recordLateUsage, recordRun, requestOf, runTask, stopRun } from "./run.ts";
 
 /** Asking a runtime can be cut short at any time, unlike a send. */
@@ -28,10 +29,10 @@ const queued: Phase<ChatEntry<"queued">, "attest" | "probe" | "read"> = {
     if (reply) return end(tx, entry, reply);
     // The room may be another team's by now, so nothing more of this one's is started there.
     if (!tx.tenant.rooms.has(entry.room)) return refuse(tx, entry, "room-left");
-    if (ask.kind === "command") return probeTask(tx, entry) ?? runCommand(tx, entry, ask);
-    return holdTurn(tx, entry) ?? probeTask(tx, entry) ?? readTask(tx, entry, ask) ?? startTurn(tx, entry, ask, null);
+    if (ask.kind === "command") return lookUp(tx, entry) ?? runCommand(tx, entry, ask);
+    return holdTurn(tx, entry) ?? lookUp(tx, entry) ?? readTask(tx, entry, ask) ?? startTurn(tx, entry, ask, null);
   },
-  onReport: { attest: recordMeasurement, probe: recordProbe, read: recordRead },
+  onReport: { attest: recordMeasurement, probe: recordLookUp, read: recordRead },
   onLeaseLost: nothingInDoubt,
   onStop: (tx, entry) => end(tx, entry, notice(tx, "cancelled", "stopped")),
   // A turn's key would be the same, but not its bytes, and perhaps not its member.

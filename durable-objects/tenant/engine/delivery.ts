@@ -28,6 +28,7 @@ import {
 import { MAILBOX_KEPT_MS } from "../../../shared/domain/util/limits.ts";
 import type { Place, ProbeTask, SendTask } from "../../../shared/protocol/tasks.ts";
 import { carryOn, type Phase } from "./phase.ts";
+import { isRepeat } from "./repeats.ts";
 import { alert, type Transaction, waiting } from "./transaction.ts";
 
 type Showing = InPhase<"showing">;
@@ -74,11 +75,14 @@ export function say<Of extends OpenEntry>(tx: Transaction, entry: Of, reply: Rep
   return { ...entry, delivery: revise(entry.delivery, rendered.length, firstSlot(sender, entry.key), tx.nowMs) };
 }
 
-/** Gives the entry its one ending. */
-export function end(tx: Transaction, entry: OpenEntry, reply: Reply): Showing {
+/** Gives the entry its one ending. One that would only repeat what its room has just been told has nothing to show. */
+export function end(tx: Transaction, entry: OpenEntry, ended: Reply): Showing {
+  const ask = entry.workflow === "chat" ? tx.payloads.get(entry, "ask").ask : null;
+  const reply = ask?.kind === "command" ? { ...ended, command: ask.name } : ended;
   keepForCaller(tx, entry, reply);
   const run = "run" in entry.progress ? entry.progress.run : null;
-  return { ...say(tx, entry, reply), progress: { phase: "showing", run, ending: reply.ending } };
+  const told = isRepeat(tx, entry, reply) ? entry : say(tx, entry, reply);
+  return { ...told, progress: { phase: "showing", run, ending: reply.ending } };
 }
 
 export function refuse(tx: Transaction, entry: OpenEntry, reason: Reason): Showing {

@@ -60,7 +60,7 @@ export function begin(journal: Journal, nowMs: number): Transaction {
 /** Puts a new entry at the end of its lane, as the answer to the act with its key and to any `otherKeys`. */
 export function append(
   tx: Transaction,
-  draft: (Draft<ChatEntry> | Draft<JobEntry>) & Pick<OpenEntry, "otherKeys">,
+  draft: (Draft<ChatEntry> | Draft<JobEntry>) & Pick<OpenEntry, "otherKeys" | "goesAhead">,
   fingerprint?: string,
 ): OpenEntry {
   const behind = { state: "behind" } as const;
@@ -71,7 +71,6 @@ export function append(
     delivery: NO_MESSAGES,
     schedule: tx.entries.countInLane(draft.lane) > 0 ? behind : woken(behind, tx.nowMs),
     epoch: 0,
-    saidFull: false,
     failedSteps: 0,
   });
   for (const key of keysOf(entry)) tx.acts.claim(key, entry.id, fingerprint);
@@ -95,8 +94,10 @@ export function wake(tx: Transaction, entry: OpenEntry): void {
 }
 
 export function wakeNextInLane(tx: Transaction, lane: string): void {
-  const next = tx.entries.firstInLane(lane);
-  if (next?.schedule.state === "behind") wake(tx, next);
+  const first = tx.entries.firstInLane(lane);
+  if (first?.schedule.state !== "behind") return;
+  const next = tx.entries.firstAheadInLane(lane) ?? first;
+  if (next.schedule.state === "behind") wake(tx, next);
 }
 
 /** Saves an entry that was changed from outside its step, which so loses its lease. */

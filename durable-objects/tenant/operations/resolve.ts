@@ -118,7 +118,6 @@ function resend(tx: Transaction, entry: SettledEntry, { accept_repeat }: Resolvi
     schedule: { state: "behind" },
     // Above any that a step of its first life can hold.
     epoch: nowMs,
-    saidFull: false,
     failedSteps: 0,
   };
   tx.entries.amend(reopened);

@@ -1,6 +1,8 @@
 // Memory does not roll back with a transaction. So a store keeps nothing in a field of its own: it takes a cache from
 // here, and all of them are dropped together.
 
+const MOST_HINTS = 1000;
+
 export class Cache<Value> {
   readonly #load: () => Value;
   #held: { value: Value } | null = null;
@@ -46,6 +48,19 @@ export class Caches {
       cache.set(value);
     };
     return { get: () => cache.get(), set };
+  }
+
+  /** Values by name that are stored nowhere, and may be forgotten. The one that was set longest ago makes room. */
+  hints<Value>() {
+    const cache = this.add(() => new Map<string, Readonly<Value>>());
+    const set = (name: string, value: Value) => {
+      const held = cache.get();
+      held.delete(name);
+      const [oldest] = held.keys();
+      if (oldest !== undefined && held.size >= MOST_HINTS) held.delete(oldest);
+      held.set(name, value);
+    };
+    return { get: (name: string) => cache.get().get(name), delete: (name: string) => cache.get().delete(name), set };
   }
 
   dropAll(): void {

@@ -1,6 +1,6 @@
 // The journal's rows: writing entries, and finding the open ones.
 
-import { and, asc, between, count, desc, eq, isNull, lte, max, min, type SQL, sql } from "drizzle-orm";
+import { and, asc, between, count, eq, isNotNull, isNull, lte, max, min, type SQL, sql } from "drizzle-orm";
 import {
   dueAt,
   type Entry,
@@ -32,6 +32,7 @@ const MOST_MOVING = 256;
 
 const phase = sql`state ->> '$.progress.phase'`;
 const scheduleState = sql`state ->> '$.schedule.state'`;
+const speakerOf = sql`state ->> '$.speaker'`;
 const hasOpenBill = sql`state ->> '$.bill.state' = 'reserved'`;
 
 const stateOf = (entry: Entry) => JSON.stringify({ ...entry, id: undefined });
@@ -67,6 +68,10 @@ export class Entries {
   readonly startedJobs: Pick<Cache<ReadonlyMap<number, JobEntry>>, "get">;
   /** Each with its repository. */
   readonly jobsAwaitingAPlace: Pick<Cache<ReadonlyMap<number, string>>, "get">;
+  /** Whose each open entry is. */
+  readonly speakers: Pick<Cache<ReadonlyMap<number, string>>, "get">;
+  /** Each with its lane, oldest first. */
+  readonly #goingAhead: Cache<Map<number, string>>;
   readonly #db: Database;
   readonly #sql: ReturnType<typeof prepare>;
   readonly #read: ReadRows;
@@ -85,6 +90,8 @@ export class Entries {
     this.turnsAwaitingBudget = this.#index(caches, sql`state ->> '$.progress.blockedSinceMs'`, (entry) =>
       isIn(entry, "queued") && entry.progress.blockedSinceMs && entry.schedule.state === "waiting" ? true : undefined,
     );
+    this.speakers = this.#index(caches, isNotNull(speakerOf), ({ speaker }) => speaker ?? undefined);
+    this.#goingAhead = this.#index(caches, sql`state ->> '$.goesAhead'`, ({ goesAhead, lane }) => goesAhead && lane);
     this.startedJobs = this.#index(caches, hasOpenBill, (entry) =>
       entry.workflow === "job" && entry.bill?.state === "reserved" ? entry : undefined,
     );
@@ -134,14 +141,14 @@ export class Entries {
     return this.#open(between(entries.lane, prefix, `${prefix}~`));
   }
 
-  lastInLane(lane: string): OpenEntry | undefined {
-    const last = this.#db
-      .select(row)
-      .from(entries)
-      .where(and(open, eq(entries.lane, lane)))
-      .orderBy(desc(entries.id))
-      .limit(1);
-    return this.#read(last.all()).find(isOpen);
+  firstAheadInLane(lane: string): OpenEntry | undefined {
+    const [id] = [...this.#goingAhead.get()].find(([, its]) => its === lane) ?? [];
+    const entry = id === undefined ? null : this.get(id);
+    return isOpen(entry) ? entry : undefined;
+  }
+
+  ofSpeaker(speaker: string): OpenEntry[] {
+    return this.#open(eq(speakerOf, speaker));
   }
 
   countInLane(lane: string): number {

@@ -1,9 +1,11 @@
 // Everything that a Tenant object stores.
 
+import type { Probed } from "../../../shared/channels/channel.ts";
 import type { MultipartMessage } from "../../../shared/domain/chat/message.ts";
 import type { Reply } from "../../../shared/domain/chat/notices.ts";
 import type { Pace } from "../../../shared/domain/chat/run.ts";
 import { type Thread, upgradeThread } from "../../../shared/domain/chat/thread.ts";
+import type { NoticeRun } from "../../../shared/domain/entry/flood.ts";
 import type { Restoration } from "../../../shared/domain/entry/resolution.ts";
 import type { Moment } from "../../../shared/domain/jobs/job.ts";
 import type { JobRequest } from "../../../shared/domain/jobs/request.ts";
@@ -52,6 +54,9 @@ export function openStores(db: Database, kv: SyncKvStorage, vault: Vault) {
     closedRooms: new ClosedRooms(db, caches),
     attestation: caches.stored<Attestation>(kv, "attestation"),
     pace: caches.stored<Pace>(kv, "pace"),
+    noticeRuns: caches.hints<NoticeRun>(),
+    /** Each speaker's last look-up, and the entry that made it. It has no result while it is under way. */
+    lookups: caches.hints<{ by: number; atMs: number; result: Probed | null }>(),
     /** Null unless it has come out of a backup. */
     restoration: kv.get<Restoration>("restored") ?? null,
     caches,

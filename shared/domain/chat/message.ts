@@ -81,11 +81,43 @@ export function askFromCommand(name: string, argument: string): Ask {
   return { kind: "command", name: known ?? "help", argument };
 }
 
-/** For channels that do not mark commands up. A path such as `/etc/hosts` is not a command. */
+const NOTHING = /^$/;
+const ANYTHING = /^/;
+
+/** What may follow each name, in a text that is meant as a command. */
+const ARGUMENTS: Record<CommandName | "ask", RegExp> = {
+  ask: ANYTHING,
+  share: ANYTHING,
+  join: /^\S*$/,
+  retry: /^\d*$/,
+  new: NOTHING,
+  stop: NOTHING,
+  why: NOTHING,
+  id: NOTHING,
+  help: NOTHING,
+  confirm: NOTHING,
+};
+
+/** For channels that do not mark commands up. "/api returns 500" and "/new customers this month?" are questions. */
 export function askFromText(text: string): Ask {
-  const [matched, name] = /^\/([a-z]+)(?:\s|$)/i.exec(text) ?? [];
-  if (matched === undefined || name === undefined) return { kind: "question", text };
-  return askFromCommand(name.toLowerCase(), text.slice(matched.length));
+  const { name, argument } = splitCommand(text);
+  const fits = Object.entries(ARGUMENTS).some(([known, pattern]) => known === name && pattern.test(argument.trim()));
+  return fits ? askFromCommand(name, argument) : { kind: "question", text };
+}
+
+/**
+ * The fingerprints of acts outlive a release. Some were made when any opening `/word` was a command and `/retry` was
+ * unknown, and a redelivery must still match them.
+ */
+export function asFormerlyRead(ask: Ask): Ask {
+  const { name, argument } = ask.kind === "command" ? ask : splitCommand(ask.text);
+  return name === "" ? ask : askFromCommand(name === "retry" ? "help" : name, argument);
+}
+
+/** The name is empty unless the text opens with a `/word`. */
+function splitCommand(text: string): { name: string; argument: string } {
+  const [matched = "", name = ""] = /^\/([a-z]+)(?:\s|$)/i.exec(text) ?? [];
+  return { name: name.toLowerCase(), argument: text.slice(matched.length) };
 }
 
 const NEXT_PIECE_MS = 2 * SECOND_MS;

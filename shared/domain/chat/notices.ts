@@ -9,6 +9,8 @@ import { literal, withCodeClosed } from "../util/markdown.ts";
 export interface Reply {
   ending: Ending;
   text: string;
+  /** The command that it replies to, so that a program can tell it from an answer. */
+  command?: string;
   /** Our own remarks about an answer, kept apart from the model's words. */
   notes: string[];
   /** Offers Retry. A channel with buttons adds one, whose press is `/retry` with this as its argument. */

@@ -34,7 +34,7 @@ export function besideLane(lane: string): string {
   return `${lane}+`;
 }
 
-/** For the one notice that a full lane gets. */
+/** For the notices that a lane is full. */
 export function noticeLaneOf(lane: string): string {
   return `${lane}!`;
 }

@@ -153,8 +153,10 @@ interface Open<Phase extends Progress["phase"]> {
   schedule: LeaseState;
   /** Rises with every task handed out, so that a report on any earlier one is refused. */
   epoch: number;
-  /** The room has been told that the lane is full behind this entry. */
-  saidFull: boolean;
+  /** It runs before the entries that wait in its lane, which somebody else has flooded. */
+  goesAhead?: true;
+  /** The reply to a `/stop` stands for its ending. */
+  stoppedInFlood?: true;
   /** Steps in a row that got nowhere: they went silent, or the journal threw. */
   failedSteps: number;
 }
@@ -212,7 +214,7 @@ export function isWedged({ failedSteps }: OpenEntry): boolean {
 }
 
 export function settle(
-  { schedule, epoch, saidFull, failedSteps, ...facts }: OpenEntry,
+  { schedule, epoch, goesAhead, stoppedInFlood, failedSteps, ...facts }: OpenEntry,
   { run, ending }: Pick<Settled, "run" | "ending">,
   undelivered: DeliveryFault | null,
   nowMs: number,
