@@ -4,6 +4,6 @@ import step2 from "./0002_operating.sql";
 import step3 from "./0003_cancellations.sql";
 import step4 from "./0004_unpriced_tokens.sql";
 import step5 from "./0005_reservations_in_entries.sql";
-import step6 from "./0006_calls_and_messages.sql";
+import step6 from "./0006_retries.sql";
 
 export default [step0, step1, step2, step3, step4, step5, step6];

@@ -128,7 +128,9 @@ export const entryView = z.object({
   open: z.boolean(),
   phase: word<Progress["phase"] | "settled">(),
   outcome: z.enum(OUTCOMES).nullable(),
-  reason: word<Reason | Hold["kind"] | TurnHold>().nullable().describe("For an entry that is held, what it waits for"),
+  reason: word<Reason | Hold["kind"] | TurnHold | "retrying">()
+    .nullable()
+    .describe("For an entry that is held, what it waits for"),
   admitted_at: time,
   settled_at: time.nullable(),
   response_id: z.string().nullable(),

@@ -79,11 +79,15 @@ export function identityOf({ name, chat, records }: TenantPlan): string {
   return digest(chat && runtimeIdentity(chat.runtime), records && storeIdentity(name, records));
 }
 
-export function chatProfile(plan: TenantPlan, { runtime, service, guidance, threadTurns }: ChatPlan): ChatProfile {
+export function chatProfile(
+  plan: TenantPlan,
+  { runtime, fallback, service, guidance, threadTurns }: ChatPlan,
+): ChatProfile {
   const { name, records } = plan;
   return {
     tenant: name,
     model: runtime.model,
+    fallbackModel: fallback?.runtime.model,
     identity: identityOf(plan),
     records: records && { org: orgOf(name, records), maxBytes: records.max_bytes, maxAgeMs: maxAgeMs(records) },
     composition: service.composition,

@@ -30,7 +30,8 @@ export interface Place {
 }
 
 export type RunTask = { runtime: RuntimeTarget; showTypingIn: Place | null } & (
-  | { kind: "submit"; turn: Submission }
+  | /** With `probesFirst`, it is sent only if its server answers a free request. */
+  { kind: "submit"; turn: Submission; probesFirst: boolean }
   | { kind: "fetch"; turn: Turn; responseId: string; pollMs: number }
 );
 

@@ -18,6 +18,7 @@ import {
   besideLane,
   contentRefusal,
   crowdingRefusal,
+  firstLaneOf,
   keepsOrder,
   laneOf,
   noticeLaneOf,
@@ -30,6 +31,7 @@ import { notice, refuseUnseen } from "../engine/delivery.ts";
 import { alert, append, save, type Transaction, wakeBy } from "../engine/transaction.ts";
 import type { Enqueued } from "../jobs/enqueue.ts";
 import { stopLane } from "./commands.ts";
+import { askAgain, findRetry } from "./retry.ts";
 
 const ACCEPTED: Admission = { kind: "accepted" };
 
@@ -93,17 +95,33 @@ function enter(tx: Transaction, room: string, message: Message, otherActs: strin
     return ACCEPTED;
   }
 
-  const home = keepsOrder(ask) && !unfit ? lane : besideLane(lane);
+  const isRetry = ask.kind === "command" && ask.name === "retry" && !unfit;
+  const retry = isRetry
+    ? findRetry(tx, { room, lane, speaker: speakerKey(tx, room, message) }, ask.argument, message.isPress)
+    : null;
+  const failed = typeof retry === "object" ? retry : null;
+  const home = failed ? firstLaneOf(failed.entry) : keepsOrder(ask) && !unfit ? lane : besideLane(lane);
   const inTenant = tx.entries.openCount;
   const crowded = crowdingRefusal({ inLane: tx.entries.countInLane(home), inTenant }, limits);
   const refusal = unfit ?? crowded;
-  if (refusal && channel.collection) {
+  if (refusal && (channel.collection || message.isPress)) {
     return { kind: "declined", reason: refusal, notice: notice(tx, "refused", refusal).text };
   }
+  if (typeof retry === "string" && message.isPress) return { kind: "declined", reason: "not-retryable", notice: retry };
   if (crowded) turnAway(tx, home, crowded, addEntry);
-  else addEntry(home, unfit ? notice(tx, "refused", unfit) : undefined);
+  else if (failed) {
+    // The reply goes to the message that asked for it. A button is under the first reply, so that is the question.
+    const question = message.isPress ? failed.question : { ...failed.question, address };
+    askAgain(tx, failed.entry, question, { key: actKey(message.act), fingerprint: fingerprint(tx, message) });
+  } else addEntry(home, unfit ? notice(tx, "refused", unfit) : retry ? declinedRetry(String(retry)) : undefined);
   return ACCEPTED;
 }
+
+const declinedRetry = (text: string): Reply => ({
+  ending: { outcome: "refused", reason: "not-retryable" },
+  text,
+  notes: [],
+});
 
 function isOngoing({ entries, threads, nowMs }: Transaction, lane: string): boolean {
   return entries.countInLane(lane) > 0 || threads.get(lane, nowMs) !== null;

@@ -35,7 +35,8 @@ import { end, notice } from "../engine/delivery.ts";
 import { stop } from "../engine/phase.ts";
 import { alert, retryLater, type Transaction } from "../engine/transaction.ts";
 import type { ChatPayload } from "../store/payloads.ts";
-import { threadOf, turnDeadlineMs } from "./prepare.ts";
+import { turnDeadlineMs } from "./endings.ts";
+import { threadOf } from "./prepare.ts";
 
 export function runCommand(tx: Transaction, entry: ChatEntry, command: Command): OpenEntry {
   const result = perform(tx, entry, tx.payloads.get(entry, "ask"), command);

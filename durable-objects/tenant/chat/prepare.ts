@@ -21,8 +21,12 @@ import { reserve } from "../engine/billing.ts";
 import { end, followRoom, notice, placeOf, refuse, refuseUnseen } from "../engine/delivery.ts";
 import { alert, billed, retryLater, type Transaction, waiting } from "../engine/transaction.ts";
 import { certificateOf } from "./attestation.ts";
+import { forRuntime, turnDeadlineMs } from "./endings.ts";
+import { holdForDoubts, modelOf } from "./outage.ts";
 
 const MEASURE_AGAIN_MS = 5 * SECOND_MS;
+/** A call that starts at the end of a long outage is paid for, so it is still given time to finish. */
+const LEAST_CALL_MS = 2 * MINUTE_MS;
 
 type Queued = ChatEntry<"queued">;
 
@@ -49,7 +53,7 @@ export function holdTurn(tx: Transaction, entry: Queued): OpenEntry | AttestTask
   const waitMs = isOperators ? DAY_MS : Math.min(MINUTE_MS, MEASURE_AGAIN_MS + (nowMs - sinceMs) / 4);
   // It books a new start time afterwards, or all that waited would pass the rate limit together.
   const held = { ...progress, paced: false, blockedSinceMs: undefined, held: { why, sinceMs } };
-  return waiting(tx, { ...entry, progress: held }, waitMs);
+  return waiting(tx, { ...entry, outage: isOperators ? undefined : entry.outage, progress: held }, waitMs);
 }
 
 /** What the channel must be asked before the entry may act: who would hear, and whether an answer could be shown. */
@@ -100,7 +104,11 @@ export function recordProbe(tx: Transaction, entry: Queued, { result }: ReportOf
 export function readTask(tx: Transaction, entry: Queued, question: Question): ReadTask | null {
   const { config, verified } = tx.tenant;
   if (!config.records || !config.chat) return null;
-  const query = verified?.recordsQuery(question, threadOf(tx, entry), runtimeKind(config.chat.runtime).spareBytes);
+  const query = verified?.recordsQuery(
+    question,
+    threadOf(tx, entry),
+    runtimeKind(modelOf(config.chat, entry).runtime).spareBytes,
+  );
   return query ? { kind: "read", store: config.records, query, basis: digest(config.version, query.supplied) } : null;
 }
 
@@ -132,10 +140,14 @@ export function startTurn(
   if (nowMs < memory.drainingUntilMs) return waiting(tx, entry, memory.drainingUntilMs - nowMs);
   const { verified, config } = tenant;
   if (!verified || !config.chat) return refuse(tx, entry, "not-ready");
-  const { runtime, price } = config.chat;
+  const model = modelOf(config.chat, entry);
+  const { runtime, price } = model;
+  const isOnFallback = model !== config.chat || undefined;
+  const held = holdForDoubts(tx, entry, runtime);
+  if (held) return held;
   const kind = runtimeKind(runtime);
   const payload = payloads.get(entry, "ask");
-  const input = { speakerName: payload.speakerName, question, thread: threadOf(tx, entry), selection };
+  const input = { speakerName: payload.speakerName, question, thread: threadOf(tx, entry), selection, isOnFallback };
   const request = verified.buildRequest(input, kind.spareBytes);
   if (!request) return refuse(tx, entry, "too-long-for-runtime");
 
@@ -153,16 +165,19 @@ export function startTurn(
     ...payload,
     request: { runtime, body, input: request.input, resetForRecords: request.resetForRecords, thread },
   });
-  const run = startRun(reservation.call, key, paced.deadlineMs ?? turnDeadlineMs(tx), thread.pointer !== null);
-  return { ...billed(tx, entry, reservation.bill), attested: certificateOf(tx), progress: { phase: "running", run } };
+  const leastMs = Math.min(turnDeadlineMs(tx), nowMs + LEAST_CALL_MS);
+  const deadlineMs = entry.outage
+    ? Math.max(entry.outage.deadlineMs, leastMs)
+    : (paced.deadlineMs ?? turnDeadlineMs(tx));
+  const run = startRun(reservation.call, key, deadlineMs, thread.pointer !== null);
+  const attested = isOnFallback ? undefined : certificateOf(tx);
+  const started = { ...billed(tx, entry, reservation.bill), attested, isOnFallback, model: runtime.model };
+  return { ...started, progress: { phase: "running", run } };
 }
 
-export function threadOf({ threads, payloads, nowMs }: Transaction, entry: ChatEntry): Thread | null {
-  return payloads.get(entry, "ask").conversational ? threads.get(entry.lane, nowMs) : null;
-}
-
-export function turnDeadlineMs({ tenant, nowMs }: Transaction, fromMs = nowMs): number {
-  return fromMs + tenant.config.limits.turn_seconds * SECOND_MS;
+export function threadOf(tx: Transaction, entry: ChatEntry): Thread | null {
+  const stored = tx.payloads.get(entry, "ask").conversational ? tx.threads.get(entry.lane, tx.nowMs) : null;
+  return stored && forRuntime(tx, entry, stored);
 }
 
 /** Why no new turn may start now. A turn that has started never asks. */

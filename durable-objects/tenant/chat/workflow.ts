@@ -1,20 +1,24 @@
 // The phases of a question or a command in a chat.
 //
-//   queued ──► running ──► (cancelling) ──► showing ──► (metering) ──► settled
-//      ├─────► appending ─────────────────────▲
-//      └────── a command or a refusal ────────┘
+//      ┌─ signalling ◄─┐
+//      ▼               │
+//   queued ──────► running ──► (cancelling) ──► showing ──► (metering) ──► settled
+//      ├─────────► appending ─────────────────────▲
+//      └────────── a command or a refusal ────────┘
 
 import { abandonAttempt } from "../../../shared/domain/chat/run.ts";
-import { type ChatEntry, settle } from "../../../shared/domain/entry/entry.ts";
+import { type ChatEntry, type Entry, settle } from "../../../shared/domain/entry/entry.ts";
 import { SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import { traitsOf } from "../../../shared/runtimes/index.ts";
-import { end, notice, refuse, showing } from "../engine/delivery.ts";
+import { abandonProvisional, end, notice, refuse, sendTask, showing } from "../engine/delivery.ts";
 import { renewKey, retryIfKeyRotated } from "../engine/key-rotation.ts";
-import { carryOn, nothingInDoubt, type Phase, type Workflows } from "../engine/phase.ts";
+import { carryOn, nothingInDoubt, type Phase, park, type Workflows } from "../engine/phase.ts";
 import type { Transaction } from "../engine/transaction.ts";
 import { recordMeasurement } from "./attestation.ts";
 import { recordAppend, runCommand, withdrawProposal } from "./commands.ts";
-import { holdTurn, probeTask, readTask, recordProbe, recordRead, startTurn, turnDeadlineMs } from "./prepare.ts";
+import { turnDeadlineMs } from "./endings.ts";
+import { recordSign, resume } from "./outage.ts";
+import { holdTurn, probeTask, readTask, recordProbe, recordRead, startTurn } from "./prepare.ts";
 import { cancelTask, recordLateUsage, recordRun, requestOf, runTask, stopRun } from "./run.ts";
 
 /** Asking a runtime can be cut short at any time, unlike a send. */
@@ -33,7 +37,7 @@ const queued: Phase<ChatEntry<"queued">, "attest" | "probe" | "read"> = {
   },
   onReport: { attest: recordMeasurement, probe: recordProbe, read: recordRead },
   onLeaseLost: nothingInDoubt,
-  onStop: (tx, entry) => end(tx, entry, notice(tx, "cancelled", "stopped")),
+  onStop: stopUnstarted,
   // A turn's key would be the same, but not its bytes, and perhaps not its member.
   afterRestore: (_tx, entry) => (entry.kind === "turn" ? "park" : entry),
 };
@@ -49,13 +53,26 @@ const running: Phase<ChatEntry<"running">, "run"> = {
   onLeaseLost: (entry) => ({ ...entry, progress: { phase: "running", run: abandonAttempt(entry.progress.run) } }),
   onStop: stopRun,
   afterRestore(tx, entry) {
-    if (!traitsOf(requestOf(tx, entry).runtime).dedupes) return "park";
+    // With a fallback, the old gateway may have been turned away and paid there.
+    if (!traitsOf(requestOf(tx, entry).runtime).dedupes || tx.tenant.config.chat?.fallback) return "park";
     // The doubt rules out a second key, which the old gateway may have used.
     const run = { ...abandonAttempt(entry.progress.run), deadlineMs: turnDeadlineMs(tx) };
-    return { ...entry, progress: { phase: "running", run } };
+    return { ...entry, outage: undefined, progress: { phase: "running", run } };
   },
   needsMs: ASKING_NEEDS_MS,
   needsKeyUntilMs: ({ progress }) => progress.run.deadlineMs,
+};
+
+/** The runtime has turned the turn away for a while, so the room is shown a sign. The ending is its next revision. */
+const signalling: Phase<ChatEntry<"signalling">, "send"> = {
+  next: (tx, entry) => sendTask(tx, entry) ?? resume(tx, entry),
+  onReport: { send: recordSign },
+  onLeaseLost: abandonProvisional,
+  onStop(tx, entry) {
+    const { run } = entry.progress;
+    return run ? stopRun(tx, { ...entry, progress: { phase: "running", run } }) : stopUnstarted(tx, entry);
+  },
+  afterRestore: park,
 };
 
 /** The ending is fixed, and the runtime is told once to stop. */
@@ -95,11 +112,16 @@ const metering: Phase<ChatEntry<"metering">, "run"> = {
 export const CHAT: Workflows["chat"] = {
   queued,
   running,
+  signalling,
   cancelling,
   appending,
   showing: showing<ChatEntry<"showing">>(meterAfterwards),
   metering,
 };
+
+function stopUnstarted(tx: Transaction, entry: ChatEntry): Entry {
+  return end(tx, entry, notice(tx, "cancelled", "stopped"));
+}
 
 function toShowing(entry: ChatEntry<"cancelling">): ChatEntry<"showing"> {
   return { ...entry, progress: { ...entry.progress, phase: "showing" } };

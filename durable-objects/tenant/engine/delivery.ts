@@ -118,6 +118,11 @@ export function sendTask(tx: Transaction, entry: OpenEntry, text?: string): Send
   return { ...send, ...placeOf(tx, entry), revision: message.wanted };
 }
 
+/** A lost lease, while a text that comes before the ending was being sent. That never parks the entry. */
+export function abandonProvisional<Of extends OpenEntry>(entry: Of, nowMs: number): Of {
+  return { ...entry, delivery: abandonSend(entry.delivery, nowMs).delivery };
+}
+
 /** Message ids do not carry over to the new chat, so nothing there can be replied to. */
 export function followRoom({ payloads }: Transaction, entry: OpenEntry, room: string): void {
   const payload = payloads.get(entry, "address");

@@ -101,5 +101,6 @@ function wordsFor(news: Report): string {
   if (news.kind === "read") return `records ${news.selection.state}`;
   if (!("result" in news)) return news.kind;
   const { result } = news;
-  return "cause" in result ? `${result.kind} ${result.cause}` : result.kind;
+  const error = "error" in result ? result.error : undefined;
+  return [result.kind, "cause" in result && result.cause, error?.status, error?.code].filter(Boolean).join(" ");
 }

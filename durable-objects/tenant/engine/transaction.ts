@@ -33,6 +33,8 @@ export interface Journal extends Stores {
     drainingUntilMs: number;
     /** The last time that a turn went to measure the member. `by` is that turn, until it is back. */
     measuring: { by: number | null; of: string | null; atMs: number } | null;
+    /** When each model API last replied, or "none" if the last request to it got no reply. */
+    replies: Map<string, number | "none">;
   };
 }
 
@@ -60,7 +62,7 @@ export function begin(journal: Journal, nowMs: number): Transaction {
 /** Puts a new entry at the end of its lane, as the answer to the act with its key and to any `otherKeys`. */
 export function append(
   tx: Transaction,
-  draft: (Draft<ChatEntry> | Draft<JobEntry>) & Pick<OpenEntry, "otherKeys">,
+  draft: (Draft<ChatEntry> | Draft<JobEntry>) & Pick<OpenEntry, "otherKeys" | "standsFor">,
   fingerprint?: string,
 ): OpenEntry {
   const behind = { state: "behind" } as const;

@@ -3,14 +3,13 @@
 //   gating ──► surveying ──► announcing ──► offering ──► working ──► publishing ──► showing ──► settled
 //                  ▲──────────── held ◄────────┘
 
-import { abandonSend } from "../../../shared/domain/entry/delivery.ts";
 import type { Entry, JobEntry } from "../../../shared/domain/entry/entry.ts";
 import { branchFor, eventOf, flowOf } from "../../../shared/domain/jobs/request.ts";
 import { DAY_MS, MINUTE_MS, SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import type { ForgeResult } from "../../../shared/forges/forge.ts";
 import type { ForgeRequest } from "../../../shared/forges/requests.ts";
 import type { Tasks } from "../../../shared/protocol/tasks.ts";
-import { refuseUnseen, sendTask, settleUnseen, showing } from "../engine/delivery.ts";
+import { abandonProvisional, refuseUnseen, sendTask, settleUnseen, showing } from "../engine/delivery.ts";
 import { nothingInDoubt, type Phase, park, type Workflows } from "../engine/phase.ts";
 import { alert, retryLater, type Transaction } from "../engine/transaction.ts";
 import { stopAtTheGate } from "./cancel.ts";
@@ -87,7 +86,7 @@ const announcing: Phase<JobEntry<"announcing">, "send"> = {
   next: (tx, entry) => sendTask(tx, entry, String(jobOf(tx, entry).rendered?.[0])) ?? afterAnnouncing(tx, entry),
   onReport: { send: recordAnnouncement },
   // The comment may be standing, so it is looked for by its mark before it is posted again.
-  onLeaseLost: (entry, nowMs) => ({ ...entry, delivery: abandonSend(entry.delivery, nowMs).delivery }),
+  onLeaseLost: abandonProvisional,
   onStop: cancel,
   afterRestore: park,
   finishesTask: true,

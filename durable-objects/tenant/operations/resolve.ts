@@ -4,62 +4,59 @@ import type { Resolved, Resolving } from "../../../shared/api/journal-routes.ts"
 import type { Page } from "../../../shared/api/route.ts";
 import { takesNothingIn } from "../../../shared/config/tenant-config.ts";
 import { releaseUnmetered } from "../../../shared/domain/billing/bill.ts";
-import { actKey, crowdingRefusal } from "../../../shared/domain/entry/admission.ts";
+import { actKey, crowdingRefusal, firstLaneOf, resentLaneOf } from "../../../shared/domain/entry/admission.ts";
 import { renew } from "../../../shared/domain/entry/delivery.ts";
 import {
   type Entry,
   isOpen,
   logAttempt,
-  NEWLY_QUEUED,
   type OpenEntry,
   type SettledEntry,
 } from "../../../shared/domain/entry/entry.ts";
-import {
-  type Action,
-  actionsFor,
-  markedDelivered,
-  mayBeSeenTwice,
-  mayRelease,
-} from "../../../shared/domain/entry/resolution.ts";
+import { actionsFor, mayBeSeenTwice, mayRelease } from "../../../shared/domain/entry/resolution.ts";
 import { untried } from "../../../shared/domain/jobs/job.ts";
 import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
+import { askAgain, keptQuestion, markResolved, rerunAct } from "../chat/retry.ts";
 import { rebilled } from "../engine/billing.ts";
 import { append, type Transaction, wake } from "../engine/transaction.ts";
 import { type Enqueued, enqueue, operatorAct, rerunRequest, TENANT_CLOSED } from "../jobs/enqueue.ts";
-import type { Payload } from "../store/payloads.ts";
 import { parkedAfter } from "./views.ts";
 
 const RESOLVED_A_PAGE = 100;
+const LOOKED_AT = 500;
 
 export function resolve(tx: Transaction, id: number, asked: Resolving): Resolved {
   const entry = tx.entries.get(id);
   const refused = (refusal: string) => ({ id, entry: null, refusal });
-  const actions = entry ? actionsFor(entry) : [];
+  const actions = entry ? actionsFor(entry, tx.nowMs) : [];
   if (!entry || isOpen(entry) || actions.length === 0) return refused("There is no such entry that needs an operator.");
   const { action } = asked;
   if (!actions.includes(action)) return refused(`This entry allows only: ${actions.join(", ")}.`);
-  if ((action === "resend" || action === "rerun") && !tx.payloads.find(entry))
+  if ((action === "resend" || action === "rerun") && !(tx.payloads.find(entry) ?? keptQuestion(tx, entry)))
     return refused("Its text cannot be read, so it can only be put to rest.");
-  if (action === "resend") {
-    const refusal = resend(tx, entry, asked);
-    return { id, entry: null, refusal };
+  if (action === "resend") return { id, entry: null, refusal: resend(tx, entry, asked) };
+  if (action === "rerun") {
+    const again = rerun(tx, entry, asked);
+    return "problem" in again ? refused(again.problem) : { id, entry: again.entry, refusal: null };
   }
-  const again = action === "rerun" ? rerun(tx, entry, asked) : { entry: null };
-  if ("problem" in again) return refused(again.problem);
-
   const isReleased = action === "abandon" && asked.release_budget && entry.bill?.state === "unmetered";
-  closeResolved(tx, isReleased ? rebilled(tx, entry, releaseUnmetered) : entry, action, again.entry);
-  return { id, entry: again.entry, refusal: null };
+  markResolved(tx, isReleased ? rebilled(tx, entry, releaseUnmetered) : entry, action, null);
+  return { id, entry: null, refusal: null };
 }
 
 export function resolveSince(tx: Transaction, after: number, sinceMs: number, asked: Resolving): Page<Resolved> {
-  const { items, next } = parkedAfter(tx, after, RESOLVED_A_PAGE);
+  // A failed turn that is kept is not parked, and so is in no index.
+  const { items, next } =
+    asked.action === "rerun" || asked.action === "abandon"
+      ? entriesSince(tx, after, sinceMs)
+      : parkedAfter(tx, after, RESOLVED_A_PAGE);
+  const isWanted = (entry: Entry) => entry.admittedAtMs >= sinceMs && actionsFor(entry, tx.nowMs).length > 0;
   // Or a repeat of this request, or a later page of it, would pay again for each rerun that has failed in its turn.
   const resolveOne = ({ id, standsFor }: Entry): Resolved =>
     asked.action === "rerun" && standsFor
       ? { id, entry: null, refusal: "It is a rerun already. To pay once more, resolve it by itself." }
       : resolve(tx, id, asked);
-  return { items: items.filter(({ admittedAtMs }) => admittedAtMs >= sinceMs).map(resolveOne), next };
+  return { items: items.filter(isWanted).map(resolveOne), next };
 }
 
 /** Running a parked job again resolves it, so that nobody who works through the parked ones pays for it a second time. */
@@ -71,26 +68,17 @@ export function rerunJob(tx: Transaction, requestId: string, id: number): Enqueu
   const successor = entry.progress.resolution?.entry;
   if (successor) return { problem: `It has been run again already, as job ${successor}.` };
   const again = rerunRequest(tx, requestId, id);
-  if ("entry" in again && actionsFor(entry).includes("rerun")) closeResolved(tx, entry, "rerun", again.entry);
+  if ("entry" in again && actionsFor(entry, tx.nowMs).includes("rerun")) handOver(tx, entry, again.entry);
   return again;
 }
 
-function closeResolved(
-  { entries, payloads, nowMs }: Transaction,
-  entry: SettledEntry,
-  action: Action,
-  rerunId: number | null,
-): void {
-  const { progress } = entry;
-  const delivery = action === "mark-delivered" ? markedDelivered(entry.delivery) : entry.delivery;
-  const resolution = { action, atMs: nowMs, entry: rerunId };
-  entries.amend({ ...entry, delivery, progress: { ...progress, resolution } });
-  payloads.erase(entry);
-  const successor = rerunId === null ? null : entries.get(rerunId);
-  if (isOpen(successor)) entries.put({ ...successor, standsFor: entry.standsFor ?? entry.key });
+/** Marks a job as run again, and its successor as a rerun. */
+function handOver(tx: Transaction, entry: SettledEntry, rerunId: number): Enqueued {
+  markResolved(tx, entry, "rerun", rerunId);
+  const successor = tx.entries.get(rerunId);
+  if (isOpen(successor)) tx.entries.put({ ...successor, standsFor: entry.standsFor ?? entry.key });
+  return { entry: rerunId };
 }
-
-const firstLaneOf = ({ lane }: Entry) => lane.replace(/^resent \d+ /, "");
 
 /** On a forge, an address names a repository, which may have been taken out of an `owner/*`. */
 function isInOurRoom({ tenant, payloads }: Transaction, entry: Entry): boolean {
@@ -101,7 +89,6 @@ function isInOurRoom({ tenant, payloads }: Transaction, entry: Entry): boolean {
   );
 }
 
-/** In a lane of its own, since its old one has moved on. */
 function resend(tx: Transaction, entry: SettledEntry, { accept_repeat }: Resolving): string | null {
   const { nowMs } = tx;
   const { run, ending } = entry.progress;
@@ -111,7 +98,7 @@ function resend(tx: Transaction, entry: SettledEntry, { accept_repeat }: Resolvi
   const unprobed = ending.outcome === "answered" ? tx.tenant.sender(entry.room).hidesAudience : undefined;
   const reopened: OpenEntry = {
     ...logAttempt(entry, "operator", "resend", nowMs),
-    lane: `resent ${entry.id} ${firstLaneOf(entry)}`,
+    lane: resentLaneOf(entry),
     fromBackup: accept_repeat ? undefined : entry.fromBackup,
     delivery: renew(entry.delivery, nowMs),
     progress: { phase: "showing", run, ending, unprobed },
@@ -135,39 +122,32 @@ function rerun(tx: Transaction, entry: SettledEntry, { accept_cost }: Resolving)
     return { problem: "A rerun costs money, and the first run may have been billed too. To go on, accept the cost." };
   if (!tenant.rooms.has(room)) return { problem: "Its room is no longer the tenant's." };
   if (takesNothingIn(tenant.config)) return TENANT_CLOSED;
-  const act = `rerun of ${entry.key}`;
-  const key = actKey(act);
-  const again = (added: OpenEntry, payload: Payload) => {
-    payloads.put(added, payload);
-    return { entry: added.id };
-  };
-  if (entry.workflow === "job") {
-    const progress = untried("gating", nowMs);
-    if ("webhook" in (payloads.find(entry) ?? {}))
-      return again(
-        append(tx, { workflow: "job", kind: "job", key, room, lane, speaker, progress }),
-        payloads.get(entry, "webhook"),
-      );
-    return { entry: enqueue(tx, act, room, { ...payloads.get(entry, "request").request, isByHand: true }) };
+  const act = rerunAct(entry);
+  if (tx.acts.get(actKey(act))) return { problem: "Its asker has retried it already." };
+  const question = keptQuestion(tx, entry);
+  if (question) {
+    if (crowdingRefusal({ inLane: entries.countInLane(lane), inTenant: entries.openCount }, tenant.config.limits))
+      return { problem: "Its thread or its tenant has too many open entries. Try again when some have ended." };
+    return { entry: askAgain(tx, entry, question).id };
   }
-  if (crowdingRefusal({ inLane: entries.countInLane(lane), inTenant: entries.openCount }, tenant.config.limits))
-    return { problem: "Its thread or its tenant has too many open entries. Try again when some have ended." };
-  // A refusal that it was admitted with stays. Who would hear may have changed, so the channel is asked again.
-  const { request, rendered, ...asked } = payloads.get(entry, "ask");
-  const { probe, hidesAudience } = tenant.sender(room);
-  const unchecked = probe && { speaker: hidesAudience ? asked.speakerId : null, room: true };
-  const added = append(tx, { workflow: "chat", kind: "turn", key, room, lane, speaker, progress: NEWLY_QUEUED });
-  return again(added, { ...asked, unchecked });
+  if (!("webhook" in (payloads.find(entry) ?? {})))
+    return handOver(tx, entry, enqueue(tx, act, room, { ...payloads.get(entry, "request").request, isByHand: true }));
+  const progress = untried("gating", nowMs);
+  const added = append(tx, { workflow: "job", kind: "job", key: actKey(act), room, lane, speaker, progress });
+  payloads.put(added, payloads.get(entry, "webhook"));
+  return handOver(tx, entry, added.id);
 }
-
-const LOOKED_AT = 500;
 
 /** Gives back what was reserved for entries that ended with no answer and no usage. Gives their numbers. */
 export function releaseSince(tx: Transaction, after: number, sinceMs: number): Page<number> {
-  const { entries, history } = tx;
+  const { items, next } = entriesSince(tx, after, sinceMs);
+  const released = items.filter(mayRelease);
+  for (const entry of released) tx.entries.amend({ ...rebilled(tx, entry, releaseUnmetered), wasReleased: true });
+  return { items: released.map(({ id }) => id), next };
+}
+
+function entriesSince({ history }: Transaction, after: number, sinceMs: number): Page<Entry> {
   const above = Math.max(after, history.firstAdmittedSince(sinceMs) - 1);
   const search = { above, below: Number.MAX_SAFE_INTEGER, isNewestFirst: false, limit: LOOKED_AT, lookedAt: LOOKED_AT };
-  const released = history.search(search).filter(mayRelease);
-  for (const entry of released) entries.amend({ ...rebilled(tx, entry, releaseUnmetered), wasReleased: true });
-  return { items: released.map(({ id }) => id), next: history.lastLookedAt(search) };
+  return { items: history.search(search), next: history.lastLookedAt(search) };
 }

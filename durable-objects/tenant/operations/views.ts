@@ -5,13 +5,13 @@ import type { Page } from "../../../shared/api/route.ts";
 import type { EntryDetail, EntryView, UsageView } from "../../../shared/api/views.ts";
 import { usageOf } from "../../../shared/domain/billing/bill.ts";
 import { dayOf } from "../../../shared/domain/billing/budget.ts";
-import { type Entry, isOpen, outcomeOf } from "../../../shared/domain/entry/entry.ts";
+import { type Entry, isOpen, NEWLY_QUEUED, outcomeOf } from "../../../shared/domain/entry/entry.ts";
 import { actionsFor, mayBeSeenTwice } from "../../../shared/domain/entry/resolution.ts";
 import { DAY_MS } from "../../../shared/domain/util/limits.ts";
 import { isoDate, isoTime } from "../../../shared/domain/util/time.ts";
 import type { Transaction } from "../engine/transaction.ts";
 
-export function viewOf(entry: Entry): EntryView {
+export function viewOf(entry: Entry, nowMs: number): EntryView {
   const { id, kind, room, progress, bill, delivery } = entry;
   const attested = entry.workflow === "chat" && entry.attested;
   const settled = progress.phase === "settled" ? progress : null;
@@ -22,12 +22,12 @@ export function viewOf(entry: Entry): EntryView {
     open: isOpen(entry),
     phase: progress.phase,
     outcome: outcomeOf(entry),
-    reason: settled?.undelivered ?? reasonOf(progress),
+    reason: settled?.undelivered ?? reasonOf(entry),
     admitted_at: isoTime(entry.admittedAtMs),
     settled_at: settled && isoTime(settled.settledAtMs),
     response_id: ("run" in progress && progress.run?.responseId) || null,
     delivery: "ending" in progress ? delivery.messages.map(({ evidence }) => evidence) : [],
-    actions: actionsFor(entry),
+    actions: actionsFor(entry, nowMs),
     may_be_seen_twice: !isOpen(entry) && mayBeSeenTwice(entry),
     resolution: settled?.resolution
       ? { action: settled.resolution.action, at: isoTime(settled.resolution.atMs), entry: settled.resolution.entry }
@@ -41,9 +41,12 @@ export function viewOf(entry: Entry): EntryView {
   };
 }
 
-function reasonOf(progress: Entry["progress"]): EntryView["reason"] {
+function reasonOf(entry: Entry): EntryView["reason"] {
+  const { progress } = entry;
   if ("ending" in progress) return progress.ending.reason;
-  if (progress.phase === "queued") return progress.held?.why ?? (progress.blockedSinceMs ? "over-budget" : null);
+  const { held, blockedSinceMs } = progress.phase === "queued" ? progress : NEWLY_QUEUED;
+  if (held || blockedSinceMs) return held?.why ?? "over-budget";
+  if (entry.workflow === "chat" && entry.outage && !("run" in progress && progress.run?.responseId)) return "retrying";
   return progress.phase === "held" ? progress.why : null;
 }
 
@@ -68,7 +71,11 @@ export function detailOf(tx: Transaction, entry: Entry): EntryDetail {
     result,
     times,
   }));
-  return { ...viewOf(entry), timeline, text: outcomeOf(entry) === "needs-operator" ? parkedText(tx, entry) : null };
+  return {
+    ...viewOf(entry, tx.nowMs),
+    timeline,
+    text: outcomeOf(entry) === "needs-operator" ? parkedText(tx, entry) : null,
+  };
 }
 
 function parkedText({ payloads }: Transaction, entry: Entry): EntryDetail["text"] {
@@ -82,7 +89,7 @@ const LOOKED_AT = 1000;
 const PARKED_A_PAGE = 20;
 
 export function listEntries(
-  { history }: Transaction,
+  { history, nowMs }: Transaction,
   { after, order, limit, since, ...wanted }: EntryFilter,
 ): Page<EntryView> {
   const firstId = since === undefined ? 0 : history.firstAdmittedSince(Date.parse(since));
@@ -92,7 +99,10 @@ export function listEntries(
       : { above: firstId - 1, below: after || Number.MAX_SAFE_INTEGER };
   const search = { ...range, ...wanted, isNewestFirst: order === "newest", limit, lookedAt: LOOKED_AT };
   const matches = history.search(search);
-  return { items: matches.map(viewOf), next: matches[limit - 1]?.id ?? history.lastLookedAt(search) };
+  return {
+    items: matches.map((entry) => viewOf(entry, nowMs)),
+    next: matches[limit - 1]?.id ?? history.lastLookedAt(search),
+  };
 }
 
 export function parkedAfter({ history }: Transaction, above: number, limit: number): Page<Entry> {

@@ -2,6 +2,7 @@
 
 import type { MultipartMessage } from "../../../shared/domain/chat/message.ts";
 import type { Reply } from "../../../shared/domain/chat/notices.ts";
+import type { Doubts } from "../../../shared/domain/chat/outage.ts";
 import type { Pace } from "../../../shared/domain/chat/run.ts";
 import { type Thread, upgradeThread } from "../../../shared/domain/chat/thread.ts";
 import type { Restoration } from "../../../shared/domain/entry/resolution.ts";
@@ -16,7 +17,7 @@ import { Entries, type ReadRows } from "./entries.ts";
 import { ExpiringStore } from "./expiring.ts";
 import { History } from "./history.ts";
 import { Ledger } from "./ledger.ts";
-import { PayloadStore } from "./payloads.ts";
+import { type ChatPayload, PayloadStore } from "./payloads.ts";
 import * as tables from "./schema.ts";
 import { Acts, Alerts, ClosedRooms } from "./tables.ts";
 import { upgradeEntry } from "./upgrade.ts";
@@ -32,6 +33,8 @@ export function openStores(db: Database, kv: SyncKvStorage, vault: Vault) {
     threads: new ExpiringStore<Thread>(db, tables.threads, vault, upgradeThread),
     /** Replies that wait for their callers. */
     mailbox: new ExpiringStore<Reply>(db, tables.mailbox, vault),
+    /** The questions of turns that failed. */
+    retries: new ExpiringStore<ChatPayload>(db, tables.retries, vault),
     proposals: new ExpiringStore<Proposal>(db, tables.proposals, vault),
     jobRequests: new ExpiringStore<JobRequest>(db, tables.jobRequests, vault),
     cancellations: new ExpiringStore<Moment>(db, tables.cancellations, vault),
@@ -51,6 +54,7 @@ export function openStores(db: Database, kv: SyncKvStorage, vault: Vault) {
     alerts: new Alerts(db),
     closedRooms: new ClosedRooms(db, caches),
     attestation: caches.stored<Attestation>(kv, "attestation"),
+    doubts: caches.stored<Record<string, Doubts | undefined>>(kv, "doubts"),
     pace: caches.stored<Pace>(kv, "pace"),
     /** Null unless it has come out of a backup. */
     restoration: kv.get<Restoration>("restored") ?? null,

@@ -45,6 +45,7 @@ export const jobRequests = expiring("job_requests");
 export const cancellations = expiring("cancellations");
 export const jobLogs = expiring("job_logs");
 export const transcripts = expiring("transcripts");
+export const retries = expiring("retries");
 export const proposals = expiring("proposals");
 
 /** Settled bills: priced when spent, and never compacted. */

@@ -16,8 +16,8 @@ export interface Reply {
 }
 
 const TRY_LATER = "The assistant is unavailable at the moment. Please try again later.";
-const NOT_ANSWERED = "The assistant could not answer that. Please ask again.";
-const INTERRUPTED = "The assistant's answer did not arrive, and the question was not run again. Please ask again.";
+const NOT_ANSWERED = "The assistant could not answer that.";
+const INTERRUPTED = "The assistant's answer did not arrive, and the question was not run again.";
 
 const METER_WORDS: Record<Meter, string> = {
   turns: "question budget",
@@ -36,6 +36,16 @@ const PERIOD_WORDS: Record<Period, { adjective: string; resets: string }> = {
 export const CUT_SHORT = "This answer reached the length limit and was cut short.";
 export const RESTARTED_FOR_RECORDS =
   "The records are available now, so I started a fresh conversation. Please repeat anything from before that still matters.";
+export const BROKEN_OFF =
+  "This answer was cut short by a fault at the model's provider, so it may be incomplete or wrong.";
+export const STILL_TRYING =
+  "The model's provider is busy or cannot be reached. I am still trying, and will answer here.";
+export const STILL_BUSY = "No answer came in time: the model's provider stayed busy or out of reach.";
+export const WRITE_RETRY = "Write `/retry` to try again.";
+export const ASK_AGAIN = "Please ask again.";
+export const NOT_YOUR_QUESTION = "Only the person who asked can retry that question.";
+export const RETRY_GONE =
+  "That question has been retried already, or is no longer kept. Please ask it again if you need to.";
 export const NOTHING_TO_RETRY = "There is no failed question of yours to retry here.";
 export const FRESH_THREAD = "Started a fresh conversation.";
 export const BAD_INVITATION = "That code is not valid, or has been used or has expired. Please ask for a new one.";
@@ -44,6 +54,7 @@ export const HELP = [
   "",
   "- `/new` starts a fresh conversation",
   "- `/stop` cancels the questions that are waiting here",
+  "- `/retry` asks your last failed question again",
   "- `/why` lists the records behind the last answer",
   "- `/id` shows this room's id",
 ].join("\n");
@@ -62,7 +73,7 @@ export function noticeFor(reason: Reason, limits: Limits): string {
     case "too-long-for-runtime":
       return "That message is longer than this assistant can take. Please shorten it.";
     case "context-full":
-      return "This conversation is longer than the model can read. Please ask again, more briefly if you can.";
+      return "This conversation is longer than the model can read, so the next question starts a fresh one.";
     case "lane-full":
       return `The limit of ${limits.open_per_lane} waiting messages is reached here. This one, and any sent before those are answered, will not be answered.`;
     case "tenant-full":
@@ -85,7 +96,7 @@ export function noticeFor(reason: Reason, limits: Limits): string {
     case "append-unresolved":
       return "I could not tell whether the note was added. Write `/confirm` again: it cannot be added twice.";
     case "timed-out":
-      return `No answer came in time: the limit is ${timeWords(limits.turn_seconds)}. Please ask again.`;
+      return `No answer came in time: the limit is ${timeWords(limits.turn_seconds)}.`;
     case "model-declined":
       return "The model declined to answer that.";
     case "run-failed":
@@ -95,8 +106,17 @@ export function noticeFor(reason: Reason, limits: Limits): string {
     case "call-lost":
     case "key-conflict":
     case "response-missing":
-    case "wedged":
       return INTERRUPTED;
+    case "wedged":
+      return `${INTERRUPTED} ${ASK_AGAIN}`;
+    case "output-limit":
+      return "The model used up its output limit on reasoning, and had written no answer. Please ask something narrower.";
+    case "over-rate-limit":
+      return "That is more than the model's provider takes in one request. Please ask more briefly, or start again with `/new`.";
+    case "runtime-credential":
+    case "runtime-quota":
+    case "runtime-rejected":
+      return "The assistant is unavailable at the moment: the model's provider refused it, and its operator has to mend that.";
     default:
       return TRY_LATER;
   }

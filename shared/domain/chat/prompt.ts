@@ -22,6 +22,7 @@ import { freshThread, type LastExchange, type Thread, threadToUse } from "./thre
 export interface ChatProfile {
   tenant: string;
   model: string;
+  fallbackModel?: string;
   /** A digest of the runtime's address and member, and of the record store's address and org. */
   identity: string;
   composition: Composition;
@@ -39,6 +40,7 @@ export interface TurnInput {
   speakerName: string | null;
   question: Question;
   thread: Thread | null;
+  isOnFallback?: boolean;
   /** Null for a tenant with no records. A reply from another org has no place here. */
   selection: Exclude<Selection, { state: "wrong-org" }> | null;
 }
@@ -100,10 +102,11 @@ export class VerifiedTenant {
 
   /** Null when the question cannot fit. The instructions go with every turn, since a long thread forgets them. */
   buildRequest(
-    { speakerName, question, thread: stored, selection }: TurnInput,
+    { speakerName, question, thread: stored, selection, isOnFallback }: TurnInput,
     spareBytes: SpareBytes,
   ): ModelRequest | null {
-    const { model, records: profile } = this.#profile;
+    const { fallbackModel, records: profile } = this.#profile;
+    const model = (isOnFallback && fallbackModel) || this.#profile.model;
     const query = this.recordsQuery(question, stored, spareBytes);
     const read = query && selection?.state === "read" ? selection : null;
     const shown = query && read ? read.records.map((record) => shownRecord(record, query)) : [];

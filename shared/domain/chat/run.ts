@@ -57,7 +57,7 @@ export interface Run {
   /** Whether the request continues a thread that the runtime keeps. */
   chained: boolean;
   responseId: string | null;
-  /** Some attempt may have run without our learning its id. Never cleared. */
+  /** Some attempt may have run without our learning its id. */
   inDoubt: boolean;
   failures: number;
   busyAnswers: number;
@@ -69,8 +69,9 @@ export type RunChange =
   | { next: "restart"; run: Run }
   | { next: "answer"; run: Run; result: Extract<RunResult, { kind: "answered" }> }
   | { next: "fail"; run: Run; fault: RunFault; usage: Usage | null }
-  | { next: "release"; run: Run; fault: RunFault }
-  | { next: "park"; run: Run; fault: RunFault; usage: Usage | null }
+  | { next: "not-run"; run: Run; result: Extract<RunResult, { kind: "deferred" | "rejected" }> }
+  /** It may have run, and its answer cannot be had. */
+  | { next: "doubt"; run: Run; fault: RunFault; usage: Usage | null }
   /** Out of time while it may still be going. */
   | { next: "cancel"; run: Run };
 
@@ -93,26 +94,29 @@ export function abandonAttempt(run: Run): Run {
   return run.responseId === null ? { ...run, inDoubt: true } : run;
 }
 
-export function recordAttempt(run: Run, result: RunResult, nowMs: number): RunChange {
+/** `keptByUs` where the Call object stands between, whose record of a refusal speaks for every attempt. */
+export function recordAttempt(run: Run, result: RunResult, keptByUs: boolean, nowMs: number): RunChange {
   switch (result.kind) {
     case "answered":
       return { next: "answer", run: { ...run, responseId: result.id }, result };
     case "failed":
       return { next: "fail", run, fault: result.cause, usage: result.usage };
     case "stuck":
-      return { next: "park", run, fault: result.cause, usage: result.usage };
+      return { next: "doubt", run, fault: result.cause, usage: result.usage };
     case "rejected":
-      return run.inDoubt
-        ? { next: "park", run, fault: result.cause, usage: null }
-        : { next: "release", run, fault: result.cause };
+      return run.inDoubt && !keptByUs
+        ? { next: "doubt", run, fault: result.cause, usage: null }
+        : { next: "not-run", run: { ...run, responseId: null, inDoubt: false }, result };
     case "running":
       return carryOn({ ...run, responseId: result.id, failures: 0 }, result.retryAfterMs ?? 0, nowMs);
     case "deferred":
-      return retry({ ...run, responseId: null }, nowMs, result.retryAfterMs);
+      return { next: "not-run", run: { ...run, responseId: null }, result };
     case "unknown":
       return retry(abandonAttempt(run), nowMs);
     case "thread-gone":
-      return mayRestart(run) ? { next: "restart", run } : { next: "park", run, fault: "response-missing", usage: null };
+      return mayRestart(run)
+        ? { next: "restart", run }
+        : { next: "doubt", run, fault: "response-missing", usage: null };
     case "thread-busy":
       // A busy thread either fed the message to its run, which a replay then reveals, or shut this key out for good.
       return mayRestart(run) && run.busyAnswers + 1 >= BUSY_ANSWERS_BEFORE_NEW_KEY
@@ -125,14 +129,13 @@ function mayRestart(run: Run): boolean {
   return run.chained && !run.inDoubt && run.responseId === null;
 }
 
-function retry(run: Run, nowMs: number, retryAfterMs?: number): RunChange {
-  const again = nextRetry(run, { maxWaitMs: 30 * SECOND_MS, retryAfterMs }, nowMs);
+function retry(run: Run, nowMs: number): RunChange {
+  const again = nextRetry(run, { maxWaitMs: 30 * SECOND_MS }, nowMs);
   return carryOn(again.state, again.waitMs, nowMs);
 }
 
 function carryOn(run: Run, waitMs: number, nowMs: number): RunChange {
-  if (nowMs + waitMs < run.deadlineMs) return { next: "continue", run, waitMs };
-  return mayHaveRun(run) ? { next: "cancel", run } : { next: "release", run, fault: "timed-out" };
+  return nowMs + waitMs < run.deadlineMs ? { next: "continue", run, waitMs } : { next: "cancel", run };
 }
 
 /** Starts, counted by the second and in order. Some are promised for the future. */

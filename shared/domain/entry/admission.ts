@@ -5,7 +5,7 @@ import { digest } from "../util/digest.ts";
 import type { Limits } from "../util/limits.ts";
 import { byteLength } from "../util/text.ts";
 import type { AudienceRefusal } from "./delivery.ts";
-import type { Refusal } from "./entry.ts";
+import type { Entry, Refusal } from "./entry.ts";
 
 /** What became of a message. A channel turns this into its own reply to the webhook. */
 export type Admission =
@@ -65,4 +65,13 @@ export function contentRefusal(ask: Ask, limits: Limits): Refusal | null {
 /** Whether it reads or changes what came before it, and so must keep its place in the lane. */
 export function keepsOrder(ask: Ask): boolean {
   return ask.kind === "question" || ["new", "why", "share", "confirm"].includes(ask.name);
+}
+
+/** An entry that is sent again has a lane of its own, since its first has moved on. */
+export function resentLaneOf(entry: Pick<Entry, "id" | "lane">): string {
+  return `resent ${entry.id} ${firstLaneOf(entry)}`;
+}
+
+export function firstLaneOf({ lane }: Pick<Entry, "lane">): string {
+  return lane.replace(/^resent \d+ /, "");
 }

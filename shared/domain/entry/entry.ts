@@ -2,6 +2,7 @@
 // workflow, its lease, and its record of attempts. What each phase does is in the Tenant object's two workflow.ts files.
 
 import type { Bill } from "../billing/bill.ts";
+import type { Outage } from "../chat/outage.ts";
 import type { ProviderError, Run, RunFault } from "../chat/run.ts";
 import type { JobProgress, JobReason, JobWork } from "../jobs/job.ts";
 import type { AppendFault } from "../records/notes.ts";
@@ -29,6 +30,7 @@ export type Refusal =
   | "records-wrong-org"
   | "room-left"
   | "before-restore"
+  | "not-retryable"
   | "not-shared";
 
 export type Reason = Refusal | RunFault | DeliveryFault | AppendFault | JobReason | "append-unresolved" | "stopped";
@@ -64,6 +66,8 @@ interface Showing {
 type ChatProgress =
   | Queued
   | { phase: "running"; run: Run }
+  /** The room is told that the turn is still being tried. It then goes back to its `run`, or else to the queue. */
+  | { phase: "signalling"; run: Run | null; resumeAtMs: number }
   | { phase: "appending"; failures: number; deadlineMs: number }
   | { phase: "cancelling"; run: Run; ending: Ending }
   | Showing
@@ -113,8 +117,10 @@ interface Facts {
   trail?: Attempt[];
   /** When its bill was opened, which is when a statement counts it. */
   billedAtMs?: number;
-  /** For a rerun: the key of the first run, under which its caller collects the reply. */
+  /** For a rerun or a retry: the key under which its caller collects the reply. */
   standsFor?: string;
+  /** Until then its question is kept, so that the asker or an operator can have it run again. */
+  retryUntilMs?: number;
   /** An operator gave its reservation back, though it may have been paid for. */
   wasReleased?: true;
   /** It was open or parked in a backup, so the gateway that made that may have finished it. */
@@ -134,8 +140,7 @@ interface ChatFacts extends Facts {
   isOnFallback?: boolean;
   /** Of its last attempt, if that failed. */
   error?: ProviderError;
-  /** Until then its question is kept, so that the asker or an operator can have it run again. */
-  retryUntilMs?: number;
+  outage?: Outage;
 }
 
 interface JobFacts extends Facts {

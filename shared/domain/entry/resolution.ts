@@ -15,13 +15,14 @@ export interface Resolution {
 }
 
 /**
- * None unless it needs an operator. An answer that has been paid for is sent again, and never bought again. What was
+ * None unless it needs an operator, or failed and is still kept. An answer that has been paid for is sent again, and never bought again. What was
  * refused or stopped is not bought at all, just because its notice could not be shown.
  */
-export function actionsFor({ kind, progress }: Entry): Action[] {
+export function actionsFor({ kind, progress, retryUntilMs = 0 }: Entry, nowMs: number): Action[] {
   if (progress.phase !== "settled" || progress.resolution) return [];
   const { undelivered, ending } = progress;
-  if (!undelivered && ending.outcome !== "needs-operator") return [];
+  const isKept = ending.outcome === "failed" && nowMs < retryUntilMs;
+  if (!undelivered && ending.outcome !== "needs-operator" && !isKept) return [];
   const mayRerun = kind !== "command" && (ending.outcome === "failed" || ending.outcome === "needs-operator");
   return ACTIONS.filter((action) => (action === "rerun" ? mayRerun : action === "abandon" || undelivered !== null));
 }

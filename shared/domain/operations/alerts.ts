@@ -29,6 +29,7 @@ export type AlertCause =
   | GatewayCause
   | Reason
   | Absence["cause"]
+  | "runtime-unavailable"
   | "records-unavailable"
   | "records-stale"
   | "budget-warning"
@@ -148,8 +149,12 @@ export const REMEDIES: Record<AlertCause, string> = {
   "room-left": "Check the tenant's rooms and schedules.",
   ...each(["room-shared", "speaker-outside"], "Use a room of the team's own, or permit the audience under `[allow]`."),
   "before-restore": "Ask again if the old gateway did not answer.",
-  ...each(["stopped", "not-shared", "unknown-account"], "Nothing: the person who asked has been told."),
+  ...each(
+    ["stopped", "not-retryable", "not-shared", "unknown-account"],
+    "Nothing: the person who asked has been told.",
+  ),
   "runtime-credential": "Give the runtime a valid key with `tollgate secret set` or `tollgate apply`.",
+  "runtime-unavailable": "Check the provider's status, or that the server is up. Questions wait and are tried again.",
   "runtime-quota": "Add credit with the provider.",
   "runtime-rejected": "Check the model's name and the runtime's settings.",
   "over-rate-limit":
@@ -157,9 +162,11 @@ export const REMEDIES: Record<AlertCause, string> = {
   "output-limit": "The model's reasoning used up the output limit. Raise `max_output_tokens`, or lower `effort`.",
   "context-full": "Lower `thread_turns`, or start again with `/new`.",
   ...each(["run-failed", "empty-answer", "model-declined"], "Look at the runtime's own log for that time."),
+  "call-lost":
+    "Check the provider's status. The asker can retry, or you can rerun it, for 24 hours. Either is paid for again.",
   "timed-out": "Check the runtime, or raise `turn_seconds`.",
   ...each(
-    ["call-lost", "run-parked", "key-conflict", "response-missing"],
+    ["run-parked", "key-conflict", "response-missing"],
     "Check the runtime, then settle what `tollgate attention` lists. A rerun is paid for again.",
   ),
   ...each(

@@ -21,6 +21,7 @@ export const SEND_NEEDS_MS = 15 * SECOND_MS;
 
 export const THREAD_KEPT_MS = 14 * DAY_MS;
 export const MAILBOX_KEPT_MS = DAY_MS;
+export const RETRY_KEPT_MS = DAY_MS;
 export const ENTRY_KEPT_MS = 90 * DAY_MS;
 
 /** The limits that a tenant's configuration may change. */

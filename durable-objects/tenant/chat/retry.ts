@@ -1,0 +1,123 @@
+// Asking a failed question again. Its text is kept for a day, and the asker's Retry and an operator's rerun share one
+// claim on it. Each is a new entry, which passes every check that the first did and may be paid for.
+
+import {
+  ASK_AGAIN,
+  NOT_YOUR_QUESTION,
+  NOTHING_TO_RETRY,
+  RETRY_GONE,
+  type Reply,
+  WRITE_RETRY,
+} from "../../../shared/domain/chat/notices.ts";
+import { actKey, firstLaneOf } from "../../../shared/domain/entry/admission.ts";
+import {
+  type ChatEntry,
+  type Entry,
+  isOpen,
+  NEWLY_QUEUED,
+  type OpenEntry,
+  type Reason,
+} from "../../../shared/domain/entry/entry.ts";
+import { type Action, markedDelivered } from "../../../shared/domain/entry/resolution.ts";
+import { RETRY_KEPT_MS } from "../../../shared/domain/util/limits.ts";
+import { append, type Transaction } from "../engine/transaction.ts";
+import type { ChatPayload } from "../store/payloads.ts";
+
+/** Asking again would end the same way, so only an operator who has changed a setting gains by it. */
+const NOT_OFFERED: (Reason | null)[] = ["output-limit", "over-rate-limit"];
+
+/** Keeps the turn's question, and adds the offer to its reply. */
+export function withRetry<Of extends ChatEntry>(tx: Transaction, entry: Of, reply: Reply): [Of, Reply] {
+  const { request, rendered, ...question } = tx.payloads.get(entry, "ask");
+  const retryUntilMs = tx.nowMs + RETRY_KEPT_MS;
+  tx.retries.put(nameOf(entry), question, retryUntilMs);
+  const kept = { ...entry, retryUntilMs };
+  if (NOT_OFFERED.includes(reply.ending.reason)) return [kept, reply];
+  // With no thread there is nowhere to write `/retry`, and a schedule has nobody to write it.
+  const mayRetry = question.conversational && !question.address.schedule;
+  return [
+    kept,
+    mayRetry ? { ...withAdvice(reply, WRITE_RETRY), retry: String(entry.id) } : withAdvice(reply, ASK_AGAIN),
+  ];
+}
+
+/** The turn that a `/retry` means: the one with that number, or else the speaker's last failed one in the thread. */
+export function findRetry(
+  { entries, retries, nowMs }: Transaction,
+  asker: Pick<Entry, "room" | "lane" | "speaker">,
+  argument: string,
+  isPress = false,
+): { entry: Entry; question: ChatPayload } | string {
+  const named = argument.trim();
+  const isKept = (name: string) => retries.get(name, nowMs) !== null;
+  const id = named === "" ? retries.names(prefixOf(asker)).findLast(isKept)?.split(" ").at(-1) : named;
+  const entry = id !== undefined && /^\d{1,15}$/.test(id) ? entries.get(Number(id)) : null;
+  if (entry?.kind !== "turn" || entry.room !== asker.room) return NOTHING_TO_RETRY;
+  // A button may be pressed from outside its thread, but a typed number reaches no other conversation.
+  if (!isPress && firstLaneOf(entry) !== asker.lane) return NOTHING_TO_RETRY;
+  if (entry.speaker !== asker.speaker) return NOT_YOUR_QUESTION;
+  const question = retries.get(nameOf(entry), nowMs);
+  return question && !question.address.schedule ? { entry, question } : RETRY_GONE;
+}
+
+/** The question of a turn that can be run again. A parked one keeps it for as long as it is parked. */
+export function keptQuestion({ retries, payloads, nowMs }: Transaction, entry: Entry): ChatPayload | null {
+  const payload = payloads.find(entry);
+  return payload && "ask" in payload ? payload : retries.get(nameOf(entry), nowMs);
+}
+
+export function dropQuestion({ retries }: Transaction, entry: Entry): void {
+  retries.delete(nameOf(entry));
+}
+
+/** Whoever comes first takes this act's key, so a turn is run again once. */
+export const rerunAct = ({ key }: Entry) => `rerun of ${key}`;
+
+/** `asker` is the message that asked for it, if one did. Its caller collects the reply under `standsFor`. */
+export function askAgain(
+  tx: Transaction,
+  first: Entry,
+  { request, rendered, ...question }: ChatPayload,
+  asker?: { key: string; fingerprint: string },
+): OpenEntry {
+  const { room, speaker } = first;
+  const { probe, hidesAudience } = tx.tenant.sender(room);
+  const facts = { workflow: "chat", kind: "turn", room, lane: firstLaneOf(first), speaker } as const;
+  const claim = { key: actKey(rerunAct(first)), otherKeys: asker && [asker.key] };
+  const standsFor = asker?.key ?? first.standsFor ?? first.key;
+  const added = append(tx, { ...facts, ...claim, standsFor, progress: NEWLY_QUEUED }, asker?.fingerprint);
+  // A refusal that it was admitted with stays. Who would hear may have changed, so the channel is asked again.
+  const unchecked = probe && { speaker: hidesAudience ? question.speakerId : null, room: true };
+  tx.payloads.put(added, { ...question, unchecked });
+  markResolved(tx, first, "rerun", added.id);
+  return added;
+}
+
+/** Nothing more can be done with the entry, so its text goes. One that is still being shown needs its payload. */
+export function markResolved(tx: Transaction, entry: Entry, action: Action, rerunId: number | null): void {
+  dropQuestion(tx, entry);
+  const closed = { ...entry, retryUntilMs: undefined };
+  if (isOpen(closed)) {
+    tx.entries.put(closed);
+    return;
+  }
+  const delivery = action === "mark-delivered" ? markedDelivered(entry.delivery) : entry.delivery;
+  const resolution = { action, atMs: tx.nowMs, entry: rerunId };
+  tx.entries.amend({ ...closed, delivery, progress: { ...closed.progress, resolution } });
+  tx.payloads.erase(entry);
+}
+
+function withAdvice(reply: Reply, advice: string): Reply {
+  // An answer's text is the model's, and our own words stay apart from it.
+  return reply.ending.outcome === "answered"
+    ? { ...reply, notes: [...reply.notes, advice] }
+    : { ...reply, text: `${reply.text} ${advice}` };
+}
+
+function prefixOf(entry: Pick<Entry, "lane" | "speaker">): string {
+  return `${firstLaneOf(entry)} ${entry.speaker} `;
+}
+
+function nameOf(entry: Entry): string {
+  return prefixOf(entry) + entry.id;
+}
