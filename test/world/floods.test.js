@@ -36,6 +36,15 @@ describe("a bystander", () => {
     }),
   );
 
+  it("passes a flood in a thread that may hold far more", () =>
+    simulate(on("telegram", { limits: { open_per_lane: 100 } }), async (world) => {
+      await flood(world, 60);
+      const asked = world.ask("question", { speaker: 2 });
+      await world.run(3 * SECOND);
+      expect(world.shown(asked)).toEqual([asked.answer]);
+      expect(await world.verdict()).toEqual([]);
+    }));
+
   it("waits their turn where nobody floods", () =>
     simulate(on("telegram"), async (world) => {
       const asked = [...(await flood(world, 4)), world.ask("question", { speaker: 2 })];

@@ -19,6 +19,7 @@ import {
   besideLane,
   contentRefusal,
   crowdingRefusal,
+  firstLaneOf,
   keepsOrder,
   laneOf,
   noticeLaneOf,
@@ -31,9 +32,11 @@ import { PLAYGROUND } from "../engine/config.ts";
 import { notice, refuse, refuseUnseen } from "../engine/delivery.ts";
 import { alert, append, save, type Transaction, wakeBy } from "../engine/transaction.ts";
 import type { Enqueued } from "../jobs/enqueue.ts";
+import { askAgain, findRetry } from "./retry.ts";
 import { stopQuestions } from "./stop.ts";
 
 const ACCEPTED: Admission = { kind: "accepted" };
+const LANE_HEAD = 40;
 
 export function admit(tx: Transaction, room: string, message: Message): Admission {
   const known = tx.acts.get(actKey(message.act));
@@ -100,21 +103,43 @@ function enter(tx: Transaction, room: string, message: Message, otherActs: strin
     return ACCEPTED;
   }
 
-  const home = keepsOrder(ask) && !unfit ? lane : besideLane(lane);
+  const isRetry = ask.kind === "command" && ask.name === "retry" && !unfit;
+  const retry = isRetry ? findRetry(tx, { room, lane, speaker }, ask.argument, message.isPress) : null;
+  const failed = typeof retry === "object" ? retry : null;
+  const home = failed ? firstLaneOf(failed.entry) : keepsOrder(ask) && !unfit ? lane : besideLane(lane);
   const inTenant = tx.entries.openCount;
   const inLane = tx.entries.countInLane(home);
-  const mayBeFlooded = speaker !== null && inLane >= Math.min(FLOOD, limits.open_per_lane);
-  const bystander = mayBeFlooded ? asBystander(tx.entries.inLane(home), speaker, limits) : null;
+  const bystander = speaker === null ? null : bystanderIn(tx, home, inLane, speaker);
   const crowded = crowdingRefusal({ inLane: bystander ? 0 : inLane, inTenant }, limits);
   const refusal = unfit ?? crowded;
-  if (refusal && channel.collection) {
+  if (refusal && (channel.collection || message.isPress)) {
     return { kind: "declined", reason: refusal, notice: notice(tx, "refused", refusal).text };
   }
+  if (typeof retry === "string" && message.isPress) return { kind: "declined", reason: "not-retryable", notice: retry };
   // A program is promised its thread's answers in order.
   const goesAhead = bystander?.goesAhead && !channel.collection;
   if (crowded) turnAway(tx, home, crowded, addEntry);
-  else addEntry(home, unfit ? notice(tx, "refused", unfit) : undefined, goesAhead);
+  else if (failed) {
+    // The reply goes to the message that asked for it. A button is under the first reply, so that is the question.
+    const question = message.isPress ? failed.question : { ...failed.question, address };
+    askAgain(tx, failed.entry, question, { key: actKey(message.act), fingerprint: fingerprint(tx, message) });
+  } else
+    addEntry(home, unfit ? notice(tx, "refused", unfit) : retry ? declinedRetry(String(retry)) : undefined, goesAhead);
   return ACCEPTED;
+}
+
+const declinedRetry = (text: string): Reply => ({
+  ending: { outcome: "refused", reason: "not-retryable" },
+  text,
+  notes: [],
+});
+
+/** A lane may be allowed thousands, so its head is read first, and the rest only for somebody who may pass it. */
+function bystanderIn({ entries, tenant }: Transaction, lane: string, count: number, speaker: string) {
+  const { limits } = tenant.config;
+  if (count < Math.min(FLOOD, limits.open_per_lane)) return null;
+  const atHead = asBystander(entries.inLane(lane, LANE_HEAD), speaker, limits);
+  return atHead && count > LANE_HEAD ? asBystander(entries.inLane(lane), speaker, limits) : atHead;
 }
 
 function isOngoing({ entries, threads, nowMs }: Transaction, lane: string): boolean {

@@ -34,7 +34,8 @@ import { orgOf, storeIdentity } from "../../../shared/records/settings.ts";
 import { end, notice } from "../engine/delivery.ts";
 import { alert, retryLater, type Transaction } from "../engine/transaction.ts";
 import type { ChatPayload } from "../store/payloads.ts";
-import { threadOf, turnDeadlineMs } from "./prepare.ts";
+import { turnDeadlineMs } from "./endings.ts";
+import { threadOf } from "./prepare.ts";
 import { stopQuestions } from "./stop.ts";
 
 export function runCommand(tx: Transaction, entry: ChatEntry, command: Command): OpenEntry {

@@ -133,8 +133,8 @@ export class Entries {
     return this.openCount === 0 ? undefined : this.#read(this.#sql.first.all({ lane })).find(isOpen);
   }
 
-  inLane(lane: string): OpenEntry[] {
-    return this.#open(eq(entries.lane, lane));
+  inLane(lane: string, most?: number): OpenEntry[] {
+    return this.#open(eq(entries.lane, lane), most);
   }
 
   inLanes(prefix: string): OpenEntry[] {
@@ -268,12 +268,13 @@ export class Entries {
     else moving.delete(entry.id);
   }
 
-  #open(where: SQL): OpenEntry[] {
+  #open(where: SQL, most = Number.MAX_SAFE_INTEGER): OpenEntry[] {
     const found = this.#db
       .select(row)
       .from(entries)
       .where(sql`id IN ${openIds(where)}`)
-      .orderBy(asc(entries.id));
+      .orderBy(asc(entries.id))
+      .limit(most);
     return this.#read(found.all()).filter(isOpen);
   }
 

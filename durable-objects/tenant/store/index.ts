@@ -3,6 +3,7 @@
 import type { Probed } from "../../../shared/channels/channel.ts";
 import type { MultipartMessage } from "../../../shared/domain/chat/message.ts";
 import type { Reply } from "../../../shared/domain/chat/notices.ts";
+import type { Doubts } from "../../../shared/domain/chat/outage.ts";
 import type { Pace } from "../../../shared/domain/chat/run.ts";
 import { type Thread, upgradeThread } from "../../../shared/domain/chat/thread.ts";
 import type { NoticeRun } from "../../../shared/domain/entry/flood.ts";
@@ -18,7 +19,7 @@ import { Entries, type ReadRows } from "./entries.ts";
 import { ExpiringStore } from "./expiring.ts";
 import { History } from "./history.ts";
 import { Ledger } from "./ledger.ts";
-import { PayloadStore } from "./payloads.ts";
+import { type ChatPayload, PayloadStore } from "./payloads.ts";
 import * as tables from "./schema.ts";
 import { Acts, Alerts, ClosedRooms } from "./tables.ts";
 import { upgradeEntry } from "./upgrade.ts";
@@ -34,6 +35,8 @@ export function openStores(db: Database, kv: SyncKvStorage, vault: Vault) {
     threads: new ExpiringStore<Thread>(db, tables.threads, vault, upgradeThread),
     /** Replies that wait for their callers. */
     mailbox: new ExpiringStore<Reply>(db, tables.mailbox, vault),
+    /** The questions of turns that failed. */
+    retries: new ExpiringStore<ChatPayload>(db, tables.retries, vault),
     proposals: new ExpiringStore<Proposal>(db, tables.proposals, vault),
     jobRequests: new ExpiringStore<JobRequest>(db, tables.jobRequests, vault),
     cancellations: new ExpiringStore<Moment>(db, tables.cancellations, vault),
@@ -53,6 +56,7 @@ export function openStores(db: Database, kv: SyncKvStorage, vault: Vault) {
     alerts: new Alerts(db),
     closedRooms: new ClosedRooms(db, caches),
     attestation: caches.stored<Attestation>(kv, "attestation"),
+    doubts: caches.stored<Record<string, Doubts | undefined>>(kv, "doubts"),
     pace: caches.stored<Pace>(kv, "pace"),
     noticeRuns: caches.hints<NoticeRun>(),
     /** Each speaker's last look-up, and the entry that made it. It has no result while it is under way. */
