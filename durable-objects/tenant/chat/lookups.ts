@@ -26,7 +26,7 @@ export function lookUp(tx: Transaction, entry: Queued): ProbeTask | Entry | null
     const { by, atMs, result } = last;
     if (result && isRecent(tx, atMs)) return recordProbe(tx, entry, { kind: "probe", result });
     const asker = result ? null : tx.entries.get(by);
-    if (isIn(asker, "queued") && !asker.progress.held && asker.schedule.state !== "behind") {
+    if (isIn(asker, "queued") && !asker.progress.held && probeTask(tx, asker)) {
       const retriesInMs = asker.schedule.state === "waiting" ? asker.schedule.dueAtMs - nowMs : 0;
       const waitMs = Math.max(0, retriesInMs, (nowMs - atMs) / 4) + SHORTEST_WAIT_MS;
       return waiting(tx, entry, Math.min(waitMs, MINUTE_MS));
@@ -39,8 +39,9 @@ export function lookUp(tx: Transaction, entry: Queued): ProbeTask | Entry | null
 export function recordLookUp(tx: Transaction, entry: Queued, report: ReportOf<"probe">): Entry {
   const { result } = report;
   const task = probeTask(tx, entry);
-  if (task?.probing.speaker && (result.kind === "reachable" || result.kind === "refused")) {
-    const name = nameOf(tx, entry, task);
+  const name = task && nameOf(tx, entry, task);
+  const isLatest = name !== null && tx.lookups.get(name)?.by === entry.id;
+  if (task && isLatest && (result.kind === "reachable" || result.kind === "refused")) {
     // That a room takes messages is never passed on: it may have refused one since.
     if (result.kind === "reachable" && task.probing.room) tx.lookups.delete(name);
     else tx.lookups.set(name, { by: entry.id, atMs: tx.nowMs, result });
