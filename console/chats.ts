@@ -2,7 +2,10 @@ import type { ApiClient } from "../shared/api/client.ts";
 import type { ReplyOf } from "../shared/api/route.ts";
 import type { Routes } from "../shared/api/routes.ts";
 
-export type Answer = NonNullable<ReplyOf<Routes["getPlaygroundReply"]>["reply"]> & { entry: number };
+export type Answer = NonNullable<ReplyOf<Routes["getPlaygroundReply"]>["reply"]> & {
+  entry: number;
+  explanation: string | null;
+};
 
 export interface Question {
   request_id: string;
@@ -38,7 +41,9 @@ export async function answerTo(
   while (!question.answer) {
     signal.throwIfAborted();
     const { reply } = await api.call("getPlaygroundReply", { tenant, request_id });
-    if (reply) question.answer = { ...reply, entry: question.entry };
+    if (!reply) continue;
+    const { explanation } = await api.call("getEntry", { tenant, id: question.entry });
+    question.answer = { ...reply, entry: question.entry, explanation };
   }
   return question.answer;
 }

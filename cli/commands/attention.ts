@@ -1,10 +1,11 @@
 import type { TenantStatus } from "../../shared/api/views.ts";
 import { adminOf } from "../gateway/client.ts";
 import type { ReadOptions } from "../menu/options.ts";
-import { printJson, printTable, toSeconds } from "../terminal/output.ts";
+import { oneLine, printJson, printTable, toSeconds } from "../terminal/output.ts";
 
 /** Not 1, which is any failure to answer at all. */
 const NEEDS_ATTENTION = 2;
+const MOST_NAMED = 3;
 
 export async function attention(only: string | undefined, options: ReadOptions): Promise<void> {
   const admin = adminOf(options);
@@ -36,6 +37,12 @@ export async function attention(only: string | undefined, options: ReadOptions):
       actions.join(", "),
     ]),
   );
+  // An outage parks many entries for one reason, which is said once.
+  for (const [explanation, alike] of Map.groupBy(entries, (entry) => entry.explanation)) {
+    const named = alike.slice(0, MOST_NAMED).map(({ tenant, id }) => `${tenant} ${id}`);
+    const others = alike.length > named.length ? ` and ${alike.length - named.length} more` : "";
+    if (explanation) console.log(`\n${named.join(", ")}${others}: ${oneLine(explanation)}`);
+  }
   console.log("\n`tollgate entry TENANT ID` shows one, and `tollgate resolve TENANT ACTION ID` clears it.");
 }
 

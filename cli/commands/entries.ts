@@ -1,4 +1,5 @@
 import type { EntryFilter } from "../../shared/api/journal-routes.ts";
+import { errorWords } from "../../shared/domain/operations/explanation.ts";
 import { adminOf, firstOf } from "../gateway/client.ts";
 import type { ReadOptions } from "../menu/options.ts";
 import { costOf, oneLine, printEntries, printJson, printTable, stateOf } from "../terminal/output.ts";
@@ -23,6 +24,10 @@ export async function entry(tenant: string, id: number, options: ReadOptions): P
   const facts = {
     Entry: `${id}, a ${found.kind} in ${found.room}`,
     State: stateOf(found),
+    Why: found.explanation,
+    Model: found.model && `${found.model}${found.fallback ? ", the fallback" : ""}`,
+    Error: errorWords(found.error),
+    Retry: found.retry_until && `until ${found.retry_until}`,
     Admitted: found.admitted_at,
     Settled: found.settled_at,
     Billing: [found.billing, costOf(found)].filter(Boolean).join(", "),

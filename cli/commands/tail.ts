@@ -32,6 +32,17 @@ export async function tail(tenant: string, options: ReadOptions & { last: number
 
 function lineOf(entry: EntryView): string {
   const { id, kind, room, admitted_at, settled_at } = entry;
-  const cells = [toSeconds(settled_at ?? admitted_at), `#${id}`, kind, room, stateOf(entry), costOf(entry) ?? ""];
-  return cells.map(oneLine).join("  ").trimEnd();
+  const cells = [
+    toSeconds(settled_at ?? admitted_at),
+    `#${id}`,
+    kind,
+    room,
+    stateOf(entry),
+    costOf(entry),
+    entry.explanation,
+  ];
+  return cells
+    .filter((cell) => cell !== null)
+    .map(oneLine)
+    .join("  ");
 }

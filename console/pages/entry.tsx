@@ -1,8 +1,9 @@
 import { useState } from "hono/jsx/dom";
 import type { EntryDetail } from "../../shared/api/views.ts";
+import { errorWords } from "../../shared/domain/operations/explanation.ts";
 import { tenantLink } from "../address.ts";
 import { LIVE_MS, useLoad } from "../loading.ts";
-import { Empty, Facts, Loaded, Section, Timeline } from "../parts/basics.tsx";
+import { Empty, Explanation, Facts, Loaded, Section, Timeline } from "../parts/basics.tsx";
 import { Confirm } from "../parts/confirm.tsx";
 import { HeldText, Resolve } from "../parts/resolving.tsx";
 import { useSession } from "../session.ts";
@@ -25,6 +26,9 @@ function Detail({ tenant, entry }: Props) {
   const facts = {
     Room: <code>{entry.room}</code>,
     Reason: entry.reason && <code>{entry.reason}</code>,
+    Error: errorWords(entry.error),
+    Model: entry.model && `${entry.model}${entry.fallback ? ", the fallback" : ""}`,
+    "Retry until": entry.retry_until && moment(entry.retry_until),
     Cost: costOf(entry),
     Billing: entry.billing && words(entry.billing),
     Tokens: usage && `${count(usage.input)} in, ${count(usage.output)} out`,
@@ -49,6 +53,7 @@ function Detail({ tenant, entry }: Props) {
           )}
         </div>
       </div>
+      <Explanation text={entry.explanation} />
       <div class="halves">
         <Section title="Timeline">
           <Timeline events={eventsOf(entry)} />

@@ -2,7 +2,7 @@ import { useState } from "hono/jsx/dom";
 import { tenantLink } from "../address.ts";
 import { type Answer, answerTo, chatWith, type Question } from "../chats.ts";
 import { useLoad } from "../loading.ts";
-import { Badge, Empty, Loaded } from "../parts/basics.tsx";
+import { Badge, Empty, Explanation, Loaded } from "../parts/basics.tsx";
 import { submitting } from "../parts/confirm.tsx";
 import { useSession } from "../session.ts";
 
@@ -10,11 +10,13 @@ export function Playground({ tenant }: { tenant: string }) {
   const { chats } = useSession();
   const [, redraw] = useState({});
   const { thread, questions } = chatWith(chats, tenant);
-  const ask = (data: FormData, form: HTMLFormElement) => {
-    const text = String(data.get("text")).trim();
+  const send = (text: string) => {
     if (text) questions.push({ request_id: crypto.randomUUID(), thread, text });
-    form.reset();
     redraw({});
+  };
+  const ask = (data: FormData, form: HTMLFormElement) => {
+    form.reset();
+    send(String(data.get("text")).trim());
   };
   const startAgain = () => {
     chats.delete(tenant);
@@ -28,7 +30,12 @@ export function Playground({ tenant }: { tenant: string }) {
             <Empty title={`Talk to ${tenant}`}>Each question is a real turn, and is paid for from its budget.</Empty>
           )}
           {questions.map((question) => (
-            <Exchange key={question.request_id} tenant={tenant} question={question} />
+            <Exchange
+              key={question.request_id}
+              tenant={tenant}
+              question={question}
+              onRetry={question === questions.at(-1) ? () => send("/retry") : null}
+            />
           ))}
         </div>
       </div>
@@ -61,7 +68,14 @@ function sendOnEnter(event: KeyboardEvent): void {
   (event.target as HTMLTextAreaElement).form?.requestSubmit();
 }
 
-function Exchange({ tenant, question }: { tenant: string; question: Question }) {
+interface ExchangeProps {
+  tenant: string;
+  question: Question;
+  /** Only for the last question, since `/retry` does not say which one it means. */
+  onRetry: (() => void) | null;
+}
+
+function Exchange({ tenant, question, onRetry }: ExchangeProps) {
   const { api } = useSession();
   const answer = useLoad<Answer>((_, signal) => answerTo(api, tenant, question, signal), [question.request_id]);
   return (
@@ -69,12 +83,18 @@ function Exchange({ tenant, question }: { tenant: string; question: Question }) 
       <p class="bubble asked">{question.text}</p>
       <Loaded
         from={answer}
-        show={({ entry, outcome, text, notes }) => (
+        show={({ entry, outcome, text, notes, retry, explanation }) => (
           <div class="bubble stack">
             <p>{[text, ...notes].join("\n\n")}</p>
+            <Explanation text={explanation} />
             <div class="row">
               <Badge word={outcome} />
               <a href={tenantLink(tenant, "entries", entry)}>Turn #{entry}</a>
+              {retry && onRetry && (
+                <button type="button" class="aside" onClick={onRetry}>
+                  Retry
+                </button>
+              )}
             </div>
           </div>
         )}

@@ -54,6 +54,16 @@ export function Section({ title, tools, children }: { title: string; tools?: Chi
   );
 }
 
+/** What happened to an entry and what to do. The gateway puts commands and keys between backticks. */
+export function Explanation({ text }: { text: string | null }) {
+  if (!text) return null;
+  return (
+    <p class="notice explanation">
+      {text.split("`").map((piece, index) => (index % 2 ? <code>{piece}</code> : piece))}
+    </p>
+  );
+}
+
 export function Empty({ title, children }: { title: string; children?: Child }) {
   return (
     <div class="empty">

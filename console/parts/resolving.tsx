@@ -4,7 +4,7 @@ import { tenantLink } from "../address.ts";
 import { CALM_MS, usePages } from "../loading.ts";
 import { useSession } from "../session.ts";
 import { plural, words } from "../wording.ts";
-import { Badge, Empty, When } from "./basics.tsx";
+import { Badge, Empty, Explanation, When } from "./basics.tsx";
 import { Confirm } from "./confirm.tsx";
 import { Paged } from "./table.tsx";
 
@@ -125,6 +125,7 @@ export function Parked({ tenant }: { tenant: string }) {
             <code>{entry.room}</code>
             <When time={entry.admitted_at} />
           </div>
+          <Explanation text={entry.explanation} />
           <HeldText text={entry.text} />
           <Resolve tenant={tenant} entry={entry} />
         </article>

@@ -110,7 +110,14 @@ export const JOURNAL_ROUTES = {
   getPlaygroundReply: route("GET /tenants/:tenant/playground/:request_id", "admin", {
     summary: "Its reply, or null if that takes more than 20 s",
     reply: z.object({
-      reply: z.object({ outcome: z.enum(OUTCOMES), text: z.string(), notes: z.array(z.string()) }).nullable(),
+      reply: z
+        .object({
+          outcome: z.enum(OUTCOMES),
+          text: z.string(),
+          notes: z.array(z.string()),
+          retry: z.literal(true).optional().describe("Send `/retry` in its thread to have it run again"),
+        })
+        .nullable(),
     }),
   }),
   startJob: route("POST /tenants/:tenant/jobs", "admin", {

@@ -4,10 +4,10 @@
 import * as z from "zod";
 import { METERS, PERIODS } from "../domain/billing/budget.ts";
 import { EVIDENCE } from "../domain/entry/delivery.ts";
-import type { Progress, Reason, TurnHold } from "../domain/entry/entry.ts";
+import type { Progress, Reason } from "../domain/entry/entry.ts";
 import { ACTIONS } from "../domain/entry/resolution.ts";
-import type { Hold } from "../domain/jobs/job.ts";
 import type { AlertCause } from "../domain/operations/alerts.ts";
+import type { Wait } from "../domain/operations/explanation.ts";
 import { SCOPES } from "../domain/tenancy/access.ts";
 import { DEPARTURE, STAGES } from "../domain/tenancy/stages.ts";
 import { time, word } from "./route.ts";
@@ -128,7 +128,15 @@ export const entryView = z.object({
   open: z.boolean(),
   phase: word<Progress["phase"] | "settled">(),
   outcome: z.enum(OUTCOMES).nullable(),
-  reason: word<Reason | Hold["kind"] | TurnHold>().nullable().describe("For an entry that is held, what it waits for"),
+  reason: word<Reason | Wait>().nullable().describe("For an entry that is held, what it waits for"),
+  explanation: z.string().nullable().describe("For people: what happened, and what to do. Its wording may change"),
+  model: z.string().nullable().describe("Of a turn's last call: as the provider named it, or else as it is configured"),
+  fallback: z.boolean().describe("That call went to the tenant's fallback"),
+  error: z
+    .object({ status: z.int().nullable(), code: z.string().nullable() })
+    .nullable()
+    .describe("The HTTP status and error code of a turn's last attempt, if that failed"),
+  retry_until: time.nullable().describe("When the offer of Retry ends, or ended"),
   admitted_at: time,
   settled_at: time.nullable(),
   response_id: z.string().nullable(),

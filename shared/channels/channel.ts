@@ -15,11 +15,18 @@ export type Identification =
   | { kind: "identified"; identity: Identity; warnings: string[] }
   | { kind: "refused" | "unreachable"; problem: string; fix: string };
 
+/** How to answer the press of a button. Each call makes one attempt and never throws. */
+export interface Press {
+  /** Only the person who pressed sees the notice, which is Markdown. Null if there is nothing to say. */
+  tell(notice: string | null, signal: AbortSignal): Promise<unknown>;
+  removeButton(signal: AbortSignal): Promise<unknown>;
+}
+
 export type Received =
   | { kind: "forged" }
   /** Authentic, and nothing for a tenant. */
   | { kind: "handled"; response: Response }
-  | { kind: "message"; message: Message }
+  | { kind: "message"; message: Message; press?: Press }
   | { kind: "moved"; room: string; to: string }
   | { kind: "removed"; room: string }
   /** The service says that it is throwing events away. */

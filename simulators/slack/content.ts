@@ -48,6 +48,12 @@ const richElement = z.object({
     return z.array(richElement).optional();
   },
 });
+const button = z.object({
+  type: z.literal("button"),
+  action_id: z.string().max(255),
+  value: z.string().min(1).max(2000),
+  text: z.object({ type: z.literal("plain_text"), text: z.string().min(1).max(75) }),
+});
 const block = z.discriminatedUnion("type", [
   z.object({ type: z.literal("markdown"), text: z.string().min(1) }),
   z.object({
@@ -58,7 +64,8 @@ const block = z.discriminatedUnion("type", [
     }),
   }),
   z.object({ type: z.literal("rich_text"), elements: z.array(richElement).min(1) }),
-  z.object({ type: z.enum(["actions", "divider"]) }),
+  z.object({ type: z.literal("actions"), elements: z.array(button).min(1).max(25) }),
+  z.object({ type: z.literal("divider") }),
 ]);
 type Block = z.infer<typeof block>;
 const metadataShape = z.object({ event_type: z.string(), event_payload: z.record(z.string(), z.unknown()) });
@@ -90,6 +97,9 @@ export function acceptContent(args: ContentArguments, userGroups: string[]): Con
       notified: [...new Set([...mentionsIn(live), ...bare])],
       links: [...new Set(linksIn(live))],
       images: imagesIn(body.live),
+      buttons: blocks
+        .flatMap((each) => (each.type === "actions" ? each.elements : []))
+        .map(({ action_id, value, text }) => ({ action_id, value, label: text.text })),
     },
   };
 }

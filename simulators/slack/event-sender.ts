@@ -29,10 +29,13 @@ export class EventSender {
   /** With no request URL there is no subscription, so nothing is kept for later. */
   send(body: string, { afterMs = 0, asRetry = false } = {}): void {
     if (this.url === undefined || this.#stopped) return;
-    this.#unsettled++;
-    void this.#deliver(this.url, body, afterMs, asRetry).finally(() => {
-      if (--this.#unsettled === 0) this.#release();
-    });
+    this.#track(this.#deliver(this.url, body, afterMs, asRetry));
+  }
+
+  /** A press is posted once, and never again. */
+  sendPress(form: string): void {
+    if (this.url === undefined || this.#stopped) return;
+    this.#track(this.#attempt(this.url, form, { "content-type": "application/x-www-form-urlencoded" }));
   }
 
   post(url: string, body: string, extraHeaders: Record<string, string> = {}): Promise<Response> {
@@ -55,6 +58,13 @@ export class EventSender {
   stop(): void {
     this.#stopped = true;
     this.#release();
+  }
+
+  #track(delivery: Promise<unknown>): void {
+    this.#unsettled++;
+    void delivery.finally(() => {
+      if (--this.#unsettled === 0) this.#release();
+    });
   }
 
   #release(): void {

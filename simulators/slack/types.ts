@@ -19,6 +19,7 @@ export type SlackFault = (typeof slackFaults)[keyof typeof slackFaults][number];
 export const slackMethods = [
   "auth.test",
   "chat.postMessage",
+  "chat.postEphemeral",
   "chat.update",
   "conversations.replies",
   "conversations.history",
@@ -84,6 +85,21 @@ export interface BotText {
   links: string[];
   /** Markdown images, which Slack may fetch whatever the unfurl flags say. */
   images: string[];
+  buttons: Button[];
+}
+
+export interface Button {
+  action_id: string;
+  value: string;
+  label: string;
+}
+
+/** A message that only `user` sees. */
+export interface Ephemeral {
+  channel: string;
+  user: string;
+  thread: string | undefined;
+  text: string;
 }
 
 export interface BotMessage extends BotText, MessageRef {

@@ -11,13 +11,19 @@ import {
   userArguments,
 } from "./read-methods.ts";
 import { type Method, type Settings, slackMethods } from "./types.ts";
-import { addReactionArguments, postMessageArguments, updateArguments, type WriteMethods } from "./write-methods.ts";
+import {
+  addReactionArguments,
+  postEphemeralArguments,
+  postMessageArguments,
+  updateArguments,
+  type WriteMethods,
+} from "./write-methods.ts";
 
 type Arguments = Record<string, unknown>;
 
 const jsonArguments = z.record(z.string(), z.unknown());
 /** The other methods ignore a JSON body, and then miss their arguments. */
-const TAKES_JSON: Method[] = ["auth.test", "chat.postMessage", "chat.update", "reactions.add"];
+const TAKES_JSON: Method[] = ["auth.test", "chat.postMessage", "chat.postEphemeral", "chat.update", "reactions.add"];
 
 /** The HTTP face of the Web API: the token, the envelopes and the faults. */
 export class WebApi {
@@ -37,6 +43,7 @@ export class WebApi {
         bot_id: settings.botId,
       }),
       "chat.postMessage": (args, listedLate) => writes.postMessage(parse(postMessageArguments, args), listedLate),
+      "chat.postEphemeral": (args) => writes.postEphemeral(parse(postEphemeralArguments, args)),
       "chat.update": (args) => writes.update(parse(updateArguments, args)),
       "reactions.add": (args) => writes.addReaction(parse(addReactionArguments, args)),
       "conversations.replies": (args) => reads.replies(parse(repliesArguments, args)),

@@ -5,7 +5,7 @@ import { acceptContent, acceptMetadata, contentArguments, flag } from "./content
 import { apiError, requireScope } from "./errors.ts";
 import type { Events } from "./events.ts";
 import { splitText } from "./text.ts";
-import type { BotMessage, Message, Metadata, Reaction, Settings } from "./types.ts";
+import type { BotMessage, Ephemeral, Message, Metadata, Reaction, Settings } from "./types.ts";
 import type { Workspace } from "./workspace.ts";
 
 const MAX_UPDATE_TEXT_BYTES = 4000;
@@ -17,6 +17,11 @@ export const postMessageArguments = contentArguments.extend({
   unfurl_links: flag,
   unfurl_media: flag,
 });
+export const postEphemeralArguments = contentArguments.extend({
+  channel: id,
+  user: id,
+  thread_ts: z.string().optional(),
+});
 export const updateArguments = contentArguments.extend({ channel: id, ts: id });
 export const addReactionArguments = z.object({ channel: id, timestamp: id, name: id });
 type PostArguments = z.infer<typeof postMessageArguments>;
@@ -26,6 +31,7 @@ export class WriteMethods {
   /** By `ts`, which here is unique across channels. */
   readonly posted = new Map<string, BotMessage>();
   readonly reactions: Reaction[] = [];
+  readonly ephemerals: Ephemeral[] = [];
   readonly #settings: Settings;
   readonly #workspace: Workspace;
   readonly #events: Events;
@@ -45,6 +51,14 @@ export class WriteMethods {
     const texts = isPlain ? splitText(args.text ?? "") : [args.text];
     const message = texts.map((text) => this.#post(channel, { ...args, text }, metadata, listedLate)).at(-1);
     return { channel: channel.id, ts: message?.ts, message, ...warned(warning) };
+  }
+
+  postEphemeral(args: z.infer<typeof postEphemeralArguments>) {
+    const { channel, user, thread_ts: thread } = args;
+    this.#enter(channel, "chat:write");
+    if (!this.#workspace.kindOf(user)) throw apiError("user_not_in_channel");
+    this.ephemerals.push({ channel, user, thread, text: acceptContent(args, this.#settings.userGroups).seen.text });
+    return { message_ts: this.#workspace.nextTs() };
   }
 
   update(args: z.infer<typeof updateArguments>) {

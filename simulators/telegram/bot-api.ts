@@ -4,7 +4,9 @@ import type { Timers } from "../timers.ts";
 import { callOverWire } from "../wire-faults.ts";
 import { apiError, badRequest, tooManyRequests } from "./errors.ts";
 import {
+  answerCallbackQueryArguments,
   deleteMessageArguments,
+  editMessageReplyMarkupArguments,
   editMessageTextArguments,
   type MessageMethods,
   sendChatActionArguments,
@@ -40,6 +42,9 @@ export class BotApi {
       getUpdates: async (args) => ok(await updates.getUpdates(parse(getUpdatesArguments, args))),
       sendMessage: (args) => ok(messages.sendMessage(parse(sendMessageArguments, args))),
       editMessageText: (args) => ok(messages.editMessageText(parse(editMessageTextArguments, args))),
+      editMessageReplyMarkup: (args) =>
+        ok(messages.editMessageReplyMarkup(parse(editMessageReplyMarkupArguments, args))),
+      answerCallbackQuery: (args) => ok(messages.answerCallbackQuery(parse(answerCallbackQueryArguments, args))),
       sendChatAction: (args) => ok(messages.sendChatAction(parse(sendChatActionArguments, args))),
       deleteMessage: (args) => ok(messages.deleteMessage(parse(deleteMessageArguments, args))),
     };

@@ -20,6 +20,8 @@ export const telegramMethods = [
   "getUpdates",
   "sendMessage",
   "editMessageText",
+  "editMessageReplyMarkup",
+  "answerCallbackQuery",
   "sendChatAction",
   "deleteMessage",
 ] as const;
@@ -69,6 +71,20 @@ export interface Message {
   [field: string]: unknown;
 }
 
+export interface Button {
+  text: string;
+  callback_data: string;
+}
+
+/** A press of a button, and what came of it. */
+export interface Press {
+  /** As the update carries it. */
+  query: { id: string; from: User; chat_instance: string; message: Partial<Message>; data: string };
+  pressedAtMs: number;
+  /** What the person was shown. Empty if the spinner just stopped, and undefined while it spins. */
+  told: string | undefined;
+}
+
 export interface BotText {
   text: string;
   /** The formatting that the bot asked for, as far as it was kept. */
@@ -83,6 +99,7 @@ export interface BotMessage extends BotText {
   id: number;
   topic: number | undefined;
   replyTo: number | undefined;
+  buttons: Button[];
   postedAtMs: number;
   edits: number;
   deleted: boolean;

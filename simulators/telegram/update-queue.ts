@@ -1,4 +1,5 @@
 const LIFETIME_MS = 24 * 3_600_000;
+const PRESS_LIFETIME_MS = 150_000;
 
 export interface Update {
   id: number;
@@ -23,7 +24,12 @@ export class UpdateQueue {
     if (this.allowedKinds.length > 0 && !this.allowedKinds.includes(kind)) return undefined;
     const id = this.nextId++;
     const body = JSON.stringify({ update_id: id, [kind]: payload });
-    return this.#add({ id, lane, body, expiresAtMs: Date.now() + LIFETIME_MS });
+    return this.#add({
+      id,
+      lane,
+      body,
+      expiresAtMs: Date.now() + (kind === "callback_query" ? PRESS_LIFETIME_MS : LIFETIME_MS),
+    });
   }
 
   repeat(update: Update): void {

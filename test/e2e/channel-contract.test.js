@@ -124,6 +124,20 @@ describe.each(Object.entries(channelDrivers))("the %s channel", (_name, startDri
     expect(model.billed()).toEqual(["member"]);
   });
 
+  it("checks a press like any webhook, and in an unbound room tells only the presser", async ({ skip }) => {
+    skip(!driver.press, "It has no buttons");
+    const before = await settled();
+    const act = await driver.press(driver.room(ROOMS + 1));
+    expect(await deliver(act, { forged: true })).toMatchObject({ status: 401 });
+    expect(await settled()).toEqual(before);
+    expect(act.told()).toEqual([]);
+
+    expect(await deliver(act)).toEqual({ ok: true, status: 200, text: "" });
+    await until(() => act.told().length > 0);
+    expect(act.told()).toEqual(["There is no failed question of yours to retry here."]);
+    expect([act.posts(), await settled()]).toEqual([1, before]);
+  });
+
   it("runs a thread's questions one at a time and in order, while another thread goes ahead", async () => {
     const release = model.hold("first-in-line");
     const questions = ["first-in-line", "second", "third"];

@@ -156,6 +156,23 @@ describe.skipIf(lacksBrowser)("the console, in Chromium", () => {
     await page.getByRole("row", { name: /Resolve entry.*globex.*action=resend/ }).waitFor();
   });
 
+  it("explains a failure in the playground, on the entry's page and on the command line", async () => {
+    const why = /The provider rejected the request.*nothing was billed\. Check the model's name/;
+    const page = await openAsAdmin();
+    await follow(page, "acme");
+    await follow(page, "Playground");
+    model.faults.next("create", "bad-request");
+    await page.getByLabel("Question").fill("doomed");
+    await page.keyboard.press("Enter");
+    await page.getByText(why).waitFor();
+
+    const { id } = (await gateway.settled("acme", 1)).at(-1);
+    await follow(page, `Turn #${id}`);
+    await page.locator(".timeline").waitFor();
+    await page.getByText(why).waitFor();
+    expect((await gateway.run(["entry", "acme", String(id)])).stdout).toMatch(why);
+  });
+
   it("reruns a parked failure only once told that it costs money", async () => {
     model.scripted.set("unlucky", "");
     await park("globex", "unlucky");

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { Webhook } from "standardwebhooks";
 import { actKey } from "../../shared/domain/entry/admission.ts";
 import { CallbackReceiver } from "../../simulators/callback-receiver.ts";
+import { failure, showReply } from "./buttons.js";
 import { served, startTelegram } from "./services.js";
 import { signedBySlack, startSlack } from "./slack.js";
 
@@ -15,6 +16,8 @@ import { signedBySlack, startSlack } from "./slack.js";
  * - `shown(act)`: the texts that its speaker can read in answer, without placeholders
  * - `doubtSends()`: each kind of send is next carried out, and its reply lost
  * - `throttleSends()`: each kind of send is next told to wait a second
+ * - `press(room)`, where there are buttons: shows a Retry button there that no tenant offered, and gives the act of
+ *   pressing it, undelivered. The act also has `told()`, for its presser, and `posts()`, the room's count of messages
  * - `junk`: authentic bodies that ask nothing
  * - `answersCaller`: whether a refusal is the webhook's own 4xx. A chat service must always get a 2xx.
  */
@@ -35,6 +38,15 @@ async function startTelegramDriver() {
       const messages = telegram.paste({ chat: Number(room), topic: thread && 10 + thread, text: addressed });
       const bodies = messages.map((message) => JSON.stringify({ update_id: ++updateId, message }));
       return { id: messages[0].message_id, room, bodies };
+    },
+    async press(room) {
+      await showReply(telegram.settings, { room, thread: null, replyTo: null }, failure());
+      const press = telegram.press(telegram.botMessages(Number(room)).at(-1));
+      return {
+        bodies: [JSON.stringify({ update_id: ++updateId, callback_query: press.query })],
+        told: () => (press.told ? [press.told] : []),
+        posts: () => telegram.botMessages(Number(room)).length,
+      };
     },
     proof: (_id, _body, { forged }) => ({
       "x-telegram-bot-api-secret-token": forged ? "another-secret" : telegram.settings.webhook_secret,
@@ -63,6 +75,14 @@ async function startSlackDriver() {
       const message = slack.say({ channel: room, thread: roots.get(place), text: `<@UBOT> ${text}` });
       roots.set(place, message.thread_ts ?? message.ts);
       return { id: message.ts, room, root: roots.get(place), bodies: slack.eventsOf(message) };
+    },
+    async press(room) {
+      await showReply(slack.settings, { room, thread: null, replyTo: null }, failure());
+      return {
+        bodies: [slack.press(slack.botMessages(room).at(-1))],
+        told: () => slack.ephemerals.flatMap(({ channel, text }) => (channel === room ? [text] : [])),
+        posts: () => slack.botMessages(room).length,
+      };
     },
     proof: (_id, body, { forged }) => signedBySlack(forged ? "another-secret" : slack.signingSecret, body),
     // A reply names only its thread, so its metadata is the one sign of which message it answers.

@@ -16,6 +16,8 @@ const SIGNATURE_LASTS_MS = 4 * 60_000;
  * - `send(request)` and `forge(request)`, which go on trying as the real sender would, while `busy` is true;
  * - `shown()`: all that can be seen, as `{ request, text }`, with a null text for a placeholder. What replies to
  *   nobody has no request, and names its room in `unpromptedIn`;
+ * - `press(request, speaker)`, which presses Retry under that request's reply, as its asker by default, and gives false
+ *   if there is no such button. `told()` is what pressers were told, as `{ request, speaker, text }`;
  * - `misbehave(choose)`, which lets `choose` pick among the service's faults, and `secrets`.
  */
 export const CHANNELS = { telegram, slack, http };
@@ -27,6 +29,8 @@ function telegram({ network, url }) {
   const hook = `${url}/hooks/telegram`;
   simulator.pointWebhookAt(hook, settings.webhook_secret);
   const asked = new Map();
+  const presses = [];
+  const requestOf = ({ chat, replyTo }) => asked.get(`${chat} ${replyTo}`);
   const addressed = ({ text }) => (text.startsWith("/") ? text : `@toll_bot ${text}`);
   const track = (request, message) => asked.set(`${message.chat.id} ${message.message_id}`, request);
 
@@ -53,9 +57,17 @@ function telegram({ network, url }) {
       const headers = { "x-telegram-bot-api-secret-token": "a-guess" };
       fetch(hook, { method: "POST", headers, body: JSON.stringify({ update_id: id, message }) }).catch(() => {});
     },
+    press(request, speaker = request.speaker) {
+      const message = simulator
+        .botMessages()
+        .findLast((each) => each.buttons.length > 0 && requestOf(each) === request);
+      if (message) presses.push({ request, speaker, press: simulator.press(message, { from: speaker }) });
+      return message !== undefined;
+    },
+    told: () => presses.flatMap(({ press, ...who }) => (press.told ? [{ ...who, text: press.told }] : [])),
     shown: () =>
       simulator.botMessages().map(({ chat, replyTo, text }) => ({
-        request: asked.get(`${chat} ${replyTo}`),
+        request: requestOf({ chat, replyTo }),
         unpromptedIn: replyTo === undefined && `telegram:${chat}`,
         text: text === PLACEHOLDER ? null : text,
       })),
@@ -71,7 +83,7 @@ function slack({ network, url }) {
     signingSecret: "secret-of-the-app",
     scopes: [...SCOPES],
   });
-  const api_url = network.serve("slack.test", simulator, (path) => /chat\.\w+$/.test(path));
+  const api_url = network.serve("slack.test", simulator, (path) => /chat\.(postMessage|update)$/.test(path));
   const settings = { kind: "slack", token: simulator.token, webhook_secret: simulator.signingSecret, api_url };
   const hook = `${url}/hooks/slack`;
   const { teamId, botUserId } = simulator;
@@ -80,7 +92,13 @@ function slack({ network, url }) {
   // A refusal is final, and so is a second one of the formatting, so nothing could be owed after them.
   const passing = slackFaults.method.filter((fault) => !fault.startsWith("refuse"));
   const asked = new Map();
+  const presses = [];
+  const requestOf = (metadata) => asked.get(metadata?.event_payload?.id.replace(/-\d+$/, ""));
   let sending = 0;
+  const awaitDelivery = () => {
+    sending++;
+    simulator.delivered().then(() => sending--);
+  };
 
   return {
     simulator,
@@ -102,9 +120,26 @@ function slack({ network, url }) {
       // A reply in Slack names only its thread, so it is traced by the mark in its metadata.
       asked.set(actKey(`slack:${teamId}:${botUserId}:${room.id}:${message.ts}`), request);
       if (sentTwice) simulator.redeliver(message);
-      sending++;
-      simulator.delivered().then(() => sending--);
+      awaitDelivery();
     },
+    press(request, speaker = request.speaker) {
+      const message = simulator
+        .botMessages()
+        .findLast(({ buttons, metadata }) => buttons.length > 0 && requestOf(metadata) === request);
+      if (!message) return false;
+      presses.push({ request, speaker, toldBefore: simulator.ephemerals.length });
+      simulator.press(message, actor(speaker));
+      awaitDelivery();
+      return true;
+    },
+    // An ephemeral message names no press, so it is put down to its reader's latest one in that room.
+    told: () =>
+      simulator.ephemerals.map(({ channel, user, text }, index) => {
+        const { request, speaker } = presses.findLast(
+          (each) => each.toldBefore <= index && each.request.room.id === channel && actor(each.speaker) === user,
+        );
+        return { request, speaker, text };
+      }),
     forge({ id, room, text }) {
       const event = {
         type: "app_mention",
@@ -122,7 +157,7 @@ function slack({ network, url }) {
     },
     shown: () =>
       simulator.botMessages().map((/** @type {any} */ { channel, thread, metadata, text }) => ({
-        request: asked.get(metadata?.event_payload?.id.replace(/-\d+$/, "")),
+        request: requestOf(metadata),
         unpromptedIn: thread === undefined && `slack:${channel}`,
         text: text === PLACEHOLDER ? null : text,
       })),
@@ -140,6 +175,7 @@ function http({ network, url }) {
   const actor = (speaker) => `member-${speaker}`;
   const textOf = ({ text, notes }) => [text, ...notes].join("\n\n");
   const collected = new Map();
+  const presses = [];
   let sending = 0;
 
   function signed(request, secret, body) {
@@ -175,7 +211,8 @@ function http({ network, url }) {
     let response = await insist(() =>
       fetch(`${url}/hooks/${room.channel}`, { method: "POST", headers: signed(request, secret, body), body }),
     );
-    if (response.status === 403) request.declined = (await response.json()).reason;
+    if (request.pressed && !response.ok) request.told = (await response.json()).detail;
+    else if (response.status === 403) request.declined = (await response.json()).reason;
     while (collects && response.status === 202) response = await insist(() => collect(request, 25));
     if (response.status === 200) collected.set(request, await response.json());
     sending--;
@@ -188,8 +225,14 @@ function http({ network, url }) {
         request: asked.get(`${channel} ${body.id}`),
         unpromptedIn: body.schedule && `${channel}:${body.schedule}`,
         text: textOf(body),
+        offersRetry: body.retry === true,
       })),
     );
+  const requestOf = ({ request }) => request?.pressed ?? request;
+  const replies = () => [
+    ...calledBack(),
+    ...[...collected].map(([request, body]) => ({ request, text: textOf(body), offersRetry: body.retry === true })),
+  ];
 
   return {
     receivers,
@@ -213,7 +256,19 @@ function http({ network, url }) {
     },
     forge: (request) => post(request, secretOf("a stranger")),
     collect,
-    shown: () => [...calledBack(), ...[...collected].map(([request, body]) => ({ request, text: textOf(body) }))],
+    /** With no buttons, a press is `/retry` in the thread. What answers it is shown as a reply to the request. */
+    press(request, speaker = request.speaker) {
+      if (!replies().some((reply) => reply.offersRetry && requestOf(reply) === request)) return false;
+      const { room, collects } = request;
+      const press = { id: `press-${presses.length}`, text: "/retry", room, speaker, collects, pressed: request };
+      presses.push(press);
+      asked.set(`${room.channel} ${idOf(press)}`, press);
+      post(press, secretOf(room.channel));
+      return true;
+    },
+    told: () =>
+      presses.flatMap(({ pressed, speaker, told }) => (told ? [{ request: pressed, speaker, text: told }] : [])),
+    shown: () => replies().map(({ offersRetry, ...reply }) => ({ ...reply, request: requestOf(reply) })),
     misbehave(choose) {
       for (const { faults } of receivers.values()) faults.decide = () => choose(["500", "store-then-hang-up"]);
     },

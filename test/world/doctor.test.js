@@ -186,6 +186,19 @@ it("reports what a silent service or a lost page kept it from checking [F-14]", 
     expect(unrun).toEqual(["identity", "webhook", "privacy", "confinement"]);
   }));
 
+it("finds a Telegram webhook that is not sent the presses of buttons", () =>
+  simulate({}, async (world) => {
+    const { api_url, token, webhook_secret: secret_token } = world.deployment.channels.telegram;
+    const url = `${world.platform.url}/hooks/telegram`;
+    const body = JSON.stringify({ url, secret_token, allowed_updates: ["message", "my_chat_member"] });
+    await fetch(`${api_url}/bot${token}/setWebhook`, { method: "POST", body });
+    await expectFindings(world, 1, [/FAIL webhook.*not to send: callback_query/]);
+
+    await world.run(2000);
+    await world.call("registerWebhook", { channel: "telegram", body: { public_url: world.platform.url } });
+    await expectFindings(world, 0, []);
+  }));
+
 it("needs the public address to judge a webhook at another one", () =>
   simulate({}, async (world) => {
     hookOf(world, "https://public.test/hooks/telegram");

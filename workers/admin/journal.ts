@@ -70,7 +70,8 @@ export const journalHandlers: Handlers<typeof JOURNAL_ROUTES> = {
     const reply = await tenantObject(env, tenant).collectFromPlayground(request_id, REPLY_WAIT_MS);
     if (reply === "pending") return { reply: null };
     if (typeof reply === "string") return problem(404, "No such question was asked in the last 24 hours.");
-    return { reply: { outcome: reply.ending.outcome, text: reply.text, notes: reply.notes } };
+    const { ending, text, notes, retry } = reply;
+    return { reply: { outcome: ending.outcome, text, notes, ...(retry !== undefined && { retry: true }) } };
   },
 
   startJob: async ({ tenant, body: { request_id, ...request } }, { env }) =>

@@ -3,15 +3,17 @@
 
 import { type Context, Hono } from "hono";
 import type { Env } from "../../durable-objects/env.ts";
+import { answerPress } from "../../shared/channels/buttons.ts";
 import type { Channel } from "../../shared/channels/channel.ts";
 import { type ChannelConfig, channelKind, connectChannel, dialectOf } from "../../shared/channels/index.ts";
 import type { Message } from "../../shared/domain/chat/message.ts";
 import type { Admission } from "../../shared/domain/entry/admission.ts";
 import { roomName } from "../../shared/domain/tenancy/routing.ts";
 import { stillGood } from "../../shared/domain/tenancy/secret-overlap.ts";
-import { MAX_CHAT_BODY_BYTES, MAX_FORGE_BODY_BYTES, SECOND_MS } from "../../shared/domain/util/limits.ts";
+import { MAX_CHAT_BODY_BYTES, MAX_FORGE_BODY_BYTES, SECOND_MS, STEP_MS } from "../../shared/domain/util/limits.ts";
 import { problem } from "../../shared/platform/http.ts";
 import { log } from "../../shared/platform/log.ts";
+import { withTimeout } from "../../shared/platform/timing.ts";
 import { raiseAlert } from "../cron/alerts.ts";
 import { tenantObject } from "../objects.ts";
 import { limitBody } from "../requests.ts";
@@ -99,7 +101,7 @@ async function receive(
       return new Response();
     }
     case "message": {
-      const { message } = received;
+      const { message, press } = received;
       const room = named(message.address.room);
       let admission = await admit(c.env, room, message);
       if (admission?.kind === "unbound" && channelKind(config.settings).shareable) {
@@ -109,6 +111,8 @@ async function receive(
       const reason = refusalIn(admission);
       // The room is left out of the log, since an HTTP caller may write anything there.
       if (reason) log("message-refused", { channel: config.name, reason });
+      if (admission && press)
+        c.executionCtx.waitUntil(withTimeout(STEP_MS, (signal) => answerPress(press, admission, signal)));
       if (admission) return channel.acknowledge(admission, message);
       return problem(503, "The room's configuration is changing. Send the request again.", {}, { "retry-after": "1" });
     }

@@ -7,6 +7,7 @@ import { usageOf } from "../../../shared/domain/billing/bill.ts";
 import { dayOf } from "../../../shared/domain/billing/budget.ts";
 import { type Entry, isOpen, outcomeOf } from "../../../shared/domain/entry/entry.ts";
 import { actionsFor, mayBeSeenTwice } from "../../../shared/domain/entry/resolution.ts";
+import { explanationOf } from "../../../shared/domain/operations/explanation.ts";
 import { DAY_MS } from "../../../shared/domain/util/limits.ts";
 import { isoDate, isoTime } from "../../../shared/domain/util/time.ts";
 import type { Transaction } from "../engine/transaction.ts";
@@ -15,6 +16,8 @@ export function viewOf(entry: Entry): EntryView {
   const { id, kind, room, progress, bill, delivery } = entry;
   const attested = entry.workflow === "chat" && entry.attested;
   const settled = progress.phase === "settled" ? progress : null;
+  const reason = settled?.undelivered ?? reasonOf(progress);
+  const chat = entry.workflow === "chat" ? entry : null;
   return {
     id,
     kind,
@@ -22,7 +25,12 @@ export function viewOf(entry: Entry): EntryView {
     open: isOpen(entry),
     phase: progress.phase,
     outcome: outcomeOf(entry),
-    reason: settled?.undelivered ?? reasonOf(progress),
+    reason,
+    explanation: explanationOf(entry, reason, Date.now()),
+    model: chat?.model ?? null,
+    fallback: chat?.isOnFallback ?? false,
+    error: chat?.error ?? null,
+    retry_until: chat?.retryUntilMs ? isoTime(chat.retryUntilMs) : null,
     admitted_at: isoTime(entry.admittedAtMs),
     settled_at: settled && isoTime(settled.settledAtMs),
     response_id: ("run" in progress && progress.run?.responseId) || null,

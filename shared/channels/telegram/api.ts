@@ -9,7 +9,7 @@ import { exchange } from "../../platform/http.ts";
 import { sleep, withTimeout } from "../../platform/timing.ts";
 
 export const SECRET_HEADER = "x-telegram-bot-api-secret-token";
-export const UPDATE_TYPES = ["message", "my_chat_member"];
+export const UPDATE_TYPES = ["message", "callback_query", "my_chat_member"];
 
 const BAD_REQUESTS: [RegExp, SendResult][] = [
   [/message is not modified/i, { kind: "done" }],

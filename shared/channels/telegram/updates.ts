@@ -1,5 +1,12 @@
 import * as z from "zod";
-import { type Ask, askFromCommand, isCommandName, type Message, type Speaker } from "../../domain/chat/message.ts";
+import {
+  type Address,
+  type Ask,
+  askFromCommand,
+  isCommandName,
+  type Message,
+  type Speaker,
+} from "../../domain/chat/message.ts";
 import type { Received } from "../channel.ts";
 import { spellOutLinks } from "./markdown.ts";
 
@@ -57,6 +64,10 @@ const update = z.object({
   message: message.optional(),
   my_chat_member: z.object({ chat, new_chat_member: member }).optional(),
 });
+/** Its message may be a stub, which has an id and a chat but names no topic. */
+export const callbackUpdate = z.object({
+  callback_query: z.object({ id: z.string(), from: user, message, data: z.string() }),
+});
 
 type Entity = z.output<typeof entity>;
 type TelegramMessage = z.output<typeof message>;
@@ -100,7 +111,7 @@ function readMessage(message: TelegramMessage, bot: Bot): Message | null {
   if (!words) return null;
 
   const quoted = message.quote?.text ?? repliedTo?.text ?? repliedTo?.caption;
-  const act = (id: string | number) => `telegram:${bot.id}:${message.chat.id}:${id}`;
+  const act = (id: string | number) => actOf(bot.id, message, id);
   const ask: Ask =
     words.ask.kind === "command"
       ? words.ask
@@ -113,11 +124,7 @@ function readMessage(message: TelegramMessage, bot: Bot): Message | null {
   return {
     act: act(message.message_id),
     sentAtMs: message.date * 1000,
-    address: {
-      room: String(message.chat.id),
-      thread: message.is_topic_message && message.message_thread_id ? String(message.message_thread_id) : null,
-      replyTo: String(message.message_id),
-    },
+    address: addressOf(message),
     conversational: true,
     private: message.chat.type === "private",
     speaker,
@@ -127,6 +134,15 @@ function readMessage(message: TelegramMessage, bot: Bot): Message | null {
       ? { of: "album", albumAct: act(`album-${message.media_group_id}`) }
       : { of: "paste", more: text.length >= PASTE_PIECE_CHARACTERS, midWord: text.length >= MESSAGE_CHARACTERS },
   };
+}
+
+export function actOf(botId: string, { chat }: TelegramMessage, id: string | number): string {
+  return `telegram:${botId}:${chat.id}:${id}`;
+}
+
+export function addressOf({ chat, is_topic_message, message_thread_id, message_id }: TelegramMessage): Address {
+  const thread = is_topic_message && message_thread_id ? String(message_thread_id) : null;
+  return { room: String(chat.id), thread, replyTo: String(message_id) };
 }
 
 /** With `sender_chat`, `from` is a placeholder that many people share, so it is looked at first. */
@@ -142,8 +158,11 @@ function speakerOf({
     const name = sender_chat.id === chat.id ? (author_signature ?? "Anonymous admin") : (sender_chat.title ?? "");
     return { id: String(sender_chat.id), name };
   }
-  if (!from || from.is_bot) return null;
-  return { id: String(from.id), name: [from.first_name, from.last_name].filter(Boolean).join(" ") };
+  return from && !from.is_bot ? personOf(from) : null;
+}
+
+export function personOf({ id, first_name, last_name }: z.output<typeof user>): Speaker {
+  return { id: String(id), name: [first_name, last_name].filter(Boolean).join(" ") };
 }
 
 /** The one place that decides whether a message is meant for us. Null for another bot's command. */

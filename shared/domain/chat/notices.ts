@@ -44,6 +44,7 @@ export const HELP = [
   "",
   "- `/new` starts a fresh conversation",
   "- `/stop` cancels the questions that are waiting here",
+  "- `/retry` asks your last failed question again",
   "- `/why` lists the records behind the last answer",
   "- `/id` shows this room's id",
 ].join("\n");

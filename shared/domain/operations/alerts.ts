@@ -148,7 +148,7 @@ export const REMEDIES: Record<AlertCause, string> = {
   "room-left": "Check the tenant's rooms and schedules.",
   ...each(["room-shared", "speaker-outside"], "Use a room of the team's own, or permit the audience under `[allow]`."),
   "before-restore": "Ask again if the old gateway did not answer.",
-  ...each(["stopped", "not-shared", "unknown-account"], "Nothing: the person who asked has been told."),
+  ...each(["stopped", "not-shared", "unknown-account"], "Do nothing: the person who asked has been told."),
   "runtime-credential": "Give the runtime a valid key with `tollgate secret set` or `tollgate apply`.",
   "runtime-quota": "Add credit with the provider.",
   "runtime-rejected": "Check the model's name and the runtime's settings.",
@@ -201,7 +201,7 @@ export const REMEDIES: Record<AlertCause, string> = {
       "soft-hold",
       "outdated",
     ],
-    "Nothing, unless a job was expected: then check the rules and the actor's rights.",
+    "Do nothing, unless a job was expected: then check the rules and the actor's rights.",
   ),
   ...each(
     ["unprotected-branch", "lands-by-itself", "empty-repository"],

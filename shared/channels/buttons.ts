@@ -1,0 +1,53 @@
+// The Retry button, as far as it is the same on every channel that has buttons: which message carries it, what a press
+// asks, and what the person who pressed is told.
+
+import type { Message } from "../domain/chat/message.ts";
+import { NOTHING_TO_RETRY, type Reply } from "../domain/chat/notices.ts";
+import type { Admission } from "../domain/entry/admission.ts";
+import type { Press } from "./channel.ts";
+
+/** `name` tells its presses from those of any other button. */
+export const RETRY_BUTTON = { name: "retry", label: "Retry" } as const;
+
+const TRYING_AGAIN = "Trying again.";
+/** With the button's name it fits Telegram's 64 bytes. It is never empty, which would be `/retry` for any question. */
+const VALUE = /^[!-~]{1,56}$/;
+
+/** A rendered message, with the value of its Retry button if it has one. */
+export type WithButton<Content> = Content & { retry?: string };
+
+/** A value that a service would refuse gets no button, so that it cannot keep the text from its room. */
+export function withButton<Content extends object>(parts: Content[], { retry }: Reply): WithButton<Content>[] {
+  if (retry === undefined || !VALUE.test(retry)) return parts;
+  return parts.map((part, index) => (index === parts.length - 1 ? { ...part, retry } : part));
+}
+
+/** Null for what no button of ours could have sent. A client can send any value, so the tenant must still check it. */
+export function readButton(
+  name: string,
+  value: string,
+): Pick<Message, "ask" | "isPress" | "addressed" | "conversational"> | null {
+  if (name !== RETRY_BUTTON.name || !VALUE.test(value)) return null;
+  return { ask: { kind: "command", name, argument: value }, isPress: true, addressed: true, conversational: true };
+}
+
+/** One attempt. A button that is left standing is harmless, since its next press is declined. */
+export async function answerPress(press: Press, admission: Admission, signal: AbortSignal): Promise<void> {
+  await Promise.all([
+    press.tell(noticeOf(admission), signal),
+    admission.kind === "accepted" && press.removeButton(signal),
+  ]);
+}
+
+function noticeOf(admission: Admission): string | null {
+  switch (admission.kind) {
+    case "accepted":
+      return TRYING_AGAIN;
+    case "declined":
+      return admission.notice;
+    case "duplicate":
+      return null;
+    default:
+      return NOTHING_TO_RETRY;
+  }
+}
