@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { lacksBrowser, openTab, startBrowser } from "../support/browser.js";
-import { until } from "../support/cli.js";
+import { spawnTollgate, tollgate, until } from "../support/cli.js";
 import { answerTo, startEchoModel } from "../support/echo-model.js";
 import { ADMIN_TOKEN, Gateway } from "../support/gateway.js";
 import { startTelegram } from "../support/services.js";
@@ -145,6 +145,9 @@ describe.skipIf(lacksBrowser)("the console, in Chromium", () => {
     await page.getByText(question, { exact: true }).waitFor();
     expect(await page.locator("#planted").count()).toBe(0);
     expect(shown("globex")).not.toContain(answerTo(question));
+    await page.getByText("The bot could not post in the room.").waitFor();
+    const listed = await tollgate(["attention"], { env: gateway.env });
+    expect(listed.stdout).toContain("globex 1: The bot could not post in the room. Restore");
 
     await press(page, "Resend");
     await press(page.getByRole("dialog"), "Resend");
@@ -171,6 +174,10 @@ describe.skipIf(lacksBrowser)("the console, in Chromium", () => {
     await page.locator(".timeline").waitFor();
     await page.getByText(why).waitFor();
     expect((await gateway.run(["entry", "acme", String(id)])).stdout).toMatch(why);
+    const tail = spawnTollgate(["tail", "acme", "--last", "1"], { env: gateway.env });
+    onTestFinished(() => void tail.child.kill());
+    await until(() => tail.stdout.includes("\n"));
+    expect(tail.stdout).toMatch(why);
   });
 
   it("reruns a parked failure only once told that it costs money", async () => {
