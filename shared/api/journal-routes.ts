@@ -116,6 +116,7 @@ export const JOURNAL_ROUTES = {
           text: z.string(),
           notes: z.array(z.string()),
           command: z.string().optional(),
+          retry: z.literal(true).optional().describe("Send `/retry` in its thread to have it run again"),
         })
         .nullable(),
     }),

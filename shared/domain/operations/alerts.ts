@@ -151,7 +151,7 @@ export const REMEDIES: Record<AlertCause, string> = {
   "before-restore": "Ask again if the old gateway did not answer.",
   ...each(
     ["stopped", "not-retryable", "not-shared", "unknown-account"],
-    "Nothing: the person who asked has been told.",
+    "Do nothing: the person who asked has been told.",
   ),
   "runtime-credential": "Give the runtime a valid key with `tollgate secret set` or `tollgate apply`.",
   "runtime-unavailable": "Check the provider's status, or that the server is up. Questions wait and are tried again.",
@@ -208,7 +208,7 @@ export const REMEDIES: Record<AlertCause, string> = {
       "soft-hold",
       "outdated",
     ],
-    "Nothing, unless a job was expected: then check the rules and the actor's rights.",
+    "Do nothing, unless a job was expected: then check the rules and the actor's rights.",
   ),
   ...each(
     ["unprotected-branch", "lands-by-itself", "empty-repository"],
