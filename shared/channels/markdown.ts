@@ -21,6 +21,24 @@ export function lex(markdown: string): Token[] | undefined {
   }
 }
 
+/** Tokenizes the paragraphs of one answer, one at a time and in bounded time for all of them. */
+export function paragraphLexer(): (paragraph: string) => Token[] {
+  const lexer = new MeteredLexer({ gfm: true, tokenizer: new Tokenizer() });
+  return (paragraph) => {
+    // An unclosed tag would otherwise change how the next paragraph is read.
+    Object.assign(lexer.state, { inLink: false, inRawBlock: false });
+    return lexer.inlineTokens(paragraph);
+  };
+}
+
+/** Without control characters, or those that make text read in another order than it was written. */
+export function printable(text: string): string {
+  return text
+    .toWellFormed()
+    .replace(/\r\n?|[\u2028\u2029]/g, "\n")
+    .replace(/[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu, " ");
+}
+
 /** An underlined heading may have one line only: marked would otherwise seek an underline far ahead of every block. */
 class ShortHeadingTokenizer extends Tokenizer {
   override lheading(source: string): Tokens.Heading | undefined {

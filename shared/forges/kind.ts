@@ -9,7 +9,7 @@ import {
   type Sender,
   tooLateToPost,
 } from "../channels/channel.ts";
-import type { SendResult } from "../domain/entry/delivery.ts";
+import { afterLook, type SendResult } from "../domain/entry/delivery.ts";
 import { topicNamed } from "../domain/forge/event.ts";
 import { type Bindings, isSameName, ownerOfWildcard, RepositoryIndex } from "../domain/forge/repositories.ts";
 import { MINUTE_MS } from "../domain/util/limits.ts";
@@ -142,7 +142,9 @@ function forgeSender(connect: (signal: AbortSignal) => Forge, ourId: string): Se
       const late = tooLateToPost(opening);
       if (late) return late;
       const posted = await forge.postComment(repo.value, topic, marked(text, tag));
-      return posted.kind === "ok" ? { kind: "opened", slot: posted.value.id } : failureOf(posted);
+      return posted.kind === "ok"
+        ? { kind: "opened", slot: posted.value.id }
+        : afterLook(failureOf(posted), doubtSinceMs !== null);
     },
 
     async fill({ room, thread }, { slot, content }, signal) {

@@ -10,6 +10,8 @@ import {
   type Passage,
   readMarkdown,
   readMrkdwn,
+  visibleInMarkdown,
+  visibleInText,
 } from "./text.ts";
 import type { BotText, Metadata } from "./types.ts";
 
@@ -33,6 +35,7 @@ export const contentArguments = z.object({
   blocks: json,
   metadata: json,
   link_names: flag,
+  mrkdwn: flag,
   parse: z.string().optional(),
 });
 type ContentArguments = z.infer<typeof contentArguments>;
@@ -86,6 +89,12 @@ export function acceptContent(args: ContentArguments, userGroups: string[]): Con
     wire: { text: text || body.shown, blocks: blocks.length > 0 ? given : undefined },
     seen: {
       text: blocks.length > 0 ? body.shown : readMrkdwn(text).shown,
+      visible:
+        blocks.length > 0
+          ? blocks
+              .map((each) => (each.type === "markdown" ? visibleInMarkdown(each.text) : readBlock(each).shown))
+              .join("\n")
+          : visibleInText(text, args.mrkdwn !== false),
       carrier: markdown ? "markdown_text" : blocks.length > 0 ? "blocks" : "text",
       notified: [...new Set([...mentionsIn(live), ...bare])],
       links: [...new Set(linksIn(live))],

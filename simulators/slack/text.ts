@@ -1,7 +1,12 @@
+import { decodeHTMLStrict } from "entities";
+import { type MarkedToken, marked, type Token } from "marked";
+
 const ENTITIES: Record<string, string> = { "&amp;": "&", "&lt;": "<", "&gt;": ">" };
 const CODE =
   /(^ {0,3}(`{3,}|~{3,})[^`\n]*\n[\s\S]*?(?:^ {0,3}\2[`~]*[ \t]*$|(?![\s\S]))|(?<![`\\])(`+)(?!`)(?:(?!\n\n)[\s\S])+?(?<!`)\3(?!`))/gm;
 const MENTION = /<(?:@([UW]\w+)|!subteam\^(\w+)|!(channel|here|everyone))(?:\|[^>]*)?>/g;
+const ESCAPE = /\\([!-/:-@[-`{-~])|&\w+;/g;
+const MRKDWN_STYLE = /(?<![\p{L}\p{N}])([*_~])(\S|\S.*?\S)\1(?![\p{L}\p{N}])/gu;
 const SPLIT_AT = 4000;
 const CUT_AT = 40_000;
 
@@ -21,11 +26,46 @@ export function readMarkdown(source: string): Passage {
   let from = 0;
   for (const { 0: code, index } of [...source.matchAll(CODE), { 0: "", index: source.length }]) {
     const prose = source.slice(from, index);
-    passage.shown += decode(prose) + code;
+    passage.shown += prose.replace(ESCAPE, (found, character) => character ?? decode(found)) + code;
     passage.live += `${prose}\`\``;
     from = index + code.length;
   }
   return passage;
+}
+
+/** What a person reads of `text`, whose styles take their marks away unless mrkdwn is off. */
+export function visibleInText(source: string, isStyled: boolean): string {
+  return decode(isStyled ? source.replace(MRKDWN_STYLE, "$2") : source);
+}
+
+/** What a person reads of a Markdown block, which is standard Markdown. Slack numbers a list itself. */
+export function visibleInMarkdown(source: string): string {
+  const all = (tokens: Token[], gap = "") => (tokens as MarkedToken[]).map(one).join(gap);
+  const one = (token: MarkedToken): string => {
+    switch (token.type) {
+      case "list":
+        return token.items
+          .map((item, index) => `${token.ordered ? `${Number(token.start) + index}.` : "•"} ${all(item.tokens, "\n")}`)
+          .join("\n");
+      case "table":
+        return [token.header, ...token.rows].map((row) => row.map((cell) => all(cell.tokens)).join("\t")).join("\n");
+      case "blockquote":
+        return all(token.tokens, "\n");
+      case "code":
+      case "codespan":
+      case "escape":
+        return token.text;
+      case "br":
+        return "\n";
+      default:
+        if ("tokens" in token && token.tokens) return all(token.tokens);
+        return token.type === "text" ? decodeHTMLStrict(token.raw) : "";
+    }
+  };
+  return all(
+    marked.lexer(source).filter(({ type }) => type !== "space"),
+    "\n",
+  );
 }
 
 /** Headings, rules and tables become blocks of their own, and so does each run of lines between them. */

@@ -78,6 +78,8 @@ export interface MessageRef {
 export interface BotText {
   /** What a reader sees, whichever field carried it: entities are decoded, and other markup stays as written. */
   text: string;
+  /** What a person reads, once the markup has been taken away. */
+  visible: string;
   carrier: "text" | "markdown_text" | "blocks";
   /** The user and group ids, and the words `channel`, `here` and `everyone`, that would ping somebody. */
   notified: string[];

@@ -20,6 +20,8 @@ export class Chat {
   state: ChatState = "open";
   migratedTo: number | undefined;
   botPostedLast = false;
+  /** The direct messages of a channel, where each person has a topic. */
+  isDirectMessages = false;
   readonly #bot: User;
   // A topic shares its id with its creation message, so small ids are left for tests to name topics with.
   #lastMessageId = 1000;
@@ -33,7 +35,13 @@ export class Chat {
   describe() {
     const name = this.type === "private" ? { first_name: `Member ${this.id}` } : { title: `Group ${-this.id}` };
     const forum = this.type === "supergroup" && this.topics.size > 0 ? { is_forum: true } : {};
-    return { id: this.id, type: this.type, ...name, ...forum };
+    return {
+      id: this.id,
+      type: this.type,
+      ...name,
+      ...forum,
+      ...(this.isDirectMessages && { is_direct_messages: true }),
+    };
   }
 
   append(from: User, { topic, replyTo }: Placement, content: Partial<Message>): Message {

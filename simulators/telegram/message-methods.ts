@@ -24,6 +24,7 @@ const content = z.object({
   link_preview_options: z.object({ is_disabled: z.boolean().optional() }).optional(),
 });
 export const sendMessageArguments = destination.extend(content.shape).extend({
+  direct_messages_topic_id: id.optional(),
   reply_parameters: z.object({ message_id: id, allow_sending_without_reply: z.boolean().optional() }).optional(),
 });
 export const sendChatActionArguments = destination.extend({ action: z.string().min(1) });
@@ -48,16 +49,18 @@ export class MessageMethods {
   }
 
   sendMessage(args: z.infer<typeof sendMessageArguments>): Message {
-    const { message_thread_id: topic, reply_parameters: reply } = args;
+    const { message_thread_id: topic, direct_messages_topic_id: directTopic, reply_parameters: reply } = args;
     const chat = this.#enter(args.chat_id);
     chat.requireRightToPost(topic);
+    if (chat.isDirectMessages && directTopic === undefined)
+      throw badRequest("channel direct messages topic must be specified");
     const replyTo = reply && chat.messages.get(reply.message_id)?.message_id;
     if (reply && replyTo === undefined && !reply.allow_sending_without_reply) {
       throw badRequest("message to be replied not found");
     }
     const shown = botText(args);
     const message = chat.append(this.#settings.bot, { topic, replyTo }, onTheWire(shown));
-    const place = { chat: chat.id, id: message.message_id, topic, replyTo };
+    const place = { chat: chat.id, id: message.message_id, topic: directTopic ?? topic, replyTo };
     const posted = { ...place, ...shown, postedAtMs: Date.now(), edits: 0, deleted: false };
     chat.botMessages.set(posted.id, posted);
     this.posted.push(posted);
@@ -82,7 +85,10 @@ export class MessageMethods {
   }
 
   sendChatAction(args: z.infer<typeof sendChatActionArguments>): true {
-    this.#enter(args.chat_id).requireRightToPost(args.message_thread_id);
+    const chat = this.#enter(args.chat_id);
+    chat.requireRightToPost(args.message_thread_id);
+    // The documents say only that it is not supported there, so the wording is a guess.
+    if (chat.isDirectMessages) throw badRequest("chat actions can't be sent to channel direct messages chats");
     return true;
   }
 

@@ -16,6 +16,8 @@ export interface Speech {
   /** A user id, or a user's fields. By default member 1, or the other party of a private chat. */
   from?: number | (Partial<User> & { id: number });
   topic?: number;
+  /** Makes the chat a channel's direct messages, and this the speaker's topic in it. */
+  directTopic?: number;
   /** A member's message, a bot message or a message id. */
   replyTo?: number | { message_id: number } | { id: number };
   /** A caption, `photo` or `mediaGroup` makes the message a photo, and its words the caption. */
@@ -45,7 +47,8 @@ export function wording(words: string | undefined, isMedia: boolean): Partial<Me
 }
 
 export function speak(chat: Chat, speech: Speech): Message {
-  const { senderChat, mediaGroup, caption, topic, replyTo } = speech;
+  const { senderChat, mediaGroup, caption, topic, directTopic, replyTo } = speech;
+  if (directTopic !== undefined) chat.isDirectMessages = true;
   const isMedia = speech.photo === true || caption !== undefined || mediaGroup !== undefined;
   const content = {
     ...wording(caption ?? speech.text, isMedia),
@@ -54,6 +57,7 @@ export function speak(chat: Chat, speech: Speech): Message {
     ...(senderChat && { sender_chat: senderChat === "anonymous-admin" ? chat.describe() : CHANNEL }),
     ...(senderChat === "linked-channel" && { is_automatic_forward: true }),
     ...(speech.forwarded && { forward_origin: { type: "user", sender_user: member(99), date: nowSeconds() } }),
+    ...(directTopic !== undefined && { direct_messages_topic: { topic_id: directTopic } }),
     ...speech.extra,
   };
   return chat.append(senderOf(speech), { topic, replyTo: replyTo === undefined ? undefined : idOf(replyTo) }, content);

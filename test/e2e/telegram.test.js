@@ -335,7 +335,11 @@ describe("showing an answer", () => {
   });
 
   it("goes on with a chat after leaving an answer to the operator [E-18]", async () => {
-    telegram.faults.next("sendMessage", "502-nothing-stored", 3);
+    let deletions = 3;
+    telegram.onChange = (placeholder) => {
+      if (--deletions === 0) telegram.onChange = undefined;
+      telegram.deleteBotMessage(chat, placeholder);
+    };
     say("/ask parked");
     say("/ask next");
     expect(await settled()).toMatchObject([{ outcome: "needs-operator" }, { outcome: "answered" }]);

@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { abandonSend, NO_MESSAGES, nextMessage, recordSend, revise } from "../../shared/domain/entry/delivery.ts";
-import { LEASE_MS } from "../../shared/domain/util/limits.ts";
+import { DAY_MS, LEASE_MS, MINUTE_MS } from "../../shared/domain/util/limits.ts";
 
 const DONE = { kind: "done" };
 const after = (delivery, ...results) => results.reduce((now, result) => recordSend(now, result, 0).delivery, delivery);
@@ -32,4 +32,43 @@ it.each([
 
 it("sends nothing more where the only edit in doubt had the same text", () => {
   expect(nextMessage(after(opened, { kind: "unknown" }, DONE))).toBeNull();
+});
+
+/** Gives the same result to every attempt, each as soon as it is due. */
+function untilParked(result, delivery = revise(NO_MESSAGES, 1, null, 0)) {
+  const triedAtMs = [0];
+  for (;;) {
+    const change = recordSend(delivery, result, triedAtMs.at(-1));
+    if (change.next === "park") return { triedAtMs, fault: change.fault };
+    delivery = change.delivery;
+    triedAtMs.push(triedAtMs.at(-1) + change.waitMs);
+  }
+}
+
+it.each([undefined, 8000])(
+  "posts in doubt for a day, and 19 times at most, when told to wait %s ms",
+  (retryAfterMs) => {
+    const { triedAtMs, fault } = untilParked({ kind: "unknown", retryAfterMs });
+    const within = (ms) => triedAtMs.filter((atMs) => atMs <= ms).length;
+    expect([fault, triedAtMs.at(-1)]).toEqual(["slots-lost", DAY_MS]);
+    expect([MINUTE_MS, 60 * MINUTE_MS, DAY_MS].map(within)).toEqual([7, 13, 19]);
+  },
+);
+
+it.each([
+  ["a post that a look shows was not made", { kind: "unknown", noneEarlier: true }, undefined, "slots-lost"],
+  ["a post that was turned away", { kind: "deferred" }, undefined, "channel-down"],
+  ["an edit in doubt", { kind: "unknown" }, opened, "channel-down"],
+])("repeats %s for a day, with five minutes between tries at most", (_what, result, delivery, expected) => {
+  const { triedAtMs, fault } = untilParked(result, delivery);
+  expect(fault).toBe(expected);
+  expect(triedAtMs.at(-1)).toBeGreaterThanOrEqual(DAY_MS);
+  expect(Math.max(...triedAtMs.slice(1).map((atMs, index) => atMs - triedAtMs[index]))).toBe(5 * MINUTE_MS);
+});
+
+it("gives up when a third placeholder is deleted, however many posts were lost before", () => {
+  const [lost, open, gone] = [{ kind: "unknown" }, { kind: "opened", slot: "7" }, { kind: "slot-gone" }];
+  const second = after(revise(NO_MESSAGES, 1, null, 0), lost, lost, lost, open, gone, open);
+  expect(recordSend(second, gone, 0).next).toBe("continue");
+  expect(recordSend(after(second, gone, open), gone, 0)).toMatchObject({ next: "park", fault: "slots-lost" });
 });

@@ -9,7 +9,7 @@ const JOINER = "\u2060";
 const markdownOf = (answer) => render(answer).map(({ markdown }) => markdown);
 const decoded = (text) => text.replaceAll("&lt;", "<").replaceAll("&gt;", ">").replaceAll("&amp;", "&");
 /** Without what a cut may drop or repeat. */
-const substance = (text) => text.replace(/[\s`~\u2060]|js|word/g, "");
+const substance = (text) => text.replace(/[\s`~\\\u2060]|js|word/g, "");
 
 function tokensOf(markdown, type) {
   const found = [];
@@ -33,7 +33,10 @@ describe("an answer for Slack", () => {
     ["1. Run\n   ```rs\n   Vec<u8>\n   ```\n2. a<b", "1. Run\n   ```rs\n   Vec<u8>\n   ```\n2. a&lt;b"],
     ["- ```\n  a<b\n  ```\n\na<b", "- ```\n  a<b\n  ```\n\na&lt;b"],
     ["<!here> @here `<@U1>`", `&lt;!here> @${JOINER}here \`<${JOINER}@U1>\``],
-    ["\\`![a](//x.example)`", `\\\`!${JOINER}[a](//x.example)\``],
+    ["\\`![a](https://x.example)`", `\\\`!${JOINER}[a](https://x.example)\\\``],
+    ["* 3*4 is **not** 5*6\n* `a*b*c`", "* 3\\*4 is **not** 5\\*6\n* `a*b*c`"],
+    ["```\n+ 3*4*5\n```\n+ 5", "```\n+ 3*4*5\n```\n\\+ 5"],
+    ["So:\n\n    + 3*4*5", "So:\n\n    + 3*4*5"],
   ])("shows %j as %j", (answer, shown) => {
     expect(markdownOf(answer)).toEqual([shown]);
   });

@@ -6,7 +6,7 @@ import { MARKS, NOTES, noteOf, PARAGRAPHS } from "./requests.js";
  * - `interruptions`: a placeholder may be left standing, and a call that cannot be replayed may end in a notice;
  * - `lateness`: a question may run out of time, and a note may be left in doubt;
  * - `failures`: any question may end in a notice;
- * - `lostPosts`: a reply may be left to the operator, if an alarm names its room.
+ * - `lostPosts`: a reply whose step dies at every post may be left to the operator, if an alarm names its room.
  * What an operator's change excuses follows from the record of it, in the `changes` of its tenant or room.
  */
 export function violations(world, excuses) {

@@ -52,7 +52,7 @@ export const TROUBLES = {
     },
   },
   services: {
-    excuses: { interruptions: true, failures: true, lostPosts: true },
+    excuses: { interruptions: true, failures: true },
     begin(world, random, density = 1) {
       const rate = Math.min(0.35, density * random.pick([0.05, 0.25]));
       world.misbehave((faults) =>
@@ -71,7 +71,7 @@ export const TROUBLES = {
   },
   // The request has taken effect, and its sender does not learn that in time.
   replies: {
-    excuses: { interruptions: true, lateness: true, lostPosts: true },
+    excuses: { interruptions: true, lateness: true },
     begin(world, random, density = 1) {
       const rate = density * random.pick([0.01, 0.04]);
       world.faults.losesReply = () => random.chance(rate) && count(world, "reply lost");
@@ -79,9 +79,9 @@ export const TROUBLES = {
         random.chance(2 * rate) && count(world, "reply slow") ? random.below(random.pick([10, 40]) * SECOND) : 0;
     },
   },
-  // Chance seldom loses one reply's placeholder often enough to leave it to the operator.
+  // Chance seldom loses one reply's placeholder many times in a row.
   placeholders: {
-    excuses: { interruptions: true, lostPosts: true },
+    excuses: { interruptions: true },
     rarity: 3,
     begin(world) {
       const [{ losesReply }, { decide }] = [world.faults, world.slack.faults];

@@ -1,6 +1,10 @@
+// Cuts an answer into Slack messages, each as a Markdown block and as plain text, with no mention or image left live.
+
 import { openFenceAfter } from "../../domain/util/markdown.ts";
 import { byteLength } from "../../domain/util/text.ts";
-import { splitRanges } from "../markdown.ts";
+import { maskSigns, unmaskSigns } from "../intent.ts";
+import { paragraphLexer, printable, splitRanges } from "../markdown.ts";
+import { escapedProse, JOINER } from "./prose.ts";
 
 /**
  * An edit's `text` may have 4,000 bytes, and it must hold the whole part in case the block is refused.
@@ -9,11 +13,9 @@ import { splitRanges } from "../markdown.ts";
 const MAX_PIECE_BYTES = 3600;
 const MAX_FENCE = 16;
 const MAX_INDENT = 80;
-const JOINER = "\u2060";
 const ESCAPES: Record<string, string> = { "&": "&amp;", "<": "&lt;", ">": "&gt;" };
 /** What may stand before the fence of a code block in a list. */
 const MARGIN = /^ {0,12}(?:(?:[-*+]|\d{1,3}[.)]) {1,3})?/;
-const CODE_SPAN_OR_RISK = /(?<!`)(`+)(?!`).*?(?<!`)\1(?!`)|<|@(?=(?:here|channel|everyone)\b)/g;
 
 export interface SlackText {
   markdown: string;
@@ -28,7 +30,8 @@ interface CodeBlock {
 
 export function render(answer: string): SlackText[] {
   let block: CodeBlock | null = null;
-  return cut(answer.replace(/\r\n?/g, "\n").toWellFormed()).map(({ indent, piece }) => {
+  const lex = paragraphLexer();
+  return cut(printable(answer)).map(({ indent, piece }) => {
     // A code block that is cut is closed, and opened again in the next part, where it is in no list.
     const carried = block;
     const lines = carried ? [{ line: carried.fence + carried.language, isCode: true }] : [];
@@ -41,10 +44,18 @@ export function render(answer: string): SlackText[] {
       });
     }
     if (block) lines.push({ line: " ".repeat(block === carried ? 0 : block.margin) + block.fence, isCode: true });
-    return {
-      markdown: disarm(lines.map(({ line, isCode }) => (isCode ? line : escapedProse(line))).join("\n")),
-      text: escaped(lines.map(({ line }) => line).join("\n")),
-    };
+    const text = lines.map(({ line }) => line).join("\n");
+    const masked = maskSigns(text).split("\n");
+    const runs: { lines: string[]; isCode: boolean }[] = [];
+    for (const [index, { isCode }] of lines.entries()) {
+      if (runs.at(-1)?.isCode !== isCode) runs.push({ lines: [], isCode });
+      runs.at(-1)?.lines.push(masked[index] ?? "");
+    }
+    // Code is left alone, because there an escape would be shown as written.
+    const written = runs.map(({ lines, isCode }) =>
+      isCode ? unmaskSigns(lines.join("\n")) : escapedProse(lines.join("\n"), lex),
+    );
+    return { markdown: disarm(written.join("\n")), text: escaped(text) };
   });
 }
 
@@ -86,11 +97,6 @@ function outdent(line: string, { margin }: CodeBlock): string {
 
 function escaped(text: string): string {
   return text.replace(/[&<>]/g, (character) => ESCAPES[character] ?? character);
-}
-
-/** Code is left alone, because there an escape would be shown as written. */
-function escapedProse(line: string): string {
-  return line.replace(CODE_SPAN_OR_RISK, (found) => (found === "@" ? found + JOINER : (ESCAPES[found] ?? found)));
 }
 
 /**

@@ -2,7 +2,8 @@
 
 import { decodeHTMLStrict } from "entities/decode";
 import type { MarkedToken, Token, Tokens } from "marked";
-import { lex, type Range } from "../markdown.ts";
+import { intended, maskSigns, misleads, unmaskSigns } from "../intent.ts";
+import { lex, printable, type Range } from "../markdown.ts";
 
 const MAYBE_MARKUP = /[\n\\`*_~[<&]|^[\s\d#>+-]/;
 const MAX_URL_LENGTH = 2048;
@@ -36,12 +37,13 @@ interface Span {
 
 /** Converts a whole answer, of any length, to text and entities. */
 export function fromMarkdown(markdown: string): TelegramText {
-  const source = printable(markdown);
-  const tokens = MAYBE_MARKUP.test(source) ? lex(source) : undefined;
+  // Telegram deletes these marks before it looks for mentions, which would join an "@" to a name behind our back.
+  const source = printable(markdown).replace(/(?<=[@/])(?:\u030a|\u0333|\u033f)+/g, "");
+  const tokens = MAYBE_MARKUP.test(source) ? lex(maskSigns(source)) : undefined;
   if (!tokens) return { text: source, entities: [] };
   const writer = new Writer();
   writer.blocks(tokens, "\n\n");
-  return { text: writer.text, entities: writer.entities };
+  return { text: unmaskSigns(writer.text), entities: writer.entities };
 }
 
 class Writer {
@@ -62,20 +64,18 @@ class Writer {
   }
 
   #inlines(tokens: Token[]): void {
-    let word = "";
-    for (const [index, token] of (tokens as MarkedToken[]).entries()) {
-      if (isPartOfPath(token, word, tokens[index + 1]?.raw ?? "")) this.text += token.raw;
-      else this.#token(token);
-      word = (word + token.raw).slice(-256);
-      word = word.slice(Math.max(word.lastIndexOf(" "), word.lastIndexOf("\n")) + 1);
-    }
+    this.#write(intended(tokens));
+  }
+
+  #write(tokens: Token[]): void {
+    for (const token of tokens as MarkedToken[]) this.#token(token);
   }
 
   #token(token: MarkedToken): void {
     switch (token.type) {
       case "text":
         if (token.tokens) this.#inlines(token.tokens);
-        else this.text += token.escaped ? token.text : decodeReferences(token.text);
+        else this.text += token.raw;
         break;
       case "paragraph":
         this.#inlines(token.tokens);
@@ -86,7 +86,7 @@ class Writer {
       case "strong":
       case "em":
       case "del":
-        this.#format({ type: STYLES[token.type] }, () => this.#inlines(token.tokens));
+        this.#format({ type: STYLES[token.type] }, () => this.#write(token.tokens));
         break;
       case "blockquote":
         this.#format({ type: "blockquote" }, () => this.blocks(token.tokens, "\n\n"));
@@ -172,7 +172,7 @@ class Writer {
     for (const [index, item] of items.entries()) {
       // "1. 1. 1." asks to be counted; any other number may be a year or a rank.
       const written = Number.parseInt(item.raw, 10);
-      const marker = ordered ? `${written === start ? written + index : written}. ` : item.task ? "" : "• ";
+      const marker = ordered ? `${written === 1 && start === 1 ? written + index : written}. ` : item.task ? "" : "• ";
       this.text += `${index > 0 ? "\n" : ""}${indent}${marker}`;
       this.blocks(item.tokens, "\n");
     }
@@ -185,51 +185,29 @@ class Writer {
       this.text += token.text;
       return;
     }
-    const url = webUrl(decodeReferences(token.href));
+    const url = webUrl(decodeHTMLStrict(token.href));
     this.#urlBudget -= (url ?? token.href).length + (token.title?.length ?? 0);
     if (this.#urlBudget < 0) {
       this.text += token.raw;
       return;
     }
     if (!token.text.trim()) this.text += token.href;
-    else if (url && url.length <= MAX_URL_LENGTH && !this.#open.has("text_link")) {
+    else if (url && url.length <= MAX_URL_LENGTH && !this.#open.has("text_link") && !misleads(token, url)) {
       this.#format({ type: "text_link", url }, () => this.#label(token.tokens));
     } else {
-      this.#inlines(token.tokens);
+      this.#write(token.tokens);
       if (url) this.text += ` (${url})`;
     }
-    if (token.title) this.text += ` (${decodeReferences(token.title)})`;
+    if (token.title) this.text += ` (${token.title})`;
   }
 
   /** A label cannot hold code, so its triggers are broken instead, at the price of its styles. */
   #label(tokens: Token[]): void {
-    const { text, entities } = this.#capture(() => this.#inlines(tokens));
+    const { text, entities } = this.#capture(() => this.#write(tokens));
     const disarmed = disarm(text);
     if (disarmed === text) this.entities.push(...entities.map((e) => ({ ...e, offset: e.offset + this.text.length })));
     this.text += disarmed;
   }
-}
-
-/** Markdown finds markup in `pkg/__init__.py`, in globs, in `C:\app\.env` and between the tildes of two homes. */
-function isPartOfPath({ type, raw }: MarkedToken, wordBefore: string, after: string): boolean {
-  if (type === "escape") return /^\W?[A-Za-z]:$|\\\w/.test(wordBefore.replaceAll("\\_", ""));
-  if (type === "del") return !raw.startsWith("~~");
-  if (type !== "strong" && type !== "em") return false;
-  if (raw.startsWith("_")) return /[/\\]$/.test(wordBefore) || /^(\.\w|\/)/.test(after);
-  return wordBefore.endsWith("/") && /^\*+[/.]/.test(raw);
-}
-
-function decodeReferences(text: string): string {
-  return printable(decodeHTMLStrict(text));
-}
-
-/** Telegram deletes some of these before it looks for mentions, which would join an "@" to a name behind our back. */
-function printable(text: string): string {
-  return text
-    .toWellFormed()
-    .replace(/\r\n?|[\u2028\u2029]/g, "\n")
-    .replace(/[^\P{Cc}\n\t]|[\u202a-\u202e]/gu, " ")
-    .replace(/(?<=[@/])(?:\u030a|\u0333|\u033f)+/g, "");
 }
 
 /** Undefined when the table is better shown as written: marked dropped surplus cells, or padding would dwarf it. */

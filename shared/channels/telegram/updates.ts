@@ -6,6 +6,8 @@ import { spellOutLinks } from "./markdown.ts";
 const MESSAGE_CHARACTERS = 4096;
 /** Clients cut a paste where a message is full, or at a paragraph break somewhat before that. */
 const PASTE_PIECE_CHARACTERS = 3500;
+/** Marks the thread of one person's direct messages to a channel, which is not addressed as a forum's topic is. */
+const DIRECT_TOPIC = "direct-";
 const ATTACHMENTS = ["photo", "document", "video", "audio", "voice", "video_note", "animation", "rich_message"];
 
 const entity = z.object({
@@ -21,7 +23,12 @@ const user = z.object({
   first_name: z.string().optional(),
   last_name: z.string().optional(),
 });
-const chat = z.object({ id: z.number(), type: z.string().optional(), title: z.string().optional() });
+const chat = z.object({
+  id: z.number(),
+  type: z.string().optional(),
+  title: z.string().optional(),
+  is_direct_messages: z.boolean().optional(),
+});
 const message = z.looseObject({
   message_id: z.number(),
   date: z.number().default(0),
@@ -31,6 +38,7 @@ const message = z.looseObject({
   author_signature: z.string().optional(),
   message_thread_id: z.number().optional(),
   is_topic_message: z.boolean().optional(),
+  direct_messages_topic: z.object({ topic_id: z.number() }).optional(),
   media_group_id: z.string().optional(),
   text: z.string().optional(),
   caption: z.string().optional(),
@@ -89,6 +97,8 @@ function readMessage(message: TelegramMessage, bot: Bot): Message | null {
   const hasAttachments = ATTACHMENTS.some((field) => field in message);
   const text = message.text ?? message.caption ?? (hasAttachments ? "" : null);
   if (!speaker || text === null || message.message_id === 0) return null;
+  // No reply could be addressed.
+  if (message.chat.is_direct_messages && !message.direct_messages_topic) return null;
 
   // In a topic, every message "replies" to the one that created the topic.
   const repliedTo = message.reply_to_message?.forum_topic_created ? undefined : message.reply_to_message;
@@ -115,7 +125,7 @@ function readMessage(message: TelegramMessage, bot: Bot): Message | null {
     sentAtMs: message.date * 1000,
     address: {
       room: String(message.chat.id),
-      thread: message.is_topic_message && message.message_thread_id ? String(message.message_thread_id) : null,
+      thread: threadOf(message),
       replyTo: String(message.message_id),
     },
     conversational: true,
@@ -127,6 +137,19 @@ function readMessage(message: TelegramMessage, bot: Bot): Message | null {
       ? { of: "album", albumAct: act(`album-${message.media_group_id}`) }
       : { of: "paste", more: text.length >= PASTE_PIECE_CHARACTERS, midWord: text.length >= MESSAGE_CHARACTERS },
   };
+}
+
+function threadOf({ direct_messages_topic, is_topic_message, message_thread_id }: TelegramMessage): string | null {
+  if (direct_messages_topic) return DIRECT_TOPIC + direct_messages_topic.topic_id;
+  return is_topic_message && message_thread_id ? String(message_thread_id) : null;
+}
+
+/** The argument that sends a message to a thread. */
+export function topicOf(thread: string | null): { message_thread_id?: number; direct_messages_topic_id?: number } {
+  if (thread === null) return {};
+  return thread.startsWith(DIRECT_TOPIC)
+    ? { direct_messages_topic_id: Number(thread.slice(DIRECT_TOPIC.length)) }
+    : { message_thread_id: Number(thread) };
 }
 
 /** With `sender_chat`, `from` is a placeholder that many people share, so it is looked at first. */

@@ -2,10 +2,14 @@
 // A new message is posted as a placeholder and then edited, because an edit is safe to repeat and a post is not.
 
 import { DAY_MS, LEASE_MS, MINUTE_MS } from "../util/limits.ts";
-import { nextRetry } from "../util/retry.ts";
+import { backoffMs } from "../util/retry.ts";
 
-const MAX_LOST_SLOTS = 3;
-/** Our own restarts come in runs and seldom leave a placeholder, so they are allowed more. */
+const FIRST_WAIT_MS = 500;
+/** A repeat that leaves nothing behind slows down gently, so that a channel which fails half its calls is still quick. */
+const FAILURES_PER_DOUBLING = 3;
+/** Whoever deletes so many placeholders does not want the message. */
+const MAX_GONE_SLOTS = 3;
+/** A step that dies at the same post so often will go on dying. */
 const MAX_ABANDONED_OPENS = 10;
 
 /** How much of a text its readers may already have seen, from least to most. */
@@ -27,8 +31,8 @@ export type SendResult =
   | { kind: "slot-gone" }
   | { kind: "moved"; room: string }
   | { kind: "refused"; cause: SendRefusal }
-  /** It may be visible already, or may yet become so. */
-  | { kind: "unknown"; retryAfterMs?: number };
+  /** It may be visible already, or may yet become so. `noneEarlier`: a look just before it found no earlier post. */
+  | { kind: "unknown"; retryAfterMs?: number; noneEarlier?: true };
 
 export interface OutgoingMessage {
   wanted: number;
@@ -39,6 +43,8 @@ export interface OutgoingMessage {
   slot: string | null;
   /** Placeholders that may be standing somewhere, or that vanished. */
   lostSlots: number;
+  /** How many vanished. */
+  goneSlots?: number;
   /** Steps that went silent while they were to post a placeholder. */
   abandonedOpens: number;
   plain: boolean;
@@ -83,7 +89,11 @@ export function revise(before: Delivery, count: number, slot: string | null, now
 
 /** With all its attempts given back, and its evidence as it was. One stray placeholder is still looked for. */
 export function renew({ messages }: Delivery, nowMs: number): Delivery {
-  const renewed = messages.map((each) => ({ ...each, lostSlots: 0, abandonedOpens: Number(mayHaveStraySlot(each)) }));
+  const renewed = messages.map(({ goneSlots, ...each }) => ({
+    ...each,
+    lostSlots: 0,
+    abandonedOpens: Number(mayHaveStraySlot(each)),
+  }));
   return { messages: renewed, startedAtMs: nowMs, failures: 0 };
 }
 
@@ -110,13 +120,28 @@ export function recordSend(before: Delivery, result: SendResult, nowMs: number, 
     return { next: "continue", delivery: { ...delivery, failures: 0 }, waitMs };
   }
 
-  const fault = faultOf(current.message, message, result);
-  const retryAfterMs = result.kind === "deferred" || result.kind === "unknown" ? result.retryAfterMs : 0;
-  const policy = { firstWaitMs: 500, maxWaitMs: 5 * MINUTE_MS, retryAfterMs, giveUpAtMs: before.startedAtMs + DAY_MS };
-  const retry = nextRetry(delivery, policy, nowMs);
-  return fault || retry.givesUp
-    ? { next: "park", delivery, fault: fault ?? "channel-down" }
-    : { next: "continue", delivery: retry.state, waitMs: retry.waitMs };
+  const leftMs = before.startedAtMs + DAY_MS - nowMs;
+  const isLostPost = result.kind === "unknown" && message.slot === null;
+  const overdue = isLostPost ? "slots-lost" : "channel-down";
+  const fault = faultOf(current.message, message, result) ?? (leftMs <= 0 ? overdue : null);
+  if (fault) return { next: "park", delivery, fault };
+  // Each lost post may be a stray placeholder, so the wait after one doubles without end: a day has room for 19.
+  const strayWaitMs = isLostPost ? backoffMs(message.lostSlots - 1, leftMs, FIRST_WAIT_MS) : 0;
+  // Such a post takes over the backoff, or the two would multiply.
+  const failures = isLostPost && !result.noneEarlier ? 0 : before.failures;
+  const waitMs = Math.max(strayWaitMs, waitAfter(result, failures));
+  return { next: "continue", delivery: { ...delivery, failures: failures + 1 }, waitMs };
+}
+
+/** A failure that we have mended, by plain text or a new slot, needs no wait. */
+function waitAfter(result: SendResult, failures: number): number {
+  if (result.kind !== "deferred" && result.kind !== "unknown") return 0;
+  return result.retryAfterMs ?? backoffMs(Math.floor(failures / FAILURES_PER_DOUBLING), 5 * MINUTE_MS, FIRST_WAIT_MS);
+}
+
+/** The failure of a post, given whether a complete look before it found none of the earlier ones. */
+export function afterLook(failure: SendResult, foundNone: boolean): SendResult {
+  return failure.kind === "unknown" && foundNone ? { ...failure, noneEarlier: true } : failure;
 }
 
 /** The attempt's holder went silent. That is no sign that the channel is down, so its clock starts again. */
@@ -141,14 +166,20 @@ function learn(message: OutgoingMessage, result: SendResult, revision: number, n
       // While an older edit can land on top of it, the revision is sent once more afterwards.
       return { ...knowing("delivered"), shown: overwritableForMs(message, revision, nowMs) ? message.shown : revision };
     case "unknown":
-      return message.slot === null
-        ? { ...message, lostSlots: message.lostSlots + 1 }
-        : withLateEdit(knowing("uncertain"), revision, nowMs);
+      if (message.slot !== null) return withLateEdit(knowing("uncertain"), revision, nowMs);
+      return result.noneEarlier
+        ? { ...message, lostSlots: 1, abandonedOpens: 0 }
+        : { ...message, lostSlots: message.lostSlots + 1 };
     case "unformattable":
       return { ...knowing("unsent"), plain: revision === message.wanted };
     case "slot-gone":
     case "moved":
-      return { ...knowing("unsent"), slot: null, lostSlots: message.lostSlots + 1 };
+      return {
+        ...knowing("unsent"),
+        slot: null,
+        lostSlots: message.lostSlots + 1,
+        goneSlots: (message.goneSlots ?? 0) + 1,
+      };
     case "deferred":
     case "refused":
       return knowing("unsent");
@@ -170,5 +201,5 @@ function faultOf(before: OutgoingMessage, after: OutgoingMessage, result: SendRe
   if (result.kind === "unformattable" && before.plain) return "send-refused";
   // People may have read the text before its slot went, so a new slot could show it twice.
   if (after.slot === null && mayHaveBeenSeen(after.evidence)) return "slot-vanished";
-  return after.lostSlots >= MAX_LOST_SLOTS ? "slots-lost" : null;
+  return (after.goneSlots ?? 0) >= MAX_GONE_SLOTS ? "slots-lost" : null;
 }

@@ -82,7 +82,7 @@ holds(
     // A code block that is cut has its fence and its language repeated.
     const substance = (made) => made.replace(/(?<=```|~~~)[\w+#-]+/g, "").replace(/[\s`~]/g, "");
     const shown = sendableToSlack(forSlack(answer)).map((part) => readMrkdwn(part.text).shown);
-    const expected = [...answer.toWellFormed().replace(/[\s`~]/g, "")];
+    const expected = [...answer.toWellFormed().replace(/[\s`~\p{Cc}\u202e]/gu, "")];
     let found = 0;
     for (const character of shown.join("")) if (character === expected[found]) found++;
     assert.equal(found, expected.length, "Something was lost or moved");

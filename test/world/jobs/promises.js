@@ -79,18 +79,16 @@ function* commentEndings(site, topic, requests, pulls, excuses) {
     yield `doubled: ${named(first)} shows ${endings.join(", ")} and ${reviews.length} reviews`;
   if (said.some((body) => body.startsWith("…")) && !excuses.interruptions) yield `stray placeholder: ${named(first)}`;
   if (endings.includes("pull") && pulls.length === 0) yield `misreported: ${named(first)} has no pull request`;
-  if (endings.includes("reviewed") && reviews.length === 0 && !isParked(site, tenant, excuses))
-    yield `misreported: ${named(first)} has no review`;
+  if (endings.includes("reviewed") && reviews.length === 0) yield `misreported: ${named(first)} has no review`;
 
   const possible = requests.flatMap((request) => [bestEnding(request), ...lesserEndings(site, request, excuses)]);
-  if (isParked(site, tenant, excuses)) possible.push("standing");
   for (const ending of endings.filter((each) => !possible.includes(each)))
     yield `${ending === "standing" ? "lost" : "unanswered"}: ${named(first)} ended as ${ending}`;
 
   const paid = paidRuns(site, ({ request }) => requests.includes(request)).length;
   const accepted = requests.filter(isAccepted).length;
   // What is stopped at the gate says nothing, and an issue is told of a spent budget only once.
-  const mayBeSilent = byWriters(first).length > 0 || tenant.hasLeft || isParked(site, tenant, excuses);
+  const mayBeSilent = byWriters(first).length > 0 || tenant.hasLeft;
   const owed = Math.max(paid, mayBeSilent ? 0 : Math.min(accepted, endings.includes("over-budget") ? 1 : accepted));
   if (statuses.length < owed) yield `lost: ${named(first)} shows ${statuses.length} of ${owed} status comments`;
   if (accepted < requests.length && !tenant.wasSuspended && !tenant.hasLeft) yield `lost: ${named(first)} was ignored`;
@@ -116,11 +114,6 @@ function lesserEndings({ runs }, request, { interruptions, failures }) {
     isTroubled && own.some(({ hasRetriedACall }) => hasRetriedACall) && "in-doubt",
     isTroubled && own.some(({ result }) => result?.pushed === false) && "unchanged",
   ].filter(Boolean);
-}
-
-/** A forge that keeps losing a comment leaves it to the operator, with an alarm. */
-function isParked({ world }, { name }, { lostPosts }) {
-  return lostPosts && world.storage(name).count("alarms", "cause = 'slots-lost'") > 0;
 }
 
 function* cancelsHold(site, { delays }) {

@@ -56,7 +56,7 @@ export const TROUBLES = {
     model.now = () => Date.now() - ms;
   }),
   services: {
-    excuses: { interruptions: true, failures: true, lostPosts: true },
+    excuses: { interruptions: true, failures: true },
     begin({ world, model, provider }, random) {
       const rate = random.pick([0.05, 0.2]);
       const choose = (faults) =>
