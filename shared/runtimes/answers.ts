@@ -1,8 +1,13 @@
 import * as z from "zod";
+import { model } from "../config/fields.ts";
 import type { Usage } from "../domain/billing/price.ts";
 import type { RunResult } from "../domain/chat/run.ts";
 import { MAX_ANSWER_BYTES } from "../domain/util/limits.ts";
 import { truncateToBytes } from "../domain/util/text.ts";
+import { withoutReasoning } from "./inline-reasoning.ts";
+import { codeAmong } from "./provider-errors.ts";
+
+export const modelName = model.optional().catch(undefined);
 
 export const tokens = z.int().nonnegative();
 
@@ -14,22 +19,57 @@ export const cacheDetails = z
 export function splitUsage(input: number, output: number, details: z.output<typeof cacheDetails>): Usage {
   const cacheRead = details?.cached_tokens ?? 0;
   const cacheWrite = details?.cache_write_tokens ?? 0;
-  return { input: Math.max(0, input - cacheRead - cacheWrite), cacheRead, cacheWrite, output };
+  const cached = cacheRead + cacheWrite;
+  // A count that is smaller than its cached part has left that out, as IronClaw's does for Anthropic.
+  return { input: cached > input ? input : input - cached, cacheRead, cacheWrite, output };
 }
 
 export interface Completion {
   id: string;
   text: string;
-  ended: "whole" | "cut-short" | "declined" | "failed";
+  /** `cut-short` is at the output limit. What came before a `broken` end is shown, and nothing of a `failed` run is. */
+  ended: "whole" | "cut-short" | "broken" | "declined" | "failed";
+  /** Why it ended so: the vendor's word, already checked by `codeAmong`, or ours. */
+  code: string | null;
   usage: Usage | null;
+  model?: string;
 }
 
-export function resultOf({ id, text, ended, usage }: Completion): RunResult {
-  if (ended === "failed") return { kind: "failed", cause: "run-failed", usage };
-  if (ended === "declined") return { kind: "failed", cause: "model-declined", usage };
-  if (text.trim() === "") return { kind: "failed", cause: "empty-answer", usage };
+export type Ending = Pick<Completion, "ended" | "code">;
+
+export const NO_FINISH: Ending = { ended: "broken", code: "no-finish-reason" };
+export const UNREADABLE: Ending = { ended: "broken", code: "unreadable" };
+export const STREAM_ERROR: Ending = { ended: "broken", code: "stream-error" };
+
+const FINISH_REASONS: [Completion["ended"], RegExp][] = [
+  ["whole", /^(stop|stop_sequence|end_turn|eos|eos_token|complete|tool_calls|tool_use|function_call)$/i],
+  ["cut-short", /^(length|max_tokens|max_output_tokens|model_length|model_context_window_exceeded)$/i],
+  ["declined", /^(content_filter|refusal|safety)$/i],
+];
+
+/** One list for every API, because servers pass on each other's words. A reason that is not in it is never whole. */
+export function endingFor(reason: string): Ending {
+  return { ended: FINISH_REASONS.find(([, words]) => words.test(reason))?.[0] ?? "broken", code: codeAmong(reason) };
+}
+
+export function resultOf({ id, text: said, ended, code, usage, model }: Completion): RunResult {
+  const error = { status: 200, code };
+  const text = withoutReasoning(said);
+  if (ended === "declined") return { kind: "failed", cause: "model-declined", usage, error };
+  if (ended === "failed" || !text?.trim()) {
+    if (ended === "failed" || ended === "broken") return { kind: "failed", cause: "run-failed", usage, error };
+    const cause = ended === "cut-short" || text === null ? "output-limit" : "empty-answer";
+    return { kind: "failed", cause, usage, error };
+  }
   const kept = truncateToBytes(text, MAX_ANSWER_BYTES);
-  const cutShort = ended === "cut-short" || kept !== text;
-  // The answer is sent back as history, and an API refuses a request that holds half a character.
-  return { kind: "answered", id, parts: [{ kind: "text", text: kept.toWellFormed() }], cutShort, usage };
+  return {
+    kind: "answered",
+    id,
+    // The answer is sent back as history, and an API refuses a request that holds half a character.
+    parts: [{ kind: "text", text: kept.toWellFormed() }],
+    cutShort: ended !== "whole" || kept !== text,
+    usage,
+    ...(model && { model }),
+    ...(ended === "broken" && { broken: true, error }),
+  };
 }

@@ -1,11 +1,14 @@
 import * as z from "zod";
 import type { RunResult } from "../domain/chat/run.ts";
-import { cacheDetails, resultOf, splitUsage, tokens } from "./answers.ts";
+import { cacheDetails, type Ending, endingFor, modelName, resultOf, splitUsage, tokens } from "./answers.ts";
+import { codeAmong, errorIn } from "./provider-errors.ts";
 
 /** The response object of OpenAI's Responses API, which IronClaw speaks too. */
 export const responseObject = z.object({
   id: z.string().regex(/^[\w-]{1,128}$/),
   status: z.string(),
+  model: modelName,
+  error: z.unknown().optional(),
   incomplete_details: z.object({ reason: z.string().nullish() }).nullish(),
   output: z
     .array(
@@ -22,25 +25,30 @@ export const responseObject = z.object({
     .catch(null),
 });
 
-export function readResponse(response: z.output<typeof responseObject>): RunResult {
-  const { id, status, output, incomplete_details, usage: counted } = response;
+type ResponseObject = z.output<typeof responseObject>;
+
+/** `streamed` is the text that came before the response, which one that failed does not repeat. */
+export function readResponse(response: ResponseObject, streamed = ""): RunResult {
+  const { id, status, model, output, usage: counted } = response;
   if (status === "queued" || status === "in_progress") return { kind: "running", id };
   const usage = counted ? splitUsage(counted.input_tokens, counted.output_tokens, counted.input_tokens_details) : null;
   // A run that waits for a tool result says "completed", and we never run tools.
   if (status === "completed" && output.at(-1)?.type === "function_call")
-    return { kind: "stuck", cause: "run-parked", usage };
+    return { kind: "stuck", cause: "run-parked", usage, error: { status: 200, code: "function_call" } };
 
   const parts = output.flatMap((item) =>
     item.type === "message" && item.phase !== "commentary" ? (item.content ?? []) : [],
   );
   const text = parts.map((part) => (part.type === "output_text" ? (part.text ?? "") : "")).join("");
-  const declined = parts.some((part) => part.type === "refusal") || incomplete_details?.reason === "content_filter";
-  const ended = declined
-    ? "declined"
-    : status === "completed"
-      ? "whole"
-      : status === "incomplete"
-        ? "cut-short"
-        : "failed";
-  return resultOf({ id, text, ended, usage });
+  const ending = parts.some((part) => part.type === "refusal") ? endingFor("refusal") : endingOf(response);
+  if (ending.ended === "failed" && streamed)
+    return resultOf({ ...ending, id, text: streamed, ended: "broken", usage, model });
+  return resultOf({ ...ending, id, text, usage, model });
+}
+
+function endingOf(response: ResponseObject): Ending {
+  const { status, incomplete_details: details } = response;
+  if (status === "completed") return { ended: "whole", code: status };
+  if (status === "incomplete") return endingFor(details?.reason ?? "max_output_tokens");
+  return { ended: "failed", code: errorIn(response)?.code ?? codeAmong(status) };
 }

@@ -6,7 +6,6 @@ import type { ModelRequest, SpareBytes } from "../domain/chat/prompt.ts";
 import type { RunResult } from "../domain/chat/run.ts";
 import type { Thread } from "../domain/chat/thread.ts";
 import type { ModelApi } from "../jobs/protocol.ts";
-import type { HttpReply } from "../platform/http.ts";
 import type { Membership } from "./membership.ts";
 
 /** One call of a turn, as it was committed. Every attempt is given the same one. */
@@ -90,6 +89,10 @@ export interface StreamReader {
   read(event: unknown): void;
   /** Null until the stream has said how it ended. */
   result(): RunResult | null;
+  /** The model has produced something, if only reasoning. From then on, no error proves that it did not run. */
+  hasOutput(): boolean;
+  /** The end marker has come, so nothing more is worth waiting for. */
+  isOver(): boolean;
 }
 
 /** Where a call goes and how its reply is read, whoever wrote the request: we, or a job's agent. */
@@ -97,11 +100,12 @@ export interface Wire<Target> {
   api: ModelApi;
   endpoint(target: Target): { url: string; headers: Record<string, string> };
   outputLimitField(target: Target): string;
+  /** What every request must say to be charged at the list price. */
+  priceFields?(target: Target): object;
+  timeouts(target: Target): { firstByteMs: number; idleMs: number };
   reader(id: string): StreamReader;
   /** For a reply that is one JSON document. */
   readWhole(id: string, json: unknown): RunResult | null;
-  /** For a status other than 2xx. */
-  readRefusal(answer: HttpReply): RunResult;
 }
 
 /** Runs and bills every request that it is sent. It has no `connect`, so a turn reaches it only by the Call object. */

@@ -9,6 +9,7 @@ import {
   type Outcome,
   parseBody,
   type Reply,
+  TIMED_OUT,
 } from "./dialect.ts";
 import { type PromptBlock, PromptCache } from "./prompt-cache.ts";
 import { deltasOf, eventFrame } from "./wire.ts";
@@ -17,7 +18,13 @@ const VERSION_WITHOUT_SAMPLING = "2026-10-21";
 const VERSIONS = ["2023-06-01", VERSION_WITHOUT_SAMPLING];
 const MAX_BREAKPOINTS = 4;
 const LIFETIMES_MS = { "5m": 300_000, "1h": 3_600_000 };
-const STOP_REASONS = { complete: "end_turn", length: "max_tokens", refusal: "refusal", error: null };
+const STOP_REASONS = {
+  complete: "end_turn",
+  length: "max_tokens",
+  refusal: "refusal",
+  error: null,
+  abnormal: "pause_turn",
+};
 const ERRORS = {
   unauthorized: [401, "authentication_error"],
   "bad-request": [400, "invalid_request_error"],
@@ -80,9 +87,12 @@ export class AnthropicDialect implements Dialect {
   #reply({ model, stream }: CreateRequest, outcome: Outcome, usage: object | undefined): Reply {
     const { text, ending } = outcome;
     const header = { id: `msg_${outcome.number}`, type: "message", role: "assistant", model };
-    const stop = { stop_reason: STOP_REASONS[ending], stop_sequence: null };
+    const stop = {
+      stop_reason: outcome.fault === "no-finish-reason" ? null : STOP_REASONS[ending],
+      stop_sequence: null,
+    };
     if (!stream) {
-      if (ending === "error") throw this.error("500");
+      if (ending === "error") throw this.error("500", TIMED_OUT);
       return { json: { ...header, content: text ? [{ type: "text", text }] : [], ...stop, usage } };
     }
 

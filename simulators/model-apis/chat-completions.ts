@@ -6,7 +6,13 @@ import { type Dialect, messageFor, type Outcome, parseBody, type Reply, uncached
 import { openAiError } from "./openai-errors.ts";
 import { dataFrame, deltasOf } from "./wire.ts";
 
-const FINISH_REASONS = { complete: "stop", length: "length", refusal: "content_filter", error: "error" };
+const FINISH_REASONS = {
+  complete: "stop",
+  length: "length",
+  refusal: "content_filter",
+  error: "error",
+  abnormal: "abort",
+};
 const WORKERS_AI_ERRORS = {
   unauthorized: [401, 10000],
   "bad-request": [400, 5007],
@@ -52,13 +58,13 @@ export const workersAi: Dialect = {
 };
 
 function reply(request: z.infer<typeof requestSchema>, outcome: Outcome): Reply {
-  const { ending, text } = outcome;
+  const { ending, text, fault } = outcome;
   const header = { id: `chatcmpl-${outcome.number}`, created: nowSeconds(), model: request.model };
   const failure = { error: { code: 502, message: messageFor("500") } };
-  const finish_reason = FINISH_REASONS[ending];
+  const finish_reason = fault === "no-finish-reason" ? null : FINISH_REASONS[ending];
   const usage = outcome.reportsUsage ? usageOf(outcome) : undefined;
   if (!request.stream) {
-    const message = { role: "assistant", content: ending === "refusal" ? null : text };
+    const message = { role: "assistant", content: ending === "refusal" ? null : wholeContent(text, fault) };
     const choices = [{ index: 0, message, finish_reason }];
     return { json: ending === "error" ? failure : { ...header, object: "chat.completion", choices, usage } };
   }
@@ -66,17 +72,31 @@ function reply(request: z.infer<typeof requestSchema>, outcome: Outcome): Reply 
   const chunk = (fields: object) => dataFrame({ ...header, object: "chat.completion.chunk", usage: null, ...fields });
   const delta = (delta: object, finish_reason: string | null = null) =>
     chunk({ choices: [{ index: 0, delta, finish_reason }] });
-  const frames = [delta({ role: "assistant" }), ...deltasOf(text).map((content) => delta({ content }))];
+  const frames = [delta({ role: "assistant" }), ...contentDeltas(text, fault).map((content) => delta({ content }))];
   if (ending === "error") return { frames: [...frames, dataFrame(failure)] };
   frames.push(delta({}, finish_reason));
   if (usage && request.stream_options?.include_usage) frames.push(chunk({ choices: [], usage }));
   return { frames: [...frames, "data: [DONE]\n\n"] };
 }
 
-function usageOf({ usage: { inputTokens, outputTokens } }: Outcome) {
+const THOUGHT = "Simulated reasoning";
+const THINKING_PART = { type: "thinking", thinking: [{ type: "text", text: THOUGHT }] };
+
+function wholeContent(text: string, fault: Outcome["fault"]) {
+  if (fault === "list-content") return [THINKING_PART, { type: "text", text }];
+  return contentDeltas(text, fault).join("");
+}
+
+function contentDeltas(text: string, fault: Outcome["fault"]): unknown[] {
+  const deltas = deltasOf(text);
+  if (fault === "list-content") return [[THINKING_PART], ...deltas.map((text) => [{ type: "text", text }])];
+  return fault === "think-tags" ? ["<thi", `nk>${THOUGHT}</th`, "ink>\n\n", ...deltas] : deltas;
+}
+
+function usageOf({ usage: { inputTokens, outputTokens }, fault }: Outcome) {
   return {
     prompt_tokens: inputTokens,
-    completion_tokens: outputTokens,
+    completion_tokens: fault === "reasoning-in-total" ? Math.floor(outputTokens / 2) : outputTokens,
     total_tokens: inputTokens + outputTokens,
     prompt_tokens_details: { cached_tokens: 0 },
   };

@@ -1,21 +1,55 @@
 import type { z } from "zod";
 import type { Refusal } from "../http.ts";
 
-export const modelApiFaults = [
+/** Turned away before the model ran, so not billed. The same request may pass later. */
+export const passingFaults = [
   "rate-limit",
   "overloaded",
-  "quota",
-  "bad-request",
+  "429-html",
+  "429-message",
+  "429-list",
+  "503-html",
+  "503-plain",
+  "529-plain",
+  "522-html",
   "500",
+  "overload-event",
+  "rate-limit-event",
+] as const;
+/** Not billed either, but no wait would mend them. */
+export const lastingFaults = ["quota", "quota-event", "bad-request", "404-plain", "request-too-large"] as const;
+export const notRunFaults = [...passingFaults, ...lastingFaults] as const;
+/** The caller cannot tell whether these were billed, so here they are: the worse case for one that resends. */
+export const inDoubtFaults = [
+  "408",
+  "500-timeout",
+  "500-html",
   "502-html",
+  "503-reset",
+  "504-html",
   "run-then-hang-up",
   "cut-stream",
+  "silence",
+  "stall",
+] as const;
+
+export const modelApiFaults = [
+  ...notRunFaults,
+  ...inDoubtFaults,
   "error-in-stream",
+  "abnormal-finish",
+  "no-finish-reason",
+  "unreadable-chunk",
+  "left-open",
   "no-usage",
   "length",
+  "reasoning-only",
   "refusal",
   "empty-answer",
   "commentary",
+  "think-tags",
+  "list-content",
+  "reasoning-in-total",
 ] as const;
 export type ModelApiFault = (typeof modelApiFaults)[number];
 
@@ -33,10 +67,11 @@ export interface Usage {
 export interface Outcome {
   number: number;
   text: string;
-  ending: "complete" | "length" | "refusal" | "error";
+  ending: "complete" | "length" | "refusal" | "error" | "abnormal";
   usage: Usage;
   reportsUsage: boolean;
   withCommentary: boolean;
+  fault: ModelApiFault | undefined;
   readyAtMs: number;
 }
 
@@ -75,3 +110,6 @@ export function uncached(inputTokens: number): Accepted["promptUsage"] {
 export function messageFor(kind: ErrorKind): string {
   return `Simulated error: ${kind}`;
 }
+
+/** The message of a 500 that came after the model ran. */
+export const TIMED_OUT = "Simulated error: the request timed out";

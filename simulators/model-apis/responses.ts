@@ -6,7 +6,17 @@ import { type Accepted, type Dialect, messageFor, type Outcome, parseBody, type 
 import { openAiError, openAiRefusal } from "./openai-errors.ts";
 import { deltasOf, eventFrame } from "./wire.ts";
 
-const STATUSES = { complete: "completed", length: "incomplete", refusal: "completed", error: "failed" };
+const STATUSES = {
+  complete: "completed",
+  length: "incomplete",
+  refusal: "completed",
+  error: "failed",
+  abnormal: "incomplete",
+};
+const INCOMPLETE: Record<string, object> = {
+  length: { reason: "max_output_tokens" },
+  abnormal: { reason: "interrupted" },
+};
 
 const requestSchema = z.object({
   model: z.string().min(1),
@@ -100,7 +110,7 @@ function finished(header: object, outcome: Outcome) {
     ...header,
     status: STATUSES[ending],
     error: ending === "error" ? { code: "server_error", message: messageFor("500") } : null,
-    incomplete_details: ending === "length" ? { reason: "max_output_tokens" } : null,
+    incomplete_details: INCOMPLETE[ending] ?? null,
     output: ending === "error" ? [] : outputOf(outcome),
     usage: outcome.reportsUsage ? usageOf(outcome) : null,
   };

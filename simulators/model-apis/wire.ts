@@ -38,8 +38,14 @@ export function awkwardChunksOf(frames: string[]): Uint8Array[] {
   return chunks;
 }
 
+export type BodyEnd = "closed" | "cut" | "left-open";
+
+export function forever(): Promise<never> {
+  return new Promise(() => {});
+}
+
 /** Hands over one chunk a read, because erroring a stream throws away whatever is still queued in it. */
-export function bodyOf(chunks: Uint8Array[], ready: Promise<void>, isCut: boolean): ReadableStream<Uint8Array> {
+export function bodyOf(chunks: Uint8Array[], ready: Promise<void>, end: BodyEnd): ReadableStream<Uint8Array> {
   const remaining = chunks.values();
   return new ReadableStream(
     {
@@ -47,8 +53,9 @@ export function bodyOf(chunks: Uint8Array[], ready: Promise<void>, isCut: boolea
         await ready;
         const { value } = remaining.next();
         if (value) controller.enqueue(new Uint8Array(value));
-        else if (isCut) controller.error(new HangUp());
-        else controller.close();
+        else if (end === "cut") controller.error(new HangUp());
+        else if (end === "closed") controller.close();
+        else await forever();
       },
     },
     { highWaterMark: 0 },

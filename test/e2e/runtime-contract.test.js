@@ -1,5 +1,5 @@
 import { afterAll, afterEach, beforeAll, describe, expect, it, onTestFinished } from "vitest";
-import { modelApiFaults } from "../../simulators/model-apis/index.ts";
+import { inDoubtFaults, modelApiFaults, passingFaults } from "../../simulators/model-apis/index.ts";
 import { answerTo, intercept, Rooms, usageOf } from "../support/rooms.js";
 import { startIronClaw, startModelApis } from "../support/services.js";
 
@@ -14,7 +14,8 @@ let config;
 beforeAll(async () => {
   [claw, apis] = await Promise.all([startIronClaw({ answer: answerTo }), startModelApis({ answer: answerTo })]);
   claw.retryAfterSeconds = apis.retryAfterSeconds = 0;
-  const runtimes = { ironclaw: claw.settings, ...apis.settings };
+  const impatient = (kind) => [kind, { ...apis.settings[kind], first_byte_seconds: 5, idle_seconds: 5 }];
+  const runtimes = { ironclaw: claw.settings, ...Object.fromEntries(MODEL_APIS.map(impatient)) };
   const tenants = Object.keys(runtimes).flatMap((runtime) =>
     [runtime, `${runtime}-neighbour`].map((name) => {
       const credential = runtime === "ironclaw" ? claw.addMember().token : undefined;
@@ -41,7 +42,7 @@ function expectAnswered({ shown, answer, runs, entry }) {
 const modelApi = {
   simulator: () => apis,
   credential: "key",
-  faults: { throttle: "rate-limit", failure: "error-in-stream" },
+  faults: { throttle: "rate-limit", failure: "reasoning-only", reason: "output-limit" },
   fields: /^(model|instructions|system|input|messages|max_(output_)?tokens|stream(_options)?|store|cache_control)$/,
   read: (run) => run.rawBody,
   afterDoubt: "needs-operator",
@@ -50,7 +51,7 @@ const KINDS = {
   ironclaw: {
     simulator: () => claw,
     credential: "operatorToken",
-    faults: { throttle: "plain-429", failure: "failed" },
+    faults: { throttle: "plain-429", failure: "failed", reason: "run-failed" },
     fields: /^(model|instructions|input|previous_response_id)$/,
     read: (run) =>
       claw.runs
@@ -127,13 +128,13 @@ describe.each(Object.entries(KINDS))("%s", (kind, { simulator, credential, fault
   it("does not take a 200 for an answer: a failed or empty turn ends in a notice [G-1]", async () => {
     const room = open();
     for (const [fault, reason] of [
-      [faults.failure, "run-failed"],
+      [faults.failure, faults.reason],
       ["empty-answer", "empty-answer"],
     ]) {
       const { entry, runs, shown } = await askWith(fault, room);
       expect(runs).toHaveLength(1);
       expect(entry).toMatchObject({ outcome: "failed", reason });
-      expect(shown).toContain("could not answer");
+      expect(shown).toMatch(/^The .* Please /);
     }
     expectAnswered(await room.ask());
   });
@@ -195,16 +196,20 @@ const refused = (reason) => ({ bills: 0, entry: { outcome: "failed", reason, bil
 const failed = (reason, billing) => ({ entry: { outcome: "failed", reason, billing } });
 const answered = (billing = "metered") => ({ entry: { outcome: "answered", billing } });
 const lost = { entry: { outcome: "needs-operator", reason: "call-lost", billing: "unmetered" } };
+const broken = (billing) => ({ ...answered(billing), shows: /^answ.*cut short/s });
+const each = (faults, ending) => Object.fromEntries(faults.map((fault) => [fault, ending]));
 const ENDINGS = {
-  "rate-limit": { ...answered(), requests: 2 },
-  overloaded: { ...answered(), requests: 2 },
-  quota: refused("runtime-quota"),
-  "bad-request": refused("runtime-rejected"),
-  500: lost,
-  "502-html": lost,
-  "run-then-hang-up": lost,
-  "cut-stream": lost,
-  "error-in-stream": failed("run-failed", "unmetered"),
+  ...each(passingFaults, { ...answered(), requests: 2 }),
+  ...each(["quota", "quota-event"], refused("runtime-quota")),
+  ...each(["bad-request", "404-plain"], refused("runtime-rejected")),
+  "request-too-large": refused("over-rate-limit"),
+  ...each(inDoubtFaults, lost),
+  "error-in-stream": broken("unmetered"),
+  "abnormal-finish": broken(),
+  // Responses has no finish reason, and its last event repeats the whole text.
+  ...each(["no-finish-reason", "unreadable-chunk"], { ...broken(), openai: answered() }),
+  ...each(["left-open", "think-tags", "list-content", "reasoning-in-total"], answered()),
+  "reasoning-only": failed("output-limit", "metered"),
   "no-usage": answered("unmetered"),
   length: { ...answered(), shows: /^answ.*cut short/s },
   refusal: { ...failed("model-declined", "metered"), shows: /declined/ },
@@ -214,7 +219,7 @@ const ENDINGS = {
 
 describe.each(MODEL_APIS)("the %s dialect", (kind) => {
   it.each(modelApiFaults)("ends a turn as it should after the fault %s", async (fault) => {
-    const { entry: expected, bills = 1, requests = 1, shows } = ENDINGS[fault];
+    const { entry: expected, bills = 1, requests = 1, shows } = ENDINGS[fault][kind] ?? ENDINGS[fault];
     const before = apis.calls.create;
     apis.faults.next("create", fault);
     const { entry, runs, shown, answer } = await rooms.open(kind, apis).ask();
@@ -331,7 +336,12 @@ describe("servers with habits of their own", () => {
       json(400, { error: { message: "Your credit balance is too low." } }),
       because("runtime-quota"),
     ],
-    ["openai-compatible", "sends an endless reply", json(400, { error: "x".repeat(9 * 2 ** 20) }), lost],
+    [
+      "openai-compatible",
+      "sends an endless reply",
+      json(400, { error: "x".repeat(9 * 2 ** 20) }),
+      because("runtime-rejected"),
+    ],
   ])("%s: one that %s", async (kind, _habit, response, expected) => {
     expect(await askServed(rooms.open(`${kind}-neighbour`, apis), response)).toMatchObject(expected);
   });

@@ -66,6 +66,7 @@ describe("the rules for a call", () => {
       items({ type: "function_call_output", output: [{ type: "input_image", image_url: PIXEL }] }),
     ],
     ["a priced tier", "responses", { service_tier: "priority" }, { service_tier: "default" }],
+    ["a long cache", "responses", { prompt_cache_options: { ttl: "12h" } }, { prompt_cache_options: { ttl: "30m" } }],
     ["a dearer mode", "responses", { reasoning: { mode: "pro" } }, { reasoning: { effort: "high" } }],
     ["several answers", "chat-completions", { n: 2 }, { n: 1 }],
     ["a field in another case", "chat-completions", { N: 2 }, { N: 1 }],
@@ -161,7 +162,8 @@ describe.each(HOSTS)("the model proxy in %s", (host) => {
       const response = await call(api, { stream, store: true, novel: 1, [limit]: 128_000 });
       expect(await response.text()).toContain(stream ? end : "Simulated answer to: Hello");
       const [{ body, headers, rawBody }] = model.runs;
-      expect(body).toMatchObject({ model: "pinned", [limit]: 500, store: false, novel: 1 });
+      expect(body).toMatchObject({ model: "pinned", [limit]: 500, novel: 1 });
+      expect(body.store).toBe(api === "responses" ? false : undefined);
       expect(JSON.stringify(headers)).not.toContain("job-token");
       expect(headers["anthropic-beta"]).toBe(api === "anthropic" ? "a,b" : undefined);
       expect(reserved).toMatchObject([{ api, outputTokens: 128_000, prefixes: [{ digest: expect.any(String) }] }]);
@@ -195,10 +197,14 @@ describe.each(HOSTS)("the model proxy in %s", (host) => {
       ["rate-limit", 429, ["not-run"], "rate limit"],
       ["quota", 402, ["not-run"], "quota exceeded"],
       ["bad-request", 400, ["not-run"], "rejected"],
-      ["500", 502, ["unmetered"], "Server error"],
+      ["500-timeout", 502, ["unmetered"], "Server error"],
+      ["503-html", 429, ["not-run"], "overloaded"],
+      ["request-too-large", 400, ["not-run"], "Lower max_output_tokens"],
+      ["overload-event", 200, ["not-run"], "overloaded"],
+      ["quota-event", 200, ["not-run"], "quota exceeded"],
       ["502-html", 502, ["unmetered"], "Server error"],
       ["run-then-hang-up", 502, ["unmetered"], "Server error"],
-      ["cut-stream", 200, ["unmetered"], "data:"],
+      ["cut-stream", 200, ["unmetered"], "no whole answer"],
       ["no-usage", 200, ["unmetered"], end],
     ])("frees the reservation only on proof: %s", async (fault, status, outcomes, words) => {
       model.faults.next("create", fault);
@@ -206,6 +212,20 @@ describe.each(HOSTS)("the model proxy in %s", (host) => {
       expect([response.status, await response.text()]).toEqual([status, expect.stringContaining(words)]);
       expect([settled, model.calls.create]).toEqual([outcomes, 1]);
       expect(response.headers.get("retry-after")).toBe(fault === "rate-limit" ? "1" : null);
+    });
+
+    it("never lets a stream that ended abnormally reach the agent as whole, and books it", async () => {
+      model.faults.next("create", "abnormal-finish");
+      const text = await (await call(api)).text();
+      expect(text).toContain("no whole answer");
+      expect(text).not.toMatch(/message_stop|response\.(completed|incomplete)|\[DONE\]/);
+      expect(settled).toEqual(billed());
+    });
+
+    it("ends at the end marker, though the provider stays connected", async () => {
+      model.faults.next("create", "left-open");
+      expect(await (await call(api)).text()).toContain(end);
+      expect(settled).toEqual(billed());
     });
 
     it("words a failure in mid-stream itself", async () => {
@@ -234,6 +254,23 @@ describe.each(HOSTS)("the model proxy in %s", (host) => {
         expect.stringMatching(words),
       ]);
     });
+  });
+
+  it.each([
+    [2, 200, 1],
+    [3, 424, 0],
+  ])("tries a quick 500 again, twice at most: %i of them", { timeout: 20_000 }, async (times, status, bills) => {
+    model.faults.next("create", "500", times);
+    const response = await call("anthropic");
+    await response.text();
+    expect([response.status, model.calls.create, reserved.length, model.runs.length]).toEqual([status, 3, 3, bills]);
+    expect(settled).toEqual([...Array(times).fill("not-run"), ...billed()]);
+  });
+
+  it("passes on a reply that only calls a tool", async () => {
+    const response = { id: "r", status: "completed", output: [{ type: "function_call" }] };
+    script = async () => new Response(`data: ${JSON.stringify({ type: "response.completed", response })}\n\n`);
+    expect(await (await call("responses")).text()).toContain("function_call");
   });
 
   it("books a call whose client left in mid-stream", async () => {

@@ -48,6 +48,10 @@ const PROVIDER_FAILED: ModelError = {
   retry: {},
 };
 
+/** The broker has done the retrying, so neither the status nor the words may ask for more. */
+const PROVIDER_KEEPS_FAILING = invalid("The model's provider could not take this request, three times running.", 424);
+const DECLINED = invalid("The provider's content filter declined the request.");
+
 const REJECTIONS: Record<RunRejection, ModelError> = {
   "context-full": invalid("The prompt is too long for the model's context window."),
   "runtime-rejected": invalid("The provider rejected the request. Check the runtime's model and max_output_tokens."),
@@ -66,7 +70,9 @@ const REJECTIONS: Record<RunRejection, ModelError> = {
 
 export function errorFor(result: RunResult): ModelError {
   if (result.kind === "rejected") return REJECTIONS[result.cause];
+  if (result.kind === "failed" && result.cause === "model-declined") return DECLINED;
   if (result.kind !== "deferred") return PROVIDER_FAILED;
+  if (result.cause === "server-error") return PROVIDER_KEEPS_FAILING;
   const message = "The provider is overloaded, or its rate limit was reached.";
   return { status: 429, type: "rate_limit_error", message, retry: { afterMs: result.retryAfterMs } };
 }

@@ -3,14 +3,13 @@
 
 import type { EventSourceMessage } from "eventsource-parser";
 import type { RunResult } from "../../shared/domain/chat/run.ts";
-import { KIB, SECOND_MS } from "../../shared/domain/util/limits.ts";
+import { KIB } from "../../shared/domain/util/limits.ts";
 import type { ModelApi } from "../../shared/jobs/protocol.ts";
 import { parseJson } from "../../shared/platform/http.ts";
 import type { ReplyObserver } from "../../shared/runtimes/model-api/call.ts";
-import { LOST, overflowIn } from "../../shared/runtimes/model-api/refusals.ts";
+import { isOverflow } from "../../shared/runtimes/model-api/refusals.ts";
 import { errorEvent, errorFor, errorResponse } from "./model-errors.ts";
 
-const LINGER_MS = 5 * SECOND_MS;
 /** The provider is read at its own pace, so a client that stops reading is dropped when this much awaits it. */
 const MAX_UNREAD_BYTES = 4 * KIB * KIB;
 
@@ -29,7 +28,6 @@ export function relayReply(
   let whole: string | undefined;
 
   const finished = call({
-    lingerMs: LINGER_MS,
     whole(text) {
       whole = text;
     },
@@ -45,16 +43,24 @@ export function relayReply(
     },
   }).then(async (result) => {
     await settle(result);
-    const hasFailed = result.kind === "rejected" || (result.kind === "failed" && result.cause === "run-failed");
+    const hasFailed = !isFitToPassOn(result);
     if (client) {
       // An overflow in mid-answer was paid for, but the agent must still learn its cause.
-      const overflow = hasFailed && closing.map(({ data }) => overflowIn(parseJson(data))).find(Boolean);
-      client.send(hasFailed ? [errorEvent(api, errorFor(overflow || result))] : closing);
+      const hasOverflowed = hasFailed && closing.some(({ data }) => isOverflow(parseJson(data)));
+      const error = errorFor(hasOverflowed ? { kind: "rejected", cause: "context-full" } : result);
+      client.send(hasFailed ? [errorEvent(api, error)] : closing);
       client.close();
-    } else if (whole === undefined || hasFailed || result === LOST) respond(errorResponse(api, errorFor(result)));
+    } else if (whole === undefined || hasFailed) respond(errorResponse(api, errorFor(result)));
     else respond(new Response(whole, { headers: { "content-type": "application/json" } }));
   });
   return { response, finished: finished.catch(reject) };
+}
+
+/** A reply that calls tools, or is empty or at its limit, is no answer for a chat. An agent knows what to do with it. */
+function isFitToPassOn(result: RunResult): boolean {
+  if (result.kind === "answered") return !result.broken;
+  if (result.kind === "failed") return result.cause !== "run-failed";
+  return result.kind === "stuck" && result.cause === "run-parked";
 }
 
 /** A stream of events whose writer never waits for its reader, nor fails with it. */

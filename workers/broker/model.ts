@@ -24,6 +24,7 @@ const CALL_MS = 60 * MINUTE_MS;
 /** Less than the five minutes that a client waits for headers. With its retries, that outlasts the longest drain. */
 const HOLD_MS = 4 * MINUTE_MS;
 const SETTLE_ATTEMPTS = 3;
+const SERVER_ERROR_RETRIES = 2;
 const APIS = new Map<string, ModelApi>([
   ["/v1/messages", "anthropic"],
   ["/v1/responses", "responses"],
@@ -35,7 +36,6 @@ interface Call {
   api: ModelApi;
   body: Json;
   headers: Record<string, string>;
-  grant: Extract<CallGrant, { kind: "granted" }>;
 }
 
 export async function proxyModel(
@@ -53,13 +53,31 @@ export async function proxyModel(
   if (verdict.kind === "refused") return errorResponse(api, invalid(verdict.reason));
 
   const { kind, body, ...sizes } = verdict;
-  const response = reserve(session, { api, request: digest(text), ...sizes }).then((grant) => {
-    if (grant?.kind === "granted") return forward({ api, body, headers, grant }, session, waitUntil);
-    return errorResponse(api, grant ? REFUSALS[grant.kind] : JOB_OVER);
-  });
+  const response = reserveAndForward(
+    { api, body, headers },
+    { api, request: digest(text), ...sizes },
+    session,
+    waitUntil,
+  );
   // A client that leaves before the first byte must not stop the call from being settled.
   waitUntil(response.catch(() => {}));
   return response;
+}
+
+/** A quick 500 is tried again here and not by the agent, which would not stop at two. Each try is reserved anew. */
+async function reserveAndForward(
+  call: Call,
+  wanted: CallRequest,
+  session: BrokerSession,
+  waitUntil: WaitUntil,
+): Promise<Response> {
+  for (let retries = 0; ; retries++) {
+    const grant = await reserve(session, wanted);
+    if (grant?.kind !== "granted") return errorResponse(call.api, grant ? REFUSALS[grant.kind] : JOB_OVER);
+    const { response, isServerError } = await forward(call, grant, session, waitUntil);
+    if (!isServerError || retries === SERVER_ERROR_RETRIES) return response;
+    await sleep(backoffMs(retries, SECOND_MS));
+  }
 }
 
 async function reserve(session: BrokerSession, wanted: CallRequest): Promise<CallGrant | null> {
@@ -70,26 +88,40 @@ async function reserve(session: BrokerSession, wanted: CallRequest): Promise<Cal
 }
 
 async function forward(
-  { api, body, headers, grant }: Call,
+  { api, body, headers }: Call,
+  { call, runtime, outputTokens }: Extract<CallGrant, { kind: "granted" }>,
   session: BrokerSession,
   waitUntil: WaitUntil,
-): Promise<Response> {
-  const { call, runtime, outputTokens } = grant;
+): Promise<{ response: Response; isServerError: boolean }> {
   const { wire } = runtimeKind(runtime);
+  let isServerError = false;
   if (wire?.api !== api || !runtime.model) {
     await settleCall(session, call, "not-run");
-    return errorResponse(api, REFUSALS["wrong-api"]);
+    return { response: errorResponse(api, REFUSALS["wrong-api"]), isServerError };
   }
-  const pins = { model: runtime.model, outputLimitField: wire.outputLimitField(runtime), outputTokens };
-  const pinned = JSON.stringify(pinCall(api, body, pins));
-  const request = { key: `${call}`, body: pinned, headers, signal: AbortSignal.timeout(CALL_MS) };
+  const pinned = pinCall(api, body, {
+    model: runtime.model,
+    outputLimitField: wire.outputLimitField(runtime),
+    outputTokens,
+    priceFields: wire.priceFields?.(runtime),
+  });
+  const request = {
+    key: `${call}`,
+    body: JSON.stringify(pinned),
+    headers,
+    signal: AbortSignal.timeout(CALL_MS),
+    firstByteMs: body.stream ? undefined : CALL_MS,
+  };
   const { response, finished } = relayReply(
     api,
     (observer) => callModel(wire, runtime, request, observer),
-    (result) => settleCall(session, call, outcomeOf(result)),
+    (result) => {
+      isServerError = result.kind === "deferred" && result.cause === "server-error";
+      return settleCall(session, call, outcomeOf(result));
+    },
   );
   waitUntil(finished);
-  return response;
+  return { response: await response, isServerError };
 }
 
 function outcomeOf(result: RunResult): CallOutcome {

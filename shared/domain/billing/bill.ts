@@ -98,7 +98,7 @@ export function costOf(calls: Call[]): Cost {
 }
 
 export function usageOf({ calls }: Bill): Usage {
-  const sum = (field: keyof Usage) =>
+  const sum = (field: Exclude<keyof Usage, "reportedMicroUsd">) =>
     calls.reduce((total, call) => total + ("usage" in call ? call.usage[field] : 0), 0);
   return { input: sum("input"), cacheRead: sum("cacheRead"), cacheWrite: sum("cacheWrite"), output: sum("output") };
 }

@@ -6,6 +6,8 @@ export interface Usage {
   cacheRead: number;
   cacheWrite: number;
   output: number;
+  /** What the provider says that the call cost. */
+  reportedMicroUsd?: number;
 }
 
 /** USD for a million tokens, which is also millionths of a dollar for one token. */

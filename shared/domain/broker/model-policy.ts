@@ -254,16 +254,17 @@ export interface Pins {
   model: string;
   outputLimitField: string;
   outputTokens: number;
+  priceFields?: object;
 }
 
 /** The body to send: the agent's own, held to what was reserved. */
-export function pinCall(api: Api, body: Json, { model, outputLimitField, outputTokens }: Pins): Json {
-  const pinned: Json = { model, [outputLimitField]: outputTokens };
+export function pinCall(api: Api, body: Json, { model, outputLimitField, outputTokens, priceFields }: Pins): Json {
+  const pinned: Json = { ...priceFields, model, [outputLimitField]: outputTokens };
   // Only Responses stores by default, and some compatible servers refuse the field.
-  if (api === "responses" || "store" in body) pinned.store = false;
+  if (api === "responses") pinned.store = false;
   if (api === "chat-completions" && body.stream) pinned.stream_options = { include_usage: true };
   if (isJson(body.thinking)) pinned.thinking = thinkingWithin(body.thinking, outputTokens);
-  return { ...without(body, [...OUTPUT_LIMIT_FIELDS, ...Object.keys(pinned)]), ...pinned };
+  return { ...without(body, [...OUTPUT_LIMIT_FIELDS, "store", ...Object.keys(pinned)]), ...pinned };
 }
 
 function thinkingWithin(thinking: Json, outputTokens: number): Json {
@@ -300,8 +301,10 @@ function partObjection(part: Json): string | undefined {
   return undefined;
 }
 
-function cacheObjection({ cache_control: mark }: Json): string | undefined {
-  return isJson(mark) && (mark.ttl ?? "5m") !== "5m" ? leaveOut("`cache_control.ttl`", BECAUSE.priced) : undefined;
+function cacheObjection({ cache_control: mark, prompt_cache_options: options }: Json): string | undefined {
+  if (isJson(mark) && (mark.ttl ?? "5m") !== "5m") return leaveOut("`cache_control.ttl`", BECAUSE.priced);
+  const isLonger = isJson(options) && (options.ttl ?? "30m") !== "30m";
+  return isLonger ? leaveOut("`prompt_cache_options.ttl`", BECAUSE.priced) : undefined;
 }
 
 function leaveOut(what: string, because: string): string {

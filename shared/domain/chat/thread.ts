@@ -9,6 +9,8 @@ import { type ModelMessage, type Part, textOf } from "./content.ts";
 
 const MAX_HISTORY_BYTES = 768 * KIB;
 const MAX_CARRIED_BYTES = 4 * KIB;
+/** No server has to cut a prompt that is shorter. */
+const SMALLEST_CONTEXT_TOKENS = 1024;
 
 /** The gist of the last turn, which a fresh thread starts from. */
 export interface LastExchange {
@@ -100,7 +102,11 @@ export function extend(thread: Thread, turn: FinishedTurn): Thread {
   // If the history was erased while the turn ran, the next request will not repeat this one.
   const isWhole = thread.history.length >= 2 * thread.turns;
   const lastCall = isWhole && promptTokens > 0 ? { bodyBytes, promptTokens } : null;
-  return byteLength(JSON.stringify(history)) > MAX_HISTORY_BYTES ? retire(longer) : { ...longer, history, lastCall };
+  // A prompt that shrank has lost its oldest messages, as Ollama's does unannounced, and with them records that count as given.
+  const before = thread.lastCall?.promptTokens ?? 0;
+  const wasCut = before >= SMALLEST_CONTEXT_TOKENS && promptTokens > 0 && promptTokens < before;
+  if (wasCut || byteLength(JSON.stringify(history)) > MAX_HISTORY_BYTES) return retire(longer);
+  return { ...longer, history, lastCall };
 }
 
 function exchange(input: readonly Part[], answer: readonly Part[]): ModelMessage[] {

@@ -1,9 +1,10 @@
 import * as z from "zod";
 import type { Usage } from "../../domain/billing/price.ts";
-import type { RunResult } from "../../domain/chat/run.ts";
+import type { ProviderError, RunResult } from "../../domain/chat/run.ts";
 import { SECOND_MS } from "../../domain/util/limits.ts";
 import { type HttpReply, retryAfterMs } from "../../platform/http.ts";
 import { sleep, withTimeout } from "../../platform/timing.ts";
+import { errorIn } from "../provider-errors.ts";
 import { readResponse, responseObject } from "../responses-format.ts";
 import type { Runtime, Submission, WaitOptions } from "../runtime.ts";
 import { asMember, type Member, WEBCHAT } from "./client.ts";
@@ -26,8 +27,14 @@ export function connectMember(member: Member): Runtime {
 
 async function create(member: Member, { key, body }: Submission, signal: AbortSignal): Promise<RunResult> {
   const answer = await asMember(member, RESPONSES, { headers: { "idempotency-key": key }, body, signal });
-  if (!answer) return { kind: "unknown" };
-  if (answer.status === 200) return readAnswer(answer);
+  if (answer?.status === 200) return readAnswer(answer);
+  return {
+    ...(answer ? await readRefusal(member, body, answer, signal) : { kind: "unknown" }),
+    error: errorOf(answer),
+  };
+}
+
+async function readRefusal(member: Member, body: string, answer: HttpReply, signal: AbortSignal): Promise<RunResult> {
   const error = failure.safeParse(answer.json).data?.error;
 
   switch (answer.status) {
@@ -68,9 +75,9 @@ async function poll(member: Member, id: string, { waitMs, pollMs }: WaitOptions)
     const answer = await withTimeout(endMs - Date.now(), (signal) =>
       asMember(member, `${RESPONSES}/${id}`, { signal }),
     );
-    if (isNotFound(answer)) return { kind: "stuck", cause: "response-missing", usage: null };
+    if (isNotFound(answer)) return { kind: "stuck", cause: "response-missing", usage: null, error: errorOf(answer) };
     if (answer?.status === 429) return { kind: "running", id, retryAfterMs: retryAfterMs(answer.headers) ?? pollMs };
-    const result = answer?.status === 200 ? readAnswer(answer) : ({ kind: "unknown" } as const);
+    const result: RunResult = answer?.status === 200 ? readAnswer(answer) : { kind: "unknown", error: errorOf(answer) };
     if (result.kind !== "running") return result;
     if (Date.now() + pollMs + POLL_NEEDS_MS > endMs) return { ...result, retryAfterMs: pollMs };
     await sleep(pollMs);
@@ -116,7 +123,13 @@ async function cancelNewestRun(member: Member, threadId: string, key: string, si
 
 function readAnswer({ json }: HttpReply): RunResult {
   const response = responseObject.safeParse(json).data;
-  return response ? readResponse(response) : { kind: "unknown" };
+  return response ? readResponse(response) : { kind: "unknown", error: { status: 200, code: "unreadable" } };
+}
+
+function errorOf(answer: HttpReply | null): ProviderError {
+  return answer
+    ? { status: answer.status, code: errorIn(answer.json)?.code ?? null }
+    : { status: null, code: "no-reply" };
 }
 
 function usageOf(result: RunResult): Usage | null {

@@ -1,27 +1,56 @@
 import * as z from "zod";
+import type { Usage } from "../../domain/billing/price.ts";
 import { textOf } from "../../domain/chat/content.ts";
 import type { ModelRequest } from "../../domain/chat/prompt.ts";
-import { type Completion, cacheDetails, resultOf, splitUsage, tokens } from "../answers.ts";
+import { isJson } from "../../domain/util/text.ts";
+import {
+  cacheDetails,
+  type Ending,
+  endingFor,
+  modelName,
+  NO_FINISH,
+  resultOf,
+  STREAM_ERROR,
+  splitUsage,
+  tokens,
+  UNREADABLE,
+} from "../answers.ts";
+import { errorIn } from "../provider-errors.ts";
 import type { StreamReader } from "../runtime.ts";
 import { conversation, type SentPart } from "./index.ts";
 
-const ENDINGS: Record<string, Completion["ended"]> = {
-  length: "cut-short",
-  content_filter: "declined",
-  error: "failed",
-};
+const END_MARKER = "[DONE]";
+const MICRO_USD = 1e6;
 
+const TEXT_PARTS = ["text", "output_text"];
+/** Mistral's reasoning models send a list, in which the thinking is a part of its own. */
+const part = z.union([
+  z.object({ type: z.enum(TEXT_PARTS).optional(), text: z.string() }).transform(({ text }) => text),
+  z.object({ type: z.string().refine((type) => !TEXT_PARTS.includes(type)) }).transform(() => ""),
+  z.string(),
+]);
 /** Workers AI sends a token such as `6` or `true` as that JSON value, and not as a string. */
-const content = z.union([z.string(), z.number(), z.boolean()]).nullish();
-const words = z.object({ content, refusal: z.string().nullish() }).nullish();
-const chunk = z.object({
-  choices: z.array(z.object({ delta: words, message: words, finish_reason: z.string().nullish() })).nullish(),
-  usage: z
-    .object({ prompt_tokens: tokens, completion_tokens: tokens, prompt_tokens_details: cacheDetails })
-    .nullish()
-    .catch(null),
-  error: z.unknown().optional(),
+const content = z.union([z.string(), z.number(), z.boolean(), z.array(part)]).nullish();
+const words = z.looseObject({ content, refusal: z.string().nullish() }).nullish();
+const dollars = z.number().nonnegative().max(MICRO_USD).nullish().catch(null);
+const counts = z.object({
+  prompt_tokens: tokens,
+  completion_tokens: tokens,
+  total_tokens: tokens.nullish().catch(null),
+  prompt_tokens_details: cacheDetails,
+  cost: dollars,
+  is_byok: z.unknown().optional(),
+  cost_details: z.object({ upstream_inference_cost: dollars }).nullish().catch(null),
 });
+const chunk = z.object({
+  model: modelName,
+  choices: z.array(z.object({ delta: words, message: words, finish_reason: z.string().nullish() })).nullish(),
+  usage: counts.nullish().catch(null),
+});
+
+export function chatEffort(effort: string): object {
+  return { reasoning_effort: effort };
+}
 
 export function chatBody(request: ModelRequest): object {
   return {
@@ -55,30 +84,56 @@ function messagesOf({ role, parts }: { role: string; parts: SentPart[] }): objec
 
 export function chatReader(id: string): StreamReader {
   let text = "";
-  let declined = false;
-  let ended: Completion["ended"] | undefined;
-  let usage: Completion["usage"] = null;
+  let model: string | undefined;
+  let usage: Usage | null = null;
+  let ending: Ending | undefined;
+  /** It overrules the finish reason. Text after it is dropped, since words with a gap in them can mean their opposite. */
+  let flaw: Ending | undefined;
+  let hasOutput = false;
+  let isOver = false;
   return {
     read(event) {
-      if (event === "[DONE]") ended ??= "whole";
-      const { choices, usage: counted, error } = chunk.safeParse(event).data ?? {};
-      const choice = choices?.[0];
-      const said = choice?.delta ?? choice?.message;
-      text += said?.content ?? "";
-      declined ||= Boolean(said?.refusal);
-      if (choice?.finish_reason) ended ??= ENDINGS[choice.finish_reason] ?? "whole";
-      if (error) ended = "failed";
-      // Workers AI also counts each chunk by itself. Only a count of the prompt, given at the end, is the total.
-      if (counted?.prompt_tokens && (ended || !choice)) {
-        usage = splitUsage(counted.prompt_tokens, counted.completion_tokens, counted.prompt_tokens_details);
+      if (isOver) return;
+      isOver = event === END_MARKER;
+      if (isOver) {
+        ending ??= NO_FINISH;
+        return;
       }
+      const read = chunk.safeParse(event).data;
+      if (errorIn(event)) ending = flaw ??= STREAM_ERROR;
+      else if (!read) [flaw, hasOutput] = [flaw ?? UNREADABLE, true];
+      const choice = read?.choices?.[0];
+      const { role, ...said } = choice?.delta ?? choice?.message ?? {};
+      hasOutput ||= Object.values(said).some((value) =>
+        Array.isArray(value) ? value.length > 0 : (value ?? "") !== "",
+      );
+      model = read?.model ?? model;
+      if (!flaw) text += [said.content].flat().join("");
+      if (said.refusal) flaw ??= endingFor("refusal");
+      if (choice?.finish_reason && (ending?.ended ?? "whole") === "whole") ending = endingFor(choice.finish_reason);
+      // Workers AI also counts each chunk by itself. Only a count of the prompt, given at the end, is the total.
+      if (read?.usage?.prompt_tokens && (ending || !choice)) usage = usageOf(read.usage);
     },
-    result: () => (ended ? resultOf({ id, text, usage, ended: declined ? "declined" : ended }) : null),
+    result: () => (ending ? resultOf({ id, text, usage, model, ...(flaw ?? ending) }) : null),
+    hasOutput: () => hasOutput,
+    isOver: () => isOver,
   };
+}
+
+function usageOf(counted: z.output<typeof counts>): Usage {
+  const { prompt_tokens: input, completion_tokens, total_tokens, cost } = counted;
+  // Gemini and xAI count reasoning only in the total.
+  const output = Math.max(completion_tokens, (total_tokens ?? 0) - input);
+  const usage = splitUsage(input, output, counted.prompt_tokens_details);
+  // With the customer's own key at the vendor, OpenRouter's cost is only its fee.
+  const upstream = counted.is_byok ? counted.cost_details?.upstream_inference_cost : 0;
+  if (typeof cost !== "number" || typeof upstream !== "number") return usage;
+  return { ...usage, reportedMicroUsd: Math.round((cost + upstream) * MICRO_USD) };
 }
 
 export function readWholeChat(id: string, json: unknown) {
   const reader = chatReader(id);
   reader.read(json);
+  if (isJson(json) && json.choices) reader.read(END_MARKER);
   return reader.result();
 }

@@ -1,73 +1,120 @@
-import * as z from "zod";
-import type { RunResult } from "../../domain/chat/run.ts";
-import { type HttpReply, retryAfterMs } from "../../platform/http.ts";
+// What a failed call to a model API proves: that it did not run, that it never will, or nothing.
+// Chat turns and jobs both go by this table. It judges only the request that creates a call.
 
+import { NO_USAGE } from "../../domain/billing/price.ts";
+import type { RunRejection, RunResult } from "../../domain/chat/run.ts";
+import { SECOND_MS } from "../../domain/util/limits.ts";
+import { bounded, errorIn, type VendorError } from "../provider-errors.ts";
+
+/** As it stands, with no `error`, it says that our own restart lost the call. */
 export const LOST: RunResult = { kind: "stuck", cause: "call-lost", usage: null };
 
-const CONTEXT_FULL: RunResult = { kind: "rejected", cause: "context-full" };
-const TOO_LONG = /context.(size|length|window)|prompt is too long/i;
-const NO_MONEY = /credit balance|usage limits/i;
+/** Cloudflare's statuses for an origin that it could not connect to. */
+const NO_CONNECTION = [521, 522, 523, 525, 526, 530];
+const BUSY = [429, 503, 529];
+/** A 500 that takes longer may have come after the model ran. */
+const QUICK_MS = 10 * SECOND_MS;
 
-const detail = z.object({
-  type: z.string().nullish(),
-  code: z.union([z.string(), z.number()]).nullish(),
-  message: z.string().nullish(),
-});
-/** The shapes of OpenAI and Anthropic, of Workers AI, and of vLLM, old and new. */
-const vendorError = z.union([
-  z.object({ error: detail }).transform(({ error }) => error),
-  z.object({ errors: z.tuple([detail], detail) }).transform(({ errors }) => errors[0]),
-  detail.extend({ object: z.literal("error") }),
-  z.object({ error: z.string() }).transform(({ error }): VendorError => ({ message: error })),
-]);
-const errorEvent = z.union([vendorError, detail.extend({ type: z.literal("error") })]);
+const anyOf = (...patterns: string[]) => new RegExp(patterns.join("|"), "i");
+const TOO_LONG = anyOf(
+  "context.(size|length|window)",
+  "(prompt|input) (is )?too long",
+  "prompt exceeds max length",
+  "input token count.{0,40}exceeds",
+  "maximum (prompt|allowed input) length",
+  "reduce the length",
+  "exceeded model token limit",
+  "range of input length",
+);
+/** Not "quota" or "billing" alone: Gemini says both of an ordinary rate limit. */
+const NO_CREDIT = anyOf(
+  "insufficient.(quota|balance|credits)",
+  "credit.balance",
+  "(spend|usage)_limit",
+  "billing_(error|hard_limit|not_active)",
+  "exceeded_current_quota",
+  "daily free allocation",
+  "PerDayPer",
+  "free-models-per-day",
+);
+/** In a 429 these may be about a limit that soon lifts. */
+const SPENDING_LIMIT = /usage limits|spending limit|key limit exceeded/i;
+const WORKERS_AI_ALLOWANCE_SPENT = ["3036", "4006"];
+const OVER_RATE_LIMIT = /request too large.{0,200}(per min|per day|\bTPM\b)/i;
+const BAD_KEY = /api.key.(not.valid|invalid|expired)|(incorrect|invalid|valid).api.key/i;
+const NOT_THE_KEY = /moderation|flagged|model_not_found|access to (the )?model/i;
+const FILTERED = ["content_filter", "content_policy_violation"];
+/** Not "reset" alone: a rate limit says when it resets. */
+const WAS_RESET =
+  /connection (was |has been )?(reset|terminat|closed|aborted)|ECONNRESET|reset (before|reason|by peer)/i;
+const NAMES_THE_WIRE = /time.?out|timed.out|deadline|connect|socket|ECONN|\bEOF\b/i;
+const BUSY_EVENT = /overload|rate.?limit|too.many.requests|slow_down|RESOURCE_EXHAUSTED|server busy|capacity/i;
 
-export type VendorError = z.output<typeof detail>;
+export interface FailedCall {
+  /** A 2xx stands for an error that came inside the reply, before any output. */
+  status: number;
+  json: unknown;
+  text?: string;
+  retryAfterMs?: number;
+  elapsedMs: number;
+}
 
-/** Whether a 429 is about money, which no wait will mend. */
-export type IsOutOfCredit = (error: VendorError, answer: HttpReply) => boolean;
+export function judgeFailure(call: FailedCall): RunResult {
+  const vendor = errorIn(call.json);
+  const error = vendor ?? { code: null, status: null, words: bounded(call.text ?? "") };
+  return { ...verdictOn(call, error, vendor !== null), error: { status: call.status, code: error.code } };
+}
 
-/** Only the vendor's own JSON shows that a request was turned away before it ran. A proxy's page shows nothing. */
-export function classifyRefusal(answer: HttpReply, isOutOfCredit: IsOutOfCredit): RunResult {
-  const error = vendorError.safeParse(answer.json).data;
-  if (!error) return LOST;
-  const deferred: RunResult = { kind: "deferred", retryAfterMs: retryAfterMs(answer.headers) };
-  const words = wordsOf(error);
+function verdictOn(call: FailedCall, error: VendorError, isVendors: boolean): RunResult {
+  const { retryAfterMs, elapsedMs } = call;
+  const { code, words } = error;
+  const status = call.status < 300 ? statusOfEvent(error) : call.status;
 
-  switch (answer.status) {
-    case 401:
-      return { kind: "rejected", cause: "runtime-credential" };
-    case 403:
-      // OpenRouter's moderation answers 403 too, which is no fault of the key.
-      return { kind: "rejected", cause: /moderation|flagged/i.test(words) ? "runtime-rejected" : "runtime-credential" };
-    case 402:
-      return { kind: "rejected", cause: "runtime-quota" };
-    case 400:
-    case 404:
-    case 422:
-      if (TOO_LONG.test(words)) return CONTEXT_FULL;
-      return { kind: "rejected", cause: NO_MONEY.test(words) ? "runtime-quota" : "runtime-rejected" };
-    case 413:
-      return CONTEXT_FULL;
-    case 429:
-      return isOutOfCredit(error, answer) ? { kind: "rejected", cause: "runtime-quota" } : deferred;
-    case 500:
-      return TOO_LONG.test(words) ? CONTEXT_FULL : LOST;
-    case 503:
-      return /server_is_overloaded|loading model/i.test(words) ? deferred : LOST;
-    case 529:
-      return error.type === "overloaded_error" ? deferred : LOST;
-    default:
-      return LOST;
+  if (NO_CONNECTION.includes(status)) return { kind: "deferred", cause: "unreachable", retryAfterMs };
+  if (BUSY.includes(status)) {
+    if (WAS_RESET.test(words)) return LOST;
+    if (isOutOfCredit(error)) return rejected("runtime-quota");
+    return /request too large/i.test(words) ? rejected("over-rate-limit") : { kind: "deferred", retryAfterMs };
   }
+  if (status >= 400 && status < 500 && status !== 408) {
+    // The question's own doing, so it is no matter for the operator or for a fallback.
+    if (FILTERED.includes(code ?? "")) return { kind: "failed", cause: "model-declined", usage: NO_USAGE };
+    return rejected(lastingCause(status, error));
+  }
+  if (status === 500 && isVendors) {
+    // llama.cpp reports an overflow so.
+    if (TOO_LONG.test(words)) return rejected("context-full");
+    if (elapsedMs <= QUICK_MS && !NAMES_THE_WIRE.test(words)) return { kind: "deferred", cause: "server-error" };
+  }
+  return LOST;
 }
 
-/** Some APIs report an overflow only after their 200. Taken for any other failure, it would fail every later turn too. */
-export function overflowIn(event: unknown): RunResult | null {
-  const error = errorEvent.safeParse(event).data;
-  return error && TOO_LONG.test(wordsOf(error)) ? CONTEXT_FULL : null;
+/** The status that an error inside a 200 would have had by itself. One that is no refusal stays 200, and proves nothing. */
+function statusOfEvent(error: VendorError): number {
+  const { status, words } = error;
+  if (status && (status < 500 || BUSY.includes(status))) return status;
+  if (BUSY_EVENT.test(words) || isOutOfCredit(error)) return 429;
+  return TOO_LONG.test(words) ? 400 : 200;
 }
 
-function wordsOf({ type, code, message }: VendorError): string {
-  return `${type} ${code} ${message}`;
+function lastingCause(status: number, error: VendorError): RunRejection {
+  const { words } = error;
+  if (status === 402 || isOutOfCredit(error) || SPENDING_LIMIT.test(words)) return "runtime-quota";
+  // Gemini and xAI refuse a key with 400.
+  if (status === 401 || BAD_KEY.test(words)) return "runtime-credential";
+  if (status === 403) return NOT_THE_KEY.test(words) ? "runtime-rejected" : "runtime-credential";
+  if (OVER_RATE_LIMIT.test(words)) return "over-rate-limit";
+  return status === 413 || TOO_LONG.test(words) ? "context-full" : "runtime-rejected";
+}
+
+function isOutOfCredit({ code, words }: VendorError): boolean {
+  return NO_CREDIT.test(words) || WORKERS_AI_ALLOWANCE_SPENT.includes(code ?? "");
+}
+
+function rejected(cause: RunRejection): RunResult {
+  return { kind: "rejected", cause };
+}
+
+export function isOverflow(event: unknown): boolean {
+  return TOO_LONG.test(errorIn(event)?.words ?? "");
 }

@@ -50,7 +50,8 @@ describe.each(DIALECTS)("a stream of %s", (api, { wire }, path, body) => {
   async function relay(chunks) {
     let result;
     vi.stubGlobal("fetch", async () => new Response(ReadableStream.from(chunks)));
-    const call = (observer) => callModel(wire, { url: "https://model.test" }, { key: "key" }, observer);
+    const request = { key: "key", signal: new AbortController().signal };
+    const call = (observer) => callModel(wire, { url: "https://model.test" }, request, observer);
     const relayed = relayReply(api, call, async (read) => {
       result = read;
     });

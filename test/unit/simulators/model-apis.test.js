@@ -1,6 +1,6 @@
-import { beforeEach, describe, expect, it } from "vitest";
+import { beforeEach, describe, expect, it, vi } from "vitest";
 import { HangUp } from "../../../simulators/faults.ts";
-import { ModelApiSimulator } from "../../../simulators/model-apis/index.ts";
+import { inDoubtFaults, ModelApiSimulator, notRunFaults } from "../../../simulators/model-apis/index.ts";
 
 const messages = [{ role: "user", content: "héllo 😀" }];
 const chat = { messages, stream_options: { include_usage: true } };
@@ -31,15 +31,23 @@ describe.each(Object.keys(APIS))("%s", (api) => {
   });
 
   it("bills no clean refusal and every ambiguous failure", async () => {
-    for (const fault of ["rate-limit", "overloaded", "quota", "bad-request", "500", "502-html"]) {
-      models.faults.next("create", fault);
-      expect((await post(api)).ok).toBe(false);
-    }
-    models.faults.next("create", "run-then-hang-up");
-    await expect(post(api)).rejects.toThrow(HangUp);
+    const faults = [...notRunFaults, ...inDoubtFaults];
+    for (const fault of faults) models.faults.next("create", fault);
+    // One of them never replies.
+    for (const _ of faults) post(api, { stream: true }).catch(() => {});
+    await vi.waitFor(() => expect(models.calls.create).toBe(faults.length));
     models.key = "another";
     expect((await post(api)).status).toBe(401);
-    expect(models.runs.map(({ fault }) => fault)).toEqual(["500", "502-html", "run-then-hang-up"]);
+    expect(models.runs.map(({ fault }) => fault)).toEqual(inDoubtFaults);
+  });
+
+  it("drops every connection while it is down, and bills nothing", async () => {
+    const list = () => models.fetch(new Request("https://models.test/v1/models", { headers }));
+    models.down = true;
+    await expect(post(api)).rejects.toThrow(HangUp);
+    await expect(list()).rejects.toThrow(HangUp);
+    models.down = false;
+    expect([(await post(api)).status, (await list()).status, models.runs.length]).toEqual([200, 200, 1]);
   });
 
   it("streams the same text and usage through awkward chunks", async () => {

@@ -35,7 +35,7 @@ it.each([undefined, "no-usage"])("lets a drained deploy pass between two calls, 
 it.each([
   ["rate-limit", 2, /Pull request/],
   ["overloaded", 2, /Pull request/],
-  ["500", 1, /not made again/],
+  ["500-timeout", 1, /not made again/],
   ["cut-stream", 1, /not made again/],
   ["error-in-stream", 1, /not made again/],
 ])("after the provider's %s, pays for %i calls in all", (fault, bills, ending) =>

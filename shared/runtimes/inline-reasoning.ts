@@ -1,0 +1,26 @@
+// Some servers leave a model's reasoning in its answer, between tags. It may quote the instructions or the records.
+
+const TAG = String.raw`(?:\w+:)?(?:think|thinking|thought|reasoning)`;
+const OPENING = new RegExp(String.raw`^\s*(?:<(${TAG})>|\[(THINK)\]|◁(think)▷)`, "i");
+/** Where the chat template wrote the opening tag. An answer that speaks of the tag has a space or a quote before it. */
+const CLOSING_ALONE = /(?<![ `"'(])<\/think>/;
+
+/** The answer that follows the reasoning, or null if the reasoning never ended. Tags further in are the answer's own. */
+export function withoutReasoning(text: string): string | null {
+  let rest = afterClosingAlone(text);
+  for (let opening = OPENING.exec(rest); opening; opening = OPENING.exec(rest)) {
+    const closing = opening[0].trim().replace(/^./, "$&/");
+    const end = rest.indexOf(closing);
+    if (end < 0) return null;
+    rest = rest.slice(end + closing.length).trimStart();
+  }
+  return rest;
+}
+
+function afterClosingAlone(text: string): string {
+  const closing = CLOSING_ALONE.exec(text);
+  if (!closing) return text;
+  const before = text.slice(0, closing.index);
+  const isInCode = before.split("```").length % 2 === 0;
+  return isInCode || before.includes("<think>") ? text : text.slice(closing.index + closing[0].length).trimStart();
+}
