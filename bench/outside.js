@@ -51,7 +51,11 @@ export class Outside {
 
   get runtimes() {
     const { openai, anthropic, "openai-compatible": compatible } = this.apis.settings;
-    return { ironclaw: this.claw.settings, "model-api": compatible, openai, anthropic };
+    const resumable = {
+      "openai-resumable": { ...openai, resume: true },
+      "llama-resumable": { ...compatible, resume: true },
+    };
+    return { ironclaw: this.claw.settings, "model-api": compatible, openai, anthropic, ...resumable };
   }
 
   connect(url) {

@@ -1,5 +1,6 @@
 // The Call object, one for each lane. A model API bills every request that it is sent, so this records a call before
-// making it, makes it once, outlives the step that asked, and answers replays.
+// making it, makes it once, outlives the step that asked, and answers replays. Where the API can resume, it also records
+// the call's id, and picks the call up again after its own death.
 
 import { DurableObject } from "cloudflare:workers";
 import { NO_USAGE, type Usage } from "../shared/domain/billing/price.ts";
@@ -10,6 +11,7 @@ import { orTimeout } from "../shared/platform/timing.ts";
 import { type RuntimeTarget, runtimeKind } from "../shared/runtimes/index.ts";
 import { callModel } from "../shared/runtimes/model-api/call.ts";
 import { LOST } from "../shared/runtimes/model-api/refusals.ts";
+import { type Bookmark, type ResumableCall, resume, startResumable } from "../shared/runtimes/model-api/resume.ts";
 import type { CallKeeper, Submission, Turn } from "../shared/runtimes/runtime.ts";
 import type { Env } from "./env.ts";
 
@@ -21,7 +23,10 @@ interface Position {
 
 /** The lane's newest call. Any older one has had its chance, so one record is enough to refuse every late replay. */
 type CallRecord = Position & { atMs: number } & CallState;
-type CallState = { state: "calling" | "closed" } | { state: "turned-away" | "finished"; sealed: Uint8Array };
+type CallState =
+  | { state: "calling"; bookmark?: Uint8Array }
+  | { state: "closed" }
+  | { state: "turned-away" | "finished"; sealed: Uint8Array };
 
 /** An answer may have been stored as one text. */
 type StoredResult = RunResult | (Omit<Extract<RunResult, { kind: "answered" }>, "parts"> & { text: string });
@@ -31,6 +36,8 @@ interface LiveCall extends Position {
   result: Promise<RunResult>;
   finished: RunResult | null;
   controller: AbortController;
+  /** Aborting it cancels it at the provider, and its result then has any usage. */
+  isResumable: boolean;
   collection: PromiseWithResolvers<boolean>;
 }
 
@@ -56,30 +63,34 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
       if (Date.now() > submission.deadlineMs) return { kind: "deferred" };
       this.#start(target, submission);
     }
-    return this.result(submission, waitMs);
+    return this.result(submission, waitMs, target);
   }
 
-  async result(turn: Turn, waitMs: number): Promise<RunResult> {
-    const live = this.#liveCall(turn);
+  async result(turn: Turn, waitMs: number, target?: RuntimeTarget): Promise<RunResult> {
+    const live = this.#liveCall(turn) ?? this.#pickUp(turn, target);
     if (live) return orTimeout(waitMs, live.result, { kind: "running", id: turn.key });
     // Recorded as calling, with no call in memory: it was collected, or the object died. It is not run again.
     return this.#storedResult(turn) ?? LOST;
   }
 
-  async cancel(turn: Turn): Promise<Usage | null> {
-    const live = this.#liveCall(turn);
+  async cancel(turn: Turn, waitMs = 0, target?: RuntimeTarget): Promise<Usage | null> {
+    const live = this.#liveCall(turn) ?? this.#pickUp(turn, target);
     const result = live?.finished ?? this.#storedResult(turn);
     const neverRan = this.#mayStart(turn) || result?.kind === "rejected";
-    const usage = neverRan ? NO_USAGE : result && "usage" in result ? result.usage : null;
     live?.controller.abort();
     if (live?.finished) this.#dropResult();
     if (compare(this.#record, turn) <= 0) this.#write(turn, { state: "closed" });
-    return usage;
+    if (neverRan) return NO_USAGE;
+    const last = result ?? (live?.isResumable ? await orTimeout<RunResult | null>(waitMs, live.result, null) : null);
+    return last && "usage" in last ? last.usage : null;
   }
 
   async collected(turn: Turn): Promise<void> {
     if (this.#liveCall(turn)?.finished) this.#dropResult();
-    if (this.#recordOf(turn)?.state === "finished") this.#write(turn, { state: "closed" });
+    const record = this.#recordOf(turn);
+    // A bookmark that was left would have a late replay fetch the answer again, and store it.
+    if (record?.state === "finished" || (record && "bookmark" in record && !this.#liveCall(turn)))
+      this.#write(turn, { state: "closed" });
   }
 
   override async alarm(): Promise<void> {
@@ -105,19 +116,48 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
   #start(target: RuntimeTarget, submission: Submission): void {
     const { wire } = runtimeKind(target);
     if (!wire) throw new TypeError("This runtime needs no Call object");
-    const { entry, call, key, body, deadlineMs } = submission;
+    const { key, body } = submission;
     // The platform holds the request back until this write is durable.
     this.#write(submission, { state: "calling" });
-    this.#live?.controller.abort();
-
-    const controller = new AbortController();
-    // The journal cancels a late turn. This is for when it cannot.
-    const backstop = setTimeout(() => controller.abort(), deadlineMs + LEASE_MS - Date.now());
-    const result = callModel(wire, target, { key, body, signal: controller.signal }).finally(() =>
-      clearTimeout(backstop),
+    const resumable = this.#resumable(submission, target);
+    this.#run(submission, resumable !== null, (signal) =>
+      resumable ? startResumable({ ...resumable, signal }, body) : callModel(wire, target, { key, body, signal }),
     );
-    this.#live = { entry, call, result, finished: null, controller, collection: Promise.withResolvers() };
+  }
+
+  /** Takes up a call that this object died in, if its id was recorded. */
+  #pickUp(turn: Turn, target: RuntimeTarget | undefined): LiveCall | null {
+    const record = this.#recordOf(turn);
+    if (record?.state !== "calling" || !record.bookmark || !target) return null;
+    const resumable = this.#resumable(turn, target);
+    const bookmark = this.#vault().decrypt<Bookmark>(`bookmark ${turn.entry}`, record.bookmark);
+    return resumable && this.#run(turn, true, (signal) => resume({ ...resumable, signal }, bookmark));
+  }
+
+  #resumable(turn: Turn, target: RuntimeTarget): Omit<ResumableCall<RuntimeTarget>, "signal"> | null {
+    const kind = runtimeKind(target);
+    const resumer = kind.resumer?.(target);
+    if (!kind.wire || !resumer) return null;
+    const save = (bookmark: Bookmark) => {
+      if (this.#recordOf(turn)?.state !== "calling") return;
+      this.#write(turn, { state: "calling", bookmark: this.#vault().encrypt(`bookmark ${turn.entry}`, bookmark) });
+    };
+    return { wire: kind.wire, resumer, target, key: turn.key, save };
+  }
+
+  #run(
+    { entry, call, deadlineMs }: Turn,
+    isResumable: boolean,
+    work: (signal: AbortSignal) => Promise<RunResult>,
+  ): LiveCall {
+    this.#live?.controller.abort();
+    const controller = new AbortController();
+    // The journal cancels a late turn. This is for when it cannot. One picked up after its deadline still gets a look.
+    const backstop = setTimeout(() => controller.abort(), Math.max(0, deadlineMs - Date.now()) + LEASE_MS);
+    const result = work(controller.signal).finally(() => clearTimeout(backstop));
+    this.#live = { entry, call, result, finished: null, controller, isResumable, collection: Promise.withResolvers() };
     this.ctx.waitUntil(this.#finish(this.#live));
+    return this.#live;
   }
 
   async #finish(live: LiveCall): Promise<void> {

@@ -8,6 +8,7 @@ import type { Thread } from "../domain/chat/thread.ts";
 import type { ModelApi } from "../jobs/protocol.ts";
 import type { HttpReply } from "../platform/http.ts";
 import type { Membership } from "./membership.ts";
+import type { Resumer } from "./model-api/resume.ts";
 
 /** One call of a turn, as it was committed. Every attempt is given the same one. */
 export interface Submission {
@@ -47,8 +48,9 @@ export type Probe = { kind: "verified" } | { kind: "refused" | "unreachable"; pr
 /** What lends the contract to an API that lacks it. There is one for each lane. */
 export interface CallKeeper<Target> {
   submit(target: Target, submission: Submission, waitMs: number): Promise<RunResult>;
-  result(turn: Turn, waitMs: number): Promise<RunResult>;
-  cancel(turn: Turn): Promise<Usage | null>;
+  /** With no `target`, as from a step of the release before, a call that was cut is not looked for. */
+  result(turn: Turn, waitMs: number, target?: Target): Promise<RunResult>;
+  cancel(turn: Turn, waitMs?: number, target?: Target): Promise<Usage | null>;
   collected(turn: Turn): Promise<void>;
 }
 
@@ -58,8 +60,10 @@ export interface RuntimeTraits {
   keepsThread: boolean;
   /** It runs a request once however often it is sent with one key. */
   dedupes: boolean;
-  /** A response can be read again by its id. */
+  /** A call that we were cut off from can still be answered. */
   resumes: boolean;
+  /** Usage that an answer left out may be there when the response is read again. */
+  metersLate?: true;
 }
 
 interface CommonKind<Target> {
@@ -69,6 +73,8 @@ interface CommonKind<Target> {
   /** Set where each tenant needs an account of its own, called a member. All provisioning goes through it. */
   membership: Membership | null;
   spareBytes: SpareBytes;
+  /** How the Call object finds a cut call again. Null where the settings turn that off. */
+  resumer?(target: Target): Resumer | null;
   encode(target: Target, request: ModelRequest): string;
   /** The tokens to reserve for a request that continues `thread`. */
   worstCase(

@@ -50,7 +50,9 @@ export interface Accepted {
 }
 
 /** Either the frames of an event stream, or a JSON body that is due with the outcome or at once. */
-export type Reply = { frames: string[] } | { json: object; atOnce?: true };
+export type Reply =
+  | { frames: string[] /** A frame that is sent at once, ahead of them. */; opening?: string }
+  | { json: object; atOnce?: true };
 
 export interface Dialect {
   readonly api: "responses" | "chat-completions" | "workers-ai" | "anthropic";

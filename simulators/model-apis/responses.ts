@@ -8,6 +8,8 @@ import { deltasOf, eventFrame } from "./wire.ts";
 
 const STATUSES = { complete: "completed", length: "incomplete", refusal: "completed", error: "failed" };
 
+const UNSTORED_KEPT_MS = 600_000;
+
 const requestSchema = z.object({
   model: z.string().min(1),
   input: z.union([
@@ -33,6 +35,7 @@ interface Stored {
   historyTokens: number;
   cancelled?: true;
   isBackground: boolean;
+  expiresAtMs: number;
 }
 
 /** OpenAI's Responses API, the only dialect that remembers anything that it said. */
@@ -42,9 +45,19 @@ export class ResponsesDialect implements Dialect {
   readonly keyOf = bearerOf;
   readonly error = openAiError;
   readonly stored = new Map<string, Stored>();
+  readonly background = {
+    /** Whether the account may use background mode. */
+    isAllowed: true,
+    /** The contract leaves open whether a cancelled response has usage. */
+    metersCancelled: false,
+    /** The ids of the runs that were stopped before their end. */
+    cancelled: [] as string[],
+  };
 
   accept(body: unknown, key: string | undefined): Accepted {
     const request = parseBody(this, requestSchema, body);
+    if (request.background && !this.background.isAllowed)
+      throw openAiRefusal(400, { message: "Not available to this project", param: "background" });
     const previousId = request.previous_response_id;
     const previous = previousId ? this.#find(previousId, key) : { historyTokens: 0 };
     if (!previous) {
@@ -68,22 +81,42 @@ export class ResponsesDialect implements Dialect {
     if (cancels && !stored.isBackground) throw this.error("bad-request", "Only background responses can be cancelled");
     const { header, outcome } = stored;
     const isRunning = Date.now() < outcome.readyAtMs;
-    if (cancels && isRunning) stored.cancelled = true;
-    if (stored.cancelled) return Response.json(unfinished(header, "cancelled"));
+    if (cancels && !stored.cancelled) {
+      if (!isRunning) throw this.error("bad-request", "A response that has ended cannot be cancelled");
+      stored.cancelled = true;
+      this.background.cancelled.push(id);
+    }
+    if (stored.cancelled) {
+      const usage = this.background.metersCancelled ? usageOf(outcome) : null;
+      return Response.json({ ...unfinished(header, "cancelled"), usage });
+    }
     return Response.json(isRunning ? unfinished(header, "in_progress") : finished(header, outcome));
   }
 
   #find(id: string, key: string | undefined): Stored | undefined {
     const stored = this.stored.get(id);
-    return stored?.key === key ? stored : undefined;
+    return stored && stored.key === key && Date.now() < stored.expiresAtMs ? stored : undefined;
   }
 
   #reply(request: CreateRequest, key: string | undefined, outcome: Outcome, promptTokens: number): Reply {
     const { model, metadata, store, background, stream } = request;
     const header = { id: `resp_${outcome.number}`, object: "response", created_at: nowSeconds(), model, metadata };
-    if (store !== false) {
+    if (store !== false || background) {
+      // The ten minutes may count from the start or from the end. This is the worse case.
+      const expiresAtMs = background && !store ? Date.now() + UNSTORED_KEPT_MS : Infinity;
       const historyTokens = promptTokens + outcome.usage.outputTokens;
-      this.stored.set(header.id, { key, header, outcome, historyTokens, isBackground: background === true });
+      this.stored.set(header.id, {
+        key,
+        header,
+        outcome,
+        historyTokens,
+        isBackground: background === true,
+        expiresAtMs,
+      });
+    }
+    if (stream && background) {
+      const [opening, ...frames] = framesOf(header, outcome);
+      return { opening, frames };
     }
     if (stream) return { frames: framesOf(header, outcome) };
     return background ? { json: unfinished(header, "queued"), atOnce: true } : { json: finished(header, outcome) };

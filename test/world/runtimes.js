@@ -1,5 +1,5 @@
 import { IronClawSimulator, ironClawFaults } from "../../simulators/ironclaw/index.ts";
-import { ModelApiSimulator, modelApiFaults } from "../../simulators/model-apis/index.ts";
+import { ModelApiSimulator, modelApiFaults, pollFaults } from "../../simulators/model-apis/index.ts";
 
 /**
  * The paid side. A driver has:
@@ -14,6 +14,9 @@ export const RUNTIMES = {
   anthropic: modelApi("anthropic", ""),
   "openai-compatible": modelApi("openai-compatible", "/v1"),
   "workers-ai": modelApi("workers-ai", "/client/v4", { account_id: "account1" }),
+  // Not `replayable`, since a death before the id is committed, or before the request leaves, still loses the call.
+  "openai-resumable": modelApi("openai", "/v1", { resume: true }, "openai-resumable"),
+  "llama-resumable": modelApi("openai-compatible", "/v1", { resume: true }, "llama-resumable"),
 };
 
 function ironclaw({ network }, model) {
@@ -41,7 +44,7 @@ function ironclaw({ network }, model) {
 /** A world gives no key out twice, even for another runtime, since the gateway refuses one that was replaced. */
 const keysIn = new WeakMap();
 
-function modelApi(kind, path, more) {
+function modelApi(kind, path, more, host = kind) {
   const PREFIX = "secret-key-of-";
   return ({ network }, model) => {
     const simulator = new ModelApiSimulator(model);
@@ -50,7 +53,7 @@ function modelApi(kind, path, more) {
     return {
       simulator,
       replayable: false,
-      settings: { kind, url: network.serve(`${kind}.test`, simulator) + path, model: "test-model", ...more },
+      settings: { kind, url: network.serve(`${host}.test`, simulator) + path, model: "test-model", ...more },
       enrol(tenant) {
         let key = PREFIX + tenant;
         while (enrolled.has(key)) key += ".next";
@@ -65,6 +68,7 @@ function modelApi(kind, path, more) {
         })),
       misbehave(choose) {
         simulator.faults.decide = () => choose(modelApiFaults);
+        simulator.pollFaults.decide = () => choose(pollFaults);
       },
     };
   };

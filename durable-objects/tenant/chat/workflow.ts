@@ -114,7 +114,7 @@ function mayHaveAppended(entry: ChatEntry<"appending">): ChatEntry<"appending"> 
 function meterAfterwards(tx: Transaction, entry: ChatEntry<"showing">): ChatEntry<"metering"> | null {
   const { run, ending } = entry.progress;
   if (!run || ending.outcome !== "answered" || entry.bill?.state !== "unmetered") return null;
-  return traitsOf(requestOf(tx, entry).runtime).resumes
+  return traitsOf(requestOf(tx, entry).runtime).metersLate
     ? { ...entry, progress: { phase: "metering", run, ending } }
     : null;
 }

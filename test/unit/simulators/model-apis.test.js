@@ -1,4 +1,4 @@
-import { beforeEach, describe, expect, it } from "vitest";
+import { beforeEach, describe, expect, it, onTestFinished, vi } from "vitest";
 import { HangUp } from "../../../simulators/faults.ts";
 import { ModelApiSimulator } from "../../../simulators/model-apis/index.ts";
 
@@ -75,6 +75,23 @@ it("continues a stored response until it is forgotten", async () => {
   expect((await json("responses", { previous_response_id: id })).status).toBe("completed");
   models.forgetResponses();
   expect((await json("responses", { previous_response_id: id })).error.code).toBe("previous_response_not_found");
+});
+
+it("names a background response at once, runs it without its reader, and forgets it after ten minutes", async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  models.turnMs = 5000;
+  const reader = (await post("responses", { stream: true, background: true, store: false })).body.getReader();
+  const [, id] = new TextDecoder().decode((await reader.read()).value).match(/"id":"(\w+)"/);
+  await reader.cancel();
+  const ask = (method, path = "") =>
+    models.fetch(new Request(`https://models.test/v1/responses/${id}${path}`, { method, headers }));
+  expect(await (await ask("GET")).json()).toMatchObject({ status: "in_progress" });
+  vi.advanceTimersByTime(5000);
+  expect(await (await ask("GET")).json()).toMatchObject({ status: "completed" });
+  expect((await ask("POST", "/cancel")).status).toBe(400);
+  vi.advanceTimersByTime(600_000);
+  expect((await ask("GET")).status).toBe(404);
 });
 
 it("reads Anthropic's cache only for an exact prefix", async () => {
