@@ -20,6 +20,8 @@ export interface ModelCall {
   body: string;
   headers?: Record<string, string>;
   signal: AbortSignal;
+  /** Sees the body of a reply that is not 2xx, which no result may carry. */
+  onRefusal?(text: string): void;
 }
 
 /** Sees a 2xx reply as it arrives. */
@@ -38,7 +40,7 @@ export interface ReplyObserver {
 export async function callModel<Target>(
   wire: Wire<Target>,
   target: Target,
-  { key, body, headers, signal }: ModelCall,
+  { key, body, headers, signal, onRefusal }: ModelCall,
   observer?: ReplyObserver,
 ): Promise<RunResult> {
   const endpoint = wire.endpoint(target);
@@ -46,7 +48,11 @@ export async function callModel<Target>(
   const opening: unknown[] = [];
   try {
     const response = await send(endpoint.url, { headers: { ...endpoint.headers, ...headers }, body, signal });
-    if (!response.ok) return wire.readRefusal(await readAnswer(response));
+    if (!response.ok) {
+      const answer = await readAnswer(response);
+      onRefusal?.(answer.text);
+      return wire.readRefusal(answer);
+    }
     if (response.headers.get("content-type")?.includes("json")) {
       const { json, text } = await readAnswer(response);
       observer?.whole(text);

@@ -34,7 +34,7 @@ export interface Resumer {
   /** The request, changed so that it outlives its connection. */
   detach(body: string, id: string | null): Pick<ModelCall, "body" | "headers">;
   /** Whether a refusal is of that change, and not of the question. */
-  refusesDetached?(reply: HttpReply): boolean;
+  refusesDetached?(text: string): boolean;
   poll(ask: Ask, id: string, reader: StreamReader): Promise<Poll>;
   /** Null if it may still be going. */
   cancel(ask: Ask, id: string, reader: StreamReader): Promise<{ usage: Usage | null } | null>;
@@ -75,7 +75,8 @@ export async function startResumable<Target extends Addressed>(
   call.save(bookmark);
   const resumed = await resume(call, bookmark);
   // Part of an answer is better than none.
-  return resumed.kind === "stuck" && result.kind === "answered" && !signal.aborted ? result : resumed;
+  const hasNothing = resumed.kind === "stuck" || (resumed.kind === "failed" && resumed.cause === "run-failed");
+  return hasNothing && result.kind === "answered" ? { ...result, usage: resumed.usage ?? result.usage } : resumed;
 }
 
 export async function resume<Target extends Addressed>(
@@ -95,7 +96,7 @@ export async function resume<Target extends Addressed>(
 
 async function create<Target>({ wire, resumer, target, key, signal, save }: ResumableCall<Target>, body: string) {
   let id = resumer.newId?.() ?? null;
-  let wasRefused = false;
+  let isBlamed = false;
   if (id !== null) save({ id });
 
   // Hanging up stops nothing, and a call can be cancelled only by its id. So a stop waits a while for that.
@@ -110,29 +111,28 @@ async function create<Target>({ wire, resumer, target, key, signal, save }: Resu
 
   const watched: Wire<Target> = {
     ...wire,
-    reader(...args) {
-      const reader = wire.reader(...args);
-      const read: StreamReader["read"] = (event, ...rest) => {
+    reader(name) {
+      const reader = wire.reader(name);
+      const read = (event: unknown) => {
         const found = id === null && resumer.idIn?.(event);
         if (found) {
           id = found;
           save({ id });
           if (signal.aborted) hangUp();
         }
-        return reader.read(event, ...rest);
+        reader.read(event);
       };
       return { ...reader, read };
     },
-    readRefusal(reply, ...rest) {
-      const refusal = wire.readRefusal(reply, ...rest);
-      wasRefused = refusal.kind === "rejected" && resumer.refusesDetached?.(reply) === true;
-      return refusal;
-    },
   };
-  const result = await callModel(watched, target, { key, ...resumer.detach(body, id), signal: connection.signal });
+  const onRefusal = (text: string) => {
+    isBlamed = resumer.refusesDetached?.(text) === true;
+  };
+  const request = { key, ...resumer.detach(body, id), signal: connection.signal, onRefusal };
+  const result = await callModel(watched, target, request);
   signal.removeEventListener("abort", stop);
   if (patience !== null) clearTimeout(patience);
-  return { result, id, wasRefused };
+  return { result, id, wasRefused: isBlamed && result.kind === "rejected" };
 }
 
 /** An error event, which brings no usage, may be the stream's failure and not the run's. */

@@ -14,7 +14,7 @@ const ended = z.object({ status: z.enum(["completed", "incomplete", "failed", "c
 export const background: Resumer = {
   idIn: (event) => naming.safeParse(event).data?.response.id,
   detach: (body) => ({ body: `{"background":true,${body.slice(1)}` }),
-  refusesDetached: ({ text }) => /background|\bstore\b|data.retention/i.test(text),
+  refusesDetached: (text) => /background|\bstore\b|data.retention/i.test(text),
 
   async poll(ask, id, reader) {
     const reply = await ask("GET", `/responses/${id}`);
