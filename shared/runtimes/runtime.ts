@@ -7,6 +7,7 @@ import type { RunResult } from "../domain/chat/run.ts";
 import type { Thread } from "../domain/chat/thread.ts";
 import type { ModelApi } from "../jobs/protocol.ts";
 import type { Membership } from "./membership.ts";
+import type { Resumer } from "./model-api/resume.ts";
 
 /** One call of a turn, as it was committed. Every attempt is given the same one. */
 export interface Submission {
@@ -46,8 +47,9 @@ export type Probe = { kind: "verified" } | { kind: "refused" | "unreachable"; pr
 /** What lends the contract to an API that lacks it. There is one for each lane. */
 export interface CallKeeper<Target> {
   submit(target: Target, submission: Submission, waitMs: number): Promise<RunResult>;
-  result(turn: Turn, waitMs: number): Promise<RunResult>;
-  cancel(turn: Turn): Promise<Usage | null>;
+  /** With no `target`, as from a step of the release before, a call that was cut is not looked for. */
+  result(turn: Turn, waitMs: number, target?: Target): Promise<RunResult>;
+  cancel(turn: Turn, waitMs?: number, target?: Target): Promise<Usage | null>;
   collected(turn: Turn): Promise<void>;
 }
 
@@ -57,8 +59,10 @@ export interface RuntimeTraits {
   keepsThread: boolean;
   /** It runs a request once however often it is sent with one key. */
   dedupes: boolean;
-  /** A response can be read again by its id. */
+  /** A call that we were cut off from can still be answered. */
   resumes: boolean;
+  /** Usage that an answer left out may be there when the response is read again. */
+  metersLate?: true;
 }
 
 interface CommonKind<Target> {
@@ -68,6 +72,8 @@ interface CommonKind<Target> {
   /** Set where each tenant needs an account of its own, called a member. All provisioning goes through it. */
   membership: Membership | null;
   spareBytes: SpareBytes;
+  /** How the Call object finds a cut call again. Null where the settings turn that off. */
+  resumer?(target: Target): Resumer | null;
   encode(target: Target, request: ModelRequest): string;
   /** The tokens to reserve for a request that continues `thread`. */
   worstCase(

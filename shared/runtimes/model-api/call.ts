@@ -25,6 +25,8 @@ export interface ModelCall {
   body: string;
   headers?: Record<string, string>;
   signal: AbortSignal;
+  /** Sees the body of a reply that is not 2xx, which no result may carry. */
+  onRefusal?(text: string): void;
   /** In place of the runtime's. A reply that is not streamed has no first byte until the model has finished. */
   firstByteMs?: number;
 }
@@ -43,7 +45,7 @@ export interface ReplyObserver {
 export async function callModel<Target>(
   wire: Wire<Target>,
   target: Target,
-  { key, body, headers, signal, firstByteMs }: ModelCall,
+  { key, body, headers, signal, firstByteMs, onRefusal }: ModelCall,
   observer?: ReplyObserver,
 ): Promise<RunResult> {
   const endpoint = wire.endpoint(target);
@@ -67,6 +69,7 @@ export async function callModel<Target>(
       silence.allow(LINGER_MS);
       // The status counts even if its body never comes.
       const { json, text } = await silence.until(readAnswer(response)).catch(() => ({ json: undefined, text: "" }));
+      onRefusal?.(text);
       return judgeFailure({ status, json, text, elapsedMs, retryAfterMs: retryAfterMs(response.headers) });
     }
     if (response.headers.get("content-type")?.includes("json")) {
