@@ -35,7 +35,8 @@ export function withDefaults(own: Table, defaults: Table): Table {
   // What was said of one store, or one runtime's model, means nothing to another.
   const inherited = { ...defaults };
   if (differs("records.store")) delete inherited.records;
-  if (differs("chat.runtime")) inherited.chat = { ...(defaults.chat as Table), model: undefined };
+  // Nor should a tenant that chose its own server have its questions sent to another unasked.
+  if (differs("chat.runtime")) inherited.chat = { ...(defaults.chat as Table), model: undefined, fallback: undefined };
   if (own.jobs && !own.chat) {
     delete inherited.chat;
     delete inherited.records;

@@ -2,12 +2,11 @@
 
 import { type ChannelSettings, channelKind, servesManyTenants } from "../channels/index.ts";
 import { splitRoomName } from "../domain/tenancy/routing.ts";
-import { profilesOf } from "../jobs/plan.ts";
 import { membershipOf } from "../runtimes/index.ts";
 import { type Fault, GATEWAY_FILE, lookUp, tenantPath } from "./faults.ts";
 import type { AlertSettings } from "./files.ts";
 import type { Plan } from "./plan.ts";
-import { memberRuntimeOf } from "./tenant-config.ts";
+import { memberRuntimeOf, modelsOf } from "./tenant-config.ts";
 
 /** Finds whatever two parties hold that only one may. Each such clash would let one tenant reach another. */
 export function findClashes({ channels, tenants, alarms }: Omit<Plan, "venues">): Fault[] {
@@ -37,10 +36,8 @@ export function findClashes({ channels, tenants, alarms }: Omit<Plan, "venues">)
 
   // Tenants may share a model's key. It is claimed only so that no member token can be the same.
   for (const { name, chat, jobs } of tenants) {
-    const keyed = [chat?.runtime, ...(jobs ? profilesOf(jobs) : []).map(({ runtime }) => runtime)].filter(
-      (runtime) => runtime?.credential && !membershipOf(runtime),
-    );
-    for (const runtime of keyed) claim(`secret ${runtime?.credential}`, `the model key of "${name}"`);
+    const keyed = modelsOf({ chat, jobs }).filter(({ runtime }) => runtime.credential && !membershipOf(runtime));
+    for (const { runtime } of keyed) claim(`secret ${runtime.credential}`, `the model key of "${name}"`);
   }
 
   for (const tenant of tenants) {

@@ -8,7 +8,7 @@ import { runtimeKind } from "../runtimes/index.ts";
 import { guidancePath, lookUp, oneOf, type Refuse, servicePath } from "./faults.ts";
 import type { Service, TenantSettings } from "./files.ts";
 import { type Planning, planModel } from "./plan-model.ts";
-import type { ChatPlan } from "./tenant-config.ts";
+import type { ChatPlan, ModelPlan } from "./tenant-config.ts";
 
 const ROOM_FOR_A_QUESTION_BYTES = 4 * KIB;
 
@@ -25,6 +25,7 @@ export function planChat({ name, tenant, deployment, refuse }: Planning): ChatPl
   }
   const hasMoneyCap = Object.keys(tenant.budget.usd).some((period) => period !== "job");
   const model = planModel("chat", chat, hasMoneyCap, { deployment, refuse });
+  const fallback = planFallback(chat, hasMoneyCap, { deployment, refuse });
   const guidance = parseGuidance(tenant.guidance ?? "", name, chat.service);
   if (service && "problem" in guidance) refuse("", guidance.problem, guidance.fix, guidancePath(name));
   if (!service || !model || "problem" in guidance) return null;
@@ -43,11 +44,28 @@ export function planChat({ name, tenant, deployment, refuse }: Planning): ChatPl
   }
   return {
     ...model,
+    ...(fallback && { fallback }),
     service,
     guidance,
     threadTurns: chat.thread_turns,
     capabilities: planCapabilities(tenant, service, refuse),
   };
+}
+
+/** The tenant's `model` and `credential` are for its own runtime, so the fallback takes neither. */
+function planFallback(
+  { runtime, fallback }: NonNullable<TenantSettings["chat"]>,
+  hasMoneyCap: boolean,
+  context: Pick<Planning, "deployment" | "refuse">,
+): ModelPlan | null {
+  if (!fallback) return null;
+  if (fallback !== runtime) return planModel("chat.fallback", { runtime: fallback }, hasMoneyCap, context);
+  context.refuse(
+    "chat.fallback",
+    `"${runtime}" is the tenant's own runtime.`,
+    "Name another runtime, or write fallback = false in the tenant's [chat].",
+  );
+  return null;
 }
 
 /** Asking for more than the service allows is a fault, and is not quietly dropped. */

@@ -1,9 +1,9 @@
 // Chooses the runtime, credential and price of a model, for chat and for jobs alike.
 
-import type { Price } from "../domain/billing/price.ts";
-import { type RuntimeTarget, runtimeKind } from "../runtimes/index.ts";
+import { runtimeKind } from "../runtimes/index.ts";
 import { GATEWAY_FILE, lookUp, oneOf, type Refuse } from "./faults.ts";
 import type { Deployment, TenantSettings } from "./files.ts";
+import type { ModelPlan } from "./tenant-config.ts";
 
 /** What each step of planning one tenant is given. */
 export interface Planning {
@@ -12,11 +12,6 @@ export interface Planning {
   deployment: Deployment;
   refuse: Refuse;
   warn(warning: string): void;
-}
-
-interface ModelPlan {
-  runtime: RuntimeTarget;
-  price: Price | null;
 }
 
 interface ModelChoice {
@@ -34,19 +29,19 @@ export function planModel(
   hasMoneyCap: boolean,
   { deployment, refuse }: Pick<Planning, "deployment" | "refuse">,
 ): ModelPlan | null {
+  // A fallback is only a runtime's name, so it has no table with keys of its own.
+  const isFallback = section === "chat.fallback";
+  const at = (key: string) => (isFallback ? section : `${section}.${key}`);
   const shared = lookUp(deployment.runtimes, choice.runtime);
   if (!shared) {
     const fix = oneOf(Object.keys(deployment.runtimes), `Add [runtimes.${choice.runtime}] to ${GATEWAY_FILE}`);
-    refuse(`${section}.runtime`, `There is no runtime "${choice.runtime}".`, fix);
+    refuse(at("runtime"), `There is no runtime "${choice.runtime}".`, fix);
     return null;
   }
   const kind = runtimeKind(shared);
   if (section !== "chat" && kind.membership) {
-    refuse(
-      `${section}.runtime`,
-      "A job's agent needs a model API, and IronClaw is an agent itself.",
-      "Name another runtime.",
-    );
+    const user = isFallback ? "A fallback" : "A job's agent";
+    refuse(at("runtime"), `${user} needs a model API, and IronClaw is an agent itself.`, "Name another runtime.");
     return null;
   }
 
@@ -54,9 +49,9 @@ export function planModel(
   const runtime = { ...shared, key: undefined, model: choice.model ?? shared.model, credential };
   if (credential === null && kind.pricedBy) {
     refuse(
-      `${section}.credential`,
+      at("credential"),
       `The runtime "${choice.runtime}" has no key.`,
-      `Add key = "env:NAME" to it in ${GATEWAY_FILE}, or a credential here.`,
+      `Add key = "env:NAME" to it in ${GATEWAY_FILE}${isFallback ? "" : ", or a credential here"}.`,
     );
   }
 

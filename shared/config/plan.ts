@@ -7,14 +7,13 @@ import { withoutFrontMatter } from "../domain/chat/instructions.ts";
 import { splitRoomName } from "../domain/tenancy/routing.ts";
 import { MAX_TENANTS } from "../domain/util/limits.ts";
 import { byteLength } from "../domain/util/text.ts";
-import { profilesOf } from "../jobs/plan.ts";
 import type { VenueSettings } from "../jobs/settings.ts";
 import { findClashes } from "./clashes.ts";
 import { type Fault, GATEWAY_FILE, lookUp, oneOf, type Refuse, servicePath, tenantPath } from "./faults.ts";
 import type { AlertSettings, Deployment, Service, TenantSettings } from "./files.ts";
 import { planChat } from "./plan-chat.ts";
 import { planJobs } from "./plan-jobs.ts";
-import type { TenantPlan } from "./tenant-config.ts";
+import { modelsOf, type TenantPlan } from "./tenant-config.ts";
 
 export interface Plan {
   channels: Record<string, ChannelSettings>;
@@ -70,7 +69,7 @@ function planTenant(
   const jobs = planJobs(planning);
   checkSchedules(settings, deployment, refuse);
   if (faults.length > 0) return faults;
-  const prices = [chat, ...(jobs ? profilesOf(jobs) : [])].flatMap((model) => (model ? [model.price] : []));
+  const prices = modelsOf({ chat, jobs }).map(({ price }) => price);
   return { name, rooms, chat, jobs, records, schedules, allow, limits, budget: withDefaults(settings.budget, prices) };
 }
 

@@ -1,7 +1,6 @@
 // The places in a plan that hold a secret, and the checks that a new value must pass.
 
 import { type ChannelSettings, channelSettings } from "../channels/index.ts";
-import { type JobsPlan, profilesOf } from "../jobs/plan.ts";
 import { exchange } from "../platform/http.ts";
 import { probeAccountService } from "../records/account-service.ts";
 import type { ServiceSettings } from "../records/settings.ts";
@@ -11,7 +10,7 @@ import { type Fault, GATEWAY_FILE, tenantPath } from "./faults.ts";
 import { resolvedSecret, token } from "./fields.ts";
 import { ALERT_SECRETS } from "./files.ts";
 import type { Plan } from "./plan.ts";
-import type { TenantPlan } from "./tenant-config.ts";
+import { jobSectionsOf, modelsOf, type TenantPlan } from "./tenant-config.ts";
 
 const CHANNEL_SECRETS = ["token", "webhook_secret", "private_key", "gate_token", "hook_token"];
 
@@ -97,23 +96,16 @@ function tenantSlots({ name, chat, records, jobs }: TenantPlan): Slot[] {
     holder ? slot({ file: tenantPath(name), key: `${key}.${property}`, destination }, holder, property) : [];
   return [
     ...at("chat", chat?.runtime, "credential"),
+    ...at("chat.fallback", chat?.fallback?.runtime, "credential"),
     ...at("records", records, "credential"),
     ...at("records", records, "append_credential"),
-    ...(jobs ? sectionsOf(jobs) : []).flatMap(([section, { runtime, settings }]) => [
+    ...(jobs ? jobSectionsOf(jobs) : []).flatMap(([section, { runtime, settings }]) => [
       ...at(section, runtime, "credential"),
       ...at(section, settings, "credential", runtime.url),
       ...Object.entries(settings.registries).flatMap(([scope, registry]) =>
         at(`${section}.registries.${scope}`, registry, "token"),
       ),
     ]),
-  ];
-}
-
-function sectionsOf({ profile, repos, cronRules }: JobsPlan) {
-  return [
-    ["jobs", profile] as const,
-    ...Object.entries(repos).map(([name, own]) => [`jobs.repos.${name}`, own] as const),
-    ...cronRules.map((rule) => [`jobs (rule ${rule.id})`, rule.profile] as const),
   ];
 }
 
@@ -141,11 +133,9 @@ export function checksFor(tenants: TenantPlan[], value: string): SecretCheck[] {
   const checks = new Map<string, SecretCheck>();
   for (const { name, chat, jobs, records } of tenants) {
     const file = tenantPath(name);
-    const checkRuntime = (key: string, runtime: RuntimeTarget) => {
-      if (runtime.credential === value) checks.set(addressOf(runtime), { file, key, runtime });
-    };
-    if (chat) checkRuntime("chat.credential", chat.runtime);
-    for (const { runtime } of jobs ? profilesOf(jobs) : []) checkRuntime("jobs.credential", runtime);
+    for (const { section, runtime } of modelsOf({ chat, jobs })) {
+      if (runtime.credential === value) checks.set(addressOf(runtime), { file, key: `${section}.credential`, runtime });
+    }
     if (records?.store === "http" && records.credential === value)
       checks.set(name, { file, key: "records.credential", records });
   }

@@ -16,13 +16,16 @@ import { membershipOf, type RuntimeTarget, runtimeIdentity } from "../runtimes/i
 import type { Service } from "./files.ts";
 import type { ScheduledQuestion } from "./schedules.ts";
 
-export interface ChatPlan {
-  service: Service;
-  guidance: Guidance;
+export interface ModelPlan {
   runtime: RuntimeTarget;
   price: Price | null;
+}
+
+export interface ChatPlan extends ModelPlan {
+  service: Service;
+  guidance: Guidance;
   /** A model API to use when the runtime turns a question away without running it. */
-  fallback?: { runtime: RuntimeTarget; price: Price | null };
+  fallback?: ModelPlan;
   threadTurns: number;
   capabilities: CapabilityProfile;
 }
@@ -59,6 +62,27 @@ export type Suspension = "paused" | "suspended";
 
 export function takesNothingIn({ suspension, isLeaving }: TenantConfig): boolean {
   return isLeaving || suspension === "suspended";
+}
+
+/** Each job profile, with the table that it is written in. */
+export function jobSectionsOf({ profile, repos, cronRules }: JobsPlan) {
+  return [
+    ["jobs", profile] as const,
+    ...Object.entries(repos).map(([name, own]) => [`jobs.repos.${name}`, own] as const),
+    ...cronRules.map((rule) => [`jobs (rule ${rule.id})`, rule.profile] as const),
+  ];
+}
+
+/** Every model that the tenant may call, with the place in its file that asks for it. */
+export function modelsOf({ chat, jobs }: Pick<TenantPlan, "chat" | "jobs">): (ModelPlan & { section: string })[] {
+  const sections = [
+    ["chat", chat] as const,
+    ["chat.fallback", chat?.fallback] as const,
+    ...(jobs ? jobSectionsOf(jobs) : []),
+  ];
+  return sections.flatMap(([section, model]) =>
+    model ? [{ section, runtime: model.runtime, price: model.price }] : [],
+  );
 }
 
 /** The tenant's chat runtime, if that gives it a member of its own. */

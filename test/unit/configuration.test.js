@@ -248,6 +248,52 @@ describe("[defaults]", () => {
   });
 });
 
+describe("chat.fallback", () => {
+  const spare = append(GATEWAY, '[runtimes.spare]\nkind = "openai"\nkey = "env:BOOK"\nmodel = "gpt-4o"');
+  const local = append(
+    GATEWAY,
+    '[runtimes.local]\nkind = "openai-compatible"\nurl = "https://llm.example"\nmodel = "m"',
+  );
+  const fallsBackTo = (name, file = BETA) => append(file, `fallback = "${name}"`);
+
+  it("has its runtime's own key, model and price, whatever the tenant says of its first choice", () => {
+    const own = append(BETA, 'model = "claude-opus-4-5"\ncredential = "env:BETA"');
+    expect(load(spare, own, fallsBackTo("spare")).beta.fallback).toMatchObject({
+      runtime: { kind: "openai", model: "gpt-4o", credential: ENV.BOOK },
+      price: { input: 2.5 },
+    });
+    expect(load().beta.fallback).toBeUndefined();
+  });
+
+  it("adds the default cap on tokens if it has no price", () => {
+    expect(load(local, fallsBackTo("local")).beta.budget).toMatchObject({ tokens: { day: 1e7 }, usd: { day: 50 } });
+  });
+
+  it("is inherited only with the default runtime, and can be turned off", () => {
+    const defaults = append(GATEWAY, '[defaults.chat]\nruntime = "claude"\nfallback = "spare"');
+    const { acme, beta } = load(spare, defaults);
+    expect([acme.fallback, beta.fallback.runtime.model]).toEqual([undefined, "gpt-4o"]);
+    expect(load(spare, defaults, append(BETA, "fallback = false")).beta.fallback).toBeUndefined();
+  });
+
+  it.each([
+    [fallsBackTo("nowhere"), `${BETA}: chat.fallback`, 'There is no runtime "nowhere"'],
+    [fallsBackTo("claude"), `${BETA}: chat.fallback`, "the tenant's own runtime"],
+    [fallsBackTo("claw"), `${BETA}: chat.fallback`, "needs a model API"],
+    [
+      both(both(spare, swap(GATEWAY, 'key = "env:BOOK"', "")), fallsBackTo("spare")),
+      `${BETA}: chat.fallback`,
+      "no key",
+    ],
+    [
+      both(local, append(BETA, 'fallback = "local"\n[budget]\nusd = { day = 5 }')),
+      `${BETA}: budget.usd`,
+      '"m" is unknown',
+    ],
+    [both(both(spare, setEnv({ BOOK: ENV.ACME })), fallsBackTo("spare")), `${ACME}: chat.credential`, "the model key"],
+  ])("is refused when it could not work (%#)", expectFault);
+});
+
 describe("records, schedules and exposure", () => {
   const builtin = (file, more = "") => append(file, `[records]\nstore = "builtin"\n${more}`);
   const bound = (room, name = "one", actor = 5) =>

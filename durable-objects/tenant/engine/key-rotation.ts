@@ -16,7 +16,9 @@ export function renewKey({ payloads, tenant }: Transaction, entry: ChatEntry): b
   const payload = payloads.get(entry, "ask");
   const { request } = payload;
   if (!request) return false;
-  const runtime = withKeyOf(tenant.config.chat?.runtime, request.runtime);
+  const { chat } = tenant.config;
+  // The two may be at one address, each with a key of its own.
+  const runtime = withKeyOf((entry.isOnFallback ? chat?.fallback : chat)?.runtime, request.runtime);
   if (runtime !== request.runtime) payloads.put(entry, { ...payload, request: { ...request, runtime } });
   return runtime !== request.runtime;
 }
