@@ -4,7 +4,7 @@ import { memberRuntimeOf } from "../../shared/config/tenant-config.ts";
 import { type Environment, environmentOf } from "../directory/environment.ts";
 import { type Loaded, loadDirectory } from "../directory/load.ts";
 import { AdminClient } from "../gateway/client.ts";
-import { describeObstacle, operatorPass, outlastRateLimit } from "../gateway/operator.ts";
+import { describeObstacle, operatorPass, outlastRateLimit, warnOfModels } from "../gateway/operator.ts";
 import { botsOf, checkedPublicUrl, registerWebhook } from "../setup/telegram.ts";
 import { UserError } from "../terminal/errors.ts";
 import { narrator, plural, report, warn } from "../terminal/output.ts";
@@ -66,6 +66,7 @@ export async function applyLoaded(
       { body: { operator: operatorPass(env, withMembers) } },
     );
   const activations = await outlastRateLimit(activate, (all) => all.map(({ finding }) => finding));
+  warnOfModels(activations);
   const refusals = activations.flatMap(({ tenant, active, finding }) => {
     if (!finding) return [];
     const obstacle = describeObstacle(tenant, finding);

@@ -22,6 +22,9 @@ const USAGE_COLUMNS = [
   "unmetered_turns",
   "unmetered_tokens",
   "unmetered_usd",
+  "estimated_turns",
+  "estimated_tokens",
+  "estimated_usd",
 ] as const;
 
 interface DeprovisionOptions extends ReadOptions {

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { GATEWAY_FILE } from "../../shared/config/faults.ts";
 import type { Plan } from "../../shared/config/plan.ts";
+import { priceWarnings } from "../../shared/config/prices.ts";
 import { examine } from "../../shared/doctor/examine.ts";
 import {
   about,
@@ -66,7 +67,11 @@ export async function diagnose(tenant: string | undefined, { dir, json, publicUr
 function checkDirectory(dir: string, env: Environment): { plan?: Plan; results: Result[] } {
   try {
     const { plan, warnings } = loadDirectory(dir, env);
-    const advice = warnings.map((warning) => warn(warning, "Edit the file that it names, and run `tollgate check`."));
+    // The gateway's own check of prices says these.
+    const ofPrices = priceWarnings(plan.tenants);
+    const advice = warnings
+      .filter((warning) => !ofPrices.includes(warning))
+      .map((warning) => warn(warning, "Edit the file that it names, and run `tollgate check`."));
     return { plan, results: about("directory", { configuration: orPass(advice) }) };
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;

@@ -8,7 +8,7 @@ import { SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { type Environment, environmentOf } from "../directory/environment.ts";
 import { loadDirectory } from "../directory/load.ts";
 import { AdminClient } from "../gateway/client.ts";
-import { describeObstacle, operatorPass, outlastRateLimit } from "../gateway/operator.ts";
+import { describeObstacle, operatorPass, outlastRateLimit, warnOfModels } from "../gateway/operator.ts";
 import type { ReadOptions } from "../menu/options.ts";
 import { UserError } from "../terminal/errors.ts";
 import { plural, printJson, printTable } from "../terminal/output.ts";
@@ -131,6 +131,7 @@ async function outlastOldTurns(admin: AdminClient, env: Environment, tenant: str
 async function report(admin: AdminClient, activation: Activation, { json }: ReadOptions): Promise<void> {
   const { tenant, stages, finding } = activation;
   const view = await admin.call("getLifecycle", { tenant });
+  warnOfModels([activation]);
   if (json) printJson({ ...view, finding });
   else {
     for (const stage of STAGES) console.log(`${stages.includes(stage) ? "done" : "    "}  ${stage}`);

@@ -19,6 +19,9 @@ const COLUMNS = [
   "unmetered_tokens",
   "unmetered_usd",
   "deprovisioned_at",
+  "estimated_turns",
+  "estimated_tokens",
+  "estimated_usd",
 ] as const;
 
 /** The gateway counts whole millionths of a dollar, so six places lose nothing. */
@@ -33,9 +36,9 @@ export async function usage(options: ReadOptions & { month?: string; timeZone: s
   const statements = (await adminOf(options).all("listStatements", period)).map((each) => ({ ...period, ...each }));
   if (options.json) return printJson(statements);
 
-  const rows = statements
-    .map((each) => ({ ...each, usd: exactly(each.usd), unmetered_usd: exactly(each.unmetered_usd) }))
-    .map((each) => COLUMNS.map((column) => each[column]));
+  const rows = statements.map((each) =>
+    COLUMNS.map((column) => (column.endsWith("usd") ? exactly(Number(each[column])) : each[column])),
+  );
   if (process.stdout.isTTY && !options.csv)
     printTable(
       COLUMNS.map((column) => column.toUpperCase()),

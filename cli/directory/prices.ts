@@ -1,7 +1,9 @@
 import { calcPrice, type ModelPrice } from "@pydantic/genai-prices";
 import type { Deployment } from "../../shared/config/files.ts";
 import { listPriceKey } from "../../shared/config/plan-model.ts";
+import { dayOf } from "../../shared/domain/billing/budget.ts";
 import type { Price, Rates } from "../../shared/domain/billing/price.ts";
+import { DAY_MS } from "../../shared/domain/util/limits.ts";
 import { type RuntimeSettings, runtimeKind } from "../../shared/runtimes/index.ts";
 
 const RATES = ["input", "output", "cache_read", "cache_write"] as const;
@@ -28,11 +30,13 @@ function listPrice(runtime: RuntimeSettings, model: string): Price | undefined {
   const { pricedBy, membership } = runtimeKind(runtime);
   // Who serves the model behind IronClaw is unknown, and so is what it charges.
   if (membership) return undefined;
-  const listed = calcPrice({}, model, pricedBy ? { providerId: pricedBy } : { providerApiUrl: runtime.url });
+  const provider = pricedBy ? { providerId: pricedBy } : { providerApiUrl: runtime.url };
+  const listed = calcPrice({}, model, provider);
   const isThisServer = pricedBy !== undefined || (listed && new RegExp(listed.provider.api_pattern).test(runtime.url));
   if (!listed || !isThisServer || listed.model_price.input_mtok === undefined) return undefined;
 
-  const prices = listed.model_price;
+  const at = (timestamp: Date) => calcPrice({}, model, { ...provider, timestamp })?.model_price ?? listed.model_price;
+  const prices = Array.isArray(listed.model.prices) ? dearest(halfHoursOfToday().map(at)) : listed.model_price;
   const starts = Object.values(prices).flatMap((price) =>
     typeof price === "object" ? price.tiers.map(({ start }) => start) : [],
   );
@@ -40,6 +44,17 @@ function listPrice(runtime: RuntimeSettings, model: string): Price | undefined {
     .sort((a, b) => a - b)
     .map((start) => ({ ...ratesAbove(prices, start), above_input_tokens: start }));
   return { ...ratesAbove(prices, -1), tiers };
+}
+
+function halfHoursOfToday(): Date[] {
+  const midnightMs = dayOf(Date.now()) * DAY_MS;
+  return Array.from({ length: 48 }, (_, index) => new Date(midnightMs + (index * DAY_MS) / 48));
+}
+
+/** Some vendors charge by the hour of the day. One price is applied for all of it, and a cap must hold at the worst. */
+function dearest(prices: ModelPrice[]): ModelPrice {
+  const weight = (price: ModelPrice) => ratesAbove(price, -1).input + ratesAbove(price, -1).output;
+  return prices.reduce((one, other) => (weight(other) > weight(one) ? other : one));
 }
 
 function ratesAbove(prices: ModelPrice, inputTokens: number): Rates {

@@ -2,9 +2,12 @@ import { cpSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { stringify } from "smol-toml";
 import { GATEWAY_FILE, guidancePath, tenantPath } from "../../shared/config/faults.ts";
+import { isLoopback } from "../../shared/config/fields.ts";
+import { isAzure } from "../../shared/config/model-check.ts";
 import { guidanceMarker } from "../../shared/domain/chat/instructions.ts";
 import { randomKey } from "../../shared/platform/crypto.ts";
 import { PACKAGE_ROOT } from "../package-root.ts";
+import { UserError } from "../terminal/errors.ts";
 import type { Environment } from "./environment.ts";
 import { schemaLine } from "./schemas.ts";
 
@@ -27,6 +30,8 @@ export interface StarterRuntime {
   model: string;
   url?: string;
   key?: string;
+  max_tokens_field?: string;
+  isFree?: true;
 }
 
 /** The model that the environment points to, if any. The files name it exactly, so it never changes by itself. */
@@ -47,16 +52,23 @@ export function runtimeFrom(env: Environment): StarterRuntime | null {
       key: key("ANTHROPIC_API_KEY"),
       model: model("claude-sonnet-5-5"),
     };
-  if (env.OPENAI_BASE_URL)
-    return { kind: "openai-compatible", url: env.OPENAI_BASE_URL, key: key("OPENAI_API_KEY"), model: model("local") };
-  if (env.OPENAI_API_KEY) return { kind: "openai", key: key("OPENAI_API_KEY"), model: model("gpt-5-mini") };
+  const url = env.OPENAI_BASE_URL;
+  const host = URL.parse(url ?? "")?.hostname ?? "";
+  if (url && host !== "api.openai.com") {
+    // Only a server on this machine is likely to have one model, and to answer to any name.
+    if (!env.TOLLGATE_MODEL && !isLoopback(host))
+      throw new UserError("OPENAI_BASE_URL is set, and its server needs a model's name. Set TOLLGATE_MODEL too.");
+    const max_tokens_field = isAzure(host) ? "max_completion_tokens" : undefined;
+    return { kind: "openai-compatible", url, key: key("OPENAI_API_KEY"), model: model("local"), max_tokens_field };
+  }
+  if (env.OPENAI_API_KEY) return { kind: "openai", key: key("OPENAI_API_KEY"), model: model("gpt-6.1-sol") };
   return null;
 }
 
 /** Writes a deployment with one tenant. Gives the secrets that it refers to and that had to be made. */
 export function writeStarter(
   directory: string,
-  runtime: StarterRuntime,
+  { isFree, ...runtime }: StarterRuntime,
   env: Environment,
   service = ASSISTANT,
 ): Record<string, string> {
@@ -77,6 +89,7 @@ export function writeStarter(
       stringify({
         channels: { [`${STARTER_TENANT}-api`]: api, telegram },
         runtimes: { model: runtime },
+        prices: isFree && { [runtime.model]: { input: 0, output: 0 } },
         defaults: { chat: { service: ASSISTANT } },
       }),
   );

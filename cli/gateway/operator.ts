@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Obstacle } from "../../shared/api/views.ts";
+import type { Activation, Obstacle } from "../../shared/api/views.ts";
 import { tenantPath } from "../../shared/config/faults.ts";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
 import type { OperatorPass } from "../../shared/protocol/provisioning.ts";
 import type { Environment } from "../directory/environment.ts";
+import { plural, warn } from "../terminal/output.ts";
 
 const MOST_FRUITLESS_WAITS = 3;
 
@@ -30,6 +31,17 @@ export async function outlastRateLimit<Result>(
   }
 }
 
-export function describeObstacle(tenant: string, { key, problem, fix }: Obstacle): string {
+export function describeObstacle(tenant: string, { key, problem, fix }: Omit<Obstacle, "kind">): string {
   return `${[tenantPath(tenant), key].filter(Boolean).join(": ")}\n  ${problem}\n  Fix: ${fix}`;
+}
+
+/** Tenants share keys and models, so each problem is told once. */
+export function warnOfModels(activations: Activation[]): void {
+  const all = activations.flatMap(({ tenant, warnings = [] }) => warnings.map((warning) => ({ tenant, ...warning })));
+  for (const alike of Map.groupBy(all, ({ problem }) => problem).values()) {
+    const [first] = alike;
+    const others = new Set(alike.map(({ tenant }) => tenant)).size - 1;
+    const more = others > 0 ? `\n  The same goes for ${plural(others, "other tenant")}.` : "";
+    if (first) warn(describeObstacle(first.tenant, first) + more);
+  }
 }

@@ -72,6 +72,16 @@ export function addWatchingCommands(program: Command): void {
     .example("release acme --since 2027-01-01")
     .action(async (tenant, options) => (await import("../commands/release.ts")).release(tenant, options));
   program
+    .command("price")
+    .description("give usage that had no price the prices that are applied now")
+    .argument("[tenant]", TENANT[1])
+    .option("--all", "every tenant")
+    .requiredOption("--since <date>", "all admitted since this UTC date, or time", moment)
+    .option("--model <name>", "the model to assume for calls that did not record theirs")
+    .reporting()
+    .example("price acme --since 2027-01-01", "price --all --since 2027-01-01")
+    .action(async (tenant, options) => (await import("../commands/price.ts")).price(tenant, options));
+  program
     .command("usage")
     .description("total a month for every tenant, as CSV to invoice from")
     .option("--month <month>", "such as 2027-01 (default: this one)")

@@ -74,8 +74,8 @@ export function printTable(header: string[], rows: (string | number | null)[][])
   );
 }
 
-export function plural(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+export function plural(count: number, noun: string, many = `${noun}s`): string {
+  return `${count} ${count === 1 ? noun : many}`;
 }
 
 export function stateOf({ outcome, phase, reason, resolution }: EntryView): string {
@@ -96,7 +96,7 @@ export function printEntries(entries: EntryView[]): void {
       room,
       resolution ? `resolved (${resolution.action})` : (outcome ?? phase),
       reason,
-      usage ? totalTokens(usage) : billing,
+      usage ? `${billing === "estimated" ? "about " : ""}${totalTokens(usage)}` : billing,
       usd?.toFixed(4) ?? null,
     ]),
   );

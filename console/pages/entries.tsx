@@ -21,6 +21,7 @@ export function costOf({ kind, usd, billing }: EntryView): string | null {
   if (usd === null) return "Unpriced";
   // A job is charged call by call, and a turn reserves its most at the start.
   if (billing === "reserved" && kind === "job") return `${money(usd)} so far`;
+  if (billing === "estimated") return `about ${money(usd)}`;
   return billing === "metered" ? money(usd) : `≤ ${money(usd)}`;
 }
 

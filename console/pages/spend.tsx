@@ -87,6 +87,12 @@ const COLUMNS: Column<Statement>[] = [
   { name: "Tokens", isNumber: true, cell: ({ tokens }) => count(tokens) },
   { name: "Cost", isNumber: true, cell: ({ usd, unpriced_tokens }) => totalCost(usd, unpriced_tokens) },
   {
+    name: "Of which estimated",
+    isNumber: true,
+    cell: ({ estimated_turns, estimated_usd }) =>
+      estimated_turns > 0 ? `${plural(estimated_turns, "turn")}, ${money(estimated_usd)}` : <None />,
+  },
+  {
     name: "Unmetered",
     isNumber: true,
     cell({ unmetered_turns, unmetered_jobs, unmetered_usd }) {
@@ -104,7 +110,7 @@ export function Statements() {
     <div>
       <Heading
         title="Spend"
-        about="What each tenant used in a UTC month. Entries whose usage never came are counted apart, and a model with no known price adds no cost."
+        about="What each tenant used in a UTC month. Entries that ended with no answer and no usage are counted apart, and a model with no known price adds no cost."
       >
         <input
           class="aside"

@@ -40,7 +40,7 @@ const tenant = z.string().optional();
 /** The checks that need the gateway's credentials. None of them writes, here or at a service. */
 export const DOCTOR_ROUTES = {
   examineTenants: route("GET /doctor/tenants", "read", {
-    summary: "Check each tenant's identity, confinement and progress",
+    summary: "Check each tenant's identity, models, prices, confinement and progress",
     query: paged.extend({ tenant }),
     reply: examinedTenants,
   }),

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { flowName } from "../config/fields.ts";
+import { flowName, model } from "../config/fields.ts";
 import { ACTIONS } from "../domain/entry/resolution.ts";
 import { KIB } from "../domain/util/limits.ts";
 import { moment, nothing, paged, pageOf, route } from "./route.ts";
@@ -38,6 +38,15 @@ const resolved = z.object({
   refusal: z.string().nullable(),
 });
 export type Resolved = z.output<typeof resolved>;
+
+const pricedEntry = z.object({
+  entry: z.int(),
+  added_usd: z.number(),
+  unpriced_models: z
+    .array(z.string().nullable())
+    .describe("The models of its calls that still have no price. Null is for a call that did not record its model"),
+});
+export type PricedEntry = z.output<typeof pricedEntry>;
 
 export const JOURNAL_ROUTES = {
   listTenants: route("GET /tenants", "view", {
@@ -87,6 +96,16 @@ export const JOURNAL_ROUTES = {
     body: z.strictObject({ since: moment }),
     reply: pageOf(z.int().describe("An entry's number")),
     audit: ["since"],
+  }),
+  priceUsage: route("POST /tenants/:tenant/pricings", "admin", {
+    summary: "Give the unpriced usage of each settled entry since a date the tenant's present prices",
+    query: paged,
+    body: z.strictObject({
+      since: moment,
+      model: model.optional().describe("The model to assume for a call that did not record its own"),
+    }),
+    reply: pageOf(pricedEntry),
+    audit: ["since", "model"],
   }),
   listUsage: route("GET /tenants/:tenant/usage", "view", {
     summary: "A tenant's totals for each day on which it spent",

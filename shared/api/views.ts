@@ -46,6 +46,10 @@ export const activation = z.object({
   active: z.boolean(),
   stages: z.array(z.enum(STAGES)),
   finding: obstacle.nullable(),
+  warnings: z
+    .array(obstacle.pick({ key: true, problem: true, fix: true }))
+    .optional()
+    .describe("What was found of its models that does not keep it from serving"),
   old_members_in_use: z
     .int()
     .describe("Members that were replaced, and cannot be deleted until their turns have ended"),
@@ -110,15 +114,27 @@ export type ResidualView = z.output<typeof residualView>;
 const unpriced = z.int().describe("The part of `tokens` whose model has no known price, which adds no dollars");
 const spent = { turns: z.int(), jobs: z.int(), tokens: z.int(), usd: z.number(), unpriced_tokens: unpriced };
 const unmetered = { unmetered_turns: z.int(), unmetered_tokens: z.int(), unmetered_usd: z.number() };
+const estimated = {
+  estimated_turns: z.int().describe("The part of `turns` that was answered with no usage reported"),
+  estimated_tokens: z.int().describe("The part of `tokens` that is an estimate for those"),
+  estimated_usd: z.number().describe("The same part of `usd`"),
+};
 
 export const usageView = z
-  .object({ date: z.iso.date(), ...spent, ...unmetered })
+  .object({ date: z.iso.date(), ...spent, ...unmetered, ...estimated })
   .describe("One UTC day, as the budget counts it: with reservations, and with the unmetered part included");
 export type UsageView = z.output<typeof usageView>;
 
 export const statement = z
-  .object({ tenant: z.string(), ...spent, ...unmetered, unmetered_jobs: z.int(), deprovisioned_at: time.nullable() })
-  .describe("What was metered, and apart from it the most that the entries with no usage can have cost");
+  .object({
+    tenant: z.string(),
+    ...spent,
+    ...unmetered,
+    ...estimated,
+    unmetered_jobs: z.int(),
+    deprovisioned_at: time.nullable(),
+  })
+  .describe("What was metered or estimated, and apart from it the most that the entries in doubt can have cost");
 export type Statement = z.output<typeof statement>;
 
 export const entryView = z.object({
@@ -133,7 +149,7 @@ export const entryView = z.object({
   settled_at: time.nullable(),
   response_id: z.string().nullable(),
   delivery: z.array(z.enum(EVIDENCE)),
-  billing: z.enum(["reserved", "metered", "unmetered", "released"]).nullable(),
+  billing: z.enum(["reserved", "metered", "estimated", "unmetered", "released"]).nullable(),
   usage: z.object({ input: z.int(), cacheRead: z.int(), cacheWrite: z.int(), output: z.int() }).nullable(),
   usd: z.number().nullable().describe("Null where the model's price is unknown"),
   attestation: certificate

@@ -53,11 +53,14 @@ export const baseUrl = url
   .refine((text) => !/[?#]/.test(text), "Leave out the query and the fragment.")
   .overwrite((text) => text.replace(/\/+$/, ""));
 
+export function isLoopback(host: string): boolean {
+  return /^(localhost|127(\.\d+){3}|\[::1\])$/.test(host);
+}
+
 function isSafeUrl(text: string): boolean {
   const parsed = URL.parse(text);
   if (!parsed || parsed.username || parsed.password) return false;
-  const loopback = /^(localhost|127(\.\d+){3}|\[::1\])$/.test(parsed.hostname);
-  return parsed.protocol === "https:" || (parsed.protocol === "http:" && loopback);
+  return parsed.protocol === "https:" || (parsed.protocol === "http:" && isLoopback(parsed.hostname));
 }
 
 export const roomReference = z

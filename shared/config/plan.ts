@@ -13,6 +13,7 @@ import { type Fault, GATEWAY_FILE, lookUp, oneOf, type Refuse, servicePath, tena
 import type { AlertSettings, Deployment, Service, TenantSettings } from "./files.ts";
 import { planChat } from "./plan-chat.ts";
 import { planJobs } from "./plan-jobs.ts";
+import { priceWarnings } from "./prices.ts";
 import { modelsOf, type TenantPlan } from "./tenant-config.ts";
 
 export interface Plan {
@@ -38,7 +39,7 @@ export function planDeployment(deployment: Deployment): { plan: Plan; warnings: 
   for (const [name, service] of Object.entries(deployment.services)) faults.push(...serviceFaults(name, service));
   const plan = { channels: deployment.channels, venues: deployment.venues, alarms: deployment.alarms ?? {}, tenants };
   faults.push(...findClashes(plan));
-  return faults.length > 0 ? { faults } : { plan, warnings };
+  return faults.length > 0 ? { faults } : { plan, warnings: [...warnings, ...priceWarnings(tenants)] };
 }
 
 function planTenant(

@@ -1,7 +1,6 @@
 // The places in a plan that hold a secret, and the checks that a new value must pass.
 
 import { type ChannelSettings, channelSettings } from "../channels/index.ts";
-import { exchange } from "../platform/http.ts";
 import { probeAccountService } from "../records/account-service.ts";
 import type { ServiceSettings } from "../records/settings.ts";
 import { addressOf, type RuntimeSettings, type RuntimeTarget, runtimeKind } from "../runtimes/index.ts";
@@ -9,6 +8,7 @@ import type { Probe } from "../runtimes/runtime.ts";
 import { type Fault, GATEWAY_FILE, tenantPath } from "./faults.ts";
 import { resolvedSecret, token } from "./fields.ts";
 import { ALERT_SECRETS } from "./files.ts";
+import { checkModel } from "./model-check.ts";
 import type { Plan } from "./plan.ts";
 import { jobSectionsOf, modelsOf, type TenantPlan } from "./tenant-config.ts";
 
@@ -145,21 +145,15 @@ export function checksFor(tenants: TenantPlan[], value: string): SecretCheck[] {
 /** Null where the service has no free way to tell. */
 export async function runCheck(check: SecretCheck, signal: AbortSignal): Promise<Probe | null> {
   if ("records" in check) return probeAccountService(check.records, signal);
-  const { wire, membership } = runtimeKind(check.runtime);
+  const { membership } = runtimeKind(check.runtime);
   if (membership) {
     const seen = await membership.observe(check.runtime, signal);
     if (seen.kind === "seen") return { kind: "verified" };
     return { ...seen, kind: seen.kind === "unreachable" ? "unreachable" : "refused" };
   }
-  if (!wire) return null;
-
-  const { url, headers } = wire.endpoint(check.runtime);
-  const answer = await exchange(url.replace(/(messages|responses|chat\/completions)$/, "models"), { headers, signal });
-  if (!answer || answer.status >= 500)
-    return { kind: "unreachable", problem: "The model's API did not say whether it takes the key.", fix: "Try again." };
-  if (answer.status === 200) return { kind: "verified" };
-  // A key may be allowed to call a model and not to list them.
-  return answer.status === 401 && !/scope|permission/i.test(answer.text)
-    ? { kind: "refused", problem: "The model's API does not accept the key.", fix: "Copy the key again." }
-    : null;
+  const trouble = await checkModel(check.runtime, signal);
+  // What is wrong with the model must not keep a leaked key from being replaced.
+  if (!trouble || trouble.of === "model") return { kind: "verified" };
+  const { kind, problem, fix } = trouble;
+  return kind === "untold" ? null : { kind: kind === "unreachable" ? kind : "refused", problem, fix };
 }

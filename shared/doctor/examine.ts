@@ -53,7 +53,16 @@ export async function examine(gateway: GatewayReader, scope: ExamScope = {}): Pr
     ...(!tenants.failure && tenants.items.length === 0 ? judgeAbsence(scope) : []),
     ...[...channels.items, ...tenants.items].flatMap(({ results }) => results),
     ...unread(channels, ["configuration", "identity", "webhook", "privacy"]),
-    ...unread(tenants, ["configuration", "identity", "confinement", "expiry", "runners", "progress"]),
+    ...unread(tenants, [
+      "configuration",
+      "identity",
+      "models",
+      "prices",
+      "confinement",
+      "expiry",
+      "runners",
+      "progress",
+    ]),
     ...(tenants.failure ? [] : judgeVenues(common.items, loads)),
     ...(ledger.failure ? unread(ledger, ["ledger"]) : judgeRetiredTokens(ledger.items, tenant)),
   ];

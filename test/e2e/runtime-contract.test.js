@@ -138,13 +138,15 @@ describe.each(Object.entries(KINDS))("%s", (kind, { simulator, credential, fault
     expectAnswered(await room.ask());
   });
 
-  it("shows an answer that came without usage, and keeps its reservation on the books", async () => {
+  it("shows an answer that came without usage, and books an estimate", async () => {
     const tokensToday = async () => (await rooms.gateway.status(kind)).today.tokens;
     const before = await tokensToday();
     const { entry, runs, shown, answer } = await askWith("no-usage");
     expect(shown).toBe(answer);
-    expect(entry).toMatchObject({ outcome: "answered", billing: "unmetered", usage: null });
-    expect((await tokensToday()) - before).toBeGreaterThan(Object.values(runs[0].usage).reduce((a, b) => a + b));
+    expect(entry).toMatchObject({ outcome: "answered", billing: "estimated" });
+    const [estimated, real] = [entry, runs[0]].map(({ usage }) => Object.values(usage).reduce((a, b) => a + b));
+    expect((await tokensToday()) - before).toBe(estimated);
+    expect(estimated).toBeGreaterThan(real / 2);
   });
 
   // A refused member's questions are held for its replacement.
@@ -205,7 +207,7 @@ const ENDINGS = {
   "run-then-hang-up": lost,
   "cut-stream": lost,
   "error-in-stream": failed("run-failed", "unmetered"),
-  "no-usage": answered("unmetered"),
+  "no-usage": answered("estimated"),
   length: { ...answered(), shows: /^answ.*cut short/s },
   refusal: { ...failed("model-declined", "metered"), shows: /declined/ },
   "empty-answer": failed("empty-answer", "metered"),

@@ -5,12 +5,22 @@ import { planDeployment } from "../../shared/config/plan.ts";
 import { examine } from "../../shared/doctor/examine.ts";
 import { reportOf } from "../../shared/domain/operations/doctor.ts";
 import { GitHubSimulator } from "../../simulators/github/index.ts";
-import { DAY, MINUTE, SECOND, simulate } from "./world.js";
+import { DAY, MINUTE, SECOND, simulate as simulateUnpriced } from "./world.js";
 
 const FULL = {
   tenants: { acme: { channels: ["telegram", "slack", "http"], store: "http" } },
 };
 const RUNNER_TOKEN = "secret-of-the-runner";
+
+/** A model with no price is a finding, so each has one. */
+function simulate({ prepare, ...setting }, story) {
+  const price = { input: 3, output: 15 };
+  const priced = (world) => {
+    world.deployment.prices = { "test-model": price, "test/model": price };
+    prepare?.(world);
+  };
+  return simulateUnpriced({ ...setting, prepare: priced }, story);
+}
 
 /** Pages are read one at a time, since each call runs the world's one clock. */
 async function doctor(world, scope, spoil = () => {}) {

@@ -5,6 +5,8 @@ import type { DOCTOR_ROUTES, ExaminedChannels, ExaminedTenants } from "../../sha
 import { mapPage } from "../../shared/api/route.ts";
 import type { Identification } from "../../shared/channels/channel.ts";
 import { type ChannelConfig, channelKind, forgeOf } from "../../shared/channels/index.ts";
+import { ModelChecker, type TriedModel } from "../../shared/config/model-check.ts";
+import { missingPrices } from "../../shared/config/prices.ts";
 import { memberRuntimeOf } from "../../shared/config/tenant-config.ts";
 import { outlineAlerts, outlineChannel, outlineTenant, outlineVenue } from "../../shared/doctor/outlines.ts";
 import {
@@ -81,10 +83,18 @@ export const doctorHandlers: Handlers<typeof DOCTOR_ROUTES> = {
 
 async function examineTenants(env: Env, after: number, only?: string): Promise<ExaminedTenants> {
   const { items, next } = await registry(env).tenantRecords(after, EXAMINED_A_PAGE, only);
-  return { items: await mapConcurrently(items, TENANTS_AT_ONCE, (record) => examineTenant(env, record)), next };
+  const checker = new ModelChecker();
+  return {
+    items: await mapConcurrently(items, TENANTS_AT_ONCE, (record) => examineTenant(env, record, checker)),
+    next,
+  };
 }
 
-async function examineTenant(env: Env, record: TenantRecord): Promise<ExaminedTenants["items"][number]> {
+async function examineTenant(
+  env: Env,
+  record: TenantRecord,
+  checker: ModelChecker,
+): Promise<ExaminedTenants["items"][number]> {
   const { name, plan, member, isLeaving } = record;
   const outline = outlineTenant(plan);
   const checkup = await retryOnce(async () => tenantObject(env, name).checkup()).catch((error) => {
@@ -108,11 +118,19 @@ async function examineTenant(env: Env, record: TenantRecord): Promise<ExaminedTe
       ...(observation ? [judgeMember(name, observation, expected ? member : null)] : []),
       ...(await judgeStore(plan.records)),
     ],
+    models: (await checker.check(plan)).map(judgeModel),
+    prices: orPass(missingPrices([plan]).map(({ problem, fix }) => warn(problem, fix))),
     confinement: observation && expected && judgeConfinement(observation, expected, Date.now()),
     expiry: member && judgeExpiry(name, member, Date.now()),
     progress,
   });
   return { outline, results, loads: checkup?.loads ?? [] };
+}
+
+function judgeModel({ section, trouble }: TriedModel): Judgement {
+  if (!trouble) return PASS;
+  const judge = { refused: fail, wrong: fail, doubtful: warn, unreachable: blocked, untold: warn }[trouble.kind];
+  return judge(`${section}: ${trouble.problem}`, trouble.fix);
 }
 
 /** A built-in book has no credential, and so no org to get wrong. */

@@ -46,6 +46,8 @@ export const journalHandlers: Handlers<typeof JOURNAL_ROUTES> = {
     tenantObject(env, tenant).resolveSince(after, Date.parse(since), request),
   releaseReservations: ({ tenant, after, body }, { env }) =>
     tenantObject(env, tenant).releaseSince(after, Date.parse(body.since)),
+  priceUsage: ({ tenant, after, body }, { env }) =>
+    tenantObject(env, tenant).priceSince(after, Date.parse(body.since), body.model),
 
   listUsage: async ({ tenant, since }, { env }) => ({
     items: await tenantObject(env, tenant).usage(since ? Date.parse(since) : 0),

@@ -2,6 +2,7 @@
 
 import type { Env } from "../../durable-objects/env.ts";
 import type { Activation, Obstacle } from "../../shared/api/views.ts";
+import { ModelChecker, type TriedModel } from "../../shared/config/model-check.ts";
 import { memberOf, type TenantConfig } from "../../shared/config/tenant-config.ts";
 import { isSameMember } from "../../shared/domain/tenancy/lifecycle.ts";
 import type { Attestation, Observation } from "../../shared/domain/tenancy/member.ts";
@@ -39,8 +40,9 @@ export async function activate(
   tries = TRIES,
 ): Promise<Activation[]> {
   const staying = states.filter(({ lifecycle }) => lifecycle.departed === 0);
-  const runs = await mapConcurrently(staying, TENANTS_AT_ONCE, (state) => provision(env, state, request));
-  const finished = runs.flatMap(({ run, result }) => (result ? [{ run, ...result }] : []));
+  const checker = new ModelChecker();
+  const runs = await mapConcurrently(staying, TENANTS_AT_ONCE, (state) => provision(env, state, request, checker));
+  const finished = runs.flatMap(({ run, tried, result }) => (result ? [{ run, tried, ...result }] : []));
   const concluded = await registry(env).concludeRuns(
     finished.map(({ run, verifiedIdentity }) => ({ ...run.progress, version: run.config.version, verifiedIdentity })),
   );
@@ -53,13 +55,16 @@ export async function activate(
   const activations = await mapConcurrently(
     standing,
     TENANTS_AT_ONCE,
-    async ({ run, verifiedIdentity, obstacle, observation }) => {
+    async ({ run, tried, verifiedIdentity, obstacle, observation }) => {
       const tenant = run.config.name;
       const stages = STAGES.slice(0, run.lifecycle.reached);
       if (failed.has(tenant)) return { tenant, active: false, stages, finding: NOT_PUSHED, old_members_in_use: 0 };
       const told = obstacle ?? (observation && (await tell(run, observation)));
       const { inUse, left } = await tidy(run, request.operator);
-      return { tenant, active: verifiedIdentity !== null, stages, finding: told ?? left, old_members_in_use: inUse };
+      const finding = told ?? left;
+      const warnings = warningsOf(tried).filter(({ problem }) => problem !== finding?.problem);
+      const activation = { tenant, active: verifiedIdentity !== null, stages, finding, old_members_in_use: inUse };
+      return warnings.length > 0 ? { ...activation, warnings } : activation;
     },
   );
 
@@ -76,13 +81,26 @@ export async function activate(
   return [...activations, ...again.flat()];
 }
 
-function provision(env: Env, state: ProvisioningState, { aim, operator }: ActivationRequest) {
+async function provision(
+  env: Env,
+  state: ProvisioningState,
+  { aim, operator }: ActivationRequest,
+  checker: ModelChecker,
+) {
+  const tried = await checker.check(state.config);
   const isRoutine = aim === "provision" && state.lifecycle.reached === STAGES.length && !state.awaitsActivation;
   return withTimeout(isRoutine ? MEASURING_MS : PROVISIONING_MS, async (signal) => {
     const run = new ProvisioningRun(env, state, operator, signal);
-    const result = await new Provisioning(run).pursue(aim).catch(unlessOvertaken);
-    return { run, result };
+    const result = await new Provisioning(run, tried).pursue(aim).catch(unlessOvertaken);
+    return { run, tried, result };
   });
+}
+
+/** A server with no list of models is no news at each apply. `doctor` mentions it. */
+function warningsOf(tried: TriedModel[]): NonNullable<Activation["warnings"]> {
+  return tried.flatMap(({ section: key, trouble }) =>
+    trouble && trouble.kind !== "untold" ? { key, problem: trouble.problem, fix: trouble.fix } : [],
+  );
 }
 
 /** An apply that finds nothing new writes nothing, so it does not renew an attestation. */

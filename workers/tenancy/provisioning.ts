@@ -1,6 +1,7 @@
 // The stages that a tenant passes before it may serve, and what each does.
 
 import type { Obstacle } from "../../shared/api/views.ts";
+import type { TriedModel } from "../../shared/config/model-check.ts";
 import { identityOf, memberRuntimeOf, type TenantConfig, withMember } from "../../shared/config/tenant-config.ts";
 import {
   activate,
@@ -40,11 +41,13 @@ export class Provisioning {
   readonly #policy: Policy;
   /** Null unless the tenant's runtime has members. */
   readonly #url: string | null;
+  readonly #tried: TriedModel[];
   #observation: Observation | null = null;
 
-  constructor(run: ProvisioningRun) {
+  constructor(run: ProvisioningRun, tried: TriedModel[]) {
     const { chat } = run.config;
     this.#run = run;
+    this.#tried = tried;
     this.#policy = chat ? policyFor(chat.capabilities) : NO_TOOLS;
     this.#url = memberRuntimeOf(run.config)?.url ?? null;
   }
@@ -184,8 +187,17 @@ export class Provisioning {
     run.lifecycle = certify(run.lifecycle, evidence, Date.now());
   }
 
+  /** A tenant is refused only if it could do nothing: one that has a model that may work is warned of the others. */
+  #needAModel(): void {
+    const [first] = this.#tried;
+    const isHopeless = this.#url === null && this.#tried.every(({ trouble }) => trouble?.kind === "refused");
+    if (isHopeless && first?.trouble)
+      throw new Stopped("refused", first.section, first.trouble.problem, first.trouble.fix);
+  }
+
   async #smoke(): Promise<void> {
     const run = this.#run;
+    this.#needAModel();
     const held = this.#newest();
     const org = await this.#measureOrg();
     const observation = held && seen(await observe(held, run.signal));

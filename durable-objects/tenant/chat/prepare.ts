@@ -142,7 +142,13 @@ export function startTurn(
   const body = kind.encode(runtime, request);
   const worst = kind.worstCase(runtime, body, request.thread);
   const key = runKey(config.name, entry.key, entry.bill?.nextCall ?? 0);
-  const reservation = reserve(tx, entry, { key, price, inputTokens: worst.input, outputLimits: [worst.output] });
+  const reservation = reserve(tx, entry, {
+    key,
+    model: runtime.model,
+    price,
+    inputTokens: worst.input,
+    outputLimits: [worst.output],
+  });
   if (reservation.kind !== "granted") return outOfBudget(tx, entry, reservation);
   const waitMs = entry.progress.paced ? 0 : takeStartTime(tx, runtime.requests_per_minute) - nowMs;
   const paced = { ...entry.progress, paced: true, held: undefined, blockedSinceMs: undefined };

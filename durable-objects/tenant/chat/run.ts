@@ -13,7 +13,7 @@ import { byteLength } from "../../../shared/domain/util/text.ts";
 import type { CancelTask, RunTask } from "../../../shared/protocol/tasks.ts";
 import { membershipOf, traitsOf } from "../../../shared/runtimes/index.ts";
 import type { Submission } from "../../../shared/runtimes/runtime.ts";
-import { rebilled, takeBudgetWarnings } from "../engine/billing.ts";
+import { estimateUsage, rebilled, takeBudgetWarnings } from "../engine/billing.ts";
 import { end, notice, placeOf } from "../engine/delivery.ts";
 import { alert, type Transaction, waiting } from "../engine/transaction.ts";
 import type { CommittedRequest } from "../store/payloads.ts";
@@ -105,7 +105,7 @@ function answered(tx: Transaction, entry: Running, result: Extract<RunResult, { 
     };
     tx.threads.put(entry.lane, extend({ ...request.thread, history }, turn), tx.nowMs + THREAD_KEPT_MS);
   }
-  const paid = metered(tx, entry, result.usage);
+  const paid = metered(tx, entry, result.usage ?? estimateUsage(request, result.parts));
   const notes = [
     result.cutShort ? CUT_SHORT : [],
     request.resetForRecords ? RESTARTED_FOR_RECORDS : [],

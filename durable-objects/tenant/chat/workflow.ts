@@ -113,7 +113,7 @@ function mayHaveAppended(entry: ChatEntry<"appending">): ChatEntry<"appending"> 
 /** A runtime that keeps its responses may report usage only on a later read. */
 function meterAfterwards(tx: Transaction, entry: ChatEntry<"showing">): ChatEntry<"metering"> | null {
   const { run, ending } = entry.progress;
-  if (!run || ending.outcome !== "answered" || entry.bill?.state !== "unmetered") return null;
+  if (!run || ending.outcome !== "answered" || entry.bill?.state === "metered") return null;
   return traitsOf(requestOf(tx, entry).runtime).resumes
     ? { ...entry, progress: { phase: "metering", run, ending } }
     : null;

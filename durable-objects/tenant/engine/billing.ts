@@ -10,12 +10,22 @@ import {
   findShortfall,
   type Shortfall,
 } from "../../../shared/domain/billing/budget.ts";
-import { type Price, worstCostMicroUsd } from "../../../shared/domain/billing/price.ts";
+import {
+  type Estimate,
+  likelyTokens,
+  NO_USAGE,
+  type Price,
+  worstCostMicroUsd,
+} from "../../../shared/domain/billing/price.ts";
+import { type Part, textOf } from "../../../shared/domain/chat/content.ts";
 import { budgetWarning } from "../../../shared/domain/chat/notices.ts";
 import type { Entry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
+import { runtimeKind } from "../../../shared/runtimes/index.ts";
+import type { CommittedRequest } from "../store/payloads.ts";
 import { alert, billed, type Transaction } from "./transaction.ts";
 
 interface WantedCall extends Pick<Call, "key" | "prompt"> {
+  model: string;
   price: Price | null;
   inputTokens: number;
   /** The output limits that would do, highest first. */
@@ -56,6 +66,14 @@ export function reserve(
   return lower && shortfall.kind === "refused"
     ? reserve(tx, entry, { ...wanted, outputLimits: [lower, ...lowest] }, others)
     : shortfall;
+}
+
+/** For an answer that came with no usage. Reasoning that was not shown cannot be counted. */
+export function estimateUsage({ runtime, body, thread }: CommittedRequest, answer: readonly Part[]): Estimate {
+  const { traits, worstCase } = runtimeKind(runtime);
+  // A runtime that keeps the thread reads much that the request does not hold, and only its adapter can guess at that.
+  const input = traits.keepsThread ? worstCase(runtime, body, thread).input : likelyTokens(body);
+  return { ...NO_USAGE, input, output: likelyTokens(textOf(answer)), isEstimate: true };
 }
 
 /** The entry with its bill changed, if it has one. */

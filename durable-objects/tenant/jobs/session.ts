@@ -154,6 +154,7 @@ export class JobSession {
     const wanted = {
       key,
       prompt: prefixes.at(-1)?.digest,
+      model: runtime.model,
       price,
       inputTokens: inputBound(calls, inputTokens, prefixes),
       outputLimits: outputLimits(Math.min(caps.outputTokens, outputTokens ?? caps.outputTokens)),

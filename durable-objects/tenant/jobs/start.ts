@@ -54,10 +54,12 @@ export function recordSurvey(tx: Transaction, surveyed: JobEntry, survey: Survey
   const hold = holdOn(tx, entry);
   const softHold =
     jobs.softHoldPercent && !request.isByHand ? softHoldOf(tenant.config.budget, jobs.softHoldPercent) : {};
-  const first = reserve(tx, entry, { ...FIRST_CALL, price: profile.price }, (day, days) => [
-    repositoryAllowance(tx, entry, profile, day),
-    { whose: "soft-hold", caps: softHold, days },
-  ]);
+  const first = reserve(
+    tx,
+    entry,
+    { ...FIRST_CALL, model: profile.runtime.model, price: profile.price },
+    (day, days) => [repositoryAllowance(tx, entry, profile, day), { whose: "soft-hold", caps: softHold, days }],
+  );
   // A pause may end in another budget period. What only reservations keep out starts, and its first call waits for them.
   if (first.kind === "refused" && hold?.kind !== "paused") return refuseOnce(tx, entry, first);
   if (hold) return announce(tx, entry, hold);

@@ -160,14 +160,11 @@ function rerun(tx: Transaction, entry: SettledEntry, { accept_cost }: Resolving)
   return again(added, { ...asked, unchecked });
 }
 
-const LOOKED_AT = 500;
-
 /** Gives back what was reserved for entries that ended with no answer and no usage. Gives their numbers. */
 export function releaseSince(tx: Transaction, after: number, sinceMs: number): Page<number> {
   const { entries, history } = tx;
-  const above = Math.max(after, history.firstAdmittedSince(sinceMs) - 1);
-  const search = { above, below: Number.MAX_SAFE_INTEGER, isNewestFirst: false, limit: LOOKED_AT, lookedAt: LOOKED_AT };
-  const released = history.search(search).filter(mayRelease);
+  const { items, next } = history.admittedSince(sinceMs, after);
+  const released = items.filter(mayRelease);
   for (const entry of released) entries.amend({ ...rebilled(tx, entry, releaseUnmetered), wasReleased: true });
-  return { items: released.map(({ id }) => id), next: history.lastLookedAt(search) };
+  return { items: released.map(({ id }) => id), next };
 }

@@ -5,6 +5,7 @@ import type { Page } from "../../../shared/api/route.ts";
 import type { EntryDetail, EntryView, UsageView } from "../../../shared/api/views.ts";
 import { usageOf } from "../../../shared/domain/billing/bill.ts";
 import { dayOf } from "../../../shared/domain/billing/budget.ts";
+import { statementOf } from "../../../shared/domain/billing/totals.ts";
 import { type Entry, isOpen, outcomeOf } from "../../../shared/domain/entry/entry.ts";
 import { actionsFor, mayBeSeenTwice } from "../../../shared/domain/entry/resolution.ts";
 import { DAY_MS } from "../../../shared/domain/util/limits.ts";
@@ -33,7 +34,7 @@ export function viewOf(entry: Entry): EntryView {
       ? { action: settled.resolution.action, at: isoTime(settled.resolution.atMs), entry: settled.resolution.entry }
       : null,
     billing: bill?.state ?? null,
-    usage: bill?.state === "metered" ? usageOf(bill) : null,
+    usage: bill?.state === "metered" || bill?.state === "estimated" ? usageOf(bill) : null,
     usd: bill?.priced ? bill.spend.microUsd / 1e6 : null,
     attestation: attested
       ? { policy: attested.policy, catalogue: attested.catalogue, observed_at: isoTime(attested.atMs) }
@@ -48,6 +49,12 @@ function reasonOf(progress: Entry["progress"]): EntryView["reason"] {
 }
 
 export function usageViews({ ledger }: Transaction, sinceMs: number): UsageView[] {
+  // Estimates are stored only among the figures that statements are made from.
+  const estimatedOn = (day: number) => {
+    const span = { fromMs: day * DAY_MS, untilMs: (day + 1) * DAY_MS };
+    const { estimated_turns, estimated_tokens, estimated_usd } = statementOf(ledger.settledDays(span), span);
+    return { estimated_turns, estimated_tokens, estimated_usd };
+  };
   return ledger.daysSince(dayOf(sinceMs)).map((day) => ({
     date: isoDate(day.day * DAY_MS),
     turns: day.turns,
@@ -58,6 +65,7 @@ export function usageViews({ ledger }: Transaction, sinceMs: number): UsageView[
     unmetered_turns: day.unmeteredTurns,
     unmetered_tokens: day.unmeteredTokens,
     unmetered_usd: day.unmeteredMicroUsd / 1e6,
+    ...estimatedOn(day.day),
   }));
 }
 

@@ -1,9 +1,12 @@
 import { and, asc, count, desc, eq, gte, lt, ne, type SQL, sql } from "drizzle-orm";
 import type { EntryFilter } from "../../../shared/api/journal-routes.ts";
+import type { Page } from "../../../shared/api/route.ts";
 import { type Entry, isOpen, keysOf, mayHaveCost } from "../../../shared/domain/entry/entry.ts";
 import { type Database, given } from "../../storage.ts";
 import { openIds, type ReadRows, row } from "./entries.ts";
 import { acts, entries } from "./schema.ts";
+
+const ENTRIES_A_PAGE = 500;
 
 interface Search extends Pick<EntryFilter, "state" | "kind" | "room" | "reason" | "limit"> {
   above: number;
@@ -52,6 +55,13 @@ export class History {
       sql`SELECT id, state FROM (SELECT id, state, outcome ${candidatesOf(search)} LIMIT ${lookedAt}) WHERE ${isWanted} LIMIT ${limit}`,
     );
     return this.#read(rows);
+  }
+
+  /** A page of all the entries that were admitted since a time, oldest first. */
+  admittedSince(sinceMs: number, after: number): Page<Entry> {
+    const range = { above: Math.max(after, this.firstAdmittedSince(sinceMs) - 1), below: Number.MAX_SAFE_INTEGER };
+    const search = { ...range, isNewestFirst: false, limit: ENTRIES_A_PAGE, lookedAt: ENTRIES_A_PAGE };
+    return { items: this.search(search), next: this.lastLookedAt(search) };
   }
 
   newest(): Entry | undefined {

@@ -31,7 +31,7 @@ interface Tally {
 }
 
 interface OldEntry extends Pick<Entry, "id" | "kind" | "lane" | "wasReleased"> {
-  bill: (Omit<Bill, "calls" | "nextCall"> & { usage?: Usage }) | null;
+  bill: (Omit<Bill, "calls" | "nextCall"> & { state: Exclude<Bill["state"], "estimated">; usage?: Usage }) | null;
   tally?: Tally;
   progress: {
     phase: string;

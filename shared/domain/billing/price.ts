@@ -1,11 +1,20 @@
 // What tokens cost.
 
+import { byteLength } from "../util/text.ts";
+
 /** `input` leaves out the tokens read from or written to a cache. */
 export interface Usage {
   input: number;
   cacheRead: number;
   cacheWrite: number;
   output: number;
+  /** What the provider says that the call cost. It counts before any price. */
+  reportedMicroUsd?: number;
+}
+
+/** Stands in for the usage that an answered call did not report. */
+export interface Estimate extends Usage {
+  isEstimate: true;
 }
 
 /** USD for a million tokens, which is also millionths of a dollar for one token. */
@@ -23,11 +32,19 @@ export interface Price extends Rates {
 
 export const NO_USAGE: Usage = { input: 0, cacheRead: 0, cacheWrite: 0, output: 0 };
 
+/** About right for prose. */
+const BYTES_A_TOKEN = 4;
+
+export function likelyTokens(text: string): number {
+  return Math.ceil(byteLength(text) / BYTES_A_TOKEN);
+}
+
 export function totalTokens(usage: Usage): number {
   return usage.input + usage.cacheRead + usage.cacheWrite + usage.output;
 }
 
 export function costMicroUsd(usage: Usage, price: Price | null): number {
+  if (usage.reportedMicroUsd !== undefined) return Math.ceil(usage.reportedMicroUsd);
   if (!price) return 0;
   const promptTokens = totalTokens(usage) - usage.output;
   const highestFirst = price.tiers?.toSorted((a, b) => b.above_input_tokens - a.above_input_tokens);

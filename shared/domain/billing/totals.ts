@@ -1,7 +1,7 @@
 // Bills added up by day, for budgets, and by quarter of an hour, for a statement in any time zone.
 
 import { DAY_MS, MINUTE_MS } from "../util/limits.ts";
-import { type Bill, callsInFlight, costOf, NO_SPEND } from "./bill.ts";
+import { type Bill, callsInFlight, costOf, NO_SPEND, unpricedTokensOf } from "./bill.ts";
 
 const STORED = [
   "turns",
@@ -60,7 +60,7 @@ function totalsOf(bill: Bill | null): Record<Total, number> {
     unmeteredTurns: unmetered,
     unmeteredTokens: unmetered * tokens,
     unmeteredMicroUsd: unmetered * microUsd,
-    unpricedTokens: bill?.priced ? 0 : tokens,
+    unpricedTokens: bill ? unpricedTokensOf(bill) : 0,
   };
 }
 
@@ -79,7 +79,7 @@ export interface Span {
 }
 
 export function isSettled(bill: Bill | null): boolean {
-  return bill?.state === "metered" || bill?.state === "unmetered";
+  return bill !== null && bill.state !== "reserved" && bill.state !== "released";
 }
 
 /** A day's `quarters`, once a bill from that time has been replaced. */
@@ -93,10 +93,15 @@ export function resettle(quarters: string, billedAtMs: number, before: Bill | nu
 
 /** These are stored, so their order cannot change. */
 function settledOf(bill: Bill | null): number[] {
-  const figures = (state: Bill["state"]) =>
-    bill?.state === state ? [bill.spend.turns, bill.spend.jobs, bill.spend.tokens, bill.spend.microUsd] : [0, 0, 0, 0];
-  const unpricedTokens = bill?.state === "metered" && !bill.priced ? bill.spend.tokens : 0;
-  return [...figures("metered"), ...figures("unmetered"), unpricedTokens];
+  const spendIf = (...states: Bill["state"][]) => (bill && states.includes(bill.state) ? bill.spend : NO_SPEND);
+  const [charged, inDoubt, estimated] = [spendIf("metered", "estimated"), spendIf("unmetered"), spendIf("estimated")];
+  return [
+    ...[charged, inDoubt].flatMap(({ turns, jobs, tokens, microUsd }) => [turns, jobs, tokens, microUsd]),
+    bill && charged.tokens > 0 ? unpricedTokensOf(bill) : 0,
+    estimated.turns,
+    estimated.tokens,
+    estimated.microUsd,
+  ];
 }
 
 export function statementOf(days: SettledDay[], { fromMs, untilMs }: Span) {
@@ -117,5 +122,8 @@ export function statementOf(days: SettledDay[], { fromMs, untilMs }: Span) {
     unmetered_tokens: sum(6),
     unmetered_usd: sum(7) / 1e6,
     unpriced_tokens: sum(8),
+    estimated_turns: sum(9),
+    estimated_tokens: sum(10),
+    estimated_usd: sum(11) / 1e6,
   };
 }

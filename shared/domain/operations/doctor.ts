@@ -9,6 +9,8 @@ import type { Health } from "./alerts.ts";
 export const CHECKS = [
   "configuration",
   "identity",
+  "models",
+  "prices",
   "webhook",
   "privacy",
   "confinement",
