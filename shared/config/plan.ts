@@ -7,14 +7,14 @@ import { withoutFrontMatter } from "../domain/chat/instructions.ts";
 import { splitRoomName } from "../domain/tenancy/routing.ts";
 import { MAX_TENANTS } from "../domain/util/limits.ts";
 import { byteLength } from "../domain/util/text.ts";
-import { profilesOf } from "../jobs/plan.ts";
 import type { VenueSettings } from "../jobs/settings.ts";
 import { findClashes } from "./clashes.ts";
 import { type Fault, GATEWAY_FILE, lookUp, oneOf, type Refuse, servicePath, tenantPath } from "./faults.ts";
 import type { AlertSettings, Deployment, Service, TenantSettings } from "./files.ts";
 import { planChat } from "./plan-chat.ts";
 import { planJobs } from "./plan-jobs.ts";
-import type { TenantPlan } from "./tenant-config.ts";
+import { priceWarnings } from "./prices.ts";
+import { modelsOf, type TenantPlan } from "./tenant-config.ts";
 
 export interface Plan {
   channels: Record<string, ChannelSettings>;
@@ -39,7 +39,7 @@ export function planDeployment(deployment: Deployment): { plan: Plan; warnings: 
   for (const [name, service] of Object.entries(deployment.services)) faults.push(...serviceFaults(name, service));
   const plan = { channels: deployment.channels, venues: deployment.venues, alarms: deployment.alarms ?? {}, tenants };
   faults.push(...findClashes(plan));
-  return faults.length > 0 ? { faults } : { plan, warnings };
+  return faults.length > 0 ? { faults } : { plan, warnings: [...warnings, ...priceWarnings(tenants)] };
 }
 
 function planTenant(
@@ -70,7 +70,7 @@ function planTenant(
   const jobs = planJobs(planning);
   checkSchedules(settings, deployment, refuse);
   if (faults.length > 0) return faults;
-  const prices = [chat, ...(jobs ? profilesOf(jobs) : [])].flatMap((model) => (model ? [model.price] : []));
+  const prices = modelsOf({ chat, jobs }).map(({ price }) => price);
   return { name, rooms, chat, jobs, records, schedules, allow, limits, budget: withDefaults(settings.budget, prices) };
 }
 

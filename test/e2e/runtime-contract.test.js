@@ -139,13 +139,15 @@ describe.each(Object.entries(KINDS))("%s", (kind, { simulator, credential, fault
     expectAnswered(await room.ask());
   });
 
-  it("shows an answer that came without usage, and keeps its reservation on the books", async () => {
+  it("shows an answer that came without usage, and books an estimate", async () => {
     const tokensToday = async () => (await rooms.gateway.status(kind)).today.tokens;
     const before = await tokensToday();
     const { entry, runs, shown, answer } = await askWith("no-usage");
     expect(shown).toBe(answer);
-    expect(entry).toMatchObject({ outcome: "answered", billing: "unmetered", usage: null });
-    expect((await tokensToday()) - before).toBeGreaterThan(Object.values(runs[0].usage).reduce((a, b) => a + b));
+    expect(entry).toMatchObject({ outcome: "answered", billing: "estimated" });
+    const [estimated, real] = [entry, runs[0]].map(({ usage }) => Object.values(usage).reduce((a, b) => a + b));
+    expect((await tokensToday()) - before).toBe(estimated);
+    expect(estimated).toBeGreaterThan(real / 2);
   });
 
   // A refused member's questions are held for its replacement.
@@ -195,7 +197,7 @@ describe.each(Object.entries(KINDS))("%s", (kind, { simulator, credential, fault
 const refused = (reason) => ({ bills: 0, entry: { outcome: "failed", reason, billing: "released" } });
 const failed = (reason, billing) => ({ entry: { outcome: "failed", reason, billing } });
 const answered = (billing = "metered") => ({ entry: { outcome: "answered", billing } });
-const lost = { entry: { outcome: "needs-operator", reason: "call-lost", billing: "unmetered" } };
+const lost = { entry: { outcome: "failed", reason: "call-lost", billing: "unmetered" } };
 const broken = (billing) => ({ ...answered(billing), shows: /^answ.*cut short/s });
 const each = (faults, ending) => Object.fromEntries(faults.map((fault) => [fault, ending]));
 const ENDINGS = {
@@ -204,13 +206,13 @@ const ENDINGS = {
   ...each(["bad-request", "404-plain"], refused("runtime-rejected")),
   "request-too-large": refused("over-rate-limit"),
   ...each(inDoubtFaults, lost),
-  "error-in-stream": broken("unmetered"),
+  "error-in-stream": broken("estimated"),
   "abnormal-finish": broken(),
   // Responses has no finish reason, and its last event repeats the whole text.
   ...each(["no-finish-reason", "unreadable-chunk"], { ...broken(), openai: answered() }),
   ...each(["left-open", "think-tags", "list-content", "reasoning-in-total"], answered()),
   "reasoning-only": failed("output-limit", "metered"),
-  "no-usage": answered("unmetered"),
+  "no-usage": answered("estimated"),
   length: { ...answered(), shows: /^answ.*cut short/s },
   refusal: { ...failed("model-declined", "metered"), shows: /declined/ },
   "empty-answer": failed("empty-answer", "metered"),

@@ -12,7 +12,7 @@ import { byteLength } from "../../../shared/domain/util/text.ts";
 import type { CancelTask, RunTask } from "../../../shared/protocol/tasks.ts";
 import { membershipOf, traitsOf } from "../../../shared/runtimes/index.ts";
 import type { Submission } from "../../../shared/runtimes/runtime.ts";
-import { takeBudgetWarnings } from "../engine/billing.ts";
+import { estimateUsage, takeBudgetWarnings } from "../engine/billing.ts";
 import { end, notice, placeOf } from "../engine/delivery.ts";
 import { alert, type Transaction, waiting } from "../engine/transaction.ts";
 import type { CommittedRequest } from "../store/payloads.ts";
@@ -126,7 +126,10 @@ function answered(tx: Transaction, entry: Running, result: Extract<RunResult, { 
     const longer = extend({ ...request.thread, history }, turn);
     tx.threads.put(entry.lane, forRuntime(tx, entry, longer), tx.nowMs + THREAD_KEPT_MS);
   }
-  const paid = { ...metered(tx, entry, result.usage), model: result.model ?? entry.model };
+  const paid = {
+    ...metered(tx, entry, result.usage ?? estimateUsage(request, result.parts)),
+    model: result.model ?? entry.model,
+  };
   const notes = [
     result.broken ? BROKEN_OFF : result.cutShort ? CUT_SHORT : [],
     request.resetForRecords ? RESTARTED_FOR_RECORDS : [],

@@ -48,7 +48,7 @@ export function resolveSince(tx: Transaction, after: number, sinceMs: number, as
   // A failed turn that is kept is not parked, and so is in no index.
   const { items, next } =
     asked.action === "rerun" || asked.action === "abandon"
-      ? entriesSince(tx, after, sinceMs)
+      ? tx.history.admittedSince(sinceMs, after)
       : parkedAfter(tx, after, RESOLVED_A_PAGE);
   const isWanted = (entry: Entry) => entry.admittedAtMs >= sinceMs && actionsFor(entry, tx.nowMs).length > 0;
   // Or a repeat of this request, or a later page of it, would pay again for each rerun that has failed in its turn.
@@ -139,14 +139,9 @@ function rerun(tx: Transaction, entry: SettledEntry, { accept_cost }: Resolving)
 
 /** Gives back what was reserved for entries that ended with no answer and no usage. Gives their numbers. */
 export function releaseSince(tx: Transaction, after: number, sinceMs: number): Page<number> {
-  const { items, next } = entriesSince(tx, after, sinceMs);
+  const { entries, history } = tx;
+  const { items, next } = history.admittedSince(sinceMs, after);
   const released = items.filter(mayRelease);
-  for (const entry of released) tx.entries.amend({ ...rebilled(tx, entry, releaseUnmetered), wasReleased: true });
+  for (const entry of released) entries.amend({ ...rebilled(tx, entry, releaseUnmetered), wasReleased: true });
   return { items: released.map(({ id }) => id), next };
-}
-
-function entriesSince({ history }: Transaction, after: number, sinceMs: number): Page<Entry> {
-  const above = Math.max(after, history.firstAdmittedSince(sinceMs) - 1);
-  const search = { above, below: Number.MAX_SAFE_INTEGER, isNewestFirst: false, limit: LOOKED_AT, lookedAt: LOOKED_AT };
-  return { items: history.search(search), next: history.lastLookedAt(search) };
 }

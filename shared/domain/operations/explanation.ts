@@ -94,6 +94,7 @@ const LOSSES = new Map<string | null, string>([
 const COSTS: Record<Bill["state"], string> = {
   released: "nothing was billed",
   metered: "the call was billed",
+  estimated: "the call was billed",
   reserved: "the call may have been billed",
   unmetered: "the call may have been billed",
 };
