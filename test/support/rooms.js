@@ -2,7 +2,7 @@ import { until } from "./cli.js";
 import { Gateway } from "./gateway.js";
 import { startTelegram } from "./services.js";
 
-const ROOMS_A_TENANT = 40;
+const ROOMS_A_TENANT = 80;
 
 /** The last one, since a fresh thread also carries the exchange before. */
 export const answerTo = (input) => `answer-${[...input.matchAll(/question-(\d+)/g)].at(-1)?.[1]} é🙂`;

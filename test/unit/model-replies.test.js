@@ -52,7 +52,16 @@ const read = async (kind, response) => (await call(kind, () => response)).result
 const reply = (status, body) =>
   typeof body === "string" ? new Response(body, { status }) : Response.json(body, { status });
 const frame = (event) => `${typeof event === "string" ? event : `data: ${JSON.stringify(event)}`}\n\n`;
-const stream = (...events) => new Response(events.map(frame).join(""));
+const stream = (...events) =>
+  new Response(
+    ReadableStream.from(
+      events
+        .map(frame)
+        .join("")
+        .match(/.{1,5}/gs)
+        .map((piece) => Buffer.from(piece)),
+    ),
+  );
 const delta = (content, finish_reason) => ({ choices: [{ delta: { content }, finish_reason }] });
 const [STOP, DONE] = [delta("", "stop"), "data: [DONE]"];
 const error = (code, message, more) => ({ error: { code, message, ...more } });
@@ -249,7 +258,7 @@ describe("a stream of Chat Completions", () => {
     ['error: {"code":500,"message":"Failed","type":"server_error"}', "server_error"],
     ["event: error\ndata: It failed", "stream-error"],
     ['data: {"choices":[{"delta":{"content":" NOT', "unreadable"],
-    [JSON.stringify(delta(" NOT")), "unreadable"],
+    [JSON.stringify(delta(" NOT")).slice(0, -1), "unreadable"],
     [delta({ text: " NOT" }), "unreadable"],
     [delta([{ type: "text", text: null }]), "unreadable"],
   ])("is broken by %j", async (event, code) => {

@@ -76,7 +76,7 @@ async function reserveAndForward(
     if (grant?.kind !== "granted") return errorResponse(call.api, grant ? REFUSALS[grant.kind] : JOB_OVER);
     const { response, isServerError } = await forward(call, grant, session, waitUntil);
     if (!isServerError || retries === SERVER_ERROR_RETRIES) return response;
-    await sleep(backoffMs(retries, SECOND_MS));
+    await sleep((retries + 1) * SECOND_MS);
   }
 }
 

@@ -80,7 +80,8 @@ export async function callModel<Target>(
     const batches = eventsOf(response);
     for (;;) {
       const next = await silence.until(batches.next());
-      if (next.done || reader.isOver()) break;
+      if (next.done) break;
+      if (reader.isOver()) continue;
       const hadEnded = closing.length > 0;
       let passing = 0;
       for (const event of next.value) {
@@ -93,7 +94,6 @@ export async function callModel<Target>(
       if (reader.isOver()) silence.allow(CLOSE_MS);
       else if (!hadEnded) silence.allow(closing.length > 0 ? LINGER_MS : timeouts.idleMs);
     }
-    if (reader.isOver()) await silence.until(batches.return());
   } catch {
     // The stream may have broken after its last event, so the reader still decides.
   }
@@ -154,9 +154,14 @@ async function* eventsOf({ body }: Response): AsyncGenerator<EventSourceMessage[
   };
   const parser = createParser({ onEvent: (event) => events.push(event), onError });
   const decoder = new TextDecoder();
+  let unfinished = "";
   let bytes = 0;
   for await (const chunk of body ?? []) {
-    parser.feed(decoder.decode(chunk, { stream: true }));
+    // It is fed whole lines, because it drops such a line unreported if it comes in pieces.
+    const text = decoder.decode(chunk, { stream: true });
+    const end = Math.max(text.lastIndexOf("\n"), text.lastIndexOf("\r")) + 1;
+    if (end > 0) parser.feed(unfinished + text.slice(0, end));
+    unfinished = end > 0 ? text.slice(end) : unfinished + text;
     yield events.splice(0);
     bytes += chunk.length;
     if (bytes > MAX_STREAM_BYTES) return;
