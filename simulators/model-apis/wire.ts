@@ -1,7 +1,9 @@
 import { HangUp } from "../faults.ts";
+import type { Timers } from "../timers.ts";
 
 const [CARRIAGE_RETURN, FIRST_LEAD_BYTE] = [0x0d, 0xc0];
 const AWKWARD_CHUNK_BYTES = 37;
+const KEEP_ALIVE_MS = 45_000;
 
 export function dataFrame(data: object): string {
   return `data: ${JSON.stringify(data)}\n\n`;
@@ -42,6 +44,33 @@ export type BodyEnd = "closed" | "cut" | "left-open";
 
 export function forever(): Promise<never> {
   return new Promise(() => {});
+}
+
+/** A server that is at work says so now and then, in a comment. */
+export function keptAlive(
+  body: ReadableStream<Uint8Array>,
+  turnMs: number,
+  timers: Timers,
+): ReadableStream<Uint8Array> {
+  if (turnMs <= KEEP_ALIVE_MS) return body;
+  async function* chunks() {
+    for (let leftMs = turnMs; leftMs > KEEP_ALIVE_MS; leftMs -= KEEP_ALIVE_MS) {
+      await timers.sleep(KEEP_ALIVE_MS);
+      yield new TextEncoder().encode(": keep-alive\n\n");
+    }
+    yield* body;
+  }
+  const remaining = chunks();
+  return new ReadableStream(
+    {
+      async pull(controller) {
+        const { value } = await remaining.next();
+        if (value) controller.enqueue(value);
+        else controller.close();
+      },
+    },
+    { highWaterMark: 0 },
+  );
 }
 
 /** Hands over one chunk a read, because erroring a stream throws away whatever is still queued in it. */

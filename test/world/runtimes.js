@@ -50,7 +50,13 @@ function modelApi(kind, path, more) {
     return {
       simulator,
       replayable: false,
-      settings: { kind, url: network.serve(`${kind}.test`, simulator) + path, model: "test-model", ...more },
+      settings: {
+        kind,
+        url: network.serve(`${kind}.test`, simulator) + path,
+        model: "test-model",
+        max_output_tokens: 4096,
+        ...more,
+      },
       enrol(tenant) {
         let key = PREFIX + tenant;
         while (enrolled.has(key)) key += ".next";
