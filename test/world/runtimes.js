@@ -53,7 +53,13 @@ function modelApi(kind, path, more, host = kind) {
     return {
       simulator,
       replayable: false,
-      settings: { kind, url: network.serve(`${host}.test`, simulator) + path, model: "test-model", ...more },
+      settings: {
+        kind,
+        url: network.serve(`${host}.test`, simulator) + path,
+        model: "test-model",
+        max_output_tokens: 4096,
+        ...more,
+      },
       enrol(tenant) {
         let key = PREFIX + tenant;
         while (enrolled.has(key)) key += ".next";
