@@ -38,7 +38,7 @@ describe.each([
         ),
       };
       if (process.env.OUTAGE_SEED) process.stdout.write(`${channel} ${JSON.stringify(figures)}\n`);
-      expect(figures.p95Seconds).toBeLessThan(120);
+      expect(figures.p95Seconds).toBeLessThan(30);
       expect(figures.strays).toBeLessThanOrEqual(channel === "slack" ? 0 : 150);
     }),
   );

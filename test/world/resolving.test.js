@@ -29,6 +29,7 @@ describe("a rerun", () => {
       world.telegram.faults.decide = (method) => (method === "sendMessage" ? "store-then-500" : undefined);
       world.ask("question", { words: () => "long ".repeat(400) });
       world.ask("new");
+      await world.skip(2 * DAY);
       await world.settle();
       expect(await resolveAll(world, "rerun")).toMatchObject([{ entry: null }, { entry: null }]);
       world.stopFaults();

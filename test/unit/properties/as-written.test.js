@@ -95,7 +95,8 @@ holds(
   "markup that is meant is rendered, and the sums around it are kept",
   300,
   {
-    before: expression,
+    // What looks like a tag is shown as written, with any markup inside it.
+    before: expression.filter((sum) => !/<[^>]*$/.test(sum)),
     after: expression,
     style: oneOf("**%**", "*%*", "_%_", "~~%~~", "`%`", "[%](https://a.example)"),
   },

@@ -95,6 +95,12 @@ const rich = (...elements) => [{ type: "rich_text", elements: [{ type: "rich_tex
 
 it.each([
   [{ text: "`<!here>` &lt;!channel&gt;" }, { text: "`<!here>` <!channel>", notified: ["here"] }],
+  [
+    { markdown_text: "3*4 + 5*6 \\\\a &amp; \\*\n\n7. a\n9. b\n\n+ 5" },
+    { visible: "34 + 56 \\a & *\n7. a\n8. b\n• 5" },
+  ],
+  [{ text: "*a* 3*4*5 &lt;" }, { visible: "a 3*4*5 <" }],
+  [{ text: "*a* &lt;", mrkdwn: false }, { visible: "*a* <" }],
   [{ markdown_text: "`<!here>` <@U2>\n```\n<!channel>&lt;\n```" }, { notified: ["U2"] }],
   [
     { text: "fallback", blocks: rich({ type: "text", text: "<!here>" }) },
