@@ -12,6 +12,8 @@ import { narrator, plural, report, warn } from "../terminal/output.ts";
 interface ApplyOptions {
   publicUrl?: string;
   prune?: boolean;
+  /** Warnings to leave out. */
+  unsaid?: string[];
   say(line: string): void;
 }
 
@@ -24,7 +26,7 @@ export async function apply(directory: string, options: Omit<ApplyOptions, "say"
 export async function sendDirectory(
   admin: AdminClient,
   { deployment }: Loaded,
-  { prune, say }: ApplyOptions,
+  { prune, say, unsaid }: ApplyOptions,
 ): Promise<Applied> {
   const applied = await admin.call("apply", { prune, body: deployment });
   const { changed, changed_settings, missing, removed, warnings } = applied;
@@ -32,7 +34,7 @@ export async function sendDirectory(
     `Applied ${plural(Object.keys(deployment.tenants).length - removed.length, "tenant")}, ${changed.length} changed.`,
   );
   if (changed_settings.length > 0) say(`Changed in ${GATEWAY_FILE}: ${changed_settings.join(", ")}.`);
-  for (const warning of warnings) warn(warning);
+  for (const warning of warnings) if (!unsaid?.includes(warning)) warn(warning);
   for (const tenant of removed)
     console.error(
       `Warning: the tenant "${tenant}" was deprovisioned, and was passed over. \`tollgate provision ${tenant}\` starts it afresh.`,

@@ -69,5 +69,5 @@ async function simulatedRuntime(): Promise<StarterRuntime> {
   const answer = (input: string) =>
     `[simulated] No model was called, but the rest was real. A model would have read:\n${input}`;
   const { url } = await serve(new ModelApiSimulator({ answer }));
-  return { kind: "openai-compatible", url: `${url}/v1`, model: "simulated", isFree: true };
+  return { kind: "openai-compatible", url: `${url}/v1`, model: "simulated" };
 }

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { GATEWAY_FILE } from "../../shared/config/faults.ts";
 import type { Plan } from "../../shared/config/plan.ts";
-import { priceWarnings } from "../../shared/config/prices.ts";
+import { missingPrices, priceWarnings } from "../../shared/config/prices.ts";
 import { examine } from "../../shared/doctor/examine.ts";
 import {
   about,
@@ -67,12 +67,13 @@ export async function diagnose(tenant: string | undefined, { dir, json, publicUr
 function checkDirectory(dir: string, env: Environment): { plan?: Plan; results: Result[] } {
   try {
     const { plan, warnings } = loadDirectory(dir, env);
-    // The gateway's own check of prices says these.
+    // These have a check of their own, where they share a paragraph with what the gateway finds.
     const ofPrices = priceWarnings(plan.tenants);
     const advice = warnings
       .filter((warning) => !ofPrices.includes(warning))
       .map((warning) => warn(warning, "Edit the file that it names, and run `tollgate check`."));
-    return { plan, results: about("directory", { configuration: orPass(advice) }) };
+    const prices = missingPrices(plan.tenants).map(({ problem, fix }) => warn(problem, fix));
+    return { plan, results: about("directory", { configuration: orPass(advice), prices }) };
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;
     const results = error.faults.flatMap(({ file, key, problem, fix }) =>

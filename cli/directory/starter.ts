@@ -31,7 +31,6 @@ export interface StarterRuntime {
   url?: string;
   key?: string;
   max_tokens_field?: string;
-  isFree?: true;
 }
 
 /** The model that the environment points to, if any. The files name it exactly, so it never changes by itself. */
@@ -68,7 +67,7 @@ export function runtimeFrom(env: Environment): StarterRuntime | null {
 /** Writes a deployment with one tenant. Gives the secrets that it refers to and that had to be made. */
 export function writeStarter(
   directory: string,
-  { isFree, ...runtime }: StarterRuntime,
+  runtime: StarterRuntime,
   env: Environment,
   service = ASSISTANT,
 ): Record<string, string> {
@@ -89,7 +88,6 @@ export function writeStarter(
       stringify({
         channels: { [`${STARTER_TENANT}-api`]: api, telegram },
         runtimes: { model: runtime },
-        prices: isFree && { [runtime.model]: { input: 0, output: 0 } },
         defaults: { chat: { service: ASSISTANT } },
       }),
   );

@@ -1,4 +1,5 @@
 import { Cron } from "croner";
+import { priceWarnings } from "../../shared/config/prices.ts";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { applyLoaded } from "../commands/apply.ts";
 import type { Environment } from "../directory/environment.ts";
@@ -43,7 +44,9 @@ export async function startGateway(loaded: Loaded, env: Environment, options: Lo
     await holdingNewTurns(admin, async () => {
       // The last run's steps and queue died with it, so nothing is gained by waiting for their leases.
       await admin.all("sweep", { sweep: "recover" });
-      const apply = () => applyLoaded(admin, loaded, { env, publicUrl, say: options.quiet ? () => {} : console.error });
+      // The demo writes its own files at each start, so there is nowhere to add a price.
+      const voice = options.quiet ? { say() {}, unsaid: priceWarnings(loaded.plan.tenants) } : { say: console.error };
+      const apply = () => applyLoaded(admin, loaded, { env, publicUrl, ...voice });
       if (options.reinstates) await applyReinstating(admin, apply);
       else await applyOnceSecretsAllow(admin, loaded, howToReach(admin.url, adminTokenFile), apply);
     });

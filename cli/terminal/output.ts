@@ -82,7 +82,8 @@ export function stateOf({ outcome, phase, reason, resolution }: EntryView): stri
   return [outcome ?? phase, reason, resolution && `resolved by ${resolution.action}`].filter(Boolean).join(", ");
 }
 
-export function costOf({ usage, usd }: EntryView): string | null {
+export function costOf({ usage: reported, estimated_usage, usd }: EntryView): string | null {
+  const usage = reported ?? estimated_usage;
   return usage && `${totalTokens(usage)} tokens${usd === null ? "" : `, $${usd.toFixed(6)}`}`;
 }
 
@@ -96,7 +97,7 @@ export function printEntries(entries: EntryView[]): void {
       room,
       resolution ? `resolved (${resolution.action})` : (outcome ?? phase),
       reason,
-      usage ? `${billing === "estimated" ? "about " : ""}${totalTokens(usage)}` : billing,
+      usage ? totalTokens(usage) : billing,
       usd?.toFixed(4) ?? null,
     ]),
   );

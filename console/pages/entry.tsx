@@ -21,7 +21,8 @@ export function Entry({ tenant, id }: { tenant: string; id: string }) {
 }
 
 function Detail({ tenant, entry }: Props) {
-  const { id, kind, usage, resolution } = entry;
+  const { id, kind, resolution } = entry;
+  const usage = entry.usage ?? entry.estimated_usage;
   const facts = {
     Room: <code>{entry.room}</code>,
     Reason: entry.reason && <code>{entry.reason}</code>,

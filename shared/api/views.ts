@@ -137,6 +137,8 @@ export const statement = z
   .describe("What was metered or estimated, and apart from it the most that the entries in doubt can have cost");
 export type Statement = z.output<typeof statement>;
 
+const tokenCounts = z.object({ input: z.int(), cacheRead: z.int(), cacheWrite: z.int(), output: z.int() });
+
 export const entryView = z.object({
   id: z.int(),
   kind: z.enum(KINDS),
@@ -150,7 +152,8 @@ export const entryView = z.object({
   response_id: z.string().nullable(),
   delivery: z.array(z.enum(EVIDENCE)),
   billing: z.enum(["reserved", "metered", "estimated", "unmetered", "released"]).nullable(),
-  usage: z.object({ input: z.int(), cacheRead: z.int(), cacheWrite: z.int(), output: z.int() }).nullable(),
+  usage: tokenCounts.nullable(),
+  estimated_usage: tokenCounts.nullable().describe("What was booked for an answer that came with no usage"),
   usd: z.number().nullable().describe("Null where the model's price is unknown"),
   attestation: certificate
     .extend({ observed_at: time })

@@ -43,7 +43,7 @@ it("with a key that the model refuses, exits 1 and names the cause", async () =>
   const { code, stderr } = await tollgate(DEMO, {
     env: { ANTHROPIC_BASE_URL: apis.url, ANTHROPIC_API_KEY: "mistaken" },
   });
-  expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringMatching(/runtime-credential/) });
+  expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringMatching(/does not accept the key/) });
   expect(apis.runs).toEqual([]);
 });
 

@@ -195,6 +195,8 @@ describe.concurrent("reading and access", () => {
     );
     expect(await json("release lost --since 2020-01-01")).toEqual({ entries: [1, 3] });
     expect(await run("release lost --since 2020-01-01")).toMatchObject(success("Gave back 0 reservations"));
+    expect(await run("price --all --since 2020-01-01")).toMatchObject(success("Priced 0 entries"));
+    expect(await run("price --since 2020-01-01")).toEqual(failure("Name one tenant"));
     expect(await run("usage --time-zone Mars/Olympus")).toEqual(failure("--time-zone is not valid"));
   });
 

@@ -143,8 +143,10 @@ describe.each(Object.entries(KINDS))("%s", (kind, { simulator, credential, fault
     const before = await tokensToday();
     const { entry, runs, shown, answer } = await askWith("no-usage");
     expect(shown).toBe(answer);
-    expect(entry).toMatchObject({ outcome: "answered", billing: "estimated" });
-    const [estimated, real] = [entry, runs[0]].map(({ usage }) => Object.values(usage).reduce((a, b) => a + b));
+    expect(entry).toMatchObject({ outcome: "answered", billing: "estimated", usage: null });
+    const [estimated, real] = [entry.estimated_usage, runs[0].usage].map((usage) =>
+      Object.values(usage).reduce((a, b) => a + b),
+    );
     expect((await tokensToday()) - before).toBe(estimated);
     expect(estimated).toBeGreaterThan(real / 2);
   });

@@ -28,8 +28,12 @@ it("books an estimate for an answer with no usage, and marks it, but leaves a ca
       await world.converse();
     }
     const [answered, lost] = await world.entries();
-    expect([answered.billing, lost.billing, answered.usd]).toEqual(["estimated", "unmetered", usdOf(answered.usage)]);
-    const tokens = answered.usage.input + answered.usage.output;
+    expect([answered.billing, lost.billing, answered.usd]).toEqual([
+      "estimated",
+      "unmetered",
+      usdOf(answered.estimated_usage),
+    ]);
+    const tokens = answered.estimated_usage.input + answered.estimated_usage.output;
     const { inputTokens, outputTokens } = modelOf(world).runs[0].usage;
     expect(Math.abs(tokens / (inputTokens + outputTokens) - 1)).toBeLessThan(0.5);
 
@@ -54,7 +58,13 @@ it("prices earlier usage once, from the date given, in the entries, the day and 
     expect(await applyPrices(world, { "test-model": PRICE })).toEqual([]);
     const priced = await priceSince(world, since);
     const [early, ...later] = await world.entries();
-    expect(priced).toEqual(later.map(({ id, usage }) => ({ entry: id, added_usd: usdOf(usage), unpriced_models: [] })));
+    expect(priced).toEqual(
+      later.map(({ id, usage, estimated_usage }) => ({
+        entry: id,
+        added_usd: usdOf(usage ?? estimated_usage),
+        unpriced_models: [],
+      })),
+    );
     expect([early.usd, ...later.map(({ usd }) => usd)]).toEqual([null, ...priced.map(({ added_usd }) => added_usd)]);
 
     await applyPrices(world, { "test-model": { input: 30, output: 150 } });

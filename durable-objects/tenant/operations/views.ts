@@ -34,7 +34,8 @@ export function viewOf(entry: Entry): EntryView {
       ? { action: settled.resolution.action, at: isoTime(settled.resolution.atMs), entry: settled.resolution.entry }
       : null,
     billing: bill?.state ?? null,
-    usage: bill?.state === "metered" || bill?.state === "estimated" ? usageOf(bill) : null,
+    usage: bill?.state === "metered" ? usageOf(bill) : null,
+    estimated_usage: bill?.state === "estimated" ? usageOf(bill) : null,
     usd: bill?.priced ? bill.spend.microUsd / 1e6 : null,
     attestation: attested
       ? { policy: attested.policy, catalogue: attested.catalogue, observed_at: isoTime(attested.atMs) }
