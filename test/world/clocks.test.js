@@ -10,7 +10,9 @@ function withSchedule({ cron = "0 12 * * *", time_zone = "UTC", start, channel =
   return simulate({ tenants, start, prepare }, (world) => {
     const [tick] = world.requests;
     const ticks = () => {
-      const calls = world.platform.network.requests.filter(({ host }) => host === "openai.test");
+      const calls = world.platform.network.requests.filter(
+        ({ host, method }) => host === "openai.test" && method === "POST",
+      );
       expect(world.shown(tick).filter((text) => text === tick.answer)).toHaveLength(world.bills().length);
       expect(world.platform.breaches).toEqual([]);
       return calls.map(({ atMs }) => minuteOf(atMs));
