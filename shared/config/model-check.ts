@@ -7,6 +7,7 @@ import { isoDate } from "../domain/util/time.ts";
 import { exchange, type HttpReply } from "../platform/http.ts";
 import { withTimeout } from "../platform/timing.ts";
 import { addressOf, type RuntimeTarget, runtimeKind } from "../runtimes/index.ts";
+import { routeBeside } from "../runtimes/reachability.ts";
 import { modelsOf, type TenantPlan } from "./tenant-config.ts";
 
 const CHECK_MS = 5 * SECOND_MS;
@@ -79,8 +80,7 @@ export async function checkModel(runtime: RuntimeTarget, signal: AbortSignal): P
   const { url, headers } = wire.endpoint(runtime);
   const { model } = runtime;
   const { host } = new URL(url);
-  const get = (path: string) =>
-    exchange(url.replace(/(messages|responses|chat\/completions)$/, path), { headers, signal });
+  const get = (path: string) => exchange(routeBeside(url, path), { headers, signal });
 
   // OpenRouter lists its models to anyone, and has a route for the key.
   if (host === "openrouter.ai" && (await get("key"))?.status === 401) return badKey("refused", host);

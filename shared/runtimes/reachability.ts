@@ -13,11 +13,16 @@ export function isSelfHosted({ url }: RuntimeTarget): boolean {
   return !VENDORS.test(new URL(url).hostname);
 }
 
+/** Another route of the API that takes calls at `url`. */
+export function routeBeside(url: string, path: string): string {
+  return url.replace(/(messages|responses|chat\/completions)$/, path);
+}
+
 /** Null if the server is up. Any reply of its own will do, but a gateway's error is about the server behind it. */
 export async function probeServer(target: RuntimeTarget, signal: AbortSignal): Promise<RunResult | null> {
   const endpoint = runtimeKind(target).wire?.endpoint(target);
   if (!endpoint) return null;
-  const url = endpoint.url.replace(/(messages|responses|chat\/completions)$/, "models");
+  const url = routeBeside(endpoint.url, "models");
   const response = await send(url, { headers: endpoint.headers, signal }).catch(() => null);
   await response?.body?.cancel().catch(() => {});
   const status = response?.status ?? null;

@@ -118,7 +118,7 @@ it.each(WAITS)("explains a wait for %s with %j", (reason, facts, explanation) =>
 it("shows a turn's model, error and offer of Retry, and their absence in an older entry", () => {
   const retryUntilMs = Date.now() + 60_000;
   const facts = { model: "small", isOnFallback: true, ...error(502, "bad_gateway"), retryUntilMs };
-  expect(entryView.parse(viewOf(ended("call-lost", facts)))).toMatchObject({
+  expect(entryView.parse(viewOf(ended("call-lost", facts), Date.now()))).toMatchObject({
     model: "small",
     fallback: true,
     error: { status: 502, code: "bad_gateway" },
@@ -126,5 +126,5 @@ it("shows a turn's model, error and offer of Retry, and their absence in an olde
     explanation: expect.stringMatching(/HTTP 502, bad_gateway.*can press Retry/),
   });
   const absent = { model: null, fallback: false, error: null, retry_until: null, explanation: null };
-  expect(entryView.parse(viewOf(ended(null)))).toMatchObject(absent);
+  expect(entryView.parse(viewOf(ended(null), Date.now()))).toMatchObject(absent);
 });

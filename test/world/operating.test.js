@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { totalTokens } from "../../shared/domain/billing/price.ts";
 import { adopted } from "./members.js";
-import { answersShown, entry, ON_A_MODEL, parkLost, parkUndelivered, refusal, resolve, tenant } from "./parking.js";
+import { answersShown, askAndLose, entry, ON_A_MODEL, parkUndelivered, refusal, resolve, tenant } from "./parking.js";
 import { HOUR, MINUTE, simulate } from "./world.js";
 
 describe("an answer that could not be delivered", () => {
@@ -75,7 +75,7 @@ describe("an answer that could not be delivered", () => {
 describe("a call that was lost", () => {
   it.each(["telegram", "slack", "http"])("is rerun for %s once, and only when the cost is accepted", (channel) =>
     simulate({ tenants: { acme: { runtime: "openai", channels: [channel] } } }, async (world) => {
-      const request = await parkLost(world);
+      const request = await askAndLose(world);
       await expect(resolve(world, 1, "rerun")).rejects.toMatchObject(refusal("costs money"));
       await world.settle();
       expect(world.bills()).toHaveLength(1);
@@ -94,7 +94,7 @@ describe("a call that was lost", () => {
 
   it("is not rerun past the budget, until an abandoned one gives its reservation back", () =>
     simulate({ tenants: { acme: { runtime: "openai", budget: { turns: { day: 2 } } } } }, async (world) => {
-      for (let turn = 0; turn < 2; turn++) await parkLost(world);
+      for (let turn = 0; turn < 2; turn++) await askAndLose(world);
       await resolve(world, 1, "rerun", { accept_cost: true });
       await world.settle();
       expect([(await entry(world, 3)).outcome, world.bills().length]).toEqual(["refused", 2]);
@@ -107,10 +107,10 @@ describe("a call that was lost", () => {
 
   it("is resolved with all those since a date, and each that the action does not suit says why", () =>
     simulate(ON_A_MODEL, async (world) => {
-      await parkLost(world);
+      await askAndLose(world);
       await world.run(HOUR);
       const since = new Date(Date.now()).toISOString();
-      await parkLost(world);
+      await askAndLose(world);
       (await parkUndelivered(world)).reopen();
       const body = { action: "rerun", accept_cost: true, since };
       expect((await world.call("resolveEntries", { tenant, body })).items).toEqual([
@@ -120,7 +120,8 @@ describe("a call that was lost", () => {
       await world.call("resolveEntries", { tenant, body });
       await world.settle();
       expect(world.bills()).toHaveLength(4);
-      expect((await world.call("listParked", { tenant })).items.map(({ id }) => id)).toEqual([1, 3]);
+      expect((await world.call("listParked", { tenant })).items.map(({ id }) => id)).toEqual([3]);
+      expect((await entry(world, 1)).actions).toEqual(["rerun", "abandon"]);
     }));
 });
 
@@ -131,7 +132,7 @@ it("shows each attempt of an entry in its timeline", () =>
     await world.converse();
     const { timeline } = await entry(world, 1);
     expect(timeline.map(({ task, result }) => `${task} ${result}`)).toEqual([
-      "running deferred",
+      "running deferred 429 rate_limit_exceeded",
       "running answered",
       "showing opened",
       "showing deferred",
@@ -140,13 +141,14 @@ it("shows each attempt of an entry in its timeline", () =>
   }));
 
 it("pages and filters a journal in either order", () =>
-  simulate({ tenants: { acme: { runtime: "openai", channels: ["telegram", "http"] } } }, async (world) => {
+  simulate({ tenants: { acme: { runtime: "openai", channels: ["telegram", "http", "telegram"] } } }, async (world) => {
     await world.converse();
-    await parkLost(world);
+    await askAndLose(world);
     await world.run(MINUTE);
     const since = new Date(Date.now()).toISOString();
     await world.converse("question", { room: world.rooms[1] });
     await world.converse("new");
+    await parkUndelivered(world, world.rooms[2]);
     world.ask("slow");
     await world.run(5000);
     const idsOf = async (filter) => {
@@ -159,11 +161,12 @@ it("pages and filters a journal in either order", () =>
       return ids;
     };
     for (const [filter, ids] of [
-      [{}, [1, 2, 3, 4, 5]],
-      [{ since }, [3, 4, 5]],
+      [{}, [1, 2, 3, 4, 5, 6]],
+      [{ since }, [3, 4, 5, 6]],
       [{ since: "2027-03-11" }, []],
-      [{ state: "open" }, [5]],
-      [{ state: "needs-operator" }, [2]],
+      [{ state: "open" }, [6]],
+      [{ state: "needs-operator" }, [5]],
+      [{ state: "failed" }, [2]],
       [{ state: "answered", kind: "turn" }, [1, 3]],
       [{ kind: "command" }, [4]],
       [{ room: world.rooms[1].name }, [3]],
@@ -186,7 +189,7 @@ it("cuts a month at midnight in the time zone asked for, with unmetered turns ap
     await world.converse();
     await world.run(6 * HOUR);
     await world.converse();
-    await parkLost(world);
+    await askAndLose(world);
     const stated = async (month, time_zone) => (await world.call("listStatements", { month, time_zone })).items[0];
     for (const [zone, march, april] of [
       ["UTC", [2, 0], [1, 1]],

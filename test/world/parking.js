@@ -25,7 +25,7 @@ export async function parkUndelivered(world, room = world.rooms[0]) {
 }
 
 /** The provider may have billed it, and no answer came. */
-export async function parkLost(world) {
+export async function askAndLose(world) {
   world.runtimes.openai.simulator.faults.next("create", "cut-stream");
   const request = world.ask();
   await world.settle();

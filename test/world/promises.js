@@ -116,6 +116,7 @@ function isToldWithOthers(request, bill, world, shown, excuses) {
 
 function mayEndIn(notice, request, bill, { requests, tenants, runtimes }, { failures, interruptions, lateness }) {
   const owners = ownersOf(request).map((name) => tenants[name]);
+  if (/still trying/.test(notice)) return false;
   if (/assistant was changed/.test(notice)) return !bill && isBefore(request, request.room.changes?.room);
   if (/switched off/.test(notice)) return !bill && owners.some(({ changes }) => isBefore(request, changes.suspended));
   if (/was stopped/.test(notice)) return requests.some(({ kind, room }) => kind === "stop" && room === request.room);
@@ -131,7 +132,7 @@ function mayEndIn(notice, request, bill, { requests, tenants, runtimes }, { fail
   if (failures || (lateness && /No answer came in time/.test(notice))) return true;
   const used = bill
     ? [bill.runtime]
-    : owners.flatMap(({ runtime, changes }) => [runtime, changes.runtime?.to ?? []].flat());
+    : owners.flatMap(({ runtime, fallback, changes }) => [runtime, fallback ?? [], changes.runtime?.to ?? []].flat());
   return interruptions && used.some((name) => !runtimes[name].replayable) && /was not run again/.test(notice);
 }
 

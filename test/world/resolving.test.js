@@ -5,9 +5,9 @@ import * as delivery from "../../shared/domain/entry/delivery.ts";
 import { monthIn, wallClockMs } from "../../shared/domain/util/time.ts";
 import {
   answersShown,
+  askAndLose,
   entry,
   ON_A_MODEL,
-  parkLost,
   parkUndelivered,
   refusal,
   resolve,
@@ -41,7 +41,7 @@ describe("a rerun", () => {
 
   it("asks again who would hear", () =>
     simulate(onAModel({ channels: ["slack"] }), async (world) => {
-      await parkLost(world);
+      await askAndLose(world);
       world.slack.setChannel(world.rooms[0].id, { shared: true });
       await rerun(world, 1);
       await world.settle();
@@ -50,7 +50,7 @@ describe("a rerun", () => {
 
   it("pays nothing in a room that has closed since", () =>
     simulate(ON_A_MODEL, async (world) => {
-      await parkLost(world);
+      await askAndLose(world);
       kickBot(world);
       await rerun(world, 1);
       await world.settle();
@@ -59,7 +59,7 @@ describe("a rerun", () => {
 
   it("waits for room in a full thread, and stays parked meanwhile", () =>
     simulate(onAModel({ limits: { open_per_lane: 1 } }), async (world) => {
-      await parkLost(world);
+      await askAndLose(world);
       world.ask("slow");
       await world.run(5000);
       await expect(rerun(world, 1)).rejects.toMatchObject(refusal("too many open"));
@@ -69,7 +69,7 @@ describe("a rerun", () => {
 
   it("of many is safe to repeat, even once the reruns have failed too", () =>
     simulate(ON_A_MODEL, async (world) => {
-      await parkLost(world);
+      await askAndLose(world);
       for (let times = 0; times < 2; times++) {
         loseCall(world);
         await resolveAll(world, "rerun");
@@ -150,8 +150,8 @@ it("resends no answer into a room that has been shared since, until the room all
 describe("an entry that wedged", () => {
   it("is passed over by a rerun of many if its text cannot be read, and can be abandoned", () =>
     simulate(ON_A_MODEL, async (world) => {
-      for (let turn = 0; turn < 2; turn++) await parkLost(world);
-      world.storage().rows("UPDATE spool SET sealed = x'00' WHERE id = (SELECT min(id) FROM spool)");
+      for (let turn = 0; turn < 2; turn++) await askAndLose(world);
+      world.storage().rows("UPDATE retries SET sealed = x'00' WHERE name LIKE '% 1'");
       world.platform.kill();
       expect(await resolveAll(world, "rerun")).toMatchObject([
         { refusal: expect.stringMatching("cannot be read") },
@@ -217,7 +217,7 @@ describe("after a restore", () => {
 describe("a reservation that is given back", () => {
   it("leaves the statement, and its act is still not paid for again once its entry has gone", () =>
     simulate(onAModel({ channels: ["http"] }), async (world) => {
-      const request = await parkLost(world);
+      const request = await askAndLose(world);
       const stated = async () => (await world.call("listStatements", { month: "2027-03" })).items[0];
       expect(await stated()).toMatchObject({ unmetered_turns: 1 });
       await resolve(world, 1, "abandon", { release_budget: true });

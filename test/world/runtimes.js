@@ -19,6 +19,8 @@ export const RUNTIMES = {
   "llama-resumable": modelApi("openai-compatible", "/v1", { resume: true }, "llama-resumable"),
 };
 
+export const MODEL_APIS = Object.keys(RUNTIMES).filter((name) => name !== "ironclaw");
+
 function ironclaw({ network }, model) {
   const simulator = new IronClawSimulator(model);
   const tenants = new Map();

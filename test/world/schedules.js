@@ -2,7 +2,7 @@ import { BUDGETS, CHANGES, carryOut } from "./changes.js";
 import { CHANNELS } from "./channels.js";
 import { randomFrom } from "./random.js";
 import { REQUESTS } from "./requests.js";
-import { RUNTIMES } from "./runtimes.js";
+import { MODEL_APIS, RUNTIMES } from "./runtimes.js";
 import { STORES } from "./stores.js";
 import { atBoundary, count, TROUBLES } from "./troubles.js";
 import { DAY, HOUR, MINUTE, SECOND, simulate } from "./world.js";
@@ -58,6 +58,7 @@ export function runSchedule(seed, fixed = {}) {
   const troubles = fixed.troubles ?? chooseTroubles(random, size, changes);
   const tenant = () => ({
     runtime: fixed.runtime ?? (random.chance(0.3) ? "ironclaw" : random.pick(Object.keys(RUNTIMES))),
+    fallback: !fixed.runtime && random.chance(0.25) ? random.pick(MODEL_APIS) : undefined,
     channels: size.channels(),
     store: fixed.store ?? (random.chance(size.storeShare) ? random.pick(Object.keys(STORES)) : undefined),
     // Past a full lane's one notice, a message is owed nothing.
@@ -94,7 +95,7 @@ export function runSchedule(seed, fixed = {}) {
     const causes = [...troubles.map((name) => TROUBLES[name]), ...changes.map((name) => CHANGES[name])];
     const excuses = Object.assign({}, ...causes.map((cause) => cause.excuses));
     const violations = await world.verdict(excuses);
-    if (violations.length === 0) violations.push(...(await resolveParked(world, excuses)));
+    if (violations.length === 0) violations.push(...(await mendAfterwards(world, excuses, random, troubles)));
     const { trace, logs } = world.platform;
     return {
       troubles: [...troubles, ...changes],
@@ -116,7 +117,9 @@ function chooseChanges(random, { changeShare }) {
 /** There is always something to suffer. */
 function chooseTroubles(random, { troubleShare }, changes) {
   const sure =
-    changes.length > 0 ? null : random.pick(["crashes", "crashes", "queue", "stalls", "services", "replies"]);
+    changes.length > 0
+      ? null
+      : random.pick(["crashes", "crashes", "queue", "stalls", "services", "replies", "overload"]);
   return Object.keys(TROUBLES).filter(
     (name) => random.chance(troubleShare / (TROUBLES[name].rarity ?? 1)) || name === sure,
   );
@@ -171,31 +174,52 @@ function planChanges(world, random, changes, asked) {
   return begin;
 }
 
-/** The operator sends again what could not be shown, which leaves no excuse for a lost post, and reruns what was lost. */
-async function resolveParked(world, excuses) {
-  const resolveAll = async (action) => {
+/**
+ * The operator sends again what could not be shown, which leaves no excuse for a lost post. Then askers press Retry
+ * while the operator reruns what failed, under the same troubles, and no question may be paid for more than once more.
+ */
+async function mendAfterwards(world, excuses, random, troubles) {
+  const resolveAll = async (action, outcomes) => {
     const body = JSON.stringify({ action, accept_cost: true, since: new Date(Date.now() - DAY).toISOString() });
     const results = [];
     for (const name of Object.keys(world.tenants))
-      if (world.storage(name).count("entries", "outcome = 'needs-operator'") > 0)
+      if (world.storage(name).count("entries", `outcome IN (${outcomes})`) > 0)
         results.push(...(await world.admin("POST", `/tenants/${name}/resolutions`, body)).items);
     const done = results.filter(({ refusal }) => refusal === null).length;
     if (done > 0) world.injected[`operator: ${action}`] = done;
     return { done, isBarred: results.some(({ refusal }) => refusal && !refusal.includes("allows only")) };
   };
-  const resent = await resolveAll("resend");
+  const resent = await resolveAll("resend", "'needs-operator'");
   const violations = resent.done > 0 ? await world.verdict({ ...excuses, lostPosts: resent.isBarred }) : [];
 
   const timesPaid = (request) => world.bills().filter((bill) => bill.request === request).length;
   const before = world.requests.map((request) => ({ request, paid: timesPaid(request), shown: world.shown(request) }));
-  const { done: reruns } = await resolveAll("rerun");
-  if (reruns === 0) return violations;
+  const pressed = world.requests.filter((request) => pressRetry(world, request, random));
+  if (pressed.length > 0) {
+    for (const name of troubles) TROUBLES[name].begin(world, random, 3);
+    await world.run(random.below(20 * SECOND));
+    world.stopFaults();
+  }
+  const { done: reruns } = await resolveAll("rerun", "'needs-operator', 'failed'");
+  if (reruns + pressed.length === 0) return violations;
   if (!(await world.settle(HOUR))) violations.push("unsettled: a rerun is open an hour on");
   const paidAgain = before.flatMap((each) => Array(timesPaid(each.request) - each.paid).fill(each));
+  const unasked = paidAgain.filter(({ request }) => !pressed.includes(request));
   const wasAnswered = ({ shown }) => shown.some((text) => text.includes("answer-"));
-  if (paidAgain.length > reruns || new Set(paidAgain).size < paidAgain.length || paidAgain.some(wasAnswered))
+  if (unasked.length > reruns || new Set(paidAgain).size < paidAgain.length || unasked.some(wasAnswered))
     violations.push(`paid twice: ${reruns} reruns paid for ${paidAgain.map(({ request }) => request.id)}`);
+  if (world.allShown().some(({ text }) => text?.includes("still trying"))) violations.push("lost: a sign still stands");
   return [...violations, ...world.platform.breaches];
+}
+
+/** Somebody else always tries first. Says whether the asker pressed. Over HTTP each `/retry` is a request of its own. */
+function pressRetry(world, request, random) {
+  const { driver } = request.room;
+  const { press } = world.channels[driver];
+  if (driver === "http" || !press(request, 9) || random.chance(0.3)) return false;
+  for (let left = 1 + random.below(3); left > 0; left--) press(request);
+  world.injected["asker: retry"] = (world.injected["asker: retry"] ?? 0) + 1;
+  return true;
 }
 
 function tally(world) {

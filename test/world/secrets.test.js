@@ -212,17 +212,30 @@ it("asks again with the new model key when the old one is revoked under a call, 
     expect([simulator.calls.create, simulator.runs.length]).toEqual([2, 1]);
   }));
 
-it("never sends a turn's key, or its bytes, to the runtime that the tenant has moved to", () =>
+it("asks the runtime that the tenant has moved to under its own key, when the old one turned the turn away", () =>
   simulate({ tenants: { acme: { runtime: "openai" } } }, async (world) => {
     const { simulator } = world.runtimes.openai;
     simulator.retryAfterSeconds = 20;
     simulator.faults.next("create", "rate-limit");
     world.ask();
     await world.until(() => simulator.calls.create === 1);
-    Object.assign(world.deployment.tenants.acme.chat, { runtime: "anthropic", credential: "key-for-anthropic" });
+    const credential = world.enrol("acme", "anthropic");
+    Object.assign(world.deployment.tenants.acme.chat, { runtime: "anthropic", credential });
     await apply(world);
     expect(await world.verdict()).toEqual([]);
-    expect(simulator.runs.map(({ key }) => key)).toEqual([world.tenants.acme.credential]);
+    expect([simulator.runs, world.runtimes.anthropic.simulator.runs]).toMatchObject([[], [{ key: credential }]]);
+  }));
+
+it("never sends a turn's key, or its bytes, to the runtime that the tenant has moved to", () =>
+  simulate({}, async (world) => {
+    world.ironclaw.faults.next("create", "hang-up-before-run", 4);
+    world.ask();
+    await world.until(() => world.ironclaw.calls.create > 0);
+    const credential = world.enrol("acme", "anthropic");
+    Object.assign(world.deployment.tenants.acme.chat, { runtime: "anthropic", credential });
+    await apply(world);
+    expect(await world.verdict()).toEqual([]);
+    expect([world.ironclaw.runs.length, world.runtimes.anthropic.simulator.calls.create]).toEqual([1, 0]);
   }));
 
 describe("a stale apply", () => {

@@ -1,4 +1,6 @@
 import { LEASE_MS } from "../../shared/domain/util/limits.ts";
+import { passingFaults } from "../../simulators/model-apis/index.ts";
+import { MODEL_APIS } from "./runtimes.js";
 import { MINUTE, SECOND } from "./world.js";
 
 /**
@@ -60,6 +62,31 @@ export const TROUBLES = {
       );
     },
   },
+  // None of these is billed or lasts, so every question is still owed its answer. A third 500 in a row would be final.
+  overload: {
+    excuses: {},
+    begin(world, random) {
+      const rate = random.pick([0.5, 1]);
+      const faults = passingFaults.filter((fault) => fault !== "500");
+      for (const { faults: planned } of modelApis(world, random)) {
+        const { decide } = planned;
+        planned.decide = (operation) =>
+          random.chance(rate) && count(world, "provider overloaded") ? random.pick(faults) : decide?.(operation);
+      }
+    },
+  },
+  // A call that meets a server which has only just gone down cannot be told from one that was cut.
+  down: {
+    excuses: { interruptions: true },
+    rarity: 2,
+    begin(world, random) {
+      const servers = modelApis(world, random);
+      let boundariesLeft = 1 + random.below(60);
+      atBoundary(world, () => {
+        if (--boundariesLeft === 0 && count(world, "provider down")) for (const server of servers) server.down = true;
+      });
+    },
+  },
   evictions: {
     excuses: {},
     begin(world, random, density = 1) {
@@ -107,6 +134,11 @@ export const TROUBLES = {
     },
   },
 };
+
+/** Most of them, so that a tenant's fallback may be spared or not. */
+function modelApis({ runtimes }, random) {
+  return MODEL_APIS.filter(() => random.chance(0.75)).map((name) => runtimes[name].simulator);
+}
 
 /** Adds to whatever happens at each boundary already. */
 export function atBoundary({ faults }, action) {

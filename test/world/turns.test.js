@@ -88,7 +88,7 @@ it("ends a turn at its one deadline, however its retries, polls and fresh thread
       trouble(world.ironclaw);
       const request = world.ask("slow", { turnMs: 200 * SECOND });
       await world.run(140 * SECOND);
-      expect(world.shown(request)).toEqual([]);
+      expect(world.shown(request).filter((text) => !text.includes("still trying"))).toEqual([]);
       await world.run(45 * SECOND);
       expect(world.shown(request), String(trouble)).toEqual([expect.stringMatching(/No answer came in time/)]);
     });

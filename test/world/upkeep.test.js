@@ -1,5 +1,6 @@
 import { expect, it, onTestFinished, vi } from "vitest";
 import * as run from "../../shared/domain/chat/run.ts";
+import { parkUndelivered } from "./parking.js";
 import { DAY, HOUR, MINUTE, SECOND, simulate } from "./world.js";
 
 const PAST_RETENTION = 91 * DAY;
@@ -81,12 +82,12 @@ it("derives the cursor from the entries, so it stays at the lowest open one thro
 it("keeps an entry that needs an operator, with its text and its alarm, when those around it age out [E-9]", () =>
   simulate({ tenants: { acme: { runtime: "openai" } } }, async (world) => {
     await world.converse();
-    world.runtimes.openai.simulator.faults.next("create", "cut-stream");
-    for (let turn = 0; turn < 3; turn++) await world.converse();
+    (await parkUndelivered(world)).reopen();
+    for (let turn = 0; turn < 2; turn++) await world.converse();
     await world.skip(PAST_RETENTION);
 
     expect(await idsOf(world)).toEqual([2, 4]);
-    expect(await world.status()).toMatchObject({ needs_operator: 1, alarms: [{ cause: "call-lost" }] });
+    expect(await world.status()).toMatchObject({ needs_operator: 1, alarms: [{ cause: "room-closed" }] });
     expect(world.storage().count("spool")).toBe(1);
   }));
 

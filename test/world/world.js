@@ -12,7 +12,7 @@ import { CHANNELS } from "./channels.js";
 import { noFaults, Platform } from "./fake/index.js";
 import { violations } from "./promises.js";
 import { answerTo, idIn, REQUESTS } from "./requests.js";
-import { RUNTIMES } from "./runtimes.js";
+import { MODEL_APIS, RUNTIMES } from "./runtimes.js";
 import { STORES } from "./stores.js";
 
 export const SECOND = 1000;
@@ -33,7 +33,7 @@ const REUSABLE = {
 };
 
 /**
- * Runs `story` in a new world. Each tenant is `{ runtime, channels, store, …its settings }`, with a room for each
+ * Runs `story` in a new world. Each tenant is `{ runtime, fallback, channels, store, …its settings }`, with a room for each
  * channel named. With a store it also has `desks`: the private rooms of its contributor.
  * `prepare` may change the world before it is first applied.
  * With `reuseStorage` an object starts on a database that is empty but already migrated, which is much quicker.
@@ -241,6 +241,7 @@ class World {
   stopFaults() {
     Object.assign(this.faults, noFaults());
     this.misbehave(() => undefined);
+    for (const name of MODEL_APIS) this.runtimes[name].simulator.down = false;
   }
 
   misbehave(choose) {
@@ -290,7 +291,7 @@ class World {
     return this.shown(request)[0];
   }
 
-  #addTenant(name, { runtime = "ironclaw", channels = ["telegram"], store, ...settings }) {
+  #addTenant(name, { runtime = "ironclaw", fallback, channels = ["telegram"], store, ...settings }) {
     const rooms = channels.map((driver) => this.#room(driver, name));
     const credential = this.enrol(name, runtime);
     const speaker = 100 + this.#rooms;
@@ -300,14 +301,18 @@ class World {
       room: desk.name,
       actor: this.channels[desk.driver].actor(speaker),
     }));
-    this.tenants[name] = { rooms, desks, store, runtime, credential, budget: settings.budget, changes: {} };
+    this.tenants[name] = { rooms, desks, store, runtime, fallback, credential, budget: settings.budget, changes: {} };
     for (const { channel, settings } of rooms) this.deployment.channels[channel] = settings;
+    // A fallback has the key of its runtime, and a bill is traced to its tenant by the key.
+    const spare = fallback && `fallback-of-${name}`;
+    if (spare)
+      this.deployment.runtimes[spare] = { ...this.deployment.runtimes[fallback], key: this.enrol(name, fallback) };
     this.deployment.tenants[name] = {
       schedules: [],
       records: store && { ...this.stores[store].enrol(name), contributors },
       ...settings,
       rooms: rooms.map((room) => room.name),
-      chat: { service: "assistant", runtime, credential },
+      chat: { service: "assistant", runtime, credential, fallback: spare },
       guidance: `<!-- tenant-guidance v1 slug: ${name} service: assistant -->\n${`Follow guidance-of-${name}. `.repeat(20)}`,
     };
   }

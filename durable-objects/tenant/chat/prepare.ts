@@ -17,6 +17,7 @@ import { DAY_MS, LEASE_MS, MINUTE_MS, SECOND_MS } from "../../../shared/domain/u
 import type { AttestTask, ProbeTask, ReadTask, ReportOf } from "../../../shared/protocol/tasks.ts";
 import { maxAgeMs } from "../../../shared/records/settings.ts";
 import { runtimeKind } from "../../../shared/runtimes/index.ts";
+import { PLAIN_OUTPUT_TOKENS } from "../../../shared/runtimes/model-api/index.ts";
 import { reserve } from "../engine/billing.ts";
 import { end, followRoom, notice, placeOf, refuse, refuseUnseen } from "../engine/delivery.ts";
 import { alert, billed, retryLater, type Transaction, waiting } from "../engine/transaction.ts";
@@ -151,21 +152,25 @@ export function startTurn(
   const request = verified.buildRequest(input, kind.spareBytes);
   if (!request) return refuse(tx, entry, "too-long-for-runtime");
 
-  const body = kind.encode(runtime, request);
-  const worst = kind.worstCase(runtime, body, request.thread);
+  const fullBody = kind.encode(runtime, request);
+  const worst = kind.worstCase(runtime, fullBody, request.thread);
+  // Where a cap has no room for long reasoning, a plain answer is better than a refusal.
+  const mayShorten = "max_output_tokens" in runtime && worst.output > PLAIN_OUTPUT_TOKENS;
   const key = runKey(config.name, entry.key, entry.bill?.nextCall ?? 0);
   const reservation = reserve(tx, entry, {
     key,
     model: runtime.model,
     price,
     inputTokens: worst.input,
-    outputLimits: [worst.output],
+    outputLimits: mayShorten ? [worst.output, PLAIN_OUTPUT_TOKENS] : [worst.output],
   });
   if (reservation.kind !== "granted") return outOfBudget(tx, entry, reservation);
   const waitMs = entry.progress.paced ? 0 : takeStartTime(tx, runtime.requests_per_minute) - nowMs;
   const paced = { ...entry.progress, paced: true, held: undefined, blockedSinceMs: undefined };
   if (waitMs > 0) return waiting(tx, { ...entry, progress: paced }, waitMs);
 
+  const shortened = { ...runtime, max_output_tokens: reservation.outputTokens };
+  const body = reservation.outputTokens < worst.output ? kind.encode(shortened, request) : fullBody;
   const thread = { ...request.thread, history: [] };
   payloads.put(entry, {
     ...payload,

@@ -49,21 +49,21 @@ export function findRetry(
   isPress = false,
 ): { entry: Entry; question: ChatPayload } | string {
   const named = argument.trim();
-  const isKept = (name: string) => retries.get(name, nowMs) !== null;
+  const isKept = (name: string) => retries.find(name, nowMs) !== null;
   const id = named === "" ? retries.names(prefixOf(asker)).findLast(isKept)?.split(" ").at(-1) : named;
   const entry = id !== undefined && /^\d{1,15}$/.test(id) ? entries.get(Number(id)) : null;
   if (entry?.kind !== "turn" || entry.room !== asker.room) return NOTHING_TO_RETRY;
   // A button may be pressed from outside its thread, but a typed number reaches no other conversation.
   if (!isPress && firstLaneOf(entry) !== asker.lane) return NOTHING_TO_RETRY;
   if (entry.speaker !== asker.speaker) return NOT_YOUR_QUESTION;
-  const question = retries.get(nameOf(entry), nowMs);
+  const question = retries.find(nameOf(entry), nowMs);
   return question && !question.address.schedule ? { entry, question } : RETRY_GONE;
 }
 
 /** The question of a turn that can be run again. A parked one keeps it for as long as it is parked. */
 export function keptQuestion({ retries, payloads, nowMs }: Transaction, entry: Entry): ChatPayload | null {
   const payload = payloads.find(entry);
-  return payload && "ask" in payload ? payload : retries.get(nameOf(entry), nowMs);
+  return payload && "ask" in payload ? payload : retries.find(nameOf(entry), nowMs);
 }
 
 export function dropQuestion({ retries }: Transaction, entry: Entry): void {

@@ -150,6 +150,7 @@ export function wakeBy({ effects }: Transaction, timeMs: number): void {
 
 /** A call that is settled makes room for the oldest turn that waits, and one that fits may leave room for the next. */
 function wakeNextForBudget(tx: Transaction): void {
+  if (!tx.tenant.config.chat) return;
   const ids = [...tx.entries.turnsAwaitingBudget.get().keys()];
   const oldest = ids.length > 0 ? tx.entries.get(ids.reduce((one, other) => Math.min(one, other))) : null;
   if (isOpen(oldest)) wake(tx, oldest);

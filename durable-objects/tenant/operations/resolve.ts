@@ -23,7 +23,6 @@ import { type Enqueued, enqueue, operatorAct, rerunRequest, TENANT_CLOSED } from
 import { parkedAfter } from "./views.ts";
 
 const RESOLVED_A_PAGE = 100;
-const LOOKED_AT = 500;
 
 export function resolve(tx: Transaction, id: number, asked: Resolving): Resolved {
   const entry = tx.entries.get(id);

@@ -49,6 +49,15 @@ export class ExpiringStore<Value> {
     return found ? this.#upgrade(this.#vault.decrypt(this.#place(name), found.ciphertext)) : null;
   }
 
+  /** Null also for a value that cannot be read. */
+  find(name: string, nowMs: number): Value | null {
+    try {
+      return this.get(name, nowMs);
+    } catch {
+      return null;
+    }
+  }
+
   put(name: string, value: Value, expiresAtMs: number): void {
     this.#sql.put.run({ name, expiresAtMs, ciphertext: this.#vault.encrypt(this.#place(name), value) });
   }
