@@ -3,7 +3,7 @@ import { idIn, MARKS, NOTES, noteOf, PARAGRAPHS } from "./requests.js";
 const REFUSALS = /does not cover|full members|switched off|assistant was changed|unavailable at the moment/;
 
 /**
- * What a finished world violated, each as "promise: detail". The four promises are judged by what the simulators saw.
+ * What a finished world violated, each as "promise: detail". The promises are judged by what the simulators saw.
  * `excuses` says what went wrong on the way, and so which lesser endings will do:
  * - `interruptions`: a placeholder may be left standing, and a call that cannot be replayed may end in a notice;
  * - `lateness`: a question may run out of time, and a note may be left in doubt;
