@@ -5,6 +5,7 @@ import { threadOf } from "../../durable-objects/tenant/chat/prepare.ts";
 import * as turnRun from "../../durable-objects/tenant/chat/run.ts";
 import { Tenant } from "../../durable-objects/tenant/index.ts";
 import * as cancelling from "../../durable-objects/tenant/jobs/cancel.ts";
+import { ExpiringStore } from "../../durable-objects/tenant/store/expiring.ts";
 import { Ledger } from "../../durable-objects/tenant/store/ledger.ts";
 import { PayloadStore } from "../../durable-objects/tenant/store/payloads.ts";
 import { callTelegram, classifyFailure } from "../../shared/channels/telegram/api.ts";
@@ -12,6 +13,7 @@ import { telegram } from "../../shared/channels/telegram/index.ts";
 import * as bills from "../../shared/domain/billing/bill.ts";
 import * as budget from "../../shared/domain/billing/budget.ts";
 import * as push from "../../shared/domain/broker/git-push.ts";
+import * as outage from "../../shared/domain/chat/outage.ts";
 import * as admission from "../../shared/domain/entry/admission.ts";
 import * as delivery from "../../shared/domain/entry/delivery.ts";
 import * as entry from "../../shared/domain/entry/entry.ts";
@@ -22,6 +24,7 @@ import * as questions from "../../shared/forges/requests.ts";
 import * as sealing from "../../shared/platform/crypto.ts";
 import { runtimeKind } from "../../shared/runtimes/index.ts";
 import * as ironclaw from "../../shared/runtimes/ironclaw/client.ts";
+import * as refusals from "../../shared/runtimes/model-api/refusals.ts";
 import * as cron from "../../workers/cron/index.ts";
 import * as objects from "../../workers/objects.ts";
 import { runJobSchedule } from "./jobs/schedules.js";
@@ -169,6 +172,25 @@ const GUARDS = {
         this.ctx.storage.kv.delete("call");
         return result;
       }),
+  },
+  "the rule that a call in doubt is not tried again": {
+    run: chat({ troubles: ["services"], runtime: "anthropic", kinds: ["question"] }),
+    violation: "paid twice",
+    remove: () => always(refusals, "judgeFailure", { kind: "deferred" }),
+  },
+  "waiting for a provider that turns a question away": {
+    run: chat({ troubles: ["overload"], runtime: "anthropic", kinds: ["question"] }),
+    violation: "unanswered",
+    remove: () => always(outage, "afterNotRun", { next: "give-up", fault: "run-failed" }),
+  },
+  "the one claim on a failed question": {
+    run: chat({ size: "large", troubles: ["services"], runtime: "anthropic", kinds: ["question"] }),
+    violation: "paid twice",
+    remove() {
+      let claims = 0;
+      wrap(admission, "actKey", (key, act) => key(act.startsWith("rerun of") ? act + claims++ : act));
+      always(ExpiringStore.prototype, "delete", undefined);
+    },
   },
   "the slot before the text": {
     firstSeed: 32,

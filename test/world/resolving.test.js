@@ -241,7 +241,7 @@ describe("a reservation that is given back", () => {
         await world.converse();
         expect(await world.entries()).toMatchObject([
           { billing: "metered" },
-          { reason: "timed-out", billing: "unmetered", actions: [] },
+          { reason: "timed-out", billing: "unmetered", actions: ["rerun", "abandon"] },
           { reason: "over-budget" },
         ]);
         expect([await release("2027-03-11"), await release("2027-03-10"), await release("2027-03-10")]).toEqual([
