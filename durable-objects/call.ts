@@ -7,11 +7,12 @@ import { NO_USAGE, type Usage } from "../shared/domain/billing/price.ts";
 import type { RunResult } from "../shared/domain/chat/run.ts";
 import { DAY_MS, LEASE_MS, SECOND_MS, THREAD_KEPT_MS } from "../shared/domain/util/limits.ts";
 import { Vault } from "../shared/platform/crypto.ts";
-import { orTimeout } from "../shared/platform/timing.ts";
+import { orTimeout, withTimeout } from "../shared/platform/timing.ts";
 import { type RuntimeTarget, runtimeKind } from "../shared/runtimes/index.ts";
 import { callModel } from "../shared/runtimes/model-api/call.ts";
 import { LOST } from "../shared/runtimes/model-api/refusals.ts";
 import { type Bookmark, type ResumableCall, resume, startResumable } from "../shared/runtimes/model-api/resume.ts";
+import { probeServer } from "../shared/runtimes/reachability.ts";
 import type { CallKeeper, Submission, Turn } from "../shared/runtimes/runtime.ts";
 import type { Env } from "./env.ts";
 
@@ -58,12 +59,17 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
   #keys: Vault | undefined;
 
   async submit(target: RuntimeTarget, submission: Submission, waitMs: number): Promise<RunResult> {
+    const startMs = Date.now();
+    // Records are deleted in the end, so a replay from long ago must not start anything either.
+    if (this.#mayStart(submission) && startMs > submission.deadlineMs) return { kind: "deferred" };
+    const probes = submission.probesFirst && this.#mayStart(submission);
+    const down = probes && (await withTimeout(waitMs / 2, (signal) => probeServer(target, signal)));
+    // Asked again, since a replay or a cancel may have come during the probe.
     if (this.#mayStart(submission)) {
-      // Records are deleted in the end, so a replay from long ago must not start anything either.
-      if (Date.now() > submission.deadlineMs) return { kind: "deferred" };
-      this.#start(target, submission);
+      if (down) this.#store(submission, "finished", down);
+      else this.#start(target, submission);
     }
-    return this.result(submission, waitMs, target);
+    return this.result(submission, waitMs - (Date.now() - startMs), target);
   }
 
   async result(turn: Turn, waitMs: number, target?: RuntimeTarget): Promise<RunResult> {
@@ -76,7 +82,7 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
   async cancel(turn: Turn, waitMs = 0, target?: RuntimeTarget): Promise<Usage | null> {
     const live = this.#liveCall(turn) ?? this.#pickUp(turn, target);
     const result = live?.finished ?? this.#storedResult(turn);
-    const neverRan = this.#mayStart(turn) || result?.kind === "rejected";
+    const neverRan = this.#mayStart(turn) || result?.kind === "rejected" || result?.kind === "deferred";
     live?.controller.abort();
     if (live?.finished) this.#dropResult();
     if (compare(this.#record, turn) <= 0) this.#write(turn, { state: "closed" });
@@ -163,13 +169,17 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
   async #finish(live: LiveCall): Promise<void> {
     const result = await live.result;
     live.finished = result;
-    // A call that was refused for its key did not run, and may come again with a new one.
+    // A call that was refused for its key may come again with a new one. Any other result is final, so that the journal
+    // can give its reservation back with no late replay left to start it.
     const isOfKey = result.kind === "rejected" && result.cause === "runtime-credential";
-    const state = result.kind === "deferred" || isOfKey ? "turned-away" : "finished";
-    if (state === "finished" && (await orTimeout(COLLECTED_WITHIN_MS, live.collection.promise, false))) return;
+    const isAwaited = !isOfKey && result.kind !== "deferred";
+    if (isAwaited && (await orTimeout(COLLECTED_WITHIN_MS, live.collection.promise, false))) return;
     if (this.#live === live) this.#live = null;
-    if (this.#recordOf(live)?.state === "calling")
-      this.#write(live, { state, sealed: this.#vault().encrypt(String(live.entry), result) });
+    if (this.#recordOf(live)?.state === "calling") this.#store(live, isOfKey ? "turned-away" : "finished", result);
+  }
+
+  #store(position: Position, state: "turned-away" | "finished", result: RunResult): void {
+    this.#write(position, { state, sealed: this.#vault().encrypt(String(position.entry), result) });
   }
 
   #dropResult(): void {

@@ -30,8 +30,7 @@ export interface Place {
 }
 
 export type RunTask = { runtime: RuntimeTarget; showTypingIn: Place | null } & (
-  | /** With `probesFirst`, it is sent only if its server answers a free request. */
-  { kind: "submit"; turn: Submission; probesFirst: boolean }
+  | { kind: "submit"; turn: Submission }
   | { kind: "fetch"; turn: Turn; responseId: string; pollMs: number }
 );
 

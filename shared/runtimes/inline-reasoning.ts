@@ -2,12 +2,12 @@
 
 const TAG = String.raw`(?:\w+:)?(?:think|thinking|thought|reasoning)`;
 const OPENING = new RegExp(String.raw`^\s*(?:<(${TAG})>|\[(THINK)\]|◁(think)▷)`, "i");
-/** Where the chat template wrote the opening tag. An answer that speaks of the tag has a space or a quote before it. */
-const CLOSING_ALONE = /(?<![ `"'(])<\/think>/;
+/** It follows a word or a sentence, or ends a line. An answer that speaks of the tag has a space or markup before it. */
+const CLOSING_ALONE = /(?<=^|[\n\p{L}\p{N}。]|[.!?] ?)<\/think>|(?<! )<\/think>(?=\n)/u;
 
 /** The answer that follows the reasoning, or null if the reasoning never ended. Tags further in are the answer's own. */
 export function withoutReasoning(text: string): string | null {
-  let rest = afterClosingAlone(text);
+  let rest = text;
   for (let opening = OPENING.exec(rest); opening; opening = OPENING.exec(rest)) {
     const closing = opening[0].trim().replace(/^./, "$&/");
     const end = rest.indexOf(closing);
@@ -17,7 +17,8 @@ export function withoutReasoning(text: string): string | null {
   return rest;
 }
 
-function afterClosingAlone(text: string): string {
+/** For a server whose chat template may have written the opening tag itself. */
+export function afterClosingAlone(text: string): string {
   const closing = CLOSING_ALONE.exec(text);
   if (!closing) return text;
   const before = text.slice(0, closing.index);

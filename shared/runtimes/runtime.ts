@@ -21,6 +21,8 @@ export interface Submission {
   deadlineMs: number;
   /** Set when it continues a thread that the runtime keeps. */
   threadId: string | null;
+  /** The call is made only if its server answers a free request. */
+  probesFirst?: boolean;
 }
 
 export type Turn = Omit<Submission, "body">;
@@ -59,8 +61,6 @@ export interface RuntimeTraits {
   keepsThread: boolean;
   /** It runs a request once however often it is sent with one key. */
   dedupes: boolean;
-  /** A call that we were cut off from can still be answered. */
-  resumes: boolean;
   /** Usage that an answer left out may be there when the response is read again. */
   metersLate?: true;
 }

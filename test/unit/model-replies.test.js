@@ -4,7 +4,7 @@ import { NO_USAGE } from "../../shared/domain/billing/price.ts";
 import { extend, freshThread } from "../../shared/domain/chat/thread.ts";
 import { splitUsage } from "../../shared/runtimes/answers.ts";
 import { runtimeKind, runtimeSettings } from "../../shared/runtimes/index.ts";
-import { withoutReasoning } from "../../shared/runtimes/inline-reasoning.ts";
+import { afterClosingAlone, withoutReasoning } from "../../shared/runtimes/inline-reasoning.ts";
 import { callModel } from "../../shared/runtimes/model-api/call.ts";
 import { inDoubtFaults, lastingFaults, ModelApiSimulator, passingFaults } from "../../simulators/model-apis/index.ts";
 
@@ -313,10 +313,19 @@ it.each([
   ["◁think▷a◁/think▷B", "B"],
   ["<seed:think>a</seed:think>B", "B"],
   ["The template opened it.\n</think>\n\nB", "B"],
+  ["It opened it. </think>\nB", "B"],
+  ["It **opened** it</think>B", "B"],
   ["<think>a", null],
-  ...["Write <think>a</think> first.", "End with `</think>`.", "```\n</think>\n```", "  B"].map((kept) => [kept, kept]),
+  ...[
+    "Write <think>a</think> first.",
+    "End with `</think>`.",
+    "```\n</think>\n```",
+    "  B",
+    "Do NOT. Use **</think>** here",
+    "The tag is </think>\n\nB",
+  ].map((kept) => [kept, kept]),
 ])("takes the reasoning out of %j", (said, answer) => {
-  expect(withoutReasoning(said)).toBe(answer);
+  expect(withoutReasoning(afterClosingAlone(said))).toBe(answer);
 });
 
 it("subtracts cached tokens only from a count that can include them", () => {

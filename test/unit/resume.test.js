@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { resolvedSecret } from "../../shared/config/fields.ts";
-import { runtimeSettings, traitsOf } from "../../shared/runtimes/index.ts";
+import { runtimeKind, runtimeSettings } from "../../shared/runtimes/index.ts";
 
 const url = "https://models.example/v1";
 
@@ -13,9 +13,9 @@ it.each([
   [{ kind: "openai-compatible", url }, false],
   [{ kind: "openai-compatible", url, resume: true }, true],
   [{ kind: "anthropic" }, false],
-  [{ kind: "ironclaw", url }, true],
 ])("knows whether %o resumes", (settings, resumes) => {
-  expect(traitsOf(runtimeSettings(resolvedSecret).parse({ model: "m", ...settings })).resumes).toBe(resumes);
+  const target = runtimeSettings(resolvedSecret).parse({ model: "m", ...settings });
+  expect(Boolean(runtimeKind(target).resumer?.(target))).toBe(resumes);
 });
 
 it("refuses `resume` on an API that cannot", () => {

@@ -170,11 +170,13 @@ it.each([
   expect(apis.runs).toHaveLength(1);
 });
 
-it("calls again after a throttle, and after nothing else", async () => {
+it("makes no call twice, not even one that was throttled", async () => {
   apis.faults.next("create", "rate-limit");
   apis.faults.next("create", "502-html");
-  const results = [await submit(), await submit(), await submit()];
-  expect(results).toMatchObject([{ kind: "deferred", retryAfterMs: 1000 }, LOST, LOST]);
+  const next = { ...turn(), call: 1 };
+  const results = [await submit(), await submit(), await submit(next), await submit(next)];
+  const throttled = { kind: "deferred", retryAfterMs: 1000 };
+  expect(results).toMatchObject([throttled, throttled, LOST, LOST]);
   expect(apis.calls.create).toBe(2);
 });
 

@@ -157,7 +157,7 @@ describe("an entry that wedged", () => {
         { refusal: expect.stringMatching("cannot be read") },
         { entry: 3 },
       ]);
-      expect(await resolveAll(world, "abandon")).toEqual([{ id: 1, entry: null, refusal: null }]);
+      expect(await resolve(world, 1, "abandon")).toMatchObject({ id: 1, entry: null });
     }));
 
   it("keeps the answer that was paid for, to be resent", () =>

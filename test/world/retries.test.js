@@ -1,4 +1,4 @@
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, vi } from "vitest";
 import { askAndLose, entry, refusal, resolve, restoreInPlace } from "./parking.js";
 import { DAY, HOUR, MINUTE, SECOND, simulate } from "./world.js";
 
@@ -65,6 +65,23 @@ describe("a turn that is turned away", () => {
       world.stopFaults();
       expect(await world.verdict()).toEqual([]);
       expect(world.shown(request)).toEqual([request.answer]);
+    }),
+  );
+
+  it.each([
+    ["behind a proxy that answers 502", async () => new Response("Bad Gateway", { status: 502 }), () => {}],
+    ["that hangs, through a restart", () => new Promise(() => {}), (world) => world.platform.kill()],
+  ])("waits for a server %s", (_how, failing, meanwhile) =>
+    on({ runtime: "openai-compatible" }, async (world, api) => {
+      const broken = vi.spyOn(api, "fetch").mockImplementation(failing);
+      const request = world.ask();
+      await world.run(2 * SECOND);
+      meanwhile(world);
+      await world.run(MINUTE);
+      expect(new Set(broken.mock.calls.map(([{ method }]) => method))).toEqual(new Set(["GET"]));
+      broken.mockRestore();
+      await world.settle();
+      expect([world.shown(request), api.runs.length]).toEqual([[request.answer], 1]);
     }),
   );
 
@@ -136,6 +153,56 @@ describe("a fallback", () => {
     withFallback(async (world, _own, spare) => {
       const request = await askAndLose(world);
       expect([world.shown(request), spare.calls.create]).toEqual([OFFER, 0]);
+    }));
+
+  it("is still tried after a restart during an attempt that did not run", () =>
+    withFallback(async (world, own, spare) => {
+      always("overloaded")(own);
+      const request = world.ask();
+      world.faults.atBoundary = () => {
+        if (own.calls.create !== 1) return;
+        world.faults.atBoundary = () => {};
+        world.platform.kill("queue");
+      };
+      await world.settle();
+      expect([world.shown(request), spare.runs.length]).toEqual([[request.answer], 1]);
+    }));
+
+  it("answers for an IronClaw that has been down for so long that its member cannot be vouched for", () =>
+    withFallback(
+      async (world, own) => {
+        vi.spyOn(own, "fetch").mockImplementation(async () => new Response("", { status: 503 }));
+        await world.skip(2 * DAY);
+        const request = world.ask();
+        await world.run(20 * SECOND);
+        expect(world.shown(request)).toEqual([request.answer]);
+      },
+      { runtime: "ironclaw" },
+    ));
+
+  it("keeps to its own rate", () =>
+    on(
+      { fallback: "anthropic", channels: rooms(6) },
+      async (world, own, spare) => {
+        always("quota")(own);
+        for (const room of world.rooms) world.ask("question", { room });
+        await world.run(30 * SECOND);
+        expect(spare.calls.create).toBe(2);
+        expect(await world.verdict()).toEqual([]);
+      },
+      { anthropic: { requests_per_minute: 2 } },
+    ));
+
+  it("hands the turn back when the thread is too long for it", () =>
+    withFallback(async (world, own, spare) => {
+      always("overloaded")(own);
+      const error = { type: "invalid_request_error", message: "prompt is too long: 9000 tokens > 8000 maximum" };
+      const tried = vi.spyOn(spare, "fetch").mockImplementation(async () => Response.json({ error }, { status: 400 }));
+      const request = world.ask();
+      await world.run(15 * SECOND);
+      world.stopFaults();
+      await world.settle();
+      expect([world.shown(request), tried.mock.calls.length > 0]).toEqual([[request.answer], true]);
     }));
 
   it("hands the turn back when it is busy too", () =>
@@ -245,13 +312,30 @@ describe("Retry", () => {
       expect(outcome(world, request)).toEqual(RAN_AGAIN);
     }));
 
-  it("works after a restore", () =>
+  it("is offered again when the budget refuses it", () =>
+    on({ budget: { turns: { day: 1 } } }, async (world) => {
+      const request = await askAndLose(world);
+      await press(world, request);
+      await world.call("releaseReservations", { tenant: "acme", body: { since: "2027-01-01" } });
+      await press(world, request);
+      expect(world.shown(request).at(-1)).toContain(request.answer);
+    }));
+
+  it("outlasts an operator's abandoning all that is parked", () =>
+    on({}, async (world) => {
+      const request = await askAndLose(world);
+      await world.call("resolveEntries", { tenant: "acme", body: { action: "abandon", since: "2027-01-01" } });
+      await press(world, request);
+      expect(outcome(world, request)).toEqual(RAN_AGAIN);
+    }));
+
+  it("is withdrawn by a restore, since the old gateway may have run it", () =>
     on({}, async (world) => {
       const request = await askAndLose(world);
       await restoreInPlace(world);
       await world.run(MINUTE);
       await press(world, request);
-      expect(outcome(world, request)).toEqual(RAN_AGAIN);
+      expect([outcome(world, request), (await entry(world, 1)).actions]).toEqual([DID_NOT, []]);
     }));
 });
 

@@ -30,7 +30,6 @@ import { accountService } from "../../shared/records/account-service.ts";
 import type { RecordsSettings } from "../../shared/records/settings.ts";
 import type { RecordStore } from "../../shared/records/store.ts";
 import { connectRuntime, type RuntimeTarget } from "../../shared/runtimes/index.ts";
-import { probeServer } from "../../shared/runtimes/reachability.ts";
 import type { Runtime } from "../../shared/runtimes/runtime.ts";
 import { raiseAlert } from "../cron/alerts.ts";
 import { beat } from "../cron/index.ts";
@@ -134,10 +133,6 @@ class Step {
   }
 
   async #ask(task: RunTask): Promise<RunResult> {
-    const probe = (signal: AbortSignal) => probeServer(task.runtime, signal);
-    const down =
-      task.kind === "submit" && task.probesFirst && (await withTimeout((this.#leftMs() - REPORT_MS) / 2, probe));
-    if (down) return down;
     const runtime = this.#runtime(task.runtime);
     // Even past its deadline a turn gets a brief look, since the answer may be waiting.
     const waitMs = Math.min(this.#leftMs() - REPORT_MS, Math.max(BRIEF_WAIT_MS, task.turn.deadlineMs - Date.now()));

@@ -43,8 +43,9 @@ export function afterRefusal(tx: Transaction, entry: Asking, runtime: RuntimeTar
   const run = entry.progress.phase === "running" ? entry.progress.run : null;
   const isInDoubt = run !== null && mayHaveRun(run);
   const before = entry.outage ?? startOutage(run?.deadlineMs ?? turnDeadlineMs(tx), nowMs);
-  // A thread that is too long would be so at every later turn, and must end.
-  const hasOther = tenant.config.chat?.fallback !== undefined && !isInDoubt && result.cause !== "context-full";
+  // A thread that is too long for the tenant's own runtime would be so at every later turn, and must end.
+  const mustEnd = result.cause === "context-full" && !entry.isOnFallback;
+  const hasOther = tenant.config.chat?.fallback !== undefined && !isInDoubt && !mustEnd;
   const change = afterNotRun(before, result, hasOther, nowMs);
   if (change.next === "give-up") return giveUp(tx, entry, runtime, change.fault);
 
@@ -65,7 +66,7 @@ export function afterRefusal(tx: Transaction, entry: Asking, runtime: RuntimeTar
 /** Goes back to asking, once the wait is over. */
 export function resume(tx: Transaction, entry: ChatEntry<"signalling">): Asking {
   const { run, resumeAtMs } = entry.progress;
-  const progress = run ? ({ phase: "running", run } as const) : { ...NEWLY_QUEUED, paced: true };
+  const progress = run ? ({ phase: "running", run } as const) : NEWLY_QUEUED;
   return waiting(tx, { ...entry, progress }, resumeAtMs - tx.nowMs);
 }
 
@@ -95,7 +96,9 @@ export function noteResult(tx: Transaction, runtime: RuntimeTarget, result: RunR
   const name = nameOf(runtime);
   const { error, kind } = result;
   const hasRun = kind === "answered" || kind === "failed";
-  if (error || hasRun) tx.memory.replies.set(name, error?.status === null ? "none" : tx.nowMs);
+  // A proxy's error is no reply from the server behind it.
+  const mayBeDown = kind === "stuck" || (kind === "deferred" && result.cause === "unreachable");
+  if (error || hasRun) tx.memory.replies.set(name, mayBeDown ? "none" : tx.nowMs);
   const doubts = tx.doubts.get()?.[name];
   if (hasRun && doubts) keepDoubts(tx, runtime, undefined);
   // Our own restart comes with no error, and says nothing of the server.
@@ -105,6 +108,7 @@ export function noteResult(tx: Transaction, runtime: RuntimeTarget, result: RunR
 
 /** A refused connection throws as a cut one does, so a server that may be down is first asked something free. */
 export function needsProbe({ memory, nowMs }: Transaction, runtime: RuntimeTarget): boolean {
+  if (traitsOf(runtime).dedupes) return false;
   const replied = memory.replies.get(nameOf(runtime)) ?? 0;
   return replied === "none" || (isSelfHosted(runtime) && nowMs - replied >= KNOWN_UP_MS);
 }

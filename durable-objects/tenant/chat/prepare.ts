@@ -4,11 +4,19 @@
 import { capSubject, dayOf, type Shortfall } from "../../../shared/domain/billing/budget.ts";
 import type { Question } from "../../../shared/domain/chat/message.ts";
 import { overBudgetNotice } from "../../../shared/domain/chat/notices.ts";
+import { SWITCH_AFTER_MS } from "../../../shared/domain/chat/outage.ts";
 import type { TurnInput } from "../../../shared/domain/chat/prompt.ts";
 import { bookStart, runKey, startRun } from "../../../shared/domain/chat/run.ts";
 import type { Thread } from "../../../shared/domain/chat/thread.ts";
 import { audienceRefusal } from "../../../shared/domain/entry/admission.ts";
-import type { ChatEntry, Entry, OpenEntry, Reason, TurnHold } from "../../../shared/domain/entry/entry.ts";
+import {
+  type ChatEntry,
+  type Entry,
+  NEWLY_QUEUED,
+  type OpenEntry,
+  type Reason,
+  type TurnHold,
+} from "../../../shared/domain/entry/entry.ts";
 import type { AlertCause } from "../../../shared/domain/operations/alerts.ts";
 import { isStale, type Selection } from "../../../shared/domain/records/selection.ts";
 import { vouchesFor } from "../../../shared/domain/tenancy/member.ts";
@@ -24,6 +32,7 @@ import { alert, billed, retryLater, type Transaction, waiting } from "../engine/
 import { certificateOf } from "./attestation.ts";
 import { forRuntime, turnDeadlineMs } from "./endings.ts";
 import { holdForDoubts, modelOf } from "./outage.ts";
+import { withRetry } from "./retry.ts";
 
 const MEASURE_AGAIN_MS = 5 * SECOND_MS;
 /** A call that starts at the end of a long outage is paid for, so it is still given time to finish. */
@@ -33,7 +42,7 @@ type Queued = ChatEntry<"queued">;
 
 /** Null if the turn may go on. One of the turns that lack an attestation fetches it for all. */
 export function holdTurn(tx: Transaction, entry: Queued): OpenEntry | AttestTask | null {
-  const why = holdOnTurns(tx);
+  const why = holdOnTurns(tx, entry);
   if (!why) return null;
   const { nowMs, memory } = tx;
   const { expected, config } = tx.tenant;
@@ -49,6 +58,10 @@ export function holdTurn(tx: Transaction, entry: Queued): OpenEntry | AttestTask
   const isOperators = why === "paused" || why === "suspended";
   const { progress } = entry;
   const sinceMs = progress.held?.why === why ? progress.held.sinceMs : nowMs;
+  // The fallback uses no member, so it need not wait for one.
+  const hasFallback = why === "unattested" && config.chat?.fallback && !entry.outage?.isOtherOut;
+  if (hasFallback && nowMs >= sinceMs + SWITCH_AFTER_MS)
+    return { ...entry, isOnFallback: true, progress: NEWLY_QUEUED };
   const isOverdue = !isOperators && nowMs >= turnDeadlineMs(tx, sinceMs);
   if (!isBeingMeasured && (config.isLeaving || isOverdue)) return refuse(tx, entry, "not-ready");
   const waitMs = isOperators ? DAY_MS : Math.min(MINUTE_MS, MEASURE_AGAIN_MS + (nowMs - sinceMs) / 4);
@@ -72,7 +85,9 @@ export function recordProbe(tx: Transaction, entry: Queued, { result }: ReportOf
   const payload = payloads.get(entry, "ask");
   // Somebody who was not speaking to us is owed no notice.
   const turnAway = (reason: Reason, isUnheard = false) =>
-    payload.overheard || isUnheard ? refuseUnseen(tx, entry, reason) : refuse(tx, entry, reason);
+    (payload.overheard && entry.delivery.messages.length === 0) || isUnheard
+      ? refuseUnseen(tx, entry, reason)
+      : refuse(tx, entry, reason);
   switch (result.kind) {
     case "reachable": {
       if (entry.kind === "turn") closedRooms.delete(entry.room);
@@ -137,7 +152,7 @@ export function startTurn(
 ): OpenEntry {
   const { nowMs, tenant, payloads, memory } = tx;
   // It may have come while the records were read.
-  if (holdOnTurns(tx)) return entry;
+  if (holdOnTurns(tx, entry)) return entry;
   if (nowMs < memory.drainingUntilMs) return waiting(tx, entry, memory.drainingUntilMs - nowMs);
   const { verified, config } = tenant;
   if (!verified || !config.chat) return refuse(tx, entry, "not-ready");
@@ -192,10 +207,11 @@ export function threadOf(tx: Transaction, entry: ChatEntry): Thread | null {
 }
 
 /** Why no new turn may start now. A turn that has started never asks. */
-function holdOnTurns({ tenant, attestation, nowMs }: Transaction): TurnHold | null {
+function holdOnTurns({ tenant, attestation, nowMs }: Transaction, entry: Queued): TurnHold | null {
   const { config, verified, expected } = tenant;
   if (config.suspension) return config.suspension;
   if (!verified) return config.isActivationDelayed ? "activating" : null;
+  if (entry.isOnFallback && config.chat?.fallback) return null;
   return expected && !vouchesFor(attestation.get(), expected, nowMs) ? "unattested" : null;
 }
 
@@ -208,7 +224,9 @@ function outOfBudget(tx: Transaction, entry: Queued, shortfall: Shortfall): Open
     return waiting(tx, { ...entry, progress }, SECOND_MS + (nowMs - blockedSinceMs) / 4);
   }
   alert(tx, "over-budget", capSubject(shortfall.cap, dayOf(nowMs)));
-  return end(tx, entry, { ...notice(tx, "refused", "over-budget"), text: overBudgetNotice(shortfall) });
+  const reply = { ...notice(tx, "refused", "over-budget"), text: overBudgetNotice(shortfall) };
+  // The doubt that a Retry follows is often what filled the budget, and that must not use the question up.
+  return entry.standsFor ? end(tx, ...withRetry(tx, entry, reply)) : end(tx, entry, reply);
 }
 
 function takeStartTime({ pace, nowMs }: Transaction, perMinute: number | undefined): number {

@@ -50,8 +50,8 @@ export function findRetry(
 ): { entry: Entry; question: ChatPayload } | string {
   const named = argument.trim();
   const isKept = (name: string) => retries.find(name, nowMs) !== null;
-  const id = named === "" ? retries.names(prefixOf(asker)).findLast(isKept)?.split(" ").at(-1) : named;
-  const entry = id !== undefined && /^\d{1,15}$/.test(id) ? entries.get(Number(id)) : null;
+  const id = named === "" ? idIn(retries.names(prefixOf(asker)).findLast(isKept) ?? "") : named;
+  const entry = /^\d{1,15}$/.test(id) ? entries.get(Number(id)) : null;
   if (entry?.kind !== "turn" || entry.room !== asker.room) return NOTHING_TO_RETRY;
   // A button may be pressed from outside its thread, but a typed number reaches no other conversation.
   if (!isPress && firstLaneOf(entry) !== asker.lane) return NOTHING_TO_RETRY;
@@ -68,6 +68,16 @@ export function keptQuestion({ retries, payloads, nowMs }: Transaction, entry: E
 
 export function dropQuestion({ retries }: Transaction, entry: Entry): void {
   retries.delete(nameOf(entry));
+}
+
+/** After a restore, since the old gateway may have run any of them again. */
+export function withdrawRetries({ retries, entries }: Transaction): void {
+  for (const name of retries.names()) {
+    retries.delete(name);
+    const entry = entries.get(Number(idIn(name)));
+    if (isOpen(entry)) entries.put({ ...entry, retryUntilMs: undefined });
+    else if (entry) entries.amend({ ...entry, retryUntilMs: undefined });
+  }
 }
 
 /** Whoever comes first takes this act's key, so a turn is run again once. */
@@ -120,4 +130,8 @@ function prefixOf(entry: Pick<Entry, "lane" | "speaker">): string {
 
 function nameOf(entry: Entry): string {
   return prefixOf(entry) + entry.id;
+}
+
+function idIn(name: string): string {
+  return name.slice(name.lastIndexOf(" ") + 1);
 }

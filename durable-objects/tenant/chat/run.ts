@@ -39,9 +39,8 @@ export function runTask(tx: Transaction, entry: WithCall): RunTask {
   const { runtime } = requestOf(tx, entry);
   const submission = submissionOf(tx, entry);
   const showTypingIn = phase === "running" ? placeOf(tx, entry) : null;
-  // An earlier attempt may have left its result with the Call object, whatever has become of the server.
-  const probesFirst = !traitsOf(runtime).dedupes && !mayHaveRun(run) && needsProbe(tx, runtime);
-  if (run.responseId === null) return { kind: "submit", runtime, turn: submission, probesFirst, showTypingIn };
+  if (run.responseId === null)
+    return { kind: "submit", runtime, turn: { ...submission, probesFirst: needsProbe(tx, runtime) }, showTypingIn };
 
   const { body, ...turn } = submission;
   const sharers = membershipOf(runtime) ? tx.entries.runningTurns.get().size : 0;

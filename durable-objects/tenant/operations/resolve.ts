@@ -44,9 +44,9 @@ export function resolve(tx: Transaction, id: number, asked: Resolving): Resolved
 }
 
 export function resolveSince(tx: Transaction, after: number, sinceMs: number, asked: Resolving): Page<Resolved> {
-  // A failed turn that is kept is not parked, and so is in no index.
+  // A failed turn that is kept is not parked. Abandoning it takes Retry from its asker, so that is done only for its budget.
   const { items, next } =
-    asked.action === "rerun" || asked.action === "abandon"
+    asked.action === "rerun" || (asked.action === "abandon" && asked.release_budget)
       ? tx.history.admittedSince(sinceMs, after)
       : parkedAfter(tx, after, RESOLVED_A_PAGE);
   const isWanted = (entry: Entry) => entry.admittedAtMs >= sinceMs && actionsFor(entry, tx.nowMs).length > 0;

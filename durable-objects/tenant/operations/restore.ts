@@ -4,6 +4,7 @@ import { NEWLY_QUEUED } from "../../../shared/domain/entry/entry.ts";
 import { firstUnusedEntry, type Restoration } from "../../../shared/domain/entry/resolution.ts";
 import { isoTime } from "../../../shared/domain/util/time.ts";
 import { admitMultipart } from "../chat/admit.ts";
+import { withdrawRetries } from "../chat/retry.ts";
 import { leaveToOperator, settleUnseen } from "../engine/delivery.ts";
 import { phaseOf } from "../engine/phase.ts";
 import { forgetTicks } from "../engine/schedules.ts";
@@ -17,6 +18,7 @@ Look at the repository before you run it again.]
 
 export function adaptJournal(tx: Transaction, restoration: Restoration): void {
   const { entries, multiparts, payloads } = tx;
+  withdrawRetries(tx);
   for (const name of multiparts.names()) admitMultipart(tx, name);
   for (const entry of entries.eachOpen()) {
     const resumed = phaseOf(tx, entry).afterRestore(tx, entry);

@@ -5,7 +5,7 @@ import { MINUTE_MS, SECOND_MS } from "../util/limits.ts";
 import { backoffMs, nextRetry } from "../util/retry.ts";
 import type { RunFault, RunResult } from "./run.ts";
 
-const SWITCH_AFTER_MS = 10 * SECOND_MS;
+export const SWITCH_AFTER_MS = 10 * SECOND_MS;
 const MAX_WAIT_MS = 20 * SECOND_MS;
 const MOST_SERVER_ERRORS = 3;
 const DOUBTS_BEFORE_A_HOLD = 3;

@@ -109,8 +109,11 @@ export function recordAttempt(run: Run, result: RunResult, keptByUs: boolean, no
         : { next: "not-run", run: { ...run, responseId: null, inDoubt: false }, result };
     case "running":
       return carryOn({ ...run, responseId: result.id, failures: 0 }, result.retryAfterMs ?? 0, nowMs);
-    case "deferred":
-      return { next: "not-run", run: { ...run, responseId: null }, result };
+    case "deferred": {
+      // Past the deadline, the Call object turns a call away even if it has forgotten making it.
+      const inDoubt = run.inDoubt && (!keptByUs || nowMs > run.deadlineMs);
+      return { next: "not-run", run: { ...run, responseId: null, inDoubt }, result };
+    }
     case "unknown":
       return retry(abandonAttempt(run), nowMs);
     case "thread-gone":

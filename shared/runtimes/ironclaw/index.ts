@@ -18,7 +18,7 @@ export const ironclawMembership: Membership = { observe, change, operator: conne
 
 export const ironclaw = {
   settings: ironclawSettings,
-  traits: { keepsThread: true, dedupes: true, resumes: true, metersLate: true },
+  traits: { keepsThread: true, dedupes: true, metersLate: true },
   membership: ironclawMembership,
   wire: null,
   connect: connectMember,

@@ -15,6 +15,7 @@ import {
   tokens,
   UNREADABLE,
 } from "../answers.ts";
+import { afterClosingAlone } from "../inline-reasoning.ts";
 import { errorIn } from "../provider-errors.ts";
 import type { StreamReader } from "../runtime.ts";
 import { conversation, type SentPart } from "./index.ts";
@@ -114,7 +115,7 @@ export function chatReader(id: string): StreamReader {
       // Workers AI also counts each chunk by itself. Only a count of the prompt, given at the end, is the total.
       if (read?.usage?.prompt_tokens && (ending || !choice)) usage = usageOf(read.usage);
     },
-    result: () => (ending ? resultOf({ id, text, usage, model, ...(flaw ?? ending) }) : null),
+    result: () => (ending ? resultOf({ id, text: afterClosingAlone(text), usage, model, ...(flaw ?? ending) }) : null),
     hasOutput: () => hasOutput,
     isOver: () => isOver,
   };
