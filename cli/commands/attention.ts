@@ -1,4 +1,6 @@
 import type { TenantStatus } from "../../shared/api/views.ts";
+import { type AlertCause, REMEDIES } from "../../shared/domain/operations/alerts.ts";
+import { HOUR_MS } from "../../shared/domain/util/limits.ts";
 import { adminOf } from "../gateway/client.ts";
 import type { ReadOptions } from "../menu/options.ts";
 import { oneLine, printJson, printTable, toSeconds } from "../terminal/output.ts";
@@ -6,6 +8,7 @@ import { oneLine, printJson, printTable, toSeconds } from "../terminal/output.ts
 /** Not 1, which is any failure to answer at all. */
 const NEEDS_ATTENTION = 2;
 const MOST_NAMED = 3;
+const LASTING: AlertCause[] = ["runtime-credential", "runtime-quota", "runtime-rejected"];
 
 export async function attention(only: string | undefined, options: ReadOptions): Promise<void> {
   const admin = adminOf(options);
@@ -23,7 +26,9 @@ export async function attention(only: string | undefined, options: ReadOptions):
   const isQuiet = troubles.length + entries.length === 0;
   if (!isQuiet) process.exitCode = NEEDS_ATTENTION;
   if (options.json) return printJson({ troubles, entries });
-  if (isQuiet) return console.log("Nothing needs an operator.");
+  const refusals = fleet.flatMap(({ tenant, status }) => refusalsIn(status).map((line) => `${tenant}: ${line}`));
+  for (const line of refusals) console.log(line);
+  if (isQuiet) return console.log(`Nothing ${refusals.length > 0 ? "else " : ""}needs an operator.`);
   for (const { tenant, problem, fix } of troubles) console.log(`${tenant}: ${problem} Run \`${fix}\`.`);
   if (entries.length === 0) return;
   printTable(
@@ -44,6 +49,13 @@ export async function attention(only: string | undefined, options: ReadOptions):
     if (explanation) console.log(`\n${named.join(", ")}${others}: ${oneLine(explanation)}`);
   }
   console.log("\n`tollgate entry TENANT ID` shows one, and `tollgate resolve TENANT ACTION ID` clears it.");
+}
+
+/** These park nothing, and may have been mended since, so they are told and not counted. */
+function refusalsIn(status: TenantStatus | null): string[] {
+  return (status?.alarms ?? [])
+    .filter(({ cause, last_at }) => LASTING.includes(cause) && Date.now() - Date.parse(last_at) < HOUR_MS)
+    .map(({ cause, subject, last_at }) => `${subject} refused a question at ${toSeconds(last_at)}. ${REMEDIES[cause]}`);
 }
 
 function troublesOf(tenant: string, status: TenantStatus | null): { problem: string; fix: string }[] {

@@ -15,7 +15,7 @@ export type Range = [start: number, end: number];
 /** Tokenizes Markdown in bounded time. Undefined means that its block structure is too costly to read. */
 export function lex(markdown: string): Token[] | undefined {
   try {
-    return new MeteredLexer({ gfm: true, tokenizer: new ShortHeadingTokenizer() }).lex(markdown);
+    return new MeteredLexer({ gfm: true, tokenizer: new BlockTokenizer() }).lex(markdown);
   } catch {
     return undefined;
   }
@@ -39,8 +39,16 @@ export function printable(text: string): string {
     .replace(/[^\P{Cc}\n\t]|[\u202a-\u202e\u2066-\u2069]/gu, " ");
 }
 
-/** An underlined heading may have one line only: marked would otherwise seek an underline far ahead of every block. */
-class ShortHeadingTokenizer extends Tokenizer {
+class BlockTokenizer extends Tokenizer {
+  /** Keeps the indentation of its later lines, which may be code that has no fence. */
+  override paragraph(source: string): Tokens.Paragraph | undefined {
+    const raw = this.rules.block.paragraph.exec(source)?.[0];
+    if (!raw) return undefined;
+    const text = raw.replace(/^[ \t]+|\n$/g, "");
+    return { type: "paragraph", raw, text, tokens: this.lexer.inline(text) };
+  }
+
+  /** An underlined heading may have one line only: marked would otherwise seek an underline far ahead of every block. */
   override lheading(source: string): Tokens.Heading | undefined {
     return super.lheading(/^.*\n.*\n*/.exec(source)?.[0] ?? source);
   }

@@ -58,7 +58,7 @@ export function resultOf({ id, text: said, ended, code, usage, model }: Completi
   if (ended === "declined") return { kind: "failed", cause: "model-declined", usage, error };
   if (ended === "failed" || !text?.trim()) {
     if (ended === "failed" || ended === "broken") return { kind: "failed", cause: "run-failed", usage, error };
-    const cause = ended === "cut-short" || text === null ? "output-limit" : "empty-answer";
+    const cause = ended === "cut-short" ? "output-limit" : "empty-answer";
     return { kind: "failed", cause, usage, error };
   }
   const kept = truncateToBytes(text, MAX_ANSWER_BYTES);

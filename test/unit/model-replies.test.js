@@ -289,7 +289,7 @@ describe("a stream of Chat Completions", () => {
   });
 
   it("ends at the output limit if its reasoning never does", async () => {
-    expect(verdictOf(await read(COMPATIBLE, stream(delta("<think>Hm"), STOP, DONE)))).toBe("failed output-limit");
+    expect(verdictOf(await read(COMPATIBLE, stream(delta("<think>Hm"), STOP, DONE)))).toBe("failed empty-answer");
   });
 
   it.each([

@@ -1,4 +1,5 @@
 import { describe, expect, it } from "vitest";
+import { fromMarkdown } from "../../shared/channels/telegram/markdown.ts";
 import { render, withoutFormatting } from "../../shared/channels/telegram/render.ts";
 import { sendableToTelegram } from "../support/sendable.js";
 
@@ -85,4 +86,9 @@ describe("long answers", () => {
     expect(sendableToTelegram(parts).length).toBeLessThan(200);
     expect(parts.at(-1).text).toMatch(/last$/);
   });
+});
+
+it("keeps the indentation of code that has no fence", () => {
+  const text = "Fix:\ndef f(x):\n    if x:\n        return 2*x\n    return 0";
+  expect(fromMarkdown(text).text).toBe(text);
 });

@@ -189,7 +189,7 @@ const GUARDS = {
     remove() {
       let claims = 0;
       wrap(admission, "actKey", (key, act) => key(act.startsWith("rerun of") ? act + claims++ : act));
-      always(ExpiringStore.prototype, "delete", undefined);
+      wrap(ExpiringStore.prototype, "put", (put, name, value, ...rest) => value && put(name, value, ...rest));
     },
   },
   "the slot before the text": {

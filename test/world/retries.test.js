@@ -96,7 +96,9 @@ describe("a turn that is turned away", () => {
     on({ limits: { turn_seconds: 60 } }, async (world, api) => {
       always("overloaded")(api);
       const request = world.ask();
-      await world.run(65 * SECOND);
+      await world.run(58 * SECOND);
+      expect(world.shown(request)).toEqual(SIGN);
+      await world.run(7 * SECOND);
       expect(world.shown(request)).toEqual([expect.stringMatching(/stayed busy.*\/retry/)]);
       expect(await entry(world, 1)).toMatchObject({ outcome: "failed", reason: "timed-out", billing: "released" });
     }));
@@ -278,8 +280,9 @@ describe("Retry", () => {
     ])("is good for 24 hours, and the question is then erased: %i ms on", (ms, expected) =>
       lost(async (world, request) => {
         await world.skip(ms);
+        expect(world.storage().count("retries")).toBe(expected.answers);
         await press(world, request);
-        expect([outcome(world, request), world.storage().count("retries")]).toEqual([expected, 0]);
+        expect(outcome(world, request)).toEqual(expected);
       }),
     );
 
@@ -293,13 +296,14 @@ describe("Retry", () => {
       ));
   });
 
-  it("can be typed, and then says when there is nothing left to retry", () =>
+  it("can be typed, and a second does not reach back to an older question", () =>
     on({}, async (world) => {
+      await askAndLose(world);
       const request = await askAndLose(world);
       const retry = () => world.converse("stop", { words: () => "/retry" });
       expect(await retry()).toEqual([request.answer]);
-      expect(await retry()).toEqual([expect.stringContaining("no failed question")]);
-      expect(outcome(world, request)).toEqual(RAN_AGAIN);
+      expect(await retry()).toEqual([expect.stringContaining("retried already")]);
+      expect(outcome(world, request)).toEqual({ answers: 1, bills: 3 });
     }));
 
   it("is offered under an answer that broke off", () =>
@@ -315,6 +319,7 @@ describe("Retry", () => {
   it("is offered again when the budget refuses it", () =>
     on({ budget: { turns: { day: 1 } } }, async (world) => {
       const request = await askAndLose(world);
+      await world.converse();
       await press(world, request);
       await world.call("releaseReservations", { tenant: "acme", body: { since: "2027-01-01" } });
       await press(world, request);

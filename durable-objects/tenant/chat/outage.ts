@@ -37,6 +37,11 @@ export function modelOf(chat: ChatPlan, { isOnFallback }: ChatEntry): Pick<ChatP
   return (isOnFallback && chat.fallback) || chat;
 }
 
+/** For an alert, since a tenant's two runtimes may be of one kind. */
+export function subjectOf({ isOnFallback }: ChatEntry, { kind }: RuntimeTarget): string {
+  return isOnFallback ? `${kind} (fallback)` : kind;
+}
+
 /** What follows an attempt that did not run. The entry is `queued` if a hold kept it from being made. */
 export function afterRefusal(tx: Transaction, entry: Asking, runtime: RuntimeTarget, result: NotRun): OpenEntry {
   const { nowMs, tenant } = tx;
@@ -50,9 +55,9 @@ export function afterRefusal(tx: Transaction, entry: Asking, runtime: RuntimeTar
   if (change.next === "give-up") return giveUp(tx, entry, runtime, change.fault);
 
   const { outage, waitMs } = change;
-  if (result.kind === "rejected") alert(tx, result.cause, runtime.kind);
+  if (result.kind === "rejected") alert(tx, result.cause, subjectOf(entry, runtime));
   else if (change.next === "switch" || outage.failures === ALERT_AFTER_FAILURES)
-    alert(tx, "runtime-unavailable", runtime.kind);
+    alert(tx, "runtime-unavailable", subjectOf(entry, runtime));
   const isOnFallback = change.next === "switch" ? !entry.isOnFallback : entry.isOnFallback;
   // Where the key is what prevents a second bill, it is kept, and its reservation with it.
   const keptRun = change.next === "retry" && (isInDoubt || traitsOf(runtime).dedupes) ? run : null;
@@ -114,7 +119,7 @@ export function needsProbe({ memory, nowMs }: Transaction, runtime: RuntimeTarge
 }
 
 function giveUp(tx: Transaction, entry: Asking, runtime: RuntimeTarget, fault: RunFault): OpenEntry {
-  alert(tx, fault, runtime.kind);
+  alert(tx, fault, subjectOf(entry, runtime));
   const reply = notice(tx, "failed", fault);
   if (isIn(entry, "running") && mayHaveRun(entry.progress.run)) return cancel(tx, ...withRetry(tx, entry, reply));
   if (fault === "context-full") retireThread(tx, entry);

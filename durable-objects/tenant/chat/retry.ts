@@ -16,15 +16,11 @@ import {
   isOpen,
   NEWLY_QUEUED,
   type OpenEntry,
-  type Reason,
 } from "../../../shared/domain/entry/entry.ts";
-import { type Action, markedDelivered } from "../../../shared/domain/entry/resolution.ts";
+import { type Action, isWorthRetrying, markedDelivered } from "../../../shared/domain/entry/resolution.ts";
 import { RETRY_KEPT_MS } from "../../../shared/domain/util/limits.ts";
 import { append, type Transaction } from "../engine/transaction.ts";
 import type { ChatPayload } from "../store/payloads.ts";
-
-/** Asking again would end the same way, so only an operator who has changed a setting gains by it. */
-const NOT_OFFERED: (Reason | null)[] = ["output-limit", "over-rate-limit"];
 
 /** Keeps the turn's question, and adds the offer to its reply. */
 export function withRetry<Of extends ChatEntry>(tx: Transaction, entry: Of, reply: Reply): [Of, Reply] {
@@ -32,7 +28,7 @@ export function withRetry<Of extends ChatEntry>(tx: Transaction, entry: Of, repl
   const retryUntilMs = tx.nowMs + RETRY_KEPT_MS;
   tx.retries.put(nameOf(entry), question, retryUntilMs);
   const kept = { ...entry, retryUntilMs };
-  if (NOT_OFFERED.includes(reply.ending.reason)) return [kept, reply];
+  if (!isWorthRetrying(reply.ending.reason)) return [kept, reply];
   // With no thread there is nowhere to write `/retry`, and a schedule has nobody to write it.
   const mayRetry = question.conversational && !question.address.schedule;
   return [
@@ -49,8 +45,7 @@ export function findRetry(
   isPress = false,
 ): { entry: Entry; question: ChatPayload } | string {
   const named = argument.trim();
-  const isKept = (name: string) => retries.find(name, nowMs) !== null;
-  const id = named === "" ? idIn(retries.names(prefixOf(asker)).findLast(isKept) ?? "") : named;
+  const id = named === "" ? idIn(retries.names(prefixOf(asker)).at(-1) ?? "") : named;
   const entry = /^\d{1,15}$/.test(id) ? entries.get(Number(id)) : null;
   if (entry?.kind !== "turn" || entry.room !== asker.room) return NOTHING_TO_RETRY;
   // A button may be pressed from outside its thread, but a typed number reaches no other conversation.
@@ -64,10 +59,6 @@ export function findRetry(
 export function keptQuestion({ retries, payloads, nowMs }: Transaction, entry: Entry): ChatPayload | null {
   const payload = payloads.find(entry);
   return payload && "ask" in payload ? payload : retries.find(nameOf(entry), nowMs);
-}
-
-export function dropQuestion({ retries }: Transaction, entry: Entry): void {
-  retries.delete(nameOf(entry));
 }
 
 /** After a restore, since the old gateway may have run any of them again. */
@@ -105,7 +96,8 @@ export function askAgain(
 
 /** Nothing more can be done with the entry, so its text goes. One that is still being shown needs its payload. */
 export function markResolved(tx: Transaction, entry: Entry, action: Action, rerunId: number | null): void {
-  dropQuestion(tx, entry);
+  // Its name stays, so that a second `/retry` does not reach back to an older question.
+  if (entry.retryUntilMs) tx.retries.put(nameOf(entry), null, entry.retryUntilMs);
   const closed = { ...entry, retryUntilMs: undefined };
   if (isOpen(closed)) {
     tx.entries.put(closed);

@@ -18,7 +18,7 @@ import { alert, type Transaction, waiting } from "../engine/transaction.ts";
 import type { CommittedRequest } from "../store/payloads.ts";
 import { forgetAttestation } from "./attestation.ts";
 import { cancel, forRuntime, metered, released, retireThread, type WithCall } from "./endings.ts";
-import { afterRefusal, needsProbe, noteResult } from "./outage.ts";
+import { afterRefusal, needsProbe, noteResult, subjectOf } from "./outage.ts";
 import { withRetry } from "./retry.ts";
 
 /** IronClaw allows a member 120 reads a minute, shared by all its running turns. */
@@ -81,13 +81,13 @@ export function recordRun(tx: Transaction, before: Running, result: RunResult): 
       forgetAttestation(tx);
       return { ...released(tx, entry), wasTurnedAway: true, progress: NEWLY_QUEUED };
     case "cancel":
-      alert(tx, "timed-out", runtime.kind);
+      alert(tx, "timed-out", subjectOf(entry, runtime));
       return cancel(tx, ...withRetry(tx, entry, notice(tx, "failed", "timed-out")));
     default: {
       const { fault, usage } = change;
       const paid = metered(tx, entry, usage);
       if (fault === "model-declined") return end(tx, paid, notice(tx, "failed", fault));
-      alert(tx, fault, runtime.kind);
+      alert(tx, fault, subjectOf(entry, runtime));
       // A runtime that drops repeats should never leave a doubt, and its run may still be going.
       const isParked = change.next === "doubt" && dedupes;
       if (isParked && run.chained) retireThread(tx, entry);

@@ -102,5 +102,6 @@ function wordsFor(news: Report): string {
   if (!("result" in news)) return news.kind;
   const { result } = news;
   const error = "error" in result ? result.error : undefined;
-  return [result.kind, "cause" in result && result.cause, error?.status, error?.code].filter(Boolean).join(" ");
+  const words = new Set([result.kind, "cause" in result && result.cause, error?.status, error?.code]);
+  return [...words].filter(Boolean).join(" ");
 }

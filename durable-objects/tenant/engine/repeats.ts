@@ -13,6 +13,8 @@ export function isRepeat(tx: Transaction, entry: OpenEntry, { ending, text }: Re
   // A program waits for each ending, and a message that stands already must be edited into one.
   if (entry.workflow !== "chat" || entry.speaker === null || tenant.collectsReplies(entry.room)) return false;
   if (entry.delivery.messages.length > 0) return false;
+  // Its asker was told that it is being tried again.
+  if (entry.standsFor) return false;
   if (entry.stoppedInFlood) return true;
 
   const { ask, inPrivate } = payloads.get(entry, "ask");

@@ -36,7 +36,7 @@ export function openStores(db: Database, kv: SyncKvStorage, vault: Vault) {
     /** Replies that wait for their callers. */
     mailbox: new ExpiringStore<Reply>(db, tables.mailbox, vault),
     /** The questions of turns that failed. */
-    retries: new ExpiringStore<ChatPayload>(db, tables.retries, vault),
+    retries: new ExpiringStore<ChatPayload | null>(db, tables.retries, vault),
     proposals: new ExpiringStore<Proposal>(db, tables.proposals, vault),
     jobRequests: new ExpiringStore<JobRequest>(db, tables.jobRequests, vault),
     cancellations: new ExpiringStore<Moment>(db, tables.cancellations, vault),

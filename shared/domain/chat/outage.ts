@@ -41,8 +41,9 @@ export function afterNotRun(before: Outage, result: NotRun, hasOther: boolean, n
     const outage = { ...state, sinceMs: switchAtMs, serverErrors: 0, isOtherOut: lasting !== null };
     return { next: "switch", outage, waitMs: switchAtMs - nowMs };
   }
-  if (lasting || nowMs + waitMs >= before.deadlineMs) return { next: "give-up", fault: lasting ?? "timed-out" };
-  return { next: "retry", outage: state, waitMs };
+  const leftMs = before.deadlineMs - nowMs;
+  if (lasting || leftMs <= (retryAfterMs ?? 0)) return { next: "give-up", fault: lasting ?? "timed-out" };
+  return { next: "retry", outage: state, waitMs: Math.min(waitMs, leftMs) };
 }
 
 /** The calls in a row that ended in doubt, for one tenant on one runtime. Each holds its worst case against the budget. */

@@ -2,7 +2,7 @@
 // journal.
 
 import { type Delivery, mayHaveBeenSeen } from "./delivery.ts";
-import type { Entry, SettledEntry } from "./entry.ts";
+import type { Entry, Reason, SettledEntry } from "./entry.ts";
 
 export const ACTIONS = ["resend", "mark-delivered", "rerun", "abandon"] as const;
 export type Action = (typeof ACTIONS)[number];
@@ -14,9 +14,14 @@ export interface Resolution {
   entry: number | null;
 }
 
+/** The others would end the same way, so only an operator who has changed a setting gains by asking again. */
+export function isWorthRetrying(reason: Reason | null): boolean {
+  return reason !== "output-limit" && reason !== "over-rate-limit";
+}
+
 /**
- * None unless it needs an operator, or failed and is still kept. An answer that has been paid for is sent again, and never bought again. What was
- * refused or stopped is not bought at all, just because its notice could not be shown.
+ * None unless it needs an operator, or failed and is still kept. An answer that has been paid for is sent again, and never
+ * bought again. What was refused or stopped is not bought at all, just because its notice could not be shown.
  */
 export function actionsFor({ kind, progress, retryUntilMs = 0 }: Entry, nowMs: number): Action[] {
   if (progress.phase !== "settled" || progress.resolution) return [];

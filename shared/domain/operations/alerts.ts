@@ -141,7 +141,10 @@ function each<Cause extends AlertCause>(causes: Cause[], remedy: string) {
 
 /** What an alert tells the operator to do. */
 export const REMEDIES: Record<AlertCause, string> = {
-  ...each(["over-budget", "budget-warning"], "Raise the tenant's budget, or wait for its next period."),
+  ...each(
+    ["over-budget", "budget-warning"],
+    "Raise the tenant's budget, or wait for its next period. If lost calls hold it, see `tollgate release`.",
+  ),
   ...each(["lane-full", "tenant-full"], "Find out who is sending so much, or raise the tenant's limits."),
   ...each(["too-long", "too-long-for-runtime", "no-text"], "Change the question, or raise the tenant's limits."),
   "not-ready": "Run `tollgate apply`, which says why the tenant cannot start.",

@@ -4,6 +4,7 @@
 import type { Bill } from "../billing/bill.ts";
 import type { ProviderError, RunFault } from "../chat/run.ts";
 import { type Entry, outcomeOf, type Reason, type TurnHold } from "../entry/entry.ts";
+import { isWorthRetrying } from "../entry/resolution.ts";
 import type { Hold } from "../jobs/job.ts";
 import { REMEDIES } from "./alerts.ts";
 
@@ -17,7 +18,7 @@ const CALL_FAULTS: Record<RunFault, string> = {
   "runtime-rejected": "The provider rejected the request",
   "over-rate-limit": "The provider refused the request as too large",
   "context-full": "The conversation was longer than the model can read",
-  "run-failed": "The model started and then failed",
+  "run-failed": "The provider failed before it had an answer",
   "empty-answer": "The model finished without an answer",
   "output-limit": "The model stopped before it wrote an answer",
   "model-declined": "The model declined to answer",
@@ -162,7 +163,7 @@ function whatToDo(entry: Entry, reason: Reason, nowMs: number): string {
   const resolution = entry.progress.phase === "settled" ? entry.progress.resolution : undefined;
   if (resolution?.entry) return `It was run again as entry ${resolution.entry}.`;
   if (resolution) return "An operator has closed it.";
-  const isOffered = isCallFault(reason) && mayRetry(entry, nowMs);
+  const isOffered = isCallFault(reason) && isWorthRetrying(reason) && mayRetry(entry, nowMs);
   // A lost call that is not parked leaves an operator nothing to mend.
   if (reason === "call-lost" && outcomeOf(entry) !== "needs-operator")
     return isOffered ? "The asker can press Retry." : "Retry is not on offer, so the question must be asked again.";
