@@ -219,7 +219,11 @@ describe.each(Object.entries(channelDrivers))("the %s channel", (_name, startDri
 
   it("tells the room of a failure in one plain sentence, and the operator why [D-6]", async () => {
     model.faults.next("create", "bad-request");
-    expect(await ask("doomed")).toEqual(["The assistant is unavailable at the moment. Please try again later."]);
+    expect(await ask("doomed")).toEqual([
+      expect.stringMatching(
+        /^The assistant is unavailable at the moment: the model's provider refused it, and its operator has to mend that\. Write `?\/retry/,
+      ),
+    ]);
     expect(await entries()).toMatchObject([{ outcome: "failed", reason: "runtime-rejected" }]);
     expect((await gateway.status("acme")).alarms).toMatchObject([{ cause: "runtime-rejected" }]);
   });

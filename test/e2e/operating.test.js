@@ -118,24 +118,20 @@ describe.concurrent("trigger", () => {
     });
 });
 
-describe("an entry that needs an operator", () => {
+describe("an entry that failed or needs an operator", () => {
   async function lose(text, count) {
     apis.faults.next("create", "cut-stream");
     telegram.say({ chat: -1002, text: `@toll_bot ${text}` });
     await gateway.settled("lost", count);
   }
 
-  it("is listed, shown as plain text, and rerun only once the cost is accepted", async () => {
-    await lose("question-5 \x1b[2J\x9b31m\u202e\nState     answered", 1);
-    const [attention, shown, raw, refused] = await Promise.all(
-      ["attention", "entry lost 1", "entry lost 1 --json", "resolve lost rerun 1"].map((line) => run(line)),
+  it("is explained, and rerun only once the cost is accepted", async () => {
+    await lose("question-5", 1);
+    const [attention, shown, refused] = await Promise.all(
+      ["attention", "entry lost 1", "resolve lost rerun 1"].map((line) => run(line)),
     );
-    expect(attention).toMatchObject({
-      code: 2,
-      stdout: expect.stringMatching(/^lost +1 .*call-lost .*rerun, abandon$/m),
-    });
-    expect(shown.stdout).toMatch(/^Question +question-5.*State answered\nResolve .*\n\nAT +TASK/m);
-    expect(shown.stdout + raw.stdout).not.toMatch(/[^\P{Cc}\n]/u);
+    expect(attention).toMatchObject(success("Nothing needs"));
+    expect(shown.stdout).toMatch(/^Why .*may have been billed.*Retry/m);
     expect(refused).toEqual(failure("costs money.*--accept-cost"));
     expect(bills("question-5")).toBe(1);
 
@@ -145,28 +141,39 @@ describe("an entry that needs an operator", () => {
     expect(bills("question-5")).toBe(2);
   });
 
-  it("is cleared with all those since a date, if the action suits it", async () => {
-    await lose("question-6", 3);
-    expect(await json("resolve lost abandon --since 2999-01-01")).toEqual([]);
-    expect(await run("resolve lost mark-delivered --since 2020-01-01")).toMatchObject({
-      code: 1,
-      stdout: expect.stringContaining("Entry 3 was left"),
-    });
-    expect(await run("resolve lost abandon --since 2020-01-01")).toMatchObject(success("^Entry 3 is abandoned.\n$"));
-    expect(await run("attention lost")).toMatchObject(success("Nothing needs"));
-    expect(bills("question-6")).toBe(1);
-  });
-
-  it("is resent with no second bill", async () => {
-    telegram.say({ chat: -1003, text: "@toll_bot question-7, slowly" });
+  it("is listed, shown as plain text, passed over by an action that does not suit it, and resent with no second bill", async () => {
+    telegram.say({ chat: -1003, text: "@toll_bot question-7, slowly \x1b[2J\x9b31m\u202e\nState     answered" });
     await until(() => bills("question-7") === 1);
     telegram.setChatState(-1003, "kicked");
     await gateway.settled("unsent", 1);
+    const [attention, shown, raw, unsuited] = await Promise.all(
+      [
+        "attention",
+        "entry unsent 1",
+        "entry unsent 1 --json",
+        "resolve unsent rerun --accept-cost --since 2020-01-01",
+      ].map((line) => run(line)),
+    );
+    expect(attention).toMatchObject({
+      code: 2,
+      stdout: expect.stringMatching(/^unsent +1 .*room-closed .*resend, mark-delivered, abandon$/m),
+    });
+    expect(shown.stdout).toMatch(/^Question +question-7.*State answered\n/m);
+    expect(shown.stdout + raw.stdout).not.toMatch(/[^\P{Cc}\n]/u);
+    expect(unsuited).toMatchObject({ code: 1, stdout: expect.stringContaining("Entry 1 was left") });
     telegram.restore(-1003);
     expect(await run("resolve unsent resend 1")).toMatchObject(success("at no cost"));
     await gateway.settled("unsent", 1);
     expect(telegram.botMessages(-1003).filter(({ text }) => text === "answer to question-7")).toHaveLength(1);
     expect(bills("question-7")).toBe(1);
+  });
+
+  it("is not among those since a date once it is abandoned", async () => {
+    await lose("question-6", 3);
+    expect(await json("resolve lost rerun --accept-cost --since 2999-01-01")).toEqual([]);
+    expect(await run("resolve lost abandon 3")).toMatchObject(success("^Entry 3 is abandoned.\n$"));
+    expect(await json("resolve lost rerun --accept-cost --since 2020-01-01")).toEqual([]);
+    expect(bills("question-6")).toBe(1);
   });
 });
 

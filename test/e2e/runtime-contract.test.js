@@ -5,6 +5,7 @@ import { startIronClaw, startModelApis } from "../support/services.js";
 
 const MODEL_APIS = ["openai", "openai-compatible", "anthropic", "workers-ai"];
 const THREAD_TURNS = 8;
+const WITH_ADVICE = /^(The|That) .* (Please|Write \/retry)/;
 
 let claw;
 let apis;
@@ -45,7 +46,7 @@ const modelApi = {
   faults: { throttle: "rate-limit", failure: "reasoning-only", reason: "output-limit" },
   fields: /^(model|instructions|system|input|messages|max_(output_)?tokens|stream(_options)?|store|cache_control)$/,
   read: (run) => run.rawBody,
-  afterDoubt: "needs-operator",
+  afterDoubt: "failed",
 };
 const KINDS = {
   ironclaw: {
@@ -134,7 +135,7 @@ describe.each(Object.entries(KINDS))("%s", (kind, { simulator, credential, fault
       const { entry, runs, shown } = await askWith(fault, room);
       expect(runs).toHaveLength(1);
       expect(entry).toMatchObject({ outcome: "failed", reason });
-      expect(shown).toMatch(/^The .* Please /);
+      expect(shown).toMatch(WITH_ADVICE);
     }
     expectAnswered(await room.ask());
   });
@@ -163,7 +164,8 @@ describe.each(Object.entries(KINDS))("%s", (kind, { simulator, credential, fault
         .finally(() => Object.assign(simulator(), { [credential]: valid }));
       expect(runs).toEqual([]);
       expect(entry).toMatchObject({ outcome: "failed", reason: "runtime-credential", billing: "released" });
-      expect(shown).toBe("The assistant is unavailable at the moment. Please try again later.");
+      expect(shown).toMatch(/^The assistant is unavailable at the moment/);
+      expect(shown).not.toMatch(/key|token|credential|401/i);
       expect(await alarmsOf(kind)).toContain("runtime-credential");
       expectAnswered(await room.ask());
     });
@@ -231,7 +233,9 @@ describe.each(MODEL_APIS)("the %s dialect", (kind) => {
     expect(entry).toMatchObject(expected);
     expect([runs.length, apis.calls.create - before]).toEqual([bills, requests]);
     expect(entry.usage).toEqual(expected.billing === "metered" ? usageOf(runs[0]) : null);
-    expect(shown).toMatch(shows ?? (expected.outcome === "answered" ? new RegExp(`^${answer}$`) : /^The .* Please /));
+    expect(shown).toMatch(shows ?? (expected.outcome === "answered" ? new RegExp(`^${answer}$`) : WITH_ADVICE));
+    // Doubts in a row would hold the tenant's turns.
+    if (expected === lost.entry) expectAnswered(await rooms.open(kind, apis).ask());
   });
 
   it("reads a stream that is cut inside characters and line endings", async () => {
@@ -274,7 +278,9 @@ describe("servers with habits of their own", () => {
   const overflow = { code: "context_length_exceeded", message: "Too many tokens." };
 
   function askServed(room, response) {
-    const restore = intercept(apis, async () => response);
+    const restore = intercept(apis, async (request, simulate) =>
+      request.method === "GET" ? simulate(request) : response,
+    );
     onTestFinished(restore);
     return room.ask().finally(restore);
   }

@@ -25,7 +25,7 @@ import { DAY_MS, LEASE_MS, MINUTE_MS, SECOND_MS } from "../../../shared/domain/u
 import type { AttestTask, ProbeTask, ReadTask, ReportOf } from "../../../shared/protocol/tasks.ts";
 import { maxAgeMs } from "../../../shared/records/settings.ts";
 import { runtimeKind } from "../../../shared/runtimes/index.ts";
-import { PLAIN_OUTPUT_TOKENS } from "../../../shared/runtimes/model-api/index.ts";
+import { PLAIN_OUTPUT_TOKENS, REASONING_OUTPUT_TOKENS } from "../../../shared/runtimes/model-api/index.ts";
 import { reserve } from "../engine/billing.ts";
 import { end, followRoom, notice, placeOf, refuse, refuseUnseen } from "../engine/delivery.ts";
 import { alert, billed, retryLater, type Transaction, waiting } from "../engine/transaction.ts";
@@ -169,8 +169,8 @@ export function startTurn(
 
   const fullBody = kind.encode(runtime, request);
   const worst = kind.worstCase(runtime, fullBody, request.thread);
-  // Where a cap has no room for long reasoning, a plain answer is better than a refusal.
-  const mayShorten = "max_output_tokens" in runtime && worst.output > PLAIN_OUTPUT_TOKENS;
+  // Where a cap has no room for the default's long reasoning, a plain answer is better than a refusal.
+  const mayShorten = "max_output_tokens" in runtime && worst.output === REASONING_OUTPUT_TOKENS;
   const key = runKey(config.name, entry.key, entry.bill?.nextCall ?? 0);
   const reservation = reserve(tx, entry, {
     key,
