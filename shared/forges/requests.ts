@@ -35,6 +35,10 @@ export interface Survey {
   flow: { mayBeChained: boolean } | null;
   /** Where the job's own branch stands, if an earlier job left one. */
   branchSha: string | null;
+  /** Whether a merged pull request ended at `branchSha`, so that the branch holds nothing to carry on from. */
+  isBranchMerged?: boolean;
+  /** Whether an open pull request from the branch is no draft. */
+  hasReadyPull?: boolean;
   landsByItself: boolean;
   pullRef: string | null;
 }

@@ -46,6 +46,13 @@ export interface JobSpec {
   checkout: { ref: string; sha: string };
   /** The one branch that may be pushed. */
   branch: string;
+  /** Whether an open pull request from `branch` is no draft. Unfinished work must not be pushed to such a branch. */
+  hasReadyPull: boolean;
+  /**
+   * The tip of `branch`, if all that it holds has been merged. `checkout` is then elsewhere, and a push replaces this
+   * commit (`--force-with-lease`) where it would otherwise build on it.
+   */
+  mergedTip: string | null;
   /** A skill, or else an extension's command with its arguments and no slash. */
   work: { flow: string } | { command: string };
   /** The operator's words: a rule's `instructions`, or the task of a schedule or of `tollgate run`. */

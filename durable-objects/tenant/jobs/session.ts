@@ -231,7 +231,7 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
   const branch = branchFor(request, entry.id);
   const pull = event?.subject.pull;
   // An earlier job may have moved the branch since this one's commit was frozen, and a push must build on it.
-  const tip = mayPush(request) ? survey.branchSha : null;
+  const tip = mayPush(request) && !survey.isBranchMerged ? survey.branchSha : null;
   const fromDefault = { ref: `refs/heads/${survey.repository.defaultBranch}`, sha: defaultSha };
   const fresh = pull && survey.pullRef ? { ref: survey.pullRef, sha: pull.headSha } : fromDefault;
   return {
@@ -239,6 +239,8 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
     defaultBranch: { name: survey.repository.defaultBranch, sha: defaultSha },
     checkout: tip ? { ref: `refs/heads/${branch}`, sha: tip } : fresh,
     branch,
+    hasReadyPull: survey.hasReadyPull ?? false,
+    mergedTip: survey.isBranchMerged ? survey.branchSha : null,
     work: recipe.work,
     instructions: recipe.instructions,
     event: event && {
