@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { STOP_CAUSES } from "../domain/jobs/request.ts";
 import type { ContainerExit, JobResult } from "./protocol.ts";
 
 export const jobResult: z.ZodType<JobResult> = z.object({
@@ -16,6 +17,13 @@ export const jobResult: z.ZodType<JobResult> = z.object({
     })
     .nullable(),
   followUps: z.array(z.object({ flow: z.string(), task: z.string() })).default([]),
+  stoppedBy: z.enum(STOP_CAUSES).optional(),
+  question: z.string().optional(),
+  verifyOutput: z.string().optional(),
+  droppedEdits: z.array(z.string()).optional(),
+  pushRejected: z.string().optional(),
+  leftOut: z.array(z.string()).optional(),
+  checkpointed: z.boolean().optional(),
 });
 
 export const containerExit: z.ZodType<ContainerExit> = z.object({ code: z.int().nullable(), output: z.string() });

@@ -86,6 +86,16 @@ export function branchFor({ origin, branchSuffix = "" }: JobRequest, entry: numb
   return replica === null ? branch : `${branch}-r${replica}`;
 }
 
+/** Not branches, so they start no CI and no pull request can be opened from them. */
+export function checkpointsOf(branch: string): string {
+  return `refs/tollgate/checkpoints/${branch}/`;
+}
+
+/** Where a job keeps work that is not on its branch. */
+export function checkpointRef(branch: string, entry: number): string {
+  return `${checkpointsOf(branch)}job-${entry}`;
+}
+
 /** Every tenant numbers from 1, so a repository's earlier tenant may have used the same name. */
 export function mayShareItsBranchName({ origin, branchSuffix }: JobRequest): boolean {
   return (origin.kind === "operator" || origin.kind === "tick") && branchSuffix === undefined;
@@ -156,6 +166,13 @@ export interface FollowUp {
   task: string;
 }
 
+/**
+ * Why work was left unfinished. `refused` is a model call that the broker turned away, `model` one that failed,
+ * `shutdown` a runner that was told to stop, and `conflict` a merge that the agent left unresolved.
+ */
+export const STOP_CAUSES = ["time", "refused", "model", "output-limit", "shutdown", "conflict"] as const;
+export type StopCause = (typeof STOP_CAUSES)[number];
+
 /** What the container says of its run. It is untrusted: everything in it is checked, capped and posted by other code. */
 export interface JobResult {
   /** `done` includes finding nothing to do, and finding that it cannot be done. */
@@ -172,6 +189,20 @@ export interface JobResult {
   comments: string[];
   review: ReviewRequest | null;
   followUps: FollowUp[];
+  /** Only if the status is not `done`. Without it, `stage` and `summary` say what failed. */
+  stoppedBy?: StopCause;
+  /** The agent needs this answered before it can go on. The status is `done`, and any work is unfinished. */
+  question?: string;
+  /** The end of what `verify` printed, if it failed the last time. */
+  verifyOutput?: string;
+  /** Paths that a read-only flow changed. The changes were thrown away. */
+  droppedEdits?: string[];
+  /** What the forge said when it rejected a push. If `pushed` is true, it then took the work without `leftOut`. */
+  pushRejected?: string;
+  /** CI files whose changes the forge would not take. */
+  leftOut?: string[];
+  /** Whether work that is not on the branch is at the job's checkpoint ref (`checkpointRef`). */
+  checkpointed?: boolean;
 }
 
 const lastPart = (path: string) => path.split(/[\\/]/).findLast(Boolean);
