@@ -45,6 +45,20 @@ cd /workspace && find . -mindepth 1 -maxdepth 1 -print0 | tar --create --sparse 
 
 export const lifetimeSeconds = (job: Assignment) => Math.ceil(job.timeoutSeconds) + OVERTIME_SECONDS;
 
+/** Starts the arguments for any container of a job. The labels let `sweep` find it. */
+export function containerFlags({ engine, venue }: Site, job: Assignment, name: string, folder: string): string[] {
+  return [
+    ...engine.globalFlags,
+    "run",
+    ...isolationFlags(engine, job),
+    `--name=${name}`,
+    `--label=${VENUE_LABEL}=${venue}`,
+    `--label=${FOLDER_LABEL}=${folder}`,
+    ...(engine.name === "podman" ? [`--timeout=${lifetimeSeconds(job)}`] : []),
+    `--env=BROKER_URL=${BROKER_URL}`,
+  ];
+}
+
 /** One job's container, which starts as this is made. It can outlive the engine's client, so always `remove` it. */
 export class JobContainer {
   /** When the job's program has ended. */
@@ -57,21 +71,14 @@ export class JobContainer {
   readonly #name: string;
 
   constructor(site: Site, job: Assignment, image: JobImage, folder: string) {
-    const { engine, venue } = site;
+    const { engine } = site;
     const isKept = site.workspaces?.isKeeping ?? false;
     const mark = randomUUID();
     this.#engine = engine;
     this.#name = `tollgate-job-${job.id}`;
     const args = [
-      ...engine.globalFlags,
-      "run",
-      ...isolationFlags(engine, job),
-      `--name=${this.#name}`,
-      `--label=${VENUE_LABEL}=${venue}`,
-      `--label=${FOLDER_LABEL}=${folder}`,
+      ...containerFlags(site, job, this.#name, folder),
       `--volume=${mountedPart(folder)}:/run/tollgate:ro`,
-      ...(engine.name === "podman" ? [`--timeout=${lifetimeSeconds(job)}`] : []),
-      `--env=BROKER_URL=${BROKER_URL}`,
       // With no value it is copied from the engine's environment, which keeps it out of the process list.
       "--env=JOB_TOKEN",
       ...(isKept ? ["--entrypoint=sh", image.id, "-c", runThenArchive(mark), "sh", ...image.entrypoint] : [image.id]),
@@ -121,11 +128,15 @@ export class JobContainer {
 
   async remove(): Promise<void> {
     this.archive?.destroy();
-    const isClosed = this.closed.then(() => true);
-    // More than once, because a container that is still being created is not there to remove.
-    do await removeContainer(this.#engine, this.#name);
-    while (!(await orTimeout(REMOVE_AGAIN_MS, isClosed, false)));
+    await removeUntilClosed(this.#engine, this.#name, this.closed);
   }
+}
+
+/** More than once, because a container that is still being created is not there to remove. */
+export async function removeUntilClosed(engine: Engine, name: string, closed: Promise<unknown>): Promise<void> {
+  const isClosed = closed.then(() => true);
+  do await removeContainer(engine, name);
+  while (!(await orTimeout(REMOVE_AGAIN_MS, isClosed, false)));
 }
 
 /** Usually it has removed itself already, so a failure says little. The next sweep finds what this misses. */

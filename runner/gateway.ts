@@ -5,6 +5,8 @@ import type { Assignment, ContainerExit } from "../shared/jobs/protocol.ts";
 const CLAIM_TIMEOUT_MS = 40_000;
 const REQUEST_TIMEOUT_MS = 10_000;
 
+const variables = z.record(z.string(), z.string());
+
 /** Its values end up on the engine's command line. */
 const assignmentSchema = z.object({
   id: z.string().regex(/^[\w.-]+$/),
@@ -15,6 +17,7 @@ const assignmentSchema = z.object({
   diskMb: z.int().positive(),
   timeoutSeconds: z.number().positive(),
   egress: z.array(z.string()),
+  verify: z.object({ command: z.string(), env: variables, secrets: variables }).optional(),
 }) satisfies z.ZodType<Assignment>;
 
 /** The runner's own requests. Each makes one attempt. */

@@ -1,4 +1,4 @@
-import { createServer, request as httpRequest, type IncomingHttpHeaders, type Server } from "node:http";
+import { createServer, request as httpRequest, type IncomingHttpHeaders, type RequestListener, type Server } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { isContainerRoute, NOT_A_CONTAINER_ROUTE } from "../shared/jobs/runner.ts";
 import { forward, headersToForward, refuse } from "./forward.ts";
@@ -23,10 +23,12 @@ function presents(token: string, { authorization = "", "x-api-key": key }: Incom
 }
 
 /** A container's way to the gateway. It serves one job, so another job's token is worth nothing here. */
-export function createRelay(gatewayUrl: string, token: string): Server {
+export function createRelay(gatewayUrl: string, token: string, verify?: RequestListener): Server {
   const send = gatewayUrl.startsWith("https:") ? httpsRequest : httpRequest;
   // A large push takes as long as it takes, and the job has its own deadline.
   return createServer({ requestTimeout: 0, keepAliveTimeout: 0 }, (request, response) => {
+    const isVerify = request.method === "POST" && request.url === "/runner/verify";
+    if (verify && isVerify && presents(token, request.headers)) return verify(request, response);
     const path = relayedPath(request.url ?? "");
     if (!path) return refuse(response, 403, NOT_A_CONTAINER_ROUTE);
     if (!presents(token, request.headers)) {

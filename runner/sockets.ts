@@ -19,6 +19,10 @@ interface JobSockets {
   close(): Promise<void>;
 }
 
+/** For a container that may reach the job's `egress` hosts, and not the broker. */
+export const egressMount = (folder: string) =>
+  `--mount=type=bind,source=${join(mountedPart(folder), "egress.sock")},target=/run/tollgate/egress.sock,readonly`;
+
 /** Puts each server on `NAME.sock` in a new folder. */
 export async function openSockets(servers: { broker: Server; egress?: Server }): Promise<JobSockets> {
   const folder = await mkdtemp(join(tmpdir(), PREFIX));

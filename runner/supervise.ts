@@ -8,6 +8,7 @@ import { findJobImage, type JobImage } from "./images.ts";
 import { pause } from "./pause.ts";
 import { createRelay } from "./relay.ts";
 import { openSockets } from "./sockets.ts";
+import { Verifier } from "./verifier.ts";
 
 const HEARTBEAT_MS = 5000;
 const REPORT_PATIENCE_MS = 90_000;
@@ -40,8 +41,9 @@ async function runIsolated(
   onEnd: (exit: ContainerExit) => void,
 ): Promise<void> {
   const named = job.image === null ? null : await findJobImage(site, job.image);
+  const verifier = job.verify && new Verifier(site, job, job.verify, named?.id ?? site.image);
   const sockets = await openSockets({
-    broker: createRelay(gateway.url, job.token),
+    broker: createRelay(gateway.url, job.token, verifier && ((request, response) => verifier.serve(request, response, sockets.folder))),
     ...(job.egress.length > 0 && {
       egress: createEgressProxy((host, port) => judge(host, port, job.egress, systemResolver)),
     }),
@@ -68,7 +70,7 @@ async function runIsolated(
         (error) => console.error(`job ${job.id}: its workspace is not kept: ${error.message}`),
       );
     }
-    await container.remove();
+    await Promise.all([container.remove(), verifier?.cleared]);
   } finally {
     await sockets.close();
   }

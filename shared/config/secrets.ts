@@ -1,6 +1,7 @@
 // The places in a plan that hold a secret, and the checks that a new value must pass.
 
 import { type ChannelSettings, channelSettings } from "../channels/index.ts";
+import { type ProfileSettings, verifySecret } from "../jobs/settings.ts";
 import { probeAccountService } from "../records/account-service.ts";
 import type { ServiceSettings } from "../records/settings.ts";
 import { addressOf, type RuntimeSettings, type RuntimeTarget, runtimeKind } from "../runtimes/index.ts";
@@ -105,8 +106,20 @@ function tenantSlots({ name, chat, records, jobs }: TenantPlan): Slot[] {
       ...Object.entries(settings.registries).flatMap(([scope, registry]) =>
         at(`${section}.registries.${scope}`, registry, "token"),
       ),
+      ...verifySlots(tenantPath(name), section, settings),
     ]),
   ];
+}
+
+function verifySlots(file: string, section: string, { secrets = {}, venue }: ProfileSettings): Slot[] {
+  return Object.keys(secrets).flatMap((name) =>
+    slot(
+      { file, key: `${section}.secrets.${name}`, destination: `verify at the venue ${venue}` },
+      secrets,
+      name,
+      () => verifySecret.safeParse(secrets[name]).error?.issues[0]?.message,
+    ),
+  );
 }
 
 function slot(

@@ -12,6 +12,7 @@ import type {
   Topic,
   WebhookEvent,
 } from "../domain/forge/event.ts";
+import type { Visibility } from "../domain/broker/submodules.ts";
 import type { DeliveryAttempt } from "../domain/forge/redelivery.ts";
 import type { ReviewRequest } from "../domain/jobs/request.ts";
 
@@ -113,6 +114,10 @@ export interface Forge {
   repositoryByName(name: string): Promise<ForgeResult<Repository>>;
   repositoryById(id: string): Promise<ForgeResult<Repository>>;
   mayWrite(repo: Repository, actor: Actor): Promise<ForgeResult<boolean>>;
+  /** Whether the forge shows that they may read its code. It may say no for a repository that is open to all. */
+  mayRead(repo: Repository, actor: Actor): Promise<ForgeResult<boolean>>;
+  /** Who can see its code, or any part of it, such as its issues. */
+  visibility(repo: Repository, of: "code" | "anything"): Promise<ForgeResult<Visibility>>;
   /** The labels that this very webhook added, and none that were merely present. For webhooks that do not say. */
   labelsAdded?(repo: Repository, event: ForgeEvent): Promise<ForgeResult<LabelAddition[]>>;
   /** Null if there is no such branch. */

@@ -3,7 +3,7 @@ import { SECOND_MS } from "../domain/util/limits.ts";
 import { branchLandsByItself } from "../forges/requests.ts";
 import type { GitAccess, GitPurpose, GitRefusal } from "./session.ts";
 
-const LOOK_UP_MS = 30 * SECOND_MS;
+export const LOOK_UP_MS = 30 * SECOND_MS;
 
 /** What the journal knows of a job's rights. The rest can change while it runs, so the forge is asked each time. */
 export interface GitTerms {

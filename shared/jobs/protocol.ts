@@ -21,6 +21,18 @@ export interface Assignment {
   timeoutSeconds: number;
   /** Host names, or `*.suffix`, that the job may reach on ports 80 and 443. */
   egress: string[];
+  /** Only where `verify` has secrets. It is told to the runner and not in the `JobSpec`, which the agent can read. */
+  verify?: SecretVerify;
+}
+
+/**
+ * The job's container sends its runner `POST /runner/verify`, with a tar file of `/workspace` and `/tmp`. The reply is
+ * the command's masked output, and then its status in the trailer `verify-status`.
+ */
+export interface SecretVerify {
+  command: string;
+  env: Record<string, string>;
+  secrets: Record<string, string>;
 }
 
 /**
@@ -30,6 +42,8 @@ export interface Assignment {
  * |---|---|---|
  * | `POST /model/v1/messages`, `/model/v1/responses`, `/model/v1/chat/completions` | container | The one that `model.api` names |
  * | `/git/info/refs`, `/git/git-upload-pack`, `/git/git-receive-pack` | container | The token may be the Basic password |
+ * | `/git/submodules/{path in base64url}/…` | container | Fetches only. A 403 says why not |
+ * | `/git/info/lfs/objects/…` | container | Git LFS: `batch`, and the transfers that it names |
  * | `GET /npm/…` | container | |
  * | `PUT /log/{n}` | container | Up to 64 KiB of text. `n` counts from 0, and a repeat is harmless |
  * | `GET /transcript` | container | The session to carry on, as JSON lines, or 204 if there is none |
@@ -72,6 +86,10 @@ export interface JobSpec {
   model: { api: ModelApi; id: string; maxOutputTokens: number };
   setup: string | null;
   verify: string | null;
+  /** Unset if `verify` has none. When they are given, the runner runs it: see `SecretVerify`. */
+  verifySecrets?: "given" | "withheld";
+  /** For every command. */
+  env?: Record<string, string>;
   repoContext: "none" | "text" | "all";
   /** The real addresses behind `/npm`, for putting a lock file right. A null scope is the default registry. */
   registries: { scope: string | null; url: string }[];

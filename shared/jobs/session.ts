@@ -4,6 +4,7 @@ import type { CallRefusal } from "../domain/jobs/job.ts";
 import type { GitRemote } from "../forges/forge.ts";
 import type { RuntimeTarget } from "../runtimes/index.ts";
 import type { ModelApi } from "./protocol.ts";
+import type { SubmoduleAccess } from "./submodule-access.ts";
 
 export interface GitAccess extends GitRemote {
   branch: string;
@@ -44,6 +45,7 @@ export type CallGrant =
 /** What the broker may ask of one job's journal. Null means that the token is dead. */
 export interface BrokerSession {
   gitAccess(purpose: GitPurpose): Promise<GitAccess | GitRefusal | null>;
+  submoduleAccess(path: string): Promise<SubmoduleAccess | null>;
   /** Always holds a default registry. */
   registries(): Promise<PackageRegistry[] | null>;
   reserveCall(request: CallRequest): Promise<CallGrant | null>;

@@ -12,7 +12,7 @@ export function namespaceView({ id, name, isPerson }: Owner) {
 }
 
 export function projectView(repo: Repo) {
-  return { id: repo.id, name: repo.name, path_with_namespace: fullName(repo), default_branch: repo.defaultBranch };
+  return { id: repo.id, name: repo.name, path_with_namespace: fullName(repo), default_branch: repo.defaultBranch, visibility: repo.isPrivate ? "private" : "public" };
 }
 
 /** What the API and deliveries both say of an issue or a merge request. */

@@ -93,6 +93,8 @@ ROOT_URL = http://127.0.0.1:${port}/
 LOCAL_ROOT_URL = http://127.0.0.1:${port}/
 DISABLE_SSH = true
 OFFLINE_MODE = true
+LFS_START_SERVER = true
+LFS_JWT_SECRET = ${"A".repeat(43)}
 [database]
 DB_TYPE = sqlite3
 PATH = ${home}/gitea.db

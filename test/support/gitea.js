@@ -122,13 +122,14 @@ class Gitea {
    * `writer` and `bot` can write to it. `under` is `acme` or `owner`.
    * @param {any} options
    */
-  async createRepo({ name = `repo-${++this.#repos}`, under = "acme", files, protect = true, isPrivate = false } = {}) {
+  async createRepo({ name = `repo-${++this.#repos}`, under = "acme", files, protect = true, isPrivate = false, objectFormat } = {}) {
     const route = under === "owner" ? "/user/repos" : `/orgs/${under}/repos`;
     const created = await this.api("owner", "POST", route, {
       name,
       private: isPrivate,
       default_branch: "main",
       auto_init: true,
+      object_format_name: objectFormat,
     });
     const repo = new Repo(this, created);
     if (files) await repo.commit("owner", files);
@@ -289,18 +290,28 @@ class Repo {
     return this.api("owner", "DELETE", `/pulls/${number}/merge`);
   }
 
-  /** Opens a pull request with no branch, by pushing to refs/for/main. */
-  async openAgitPull(as, topic) {
-    const cwd = mkdtempSync(join(tmpdir(), "tollgate-agit-"));
-    const env = { PATH: process.env.PATH, HOME: cwd, GIT_CONFIG_NOSYSTEM: "1" };
-    const git = (...args) => run("git", ["-c", `user.name=${as}`, "-c", "user.email=", ...args], { cwd, env });
+  /** Runs a shell script in a clone, as that account, and gives its output. */
+  async inClone(as, script) {
+    const cwd = mkdtempSync(join(tmpdir(), "tollgate-clone-"));
+    const url = `${this.#gitea.url.replace("//", `//${as}:${PASSWORD}@`)}/${this.name}.git`;
+    const start = `git clone -q ${url} . && git config user.name ${as} && git config user.email ${as}@example.test`;
     try {
-      await git("clone", `${this.#gitea.url.replace("//", `//${as}:${PASSWORD}@`)}/${this.name}.git`, ".");
-      await git("commit", "--allow-empty", "-m", "A change");
-      await git("push", "origin", "HEAD:refs/for/main", "-o", `topic=${topic}`);
+      const env = { PATH: process.env.PATH, HOME: cwd, GIT_CONFIG_NOSYSTEM: "1" };
+      return (await run("sh", ["-ec", `${start}\n${script}`], { cwd, env })).stdout;
     } finally {
       rmSync(cwd, { recursive: true, force: true });
     }
+  }
+
+  /** A file's bytes as text, from the LFS store if it is there. */
+  async readMedia(path, ref) {
+    const headers = { authorization: `Basic ${btoa(`owner:${PASSWORD}`)}` };
+    return (await fetch(`${this.#gitea.url}/api/v1/repos/${this.name}/media/${path}?ref=${ref}`, { headers })).text();
+  }
+
+  /** Opens a pull request with no branch, by pushing to refs/for/main. */
+  async openAgitPull(as, topic) {
+    await this.inClone(as, `git commit --allow-empty -m "A change"\ngit push origin HEAD:refs/for/main -o topic=${topic}`);
   }
 
   /** This and the next two give Gitea's own objects. */

@@ -8,8 +8,11 @@ import {
   sectionReader,
 } from "../../shared/domain/broker/git-push.ts";
 import { MINUTE_MS } from "../../shared/domain/util/limits.ts";
-import type { BrokerSession, GitAccess, GitRefusal } from "../../shared/jobs/session.ts";
+import type { BrokerSession, GitAccess, GitPurpose, GitRefusal } from "../../shared/jobs/session.ts";
 import { send } from "../../shared/platform/http.ts";
+import { Buffer } from "node:buffer";
+import { SUBMODULE_REFUSALS } from "../../shared/domain/broker/submodules.ts";
+import { LFS_OBJECTS, proxyLfs } from "./git-lfs.ts";
 import { discard, pickHeaders } from "./proxy.ts";
 
 const MB = 1_000_000;
@@ -31,17 +34,28 @@ const REFUSALS: Record<GitRefusal["refused"], [status: number, text: string]> = 
   ],
 };
 
-export async function proxyGit(request: Request, path: string, session: BrokerSession): Promise<Response> {
+interface Denial {
+  status: number;
+  text: string;
+}
+
+const OVER: Denial = { status: 401, text: "This job is over." };
+
+export async function proxyGit(request: Request, fullPath: string, session: BrokerSession): Promise<Response> {
+  if (fullPath.startsWith(LFS_OBJECTS))
+    return proxyLfs(request, fullPath.slice(LFS_OBJECTS.length), (purpose) => ownAccess(session, purpose));
+  const [, submodule, path = fullPath] = /^\/submodules\/([\w-]+)(\/.*)$/.exec(fullPath) ?? [];
   const listsRefs = path === "/info/refs";
   const service = listsRefs ? new URL(request.url).searchParams.get("service") : path.slice(1);
   if ((service !== FETCH && service !== PUSH) || request.method !== (listsRefs ? "GET" : "POST")) {
     return plain(404, "The broker serves only git's smart HTTP requests, for the job's own repository.");
   }
-  const access = await session.gitAccess(service === PUSH ? "push" : "fetch");
-  if (!access) return plain(401, "This job is over.", { "www-authenticate": 'Basic realm="tollgate"' });
-  if ("refused" in access) {
+  const purpose = service === PUSH ? "push" : "fetch";
+  const access = await (submodule ? submoduleAccess(session, purpose, submodule) : ownAccess(session, purpose));
+  if ("status" in access) {
+    if (access === OVER) return plain(OVER.status, OVER.text, { "www-authenticate": 'Basic realm="tollgate"' });
     if (!listsRefs) await new Upload(request, MAX_PUSH_MB * MB).drain();
-    return plain(...REFUSALS[access.refused]);
+    return plain(access.status, access.text);
   }
 
   const headers = pickHeaders(request, ["git-protocol"]);
@@ -52,6 +66,25 @@ export async function proxyGit(request: Request, path: string, session: BrokerSe
   if (!upload.isTooLarge) return response;
   await discard(response);
   return plain(413, `The request is over ${MAX_FETCH_REQUEST_MB} MB. Fetch fewer refs at a time.`);
+}
+
+async function ownAccess(session: BrokerSession, purpose: GitPurpose): Promise<GitAccess | Denial> {
+  const access = await session.gitAccess(purpose);
+  if (!access) return OVER;
+  return "refused" in access ? denial(access.refused) : access;
+}
+
+async function submoduleAccess(session: BrokerSession, purpose: GitPurpose, encoded: string): Promise<GitAccess | Denial> {
+  if (purpose === "push") return { status: 403, text: "A submodule is read-only." };
+  const access = await session.submoduleAccess(Buffer.from(encoded, "base64url").toString());
+  if (!access) return OVER;
+  if (access === "unsure") return denial(access);
+  return typeof access === "string" ? { status: 403, text: SUBMODULE_REFUSALS[access] } : { ...access, branch: "" };
+}
+
+function denial(refused: GitRefusal["refused"]): Denial {
+  const [status, text] = REFUSALS[refused];
+  return { status, text };
 }
 
 async function push(request: Request, access: GitAccess): Promise<Response> {

@@ -6,7 +6,7 @@ import { MINUTE_MS } from "../../shared/domain/util/limits.ts";
 import type { BrokerSession, PackageRegistry } from "../../shared/jobs/session.ts";
 import { send } from "../../shared/platform/http.ts";
 import { bearer } from "../../shared/runtimes/model-api/index.ts";
-import { discard } from "./proxy.ts";
+import { brokerOrigin, discard } from "./proxy.ts";
 
 /** Asks for only what an install needs, which for some packages is a tenth of the whole. */
 const ABBREVIATED = "application/vnd.npm.install-v1+json; q=1.0, application/json; q=0.8, */*";
@@ -38,13 +38,8 @@ export async function proxyPackages(request: Request, path: string, session: Bro
     return new Response(null, { headers });
   }
   const body =
-    file === null ? pointTarballsAt(`${originOf(request)}/broker/job/npm/${name}/-`, upstream.body) : upstream.body;
+    file === null ? pointTarballsAt(`${brokerOrigin(request)}/broker/job/npm/${name}/-`, upstream.body) : upstream.body;
   return new Response(body, { headers });
-}
-
-/** Where the container finds the broker. It is written into metadata, and never fetched. */
-function originOf({ headers, url }: Request): string {
-  return (URL.parse(headers.get("x-broker-origin") ?? "") ?? new URL(url)).origin;
 }
 
 function pointTarballsAt(folder: string, metadata: ReadableStream<Uint8Array>): ReadableStream<Uint8Array> {

@@ -23,3 +23,8 @@ export function hasTooManyValues(json: string): boolean {
   while (values <= MAX_VALUES && opensValue.test(json)) values++;
   return values > MAX_VALUES;
 }
+
+/** Where the container finds the broker. It is written into replies, and never fetched. */
+export function brokerOrigin({ headers, url }: Request): string {
+  return (URL.parse(headers.get("x-broker-origin") ?? "") ?? new URL(url)).origin;
+}

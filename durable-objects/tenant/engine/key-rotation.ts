@@ -42,10 +42,14 @@ export function withPresentSecrets(
     const now = present.settings.registries[scope];
     return [scope, now?.url === fixed.url ? now : fixed];
   });
+  const secrets = Object.entries(profile.settings.secrets ?? {}).map(([name, fixed]) => [
+    name,
+    (present.settings.venue === profile.settings.venue && present.settings.secrets?.[name]) || fixed,
+  ]);
   return {
     ...profile,
     runtime: withKeyOf(present.runtime, profile.runtime),
-    settings: { ...profile.settings, registries: Object.fromEntries(registries) },
+    settings: { ...profile.settings, registries: Object.fromEntries(registries), secrets: Object.fromEntries(secrets) },
   };
 }
 

@@ -12,13 +12,16 @@ import {
   type Working,
   watch,
 } from "../../../shared/domain/jobs/job.ts";
-import { branchFor, eventFile, eventOf, mayPush } from "../../../shared/domain/jobs/request.ts";
+import { branchFor, eventFile, eventOf, isOnFork, mayPush } from "../../../shared/domain/jobs/request.ts";
 import { KIB, SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import type { GitTerms } from "../../../shared/jobs/git-access.ts";
 import { skillsFor } from "../../../shared/jobs/plan.ts";
 import type { Assignment, ContainerExit, JobResult, JobSpec } from "../../../shared/jobs/protocol.ts";
 import type { CallGrant, CallRequest, PackageRegistry } from "../../../shared/jobs/session.ts";
-import { registriesOf } from "../../../shared/jobs/settings.ts";
+import { registriesOf, secretsOfVerify } from "../../../shared/jobs/settings.ts";
+import type { SubmoduleTerms } from "../../../shared/jobs/submodule-access.ts";
+import type { Identified } from "../../../shared/domain/forge/repositories.ts";
+import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import type { JobPass } from "../../../shared/jobs/token.ts";
 import { modelApiOf } from "../../../shared/runtimes/index.ts";
 import { rebilled, reserve } from "../engine/billing.ts";
@@ -64,6 +67,7 @@ export function claimJob(
     diskMb: settings.disk_mb,
     timeoutSeconds: settings.timeout_seconds,
     egress: settings.egress,
+    ...secretsOfVerify(withPresentSecrets(tx, entry, startedOf(tx, entry)).settings, isOnFork(request)).runner,
   };
 }
 
@@ -135,6 +139,18 @@ export class JobSession {
       branch: branchFor(request, this.#entry.id),
       mayPush: mayPush(request),
     };
+  }
+
+  submoduleTerms(): SubmoduleTerms {
+    const { request, started } = this.#payload;
+    const { channel, repositoryId } = this.gitTerms();
+    const asker = eventOf(request)?.actor ?? null;
+    return { channel, repositoryId, defaultSha: started.defaultSha, isFork: isOnFork(request), asker };
+  }
+
+  /** Whether a repository on the job's forge is this tenant's. */
+  isOurs(repository: Identified): boolean {
+    return this.#tx.tenant.forges.roomOf(splitRoomName(this.#entry.room).channel, repository) !== undefined;
   }
 
   registries(): PackageRegistry[] {
@@ -257,6 +273,8 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
     model: { api: modelApiOf(runtime) ?? "chat-completions", id: runtime.model, maxOutputTokens: caps.outputTokens },
     setup: settings.setup ?? null,
     verify: settings.verify ?? null,
+    ...secretsOfVerify(settings, isOnFork(request)).container,
+    ...(settings.env && { env: settings.env }),
     repoContext: settings.repo_context,
     registries: registriesOf(settings).map(({ scope, url }) => ({ scope, url })),
     secondsLeft: Math.floor((deadlineMs - tx.nowMs) / SECOND_MS),

@@ -10,13 +10,13 @@ export interface Bridge {
 
 /** Gives each socket that the runner mounted a loopback port, since git, npm and pi speak only TCP. */
 export async function openBridges(brokerUrl: string): Promise<void> {
-  if (!existsSync(BROKER_SOCKET)) return;
   const port = Number(new URL(brokerUrl).port);
-  const bridges: Bridge[] = [{ port, socket: BROKER_SOCKET }];
+  const bridges: Bridge[] = existsSync(BROKER_SOCKET) ? [{ port, socket: BROKER_SOCKET }] : [];
   if (existsSync(EGRESS_SOCKET)) {
     bridges.push({ port: port + 1, socket: EGRESS_SOCKET });
     useProxy(`http://127.0.0.1:${port + 1}`);
   }
+  if (bridges.length === 0) return;
   // In a thread of its own, so that the clone goes on while this one is busy loading pi.
   await once(new Worker(new URL("bridge-thread.ts", import.meta.url), { workerData: bridges }), "message");
 }

@@ -1,28 +1,35 @@
-import { appendFileSync, mkdirSync, writeFileSync } from "node:fs";
+import { appendFileSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import type { JobSpec } from "../../../shared/jobs/protocol.ts";
 import type { Broker } from "./broker.ts";
 import { git, gitOverNetwork } from "./git.ts";
 import { BASE_REF, HOOK_SETTINGS, WORKSPACE } from "./paths.ts";
+import { LFS_SETTINGS, lfsSettingsOfClone, pullLfsFiles } from "./lfs.ts";
+import { checkOutSubmodules } from "./submodules.ts";
 import { extractTrustedFiles } from "./trusted-files.ts";
 
-export async function createRepository({ url, token }: Broker): Promise<void> {
+const SECRETS_NOTES = {
+  given: "The verify command runs in another container, with secrets that are not set in this one.",
+  withheld: "The verify command runs without its secrets, because this is a fork's pull request.",
+};
+const SHA256_DIGITS = 64;
+/** Builds take their version from `git describe`. */
+const TAGS = "+refs/tags/*:refs/tags/*";
+
+export async function createRepository(broker: Broker): Promise<void> {
+  const { url, token } = broker;
   const settings = [
     "[user]\nname = Tollgate\nemail = tollgate@noreply.invalid",
     `[safe]\ndirectory = ${WORKSPACE}`,
-    `[remote "origin"]\nurl = ${url}/git`,
+    "[fetch]\nrecurseSubmodules = false",
+    LFS_SETTINGS,
     `[http "${url}/git"]\nextraHeader = Authorization: Bearer ${token}`,
   ];
   mkdirSync(homedir(), { recursive: true });
   writeFileSync(join(homedir(), ".gitconfig"), `${settings.join("\n")}\n`);
   process.env.GIT_TERMINAL_PROMPT = "0";
-  await git("init", "--quiet");
-  // What `git push` and `--force-with-lease` expect of a clone.
-  appendFileSync(
-    join(WORKSPACE, ".git/config"),
-    '[remote "origin"]\nfetch = +refs/heads/*:refs/remotes/origin/*\n[push]\ndefault = current\nautoSetupRemote = true\n',
-  );
+  await initialise(broker, "sha1");
   // The environment outranks the clone's own settings, where tools such as husky name their hooks.
   Object.assign(process.env, {
     GIT_CONFIG_COUNT: "1",
@@ -31,20 +38,41 @@ export async function createRepository({ url, token }: Broker): Promise<void> {
   });
 }
 
+async function initialise(broker: Broker, objectFormat: "sha1" | "sha256"): Promise<void> {
+  rmSync(join(WORKSPACE, ".git"), { recursive: true, force: true });
+  await git("init", "--quiet", `--object-format=${objectFormat}`);
+  const settings = [
+    // What `git push` and `--force-with-lease` expect of a clone.
+    `[remote "origin"]\nurl = ${broker.url}/git\nfetch = +refs/heads/*:refs/remotes/origin/*`,
+    "[push]\ndefault = current\nautoSetupRemote = true",
+    lfsSettingsOfClone(broker),
+  ];
+  appendFileSync(join(WORKSPACE, ".git/config"), `${settings.join("\n")}\n`);
+}
+
 /** pi loads meanwhile, and no further step starts until it has. So after the fetch there is only one round of them. */
-export async function checkOut(spec: JobSpec): Promise<void> {
+export async function checkOut(spec: JobSpec, broker: Broker): Promise<void> {
   const { defaultBranch, checkout, branch, event } = spec;
+  // The repository was made before the job was known, to save time.
+  if (checkout.sha.length === SHA256_DIGITS) await initialise(broker, "sha256");
   const base = `+refs/heads/${event?.subject.pull?.baseRef ?? defaultBranch.name}:${BASE_REF}`;
   const main = `+refs/heads/${defaultBranch.name}:refs/remotes/origin/${defaultBranch.name}`;
   await Promise.all([
     // A pull request with conflicts may have no ref. Its commit is then fetched by its name.
-    fetchRefs(main, base, `+${checkout.ref}:refs/tollgate/latest`).catch(() => fetchRefs(main, base)),
+    fetchRefs(main, base, TAGS, `+${checkout.ref}:refs/tollgate/latest`).catch(() => fetchRefs(main, base, TAGS)),
     git("config", "tollgate.branch", branch),
   ]);
   await Promise.all([
     withCommit(checkout.sha, () => git("checkout", "--quiet", "-B", branch, checkout.sha)),
     withCommit(defaultBranch.sha, () => extractTrustedFiles(spec)),
   ]);
+}
+
+/** Adds LFS files, submodules and `env`. Gives what the log and the agent must be told of the workspace. */
+export async function completeWorkspace({ env, verifySecrets }: JobSpec, broker: Broker): Promise<string[]> {
+  const notes = [...(await pullLfsFiles()), ...(await checkOutSubmodules(broker))];
+  Object.assign(process.env, env);
+  return verifySecrets ? [...notes, SECRETS_NOTES[verifySecrets]] : notes;
 }
 
 function fetchRefs(...refs: string[]): Promise<string> {

@@ -56,6 +56,10 @@ export function eventOf({ origin }: JobRequest): ForgeEvent | null {
   return origin.kind === "event" ? origin.event : null;
 }
 
+export function isOnFork(request: JobRequest): boolean {
+  return eventOf(request)?.subject.pull?.fromFork ?? false;
+}
+
 export function flowOf({ recipe: { work } }: JobRequest): string | null {
   return "flow" in work ? work.flow : null;
 }

@@ -51,6 +51,9 @@ const repository = named.extend({ project: named, defaultBranch: z.string().defa
     defaultBranch: branchOf(defaultBranch),
   }),
 );
+const visibility = z
+  .object({ project: z.object({ visibility: z.enum(["private", "organization", "public"]) }) })
+  .transform(({ project }) => (project.visibility === "organization" ? "internal" : project.visibility));
 const ref = z.object({ name: z.string(), objectId: z.string() });
 const policy = z.object({
   isEnabled: z.boolean(),
@@ -76,6 +79,7 @@ function connect(settings: AzureSettings, signal: AbortSignal): Forge {
     postComment: (repo, topic, body) => commentsOn(topic).postComment(repo, topic, body),
     editComment: (repo, topic, id, body) => commentsOn(topic).editComment(repo, topic, id, body),
     gitRemote: async (repo) => ok({ url: webUrl(api_url, repo), headers }),
+    visibility: (repo) => api.get(`/_apis/git/repositories/${escaped(repo.id)}`, visibility),
     repositoryById: (id) => api.get(`/_apis/git/repositories/${escaped(id)}`, repository),
 
     /** The project may be given by its name or by its id. */

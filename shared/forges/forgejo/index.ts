@@ -39,6 +39,11 @@ export const forgejo = {
 
 const teams = list(z.object({ id, permission: z.string(), units_map: z.record(z.string(), z.string()).nullish() }));
 
+/** A repository that is not private is only as visible as its owner. */
+const visibility = z
+  .object({ private: z.boolean(), owner: z.object({ visibility: z.string() }) })
+  .transform((repo) => (repo.private ? "private" : repo.owner.visibility === "public" ? "public" : "internal"));
+
 function connect(settings: ForgejoSettings, signal: AbortSignal): Forge {
   const { api_url, token, gate_token, webhook_secret, headers } = settings;
   const api = connectApi(settings, token, signal);
@@ -51,6 +56,8 @@ function connect(settings: ForgejoSettings, signal: AbortSignal): Forge {
     whoAmI: () => api.get("/user", hub.actor),
     ownerByName: (name) => api.get(`/users/${escaped(name)}`, identified),
     mayWrite: (repo, who) => mayWrite(adminApi, repo, who),
+    mayRead: (repo, who) => mayRead(adminApi, repo, who),
+    visibility: (repo) => api.get(repoPath(repo), visibility),
     branch: (repo, name) => api.get(`${hub.repoPath(repo)}/branches/${escaped(name)}`, branch).then(nullIfNotFound),
     // This route has no pages.
     comments: (repo, topic, sinceMs) => api.get(hub.commentsPath(repo, topic, sinceMs), list(hub.posted)),
@@ -63,21 +70,29 @@ function connect(settings: ForgejoSettings, signal: AbortSignal): Forge {
 }
 
 /** `api` must speak for an admin of the repository. Anyone else is refused, which is not a no. */
-export async function mayWrite(api: Api, repo: Repository, actor: Actor): Promise<ForgeResult<boolean>> {
+export function mayWrite(api: Api, repo: Repository, actor: Actor): Promise<ForgeResult<boolean>> {
+  return hasLevel(api, repo, actor, WRITING);
+}
+
+function mayRead(api: Api, repo: Repository, actor: Actor): Promise<ForgeResult<boolean>> {
+  return hasLevel(api, repo, actor, ["read", ...WRITING]);
+}
+
+async function hasLevel(api: Api, repo: Repository, actor: Actor, levels: string[]): Promise<ForgeResult<boolean>> {
   const result = await permissionOf(api, repo, actor);
   if (result.kind !== "ok") return result;
   if (result.value === null) return ok(false);
   if (ADMINISTERING.includes(result.value)) return ok(true);
-  if (result.value === "write") {
+  if (levels.includes(result.value)) {
     // A team's level need not be its level for code: it may only triage issues.
     const direct = await api.get(collaboratorPath(repo, actor), z.unknown());
     if (!isNotFound(direct)) return mapResult(direct, () => true);
   }
-  return writesThroughTeam(api, repo, actor);
+  return hasLevelThroughTeam(api, repo, actor, levels);
 }
 
 /** Gitea reports someone who can push through a team as a reader, unless it is a team of admins. */
-async function writesThroughTeam(api: Api, repo: Repository, actor: Actor): Promise<ForgeResult<boolean>> {
+async function hasLevelThroughTeam(api: Api, repo: Repository, actor: Actor, levels: string[]): Promise<ForgeResult<boolean>> {
   const result = await api.get(`${repoPath(repo)}/teams`, teams);
   // A person's repository has no teams, and says so with a 405.
   if (result.kind === "refused" && result.cause === "rejected") return ok(false);
@@ -85,7 +100,7 @@ async function writesThroughTeam(api: Api, repo: Repository, actor: Actor): Prom
 
   let verdict = ok(false);
   for (const team of result.value) {
-    if (ADMINISTERING.includes(team.permission) || !WRITING.includes(team.units_map?.["repo.code"] ?? "")) continue;
+    if (ADMINISTERING.includes(team.permission) || !levels.includes(team.units_map?.["repo.code"] ?? "")) continue;
     const member = await isMember(api, team.id, actor);
     if (member.kind !== "ok") verdict = member;
     else if (member.value) return member;

@@ -40,6 +40,11 @@ const branch = z
   .object({ commit: z.object({ sha: z.string() }), protected: z.boolean() })
   .transform((found) => ({ sha: found.commit.sha, isProtected: found.protected }));
 
+/** An internal repository is marked private too. */
+const visibility = z
+  .object({ private: z.boolean(), visibility: z.string().nullish() })
+  .transform((repo) => (repo.visibility === "internal" ? "internal" : repo.private ? "private" : "public"));
+
 function connect(settings: GitHubSettings, signal: AbortSignal): Forge {
   const { headers } = settings;
   const { site, rest, graph } = addressesOf(settings.api_url);
@@ -55,6 +60,9 @@ function connect(settings: GitHubSettings, signal: AbortSignal): Forge {
     // A maintainer is reported as a writer, and a triager as a reader.
     mayWrite: async (repo, who) =>
       mapResult(await hub.permissionOf(to("look", repo), repo, who), (level) => level === "admin" || level === "write"),
+    mayRead: async (repo, who) =>
+      mapResult(await hub.permissionOf(to("look", repo), repo, who), (level) => ["admin", "write", "read"].includes(level ?? "")),
+    visibility: (repo) => to("look", repo).get(hub.repoPath(repo), visibility),
     comments: (repo, topic, sinceMs) =>
       getAll(to(topic.isPull ? "readPulls" : "readIssues", repo), hub.commentsPath(repo, topic, sinceMs), posts),
     gitRemote: async (repo, purpose) =>

@@ -1,4 +1,8 @@
 import * as z from "zod";
+import { VISIBILITIES } from "../../domain/broker/submodules.ts";
+import type { Actor } from "../../domain/forge/event.ts";
+import type { Api } from "../api.ts";
+import type { ForgeResult } from "../forge.ts";
 import { base64Text, basicAuthorization, branch, escaped, id, identified, text } from "../api.ts";
 import type { Forge, ForgeWire, Repository } from "../forge.ts";
 import { isNotFound, mapResult, nullIfNotFound, ok, refused } from "../results.ts";
@@ -7,6 +11,7 @@ import { deliveryLog } from "./delivery-log.ts";
 import { pullCalls } from "./pulls.ts";
 import { receive } from "./webhooks.ts";
 
+const REPORTER = 20;
 const DEVELOPER = 30;
 
 const project = z
@@ -21,6 +26,7 @@ const project = z
   );
 const namespace = z.object({ id, full_path: z.string() });
 const member = z.object({ id, state: z.string(), membership_state: z.string().nullish(), access_level: z.int() });
+const visible = z.object({ visibility: z.enum(VISIBILITIES), repository_access_level: z.string().nullish() });
 const file = z.object({ content: base64Text }).transform(({ content }) => content);
 
 export const gitlab = {
@@ -67,8 +73,18 @@ function connect(settings: GitlabSettings, signal: AbortSignal): Forge {
       return mapResult(result, ({ id }) => ({ id }));
     },
 
+    mayWrite: (repo, who) => hasLevel(api, repo, who, DEVELOPER),
+    mayRead: (repo, who) => hasLevel(api, repo, who, REPORTER),
+    // A project that anyone can see may keep its code for its members.
+    visibility: async (repo, of) =>
+      mapResult(await api.get(projectPath(repo), visible), (found) =>
+        of === "code" && (found.repository_access_level ?? "enabled") !== "enabled" ? "private" : found.visibility,
+      ),
+  };
+}
+
     /** This route counts access that comes through a group. */
-    async mayWrite(repo, { id }) {
+    async function hasLevel(api: Api, repo: Repository, { id }: Actor, level: number): Promise<ForgeResult<boolean>> {
       const result = await api.get(`${projectPath(repo)}/members/all/${segment(id)}`, member);
       // A token that cannot see the project gets the same 404 as a stranger does.
       if (isNotFound(result)) return mapResult(await api.get(projectPath(repo), identified), () => false);
@@ -76,10 +92,8 @@ function connect(settings: GitlabSettings, signal: AbortSignal): Forge {
         result,
         (found) =>
           found.id === id &&
-          found.access_level >= DEVELOPER &&
+          found.access_level >= level &&
           found.state === "active" &&
           found.membership_state !== "awaiting",
       );
-    },
-  };
-}
+    }
