@@ -1,4 +1,10 @@
-import { createServer, request as httpRequest, type IncomingHttpHeaders, type RequestListener, type Server } from "node:http";
+import {
+  createServer,
+  request as httpRequest,
+  type IncomingHttpHeaders,
+  type RequestListener,
+  type Server,
+} from "node:http";
 import { request as httpsRequest } from "node:https";
 import { isContainerRoute, NOT_A_CONTAINER_ROUTE } from "../shared/jobs/runner.ts";
 import { forward, headersToForward, refuse } from "./forward.ts";

@@ -43,7 +43,11 @@ async function runIsolated(
   const named = job.image === null ? null : await findJobImage(site, job.image);
   const verifier = job.verify && new Verifier(site, job, job.verify, named?.id ?? site.image);
   const sockets = await openSockets({
-    broker: createRelay(gateway.url, job.token, verifier && ((request, response) => verifier.serve(request, response, sockets.folder))),
+    broker: createRelay(
+      gateway.url,
+      job.token,
+      verifier && ((request, response) => verifier.serve(request, response, sockets.folder)),
+    ),
     ...(job.egress.length > 0 && {
       egress: createEgressProxy((host, port) => judge(host, port, job.egress, systemResolver)),
     }),

@@ -3,7 +3,6 @@
 
 import { spawn } from "node:child_process";
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import type { Assignment, SecretVerify } from "../shared/jobs/protocol.ts";
 import { containerFlags, removeUntilClosed, type Site } from "./container.ts";

@@ -2,6 +2,7 @@
 
 import * as z from "zod";
 import { type Secret, token } from "../config/fields.ts";
+import type { Visibility } from "../domain/broker/submodules.ts";
 import type {
   Actor,
   Dialect,
@@ -12,7 +13,6 @@ import type {
   Topic,
   WebhookEvent,
 } from "../domain/forge/event.ts";
-import type { Visibility } from "../domain/broker/submodules.ts";
 import type { DeliveryAttempt } from "../domain/forge/redelivery.ts";
 import type { ReviewRequest } from "../domain/jobs/request.ts";
 

@@ -88,6 +88,8 @@ export interface JobSpec {
   verify: string | null;
   /** Unset if `verify` has none. When they are given, the runner runs it: see `SecretVerify`. */
   verifySecrets?: "given" | "withheld";
+  /** Never from the gateway: the container adds what it found at its checkout, for the prompt. */
+  workspaceNotes?: string[];
   /** For every command. */
   env?: Record<string, string>;
   repoContext: "none" | "text" | "all";

@@ -19,7 +19,11 @@ export type SubmoduleAccess = GitRemote | SubmoduleRefusal | "unsure";
 
 type IsOurs = (repository: Repository) => Promise<boolean>;
 
-export async function submoduleAccessFor(terms: SubmoduleTerms, path: string, isOurs: IsOurs): Promise<SubmoduleAccess> {
+export async function submoduleAccessFor(
+  terms: SubmoduleTerms,
+  path: string,
+  isOurs: IsOurs,
+): Promise<SubmoduleAccess> {
   if (terms.isFork) return "fork";
   const result = await attempt(decide(forgeOf(terms.channel, AbortSignal.timeout(LOOK_UP_MS)), terms, path, isOurs));
   if (result.kind === "ok") return result.value;

@@ -48,7 +48,11 @@ export function project(owner: Owner) {
 }
 
 export function repository(repo: Repo) {
-  return { id: guid(repo), name: repo.name, project: { ...project(repo.owner), visibility: repo.isPrivate ? "private" : "public" } };
+  return {
+    id: guid(repo),
+    name: repo.name,
+    project: { ...project(repo.owner), visibility: repo.isPrivate ? "private" : "public" },
+  };
 }
 
 export function pullRequest(state: AzureState, pull: Pull) {

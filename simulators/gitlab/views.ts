@@ -12,7 +12,13 @@ export function namespaceView({ id, name, isPerson }: Owner) {
 }
 
 export function projectView(repo: Repo) {
-  return { id: repo.id, name: repo.name, path_with_namespace: fullName(repo), default_branch: repo.defaultBranch, visibility: repo.isPrivate ? "private" : "public" };
+  return {
+    id: repo.id,
+    name: repo.name,
+    path_with_namespace: fullName(repo),
+    default_branch: repo.defaultBranch,
+    visibility: repo.isPrivate ? "private" : "public",
+  };
 }
 
 /** What the API and deliveries both say of an issue or a merge request. */

@@ -127,6 +127,19 @@ for (const [index, server] of servers.entries()) {
       expect(await forge.mayWrite(missing(), writer)).toEqual(refused("not-found"));
     });
 
+    it("says how visible a repository is, and who may read a private one", async () => {
+      const hidden = await server.createRepo({ isPrivate: true });
+      for (const of of ["code", "anything"])
+        expect([await forge.visibility(repo, of), await forge.visibility(hidden, of)]).toEqual(
+          ["public", "private"].map(ok),
+        );
+      const { writer, stranger } = server.accounts;
+      const mayRead = () => Promise.all([writer, stranger].map((actor) => forge.mayRead(hidden, actor)));
+      expect(await mayRead()).toEqual([true, false].map(ok));
+      await hidden.grant("stranger", "read");
+      expect(await mayRead()).toEqual([true, true].map(ok));
+    });
+
     it("misses neither of two quick additions", async () => {
       const number = await repo.openIssue("stranger");
       await repo.label("writer", number, "fix");

@@ -38,7 +38,9 @@ describe.skipIf(gitea.skip)(title, { concurrent: true, timeout: 2 * PATIENCE_MS 
       create(),
     ]);
     await closed.api("owner", "DELETE", "/collaborators/writer");
-    await Promise.all([library, closed].map((each) => each.api("owner", "PUT", "/collaborators/bot", { permission: "read" })));
+    await Promise.all(
+      [library, closed].map((each) => each.api("owner", "PUT", "/collaborators/bot", { permission: "read" })),
+    );
     await library.grant("writer", "read");
     await repo.commit("owner", { "old.bin": "old data\n" });
     await addSubmodules(repo, { library, closed, foreign });
@@ -46,17 +48,26 @@ describe.skipIf(gitea.skip)(title, { concurrent: true, timeout: 2 * PATIENCE_MS 
     await repo.protect();
     expect(await repo.readFile("old.bin")).toMatch(/^version https:\/\/git-lfs/);
 
-    const needs = 'grep -q shared library/lib.txt && grep -q "old data" old.bin && git describe --tags && test "$MODE" = ci';
+    const needs =
+      'grep -q shared library/lib.txt && grep -q "old data" old.bin && git describe --tags && test "$MODE" = ci';
     const verify = `${needs} && grep -q "new data" new.bin && test -f ~/tool && test \${#TEST_KEY} = ${SECRET.length} &&
       echo "key: $TEST_KEY" && echo "$TEST_KEY" | tee leak.txt | base64 >&2 && ! git ls-remote origin`;
     const script = [
-      bash('echo "mode=$MODE key=$TEST_KEY"; git lfs env; GIT_TRACE=1 GIT_CURL_VERBOSE=1 git lfs fetch --all 2>&1 | tail -40'),
+      bash(
+        'echo "mode=$MODE key=$TEST_KEY"; git lfs env; GIT_TRACE=1 GIT_CURL_VERBOSE=1 git lfs fetch --all 2>&1 | tail -40',
+      ),
       bash("cd library && git commit -q --allow-empty -m Mine && git push origin HEAD:refs/heads/mine"),
       bash("echo early data > early.bin && git add early.bin && git commit -qm Early && git push -q origin HEAD"),
       bash("echo new data > new.bin"),
       ask("pull_request", { title: "Add data", body: "More data." }),
     ];
-    const jobs = { setup: `${needs} && touch ~/tool`, verify, env: { MODE: "ci" }, secrets, egress: ["listed.example"] };
+    const jobs = {
+      setup: `${needs} && touch ~/tool`,
+      verify,
+      env: { MODE: "ci" },
+      secrets,
+      egress: ["listed.example"],
+    };
     const stack = await startStack(test, { gitea, image, repo, rooms: [library, closed], jobs, script });
     const issue = await repo.openIssue("writer");
     await repo.label("writer", issue, "pi:fix");
@@ -81,7 +92,16 @@ describe.skipIf(gitea.skip)(title, { concurrent: true, timeout: 2 * PATIENCE_MS 
       expect(told).toMatch(/foreign\W+ is not checked out: it is not one of this tenant's repositories/);
     }
     const history = await repo.inClone("owner", "git log --all --patch");
-    const shown = JSON.stringify([log, said, pulls, history, body, stack.gateway.log, stack.runner.stdout, stack.runner.stderr]);
+    const shown = JSON.stringify([
+      log,
+      said,
+      pulls,
+      history,
+      body,
+      stack.gateway.log,
+      stack.runner.stdout,
+      stack.runner.stderr,
+    ]);
     for (const hidden of [SECRET, btoa(SECRET).slice(0, 40), gitea.settings.token]) expect(shown).not.toContain(hidden);
     expect(toolResults[0]).not.toContain(gitea.url);
     await stack.containersGone();
@@ -107,8 +127,15 @@ describe.skipIf(gitea.skip)(title, { concurrent: true, timeout: 2 * PATIENCE_MS 
     const [repo, open] = await Promise.all([gitea.createRepo({ protect: false }), gitea.createRepo()]);
     await addSubmodules(repo, { open });
     await repo.protect();
-    const jobs = { verify: 'echo "length=${#TEST_KEY}"', secrets };
-    const stack = await startStack(test, { gitea, image, repo, rooms: [open], jobs, script: [bash("date > work.txt")] });
+    const jobs = { verify: 'echo "length=$(printf %s "$TEST_KEY" | wc -c)"', secrets };
+    const stack = await startStack(test, {
+      gitea,
+      image,
+      repo,
+      rooms: [open],
+      jobs,
+      script: [bash("date > work.txt")],
+    });
     const { number } = await repo.openPull("stranger", { fork: true });
     await repo.comment("writer", number, "@pi");
     await stack.saidOn(number);

@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { stringify } from "smol-toml";
 import { ROOT } from "./cli.js";
+import { mapValues } from "./map-values.js";
 
 const SECRET_KEYS = new Set([
   "token",
@@ -57,10 +58,12 @@ export class Directory {
   }
 
   #toml(settings) {
-    const refer = (key, value) =>
-      SECRET_KEYS.has(key) && typeof value === "string" && !value.startsWith("stored:")
-        ? this.#reference(value)
-        : value;
+    const hide = (value) =>
+      typeof value === "string" && !value.startsWith("stored:") ? this.#reference(value) : value;
+    const refer = (key, value) => {
+      if (key === "secrets" && value) return mapValues(value, hide);
+      return SECRET_KEYS.has(key) ? hide(value) : value;
+    };
     return stringify(JSON.parse(JSON.stringify(settings, refer)));
   }
 

@@ -122,7 +122,14 @@ class Gitea {
    * `writer` and `bot` can write to it. `under` is `acme` or `owner`.
    * @param {any} options
    */
-  async createRepo({ name = `repo-${++this.#repos}`, under = "acme", files, protect = true, isPrivate = false, objectFormat } = {}) {
+  async createRepo({
+    name = `repo-${++this.#repos}`,
+    under = "acme",
+    files,
+    protect = true,
+    isPrivate = false,
+    objectFormat,
+  } = {}) {
     const route = under === "owner" ? "/user/repos" : `/orgs/${under}/repos`;
     const created = await this.api("owner", "POST", route, {
       name,
@@ -311,7 +318,10 @@ class Repo {
 
   /** Opens a pull request with no branch, by pushing to refs/for/main. */
   async openAgitPull(as, topic) {
-    await this.inClone(as, `git commit --allow-empty -m "A change"\ngit push origin HEAD:refs/for/main -o topic=${topic}`);
+    await this.inClone(
+      as,
+      `git commit --allow-empty -m "A change"\ngit push origin HEAD:refs/for/main -o topic=${topic}`,
+    );
   }
 
   /** This and the next two give Gitea's own objects. */

@@ -27,9 +27,12 @@ const RULES = [
  * A new repository and a scripted model, with the `config` of a gateway that serves them. `name` is that of its one
  * tenant and its one venue, and no other has it, so runners on one machine leave each other's containers alone.
  */
-export async function createProject(gitea, /** @type {any} */ { script, files, jobs, budget, run, venue, repo: given, rooms = [] } = {}) {
+export async function createProject(
+  gitea,
+  /** @type {any} */ { script, files, jobs, budget, run, venue, repo: given, rooms = [] } = {},
+) {
   const name = `t${randomUUID().slice(0, 8)}`;
-  const repo = given ?? await gitea.createRepo({ files });
+  const repo = given ?? (await gitea.createRepo({ files }));
   const model = await served(new ScriptedAgent({ key: `key-${randomUUID()}`, script }));
   const triggers = RULES.map(([on, flow]) => ({ on, run: { kind: "forgejo", flow, ...run } }));
   const config = {
@@ -37,7 +40,13 @@ export async function createProject(gitea, /** @type {any} */ { script, files, j
     runtimes: { model: { kind: "anthropic", url: model.url, key: model.key, model: "scripted" } },
     prices: { scripted: { input: 1, output: 5 } },
     venues: { [name]: venue ?? { kind: "runner", token: `runner-${randomUUID()}` } },
-    tenants: { [name]: { rooms: [repo, ...rooms].map((each) => `forge:${each.name}`), jobs: { runtime: "model", venue: name, ...jobs }, budget } },
+    tenants: {
+      [name]: {
+        rooms: [repo, ...rooms].map((each) => `forge:${each.name}`),
+        jobs: { runtime: "model", venue: name, ...jobs },
+        budget,
+      },
+    },
     files: { [`tenants/${name}/triggers.json`]: JSON.stringify({ triggers }) },
   };
   return { name, repo, model, config };

@@ -136,7 +136,12 @@ async function follow(
   const url = URL.parse(href);
   const isForge = url?.origin === new URL(remote.url).origin;
   if (!isForge && url?.protocol !== "https:") return null;
-  const given = Object.entries({ "user-agent": "git-lfs/3 (tollgate)", ...usual, ...(isForge && remote.headers), ...header });
+  const given = Object.entries({
+    "user-agent": "git-lfs/3 (tollgate)",
+    ...usual,
+    ...(isForge && remote.headers),
+    ...header,
+  });
   const { "transfer-encoding": _, ...headers } = Object.fromEntries(
     given.map(([name, value]) => [name.toLowerCase(), value]),
   );

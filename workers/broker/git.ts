@@ -1,5 +1,6 @@
 // A job's git remote. It adds the forge's credential, and lets through only the pushes that the job may make.
 
+import { Buffer } from "node:buffer";
 import {
   objectionToPush,
   type Push,
@@ -7,11 +8,10 @@ import {
   refusalReport,
   sectionReader,
 } from "../../shared/domain/broker/git-push.ts";
+import { SUBMODULE_REFUSALS } from "../../shared/domain/broker/submodules.ts";
 import { MINUTE_MS } from "../../shared/domain/util/limits.ts";
 import type { BrokerSession, GitAccess, GitPurpose, GitRefusal } from "../../shared/jobs/session.ts";
 import { send } from "../../shared/platform/http.ts";
-import { Buffer } from "node:buffer";
-import { SUBMODULE_REFUSALS } from "../../shared/domain/broker/submodules.ts";
 import { LFS_OBJECTS, proxyLfs } from "./git-lfs.ts";
 import { discard, pickHeaders } from "./proxy.ts";
 
@@ -74,7 +74,11 @@ async function ownAccess(session: BrokerSession, purpose: GitPurpose): Promise<G
   return "refused" in access ? denial(access.refused) : access;
 }
 
-async function submoduleAccess(session: BrokerSession, purpose: GitPurpose, encoded: string): Promise<GitAccess | Denial> {
+async function submoduleAccess(
+  session: BrokerSession,
+  purpose: GitPurpose,
+  encoded: string,
+): Promise<GitAccess | Denial> {
   if (purpose === "push") return { status: 403, text: "A submodule is read-only." };
   const access = await session.submoduleAccess(Buffer.from(encoded, "base64url").toString());
   if (!access) return OVER;

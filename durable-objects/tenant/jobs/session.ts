@@ -1,5 +1,6 @@
 import { type Bill, type CallOutcome, settleCall } from "../../../shared/domain/billing/bill.ts";
 import { isIn, isOpen, type JobEntry, logAttempt, type OpenEntry } from "../../../shared/domain/entry/entry.ts";
+import type { Identified } from "../../../shared/domain/forge/repositories.ts";
 import {
   type CallRefusal,
   inputBound,
@@ -13,6 +14,7 @@ import {
   watch,
 } from "../../../shared/domain/jobs/job.ts";
 import { branchFor, eventFile, eventOf, isOnFork, mayPush } from "../../../shared/domain/jobs/request.ts";
+import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { KIB, SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import type { GitTerms } from "../../../shared/jobs/git-access.ts";
 import { skillsFor } from "../../../shared/jobs/plan.ts";
@@ -20,8 +22,6 @@ import type { Assignment, ContainerExit, JobResult, JobSpec } from "../../../sha
 import type { CallGrant, CallRequest, PackageRegistry } from "../../../shared/jobs/session.ts";
 import { registriesOf, secretsOfVerify } from "../../../shared/jobs/settings.ts";
 import type { SubmoduleTerms } from "../../../shared/jobs/submodule-access.ts";
-import type { Identified } from "../../../shared/domain/forge/repositories.ts";
-import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import type { JobPass } from "../../../shared/jobs/token.ts";
 import { modelApiOf } from "../../../shared/runtimes/index.ts";
 import { rebilled, reserve } from "../engine/billing.ts";

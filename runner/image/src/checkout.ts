@@ -4,8 +4,8 @@ import { join } from "node:path";
 import type { JobSpec } from "../../../shared/jobs/protocol.ts";
 import type { Broker } from "./broker.ts";
 import { git, gitOverNetwork } from "./git.ts";
-import { BASE_REF, HOOK_SETTINGS, WORKSPACE } from "./paths.ts";
 import { LFS_SETTINGS, lfsSettingsOfClone, pullLfsFiles } from "./lfs.ts";
+import { BASE_REF, HOOK_SETTINGS, WORKSPACE } from "./paths.ts";
 import { checkOutSubmodules } from "./submodules.ts";
 import { extractTrustedFiles } from "./trusted-files.ts";
 

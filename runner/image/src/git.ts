@@ -4,7 +4,8 @@ import { throughOutage } from "./retry.ts";
 
 /** `setup` may install hooks and signing that were meant for people. */
 const SETTINGS = [`core.hooksPath=${OWN_HOOKS}`, "commit.gpgSign=false", "gc.auto=0", "maintenance.auto=false"];
-const OUTAGE = /(error:|HTTP) 5\d\d|Failed to connect|Connection reset|Empty reply|connection re(fused|set)|curl (18|52|55|56) /;
+const OUTAGE =
+  /(error:|HTTP) 5\d\d|Failed to connect|Connection reset|Empty reply|connection re(fused|set)|curl (18|52|55|56) /;
 
 export function gitBytes(args: string[], input = ""): Promise<Buffer> {
   return new Promise((resolve, reject) => {

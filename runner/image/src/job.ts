@@ -1,7 +1,7 @@
 import type { JobResult, JobSpec } from "../../../shared/jobs/protocol.ts";
 import { Branch } from "./branch.ts";
 import type { Broker } from "./broker.ts";
-import { checkOut, forbidPushes } from "./checkout.ts";
+import { checkOut, completeWorkspace, forbidPushes } from "./checkout.ts";
 import { writeJobFiles } from "./job-files.ts";
 import { clip, type Log } from "./log.ts";
 import { pointNpmAtBroker, repairLockFiles } from "./npm.ts";
@@ -9,6 +9,7 @@ import { installPackages } from "./packages.ts";
 import { collectRequests } from "./requests.ts";
 import { nothingDone } from "./result.ts";
 import { runCommand } from "./shell.ts";
+import { verifyApart } from "./verify-apart.ts";
 import { WorkTree } from "./work-tree.ts";
 
 /** Kept back from the job's time for the push and the result. */
@@ -32,7 +33,9 @@ export async function runJob(spec: JobSpec, broker: Broker, log: Log): Promise<J
       else if (spec.verify && result.status === "done") {
         log.line("== Verifying");
         await workTree.moveTo(commit);
-        result.verified = await runCommand(spec.verify, log, timeIsUp);
+        result.verified = await (spec.verifySecrets === "given"
+          ? verifyApart(broker, log, timeIsUp)
+          : runCommand(spec.verify, log, timeIsUp));
         if (!result.verified && timeIsUp.aborted) result.status = "timed-out";
       }
       if (commit === tip) return;
@@ -50,7 +53,9 @@ export async function runJob(spec: JobSpec, broker: Broker, log: Log): Promise<J
   let stage: JobResult["stage"] = "checkout";
   try {
     log.line(`== Checking out ${spec.repository} at ${spec.checkout.sha}`);
-    const [, { prepareAgent }] = await Promise.all([checkOut(spec), import("./agent.ts")]);
+    const [, { prepareAgent }] = await Promise.all([checkOut(spec, broker), import("./agent.ts")]);
+    const workspaceNotes = await completeWorkspace(spec, broker);
+    for (const note of workspaceNotes) log.line(`== ${note}`);
     const workTree = new WorkTree();
     pointNpmAtBroker(broker, spec.registries);
 
@@ -61,7 +66,7 @@ export async function runJob(spec: JobSpec, broker: Broker, log: Log): Promise<J
       log.line(`== Installing ${spec.packages.join(", ")}`);
       await installPackages(spec.packages, timeIsUp);
     }
-    const agent = await prepareAgent(spec, broker, log);
+    const agent = await prepareAgent({ ...spec, workspaceNotes }, broker, log);
     if (agent.isReadOnly) await forbidPushes();
 
     stage = "setup";

@@ -60,4 +60,4 @@ async function submodulePaths(folder = "."): Promise<string[]> {
   return entries.flatMap((entry) => /^160000 \w+ 0\t(.+)$/s.exec(entry)?.[1] ?? []);
 }
 
-const quoted = (text: string) => JSON.stringify(clip(text, 300));
+const quoted = (text: string) => JSON.stringify(clip(text, 300).replace(/[\u0085\u2028\u2029]/g, " "));

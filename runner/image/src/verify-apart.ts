@@ -3,13 +3,14 @@ import { once } from "node:events";
 import { type IncomingMessage, request } from "node:http";
 import { text } from "node:stream/consumers";
 import type { Broker } from "./broker.ts";
+import type { Log } from "./log.ts";
 import { WORKSPACE } from "./paths.ts";
 
 /**
  * Sends the runner a copy of the job's files, on which it runs `verify` with its secrets in another container.
  * Only the masked output and the verdict come back.
  */
-export async function verifyApart(broker: Broker, write: (text: string) => void, signal: AbortSignal): Promise<boolean> {
+export async function verifyApart(broker: Broker, log: Log, signal: AbortSignal): Promise<boolean> {
   if (signal.aborted) return false;
   // `setup` may have installed tools under the home folder, which is in /tmp.
   const folders = [WORKSPACE.slice(1), "tmp"];
@@ -23,10 +24,10 @@ export async function verifyApart(broker: Broker, write: (text: string) => void,
     const [reply] = (await once(sent, "response")) as [IncomingMessage];
     if (reply.statusCode === 403) throw new Error("This runner is too old to give it secrets. Upgrade the runner.");
     if (reply.statusCode !== 200) throw new Error((await text(reply)).trim());
-    for await (const output of reply.setEncoding("utf8")) write(output);
+    for await (const output of reply.setEncoding("utf8")) log.write(output);
     return reply.trailers["verify-status"] === "0";
   } catch (error) {
-    write(`verify did not run to its end. ${signal.aborted ? "It was stopped." : (error as Error).message}\n`);
+    log.line(`verify did not run to its end. ${signal.aborted ? "It was stopped." : (error as Error).message}`);
     return false;
   } finally {
     tar.kill("SIGKILL");

@@ -18,18 +18,23 @@ function readInput(bytes: number): string {
   return buffer.toString();
 }
 
-const { command, env, secrets }: SecretVerify = JSON.parse(readInput(Number(readInput(8))));
-const unpacked = spawnSync("tar", ["--extract", "--no-overwrite-dir", "--directory=/"], { stdio: [0, 1, 1] });
-if (unpacked.status !== 0) {
-  console.log("The job's files could not be copied, so verify did not run.");
-  process.exit(1);
+async function main(): Promise<number> {
+  const { command, env, secrets }: SecretVerify = JSON.parse(readInput(Number(readInput(8))));
+  const unpacked = spawnSync("tar", ["--extract", "--no-overwrite-dir", "--directory=/"], { stdio: [0, 1, 1] });
+  if (unpacked.status !== 0) {
+    console.log("The job's files could not be copied, so verify did not run.");
+    return 1;
+  }
+  await openBridges(process.env.BROKER_URL ?? "");
+  delete process.env.NODE_COMPILE_CACHE;
+  // One pipe for both streams, so that neither can land in the middle of a secret on the other.
+  const ran = spawnSync("bash", ["-c", command], {
+    cwd: WORKSPACE,
+    env: { ...process.env, ...env, ...secrets },
+    stdio: ["ignore", 1, 1],
+  });
+  return ran.status ?? 1;
 }
-await openBridges(process.env.BROKER_URL ?? "");
-delete process.env.NODE_COMPILE_CACHE;
-// One pipe for both streams, so that neither can land in the middle of a secret on the other.
-const ran = spawnSync("bash", ["-c", command], {
-  cwd: WORKSPACE,
-  env: { ...process.env, ...env, ...secrets },
-  stdio: ["ignore", 1, 1],
-});
-process.exit(ran.status ?? 1);
+
+// The image's build imports this file too, to have it compiled.
+if (import.meta.main) process.exit(await main());

@@ -2,6 +2,7 @@ import { appendFileSync, existsSync, lstatSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { git, gitBytes, gitList, succeeds } from "./git.ts";
 import { WORKSPACE } from "./paths.ts";
+import { exceptSubmodules } from "./submodules.ts";
 
 /** Tells the agent's work from what `setup` left behind, and commits only the first. */
 export class WorkTree {
@@ -38,7 +39,7 @@ export class WorkTree {
   async commit(message: string): Promise<string> {
     await this.#revealAgentsChanges();
     // Status 1 means that some paths were passed over, such as a nested repository with no commit.
-    await git("add", "--all", "--ignore-errors").catch((error) => {
+    await git("add", "--all", "--ignore-errors", "--", ".", ...(await exceptSubmodules())).catch((error) => {
       if (error.cause?.code !== 1) throw error;
     });
     if (await git("diff", "--cached", "--name-only")) await gitBytes(["commit", "--quiet", "--file=-"], message);

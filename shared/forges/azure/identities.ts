@@ -3,12 +3,13 @@
 import * as z from "zod";
 import type { Actor } from "../../domain/forge/event.ts";
 import { type Api, text } from "../api.ts";
-import type { Forge, ForgeResult } from "../forge.ts";
+import type { Forge, ForgeResult, Repository } from "../forge.ts";
 import { mapResult, ok, refused } from "../results.ts";
 import { guid, identified, isMachine, query, repoPath, values } from "./api.ts";
 
 const ANONYMOUS = "aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa";
 const GIT_REPOSITORIES = "2e9eb7ed-3c0a-47d4-87c1-0ffdd275fd87";
+const READ = 2;
 const CONTRIBUTE = 4;
 
 const property = z
@@ -48,30 +49,33 @@ export function identityCalls(api: Api, directory: Api) {
       return us.kind === "ok" && us.value.id === ANONYMOUS ? refused("credential") : us;
     },
 
-    async mayWrite(repo, actor) {
-      if (!guid.safeParse(actor.id).success) return ok(false);
-      const found = await directory.get(`/_apis/identities${query({ identityIds: actor.id })}`, identities);
-      if (found.kind !== "ok") return found;
-      const person = found.value.find(({ id }) => id === actor.id);
-      // A webhook does not always show that its actor is a build service.
-      if (!person || asActor(person).isBot) return ok(false);
-
-      const { descriptor } = person;
-      const about = query({
-        token: `repoV2/${repo.ownerId}/${repo.id}`,
-        descriptors: descriptor,
-        includeExtendedInfo: "true",
-      });
-      const lists = await api.get(`/_apis/accesscontrollists/${GIT_REPOSITORIES}${about}`, accessLists);
-      if (lists.kind !== "ok") return lists;
-      const [, entry] =
-        Object.entries(lists.value[0]?.acesDictionary ?? {}).find(([key]) => isSame(key, descriptor)) ?? [];
-      // Either they have no rights there, or the token cannot see the repository.
-      if (!entry) return mapResult(await api.get(repoPath(repo), identified), () => false);
-      const { effectiveAllow, effectiveDeny } = entry.extendedInfo;
-      return ok((effectiveAllow & ~(effectiveDeny | entry.deny) & CONTRIBUTE) !== 0);
-    },
+    mayWrite: (repo, actor) => hasRight(repo, actor, CONTRIBUTE),
+    mayRead: (repo, actor) => hasRight(repo, actor, READ),
   } satisfies Partial<Forge>;
+
+  async function hasRight(repo: Repository, actor: Actor, right: number): Promise<ForgeResult<boolean>> {
+    if (!guid.safeParse(actor.id).success) return ok(false);
+    const found = await directory.get(`/_apis/identities${query({ identityIds: actor.id })}`, identities);
+    if (found.kind !== "ok") return found;
+    const person = found.value.find(({ id }) => id === actor.id);
+    // A webhook does not always show that its actor is a build service.
+    if (!person || asActor(person).isBot) return ok(false);
+
+    const { descriptor } = person;
+    const about = query({
+      token: `repoV2/${repo.ownerId}/${repo.id}`,
+      descriptors: descriptor,
+      includeExtendedInfo: "true",
+    });
+    const lists = await api.get(`/_apis/accesscontrollists/${GIT_REPOSITORIES}${about}`, accessLists);
+    if (lists.kind !== "ok") return lists;
+    const [, entry] =
+      Object.entries(lists.value[0]?.acesDictionary ?? {}).find(([key]) => isSame(key, descriptor)) ?? [];
+    // Either they have no rights there, or the token cannot see the repository.
+    if (!entry) return mapResult(await api.get(repoPath(repo), identified), () => false);
+    const { effectiveAllow, effectiveDeny } = entry.extendedInfo;
+    return ok((effectiveAllow & ~(effectiveDeny | entry.deny) & right) !== 0);
+  }
 }
 
 function asActor({ id, properties, subjectDescriptor }: Identity): Actor {

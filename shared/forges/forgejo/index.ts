@@ -92,7 +92,12 @@ async function hasLevel(api: Api, repo: Repository, actor: Actor, levels: string
 }
 
 /** Gitea reports someone who can push through a team as a reader, unless it is a team of admins. */
-async function hasLevelThroughTeam(api: Api, repo: Repository, actor: Actor, levels: string[]): Promise<ForgeResult<boolean>> {
+async function hasLevelThroughTeam(
+  api: Api,
+  repo: Repository,
+  actor: Actor,
+  levels: string[],
+): Promise<ForgeResult<boolean>> {
   const result = await api.get(`${repoPath(repo)}/teams`, teams);
   // A person's repository has no teams, and says so with a 405.
   if (result.kind === "refused" && result.cause === "rejected") return ok(false);

@@ -61,7 +61,9 @@ function connect(settings: GitHubSettings, signal: AbortSignal): Forge {
     mayWrite: async (repo, who) =>
       mapResult(await hub.permissionOf(to("look", repo), repo, who), (level) => level === "admin" || level === "write"),
     mayRead: async (repo, who) =>
-      mapResult(await hub.permissionOf(to("look", repo), repo, who), (level) => ["admin", "write", "read"].includes(level ?? "")),
+      mapResult(await hub.permissionOf(to("look", repo), repo, who), (level) =>
+        ["admin", "write", "read"].includes(level ?? ""),
+      ),
     visibility: (repo) => to("look", repo).get(hub.repoPath(repo), visibility),
     comments: (repo, topic, sinceMs) =>
       getAll(to(topic.isPull ? "readPulls" : "readIssues", repo), hub.commentsPath(repo, topic, sinceMs), posts),

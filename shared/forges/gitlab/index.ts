@@ -2,9 +2,8 @@ import * as z from "zod";
 import { VISIBILITIES } from "../../domain/broker/submodules.ts";
 import type { Actor } from "../../domain/forge/event.ts";
 import type { Api } from "../api.ts";
-import type { ForgeResult } from "../forge.ts";
 import { base64Text, basicAuthorization, branch, escaped, id, identified, text } from "../api.ts";
-import type { Forge, ForgeWire, Repository } from "../forge.ts";
+import type { Forge, ForgeResult, ForgeWire, Repository } from "../forge.ts";
 import { isNotFound, mapResult, nullIfNotFound, ok, refused } from "../results.ts";
 import { actor, connectApi, type GitlabSettings, gitlabSettings, projectPath, segment, serverUrl } from "./api.ts";
 import { deliveryLog } from "./delivery-log.ts";
@@ -83,17 +82,17 @@ function connect(settings: GitlabSettings, signal: AbortSignal): Forge {
   };
 }
 
-    /** This route counts access that comes through a group. */
-    async function hasLevel(api: Api, repo: Repository, { id }: Actor, level: number): Promise<ForgeResult<boolean>> {
-      const result = await api.get(`${projectPath(repo)}/members/all/${segment(id)}`, member);
-      // A token that cannot see the project gets the same 404 as a stranger does.
-      if (isNotFound(result)) return mapResult(await api.get(projectPath(repo), identified), () => false);
-      return mapResult(
-        result,
-        (found) =>
-          found.id === id &&
-          found.access_level >= level &&
-          found.state === "active" &&
-          found.membership_state !== "awaiting",
-      );
-    }
+/** This route counts access that comes through a group. */
+async function hasLevel(api: Api, repo: Repository, { id }: Actor, level: number): Promise<ForgeResult<boolean>> {
+  const result = await api.get(`${projectPath(repo)}/members/all/${segment(id)}`, member);
+  // A token that cannot see the project gets the same 404 as a stranger does.
+  if (isNotFound(result)) return mapResult(await api.get(projectPath(repo), identified), () => false);
+  return mapResult(
+    result,
+    (found) =>
+      found.id === id &&
+      found.access_level >= level &&
+      found.state === "active" &&
+      found.membership_state !== "awaiting",
+  );
+}
