@@ -7,7 +7,7 @@ import { ask, type Engine } from "./engine.ts";
 import type { JobImage } from "./images.ts";
 import { isolationFlags } from "./isolation.ts";
 import { BROKER_URL } from "./relay.ts";
-import { isAbandoned, mountedPart, removeFolder } from "./sockets.ts";
+import { isAbandoned, removeFolder, socketsMount } from "./sockets.ts";
 import type { Workspaces } from "./workspaces.ts";
 
 export interface Site {
@@ -69,7 +69,7 @@ export class JobContainer {
       `--name=${this.#name}`,
       `--label=${VENUE_LABEL}=${venue}`,
       `--label=${FOLDER_LABEL}=${folder}`,
-      `--volume=${mountedPart(folder)}:/run/tollgate:ro`,
+      socketsMount(folder),
       ...(engine.name === "podman" ? [`--timeout=${lifetimeSeconds(job)}`] : []),
       `--env=BROKER_URL=${BROKER_URL}`,
       // With no value it is copied from the engine's environment, which keeps it out of the process list.

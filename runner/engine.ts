@@ -10,9 +10,17 @@ export interface Engine {
   globalFlags: string[];
   /** For `run` and `build`. */
   ulimitFlags: string[];
+  /** How many CPUs its machine has. Null if it cannot limit a container's use of them. */
+  cpus: number | null;
+  /** What SELinux does with a job's container. */
+  selinux: "absent" | "confines" | "unconfined";
 }
 
+type Abilities = Pick<Engine, "globalFlags" | "cpus" | "selinux">;
+
 const INSTALL = "On Debian or Ubuntu: sudo apt-get install podman runc catatonit";
+/** Earlier ones lack `rm --time`, so they could not end a job. */
+const OLDEST_PODMAN = 4;
 const COMMAND_TIMEOUT_MS = 60_000;
 
 /** Rejects with what the engine printed. */
@@ -40,11 +48,7 @@ export async function findEngine(wanted?: string): Promise<Engine> {
   const problems: string[] = [];
   for (const name of names) {
     try {
-      return {
-        name,
-        globalFlags: await (name === "podman" ? checkPodman() : checkDocker()),
-        ulimitFlags: ulimitFlags(),
-      };
+      return { name, ...(await (name === "podman" ? checkPodman() : checkDocker())), ulimitFlags: ulimitFlags() };
     } catch (error) {
       problems.push((error as Error).message);
     }
@@ -52,20 +56,33 @@ export async function findEngine(wanted?: string): Promise<Engine> {
   throw new UserError(`Jobs need podman or Docker. ${INSTALL}\n${problems.join("\n")}`);
 }
 
-async function checkPodman(): Promise<string[]> {
-  const { host } = JSON.parse(await ask({ name: "podman", globalFlags: [] }, "info", "--format=json"));
+async function checkPodman(): Promise<Abilities> {
+  const { host, version } = JSON.parse(await ask({ name: "podman", globalFlags: [] }, "info", "--format=json"));
+  if (!(Number.parseInt(version?.Version, 10) >= OLDEST_PODMAN)) {
+    throw new UserError(
+      `podman ${version?.Version} is too old: a runner needs ${OLDEST_PODMAN}.0 or later. Debian 12 and Ubuntu 24.04 have that. On an older system, use Docker.`,
+    );
+  }
   requireLimits(
     "podman",
     ["memory", "pids"].every((controller) => host.cgroupControllers?.includes(controller)),
   );
-  // crun refuses machines that mix both versions of cgroups, and those report the first.
-  return host.cgroupVersion === "v1" && host.ociRuntime.name === "crun" ? ["--runtime=runc"] : [];
+  return {
+    // crun refuses machines that mix both versions of cgroups, and those report the first.
+    globalFlags: host.cgroupVersion === "v1" && host.ociRuntime.name === "crun" ? ["--runtime=runc"] : [],
+    cpus: host.cgroupControllers.includes("cpu") ? host.cpus : null,
+    selinux: host.security?.selinuxEnabled ? "confines" : "absent",
+  };
 }
 
-async function checkDocker(): Promise<string[]> {
-  const limits = await ask({ name: "docker", globalFlags: [] }, "info", "--format={{.MemoryLimit}} {{.PidsLimit}}");
-  requireLimits("docker", limits === "true true");
-  return [];
+async function checkDocker(): Promise<Abilities> {
+  const info = JSON.parse(await ask({ name: "docker", globalFlags: [] }, "info", "--format={{json .}}"));
+  requireLimits("docker", info.MemoryLimit === true && info.PidsLimit === true);
+  return {
+    globalFlags: [],
+    cpus: info.CpuCfsQuota && info.CpuCfsPeriod ? info.NCPU : null,
+    selinux: info.SecurityOptions?.includes("name=selinux") ? "confines" : "absent",
+  };
 }
 
 /** An engine that cannot apply a limit only warns, and runs the container without it. */

@@ -1,9 +1,10 @@
 import type { Assignment } from "../shared/jobs/protocol.ts";
 import type { Engine } from "./engine.ts";
 
-type Size = Pick<Assignment, "memoryMb" | "diskMb">;
+type Size = Pick<Assignment, "memoryMb" | "diskMb" | "cpus">;
 
 const MAX_PROCESSES = 512;
+const DEFAULT_CPUS = 2;
 /** An image's own volumes would be disk with no limit. */
 const PODMAN_ONLY = ["--http-proxy=false", "--read-only-tmpfs=false", "--image-volume=ignore"];
 /** Both engines hand a container the machine's proxy settings, which can hold a password. */
@@ -12,7 +13,7 @@ const NO_PROXIES = ["http", "https", "ftp", "all", "no"]
   .map((name) => `--env=${name}=`);
 
 /** The flags of `run` for any container that holds what a job wrote. */
-export function isolationFlags(engine: Engine, { memoryMb, diskMb }: Size): string[] {
+export function isolationFlags(engine: Engine, { memoryMb, diskMb, cpus = DEFAULT_CPUS }: Size): string[] {
   // The disk is a tmpfs, and what is written to one counts as memory.
   const memory = `${memoryMb + diskMb}m`;
   // A tmpfs takes the mode of the folder that it covers, which a build cannot change if its base made that a volume.
@@ -31,6 +32,9 @@ export function isolationFlags(engine: Engine, { memoryMb, diskMb }: Size): stri
     `--memory=${memory}`,
     `--memory-swap=${memory}`,
     `--pids-limit=${MAX_PROCESSES}`,
+    // Docker refuses more than the machine has.
+    ...(engine.cpus === null ? [] : [`--cpus=${Math.min(cpus, engine.cpus)}`]),
+    ...(engine.selinux === "unconfined" ? ["--security-opt=label=disable"] : []),
     ...engine.ulimitFlags,
     ...(engine.name === "podman" ? PODMAN_ONLY : NO_PROXIES),
   ];

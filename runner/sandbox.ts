@@ -60,11 +60,12 @@ export async function runSandbox(workspace: Saved, options: SandboxOptions): Pro
   const args = [
     ...engine.globalFlags,
     "run",
-    ...isolationFlags(engine, workspace),
+    // Only a runner has tried whether the CPU limit works here.
+    ...isolationFlags({ ...engine, cpus: null }, workspace),
     `--name=${name}`,
     "--interactive",
     ...(process.stdin.isTTY && process.stdout.isTTY ? ["--tty"] : []),
-    `--volume=${workspace.archive.path}:${ARCHIVE}:ro`,
+    `--volume=${workspace.archive.path}:${ARCHIVE}:ro${engine.selinux === "absent" ? "" : ",z"}`,
     "--entrypoint=sh",
     image.id,
     ...["-c", UNPACK_THEN_RUN, "sh", ...(command.length > 0 ? command : ["bash"])],

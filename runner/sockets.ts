@@ -10,7 +10,11 @@ const PREFIX = "tollgate-job-";
 const MAX_CONNECTIONS = 256;
 
 /** The part of a job's folder that its container sees. The folder around it keeps this machine's other users out. */
-export const mountedPart = (folder: string) => join(folder, "sockets");
+const mountedPart = (folder: string) => join(folder, "sockets");
+
+/** Not `--volume`, with which Docker makes an empty folder in place of one that it cannot see. */
+export const socketsMount = (folder: string) =>
+  `--mount=type=bind,source=${mountedPart(folder)},target=/run/tollgate,readonly`;
 
 interface JobSockets {
   folder: string;

@@ -15,6 +15,7 @@ interface EngineOptions {
 interface StartOptions extends EngineOptions {
   dir: string;
   concurrency: number;
+  selinuxUnconfined?: boolean;
   workspaces?: string;
   keepHours: number;
   keepMb: number;

@@ -70,6 +70,10 @@ export function apply(
     ...(store.putVenues({ ...Object.fromEntries(inUse), ...venues }) ? ["venues"] : []),
     ...(store.putAlertSettings(alarms) ? ["alarms"] : []),
   ];
+  // A channel also holds the ids of the repositories that tenants name, and those are no setting of tollgate.toml.
+  const edited = [...new Set([...fingerprintsIn(db, channels).keys(), ...wanted.keys()])].filter(
+    (name) => JSON.stringify(store.channel(name)?.settings) !== JSON.stringify(wanted.get(name)?.settings),
+  );
   const changedChannels = writeChannels(store, wanted);
   const changed = new Set([...writeTenants(store, plans, held), ...writeRooms(store, heldRooms, bindings)]);
   for (const [room, { tenant }] of bindings) if (tenant && changedChannels.has(channelOf(room))) changed.add(tenant);
@@ -79,7 +83,7 @@ export function apply(
     if (store.tenant(name)?.suspension !== "suspended") store.suspend(name, "suspended");
   return {
     changed: [...changed].sort(),
-    changed_settings: [...tables, ...[...changedChannels].map((name) => `channels.${name}`)].sort(),
+    changed_settings: [...tables, ...edited.map((name) => `channels.${name}`)].sort(),
     missing: left,
     warnings: strandedRooms(heldRooms, bindings, wanted),
   };

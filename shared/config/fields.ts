@@ -41,6 +41,8 @@ export const token = z.string().regex(/^[!-~]+$/, "Use a value of visible ASCII 
 
 export const model = z.string().regex(/^[!-~](?:[ -~]{0,254}[!-~])?$/, "Name the model exactly. There is no default.");
 
+export const effort = z.enum(["none", "minimal", "low", "medium", "high", "xhigh", "max"]);
+
 export const count = z.int().positive();
 
 export const whole = z.int().nonnegative();

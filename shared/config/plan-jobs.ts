@@ -5,11 +5,12 @@ import { isSameName, ownerOfWildcard, wildcardOver } from "../domain/forge/repos
 import type { PauseWindow } from "../domain/jobs/pause-windows.ts";
 import type { Rule } from "../domain/jobs/triggers.ts";
 import { roomName, splitRoomName } from "../domain/tenancy/routing.ts";
+import { digest } from "../domain/util/digest.ts";
 import { KIB } from "../domain/util/limits.ts";
 import { minuteOfDay } from "../jobs/pause-windows.ts";
 import type { CronRule, JobProfile, JobsPlan } from "../jobs/plan.ts";
 import { checkFit, type JobSettings, PROFILE_DEFAULTS } from "../jobs/settings.ts";
-import { type CronTrigger, readTrigger, type WrittenTrigger } from "../jobs/triggers.ts";
+import { type CronTrigger, type ModelChoice, readTrigger } from "../jobs/triggers.ts";
 import { GATEWAY_FILE, lookUp, oneOf, pausesPath, type Refuse, triggersPath } from "./faults.ts";
 import type { TenantSettings } from "./files.ts";
 import { type Planning, planModel } from "./plan-model.ts";
@@ -18,8 +19,6 @@ import { type Planning, planModel } from "./plan-model.ts";
 export const MAX_SKILLS_BYTES = KIB * KIB;
 
 const NOT_A_ROOM = ["That is not one of the tenant's repositories.", "Add it, or its owner/*, to rooms."] as const;
-
-const CRON_ONLY = ["provider", "model", "maxTurns"];
 
 const DEFAULT_USD_A_JOB = 10;
 const DEFAULT_UNPRICED_TOKENS_A_JOB = 5_000_000;
@@ -33,6 +32,8 @@ interface JobsContext extends Planning {
 }
 
 type Override = Partial<JobSettings["repos"][string]>;
+type Choices = NonNullable<JobsPlan["choices"]>;
+type Disabled = { disabled: string };
 
 export function planJobs(planning: Planning): JobsPlan | null {
   const { tenant: settings, deployment, refuse } = planning;
@@ -73,6 +74,7 @@ export function planJobs(planning: Planning): JobsPlan | null {
     mentions: [...mentions],
     skillFolders: tenant.skill_folders,
     skills: jobs.skills ?? null,
+    instructions: jobs.instructions,
     concurrency: jobs.concurrency,
     followUps: jobs.follow_ups,
     softHoldPercent: tenant.budget.soft_hold_percent ?? null,
@@ -128,14 +130,14 @@ function planPauses({ name, tenant, mention, warn }: JobsContext): PauseWindow[]
   });
 }
 
-function planRules(context: JobsContext): Pick<JobsPlan, "rules" | "cronRules"> {
+function planRules(context: JobsContext): Pick<JobsPlan, "rules" | "cronRules" | "choices"> {
   const { name, tenant, warn } = context;
   const file = triggersPath(name);
   const all = tenant.triggers?.triggers ?? [];
   const flows = [
     ...new Set(all.flatMap(({ on, run }) => (on.type !== "cron" && typeof run.flow === "string" ? [run.flow] : []))),
   ];
-  const planned = { rules: [] as Rule[], cronRules: [] as CronRule[] };
+  const planned = { rules: [] as Rule[], cronRules: [] as CronRule[], choices: {} as Choices };
 
   for (const [index, written] of all.entries()) {
     const at = `triggers.${index}`;
@@ -148,7 +150,7 @@ function planRules(context: JobsContext): Pick<JobsPlan, "rules" | "cronRules"> 
     }
     const outcome =
       "rule" in read
-        ? placeRule(read.rule, written, context, say)
+        ? placeRule(read, planned.choices, { ...context, refuse }, say)
         : "cron" in read
           ? placeCron(read.cron, { ...context, refuse })
           : read;
@@ -163,35 +165,60 @@ function planRules(context: JobsContext): Pick<JobsPlan, "rules" | "cronRules"> 
 }
 
 function placeRule(
-  rule: Rule,
-  { run }: WrittenTrigger,
-  { rooms, mention }: JobsContext,
+  { rule, choice }: { rule: Rule; choice: ModelChoice },
+  choices: Choices,
+  context: JobsContext,
   say: (words: string) => void,
-): Rule | { disabled: string } {
+): Rule | Disabled | null {
+  const { rooms, mention, tenant } = context;
   const channels = new Set(rooms.flatMap(({ forge, channel }) => (forge === rule.forge ? [channel] : [])));
   if (channels.size === 0) return { disabled: `the tenant has no room on a "${rule.forge}" channel` };
   for (const repository of rule.repos ?? [])
     if ([...channels].flatMap((channel) => mention(roomName(channel, repository))).length === 0)
       say(`names "${repository}", which is none of the tenant's repositories`);
-  const ignored = CRON_ONLY.filter((key) => key in run);
-  if (ignored.length > 0) say(`has ${ignored.join(" and ")}, which only a cron rule obeys. Use [jobs] or [jobs.repos]`);
-  return rule;
+  if (Object.keys(choice).length === 0) return rule;
+
+  const profile = planChoice(choice, [], context);
+  if (!profile || "disabled" in profile) return profile;
+  const repos: JobsPlan["repos"] = {};
+  // Every table, whatever the rule names: after a rename two names are one repository, and its caps must still hold.
+  for (const repository of Object.keys(tenant.jobs.repos)) {
+    const own = planChoice(choice, overridesFor(repository, tenant.jobs), context);
+    if (!own || "disabled" in own) return own;
+    repos[repository.toLowerCase()] = own;
+  }
+  // Not the rule's index, which moves when the file is edited while a job waits.
+  const key = digest(choice);
+  choices[key] ??= { rule: rule.index, profile, repos };
+  return { ...rule, recipe: { ...rule.recipe, choice: key } };
 }
 
-function placeCron({ on, run, recipe }: CronTrigger, context: JobsContext): CronRule | { disabled: string } | null {
-  const { tenant, deployment } = context;
-  const { folder, provider, model, maxTurns } = run;
+function placeCron({ on, run, recipe }: CronTrigger, context: JobsContext): CronRule | Disabled | null {
+  const { tenant } = context;
+  const { folder } = run;
   const repository = lookUp(tenant.jobs.folders, folder);
   if (!repository) return { disabled: `[jobs.folders] does not say which repository "${folder}" is` };
-  const inherited = overridesFor(repository, tenant.jobs);
+  const profile = planChoice(run, overridesFor(repository, tenant.jobs), context);
+  if (!profile || "disabled" in profile) return profile;
+  const timing = { cron: on.pattern, time_zone: on.tz ?? tenant.jobs.time_zone };
+  return { id: on.id, ...timing, folder, repository, recipe, profile };
+}
+
+/** Lays what a rule says of its model over what the repository's tables say. */
+function planChoice(choice: ModelChoice, inherited: Override[], context: JobsContext): JobProfile | Disabled | null {
+  const { tenant, deployment } = context;
+  const { provider, model, maxTurns, effort } = choice;
   const usual = inherited.findLast((over) => over.runtime)?.runtime ?? tenant.jobs.runtime;
   const runtime = provider ? runtimeOfProvider(provider, usual, deployment.runtimes) : usual;
   if (!runtime) return { disabled: `no one runtime in ${GATEWAY_FILE} has "${provider}" as its name or its kind` };
 
-  const own: Override = { runtime, ...(model && { model }), ...(maxTurns && { max_turns: maxTurns }) };
-  const profile = planProfile("run", [...inherited, own], context);
-  const timing = { cron: on.pattern, time_zone: on.tz ?? tenant.jobs.time_zone };
-  return profile && { id: on.id, ...timing, folder, repository, recipe, profile };
+  const own: Override = {
+    runtime,
+    ...(model && { model }),
+    ...(maxTurns && { max_turns: maxTurns }),
+    ...(effort && { effort }),
+  };
+  return planProfile("run", [...inherited, own], context);
 }
 
 function runtimeOfProvider(
@@ -217,7 +244,7 @@ function overridesFor(repository: string, { repos }: JobSettings): Override[] {
 function planProfile(section: string, overrides: Override[], context: JobsContext): JobProfile | null {
   const { tenant, deployment, refuse } = context;
   const { jobs, budget: ofTenant } = tenant;
-  const { concurrency: _, skills, time_zone, follow_ups, folders, repos, ...own } = jobs;
+  const { concurrency: _, skills, instructions, time_zone, follow_ups, folders, repos, ...own } = jobs;
   const layered: Override & JobProfile["settings"] = { ...PROFILE_DEFAULTS, ...own };
   for (const over of overrides) {
     // A key or a model that was meant for one runtime must not go to another.

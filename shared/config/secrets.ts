@@ -1,6 +1,7 @@
 // The places in a plan that hold a secret, and the checks that a new value must pass.
 
 import { type ChannelSettings, channelSettings } from "../channels/index.ts";
+import { jobSectionsOf } from "../jobs/plan.ts";
 import { probeAccountService } from "../records/account-service.ts";
 import type { ServiceSettings } from "../records/settings.ts";
 import { addressOf, type RuntimeSettings, type RuntimeTarget, runtimeKind } from "../runtimes/index.ts";
@@ -10,7 +11,7 @@ import { resolvedSecret, token } from "./fields.ts";
 import { ALERT_SECRETS } from "./files.ts";
 import { checkModel } from "./model-check.ts";
 import type { Plan } from "./plan.ts";
-import { jobSectionsOf, modelsOf, type TenantPlan } from "./tenant-config.ts";
+import { modelsOf, type TenantPlan } from "./tenant-config.ts";
 
 const CHANNEL_SECRETS = ["token", "webhook_secret", "private_key", "gate_token", "hook_token"];
 

@@ -10,7 +10,7 @@ import type { CapabilityProfile } from "../domain/tenancy/capabilities.ts";
 import type { Activation } from "../domain/tenancy/lifecycle.ts";
 import { digest } from "../domain/util/digest.ts";
 import type { Limits } from "../domain/util/limits.ts";
-import type { JobsPlan } from "../jobs/plan.ts";
+import { type JobsPlan, jobSectionsOf } from "../jobs/plan.ts";
 import { maxAgeMs, orgOf, type RecordsSettings, storeIdentity } from "../records/settings.ts";
 import { membershipOf, type RuntimeTarget, runtimeIdentity } from "../runtimes/index.ts";
 import type { Service } from "./files.ts";
@@ -62,15 +62,6 @@ export type Suspension = "paused" | "suspended";
 
 export function takesNothingIn({ suspension, isLeaving }: TenantConfig): boolean {
   return isLeaving || suspension === "suspended";
-}
-
-/** Each job profile, with the table that it is written in. */
-export function jobSectionsOf({ profile, repos, cronRules }: JobsPlan) {
-  return [
-    ["jobs", profile] as const,
-    ...Object.entries(repos).map(([name, own]) => [`jobs.repos.${name}`, own] as const),
-    ...cronRules.map((rule) => [`jobs (rule ${rule.id})`, rule.profile] as const),
-  ];
 }
 
 /** Every model that the tenant may call, with the place in its file that asks for it. */

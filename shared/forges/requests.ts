@@ -11,7 +11,8 @@ import {
   withBoundedText,
 } from "../domain/forge/event.ts";
 import type { RepositoryRef } from "../domain/forge/repositories.ts";
-import { flowPath, mayBeChained, type ReviewRequest } from "../domain/jobs/request.ts";
+import { type FlowMarks, marksOf } from "../domain/jobs/flows.ts";
+import { flowPath, type ReviewRequest } from "../domain/jobs/request.ts";
 import type { Forge, ForgeResult, NewPullRequest, PullRequest, Repository } from "./forge.ts";
 import { isOurs, marked } from "./marks.ts";
 import { attempt, beforeWriting, isNotFound, must } from "./results.ts";
@@ -32,7 +33,7 @@ export interface Survey {
   repository: Repository;
   defaultBranch: { sha: string; isProtected: boolean } | null;
   /** Null if the default branch does not have the flow. */
-  flow: { mayBeChained: boolean } | null;
+  flow: FlowMarks | null;
   /** Where the job's own branch stands, if an earlier job left one. */
   branchSha: string | null;
   /** Whether a merged pull request ended at `branchSha`, so that the branch holds nothing to carry on from. */
@@ -143,7 +144,7 @@ async function survey(
   return {
     repository,
     defaultBranch,
-    flow: typeof skill === "string" ? { mayBeChained: mayBeChained(skill) } : null,
+    flow: typeof skill === "string" ? marksOf(skill) : null,
     branchSha: own?.sha ?? null,
     landsByItself: own !== null && (await anyLandsByItself(forge, repository, branch)),
     pullRef: pull === null ? null : forge.pullRef(pull),

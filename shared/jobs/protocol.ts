@@ -3,6 +3,8 @@ import type { Feedback, Subject } from "../domain/forge/event.ts";
 
 export type { FollowUp, JobResult, ReviewRequest } from "../domain/jobs/request.ts";
 
+export type Effort = "none" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
+
 export type ModelApi = "anthropic" | "responses" | "chat-completions";
 
 /**
@@ -18,6 +20,8 @@ export interface Assignment {
   image: string | null;
   memoryMb: number;
   diskMb: number;
+  /** Left out for the venue's own default. */
+  cpus?: number;
   timeoutSeconds: number;
   /** Host names, or `*.suffix`, that the job may reach on ports 80 and 443. */
   egress: string[];
@@ -55,6 +59,10 @@ export interface JobSpec {
   mergedTip: string | null;
   /** A skill, or else an extension's command with its arguments and no slash. */
   work: { flow: string } | { command: string };
+  /** The broker takes no push from this job. */
+  isReadOnly: boolean;
+  /** The operator's words for every job of the tenant. They go in the system prompt. */
+  standingInstructions: string | null;
   /** The operator's words: a rule's `instructions`, or the task of a schedule or of `tollgate run`. */
   instructions: string | null;
   /** Other people's words. Null for a job started by hand or by a schedule. `comment` may be a review's body. */
@@ -69,7 +77,7 @@ export interface JobSpec {
   resume: boolean;
   /** How many follow-up jobs it may ask for. */
   maxFollowUps: number;
-  model: { api: ModelApi; id: string; maxOutputTokens: number };
+  model: { api: ModelApi; id: string; maxOutputTokens: number; effort?: Effort };
   setup: string | null;
   verify: string | null;
   repoContext: "none" | "text" | "all";

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { count, flowName, model } from "../config/fields.ts";
+import { count, effort, flowName, model } from "../config/fields.ts";
 import { cronPattern, timeZone } from "../config/schedules.ts";
 import { type Dialect, REVIEW_STATES, type RuleAction } from "../domain/forge/event.ts";
 import type { Recipe } from "../domain/jobs/request.ts";
@@ -17,6 +17,15 @@ const repos = z
 const NEEDS_A_LABEL = "Name at least one label under any or all.";
 /** Words of later releases of the format, for acts that Tollgate does not hear. */
 const UNHEARD_ACTIONS = ["close", "closed"];
+
+/** What a rule may say of its model, in place of what `[jobs]` says. */
+const modelChoice = z.object({
+  provider: word.optional(),
+  model: model.optional(),
+  maxTurns: count.max(1000).optional(),
+  effort: effort.optional(),
+});
+export type ModelChoice = z.output<typeof modelChoice>;
 
 const sharedRun = {
   kind: z.string(),
@@ -36,9 +45,7 @@ const sharedRun = {
     .string()
     .regex(/^[^/]*[^/\s][^/]*$/, "Give the repository's name alone, without its project.")
     .optional(),
-  provider: word.optional(),
-  model: model.optional(),
-  maxTurns: count.max(1000).optional(),
+  ...modelChoice.shape,
 };
 
 const forgeTrigger = z.strictObject({
@@ -90,7 +97,7 @@ export interface RuleFault {
   message: string;
 }
 type Unusable = { disabled: string } | { faults: RuleFault[] };
-export type ReadTrigger = { rule: Rule } | { cron: CronTrigger } | Unusable;
+export type ReadTrigger = { rule: Rule; choice: ModelChoice } | { cron: CronTrigger } | Unusable;
 
 /** `flows` are those that a comment may name after the phrase. */
 export function readTrigger(written: WrittenTrigger, index: number, dialects: Dialect[], flows: string[]): ReadTrigger {
@@ -111,7 +118,10 @@ export function readTrigger(written: WrittenTrigger, index: number, dialects: Di
   if (faults.length > 0) return { faults };
   const { repository = null, replicas = null } = run;
   const recipe = recipeOf(run, null);
-  return { rule: { index, forge: run.kind, repos: on.repos ?? null, repository, on: when, recipe, replicas } };
+  return {
+    rule: { index, forge: run.kind, repos: on.repos ?? null, repository, on: when, recipe, replicas },
+    choice: modelChoice.parse(run),
+  };
 }
 
 function readCron(written: WrittenTrigger): ReadTrigger {

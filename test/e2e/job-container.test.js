@@ -1,6 +1,8 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { availableParallelism, tmpdir } from "node:os";
+import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
 import { runRunner } from "../../runner/index.ts";
 import { bash } from "../../simulators/scripted-agent.ts";
@@ -133,7 +135,7 @@ describe.skipIf(skip)(`a job in a container${skip ? ` (skipped: ${skip})` : ""}`
         status(`'${broker.url}/from-inside'`),
       ];
       const job = await run({
-        assignment: { egress: ["listed.example"] },
+        assignment: { egress: ["listed.example"], cpus: 1.5 },
         script: [
           bash(
             "id -u; grep -E 'CapBnd|NoNewPrivs' /proc/self/status; ls /sys/class/net; grep ' / ' /proc/mounts | cut -d' ' -f4 | cut -c1-2",
@@ -145,13 +147,15 @@ describe.skipIf(skip)(`a job in a container${skip ? ` (skipped: ${skip})` : ""}`
           bash(`node --no-warnings -e "console.log(${requests.join(", ")})"`),
           bash(`no_proxy= NO_PROXY= git ls-remote ${broker.url}/through-the-proxy`),
           bash("env"),
+          bash("cd /sys/fs/cgroup; cat cpu.max cpu/cpu.cfs_quota_us cpu/cpu.cfs_period_us 2>/dev/null | xargs"),
         ],
       });
-      const [identity, files, limits, reached, proxied, environment] = resultsOf(job).map((text) => text.trim());
+      const [identity, files, limits, reached, proxied, environment, cpu] = resultsOf(job).map((text) => text.trim());
       expect(resultsOf(first)[0].trim()).toBe("/tmp/residue");
       expect(identity.split(/\s+/)).toEqual(["10001", "CapBnd:", "0000000000000000", "NoNewPrivs:", "1", "lo", "ro"]);
       expect(files.match(/No such file/g)).toHaveLength(2);
       expect(limits.split(/\s+/)).toEqual([String(1536 * 2 ** 20), "512", "1M-blocks", "512"]);
+      expect(cpu).toBe(`${Math.min(1.5, availableParallelism()) * 100_000} 100000`);
       expect(reached).toBe("200 403 403 401 unreachable");
       expect(proxied).toContain("not in this tenant's egress list");
       expect(broker.paths.filter((path) => !path.startsWith("/broker/"))).toEqual([]);
@@ -181,7 +185,9 @@ describe.skipIf(skip)(`a job in a container${skip ? ` (skipped: ${skip})` : ""}`
       ];
       const setup = "cp -r AGENTS.md .pi /tmp/default-branch/; true";
       const jobs = await Promise.all(
-        ["none", "text", "all"].map((repoContext) => run({ commits, repoContext, setup })),
+        ["none", "text", "all"].map((repoContext) =>
+          run({ commits, repoContext, setup, standingInstructions: "STANDING" }),
+        ),
       );
       const seen = jobs.map(({ model }) =>
         JSON.stringify(model.calls[0].body)
@@ -195,6 +201,25 @@ describe.skipIf(skip)(`a job in a container${skip ? ` (skipped: ${skip})` : ""}`
       ]);
       for (const { model } of jobs) expect(model.calls[0].system).toContain(GUARDRAIL);
       expect(jobs[1].model.calls[0].system.split("TRUSTED-ADDENDUM")[1]).toContain(GUARDRAIL);
+      for (const { model } of jobs) expect(model.calls[0].system.split("STANDING")[1]).toContain(GUARDRAIL);
+      const skipped = ['".pi/extensions/TRUSTED-TOOL.js" is not loaded. To load it, set repo_context = "all"'];
+      expect(jobs.map(({ log }) => log.join("").match(/"\.pi.* is not loaded.*"all"/g))).toEqual([
+        skipped,
+        skipped,
+        null,
+      ]);
+    });
+
+    it("does not run a read-only flow that the broker would let push", async () => {
+      const commits = [
+        { ".pi/skills/other/SKILL.md": "---\nname: fix\ndescription: Looks\nread-only: true\n---\nLook." },
+      ];
+      const [missed, known] = await Promise.all(
+        [false, true].map((isReadOnly) => run({ commits, isReadOnly, script: [bash("touch work.txt")] })),
+      );
+      expect(missed.result).toMatchObject({ status: "failed", summary: expect.stringContaining("fix/SKILL.md") });
+      expect(missed.model.calls).toEqual([]);
+      expect(known.result).toMatchObject({ status: "done", pushed: false });
     });
 
     it("puts an issue's text below the operator's words, as one line of data [CONST-ISSUE-TEXT-IS-DATA]", async () => {
@@ -316,6 +341,19 @@ describe.skipIf(skip)(`a job in a container${skip ? ` (skipped: ${skip})` : ""}`
     expect(containersOf(orphan)).not.toBe("");
     await startRunner(own).stop();
     expect(containersOf(orphan)).toBe("");
+  });
+
+  it("refuses to start with an engine that sees another temporary folder than the runner's", async () => {
+    const folder = mkdtempSync(join(tmpdir(), "tollgate-engine-"));
+    onTestFinished(() => {
+      vi.unstubAllEnvs();
+      rmSync(folder, { recursive: true });
+    });
+    const real = execFileSync("sh", ["-c", "command -v podman"], { encoding: "utf8" }).trim();
+    const script = `#!/bin/bash\nexec ${real} "\${@/source=/source=${folder}}"`;
+    writeFileSync(join(folder, "podman"), script, { mode: 0o755 });
+    vi.stubEnv("PATH", `${folder}:${process.env.PATH}`);
+    await expect(startRunner(await ownBroker()).done).rejects.toThrow("cannot see the runner's temporary folder");
   });
 
   it("names the fix when its image is removed while it runs", async () => {

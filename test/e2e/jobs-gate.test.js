@@ -338,7 +338,7 @@ describe.skipIf(gitea.skip).concurrent("the gate", () => {
     await repo.comment("writer", number, "@pi review");
     const review = await site.claim();
     expect(review.spec.checkout).toEqual({ ref: `refs/pull/${number}/head`, sha });
-    await expect(review.push()).rejects.toThrow("A review may not push");
+    await expect(review.push()).rejects.toThrow("This flow is read-only");
     expect((await review.request("POST", "/git/git-receive-pack", "0000")).status).toBe(403);
     await review.finish({ pushed: true, pullRequest: { title: "A change", body: "" } });
     expect(await site.endings()).toEqual(["answered"]);

@@ -8,15 +8,9 @@ import { bash, ScriptedAgent } from "../../simulators/scripted-agent.ts";
 // `npm ci --prefix runner/image --ignore-scripts` installs it, as CI does.
 const hasPi = existsSync(new URL("../../runner/image/node_modules/@earendil-works", import.meta.url));
 
-it.skipIf(!hasPi).each([
-  ["anthropic", "claude-sonnet-5-6"],
-  ["anthropic", "claude-haiku-4-5"],
-  ["responses", "gpt-5.6-sol"],
-  ["responses", "unlisted"],
-  ["chat-completions", "unlisted"],
-])("each of pi's requests extends the one before, on %s with %s", async (api, id) => {
+async function startPi(asked, script) {
   const cwd = mkdtempSync(join(tmpdir(), "tollgate-pi-"));
-  const model = new ScriptedAgent({ script: [bash("seq 1500"), bash("seq 1500"), bash("echo a"), { text: "Done." }] });
+  const model = new ScriptedAgent({ script });
   vi.stubEnv("PI_OFFLINE", "1");
   vi.stubGlobal("fetch", (url, init) => model.fetch(new Request(url, init)));
   onTestFinished(() => {
@@ -26,13 +20,24 @@ it.skipIf(!hasPi).each([
   const { pi } = await import("../../runner/image/src/pi.ts");
   const { connectModel } = await import("../../runner/image/src/model.ts");
   const { session } = await pi.createAgentSession({
-    ...(await connectModel({ api, id, maxOutputTokens: 16_000 }, { url: "https://broker.test", token: "token" })),
+    ...(await connectModel({ ...asked, maxOutputTokens: 16_000 }, { url: "https://broker.test", token: "token" })),
     cwd,
     agentDir: cwd,
-    thinkingLevel: "medium",
     settingsManager: pi.SettingsManager.inMemory({ compaction: { enabled: false }, cacheWarming: "off" }),
     sessionManager: pi.SessionManager.inMemory(cwd),
   });
+  return { model, session };
+}
+
+it.skipIf(!hasPi).each([
+  ["anthropic", "claude-sonnet-5-6"],
+  ["anthropic", "claude-haiku-4-5"],
+  ["responses", "gpt-5.6-sol"],
+  ["responses", "unlisted"],
+  ["chat-completions", "unlisted"],
+])("each of pi's requests extends the one before, on %s with %s", async (api, id) => {
+  const script = [bash("seq 1500"), bash("seq 1500"), bash("echo a"), { text: "Done." }];
+  const { model, session } = await startPi({ api, id }, script);
   await session.prompt("Count.");
   await session.prompt("And now?");
   session.dispose();
@@ -45,4 +50,21 @@ it.skipIf(!hasPi).each([
     expect(addedTokens).toBeGreaterThan(inputTokens - before.inputTokens);
     expect(addedTokens).toBeLessThan(inputTokens - before.inputTokens + 2000);
   }
+});
+
+it.skipIf(!hasPi).each([
+  ["responses", "gpt-5.6-sol", undefined, /"effort":"medium"/],
+  ["responses", "gpt-5.6-sol", "none", /"effort":"none"/],
+  ["responses", "unlisted", "low", /"effort":"low"/],
+  ["anthropic", "claude-sonnet-5-6", "high", /"effort":"high"/],
+  ["anthropic", "unlisted", "low", /"budget_tokens"/],
+  ["chat-completions", "unlisted", "high", /"role":"system".*"reasoning_effort":"high"/],
+  ["chat-completions", "unlisted", undefined, /^(?!.*reasoning_effort)/],
+])("on %s with %s, the effort %s is sent in a way that the broker passes", async (api, id, effort, sent) => {
+  const { model, session } = await startPi({ api, id, effort }, [{ text: "Done." }]);
+  await session.prompt("Think.");
+  session.dispose();
+  const [{ body, headers }] = model.calls;
+  expect(JSON.stringify(body)).toMatch(sent);
+  expect(judgeCall(api, body, { beta: headers["anthropic-beta"] })).toHaveProperty("inputTokens");
 });

@@ -23,6 +23,7 @@ import { buildImage, IMAGE_FOLDER } from "../../runner/build.ts";
 import { findEngine } from "../../runner/engine.ts";
 
 const PACKAGES = "git,ca-certificates,ripgrep,libstdc++6,libatomic1";
+const NO_BASE = "the test image's base cannot be made here";
 const TRUSTED_CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt";
 
 /** For everything together, so that a mirror that never answers cannot hang the suite. */
@@ -66,7 +67,7 @@ export async function prepareJobImage() {
     const image = `localhost/tollgate-test-job:${digest([base, ...payloadOf(IMAGE_FOLDER)])}`;
     await required(
       ensure(base, () => buildBase(base)),
-      "the test image's base cannot be made here",
+      NO_BASE,
     );
     const trial = [
       ...engine.globalFlags,
@@ -82,7 +83,7 @@ export async function prepareJobImage() {
     await ensure(image, () => buildImage({ engine: "podman", image, base, signal: patience }));
     return { image };
   } catch (error) {
-    if (error instanceof CannotRun) return { skip: error.message };
+    if (error instanceof CannotRun) return { skip: error.message, lacksBase: error.message.startsWith(NO_BASE) };
     return { skip: error.message, isSuspect: true };
   }
 }

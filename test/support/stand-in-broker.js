@@ -103,6 +103,8 @@ export class StandInBroker {
         checkout: { ref: head ? "refs/heads/proposal" : "refs/heads/main", sha: head ?? main },
         branch: "tollgate/job",
         work: { flow },
+        isReadOnly: flow === "review",
+        standingInstructions: null,
         instructions: null,
         event: null,
         eventFile: {},

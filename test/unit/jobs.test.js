@@ -5,6 +5,7 @@ import { loadDirectory } from "../../cli/directory/load.ts";
 import { DIALECTS } from "../../shared/channels/index.ts";
 import { disarm } from "../../shared/domain/jobs/disarm.ts";
 import { likelyMatch, match } from "../../shared/domain/jobs/triggers.ts";
+import { profileFor } from "../../shared/jobs/plan.ts";
 import { readTrigger } from "../../shared/jobs/triggers.ts";
 import { ROOT } from "../support/cli.js";
 import { Directory } from "../support/directory.js";
@@ -172,6 +173,7 @@ describe("the configuration of jobs", () => {
     ['"closed"', rule({ type: "pull_request", action: ["closed"] })],
     ["jobs.folders", cron({}, { folder: "/srv/other" })],
     ['"mistral"', cron({}, { provider: "mistral" })],
+    ['"mistral"', rule(ON_COMMENT, "fix", { provider: "mistral" })],
     ["enabled", { ...rule(ON_COMMENT), enabled: false }],
     ['"release"', rule({ type: "release" })],
     ['"gitlab"', rule(ON_COMMENT, "fix", { kind: "gitlab" })],
@@ -207,7 +209,7 @@ describe("the configuration of jobs", () => {
     expect(jobs.mentions).toEqual(["forge:acme/widgets"]);
   });
 
-  it("prices a cron rule's own model, and says that a forge's rule has none", () => {
+  it("prices a rule's own model", () => {
     const model = { provider: "openai", model: "gpt-5-mini", maxTurns: 4 };
     const { jobs, warnings } = load({
       triggers: [cron({}, model), rule(ON_COMMENT, "fix", model)],
@@ -219,7 +221,15 @@ describe("the configuration of jobs", () => {
         profile: { runtime: { model: "gpt-5-mini" }, price: { input: 0.25 }, caps: { calls: 4 } },
       },
     ]);
-    expect(warnings).toEqual([expect.stringMatching(/triggers.1 has provider and model and maxTurns/)]);
+    expect(profileFor(jobs, "forge", ["acme/widgets"], jobs.rules[0].recipe)).toEqual(jobs.cronRules[0].profile);
+    expect(warnings).toEqual([]);
+  });
+
+  it("caps a rule's unpriced model in tokens, and warns of it", () => {
+    const { jobs, budget, warnings } = load({ triggers: [rule(ON_COMMENT, "fix", { model: "unlisted" })] });
+    expect(profileFor(jobs, "forge", [], jobs.rules[0].recipe).caps).toMatchObject({ microUsd: null, tokens: 5e6 });
+    expect(budget.tokens).toEqual({ day: 10e6 });
+    expect(warnings).toEqual([expect.stringContaining('The price of "unlisted" is unknown')]);
   });
 
   it("takes an operator's skills without hidden files or other folders", () => {
@@ -295,6 +305,9 @@ describe("the configuration of jobs", () => {
     [`${TENANT}: jobs.verify`, "shell command", { jobs: { verify: " " } }],
     [`${TENANT}: jobs.max_turn`, "unknown", { jobs: { max_turn: 3 } }],
     [`${TENANT}: budget.usd`, "[prices.", { jobs: { model: "unlisted" }, tenant: { budget: { usd: { job: 1 } } } }],
+    [`${TRIGGERS}: triggers.0.budget.usd`, "[prices.", { triggers: [rule(ON_COMMENT, "fix", { model: "unlisted" })], tenant: { budget: { usd: { job: 1 } } } }],
+    [`${TRIGGERS}: triggers.0.run.effort`, "xhigh", { triggers: [rule(ON_COMMENT, "fix", { effort: "great" })] }],
+    [`${TENANT}: jobs.cpus`, "0.1", { jobs: { cpus: 0 } }],
     [`${TENANT}: rooms.0`, "acme/widgets", { tenant: { rooms: ["forge:widgets"] } }],
     ["tenants/beta/tenant.toml: rooms", "forge", { others: { beta: { rooms: ["forge:acme/other"], jobs: { runtime: "claude", venue: "office" } } } }],
   ])("refuses %s, and mentions %s", (at, says, change) => {

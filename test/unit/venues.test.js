@@ -26,6 +26,7 @@ describe("a Cloudflare venue's settings", () => {
   it.each([
     [{ egress: ["pypi.org"] }, /jobs\.egress.*only the broker/s, { kind: "runner", token: "runner" }],
     [{ memory_mb: 6000 }, /jobs\.memory_mb.*has 4096/s, { kind, instance: "standard-2" }],
+    [{ cpus: 1 }, /jobs\.cpus.*has 0.5/s, { kind, instance: "standard-2" }],
     [{ disk_mb: 9000 }, /jobs\.disk_mb.*larger instance/s, { kind, instance: "standard-2" }],
   ])("refuse jobs with %o, which another venue takes", (jobs, refusal, other) => {
     expect(() => check({ kind }, jobs)).toThrow(refusal);

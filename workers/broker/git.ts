@@ -20,7 +20,7 @@ const TRANSFER_MS = 30 * MINUTE_MS;
 const FETCH = "git-upload-pack";
 const PUSH = "git-receive-pack";
 const REFUSALS: Record<GitRefusal["refused"], [status: number, text: string]> = {
-  "read-only": [403, "A review may not push. Ask for another flow to change the code."],
+  "read-only": [403, "This flow is read-only, so it may not push. Ask for another flow to change the code."],
   "lands-by-itself": [
     403,
     "A pull request from this job's branch is set to land by itself. Turn that off, and ask again.",

@@ -62,6 +62,7 @@ export function claimJob(
     image: request.recipe.image,
     memoryMb: settings.memory_mb,
     diskMb: settings.disk_mb,
+    cpus: settings.cpus,
     timeoutSeconds: settings.timeout_seconds,
     egress: settings.egress,
   };
@@ -242,6 +243,8 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
     hasReadyPull: survey.hasReadyPull ?? false,
     mergedTip: survey.isBranchMerged ? survey.branchSha : null,
     work: recipe.work,
+    isReadOnly: !mayPush(request),
+    standingInstructions: jobs?.instructions ?? null,
     instructions: recipe.instructions,
     event: event && {
       subject: event.subject,
@@ -254,7 +257,12 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
     packages: recipe.packages ? settings.packages : [],
     resume: transcriptKey(tx, entry) !== null,
     maxFollowUps: maxFollowUps(tx, entry),
-    model: { api: modelApiOf(runtime) ?? "chat-completions", id: runtime.model, maxOutputTokens: caps.outputTokens },
+    model: {
+      api: modelApiOf(runtime) ?? "chat-completions",
+      id: runtime.model,
+      maxOutputTokens: caps.outputTokens,
+      effort: settings.effort,
+    },
     setup: settings.setup ?? null,
     verify: settings.verify ?? null,
     repoContext: settings.repo_context,

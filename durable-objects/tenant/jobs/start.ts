@@ -12,13 +12,14 @@ import { answer } from "../../../shared/domain/chat/notices.ts";
 import { actKey } from "../../../shared/domain/entry/admission.ts";
 import { recordSend } from "../../../shared/domain/entry/delivery.ts";
 import type { Entry, JobEntry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
+import type { FlowMarks } from "../../../shared/domain/jobs/flows.ts";
 import { type Hold, outputLimits, type SurveyRefusal, untried } from "../../../shared/domain/jobs/job.ts";
 import { BUILT_IN_FLOWS, flowOf, type JobRequest, mayShareItsBranchName } from "../../../shared/domain/jobs/request.ts";
 import { announcement } from "../../../shared/domain/jobs/status-comment.ts";
 import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { digest } from "../../../shared/domain/util/digest.ts";
 import type { Survey } from "../../../shared/forges/requests.ts";
-import { type JobProfile, type JobsPlan, profileFor, skillsFor } from "../../../shared/jobs/plan.ts";
+import { type JobProfile, type JobsPlan, operatorsFlow, profileFor } from "../../../shared/jobs/plan.ts";
 import type { ReportOf } from "../../../shared/protocol/tasks.ts";
 import { rebilled, reserve } from "../engine/billing.ts";
 import { refuseUnseen, say } from "../engine/delivery.ts";
@@ -39,14 +40,16 @@ export function recordSurvey(tx: Transaction, surveyed: JobEntry, survey: Survey
   if (!jobs || !room) return turnAway(tx, surveyed);
   const entry = { ...surveyed, room, repository: digest(channel, survey.repository.id) };
   const names = tenant.forges.namesOf(channel, survey.repository);
-  const request = { ...jobOf(tx, entry).request, repository: { id: survey.repository.id } };
+  const asked = jobOf(tx, entry).request;
+  const profile = profileFor(jobs, channel, names, asked.recipe);
+  const { isReadOnly } = repositorysFlow(survey, profile) ?? operatorsFlow(jobs, asked.recipe) ?? {};
+  const request = { ...asked, repository: { id: survey.repository.id }, isReadOnly };
   amend(tx, entry, { request, names });
   if (survey.branchSha !== null && mayShareItsBranchName(request)) {
     amend(tx, entry, { request: { ...request, branchSuffix: `-${digest(entry.key, nowMs).slice(0, 6)}` } });
     return entry;
   }
 
-  const profile = profileFor(jobs, channel, names, request.recipe);
   const { defaultBranch } = survey;
   if (!defaultBranch) return endJob(tx, entry, { kind: "empty-repository" });
   const refusal = defaultBranch.isProtected ? refusalOf(survey, request, jobs, profile) : "unprotected-branch";
@@ -114,12 +117,14 @@ function announce(tx: Transaction, entry: JobEntry, hold: Hold | null): JobEntry
   return { ...say(tx, entry, answer(text)), progress: { phase: "announcing" } };
 }
 
+function repositorysFlow({ flow }: Survey, { settings }: JobProfile): FlowMarks | null {
+  return settings.repo_context === "none" ? null : flow;
+}
+
 function refusalOf(survey: Survey, request: JobRequest, jobs: JobsPlan, profile: JobProfile): SurveyRefusal | null {
   const flow = flowOf(request);
-  const ofRepository = profile.settings.repo_context === "none" ? null : survey.flow;
-  const isOperators = skillsFor(jobs, request.recipe)
-    .flat()
-    .some(({ path }) => path === `${flow}/SKILL.md`);
+  const ofRepository = repositorysFlow(survey, profile);
+  const isOperators = operatorsFlow(jobs, request.recipe) !== null;
   if (request.origin.kind === "follow-up" && !ofRepository?.mayBeChained) return "not-chainable";
   if (flow && !ofRepository && !isOperators && !BUILT_IN_FLOWS.includes(flow)) return "unknown-flow";
   return survey.landsByItself ? "lands-by-itself" : null;

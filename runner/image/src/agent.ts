@@ -13,6 +13,7 @@ import { promptFor } from "./prompt.ts";
 import { describe, type Ending, endingOf } from "./replies.ts";
 import { loadResources, readFlow } from "./resources.ts";
 import { requestTools } from "./tools.ts";
+import { skippedExtensions } from "./trusted-files.ts";
 
 export interface Agent {
   isReadOnly: boolean;
@@ -22,6 +23,7 @@ export interface Agent {
 
 /** Reads everything that instructs the agent into memory. No model is called until `run`. */
 export async function prepareAgent(spec: JobSpec, broker: Broker, log: Log): Promise<Agent> {
+  for (const notice of await skippedExtensions(spec)) log.line(`== ${notice}`);
   const session = await createSession(spec, broker);
   const replies: AssistantMessage[] = [];
   session.subscribe((event) => {
@@ -68,7 +70,7 @@ export async function prepareAgent(spec: JobSpec, broker: Broker, log: Log): Pro
   }
 
   return {
-    isReadOnly: "isReadOnly" in work && work.isReadOnly,
+    isReadOnly: spec.isReadOnly,
     run,
     saveTranscript: async () => earlier?.saveWithThisRun(),
   };
@@ -89,7 +91,6 @@ async function createSession(spec: JobSpec, broker: Broker): Promise<AgentSessio
     ...(await connectModel(spec.model, broker)),
     cwd: WORKSPACE,
     agentDir: AGENT_FOLDER,
-    thinkingLevel: "medium",
     settingsManager,
     resourceLoader: await loadResources(spec, settingsManager),
     sessionManager: pi.SessionManager.inMemory(WORKSPACE),

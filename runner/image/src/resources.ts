@@ -22,7 +22,10 @@ export async function loadResources(spec: JobSpec, settingsManager: SettingsMana
   const agentsFiles = existing(...CONTEXT_FILES)
     .slice(0, 1)
     .map((path) => ({ path, content: read(path) }));
-  const addenda = [...existing(ADDENDUM), GUARDRAILS].map(read);
+  const standing = spec.standingInstructions
+    ? [`# The operator's standing instructions\n\n${spec.standingInstructions}`]
+    : [];
+  const addenda = [...existing(ADDENDUM).map(read), ...standing, read(GUARDRAILS)];
   const places = { cwd: WORKSPACE, agentDir: AGENT_FOLDER };
   let packagedSkills: string[] = [];
   const loader = new pi.DefaultResourceLoader({
@@ -68,9 +71,13 @@ export function readFlow(loader: ResourceLoader, spec: JobSpec, name: string) {
     const skill = here.find(({ filePath }) => filePath === path) ?? here.find((each) => each.name === name);
     if (skill) {
       const { frontmatter, body } = pi.parseFrontmatter(read(skill.filePath));
-      // The broker takes no push from a flow called review, and a refused push would cost the job its review.
-      const isReadOnly = name === "review" || frontmatter["read-only"] === true;
-      return { text: body.trim(), folder: skill.baseDir, isReadOnly };
+      // Only the broker can hold a flow to this, so one whose mark the gateway missed must not run.
+      if (frontmatter["read-only"] === true && !spec.isReadOnly) {
+        throw new Error(
+          `The flow "${name}" is marked read-only in a way that the gateway does not read. Put it in ${name}/SKILL.md, with "read-only: true" on a line of its own.`,
+        );
+      }
+      return { text: body.trim(), folder: skill.baseDir };
     }
     // A flow that pi could not read must not quietly give way to another of that name.
     if (existsSync(path)) {

@@ -23,3 +23,16 @@ export async function extractTrustedFiles({ defaultBranch, repoContext }: JobSpe
     writeWithFolders(join(TRUSTED_FILES, path), await gitBytes(["cat-file", "blob", blob]), mode);
   }
 }
+
+/** What to log of the default branch's extensions that will not run. One may be a guard that somebody relies on. */
+export async function skippedExtensions({ defaultBranch, repoContext }: JobSpec): Promise<string[]> {
+  const entries = await gitList("ls-tree", "-z", defaultBranch.sha, "--", `${EXTENSIONS}/`);
+  return entries.flatMap((entry) => {
+    const [, mode, path = ""] = /^(\d+) \w+ \w+\t(.+)$/s.exec(entry) ?? [];
+    const isFile = mode?.startsWith("100");
+    if (isFile && !/\.[jt]s$/.test(path)) return [];
+    const skipped = `The extension ${JSON.stringify(path)} is not loaded`;
+    if (repoContext !== "all") return `${skipped}. To load it, set repo_context = "all" under [jobs].`;
+    return isFile || mode === "040000" ? [] : `${skipped}, because it is a symbolic link or a submodule.`;
+  });
+}

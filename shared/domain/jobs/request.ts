@@ -19,6 +19,8 @@ export interface Recipe {
   resume: boolean;
   /** The cron rule whose model and limits apply. */
   cronRule: string | null;
+  /** Names the model, turns and effort of a forge's rule that has its own. */
+  choice?: string;
 }
 
 export type Matched = { index: number; type: string } & ({ label: string } | { phrase: string } | { action: string });
@@ -46,6 +48,8 @@ export interface JobRequest {
   isByHand: boolean;
   /** Only where a branch with the job's number was there before it. */
   branchSuffix?: string;
+  /** Its flow is marked so. Each survey reads this afresh. */
+  isReadOnly?: boolean;
 }
 
 export function plainRecipe(flow: string, instructions: string): Recipe {
@@ -64,9 +68,13 @@ export function flowPath(flow: string): string {
   return `.pi/skills/${flow}/SKILL.md`;
 }
 
-/** A review may run a stranger's `setup` with the job's token, so the container's word is not enough. */
+export function isReview(request: JobRequest): boolean {
+  return flowOf(request) === "review";
+}
+
+/** A read-only flow may run a stranger's `setup` with the job's token, so the container's word is not enough. */
 export function mayPush(request: JobRequest): boolean {
-  return flowOf(request) !== "review";
+  return !isReview(request) && !request.isReadOnly;
 }
 
 /** The branch that an issue or a pull request stands for. A fork's names are a stranger's to choose, so it has none. */
@@ -147,12 +155,6 @@ export function followUpsAllowed({ origin }: JobRequest, { per_job, depth }: Fol
 
 export function depthOf(origin: Origin): number {
   return origin.kind === "follow-up" ? origin.depth : 0;
-}
-
-/** Only the flow's own front matter can let an agent start it. */
-export function mayBeChained(skill: string): boolean {
-  const [, frontMatter = ""] = /^\uFEFF?---\r?\n([\s\S]*?)\r?\n---/.exec(skill) ?? [];
-  return /^ai-trigger:[ \t]*(["']?)allow\1[ \t]*\r?$/m.test(frontMatter);
 }
 
 export interface ReviewRequest {
