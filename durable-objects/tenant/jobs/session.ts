@@ -12,7 +12,7 @@ import {
   type Working,
   watch,
 } from "../../../shared/domain/jobs/job.ts";
-import { branchFor, eventFile, eventOf, mayPush } from "../../../shared/domain/jobs/request.ts";
+import { branchFor, eventFile, eventOf, isReview, mayPush } from "../../../shared/domain/jobs/request.ts";
 import { KIB, SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import type { GitTerms } from "../../../shared/jobs/git-access.ts";
 import { skillsFor } from "../../../shared/jobs/plan.ts";
@@ -232,7 +232,7 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
   const branch = branchFor(request, entry.id);
   const pull = event?.subject.pull;
   // An earlier job may have moved the branch since this one's commit was frozen, and a push must build on it.
-  const tip = mayPush(request) && !survey.isBranchMerged ? survey.branchSha : null;
+  const tip = !isReview(request) && !survey.isBranchMerged ? survey.branchSha : null;
   const fromDefault = { ref: `refs/heads/${survey.repository.defaultBranch}`, sha: defaultSha };
   const fresh = pull && survey.pullRef ? { ref: survey.pullRef, sha: pull.headSha } : fromDefault;
   return {
