@@ -33,7 +33,7 @@ export interface Assignment {
  * | `GET /npm/…` | container | |
  * | `PUT /log/{n}` | container | Up to 64 KiB of text. `n` counts from 0, and a repeat is harmless |
  * | `GET /transcript` | container | The session to carry on, as JSON lines, or 204 if there is none |
- * | `PUT /transcript` | container | This job's session, up to 8 MiB, before the result. It is kept only if the job is done |
+ * | `PUT /transcript` | container | This job's session, up to 8 MiB, before the result. The last one is kept, however the job ends |
  * | `POST /result` | container | A `JobResult`. It ends the job |
  * | `POST /heartbeat` | runner | Every 5 s |
  * | `POST /exit` | runner | A `ContainerExit`. It ends a job that sent no result |
@@ -53,6 +53,8 @@ export interface JobSpec {
    * commit (`--force-with-lease`) where it would otherwise build on it.
    */
   mergedTip: string | null;
+  /** Where work that is not on `branch` is kept, and how often. Earlier jobs' checkpoints are beside `ref`. */
+  checkpoint: { ref: string; everySeconds: number };
   /** A skill, or else an extension's command with its arguments and no slash. */
   work: { flow: string } | { command: string };
   /** The operator's words: a rule's `instructions`, or the task of a schedule or of `tollgate run`. */

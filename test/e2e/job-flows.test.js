@@ -123,6 +123,7 @@ describe.skipIf(skip).concurrent(`a job's work${skip ? ` (skipped: ${skip})` : "
 
     it.each([
       ["is not a pi session", "EARLIER"],
+      ["is from pi 1.10.0", sessionOf({ role: "user", content: "EARLIER" }).replace("{", '{"piVersion":"1.10.0",')],
       ["is too large for the model", sessionOf({ role: "user", content: "EARLIER ".repeat(100_000) })],
       ["request is not valid", sessionOf({ role: "user", content: "EARLIER" }), /EARLIER/],
     ])("starts afresh, and logs why: %s", async (words, transcript, refuses) => {
@@ -137,7 +138,7 @@ describe.skipIf(skip).concurrent(`a job's work${skip ? ` (skipped: ${skip})` : "
       const transcript = sessionOf({ role: "user", content: "EARLIER", padding: "x".repeat(8 * 2 ** 20 - 1000) });
       const job = await run({ resume: true, transcript });
       expect(firstRequest(job)).toContain("EARLIER");
-      expect(withoutSystemEntries(job.uploaded)).toBe(withoutSystemEntries(sessionOf()));
+      expect(withoutSystemEntries(job.uploaded).trim().split("\n")).toHaveLength(1);
       expect(logOf(job)).toContain("passed 8 MiB");
     });
   });
@@ -368,7 +369,7 @@ describe.skipIf(skip).concurrent(`a job's work${skip ? ` (skipped: ${skip})` : "
         script: [bash("touch mine.txt")],
       });
       expect(job.result).toMatchObject({ status: "done", pushed: true, verified: true });
-      expect(job.git("log", "-2", "--format=%s", "proposal")).toBe("Apply the agent's changes\nTheirs");
+      expect(job.git("log", "-2", "--format=%s", "proposal")).toBe("Add mine.txt\nTheirs");
       expect(logOf(job).match(/== Verifying/g)).toHaveLength(2);
     });
 

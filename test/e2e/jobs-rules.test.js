@@ -45,7 +45,7 @@ describe.concurrent("a tenant's rules", () => {
   afterAll(() => Promise.all([world.close(), github.stop()]));
 
   scenario(
-    "keep a transcript for a branch, from finished jobs only, and never for a fork",
+    "keep a transcript for a branch, however its job ends, and never for a fork",
     { rules: [rule({ resume: true })] },
     async (site, repo) => {
       const number = await site.ask();
@@ -58,7 +58,7 @@ describe.concurrent("a tenant's rules", () => {
 
       const branch = `pi/issue-${number}`;
       await repo.comment("writer", (await repo.openPull("writer", { branch })).number, "@pi");
-      expect((await resume(site, session(["user", "third"]))).found === found).toBe(true);
+      expect((await resume(site, session(["user", "third"]))).found).toContain("unfinished");
       const fork = await repo.openPull("stranger", { branch, fork: true });
       await sleep(2100);
       await repo.comment("writer", fork.number, "@pi");

@@ -102,6 +102,7 @@ export class StandInBroker {
         defaultBranch: { name: "main", sha: main },
         checkout: { ref: head ? "refs/heads/proposal" : "refs/heads/main", sha: head ?? main },
         branch: "tollgate/job",
+        checkpoint: { ref: "refs/tollgate/checkpoints/work/job-2", everySeconds: 60 },
         work: { flow },
         instructions: null,
         event: null,

@@ -70,12 +70,12 @@ export function stageTranscript(tx: Transaction, entry: JobEntry, text: string):
   }
 }
 
-/** Only a job that is done replaces its branch's transcript. */
-export function closeTranscript(tx: Transaction, entry: JobEntry, isDone: boolean): void {
+/** However a job ends, the last transcript that it sent becomes its branch's. */
+export function closeTranscript(tx: Transaction, entry: JobEntry): void {
   const { transcripts, nowMs } = tx;
   const key = transcriptKey(tx, entry);
   if (!key || transcripts.names(chunksOf(entry)).length === 0) return;
-  const dropped = isDone ? transcripts.get(key, 0) : chunksOf(entry);
+  const dropped = transcripts.get(key, 0);
   if (dropped) transcripts.deleteAll(dropped);
-  if (isDone) transcripts.put(key, chunksOf(entry), nowMs + THREAD_KEPT_MS);
+  transcripts.put(key, chunksOf(entry), nowMs + THREAD_KEPT_MS);
 }

@@ -136,7 +136,7 @@ export function endJob(tx: Transaction, entry: JobEntry, outcome: JobOutcome): O
     ...(origin.kind === "tick" && !isByHand ? recordTickEnding(tx, origin.id, reply.ending) : []),
   ];
   writeLog(tx, entry, "ending", `\n${[text, ...reply.notes, ...sequels].join("\n\n")}\n`);
-  closeTranscript(tx, entry, kind === "done");
+  closeTranscript(tx, entry);
   wakeNextHeld(tx, entry);
   return end(tx, closed, { ...reply, text });
 }

@@ -10,14 +10,22 @@ import { connectModel } from "./model.ts";
 import { AGENT_FOLDER, WORKSPACE } from "./paths.ts";
 import { pi } from "./pi.ts";
 import { promptFor } from "./prompt.ts";
-import { describe, type Ending, endingOf } from "./replies.ts";
+import { describe, endingOf } from "./replies.ts";
 import { loadResources, readFlow } from "./resources.ts";
+import type { Ending } from "./result.ts";
 import { requestTools } from "./tools.ts";
 
 export interface Agent {
   isReadOnly: boolean;
-  run(timeIsUp: AbortSignal): Promise<Ending>;
+  /** An extension's command is given no further message: it may never have meant to call a model. */
+  canCarryOn: boolean;
+  /** `notes` are our own words, and go before the task. */
+  run(stop: AbortSignal, notes: string[]): Promise<Ending>;
+  /** After `run`, in the same conversation. */
+  carryOn(stop: AbortSignal, message: string): Promise<Ending>;
   saveTranscript(): Promise<void>;
+  /** Saves the transcript too. */
+  close(): Promise<void>;
 }
 
 /** Reads everything that instructs the agent into memory. No model is called until `run`. */
@@ -38,7 +46,7 @@ export async function prepareAgent(spec: JobSpec, broker: Broker, log: Log): Pro
   async function runFlow(prompt: string): Promise<void> {
     const start = () => session.prompt(prompt, { expandPromptTemplates: false });
     await start();
-    // Only a finished job replaces a transcript, so one that the model refuses would fail every later job.
+    // A job that gets no reply leaves the transcript as it was, so one that the model refuses would fail every later job.
     const refusal = replies.length === 1 && replies[0]?.stopReason === "error" && replies[0].errorMessage;
     const asked = session.getUserMessagesForForking()[0];
     if (!earlier?.areInUse || !refusal || !asked) return;
@@ -54,23 +62,36 @@ export async function prepareAgent(spec: JobSpec, broker: Broker, log: Log): Pro
     return replies.length > 0 ? undefined : { status: "done", summary: `/${command} ended without calling the model.` };
   }
 
-  async function run(timeIsUp: AbortSignal): Promise<Ending> {
-    if (timeIsUp.aborted) return endingOf([], true);
-    try {
-      const working = "command" in work ? runCommand(work.command) : runFlow(promptFor(spec, work));
-      // A command's own code does not hear an abort, so it is not waited for.
-      const ending = await Promise.race([working, once(timeIsUp, "abort").then(() => undefined)]);
-      await session.abort();
-      return ending ?? endingOf(replies, timeIsUp.aborted);
-    } finally {
-      session.dispose();
-    }
+  async function runUntil(stop: AbortSignal, start: () => Promise<Ending | undefined>): Promise<Ending> {
+    if (stop.aborted) return endingOf(replies, stop);
+    // A command's own code does not hear an abort, so it is not waited for.
+    const ending = await Promise.race([start(), once(stop, "abort").then(() => undefined)]);
+    await session.abort();
+    return ending ?? endingOf(replies, stop);
+  }
+
+  async function saveTranscript(): Promise<void> {
+    if (replies.some(({ stopReason }) => stopReason !== "error" && stopReason !== "aborted"))
+      await earlier?.saveWithThisRun();
   }
 
   return {
     isReadOnly: "isReadOnly" in work && work.isReadOnly,
-    run,
-    saveTranscript: async () => earlier?.saveWithThisRun(),
+    canCarryOn: !("command" in work),
+    run: (stop, notes) =>
+      runUntil(stop, async () => {
+        if ("command" in work) return runCommand(work.command);
+        await runFlow([...notes, promptFor(spec, work)].join("\n\n"));
+      }),
+    carryOn: (stop, message) =>
+      runUntil(stop, async () => {
+        await session.prompt(message, { expandPromptTemplates: false });
+      }),
+    saveTranscript,
+    close() {
+      session.dispose();
+      return saveTranscript();
+    },
   };
 }
 

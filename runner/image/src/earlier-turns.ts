@@ -8,6 +8,8 @@ import { pi } from "./pi.ts";
 const MAX_TRANSCRIPT_BYTES = 8 * 2 ** 20;
 /** Nothing is compacted, so this run needs room of its own. */
 const SHARE_OF_CONTEXT = 0.5;
+/** The version that wrote every transcript which names none. */
+const UNNAMED_PI_VERSION = "1.11.0";
 
 /**
  * The turns of earlier jobs. They join each request, and stay out of pi's session: resuming that would put the system
@@ -18,6 +20,7 @@ export class EarlierTurns {
   readonly #broker: Broker;
   readonly #log: Log;
   #turns: Message[] = [];
+  #savedTurns = 0;
 
   constructor(session: AgentSession, broker: Broker, log: Log) {
     this.#session = session;
@@ -57,6 +60,7 @@ export class EarlierTurns {
   /** Losing the transcript never fails a job. */
   async saveWithThisRun(): Promise<void> {
     const own = pi.convertToLlm(this.#session.sessionManager.buildSessionContext().messages).filter(isTurn);
+    if (own.length === this.#savedTurns) return;
     let transcript = transcriptOf([...this.#turns, ...own]);
     if (Buffer.byteLength(transcript) > MAX_TRANSCRIPT_BYTES) {
       this.#log.line("== The transcript has passed 8 MiB, so the next job will start afresh.");
@@ -65,6 +69,9 @@ export class EarlierTurns {
     }
     await this.#broker
       .putTranscript(transcript)
+      .then(() => {
+        this.#savedTurns = own.length;
+      })
       .catch((error) => this.#log.line(`== The transcript was not kept. ${error.message}`));
   }
 }
@@ -75,6 +82,8 @@ function turnsIn(transcript: string): Message[] {
   if (!transcript) return [];
   const entries = pi.parseSessionEntries(transcript);
   if (entries[0]?.type !== "session") throw new Error("It is not a pi session.");
+  const version = "piVersion" in entries[0] ? entries[0].piVersion : UNNAMED_PI_VERSION;
+  if (version !== pi.VERSION) throw new Error(`It is from pi ${version}, and this is pi ${pi.VERSION}.`);
   const { messages } = pi.SessionManager.inMemory(WORKSPACE, undefined, entries).buildSessionContext();
   return pi.convertToLlm(messages).filter(isTurn);
 }
@@ -82,5 +91,6 @@ function turnsIn(transcript: string): Message[] {
 function transcriptOf(turns: Message[]): string {
   const session = pi.SessionManager.inMemory(WORKSPACE);
   for (const turn of turns) session.appendMessage(turn);
-  return [session.getHeader(), ...session.getEntries()].map((entry) => `${JSON.stringify(entry)}\n`).join("");
+  const header = { ...session.getHeader(), piVersion: pi.VERSION };
+  return [header, ...session.getEntries()].map((entry) => `${JSON.stringify(entry)}\n`).join("");
 }

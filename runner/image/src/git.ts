@@ -6,9 +6,9 @@ import { throughOutage } from "./retry.ts";
 const SETTINGS = ["core.hooksPath=/dev/null", "commit.gpgSign=false", "gc.auto=0", "maintenance.auto=false"];
 const OUTAGE = /(error:|HTTP) 5\d\d|Failed to connect|Connection reset|Empty reply|curl (18|52|55|56) /;
 
-export function gitBytes(args: string[], input = ""): Promise<Buffer> {
+export function gitBytes(args: string[], input = "", env: NodeJS.ProcessEnv = {}): Promise<Buffer> {
   return new Promise((resolve, reject) => {
-    const options = { cwd: WORKSPACE, encoding: "buffer", maxBuffer: 2 ** 28 } as const;
+    const options = { cwd: WORKSPACE, env: { ...process.env, ...env }, encoding: "buffer", maxBuffer: 2 ** 28 } as const;
     const settings = SETTINGS.flatMap((setting) => ["-c", setting]);
     const child = execFile("git", [...settings, ...args], options, (error, stdout, stderr) => {
       if (error)
@@ -28,6 +28,21 @@ export function succeeds(...args: string[]): Promise<boolean> {
     () => true,
     () => false,
   );
+}
+
+export function isAncestor(older: string, newer: string): Promise<boolean> {
+  return succeeds("merge-base", "--is-ancestor", older, newer);
+}
+
+/** Git on an index of its own, which leaves the agent's as it is. */
+export function gitWithIndex(file: string) {
+  return async (args: string[], input = "") =>
+    (await gitBytes(args, input, { GIT_INDEX_FILE: file, GIT_LITERAL_PATHSPECS: "1" })).toString().trim();
+}
+
+/** Every push of ours that carries work. */
+export async function pushCommit(commit: string, ref: string, ...flags: string[]): Promise<void> {
+  await gitOverNetwork("push", "--quiet", "--no-follow-tags", ...flags, "origin", `${commit}:${ref}`);
 }
 
 /** For a command that was given `-z`. */

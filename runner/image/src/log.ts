@@ -13,6 +13,7 @@ export class Log {
   readonly #broker: Broker;
   #backlog = "";
   #parts = 0;
+  #recent = "";
   #sending: Promise<void> | undefined;
 
   constructor(broker: Broker) {
@@ -27,11 +28,18 @@ export class Log {
     const text = stripVTControlCharacters(raw).replaceAll(this.#broker.token, "[job token]");
     // If the container dies, the runner reports the end of this.
     process.stdout.write(text);
+    this.#recent = (this.#recent + text).slice(-PART_CHARACTERS);
     this.#backlog += text;
     if (this.#backlog.length > BACKLOG_CHARACTERS) {
       this.#backlog = `\n[some output left out]\n${this.#backlog.slice(-BACKLOG_CHARACTERS / 2)}`;
     }
     this.#sending ??= this.#send();
+  }
+
+  /** Gives the end of what was logged during `work`, so with the same things masked. */
+  async recording<T>(work: () => Promise<T>, characters: number): Promise<[T, string]> {
+    this.#recent = "";
+    return [await work(), this.#recent.slice(-characters).toWellFormed().trim()];
   }
 
   async drain(): Promise<void> {

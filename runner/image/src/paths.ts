@@ -16,6 +16,7 @@ export const OUTBOX = "/tmp/outbox";
 export const FACTS_FILE = "/tmp/tollgate/facts.json";
 export const REQUESTS = "/tmp/tollgate/requests";
 export const SCRATCH_TREE = "/tmp/tollgate/tree";
+export const SCRATCH_INDEX = "/tmp/tollgate/index";
 export const HOOK_SETTINGS = join(import.meta.dirname, "../hooks/gitconfig");
 
 /** The flows compare a pull request with this. */

@@ -1,9 +1,7 @@
 import type { AssistantMessage } from "@earendil-works/pi-ai";
 import type { AgentSessionEvent } from "@earendil-works/pi-coding-agent";
-import type { JobResult } from "../../../shared/jobs/protocol.ts";
 import { clip } from "./log.ts";
-
-export type Ending = Pick<JobResult, "status" | "stage" | "summary">;
+import { type Ending, interruptedBy, stoppedBy } from "./result.ts";
 
 const SUMMARY_CHARACTERS = 8000;
 
@@ -32,16 +30,15 @@ export function describe(event: AgentSessionEvent): string | undefined {
 }
 
 /** pi does not throw when a model call fails, so only the last reply tells how the run ended. */
-export function endingOf(replies: AssistantMessage[], isOutOfTime: boolean): Ending {
+export function endingOf(replies: AssistantMessage[], stop: AbortSignal): Ending {
   const last = replies.at(-1);
   const lastWords = clip(replies.map(({ content }) => textOf(content)).findLast(Boolean) ?? "", SUMMARY_CHARACTERS);
-  if (isOutOfTime) return { status: "timed-out", summary: lastWords };
+  if (stop.aborted) return { ...interruptedBy(stop), summary: lastWords };
   if (last?.stopReason === "stop") return { status: "done", summary: lastWords };
-  if (/quota exceeded/i.test(last?.errorMessage ?? "")) return { status: "stopped", summary: lastWords };
+  if (/quota exceeded/i.test(last?.errorMessage ?? "")) return { ...stoppedBy("refused"), summary: lastWords };
   const problem = last?.stopReason === "length" ? "A reply reached the model's output limit." : last?.errorMessage;
   return {
-    status: "failed",
-    stage: "agent",
+    ...stoppedBy(last?.stopReason === "length" ? "output-limit" : "model"),
     summary: clip(problem ?? "The agent gave no answer.", SUMMARY_CHARACTERS),
   };
 }

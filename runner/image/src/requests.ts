@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { FollowUp, JobResult, ReviewRequest } from "../../../shared/jobs/protocol.ts";
 import { OUTBOX, REQUESTS } from "./paths.ts";
 
-export const MAX = { title: 200, body: 20_000, lineComment: 4000, lineComments: 30, comments: 5 } as const;
+export const MAX = { title: 200, body: 20_000, lineComment: 4000, lineComments: 30, comments: 5, question: 4000 } as const;
 const MAX_FOLLOW_UP_BYTES = 4096;
 const MAX_REQUEST_BYTES = 2 ** 20;
 const FLOW_NAME = /^[a-z0-9]([a-z0-9_-]{0,62}[a-z0-9])?$/;
@@ -36,6 +36,12 @@ const COMMENT: Kind<string> = {
   checked: (body) => text("body", body, MAX.body),
 };
 
+const QUESTION: Kind<string> = {
+  folder: join(REQUESTS, "question"),
+  maxBytes: MAX_REQUEST_BYTES,
+  checked: (question) => text("question", question, MAX.question),
+};
+
 const REVIEW: Kind<ReviewRequest> = {
   folder: join(REQUESTS, "review"),
   maxBytes: MAX_REQUEST_BYTES,
@@ -60,6 +66,7 @@ const FOLLOW_UP: Kind<FollowUp> = {
 
 export const requestPullRequest = (request: PullRequest) => add(PULL_REQUEST, request);
 export const requestReview = (request: ReviewRequest) => add(REVIEW, request);
+export const requestAnswer = (question: string) => add(QUESTION, question);
 export const requestComment = (body: string) => add(COMMENT, body, MAX.comments, "comments");
 export const requestFollowUp = (request: FollowUp, most: number) => add(FOLLOW_UP, request, most, "follow-ups");
 
@@ -74,6 +81,7 @@ export function collectRequests(maxFollowUps: number, complain: Complain) {
     pullRequest: requestedPullRequest(),
     comments: all(COMMENT, complain).slice(0, MAX.comments),
     review: all(REVIEW, complain).at(-1) ?? null,
+    question: all(QUESTION, complain).at(-1),
     followUps: followUps.slice(0, maxFollowUps),
   } satisfies Partial<JobResult>;
 }

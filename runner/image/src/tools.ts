@@ -1,5 +1,5 @@
 import { pi } from "./pi.ts";
-import { MAX, NOTED, requestComment, requestFollowUp, requestPullRequest, requestReview } from "./requests.ts";
+import { MAX, NOTED, requestAnswer, requestComment, requestFollowUp, requestPullRequest, requestReview } from "./requests.ts";
 
 const title = { type: "string", minLength: 1, maxLength: MAX.title } as const;
 const body = { type: "string", minLength: 1, maxLength: MAX.body, description: "Markdown" } as const;
@@ -35,6 +35,21 @@ export function requestTools(maxFollowUps: number) {
       parameters: { type: "object", properties: { body }, required: ["body"] } as const,
       async execute(_id, { body }) {
         requestComment(body);
+        return noted;
+      },
+    }),
+    pi.defineTool({
+      name: "request_answer",
+      label: "Ask a question",
+      description:
+        "Ask the people on the issue a question that you cannot go on without, and then end. Their answer starts a new job. Work so far is kept as unfinished. A second call replaces the first.",
+      parameters: {
+        type: "object",
+        properties: { question: { ...body, maxLength: MAX.question } },
+        required: ["question"],
+      } as const,
+      async execute(_id, { question }) {
+        requestAnswer(question);
         return noted;
       },
     }),

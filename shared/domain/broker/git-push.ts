@@ -1,5 +1,6 @@
-// Reads a git push, and refuses any that is not to the job's own branch.
+// Reads a git push, and refuses any that is not to the job's own branch or that branch's checkpoints.
 
+import { isCheckpointOf } from "../jobs/request.ts";
 import { KIB } from "../util/limits.ts";
 import { byteLength } from "../util/text.ts";
 
@@ -81,8 +82,9 @@ export function objectionToPush({ commands, capabilities, others }: Push, branch
   if (!capabilities.every((name) => HARMLESS_CAPABILITY.test(name))) {
     return "the push asks for a capability that the broker does not know";
   }
-  if (commands.some(({ ref }) => ref !== `refs/heads/${branch}`)) return `this job may push only the branch ${branch}`;
-  if (commands.some(({ deletes }) => deletes)) return "a job may not delete its branch";
+  const toBranches = commands.filter(({ ref }) => !isCheckpointOf(branch, ref));
+  if (toBranches.some(({ ref }) => ref !== `refs/heads/${branch}`)) return `this job may push only the branch ${branch}`;
+  if (toBranches.some(({ deletes }) => deletes)) return "a job may not delete its branch";
   return null;
 }
 

@@ -35,8 +35,10 @@ export function withoutSystemEntries(jsonl: string): string | null {
       timestamp: EPOCH,
       message: { ...turn, timestamp: 0 },
     }));
+  const { piVersion } = header;
+  const writer = typeof piVersion === "string" && /^\d[\w.+-]{0,39}$/.test(piVersion) ? { piVersion } : {};
   try {
-    return [HEADER, ...kept].map((entry) => `${JSON.stringify(entry)}\n`).join("");
+    return [{ ...HEADER, ...writer }, ...kept].map((entry) => `${JSON.stringify(entry)}\n`).join("");
   } catch {
     // A tool call's arguments can nest deeper than the stack.
     return null;

@@ -86,9 +86,15 @@ export function branchFor({ origin, branchSuffix = "" }: JobRequest, entry: numb
   return replica === null ? branch : `${branch}-r${replica}`;
 }
 
+export const CHECKPOINT_SECONDS = 60;
+
 /** Not branches, so they start no CI and no pull request can be opened from them. */
-export function checkpointsOf(branch: string): string {
+function checkpointsOf(branch: string): string {
   return `refs/tollgate/checkpoints/${branch}/`;
+}
+
+export function isCheckpointOf(branch: string, ref: string): boolean {
+  return ref.startsWith(checkpointsOf(branch)) && /^job-\d+$/.test(ref.slice(checkpointsOf(branch).length));
 }
 
 /** Where a job keeps work that is not on its branch. */

@@ -1,0 +1,209 @@
+// Runs the agent, and decides what becomes of its work: sent back to it, pushed to the branch, or kept as a checkpoint.
+// However the agent ends, its work has been paid for, so it is kept somewhere.
+
+import type { JobResult, JobSpec } from "../../../shared/jobs/protocol.ts";
+import type { Agent } from "./agent.ts";
+import { Branch, rejectionIn } from "./branch.ts";
+import type { Broker } from "./broker.ts";
+import { Checkpoints } from "./checkpoints.ts";
+import { clip, type Log } from "./log.ts";
+import { aboutConflicts, aboutFailedVerify, commitTitle } from "./messages.ts";
+import { repairLockFiles } from "./npm.ts";
+import { collectRequests } from "./requests.ts";
+import { type Ending, interruptedBy, isFinished, nothingDone, stoppedBy } from "./result.ts";
+import { runVerify } from "./verify.ts";
+import { snapshotOf, type WorkTree } from "./work-tree.ts";
+
+const PUSH_ATTEMPTS = 3;
+const VERIFY_REPAIRS = 2;
+const MAX_PATHS = 50;
+
+interface Parts {
+  spec: JobSpec;
+  broker: Broker;
+  log: Log;
+  agent: Agent;
+  workTree: WorkTree;
+  /** Time is up, or the runner is shutting down. */
+  stop: AbortSignal;
+}
+
+export class HandIn {
+  readonly #job: Parts;
+  readonly #branch: Branch;
+  readonly #checkpoints: Checkpoints;
+  readonly #result = nothingDone();
+  /** Our own words, which go before the agent's in the summary. */
+  readonly #notes = new Set<string>();
+  /** The commits whose failed `verify` the agent has been shown. */
+  readonly #sentBack: string[] = [];
+
+  constructor(job: Parts) {
+    this.#job = job;
+    this.#branch = new Branch(job.spec);
+    this.#checkpoints = new Checkpoints(job.spec, job.log, job.agent.saveTranscript);
+  }
+
+  /** Never throws. */
+  async run(): Promise<JobResult> {
+    const { agent, log, stop } = this.#job;
+    const result = this.#result;
+    let stage: JobResult["stage"] = "agent";
+    try {
+      if (agent.isReadOnly) {
+        this.#record(await agent.run(stop, []));
+        await this.#reportDroppedEdits();
+      } else {
+        const [notes] = await Promise.all([this.#checkpoints.findEarlier(), this.#branch.guardAgentsPushes()]);
+        await this.#letAgentWork(() => agent.run(stop, notes));
+        stage = "push";
+        await this.#deliver();
+      }
+    } catch (error) {
+      const problem = clip((error as Error).message, 2000);
+      const rejection = rejectionIn(error as Error);
+      log.line(`== Failed at ${stage}. ${problem}`);
+      Object.assign(result, { status: "failed", stage }, rejection ? { pushRejected: rejection } : { summary: problem });
+      if (!agent.isReadOnly) await this.#keepOffBranch().catch(({ message }) => log.line(`== ${message}`));
+    }
+    if (result.status !== "done") delete result.question;
+    return { ...result, summary: [...this.#notes, result.summary].filter(Boolean).join("\n\n") };
+  }
+
+  async #deliver(): Promise<void> {
+    const { spec, agent, stop } = this.#job;
+    const result = this.#result;
+    for (;;) {
+      const work = await this.#commit();
+      if (work === null) return this.#keepOffBranch();
+      const hasWork = result.pushed || (await this.#branch.isPastStart(work));
+      const next = hasWork ? await this.#verifyAndPush(work) : "settled";
+      if (next === "hold-back") return this.#keepOffBranch();
+      if (next === "settled") break;
+      const message = aboutFailedVerify(spec, result.verifyOutput ?? "", VERIFY_REPAIRS - this.#sentBack.length);
+      await this.#letAgentWork(() => agent.carryOn(stop, message));
+    }
+    if (isFinished(result)) await this.#checkpoints.clear();
+    else if (result.pushed) await this.#checkpoints.save(await snapshotOf(this.#branch.pushed ?? "HEAD"), this.#why());
+  }
+
+  /** Null if conflicts are left, and then nothing is committed. */
+  async #commit(): Promise<string | null> {
+    const { spec, broker, log, agent, workTree, stop } = this.#job;
+    const result = this.#result;
+    const left = await workTree.conflicts();
+    if (left.length > 0 && this.#maySendBack()) {
+      log.line(`== Asking the agent to resolve the conflicts in ${left.join(", ")}`);
+      await this.#letAgentWork(() => agent.carryOn(stop, aboutConflicts(left)));
+    }
+    result.pushed = await this.#branch.hasAgentPushed();
+    const wasRebasing = await workTree.recover();
+    await this.#branch.returnIfLeft();
+    await repairLockFiles(broker, spec.registries);
+
+    const conflicts = await workTree.conflicts();
+    // An abandoned rebase leaves whole commits, but not the ones that the agent meant to hand in.
+    if ((wasRebasing || conflicts.length > 0) && isFinished(result)) Object.assign(result, stoppedBy("conflict"));
+    if (conflicts.length > 0) {
+      log.line(`== Nothing is committed, because conflicts are left in ${conflicts.join(", ")}`);
+      return null;
+    }
+    const title = isFinished(result) && this.#sentBack.length === 0 && result.pullRequest?.title.trim();
+    return workTree.commit((changes) => title || commitTitle(changes, isFinished(result)));
+  }
+
+  /** Starts over if somebody pushes meanwhile, so that what is verified is what is pushed. */
+  async #verifyAndPush(work: string): Promise<"settled" | "send-back" | "hold-back"> {
+    const { spec, log } = this.#job;
+    const [result, branch] = [this.#result, this.#branch];
+    for (let attempt = 1; ; attempt++) {
+      const { tip, commit, isApplied, note } = await branch.land(work);
+      if (commit === tip && !result.pushed) return "settled";
+      if (note) log.line(`== ${note}`);
+      if (!isApplied) this.#setVerified(null);
+      else if (spec.verify && isFinished(result) && (await this.#verify(commit)) === "send-back") {
+        if (note) this.#notes.add(note);
+        return "send-back";
+      }
+      if (commit === tip) return "settled";
+      if (spec.hasReadyPull && !isFinished(result)) return "hold-back";
+      log.line(`== Pushing ${commit} to ${spec.branch}`);
+      try {
+        Object.assign(result, await branch.push(commit, tip), { pushed: true });
+      } catch (error) {
+        if (attempt === PUSH_ATTEMPTS || (await branch.fetchTip().catch(() => tip)) === tip) throw error;
+        continue;
+      }
+      if (note) this.#notes.add(note);
+      if (result.leftOut) await this.#checkpoints.logPatch(await snapshotOf(commit), branch.pushed);
+      return "settled";
+    }
+  }
+
+  async #verify(commit: string): Promise<"send-back" | "go-on"> {
+    const { spec, log, workTree, stop } = this.#job;
+    log.line("== Verifying");
+    await workTree.moveTo(commit);
+    // Not the work tree, which `verify` writes to.
+    const { passed, output } = await this.#checkpoints.during(
+      () => runVerify(spec, log, stop),
+      () => snapshotOf(commit),
+    );
+    await workTree.hideProducts();
+    if (!passed && stop.aborted) {
+      Object.assign(this.#result, interruptedBy(stop));
+      this.#setVerified(null);
+      return "go-on";
+    }
+    this.#setVerified(passed, output);
+    const hasChances = this.#sentBack.length < VERIFY_REPAIRS && !this.#sentBack.includes(commit);
+    if (passed || !hasChances || !this.#maySendBack()) return "go-on";
+    this.#sentBack.push(commit);
+    log.line(`== Showing the agent why verify failed (${this.#sentBack.length} of ${VERIFY_REPAIRS})`);
+    return "send-back";
+  }
+
+  #setVerified(verified: boolean | null, output = ""): void {
+    Object.assign(this.#result, { verified, verifyOutput: verified === false ? output : undefined });
+  }
+
+  #maySendBack(): boolean {
+    return isFinished(this.#result) && this.#job.agent.canCarryOn && !this.#job.stop.aborted;
+  }
+
+  async #letAgentWork(work: () => Promise<Ending>): Promise<void> {
+    this.#record(await this.#checkpoints.during(work, () => this.#job.workTree.snapshotIfSteady()));
+  }
+
+  #record(ending: Ending): void {
+    const { spec, log } = this.#job;
+    const requests = collectRequests(spec.maxFollowUps, (problem) => log.line(`== ${problem}`));
+    Object.assign(this.#result, ending, requests);
+    if (!isFinished(this.#result)) log.line(`== The agent did not finish (${this.#why()}). ${ending.summary}`);
+  }
+
+  #why(): string {
+    const { status, stoppedBy, pushRejected } = this.#result;
+    if (pushRejected && status === "failed") return "the forge rejected the push";
+    return status === "done" ? "it asked a question" : [status, stoppedBy].filter(Boolean).join(": ");
+  }
+
+  async #keepOffBranch(): Promise<void> {
+    const snapshot = await this.#job.workTree.snapshot();
+    const kept = await this.#checkpoints.save(snapshot, this.#why());
+    if (kept === "saved") this.#result.checkpointed = true;
+    if (kept !== "refused") return;
+    this.#notes.add(
+      (await this.#checkpoints.logPatch(snapshot))
+        ? "The work could not be kept on the forge. It is in the job's log, as a patch."
+        : "The work could not be kept on the forge, and is too large for the job's log.",
+    );
+  }
+
+  async #reportDroppedEdits(): Promise<void> {
+    const paths = (await this.#job.workTree.editedPaths().catch(() => [])).slice(0, MAX_PATHS);
+    if (paths.length === 0) return;
+    this.#result.droppedEdits = paths;
+    this.#job.log.line(`== This flow is read-only, so its changes to these files are dropped: ${paths.join(", ")}`);
+  }
+}

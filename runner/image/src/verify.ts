@@ -1,0 +1,16 @@
+import type { JobSpec } from "../../../shared/jobs/protocol.ts";
+import type { Log } from "./log.ts";
+import { runCommand } from "./shell.ts";
+
+const OUTPUT_CHARACTERS = 6000;
+
+/** Runs `verify` on the work tree. `output` is the end of what it printed, which the agent and the forge may be shown. */
+export async function runVerify(
+  { verify }: JobSpec,
+  log: Log,
+  stop: AbortSignal,
+): Promise<{ passed: boolean; output: string }> {
+  const run = async () => verify === null || runCommand(verify, log, stop);
+  const [passed, output] = await log.recording(run, OUTPUT_CHARACTERS);
+  return { passed, output };
+}
