@@ -45,6 +45,7 @@ export class StandInBroker {
 
   /**
    * Each of `commits` is `{ path: text or { link } }`. The first is the default branch, and the job starts from the second if there is one. A model request that matches `refuses` gets 400.
+   * `prepare` is given the job before a runner can claim it.
    * @param {any} options
    */
   queue({
@@ -55,6 +56,7 @@ export class StandInBroker {
     flow = "fix",
     transcript,
     refuses,
+    prepare,
     ...spec
   } = {}) {
     const id = randomUUID();
@@ -123,6 +125,7 @@ export class StandInBroker {
         ...spec,
       },
     };
+    prepare?.(job);
     this.#jobs.push(job);
     return job;
   }

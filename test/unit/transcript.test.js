@@ -59,3 +59,8 @@ it.each([
 ])("refuses %s", (_name, text) => {
   expect(withoutSystemEntries(text)).toBeNull();
 });
+
+it("keeps the version of pi that wrote it, if that is a version", () => {
+  const kept = (piVersion) => JSON.parse(withoutSystemEntries(jsonl({ ...HEADER, piVersion }))).piVersion;
+  expect(["1.12.0", "PLANTED", { is: "PLANTED" }].map(kept)).toEqual(["1.12.0", undefined, undefined]);
+});

@@ -1,7 +1,25 @@
 import { type Bill, type CallOutcome, settleCall } from "../../../shared/domain/billing/bill.ts";
 import { isIn, isOpen, type JobEntry, logAttempt, type OpenEntry } from "../../../shared/domain/entry/entry.ts";
-import { type CallRefusal, inputBound, type JobWork, mayOfferAgain, outputLimits, ownAllowance, repeatsACall, untried, type Working, watch } from "../../../shared/domain/jobs/job.ts";
-import { branchFor, eventFile, eventOf, mayPush, checkpointRef, CHECKPOINT_SECONDS } from "../../../shared/domain/jobs/request.ts";
+import {
+  type CallRefusal,
+  inputBound,
+  type JobWork,
+  mayOfferAgain,
+  outputLimits,
+  ownAllowance,
+  repeatsACall,
+  untried,
+  type Working,
+  watch,
+} from "../../../shared/domain/jobs/job.ts";
+import {
+  branchFor,
+  CHECKPOINT_SECONDS,
+  checkpointRef,
+  eventFile,
+  eventOf,
+  mayPush,
+} from "../../../shared/domain/jobs/request.ts";
 import { KIB, SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import type { GitTerms } from "../../../shared/jobs/git-access.ts";
 import { skillsFor } from "../../../shared/jobs/plan.ts";

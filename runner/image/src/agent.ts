@@ -43,7 +43,7 @@ export async function prepareAgent(spec: JobSpec, broker: Broker, log: Log): Pro
   const earlier = spec.resume ? new EarlierTurns(session, broker, log) : null;
   await earlier?.load();
 
-  async function runFlow(prompt: string): Promise<void> {
+  async function runFlow(prompt: string): Promise<undefined> {
     const start = () => session.prompt(prompt, { expandPromptTemplates: false });
     await start();
     // A job that gets no reply leaves the transcript as it was, so one that the model refuses would fail every later job.
@@ -79,10 +79,9 @@ export async function prepareAgent(spec: JobSpec, broker: Broker, log: Log): Pro
     isReadOnly: "isReadOnly" in work && work.isReadOnly,
     canCarryOn: !("command" in work),
     run: (stop, notes) =>
-      runUntil(stop, async () => {
-        if ("command" in work) return runCommand(work.command);
-        await runFlow([...notes, promptFor(spec, work)].join("\n\n"));
-      }),
+      runUntil(stop, () =>
+        "command" in work ? runCommand(work.command) : runFlow([...notes, promptFor(spec, work)].join("\n\n")),
+      ),
     carryOn: (stop, message) =>
       runUntil(stop, async () => {
         await session.prompt(message, { expandPromptTemplates: false });

@@ -68,7 +68,8 @@ export class Branch {
 
   async land(work: string): Promise<Landing> {
     const tip = await this.fetchTip();
-    if (!tip || tip === this.#mergedTip || (await this.#fastForwards(tip, work))) return { tip, commit: work, isApplied: true };
+    if (!tip || tip === this.#mergedTip || (await this.#fastForwards(tip, work)))
+      return { tip, commit: work, isApplied: true };
     const range = [work, `^${this.#start}`, `^${tip}`];
     const commits = await commitsIn(...range);
     if (commits.length === 0) return { tip, commit: tip, isApplied: true };

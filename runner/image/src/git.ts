@@ -8,7 +8,12 @@ const OUTAGE = /(error:|HTTP) 5\d\d|Failed to connect|Connection reset|Empty rep
 
 export function gitBytes(args: string[], input = "", env: NodeJS.ProcessEnv = {}): Promise<Buffer> {
   return new Promise((resolve, reject) => {
-    const options = { cwd: WORKSPACE, env: { ...process.env, ...env }, encoding: "buffer", maxBuffer: 2 ** 28 } as const;
+    const options = {
+      cwd: WORKSPACE,
+      env: { ...process.env, ...env },
+      encoding: "buffer",
+      maxBuffer: 2 ** 28,
+    } as const;
     const settings = SETTINGS.flatMap((setting) => ["-c", setting]);
     const child = execFile("git", [...settings, ...args], options, (error, stdout, stderr) => {
       if (error)

@@ -63,7 +63,11 @@ export class HandIn {
       const problem = clip((error as Error).message, 2000);
       const rejection = rejectionIn(error as Error);
       log.line(`== Failed at ${stage}. ${problem}`);
-      Object.assign(result, { status: "failed", stage }, rejection ? { pushRejected: rejection } : { summary: problem });
+      Object.assign(
+        result,
+        { status: "failed", stage },
+        rejection ? { pushRejected: rejection } : { summary: problem },
+      );
       if (!agent.isReadOnly) await this.#keepOffBranch().catch(({ message }) => log.line(`== ${message}`));
     }
     if (result.status !== "done") delete result.question;

@@ -4,7 +4,14 @@ import { join } from "node:path";
 import type { FollowUp, JobResult, ReviewRequest } from "../../../shared/jobs/protocol.ts";
 import { OUTBOX, REQUESTS } from "./paths.ts";
 
-export const MAX = { title: 200, body: 20_000, lineComment: 4000, lineComments: 30, comments: 5, question: 4000 } as const;
+export const MAX = {
+  title: 200,
+  body: 20_000,
+  lineComment: 4000,
+  lineComments: 30,
+  comments: 5,
+  question: 4000,
+} as const;
 const MAX_FOLLOW_UP_BYTES = 4096;
 const MAX_REQUEST_BYTES = 2 ** 20;
 const FLOW_NAME = /^[a-z0-9]([a-z0-9_-]{0,62}[a-z0-9])?$/;

@@ -1,5 +1,13 @@
 import { pi } from "./pi.ts";
-import { MAX, NOTED, requestAnswer, requestComment, requestFollowUp, requestPullRequest, requestReview } from "./requests.ts";
+import {
+  MAX,
+  NOTED,
+  requestAnswer,
+  requestComment,
+  requestFollowUp,
+  requestPullRequest,
+  requestReview,
+} from "./requests.ts";
 
 const title = { type: "string", minLength: 1, maxLength: MAX.title } as const;
 const body = { type: "string", minLength: 1, maxLength: MAX.body, description: "Markdown" } as const;

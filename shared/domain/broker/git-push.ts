@@ -83,7 +83,8 @@ export function objectionToPush({ commands, capabilities, others }: Push, branch
     return "the push asks for a capability that the broker does not know";
   }
   const toBranches = commands.filter(({ ref }) => !isCheckpointOf(branch, ref));
-  if (toBranches.some(({ ref }) => ref !== `refs/heads/${branch}`)) return `this job may push only the branch ${branch}`;
+  if (toBranches.some(({ ref }) => ref !== `refs/heads/${branch}`))
+    return `this job may push only the branch ${branch}`;
   if (toBranches.some(({ deletes }) => deletes)) return "a job may not delete its branch";
   return null;
 }
