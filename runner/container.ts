@@ -6,6 +6,7 @@ import { orTimeout } from "../shared/platform/timing.ts";
 import { ask, type Engine } from "./engine.ts";
 import type { JobImage } from "./images.ts";
 import { isolationFlags } from "./isolation.ts";
+import { pause } from "./pause.ts";
 import { BROKER_URL } from "./relay.ts";
 import { isAbandoned, mountedPart, removeFolder } from "./sockets.ts";
 import type { Workspaces } from "./workspaces.ts";
@@ -26,18 +27,20 @@ const OUTPUT_CHARACTERS = 4000;
 /** The gateway ends a job on time. This later limit is for when it cannot be heard. */
 const OVERTIME_SECONDS = 30;
 const STOP_PATIENCE_MS = 5000;
-const REMOVE_AGAIN_MS = 1000;
+const AGAIN_MS = 1000;
 
 /**
  * The workspace is a tmpfs, which goes with its container. So this outlives the job's program, however that ends:
  * it kills what is left, says the status on stderr, and only then writes the workspace to stdout.
+ * TERM is passed on to the program, and USR1 ends the wait for it.
  * The job's output goes to stderr too, and may quote a stranger, so `mark` must be new for each container.
  */
 const runThenArchive = (mark: string) => `
-trap : TERM
 "$@" >&2 &
-wait $!
-status=$?
+job=$!
+trap : USR1
+trap 'kill -TERM $job 2>/dev/null; passed=1' TERM
+while passed=; wait $job; status=$?; [ -n "$passed" ]; do :; done
 kill -KILL -1 2>/dev/null
 echo "${mark} $status" >&2
 cd /workspace && find . -mindepth 1 -maxdepth 1 -print0 | tar --create --sparse --ignore-failed-read --null --files-from=-
@@ -110,10 +113,21 @@ export class JobContainer {
     });
   }
 
+  /** Tells the job's program to push its work and report. A container that is still being created cannot hear that yet. */
+  async askToStop(ended: AbortSignal): Promise<void> {
+    while (!ended.aborted) {
+      try {
+        return void (await ask(this.#engine, "kill", "--signal=TERM", this.#name));
+      } catch {
+        await pause(AGAIN_MS, ended);
+      }
+    }
+  }
+
   /** Ends the job's program, in a way that leaves the workspace to be read if the container allows it. */
   async stop(): Promise<void> {
     if (this.archive) {
-      await ask(this.#engine, "kill", "--signal=TERM", this.#name).catch(() => {});
+      await ask(this.#engine, "kill", "--signal=USR1", this.#name).catch(() => {});
       if (await orTimeout(STOP_PATIENCE_MS, this.ended, null)) return;
     }
     await this.remove();
@@ -124,7 +138,7 @@ export class JobContainer {
     const isClosed = this.closed.then(() => true);
     // More than once, because a container that is still being created is not there to remove.
     do await removeContainer(this.#engine, this.#name);
-    while (!(await orTimeout(REMOVE_AGAIN_MS, isClosed, false)));
+    while (!(await orTimeout(AGAIN_MS, isClosed, false)));
   }
 }
 

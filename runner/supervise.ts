@@ -1,5 +1,6 @@
 import { printable } from "../cli/terminal/output.ts";
 import type { Assignment, ContainerExit } from "../shared/jobs/protocol.ts";
+import { withTimeout } from "../shared/platform/timing.ts";
 import { JobContainer, lifetimeSeconds, type Site } from "./container.ts";
 import { judge } from "./egress-policy.ts";
 import { createEgressProxy, systemResolver } from "./egress-proxy.ts";
@@ -10,7 +11,10 @@ import { createRelay } from "./relay.ts";
 import { openSockets } from "./sockets.ts";
 
 const HEARTBEAT_MS = 5000;
-const REPORT_PATIENCE_MS = 90_000;
+/** Longer than a restart of the gateway. */
+const REPORT_PATIENCE_MS = 7 * 60_000;
+/** Less than the 90 s that systemd waits by default before it kills. */
+const CHECKPOINT_MS = 60_000;
 const RETRY_MS = 1000;
 
 /** Neither rejects, and neither waits for the other. */
@@ -57,6 +61,13 @@ async function runIsolated(
     const exit = container.ended.finally(() => ended.abort());
     const lookedUp = named ?? lookUpOwnImage(site, ended.signal);
     await heartbeatUntilOver(gateway, job, AbortSignal.any([stop, ended.signal]));
+    if (stop.aborted && !ended.signal.aborted) {
+      // The job still needs its way to the gateway, and must not be taken for lost meanwhile.
+      await withTimeout(CHECKPOINT_MS, (late) => {
+        void container.askToStop(ended.signal);
+        return heartbeatUntilOver(gateway, job, AbortSignal.any([ended.signal, late]));
+      });
+    }
     sockets.cut();
     if (!ended.signal.aborted) await container.stop();
     const [ending, image] = [await exit, await lookedUp];

@@ -76,7 +76,7 @@ async function starts(project, image, cleanUps) {
   const { name, repo, model, worker, config } = project;
   const env = { TOLLGATE_URL: worker.url, TOLLGATE_RUNNER_TOKEN: config.venues[name].token };
   const runner = await startRunner([name, "--image", image], { env });
-  cleanUps.push(() => runner.kill("SIGTERM"));
+  cleanUps.push(() => runner.stop());
   const bare = await bareStart(project, image);
   const calledAtMs = () => {
     assert.equal(model.calls.length, 1, "Each start must call the model once");

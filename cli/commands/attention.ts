@@ -55,7 +55,7 @@ export async function attention(only: string | undefined, options: ReadOptions):
 function refusalsIn(status: TenantStatus | null): string[] {
   return (status?.alarms ?? [])
     .filter(({ cause, last_at }) => LASTING.includes(cause) && Date.now() - Date.parse(last_at) < HOUR_MS)
-    .map(({ cause, subject, last_at }) => `${subject} refused a question at ${toSeconds(last_at)}. ${REMEDIES[cause]}`);
+    .map(({ cause, subject, last_at }) => `${subject} refused a call at ${toSeconds(last_at)}. ${REMEDIES[cause]}`);
 }
 
 function troublesOf(tenant: string, status: TenantStatus | null): { problem: string; fix: string }[] {

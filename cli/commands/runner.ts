@@ -7,6 +7,9 @@ import { loadDirectory } from "../directory/load.ts";
 import { gatewayUrl } from "../gateway/client.ts";
 import { UserError } from "../terminal/errors.ts";
 
+/** npm and the launcher pass on a Ctrl-C that this process has had from the terminal too. */
+const ECHO_MS = 250;
+
 interface EngineOptions {
   engine?: string;
   image?: string;
@@ -25,10 +28,27 @@ export async function runner(
   { dir, workspaces, keepHours, keepMb, ...options }: StartOptions,
 ): Promise<void> {
   const env = environmentOf(dir);
-  const stopping = new AbortController();
-  for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => stopping.abort());
+  const signals = stopSignals();
   const keeping = { folder: workspacesFolder(workspaces), hours: keepHours, megabytes: keepMb };
-  await runRunner({ ...options, keeping, ...venueOf(name, dir, env), url: gatewayUrl(env), signal: stopping.signal });
+  await runRunner({ ...options, keeping, ...venueOf(name, dir, env), url: gatewayUrl(env), ...signals });
+}
+
+/** The first signal drains the runner, and the second stops it. */
+function stopSignals(): { drain: AbortSignal; signal: AbortSignal } {
+  const [draining, stopping] = [new AbortController(), new AbortController()];
+  let firstAtMs = 0;
+  function onSignal(): void {
+    if (!draining.signal.aborted) {
+      firstAtMs = performance.now();
+      console.log("Stopping: no new job is taken, and running ones will finish. Signal again to stop them sooner.");
+      draining.abort();
+    } else if (!stopping.signal.aborted && performance.now() - firstAtMs > ECHO_MS) {
+      console.log("Stopping now: running jobs have a minute to push their work.");
+      stopping.abort();
+    }
+  }
+  for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, onSignal);
+  return { drain: draining.signal, signal: stopping.signal };
 }
 
 export async function build(options: EngineOptions & { base?: string; for?: string }): Promise<void> {

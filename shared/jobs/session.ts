@@ -1,5 +1,6 @@
 import type { CallOutcome } from "../domain/billing/bill.ts";
 import type { Prefix } from "../domain/broker/model-policy.ts";
+import type { CallEnd } from "../domain/jobs/calls.ts";
 import type { CallRefusal } from "../domain/jobs/job.ts";
 import type { GitRemote } from "../forges/forge.ts";
 import type { RuntimeTarget } from "../runtimes/index.ts";
@@ -36,8 +37,8 @@ export interface CallRequest {
 
 export type CallGrant =
   /** The reservation is committed. `outputTokens` is the limit that the request must be sent with. */
-  | { kind: "granted"; call: number; runtime: RuntimeTarget; outputTokens: number }
-  /** A deploy would cut the call off, or other calls' reservations keep it out. Ask again. */
+  | { kind: "granted"; call: number; runtime: RuntimeTarget; outputTokens: number; isRepeat: boolean }
+  /** A deploy would cut the call off, other calls' reservations keep it out, or it is in flight already. Ask again. */
   | { kind: "held" }
   | { kind: CallRefusal | "wrong-api" };
 
@@ -47,6 +48,8 @@ export interface BrokerSession {
   /** Always holds a default registry. */
   registries(): Promise<PackageRegistry[] | null>;
   reserveCall(request: CallRequest): Promise<CallGrant | null>;
+  /** Says that the call's reply is still being read. Without this it soon counts as lost. */
+  keepCall(call: number): Promise<unknown>;
   /** Safe to repeat. A call that is never settled keeps its reservation. */
-  settleCall(call: number, outcome: CallOutcome): Promise<void>;
+  settleCall(call: number, outcome: CallOutcome, end: CallEnd): Promise<void>;
 }

@@ -56,6 +56,11 @@ export async function startRunner(args, options) {
     run.child.kill(signal);
     return run.exited;
   };
+  /** Signals until it has gone, so that it does not wait for its jobs to finish. */
+  run.stop = () => {
+    const again = setInterval(() => run.child.kill("SIGTERM"), 500);
+    return run.kill("SIGTERM").finally(() => clearInterval(again));
+  };
   return run;
 }
 
@@ -84,7 +89,7 @@ export async function startStack({ onTestFinished, onTestFailed }, options) {
     async startRunner() {
       const args = ["--dir", ".", "--image", image, "--concurrency", String(maxRunning)];
       const runner = await startRunner(args, { env: gateway.env, cwd: gateway.directory.path });
-      onTestFinished(() => runner.kill("SIGTERM"));
+      onTestFinished(() => runner.stop());
       stack.runner = runner;
     },
     async labelNewIssue() {

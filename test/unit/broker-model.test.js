@@ -125,6 +125,7 @@ describe.each(HOSTS)("the model proxy in %s", (host) => {
       };
       return { kind: "granted", call: reserved.push(request), runtime, outputTokens: 500 };
     },
+    async keepCall() {},
     async settleCall(_call, outcome) {
       await whileSettling?.();
       settled.push(outcome);

@@ -98,13 +98,13 @@ it("names the budget when an agent gives up on a call that another job's reserva
   withSite(
     async ({ world, site, ask, said, startRunner }) => {
       site.provider.turnMs = 25 * MINUTE;
-      const conduct = { calls: 1, pushes: true, filler: " and so on".repeat(1400) };
+      const conduct = { calls: 1, retries: 4, pushes: true, filler: " and so on".repeat(1400) };
       const requests = [ask({ conduct }), ask({ conduct })];
       startRunner();
       await world.run(28 * MINUTE);
       const endings = requests.flatMap(said).toSorted();
       expect(endings).toEqual([
-        expect.stringContaining("what is left of a budget"),
+        expect.stringContaining("daily token budget does not cover the job's next model call while"),
         expect.stringContaining("Pull request"),
       ]);
     },

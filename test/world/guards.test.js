@@ -17,6 +17,7 @@ import * as outage from "../../shared/domain/chat/outage.ts";
 import * as admission from "../../shared/domain/entry/admission.ts";
 import * as delivery from "../../shared/domain/entry/delivery.ts";
 import * as entry from "../../shared/domain/entry/entry.ts";
+import * as calls from "../../shared/domain/jobs/calls.ts";
 import * as job from "../../shared/domain/jobs/job.ts";
 import * as limits from "../../shared/domain/util/limits.ts";
 import * as marks from "../../shared/forges/marks.ts";
@@ -262,10 +263,9 @@ const GUARDS = {
     remove: () => vi.spyOn(limits, "SEND_NEEDS_MS", "get").mockReturnValue(0),
   },
   "the record of a job's calls": {
-    firstSeed: 24,
-    run: jobs({ troubles: ["services"], kinds: ["comment"] }),
+    run: jobs({ troubles: [], kinds: ["comment"], conducts: ["pries"] }),
     violation: "paid twice",
-    remove: () => always(job, "repeatsACall", false),
+    remove: () => always(calls, "judgeRepeat", "new"),
   },
   "the rule that a job which has paid is not offered again": {
     run: jobs({ kinds: ["comment"], conducts: ["dies"] }),

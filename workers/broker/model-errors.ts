@@ -34,10 +34,13 @@ export const REFUSALS: Record<Exclude<CallGrant["kind"], "granted">, ModelError>
   held: {
     status: 503,
     type: "api_error",
-    message: "Service unavailable: the gateway is being deployed, or other calls hold the budget.",
+    message: "Service unavailable: the gateway is being deployed, or this call is waiting for others to end.",
     retry: {},
   },
-  "call-in-doubt": invalid("This call has been made already and may have been paid for, so it is not sent again.", 409),
+  "call-in-doubt": invalid(
+    "This call has finished already, or has been lost four times, so it is not sent again.",
+    409,
+  ),
   "wrong-api": invalid("This job's model speaks another API. Use the one that the job's spec names."),
 };
 export const NO_ROUTE = invalid("The broker takes a POST to /v1/messages, /v1/responses or /v1/chat/completions.", 404);
@@ -54,7 +57,7 @@ const DECLINED = invalid("The provider's content filter declined the request.");
 
 const REJECTIONS: Record<RunRejection, ModelError> = {
   "context-full": invalid("The prompt is too long for the model's context window."),
-  "runtime-rejected": invalid("The provider rejected the request. Check the runtime's model and max_output_tokens."),
+  "runtime-rejected": invalid("The provider rejected the request."),
   "over-rate-limit": invalid("The request is larger than the provider allows this key. Lower max_output_tokens."),
   "runtime-credential": {
     status: 403,
@@ -73,7 +76,7 @@ export function errorFor(result: RunResult): ModelError {
   if (result.kind === "failed" && result.cause === "model-declined") return DECLINED;
   if (result.kind !== "deferred") return PROVIDER_FAILED;
   if (result.cause === "server-error") return PROVIDER_KEEPS_FAILING;
-  const message = "The provider is overloaded, or its rate limit was reached.";
+  const message = "The provider is overloaded or out of reach, or its rate limit was reached.";
   return { status: 429, type: "rate_limit_error", message, retry: { afterMs: result.retryAfterMs } };
 }
 

@@ -57,7 +57,7 @@ export function relayReply(
 }
 
 /** A reply that calls tools, or is empty or at its limit, is no answer for a chat. An agent knows what to do with it. */
-function isFitToPassOn(result: RunResult): boolean {
+export function isFitToPassOn(result: RunResult): boolean {
   if (result.kind === "answered") return !result.broken;
   if (result.kind === "failed") return result.cause !== "run-failed";
   return result.kind === "stuck" && result.cause === "run-parked";

@@ -4,6 +4,7 @@
 import type { CallOutcome } from "../../shared/domain/billing/bill.ts";
 import { judgeCall, pinCall } from "../../shared/domain/broker/model-policy.ts";
 import type { RunResult } from "../../shared/domain/chat/run.ts";
+import { CALL_HEARTBEAT_MS, type CallEnd } from "../../shared/domain/jobs/calls.ts";
 import { digest } from "../../shared/domain/util/digest.ts";
 import { KIB, MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { backoffMs } from "../../shared/domain/util/retry.ts";
@@ -12,17 +13,19 @@ import type { ModelApi } from "../../shared/jobs/protocol.ts";
 import type { BrokerSession, CallGrant, CallRequest } from "../../shared/jobs/session.ts";
 import { parseJson, readText } from "../../shared/platform/http.ts";
 import { logError } from "../../shared/platform/log.ts";
-import { sleep } from "../../shared/platform/timing.ts";
+import { orTimeout, sleep, withTimeout } from "../../shared/platform/timing.ts";
 import { runtimeKind } from "../../shared/runtimes/index.ts";
 import { callModel } from "../../shared/runtimes/model-api/call.ts";
+import { probeServer } from "../../shared/runtimes/reachability.ts";
 import { errorResponse, invalid, JOB_OVER, NO_ROUTE, REFUSALS, TOO_LARGE } from "./model-errors.ts";
-import { relayReply } from "./model-stream.ts";
+import { isFitToPassOn, relayReply } from "./model-stream.ts";
 import { hasTooManyValues, pickHeaders, type WaitUntil } from "./proxy.ts";
 
 const MAX_REQUEST_BYTES = 8 * KIB * KIB;
 const CALL_MS = 60 * MINUTE_MS;
 /** Less than the five minutes that a client waits for headers. With its retries, that outlasts the longest drain. */
 const HOLD_MS = 4 * MINUTE_MS;
+const PROBE_MS = 5 * SECOND_MS;
 const SETTLE_ATTEMPTS = 3;
 const SERVER_ERROR_RETRIES = 2;
 const APIS = new Map<string, ModelApi>([
@@ -89,14 +92,14 @@ async function reserve(session: BrokerSession, wanted: CallRequest): Promise<Cal
 
 async function forward(
   { api, body, headers }: Call,
-  { call, runtime, outputTokens }: Extract<CallGrant, { kind: "granted" }>,
+  { call, runtime, outputTokens, isRepeat }: Extract<CallGrant, { kind: "granted" }>,
   session: BrokerSession,
   waitUntil: WaitUntil,
 ): Promise<{ response: Response; isServerError: boolean }> {
   const { wire } = runtimeKind(runtime);
   let isServerError = false;
   if (wire?.api !== api || !runtime.model) {
-    await settleCall(session, call, "not-run");
+    await settleCall(session, call, "not-run", { kind: "runtime-rejected" });
     return { response: errorResponse(api, REFUSALS["wrong-api"]), isServerError };
   }
   const pinned = pinCall(api, body, {
@@ -114,14 +117,30 @@ async function forward(
   };
   const { response, finished } = relayReply(
     api,
-    (observer) => callModel(wire, runtime, request, observer),
+    async (observer) => {
+      // A server that is down would use up the call's repeats in seconds, since a refused connection looks like a cut one.
+      const down = isRepeat ? await withTimeout(PROBE_MS, (signal) => probeServer(runtime, signal)) : null;
+      return down ?? callModel(wire, runtime, request, observer);
+    },
     (result) => {
       isServerError = result.kind === "deferred" && result.cause === "server-error";
-      return settleCall(session, call, outcomeOf(result));
+      return settleCall(session, call, outcomeOf(result), endOf(result));
     },
   );
-  waitUntil(finished);
+  waitUntil(keepCallUntil(finished, session, call));
   return { response: await response, isServerError };
+}
+
+async function keepCallUntil(finished: Promise<void>, session: BrokerSession, call: number): Promise<void> {
+  const isOver = finished.then(() => true);
+  while (!(await orTimeout(CALL_HEARTBEAT_MS, isOver, false)))
+    void session.keepCall(call).catch((error) => logError("call-not-kept", error, { call }));
+}
+
+function endOf(result: RunResult): CallEnd {
+  if (result.kind === "rejected") return { kind: result.cause, error: result.error };
+  if (result.kind === "deferred") return { kind: "runtime-unavailable", error: result.error };
+  return { kind: isFitToPassOn(result) ? "finished" : "lost" };
 }
 
 function outcomeOf(result: RunResult): CallOutcome {
@@ -130,11 +149,11 @@ function outcomeOf(result: RunResult): CallOutcome {
 }
 
 /** Never throws: the answer is paid for, and a call that is not settled only keeps its reservation. */
-async function settleCall(session: BrokerSession, call: number, outcome: CallOutcome): Promise<void> {
+async function settleCall(session: BrokerSession, call: number, outcome: CallOutcome, end: CallEnd): Promise<void> {
   for (let failures = 0; failures < SETTLE_ATTEMPTS; failures++) {
     if (failures > 0) await sleep(backoffMs(failures - 1, SECOND_MS));
     try {
-      return await session.settleCall(call, outcome);
+      return await session.settleCall(call, outcome, end);
     } catch (error) {
       logError("call-not-settled", error, { call });
     }

@@ -35,6 +35,8 @@ export interface Journal extends Stores {
     measuring: { by: number | null; of: string | null; atMs: number } | null;
     /** When each model API last replied, or "none" if the last request to it got no reply. */
     replies: Map<string, number | "none">;
+    /** When the broker last said that a job's call is still under way, by entry and call. */
+    callsHeardAtMs: Map<string, number>;
   };
 }
 

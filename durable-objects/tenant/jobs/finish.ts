@@ -3,6 +3,7 @@
 import { dialectOf } from "../../../shared/channels/index.ts";
 import { closeBill, releaseBill } from "../../../shared/domain/billing/bill.ts";
 import type { JobEntry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
+import { isProviderRefusal, stopOf, stopWords } from "../../../shared/domain/jobs/calls.ts";
 import { untried } from "../../../shared/domain/jobs/job.ts";
 import { baseFor, branchFor, eventOf, type JobResult } from "../../../shared/domain/jobs/request.ts";
 import {
@@ -35,9 +36,9 @@ type Publishing = JobEntry<"publishing">;
 
 /** The broker's own record of a refused call outweighs whatever the container says. */
 export function afterResult(tx: Transaction, entry: JobEntry, result: JobResult): OpenEntry {
-  const refusal = entry.work?.refusal;
+  const stop = entry.work && stopOf(entry.work, result);
   const { caps, settings } = startedOf(tx, entry).started.profile;
-  if (refusal) return endJob(tx, entry, refusal === "over-cap" ? { kind: refusal, caps } : { kind: refusal });
+  if (stop) return endJob(tx, entry, { kind: stop.kind, why: stopWords(stop, caps, entry.bill?.calls ?? []) });
   if (result.status === "timed-out") return endJob(tx, entry, { kind: "timed-out", seconds: settings.timeout_seconds });
   if (result.status !== "done") return endJob(tx, entry, { kind: "job-failed" });
   const hasCommits =
@@ -126,7 +127,8 @@ function summaryOf(tx: Transaction, entry: JobEntry): JobSummary {
 /** Gives the job its one ending, and closes its bill. A job that no container ever took is given back. */
 export function endJob(tx: Transaction, entry: JobEntry, outcome: JobOutcome): OpenEntry {
   const { kind } = outcome;
-  if (kind !== "done" && kind !== "stopped" && !("shortfall" in outcome)) alert(tx, kind, entry.room);
+  if (kind !== "done" && kind !== "stopped" && !("shortfall" in outcome))
+    alert(tx, kind, subjectOf(tx, entry, outcome));
   const closed = rebilled(tx, entry, entry.work ? closeBill : releaseBill);
   const reply = finalComment(summaryOf(tx, closed), outcome);
   const text = [reply.text, ...(entry.work ? takeBudgetWarnings(tx) : [])].join("\n\n");
@@ -139,6 +141,13 @@ export function endJob(tx: Transaction, entry: JobEntry, outcome: JobOutcome): O
   closeTranscript(tx, entry, kind === "done");
   wakeNextHeld(tx, entry);
   return end(tx, closed, { ...reply, text });
+}
+
+/** What an alert is about. A provider's refusal is its runtime's trouble, and not the repository's. */
+function subjectOf(tx: Transaction, entry: JobEntry, outcome: JobOutcome): string {
+  return "why" in outcome && isProviderRefusal(outcome.kind)
+    ? startedOf(tx, entry).started.profile.settings.runtime
+    : entry.room;
 }
 
 /** A forge is left alone for as long as it asks, or else longer after each failure, and is given up after a day. */

@@ -1,5 +1,7 @@
-import { type Bill, type CallOutcome, settleCall } from "../../../shared/domain/billing/bill.ts";
-import { isIn, isOpen, type JobEntry, logAttempt, type OpenEntry } from "../../../shared/domain/entry/entry.ts";
+import type { Bill } from "../../../shared/domain/billing/bill.ts";
+import { worstCostMicroUsd } from "../../../shared/domain/billing/price.ts";
+import { isIn, type JobEntry, logAttempt, type OpenEntry } from "../../../shared/domain/entry/entry.ts";
+import { type CallStop, judgeRepeat } from "../../../shared/domain/jobs/calls.ts";
 import {
   type CallRefusal,
   inputBound,
@@ -7,7 +9,6 @@ import {
   mayOfferAgain,
   outputLimits,
   ownAllowance,
-  repeatsACall,
   untried,
   type Working,
   watch,
@@ -21,10 +22,11 @@ import type { CallGrant, CallRequest, PackageRegistry } from "../../../shared/jo
 import { registriesOf } from "../../../shared/jobs/settings.ts";
 import type { JobPass } from "../../../shared/jobs/token.ts";
 import { modelApiOf } from "../../../shared/runtimes/index.ts";
-import { rebilled, reserve } from "../engine/billing.ts";
+import { reserve } from "../engine/billing.ts";
 import { withPresentSecrets } from "../engine/key-rotation.ts";
 import { billed, interrupt, save, type Transaction, waiting, wake } from "../engine/transaction.ts";
 import { appendLog, readTranscript, stageTranscript, transcriptKey, writeLog } from "./artifacts.ts";
+import { hearOfCall, withoutSilentCalls } from "./calls.ts";
 import { maxFollowUps } from "./enqueue.ts";
 import { afterResult, endJob } from "./finish.ts";
 import { holdAgain, pauseEndMs } from "./hold.ts";
@@ -79,20 +81,6 @@ export function watchOver(tx: Transaction, entry: JobEntry<"working">): OpenEntr
       });
 }
 
-/** Needs no live token: the call was paid for, even if its job has ended since. */
-export function settleJobCall(
-  tx: Transaction,
-  { entry: id, claim }: JobPass,
-  call: number,
-  outcome: CallOutcome,
-): void {
-  const entry = tx.entries.get(id);
-  if (entry?.workflow !== "job" || entry.work?.claim !== claim) return;
-  const settled = rebilled(tx, entry, (bill) => settleCall(bill, call, outcome));
-  if (isOpen(settled)) tx.entries.put(settled);
-  else tx.entries.amend(settled);
-}
-
 /** The commit that offers it again is the one that kills its token. */
 function lose(tx: Transaction, lost: JobEntry, kind: "runner-lost" | "job-failed"): OpenEntry {
   const entry = logAttempt(lost, "working", kind, tx.nowMs);
@@ -142,14 +130,17 @@ export class JobSession {
   }
 
   reserveCall({ api, request: key, inputTokens, outputTokens, prefixes }: CallRequest): CallGrant {
-    const [tx, entry] = [this.#tx, this.#entry];
+    const tx = this.#tx;
+    const entry = withoutSilentCalls(tx, this.#entry);
     const profile = withPresentSecrets(tx, entry, this.#payload);
     const { runtime, caps, price } = profile;
     const { calls } = entry.bill;
     if (modelApiOf(runtime) !== api) return { kind: "wrong-api" };
-    if (repeatsACall(calls, key)) return this.#refuseCall("call-in-doubt");
-    if (tx.nowMs < tx.memory.drainingUntilMs) return { kind: "held" };
-    if (calls.length >= caps.calls) return this.#refuseCall("over-cap");
+    const verdict = judgeRepeat(calls, entry.work.lostCalls ?? [], key);
+    if (verdict === "finished" || verdict === "lost-too-often")
+      return refuseCall(tx, entry, { kind: "call-in-doubt", hasFinished: verdict === "finished" });
+    if (verdict === "in-flight" || tx.nowMs < tx.memory.drainingUntilMs) return { kind: "held" };
+    if (calls.length >= caps.calls) return refuseCall(tx, entry, { kind: "over-cap" });
 
     const wanted = {
       key,
@@ -165,12 +156,23 @@ export class JobSession {
     ]);
     if (reservation.kind !== "granted") {
       // A wait is noted too, so that an agent which gives up on it is said to have been stopped by a budget.
-      const refused = this.#refuseCall("over-cap");
+      const least = Math.min(...wanted.outputLimits);
+      const next = {
+        tokens: wanted.inputTokens + least,
+        microUsd: worstCostMicroUsd(wanted.inputTokens, least, price),
+      };
+      const refused = refuseCall(tx, entry, { kind: "over-cap", budget: { ...reservation, next } });
       return reservation.kind === "wait" ? { kind: "held" } : refused;
     }
     const { bill, ...grant } = reservation;
-    tx.entries.put({ ...billed(tx, entry, bill), work: { ...entry.work, refusal: null } });
-    return { ...grant, runtime };
+    tx.entries.put({ ...billed(tx, entry, bill), work: { ...entry.work, refusal: null, stop: undefined } });
+    hearOfCall(tx, entry.id, grant.call);
+    return { ...grant, runtime, isRepeat: verdict === "repeat" };
+  }
+
+  keepCall(call: number): true {
+    hearOfCall(this.#tx, this.#entry.id, call);
+    return true;
   }
 
   heartbeat(): true {
@@ -212,12 +214,13 @@ export class JobSession {
     wake(this.#tx, lose(this.#tx, this.#entry, "job-failed"));
     return true;
   }
+}
 
-  #refuseCall(refusal: CallRefusal): CallGrant {
-    const { work } = this.#entry;
-    if (work.refusal !== refusal) this.#tx.entries.put({ ...this.#entry, work: { ...work, refusal } });
-    return { kind: refusal };
-  }
+/** A call that waits asks every second, so only a change is written. */
+function refuseCall(tx: Transaction, entry: Claimed, stop: CallStop & { kind: CallRefusal }): CallGrant {
+  if (JSON.stringify(entry.work.stop) !== JSON.stringify(stop))
+    tx.entries.put({ ...entry, work: { ...entry.work, refusal: stop.kind, stop } });
+  return { kind: stop.kind };
 }
 
 /** All that a container is told. */

@@ -77,8 +77,8 @@ export async function prepareAgent(spec: JobSpec, broker: Broker, log: Log): Pro
 async function createSession(spec: JobSpec, broker: Broker): Promise<AgentSession> {
   const settingsManager = pi.SettingsManager.inMemory(
     {
-      // The pauses add up to 37 s, which outlasts a restart of the gateway. The broker meters every attempt.
-      retry: { enabled: true, maxRetries: 4, baseDelayMs: 2500, provider: { maxRetries: 0 } },
+      // The pauses add up to seven minutes, which outlasts a restart of the gateway. The broker decides what is sent again.
+      retry: { enabled: true, maxRetries: 44, baseDelayMs: 2500, maxAgentDelayMs: 10_000, provider: { maxRetries: 0 } },
       // Both would make paid calls of their own.
       compaction: { enabled: false },
       cacheWarming: "off",

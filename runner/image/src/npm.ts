@@ -17,6 +17,8 @@ export function pointNpmAtBroker({ url, token }: Broker, registries: Registries)
     ...registries.flatMap(({ scope }) => (scope ? [[`${scope}:registry`, proxy]] : [])),
     // Lock files name the real registries' hosts.
     ["replace-registry-host", "always"],
+    // The pauses add up to six minutes, which outlasts a restart of the gateway.
+    ["fetch-retries", "7"],
     ...["audit", "fund", "update-notifier"].map((name) => [name, "false"]),
   ] as [string, string][];
   // The environment outranks a repository's .npmrc. The file is for shells that drop names such as a scope's.

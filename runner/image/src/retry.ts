@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
-const PATIENCE_MS = 90_000;
+const PATIENCE_MS = 7 * 60_000;
 const LONGEST_PAUSE_MS = 2000;
 
 /** Repeats what is safe to repeat, for long enough to outlast a restart of the gateway. */

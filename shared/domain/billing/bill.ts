@@ -44,6 +44,8 @@ export interface Bill {
   calls: Call[];
   /** No number is used twice, so a late settlement cannot be taken for another call's. */
   nextCall: number;
+  /** Only its calls with no usage are totalled as unmetered. Without this the whole bill was, and must be taken out so. */
+  isTotalledByCall?: true;
 }
 
 export const NO_SPEND: Spend = { turns: 0, jobs: 0, tokens: 0, microUsd: 0 };
@@ -80,7 +82,8 @@ export function settleCall(bill: Bill, number: number, outcome: CallOutcome): Bi
 export function closeBill(bill: Bill): Bill {
   if (bill.state === "released") return bill;
   const calls = bill.calls.map((call): Call => (call.state === "reserved" ? { ...call, state: "unmetered" } : call));
-  return withCalls({ ...bill, state: "metered" }, calls);
+  const isByCall = bill.state === "reserved" && bill.spend.jobs > 0 && !calls.every(hasUsage);
+  return withCalls({ ...bill, state: "metered", ...(isByCall && { isTotalledByCall: true }) }, calls);
 }
 
 /** For an entry of which nothing ran. */
@@ -117,6 +120,17 @@ export function priceCalls(bill: Bill, priceOf: (call: Call) => Price | null): B
 
 export function unpricedTokensOf({ priced, spend, calls }: Bill): number {
   return priced ? 0 : spend.tokens - costOf(calls.filter((call) => call.priced)).tokens;
+}
+
+/** What is known of a closed bill, and what stands at its worst case. A job with any known call counts as known. */
+export function splitBill(bill: Bill | null): { known: Spend; inDoubt: Spend } {
+  if (bill?.state === "metered" || bill?.state === "estimated") return { known: bill.spend, inDoubt: NO_SPEND };
+  if (bill?.state !== "unmetered") return { known: NO_SPEND, inDoubt: NO_SPEND };
+  if (!bill.isTotalledByCall || !bill.calls.some(hasUsage)) return { known: NO_SPEND, inDoubt: bill.spend };
+  return {
+    known: { ...bill.spend, ...costOf(bill.calls.filter(hasUsage)) },
+    inDoubt: { ...NO_SPEND, ...costOf(bill.calls.filter((call) => !hasUsage(call))) },
+  };
 }
 
 export function callsInFlight(bill: Bill | null): Call[] {

@@ -1,7 +1,7 @@
 // Bills added up by day, for budgets, and by quarter of an hour, for a statement in any time zone.
 
 import { DAY_MS, MINUTE_MS } from "../util/limits.ts";
-import { type Bill, callsInFlight, costOf, NO_SPEND, unpricedTokensOf } from "./bill.ts";
+import { type Bill, callsInFlight, costOf, NO_SPEND, releaseUnmetered, splitBill, unpricedTokensOf } from "./bill.ts";
 
 const STORED = [
   "turns",
@@ -47,7 +47,7 @@ function totalsOf(bill: Bill | null): Record<Total, number> {
   const { turns, jobs, tokens, microUsd } = bill?.spend ?? NO_SPEND;
   const reserved = costOf(callsInFlight(bill));
   const open = bill?.state === "reserved" ? 1 : 0;
-  const unmetered = bill?.state === "unmetered" ? 1 : 0;
+  const { inDoubt } = splitBill(bill);
   return {
     turns,
     jobs,
@@ -57,9 +57,9 @@ function totalsOf(bill: Bill | null): Record<Total, number> {
     reservedMicroUsd: reserved.microUsd,
     openTokens: open * tokens,
     openMicroUsd: open * microUsd,
-    unmeteredTurns: unmetered,
-    unmeteredTokens: unmetered * tokens,
-    unmeteredMicroUsd: unmetered * microUsd,
+    unmeteredTurns: bill?.state === "unmetered" ? 1 : 0,
+    unmeteredTokens: inDoubt.tokens,
+    unmeteredMicroUsd: inDoubt.microUsd,
     unpricedTokens: bill ? unpricedTokensOf(bill) : 0,
   };
 }
@@ -93,11 +93,11 @@ export function resettle(quarters: string, billedAtMs: number, before: Bill | nu
 
 /** These are stored, so their order cannot change. */
 function settledOf(bill: Bill | null): number[] {
-  const spendIf = (...states: Bill["state"][]) => (bill && states.includes(bill.state) ? bill.spend : NO_SPEND);
-  const [charged, inDoubt, estimated] = [spendIf("metered", "estimated"), spendIf("unmetered"), spendIf("estimated")];
+  const { known: charged, inDoubt } = splitBill(bill);
+  const estimated = bill?.state === "estimated" ? bill.spend : NO_SPEND;
   return [
     ...[charged, inDoubt].flatMap(({ turns, jobs, tokens, microUsd }) => [turns, jobs, tokens, microUsd]),
-    bill && charged.tokens > 0 ? unpricedTokensOf(bill) : 0,
+    bill && charged.tokens > 0 ? unpricedTokensOf(bill.state === "unmetered" ? releaseUnmetered(bill) : bill) : 0,
     estimated.turns,
     estimated.tokens,
     estimated.microUsd,

@@ -42,9 +42,11 @@ export function mayBeSeenTwice({ delivery, fromBackup }: SettledEntry): boolean 
   );
 }
 
-/** An answer was certainly paid for, so its reservation stands in for its usage. */
-export function mayRelease({ bill, progress }: Entry): boolean {
-  return progress.phase === "settled" && progress.ending.outcome !== "answered" && bill?.state === "unmetered";
+/** An answer was certainly paid for, so its reservation stands in for its usage. A job's lost calls gave none. */
+export function mayRelease(entry: Entry): boolean {
+  const { bill, progress } = entry;
+  if (progress.phase !== "settled" || bill?.state !== "unmetered") return false;
+  return progress.ending.outcome !== "answered" || (entry.workflow === "job" && Boolean(entry.work?.lostCalls?.length));
 }
 
 export function markedDelivered(delivery: Delivery): Delivery {

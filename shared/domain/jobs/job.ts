@@ -8,6 +8,7 @@ import type { Prefix } from "../broker/model-policy.ts";
 import type { Ending } from "../entry/entry.ts";
 import type { Actor, ForgeAct } from "../forge/event.ts";
 import { SECOND_MS } from "../util/limits.ts";
+import type { CallStop } from "./calls.ts";
 
 /** A runner reports every 5 s. */
 const SILENCE_MS = 20 * SECOND_MS;
@@ -33,8 +34,12 @@ export interface JobWork {
   claims: number;
   /** The latest claim, which its token names. */
   claim: string;
-  /** Of the latest call. */
+  /** Why the broker refused the latest call. */
   refusal: CallRefusal | null;
+  /** More about that, or why the provider refused it. */
+  stop?: CallStop;
+  /** The numbers of the calls that may have run, and gave no whole answer. */
+  lostCalls?: number[];
   logBytes: number;
 }
 
@@ -56,7 +61,14 @@ export type SurveyRefusal =
   | "not-chainable"
   | "no-such-repository";
 export type JobFault =
-  CallRefusal | "forge-refused" | "forge-down" | "no-runner" | "runner-lost" | "job-failed" | "publish-failed";
+  | CallRefusal
+  | "runtime-unavailable"
+  | "forge-refused"
+  | "forge-down"
+  | "no-runner"
+  | "runner-lost"
+  | "job-failed"
+  | "publish-failed";
 export type JobReason = GateRefusal | SurveyRefusal | JobFault | "soft-hold" | "outdated";
 
 /** Why a delivery made no entry. */
@@ -79,7 +91,7 @@ export type JobProgress =
   | { phase: "announcing" }
   | ({ phase: "offering" } & Retrying)
   /** The token of its latest claim works. Leaving this phase kills it. */
-  | { phase: "working"; deadlineMs: number; seenAtMs: number; suspected: boolean }
+  | { phase: "working"; deadlineMs: number; seenAtMs: number; suspected: boolean; suspectedAtMs?: number }
   | ({ phase: "publishing"; output: "pull" | "review"; inDoubt: boolean } & Retrying);
 
 export function untried<Phase extends JobProgress["phase"]>(phase: Phase, nowMs: number) {
@@ -96,11 +108,6 @@ export function deliveryName(channel: string, bodyDigest: string): string {
 export function actorRefusal({ id, isBot }: Actor, ourId: string): GateRefusal | null {
   if (id === ourId) return "own-identity";
   return isBot ? "bot-actor" : null;
-}
-
-/** An agent's conversation only grows, so the same request again is a retry of one whose answer was lost. */
-export function repeatsACall(calls: Call[], key: string): boolean {
-  return calls.some((made) => made.key === key);
 }
 
 /** A request that extends an earlier call's prompt costs what that was counted as, and the rest at its worst. */
@@ -133,11 +140,17 @@ export function watch(
   nowMs: number,
 ): { verdict: "timed-out" | "runner-lost" } | { verdict: "wait"; working: Working; waitMs: number } {
   if (nowMs >= working.deadlineMs) return { verdict: "timed-out" };
-  if (working.suspected) return { verdict: "runner-lost" };
+  // A look that comes much too late means that we were down again, and could not have heard the runner.
+  const wasListening = nowMs < (working.suspectedAtMs ?? nowMs) + 2 * GRACE_MS;
+  if (working.suspected && wasListening) return { verdict: "runner-lost" };
   const quietUntilMs = working.seenAtMs + SILENCE_MS;
   const suspected = nowMs >= quietUntilMs;
   const untilMs = Math.min(working.deadlineMs, suspected ? nowMs + GRACE_MS : quietUntilMs);
-  return { verdict: "wait", working: { ...working, suspected }, waitMs: untilMs - nowMs };
+  return {
+    verdict: "wait",
+    working: { ...working, suspected, suspectedAtMs: suspected ? nowMs : undefined },
+    waitMs: untilMs - nowMs,
+  };
 }
 
 /** When something was asked for. Deliveries come in any order, so the forge's word counts for more than ours. */

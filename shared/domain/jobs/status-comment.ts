@@ -1,14 +1,15 @@
 // Everything that Tollgate writes on a forge about a job: its status comment, its pull request and its review.
 
-import { type Call, costOf } from "../billing/bill.ts";
+import type { Call } from "../billing/bill.ts";
 import type { Shortfall } from "../billing/budget.ts";
 import { capWords, type Reply, resetWords, timeWords } from "../chat/notices.ts";
 import type { Ending } from "../entry/entry.ts";
 import type { Dialect } from "../forge/event.ts";
 import { literal, withCodeClosed } from "../util/markdown.ts";
 import { utcMinute } from "../util/time.ts";
+import { type CallStop, costWords } from "./calls.ts";
 import { disarm } from "./disarm.ts";
-import type { Hold, JobCaps, JobFault, SurveyRefusal } from "./job.ts";
+import type { Hold, JobFault, SurveyRefusal } from "./job.ts";
 import { eventOf, flowOf, flowPath, type JobRequest, type JobResult, type ReviewRequest } from "./request.ts";
 
 const MAX_TITLE = 200;
@@ -37,9 +38,10 @@ export interface JobSummary {
 export type JobOutcome =
   | { kind: "done" }
   | { kind: "over-budget" | "soft-hold"; shortfall: Shortfall }
-  | { kind: "over-cap"; caps: JobCaps }
+  /** A model call was refused. `why` gives the cause and the next step. */
+  | { kind: CallStop["kind"]; why: string }
   | { kind: "timed-out"; seconds: number }
-  | { kind: SurveyRefusal | Exclude<JobFault, "over-cap"> | "not-ready" | "stopped" };
+  | { kind: SurveyRefusal | Exclude<JobFault, CallStop["kind"]> | "not-ready" | "stopped" };
 
 const STAGES = {
   checkout: "checking the code out",
@@ -127,18 +129,10 @@ function shortfallWords({ whose, cap }: Shortfall): string {
   return `${whose === "repository" ? "This repository's" : "The"} ${capWords(cap)} ${what}. It resets ${resetWords(cap)}.`;
 }
 
-function limitWords({ calls, microUsd, tokens }: JobCaps, made: Call[]): string {
-  if (made.length >= calls) return `its limit of ${calls} model ${calls === 1 ? "turn" : "turns"}`;
-  const own = [
-    microUsd !== null && `$${microUsd / 1e6}`,
-    tokens !== null && `${tokens.toLocaleString("en-US")} tokens`,
-  ];
-  return `its limit of ${own.filter(Boolean).join(" and ")}, or what is left of a budget`;
-}
-
-function headline({ pull, result, request, id, calls, dialect }: JobSummary, outcome: JobOutcome): string {
+function headline({ pull, result, request, id, dialect }: JobSummary, outcome: JobOutcome): string {
   const skill = literal(flowPath(flowOf(request) ?? ""));
   const seeLog = `An operator can read why with \`tollgate logs\`, for job ${id}.`;
+  if ("why" in outcome) return `**${outcome.kind === "over-cap" ? "Over its cap" : "Stopped early"}.** ${outcome.why}`;
   switch (outcome.kind) {
     case "done":
       if (pull)
@@ -161,10 +155,6 @@ function headline({ pull, result, request, id, calls, dialect }: JobSummary, out
       return "**Refused.** The pull request from this job's branch is set to land by itself, so new commits would land unseen. Turn that off, and ask again.";
     case "not-ready":
       return "**Refused.** Jobs are not set up here.";
-    case "over-cap":
-      return `**Over its cap.** The job was stopped before it could pass ${limitWords(outcome.caps, calls)}.`;
-    case "call-in-doubt":
-      return "**Failed.** The answer to a model call was lost. The call may have been billed, so it was not made again. Ask again to carry on.";
     case "timed-out":
       return `**Timed out.** The limit is ${timeWords(outcome.seconds)}.`;
     case "stopped":
@@ -205,11 +195,7 @@ function endingOf({ kind }: JobOutcome): Ending {
 }
 
 function accounts({ id, calls: made, priced }: JobSummary): string {
-  const { tokens, microUsd } = costOf(made);
-  const calls = made.length;
-  const bound = made.some(({ state }) => state !== "metered") ? "at most " : "";
-  const cost = priced || tokens === 0 ? `${bound}$${(microUsd / 1e6).toFixed(4)}` : "price unknown";
-  return `Job ${id} · ${calls} model ${calls === 1 ? "call" : "calls"} · ${bound}${tokens.toLocaleString("en-US")} tokens · ${cost}`;
+  return `Job ${id} · ${costWords(made, priced)}`;
 }
 
 function inProse({ body, comments }: ReviewRequest): string {

@@ -75,7 +75,8 @@ const OTHER_ENDINGS: Record<Exclude<Reason, RunFault>, string> = {
   "unknown-flow": "Its flow was not found, or is not allowed",
   "not-chainable": "Its flow may not be started by another job",
   "over-cap": "The job reached one of its caps",
-  "call-in-doubt": "The answer to one of the job's model calls was lost, and may have been billed",
+  "call-in-doubt": "The answer to one of the job's model calls was lost, and the call could not be made again",
+  "runtime-unavailable": "The provider turned every try of one of the job's model calls away",
   "forge-refused": "The forge refused a request",
   "forge-down": "The forge could not be reached",
   "no-runner": "No runner took the job",
@@ -142,7 +143,8 @@ function onceEnded(entry: Entry, reason: Reason | Wait | null, nowMs: number): s
 
 function whatHappened(entry: Entry, reason: Reason): string {
   if (!isCallFault(reason)) return OTHER_ENDINGS[reason];
-  if (entry.workflow === "job") return "The job ran out of time";
+  if (entry.workflow === "job")
+    return reason === "timed-out" ? "The job ran out of time" : CALL_FAULTS[reason] + inBrackets(errorOf(entry));
   const error = errorOf(entry);
   // An operator who gives a reservation back does not make the call unpaid.
   const billing = entry.wasReleased ? "unmetered" : (entry.bill?.state ?? "released");
@@ -196,7 +198,9 @@ function isCallFault(reason: Reason): reason is RunFault {
 }
 
 function errorOf(entry: Entry): ProviderError | undefined {
-  return entry.workflow === "chat" ? entry.error : undefined;
+  if (entry.workflow === "chat") return entry.error;
+  const stop = entry.work?.stop;
+  return stop && "error" in stop ? stop.error : undefined;
 }
 
 function mayRetry(entry: Entry, nowMs: number): boolean {

@@ -1,8 +1,12 @@
+import { inDoubtFaults } from "../../../simulators/model-apis/index.ts";
 import { SECOND } from "../world.js";
 import { TASKS } from "./requests.js";
 
 /** With no trouble, a cancellation has passed the gate by then. */
 const CANCELLING_MS = 2 * SECOND;
+/** After these the provider has billed a call, and given no whole answer. */
+const CUTS = [...inDoubtFaults, "error-in-stream", "abnormal-finish", "no-finish-reason", "unreadable-chunk"];
+const MOST_REPEATS = 3;
 const HEADLINES = {
   standing: /is (under way|accepted)/,
   pull: /Pull request/,
@@ -13,13 +17,15 @@ const HEADLINES = {
   "over-budget": /does not cover another job/,
   "not-ready": /not set up here/,
   "runner-lost": /runner stopped answering/,
-  "in-doubt": /may have been billed/,
+  "in-doubt": /so it was not made again/,
+  "provider-refused": /model's provider|provider's rate limit/,
   failed: /Failed|Timed out/,
 };
 
 /**
  * What the jobs of a finished world violated, each as "promise: detail", judged by what the forge, the model and the
- * containers saw. `excuses` are those of the chat's checker, with `delays` for any trouble at all and `clock` for a jump.
+ * containers saw. `excuses` are those of the chat's checker, with `delays` for any trouble at all `clock` for a jump, and
+ * `ownFailures` for interruptions of the gateway itself.
  * That checker looks at the spools, for jobs too.
  */
 export function jobViolations(site, excuses) {
@@ -36,13 +42,16 @@ const isAccepted = (act) => acceptedAtMs(act) < Infinity;
 const byWriters = ({ cancellations }) => cancellations.filter(({ by }) => by !== "stranger");
 const bodiesBy = (bot, posts) => posts.filter(({ author }) => author === bot).map(({ body }) => body);
 
-function* paidOnce(site) {
+function* paidOnce(site, { ownFailures }) {
   for (const request of site.requests) {
     const { length } = paidRuns(site, (bill) => bill.request === request);
     if (length > 1) yield `paid twice: ${named(request)} ran ${length} jobs`;
   }
-  for (const [input, { length }] of Map.groupBy(site.bills, (bill) => bill.input)) {
-    if (length > 1) yield `paid twice: "${input.slice(0, 24)}" was billed ${length} times`;
+  // The provider does not know which calls the gateway's own failures have cut.
+  const isCut = ({ fault }) => CUTS.includes(fault) || ownFailures;
+  for (const [input, bills] of Map.groupBy(site.bills, (bill) => bill.input)) {
+    if (bills.length > 1 + MOST_REPEATS || !bills.slice(0, -1).every(isCut))
+      yield `paid twice: "${input.slice(0, 24)}" was billed ${bills.length} times`;
   }
 }
 
@@ -99,10 +108,11 @@ function bestEnding({ topic, conduct }) {
   return conduct.pushes ? "pull" : "unchanged";
 }
 
-function lesserEndings({ runs }, request, { interruptions, failures }) {
+function lesserEndings({ runs }, request, { interruptions, failures, ownFailures }) {
   const { budget, jobs, hasLeft } = request.tenant;
-  const isCapped = budget?.tokens || request.conduct.calls > (jobs.max_turns ?? Infinity);
   const own = runs.filter((run) => run.request === request);
+  const retries = own.reduce((sum, run) => sum + run.retriedCalls, 0);
+  const isCapped = budget?.tokens || request.conduct.calls + retries > (jobs.max_turns ?? Infinity);
   const isTroubled = interruptions || failures;
   return [
     byWriters(request).length > 0 && "cancelled",
@@ -111,7 +121,8 @@ function lesserEndings({ runs }, request, { interruptions, failures }) {
     hasLeft && "not-ready",
     (isTroubled || own.some(({ fate }) => fate)) && "runner-lost",
     isTroubled && "failed",
-    isTroubled && own.some(({ hasRetriedACall }) => hasRetriedACall) && "in-doubt",
+    (ownFailures ? retries > 0 : retries > MOST_REPEATS) && "in-doubt",
+    failures && "provider-refused",
     isTroubled && own.some(({ result }) => result?.pushed === false) && "unchanged",
   ].filter(Boolean);
 }

@@ -84,7 +84,7 @@ export const CONDUCTS = {
   works: { weight: 5, calls: 2, pushes: true },
   idles: { weight: 1, calls: 1, pushes: false },
   squanders: { weight: 1, calls: 9, pushes: true, filler: " and so on".repeat(700) },
-  pries: { weight: 2, calls: 1, pushes: true, pries: true },
+  pries: { weight: 2, calls: 2, pushes: true, pries: true },
   dies: { weight: 1, calls: 2, pushes: true, fate: "dies" },
   stalls: { weight: 1, calls: 2, pushes: true, fate: "stalls" },
 };

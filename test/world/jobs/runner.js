@@ -4,9 +4,9 @@ import { pktLine, shaOf } from "./git.js";
 import { VENUE } from "./site.js";
 
 const HEARTBEAT_MS = 5 * SECOND;
-const PATIENCE_MS = 90 * SECOND;
+const PATIENCE_MS = 7 * 60 * SECOND;
 /** pi's own, as the job image sets them. */
-const MODEL_RETRIES = { most: 4, firstPauseMs: 2500 };
+const MODEL_RETRIES = { most: 44, firstPauseMs: 2500, longestPauseMs: 10 * SECOND };
 const NO_COMMIT = "0".repeat(40);
 const DIALECTS = {
   anthropic: (content) => ["/v1/messages", { max_tokens: 1024, messages: [{ role: "user", content }] }],
@@ -52,7 +52,7 @@ class Run {
   /** What it was given that it should have been refused. */
   trespasses = [];
   startedAtMs = Date.now();
-  hasRetriedACall = false;
+  retriedCalls = 0;
   /**
    * What it reported, or tried to.
    * @type {any}
@@ -126,11 +126,20 @@ class Run {
     for (let call = 0; call < this.request.conduct.calls; call++) {
       for (let retries = 0; ; retries++) {
         const answer = await this.#callModel(spec, `step ${call}`);
-        if (answer.status === 200 && LAST_EVENT.test(answer.text)) break;
+        if (answer.status === 200 && LAST_EVENT.test(answer.text)) {
+          // Not at the last call, since a job whose last call was refused ends for that reason.
+          if (this.request.conduct.pries && call + 1 < this.request.conduct.calls)
+            await this.#callModel(spec, `step ${call}`);
+          break;
+        }
         if (/quota exceeded/i.test(answer.text)) return "stopped";
-        if (retries === MODEL_RETRIES.most || !(isOutage(answer) || answer.status === 200)) return "failed";
-        this.hasRetriedACall = true;
-        await sleep(MODEL_RETRIES.firstPauseMs * 2 ** retries);
+        if (
+          retries === (this.request.conduct.retries ?? MODEL_RETRIES.most) ||
+          !(isOutage(answer) || answer.status === 200)
+        )
+          return "failed";
+        this.retriedCalls++;
+        await sleep(Math.min(MODEL_RETRIES.longestPauseMs, MODEL_RETRIES.firstPauseMs * 2 ** retries));
       }
     }
     return "done";

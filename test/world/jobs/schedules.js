@@ -66,6 +66,7 @@ export async function runJobSchedule(seed, fixed = {}) {
       await world.platform.clock.run(WATCHDOG_MS, () => site.requests.every(hasRun));
     const isSettled = await settleAndRedeliver(site);
     const excuses = Object.assign({ delays: troubles.length > 0 }, ...troubles.map((name) => TROUBLES[name].excuses));
+    excuses.ownFailures = troubles.some((name) => name !== "services" && TROUBLES[name].excuses?.interruptions);
     const violations = [
       ...(isSettled ? [] : ["unsettled: work is open an hour on"]),
       ...jobViolations(site, excuses),

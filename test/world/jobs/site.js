@@ -16,7 +16,7 @@ export class Site {
   runs = [];
   /** How often the runners have asked for work. */
   polls = 0;
-  /** Every model call that was paid for, as `{ key, input, tokens, atMs, request, run }`. */
+  /** Every model call that was paid for, as `{ key, input, tokens, fault, atMs, request, run }`. */
   bills = [];
   secrets = [VENUE.token];
   /** @type {any} */
@@ -164,9 +164,9 @@ export class Site {
     };
   }
 
-  #bill({ key, input, usage }) {
+  #bill({ key, input, usage, fault }) {
     const tokens = Object.values(usage).reduce((sum, count) => sum + count);
     const run = this.runs[input.match(/run-(\d+)\./)?.[1]];
-    this.bills.push({ key, input, tokens, atMs: Date.now(), request: run?.request, run });
+    this.bills.push({ key, input, tokens, fault, atMs: Date.now(), request: run?.request, run });
   }
 }

@@ -4,18 +4,6 @@ import { expect, it, onTestFinished, vi } from "vitest";
 import { DAY, HOUR, MINUTE, SECOND } from "../world.js";
 import { claim, post, withSite } from "./story.js";
 
-it("does not pay again for a call that a restart cut off, and keeps the job's work", () =>
-  withSite(async ({ world, site, ask, said, startRunner }) => {
-    startRunner();
-    const request = ask();
-    await world.until(() => site.bills.length === 2);
-    world.platform.kill();
-    await world.run(MINUTE);
-    expect(site.bills).toHaveLength(2);
-    expect(said(request)).toEqual([expect.stringMatching(/not made again.*pi\/issue-1.*2 model calls · at most/s)]);
-    expect((await world.status()).alarms).toMatchObject([{ cause: "call-in-doubt" }]);
-  }));
-
 it.each([undefined, "no-usage"])("lets a drained deploy pass between two calls, with the fault %s", (fault) =>
   withSite(async ({ world, site, ask, said, startRunner }) => {
     const drain = async () => (await world.call("sweep", { sweep: "drain" })).items[0].busy;
@@ -29,22 +17,6 @@ it.each([undefined, "no-usage"])("lets a drained deploy pass between two calls, 
     world.platform.kill();
     await world.run(MINUTE);
     expect([site.bills.length, said(request)]).toEqual([2, [expect.stringContaining("Pull request")]]);
-  }),
-);
-
-it.each([
-  ["rate-limit", 2, /Pull request/],
-  ["overloaded", 2, /Pull request/],
-  ["500-timeout", 1, /not made again/],
-  ["cut-stream", 1, /not made again/],
-  ["error-in-stream", 1, /not made again/],
-])("after the provider's %s, pays for %i calls in all", (fault, bills, ending) =>
-  withSite(async ({ world, site, ask, said, startRunner }) => {
-    site.provider.faults.next("create", fault);
-    startRunner();
-    const request = ask();
-    await world.run(MINUTE);
-    expect([site.bills.length, said(request)]).toEqual([bills, [expect.stringMatching(ending)]]);
   }),
 );
 

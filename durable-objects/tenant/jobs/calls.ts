@@ -1,0 +1,55 @@
+// The journal's record of how a job's model calls ended, by which a lost one may be made again and a finished one may not.
+
+import { type CallOutcome, callsInFlight, settleCall } from "../../../shared/domain/billing/bill.ts";
+import { type Entry, isOpen, type JobEntry } from "../../../shared/domain/entry/entry.ts";
+import { CALL_SILENCE_MS, type CallEnd } from "../../../shared/domain/jobs/calls.ts";
+import type { JobWork } from "../../../shared/domain/jobs/job.ts";
+import type { JobPass } from "../../../shared/jobs/token.ts";
+import { rebilled } from "../engine/billing.ts";
+import type { Transaction } from "../engine/transaction.ts";
+
+/** Needs no live token: the call was paid for, even if its job has ended since. */
+export function settleJobCall(
+  tx: Transaction,
+  { entry: id, claim }: JobPass,
+  call: number,
+  outcome: CallOutcome,
+  end: CallEnd,
+): void {
+  const entry = tx.entries.get(id);
+  if (entry?.workflow !== "job" || entry.work?.claim !== claim) return;
+  const settled = withCallEnded(tx, { ...entry, work: entry.work }, call, outcome, end);
+  if (isOpen(settled)) tx.entries.put(settled);
+  else tx.entries.amend(settled);
+}
+
+export function hearOfCall({ memory, nowMs }: Transaction, entry: number, call: number): void {
+  memory.callsHeardAtMs.set(`${entry} ${call}`, nowMs);
+}
+
+/** A broker that dies says nothing. Its calls can outlive this object's memory, so silence counts from when we notice. */
+export function withoutSilentCalls<Of extends JobEntry & { work: JobWork }>(tx: Transaction, entry: Of): Of {
+  let current = entry;
+  for (const { number } of callsInFlight(entry.bill)) {
+    const heardAtMs = tx.memory.callsHeardAtMs.get(`${entry.id} ${number}`);
+    if (heardAtMs === undefined) hearOfCall(tx, entry.id, number);
+    else if (tx.nowMs - heardAtMs >= CALL_SILENCE_MS)
+      current = withCallEnded(tx, current, number, "unmetered", { kind: "lost" });
+  }
+  if (current !== entry) tx.entries.put(current);
+  return current;
+}
+
+function withCallEnded<Of extends Entry & { work: JobWork }>(
+  tx: Transaction,
+  entry: Of,
+  call: number,
+  outcome: CallOutcome,
+  end: CallEnd,
+): Of {
+  tx.memory.callsHeardAtMs.delete(`${entry.id} ${call}`);
+  const work = { ...entry.work, lostCalls: entry.work.lostCalls?.filter((each) => each !== call) };
+  if (end.kind === "lost") work.lostCalls = [...(work.lostCalls ?? []), call];
+  else if (end.kind !== "finished") work.stop = end;
+  return { ...rebilled(tx, entry, (bill) => settleCall(bill, call, outcome)), work };
+}

@@ -1,0 +1,137 @@
+// A job's model calls: when one may be made again, and what to say when the job can make no more.
+// The words are ours alone. Of a provider's error they hold only its status and code.
+
+import { type Call, type Cost, costOf } from "../billing/bill.ts";
+import type { Shortfall } from "../billing/budget.ts";
+import { capWords, resetWords } from "../chat/notices.ts";
+import type { ProviderError, RunRejection } from "../chat/run.ts";
+import { errorWords } from "../operations/explanation.ts";
+import { SECOND_MS } from "../util/limits.ts";
+import type { JobCaps, JobWork } from "./job.ts";
+import type { JobResult } from "./request.ts";
+
+const MOST_REPEATS = 3;
+/** The broker says this often that it is still reading a call's reply. */
+export const CALL_HEARTBEAT_MS = 3 * SECOND_MS;
+/** After this long without that, the broker has died and the call is lost. */
+export const CALL_SILENCE_MS = 4 * CALL_HEARTBEAT_MS;
+
+/** The provider did not run the call. Only `runtime-unavailable` may pass by itself. */
+export interface ProviderRefusal {
+  kind: RunRejection | "runtime-unavailable";
+  error?: ProviderError;
+}
+
+/** What became of a call. It is `lost` if it may have run and gave no whole answer. */
+export type CallEnd = { kind: "finished" } | { kind: "lost" } | ProviderRefusal;
+
+/** Why the latest call got no answer. */
+export type CallStop =
+  | ProviderRefusal
+  | { kind: "call-in-doubt"; hasFinished?: boolean }
+  /** `next` is the least that the call could have reserved. With no `budget`, the job has used all its calls. */
+  | { kind: "over-cap"; budget?: Shortfall & { next: Cost } };
+
+/**
+ * An agent's conversation only grows, so the same request again means that its answer did not arrive. `lost` are the
+ * numbers of the calls that gave none. One that is still in flight may yet finish, so it is waited for.
+ */
+export function judgeRepeat(
+  calls: Call[],
+  lost: number[],
+  key: string,
+): "new" | "repeat" | "in-flight" | "finished" | "lost-too-often" {
+  const earlier = calls.filter((call) => call.key === key);
+  const standing = earlier.find(({ number }) => !lost.includes(number));
+  if (standing) return standing.state === "reserved" ? "in-flight" : "finished";
+  if (earlier.length === 0) return "new";
+  return earlier.length > MOST_REPEATS ? "lost-too-often" : "repeat";
+}
+
+/** The refusal that ended a job, if one did. An agent waits an outage out, so that counts only if it gave up. */
+export function stopOf({ stop, refusal }: JobWork, { status, stoppedBy }: JobResult): CallStop | null {
+  if (!stop) return refusal && { kind: refusal };
+  const gaveUp = (status === "failed" || status === "stopped") && stoppedBy !== "shutdown";
+  return stop.kind !== "runtime-unavailable" || gaveUp ? stop : null;
+}
+
+export function isProviderRefusal(kind: CallStop["kind"]): kind is ProviderRefusal["kind"] {
+  return kind in PROVIDER_WORDS;
+}
+
+/** The cause and the next step, for the person on the issue. */
+export function stopWords(stop: CallStop, caps: JobCaps, calls: Call[]): string {
+  if (stop.kind === "over-cap") return limitWords(stop.budget, caps, calls);
+  if (stop.kind === "call-in-doubt") {
+    const what = stop.hasFinished
+      ? "A model call finished, but its answer did not reach the agent. It has been billed, so it was not made again."
+      : `The answer to one model call was lost ${MOST_REPEATS + 1} times. Each try may have been billed, so it was not made again.`;
+    return `${what} Ask again to carry on.`;
+  }
+  const [cause, next] = PROVIDER_WORDS[stop.kind];
+  const error = errorWords(stop.error);
+  return `${cause}${error && ` (${error})`}. ${next}`;
+}
+
+const PROVIDER_WORDS: Record<ProviderRefusal["kind"], [cause: string, next: string]> = {
+  "runtime-quota": [
+    "The account with the model's provider is out of credit",
+    "Ask again when an operator has added some.",
+  ],
+  "runtime-credential": [
+    "The model's provider refused the gateway's key",
+    "Ask again when an operator has replaced it.",
+  ],
+  "runtime-rejected": [
+    "The model's provider rejected a request",
+    "An operator can find out why in the provider's own log.",
+  ],
+  "over-rate-limit": [
+    "One request was larger than the provider's rate limit allows",
+    "Ask again when an operator has had that limit raised, or has lowered `max_output_tokens`.",
+  ],
+  "context-full": ["The conversation grew longer than the model can read", "Ask again, for less at a time."],
+  "runtime-unavailable": [
+    "The model's provider was failing or busy, and turned every try away",
+    "Ask again later to carry on.",
+  ],
+};
+
+/** The team's own figures are not for an issue, which may be public. */
+function limitWords(budget: (Shortfall & { next: Cost }) | undefined, caps: JobCaps, calls: Call[]): string {
+  if (!budget) {
+    const turns = `${caps.calls} model ${caps.calls === 1 ? "turn" : "turns"}`;
+    return `The job was stopped before it could pass its limit of ${turns}. Ask again to carry on, or have \`max_turns\` raised.`;
+  }
+  const { kind, whose, cap, next } = budget;
+  if (whose !== "job") {
+    const short = `${whose === "repository" ? "This repository's" : "The team's"} ${capWords(cap)} does not cover the job's next model call`;
+    return kind === "wait"
+      ? `${short} while so much else is running. Ask again in a few minutes.`
+      : `${short}. It resets ${resetWords(cap)}.`;
+  }
+  const isMoney = cap.meter === "usd";
+  const amount = ({ microUsd, tokens }: Cost) =>
+    isMoney ? `$${(microUsd / 1e6).toFixed(2)}` : `${tokens.toLocaleString("en-US")} tokens`;
+  const limit = isMoney ? `$${(caps.microUsd ?? 0) / 1e6}` : amount({ tokens: caps.tokens ?? 0, microUsd: 0 });
+  return [
+    `The job was stopped before it could pass its limit of ${limit}.`,
+    `It had used ${amount(costOf(calls))}, and its next model call could have taken ${amount(next)}${isMoney ? " if the provider's cache had missed" : ""}.`,
+    `Ask again to carry on, or have \`${cap.meter}.job\` raised.`,
+  ].join(" ");
+}
+
+/** What is known is given as it was metered, and the rest apart, at its worst case. */
+export function costWords(calls: Call[], priced: boolean): string {
+  const figures = (some: Call[], bound: string) => {
+    const { tokens, microUsd } = costOf(some);
+    const cost = priced || tokens === 0 ? `${bound}$${(microUsd / 1e6).toFixed(4)}` : "price unknown";
+    return `${bound}${tokens.toLocaleString("en-US")} tokens · ${cost}`;
+  };
+  const count = `${calls.length} model ${calls.length === 1 ? "call" : "calls"}`;
+  const metered = calls.filter(({ state }) => state === "metered");
+  const others = calls.filter(({ state }) => state !== "metered");
+  if (metered.length === 0 || others.length === 0)
+    return `${count} · ${figures(calls, others.length > 0 ? "at most " : "")}`;
+  return `${count} · ${figures(metered, "")} · and for ${others.length} with no usage reported, ${figures(others, "at most ")}`;
+}
