@@ -9,7 +9,8 @@ interface AgentRequest extends Conversation {
   arrivedAtMs: number;
 }
 
-type Play = Move & { usage?: Tokens };
+/** A "500" is not billed. A "cut-stream" is, and stops before its last two events. */
+type Play = Move & { usage?: Tokens; fault?: "500" | "cut-stream" };
 /** A function may read the results so far, or hold the reply back. */
 export type Step = Play | ((request: AgentRequest) => Play | Promise<Play>);
 type Script = Step[] | ((request: AgentRequest) => Step[]);
@@ -49,14 +50,18 @@ export class ScriptedAgent {
     const number = this.calls.push(call);
     const steps = typeof this.script === "function" ? this.script(call) : this.script;
     const step = steps[call.toolResults.length] ?? { text: "Done." };
-    const { usage, ...move } = typeof step === "function" ? await step(call) : step;
+    const { usage, fault, ...move } = typeof step === "function" ? await step(call) : step;
+    if (fault === "500") {
+      this.calls.splice(this.calls.indexOf(call), 1);
+      return refusal(500, "api_error", "Internal server error");
+    }
     call.usage = usage ?? { ...call.usage, outputTokens: countTokens(JSON.stringify(move)) };
 
     const { whole, frames } = dialect.reply({ number, body, move, usage: call.usage });
     if (!body.stream) return Response.json(whole);
     // The tests compile this beside the Workers types, whose ReadableStream has no `from`.
     const streams = ReadableStream as unknown as { from(chunks: Uint8Array[]): ReadableStream };
-    return new Response(streams.from(frames.map((frame) => Buffer.from(frame))), {
+    return new Response(streams.from((fault ? frames.slice(0, -2) : frames).map((frame) => Buffer.from(frame))), {
       headers: { "content-type": "text/event-stream" },
     });
   }

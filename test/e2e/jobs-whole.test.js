@@ -15,7 +15,6 @@ const registry = await startNpmRegistry();
 const registries = { [registry.scope]: { url: registry.url, token: registry.token } };
 afterAll(() => Promise.all([gitea.stop?.(), registry.close()]));
 
-const never = () => new Promise(() => {});
 const start = (test, options) => startStack(test, { gitea, image, ...options });
 
 const title = `a whole job${gitea.skip ? ` (skipped: ${gitea.skip})` : ""}`;
@@ -247,18 +246,5 @@ describe.skipIf(gitea.skip)(title, { concurrent: true, timeout: 2 * PATIENCE_MS 
     const commits = await repo.api("owner", "GET", `/pulls/${pull.number}/commits`);
     expect(commits.map(({ sha }) => sha)).toEqual([expect.any(String), theirs, pull.head.sha]);
     expect(await repo.pulls()).toHaveLength(1);
-  });
-
-  it("does not repeat a call that a killed gateway cut off, and keeps the work that was paid for", async (test) => {
-    const { repo, model, gateway, ...stack } = await start(test, { script: [bash("touch work.txt"), never] });
-    const issue = await stack.labelNewIssue();
-    await until(() => model.calls.length === 2);
-    await gateway.kill();
-    model.script = [];
-    await gateway.start();
-
-    expect(await stack.saidOn(issue)).toEqual([expect.stringMatching(/not made again.*2 model calls · at most/s)]);
-    expect(stepsBilled(model)).toEqual([0, 1]);
-    expect(await repo.branches()).toContain("pi/issue-1");
   });
 });

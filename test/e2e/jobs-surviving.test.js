@@ -1,0 +1,58 @@
+// A job on a bad day. Everything is real but the model: Gitea, the gateway, the runner, podman, pi and git.
+import { afterAll, describe, expect, it } from "vitest";
+import { bash } from "../../simulators/scripted-agent.ts";
+import { startGitea } from "../support/gitea.js";
+import { prepareJobImage } from "../support/job-image.js";
+import { ask, containersOf, PATIENCE_MS, startStack, stepsBilled, until } from "../support/job-stack.js";
+
+const { image, skip: noImage } = await prepareJobImage();
+const gitea = noImage ? { skip: noImage } : await startGitea();
+afterAll(() => gitea.stop?.());
+
+/** Set it to 300 to see a job outlast the longest restart that the docs promise. */
+const OUTAGE_MS = Number(process.env.TOLLGATE_TEST_OUTAGE_SECONDS ?? 0) * 1000;
+const never = () => new Promise(() => {});
+/** A step that goes otherwise the first time that it is asked for. */
+function atFirst(trouble, step) {
+  let times = 0;
+  return () => (times++ === 0 ? trouble(step) : step);
+}
+
+const title = `a job on a bad day${gitea.skip ? ` (skipped: ${gitea.skip})` : ""}`;
+describe.skipIf(gitea.skip)(title, { concurrent: true, timeout: 3 * PATIENCE_MS + OUTAGE_MS }, () => {
+  it("makes 40 calls through a 500, a cut stream, a gateway kill and a runner's SIGTERM, and opens one pull request", async (test) => {
+    const [FAILS, IS_CUT, IS_KILLED, IS_DRAINED, CAP_USD] = [5, 10, 20, 30, 1];
+    const drained = Promise.withResolvers();
+    const script = Array.from({ length: 38 }, (_, step) => bash(`echo ${step} >> steps.txt`));
+    script.push(ask("pull_request", { title: "Count the steps", body: "All of them." }));
+    script[FAILS] = atFirst((step) => ({ ...step, fault: "500" }), script[FAILS]);
+    script[IS_CUT] = atFirst((step) => ({ ...step, fault: "cut-stream" }), script[IS_CUT]);
+    script[IS_KILLED] = atFirst(never, script[IS_KILLED]);
+    script[IS_DRAINED] = atFirst((step) => drained.promise.then(() => step), script[IS_DRAINED]);
+    const limits = { jobs: { max_turns: 50 }, budget: { usd: { job: CAP_USD } } };
+    const { repo, model, gateway, runner, ...stack } = await startStack(test, { gitea, image, script, ...limits });
+    const issue = await stack.labelNewIssue();
+
+    await until(() => stepsBilled(model).includes(IS_KILLED));
+    await gateway.kill();
+    await new Promise((resolve) => setTimeout(resolve, OUTAGE_MS));
+    await gateway.start();
+    await until(() => stepsBilled(model).includes(IS_DRAINED));
+    const exited = runner.kill("SIGTERM");
+    await until(() => runner.stdout.includes("no new job is taken"));
+    drained.resolve(null);
+
+    const said = await stack.saidOn(issue);
+    expect(said).toEqual([expect.stringMatching(/Pull request.*42 model calls.*for 2 with no usage reported/s)]);
+    expect(await repo.pulls()).toMatchObject([{ title: "Count the steps", draft: false }]);
+    const steps = Array.from({ length: 40 }, (_, step) => step);
+    expect(await repo.readFile("steps.txt", `pi/issue-${issue}`)).toBe(`${steps.slice(0, 38).join("\n")}\n`);
+    expect(stepsBilled(model)).toEqual([...steps, IS_CUT, IS_KILLED].sort((one, other) => one - other));
+    const billed = model.calls.reduce((sum, { usage }) => sum + usage.inputTokens + 5 * usage.outputTokens, 0);
+    const counted = (await gateway.status(stack.name)).today.microUsd;
+    expect(billed).toBeLessThanOrEqual(counted);
+    expect(counted).toBeLessThanOrEqual(CAP_USD * 1e6);
+    await exited;
+    expect([runner.child.exitCode, containersOf(stack.name)]).toEqual([0, []]);
+  });
+});
