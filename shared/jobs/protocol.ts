@@ -3,6 +3,8 @@ import type { Feedback, Subject } from "../domain/forge/event.ts";
 
 export type { FollowUp, JobResult, ReviewRequest } from "../domain/jobs/request.ts";
 
+export type Effort = "none" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
+
 export type ModelApi = "anthropic" | "responses" | "chat-completions";
 
 /**
@@ -18,6 +20,8 @@ export interface Assignment {
   image: string | null;
   memoryMb: number;
   diskMb: number;
+  /** Left out for the venue's own default. */
+  cpus?: number;
   timeoutSeconds: number;
   /** Host names, or `*.suffix`, that the job may reach on ports 80 and 443. */
   egress: string[];
@@ -47,7 +51,7 @@ export interface SecretVerify {
  * | `GET /npm/…` | container | |
  * | `PUT /log/{n}` | container | Up to 64 KiB of text. `n` counts from 0, and a repeat is harmless |
  * | `GET /transcript` | container | The session to carry on, as JSON lines, or 204 if there is none |
- * | `PUT /transcript` | container | This job's session, up to 8 MiB, before the result. It is kept only if the job is done |
+ * | `PUT /transcript` | container | This job's session, up to 8 MiB, before the result. The last one is kept, however the job ends |
  * | `POST /result` | container | A `JobResult`. It ends the job |
  * | `POST /heartbeat` | runner | Every 5 s |
  * | `POST /exit` | runner | A `ContainerExit`. It ends a job that sent no result |
@@ -67,8 +71,14 @@ export interface JobSpec {
    * commit (`--force-with-lease`) where it would otherwise build on it.
    */
   mergedTip: string | null;
+  /** Where work that is not on `branch` is kept, and how often. Earlier jobs' checkpoints are beside `ref`. */
+  checkpoint: { ref: string; everySeconds: number };
   /** A skill, or else an extension's command with its arguments and no slash. */
   work: { flow: string } | { command: string };
+  /** The broker takes no push from this job. */
+  isReadOnly: boolean;
+  /** The operator's words for every job of the tenant. They go in the system prompt. */
+  standingInstructions: string | null;
   /** The operator's words: a rule's `instructions`, or the task of a schedule or of `tollgate run`. */
   instructions: string | null;
   /** Other people's words. Null for a job started by hand or by a schedule. `comment` may be a review's body. */
@@ -83,7 +93,7 @@ export interface JobSpec {
   resume: boolean;
   /** How many follow-up jobs it may ask for. */
   maxFollowUps: number;
-  model: { api: ModelApi; id: string; maxOutputTokens: number };
+  model: { api: ModelApi; id: string; maxOutputTokens: number; effort?: Effort };
   setup: string | null;
   verify: string | null;
   /** Unset if `verify` has none. When they are given, the runner runs it: see `SecretVerify`. */

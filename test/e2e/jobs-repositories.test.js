@@ -2,6 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { afterAll, describe, expect, it } from "vitest";
 import { bash } from "../../simulators/scripted-agent.ts";
+import { changedFiles, useRunner } from "../support/container-jobs.js";
 import { startGitea } from "../support/gitea.js";
 import { prepareJobImage } from "../support/job-image.js";
 import { ask, PATIENCE_MS, startStack } from "../support/job-stack.js";
@@ -107,8 +108,8 @@ describe.skipIf(gitea.skip)(title, { concurrent: true, timeout: 2 * PATIENCE_MS 
     await stack.containersGone();
   });
 
-  it("works on a SHA-256 repository, keeps a private submodule out of a public one, and reports a failed verify", async (test) => {
-    const create = (options) => gitea.createRepo({ objectFormat: "sha256", protect: false, ...options });
+  it("keeps a private submodule out of a public repository, and reports a failed verify", async (test) => {
+    const create = (options) => gitea.createRepo({ protect: false, ...options });
     const [repo, open, hidden] = await Promise.all([create(), create(), create({ isPrivate: true })]);
     await addSubmodules(repo, { open, hidden });
     await repo.protect();
@@ -140,5 +141,16 @@ describe.skipIf(gitea.skip)(title, { concurrent: true, timeout: 2 * PATIENCE_MS 
     await repo.comment("writer", number, "@pi");
     await stack.saidOn(number);
     expect(await stack.logOn(number)).toMatch(/gets no submodules.*without its secrets.*length=0/s);
+  });
+});
+
+// Gitea needs a newer git than Debian's for these.
+describe.skipIf(noImage)(`a SHA-256 repository${noImage ? ` (skipped: ${noImage})` : ""}`, () => {
+  const run = useRunner(image);
+
+  it("is checked out and pushed to", { timeout: 2 * PATIENCE_MS }, async () => {
+    const job = await run({ objectFormat: "sha256", script: [bash("echo work > work.txt")] });
+    expect(job.spec.checkout.sha).toHaveLength(64);
+    expect(changedFiles(job)).toEqual(["work.txt"]);
   });
 });

@@ -122,21 +122,13 @@ class Gitea {
    * `writer` and `bot` can write to it. `under` is `acme` or `owner`.
    * @param {any} options
    */
-  async createRepo({
-    name = `repo-${++this.#repos}`,
-    under = "acme",
-    files,
-    protect = true,
-    isPrivate = false,
-    objectFormat,
-  } = {}) {
+  async createRepo({ name = `repo-${++this.#repos}`, under = "acme", files, protect = true, isPrivate = false } = {}) {
     const route = under === "owner" ? "/user/repos" : `/orgs/${under}/repos`;
     const created = await this.api("owner", "POST", route, {
       name,
       private: isPrivate,
       default_branch: "main",
       auto_init: true,
-      object_format_name: objectFormat,
     });
     const repo = new Repo(this, created);
     if (files) await repo.commit("owner", files);

@@ -45,23 +45,26 @@ export class StandInBroker {
 
   /**
    * Each of `commits` is `{ path: text or { link } }`. The first is the default branch, and the job starts from the second if there is one. A model request that matches `refuses` gets 400.
+   * `prepare` is given the job before a runner can claim it.
    * @param {any} options
    */
   queue({
     commits = [{ "README.md": "A project\n" }],
     script = [],
     assignment,
+    objectFormat = "sha1",
     maxCalls = 99,
     flow = "fix",
     transcript,
     refuses,
+    prepare,
     ...spec
   } = {}) {
     const id = randomUUID();
     const root = join(this.#folder, id);
     const git = (...args) => execFileSync("git", ["-C", root, ...args], { encoding: "utf8", stdio: "pipe" }).trim();
     mkdirSync(root);
-    git("init", "--initial-branch=main");
+    git("init", "--initial-branch=main", `--object-format=${objectFormat}`);
     git("config", "http.receivepack", "true");
     git("config", "receive.denyCurrentBranch", "updateInstead");
     /** As a person would. */
@@ -102,7 +105,10 @@ export class StandInBroker {
         defaultBranch: { name: "main", sha: main },
         checkout: { ref: head ? "refs/heads/proposal" : "refs/heads/main", sha: head ?? main },
         branch: "tollgate/job",
+        checkpoint: { ref: "refs/tollgate/checkpoints/work/job-2", everySeconds: 60 },
         work: { flow },
+        isReadOnly: flow === "review",
+        standingInstructions: null,
         instructions: null,
         event: null,
         eventFile: {},
@@ -122,6 +128,7 @@ export class StandInBroker {
         ...spec,
       },
     };
+    prepare?.(job);
     this.#jobs.push(job);
     return job;
   }

@@ -1,6 +1,8 @@
-import { type Bill, type CallOutcome, settleCall } from "../../../shared/domain/billing/bill.ts";
-import { isIn, isOpen, type JobEntry, logAttempt, type OpenEntry } from "../../../shared/domain/entry/entry.ts";
+import type { Bill } from "../../../shared/domain/billing/bill.ts";
+import { worstCostMicroUsd } from "../../../shared/domain/billing/price.ts";
+import { isIn, type JobEntry, logAttempt, type OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import type { Identified } from "../../../shared/domain/forge/repositories.ts";
+import { type CallStop, judgeRepeat } from "../../../shared/domain/jobs/calls.ts";
 import {
   type CallRefusal,
   inputBound,
@@ -8,12 +10,20 @@ import {
   mayOfferAgain,
   outputLimits,
   ownAllowance,
-  repeatsACall,
   untried,
   type Working,
   watch,
 } from "../../../shared/domain/jobs/job.ts";
-import { branchFor, eventFile, eventOf, isOnFork, mayPush } from "../../../shared/domain/jobs/request.ts";
+import {
+  branchFor,
+  CHECKPOINT_SECONDS,
+  checkpointRef,
+  eventFile,
+  eventOf,
+  isOnFork,
+  isReview,
+  mayPush,
+} from "../../../shared/domain/jobs/request.ts";
 import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { KIB, SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import type { GitTerms } from "../../../shared/jobs/git-access.ts";
@@ -24,10 +34,11 @@ import { registriesOf, secretsOfVerify } from "../../../shared/jobs/settings.ts"
 import type { SubmoduleTerms } from "../../../shared/jobs/submodule-access.ts";
 import type { JobPass } from "../../../shared/jobs/token.ts";
 import { modelApiOf } from "../../../shared/runtimes/index.ts";
-import { rebilled, reserve } from "../engine/billing.ts";
+import { reserve } from "../engine/billing.ts";
 import { withPresentSecrets } from "../engine/key-rotation.ts";
 import { billed, interrupt, save, type Transaction, waiting, wake } from "../engine/transaction.ts";
 import { appendLog, readTranscript, stageTranscript, transcriptKey, writeLog } from "./artifacts.ts";
+import { hearOfCall, withoutSilentCalls } from "./calls.ts";
 import { maxFollowUps } from "./enqueue.ts";
 import { afterResult, endJob } from "./finish.ts";
 import { holdAgain, pauseEndMs } from "./hold.ts";
@@ -65,6 +76,7 @@ export function claimJob(
     image: request.recipe.image,
     memoryMb: settings.memory_mb,
     diskMb: settings.disk_mb,
+    cpus: settings.cpus,
     timeoutSeconds: settings.timeout_seconds,
     egress: settings.egress,
     ...secretsOfVerify(withPresentSecrets(tx, entry, startedOf(tx, entry)).settings, isOnFork(request)).runner,
@@ -81,20 +93,6 @@ export function watchOver(tx: Transaction, entry: JobEntry<"working">): OpenEntr
         kind: "timed-out",
         seconds: startedOf(tx, entry).started.profile.settings.timeout_seconds,
       });
-}
-
-/** Needs no live token: the call was paid for, even if its job has ended since. */
-export function settleJobCall(
-  tx: Transaction,
-  { entry: id, claim }: JobPass,
-  call: number,
-  outcome: CallOutcome,
-): void {
-  const entry = tx.entries.get(id);
-  if (entry?.workflow !== "job" || entry.work?.claim !== claim) return;
-  const settled = rebilled(tx, entry, (bill) => settleCall(bill, call, outcome));
-  if (isOpen(settled)) tx.entries.put(settled);
-  else tx.entries.amend(settled);
 }
 
 /** The commit that offers it again is the one that kills its token. */
@@ -158,14 +156,17 @@ export class JobSession {
   }
 
   reserveCall({ api, request: key, inputTokens, outputTokens, prefixes }: CallRequest): CallGrant {
-    const [tx, entry] = [this.#tx, this.#entry];
+    const tx = this.#tx;
+    const entry = withoutSilentCalls(tx, this.#entry);
     const profile = withPresentSecrets(tx, entry, this.#payload);
     const { runtime, caps, price } = profile;
     const { calls } = entry.bill;
     if (modelApiOf(runtime) !== api) return { kind: "wrong-api" };
-    if (repeatsACall(calls, key)) return this.#refuseCall("call-in-doubt");
-    if (tx.nowMs < tx.memory.drainingUntilMs) return { kind: "held" };
-    if (calls.length >= caps.calls) return this.#refuseCall("over-cap");
+    const verdict = judgeRepeat(calls, entry.work.lostCalls ?? [], key);
+    if (verdict === "finished" || verdict === "lost-too-often")
+      return refuseCall(tx, entry, { kind: "call-in-doubt", hasFinished: verdict === "finished" });
+    if (verdict === "in-flight" || tx.nowMs < tx.memory.drainingUntilMs) return { kind: "held" };
+    if (calls.length >= caps.calls) return refuseCall(tx, entry, { kind: "over-cap" });
 
     const wanted = {
       key,
@@ -181,12 +182,23 @@ export class JobSession {
     ]);
     if (reservation.kind !== "granted") {
       // A wait is noted too, so that an agent which gives up on it is said to have been stopped by a budget.
-      const refused = this.#refuseCall("over-cap");
+      const least = Math.min(...wanted.outputLimits);
+      const next = {
+        tokens: wanted.inputTokens + least,
+        microUsd: worstCostMicroUsd(wanted.inputTokens, least, price),
+      };
+      const refused = refuseCall(tx, entry, { kind: "over-cap", budget: { ...reservation, next } });
       return reservation.kind === "wait" ? { kind: "held" } : refused;
     }
     const { bill, ...grant } = reservation;
-    tx.entries.put({ ...billed(tx, entry, bill), work: { ...entry.work, refusal: null } });
-    return { ...grant, runtime };
+    tx.entries.put({ ...billed(tx, entry, bill), work: { ...entry.work, refusal: null, stop: undefined } });
+    hearOfCall(tx, entry.id, grant.call);
+    return { ...grant, runtime, isRepeat: verdict === "repeat" };
+  }
+
+  keepCall(call: number): true {
+    hearOfCall(this.#tx, this.#entry.id, call);
+    return true;
   }
 
   heartbeat(): true {
@@ -228,12 +240,13 @@ export class JobSession {
     wake(this.#tx, lose(this.#tx, this.#entry, "job-failed"));
     return true;
   }
+}
 
-  #refuseCall(refusal: CallRefusal): CallGrant {
-    const { work } = this.#entry;
-    if (work.refusal !== refusal) this.#tx.entries.put({ ...this.#entry, work: { ...work, refusal } });
-    return { kind: refusal };
-  }
+/** A call that waits asks every second, so only a change is written. */
+function refuseCall(tx: Transaction, entry: Claimed, stop: CallStop & { kind: CallRefusal }): CallGrant {
+  if (JSON.stringify(entry.work.stop) !== JSON.stringify(stop))
+    tx.entries.put({ ...entry, work: { ...entry.work, refusal: stop.kind, stop } });
+  return { kind: stop.kind };
 }
 
 /** All that a container is told. */
@@ -247,7 +260,7 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
   const branch = branchFor(request, entry.id);
   const pull = event?.subject.pull;
   // An earlier job may have moved the branch since this one's commit was frozen, and a push must build on it.
-  const tip = mayPush(request) && !survey.isBranchMerged ? survey.branchSha : null;
+  const tip = !isReview(request) && !survey.isBranchMerged ? survey.branchSha : null;
   const fromDefault = { ref: `refs/heads/${survey.repository.defaultBranch}`, sha: defaultSha };
   const fresh = pull && survey.pullRef ? { ref: survey.pullRef, sha: pull.headSha } : fromDefault;
   return {
@@ -257,7 +270,10 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
     branch,
     hasReadyPull: survey.hasReadyPull ?? false,
     mergedTip: survey.isBranchMerged ? survey.branchSha : null,
+    checkpoint: { ref: checkpointRef(branch, entry.id), everySeconds: CHECKPOINT_SECONDS },
     work: recipe.work,
+    isReadOnly: !mayPush(request),
+    standingInstructions: jobs?.instructions ?? null,
     instructions: recipe.instructions,
     event: event && {
       subject: event.subject,
@@ -270,7 +286,12 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
     packages: recipe.packages ? settings.packages : [],
     resume: transcriptKey(tx, entry) !== null,
     maxFollowUps: maxFollowUps(tx, entry),
-    model: { api: modelApiOf(runtime) ?? "chat-completions", id: runtime.model, maxOutputTokens: caps.outputTokens },
+    model: {
+      api: modelApiOf(runtime) ?? "chat-completions",
+      id: runtime.model,
+      maxOutputTokens: caps.outputTokens,
+      effort: settings.effort,
+    },
     setup: settings.setup ?? null,
     verify: settings.verify ?? null,
     ...secretsOfVerify(settings, isOnFork(request)).container,
