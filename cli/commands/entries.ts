@@ -1,16 +1,22 @@
 import type { EntryFilter } from "../../shared/api/journal-routes.ts";
+import { addUp, type Facet, type Total } from "../../shared/domain/jobs/about.ts";
 import { errorWords } from "../../shared/domain/operations/explanation.ts";
 import { adminOf, firstOf } from "../gateway/client.ts";
 import type { ReadOptions } from "../menu/options.ts";
 import { costOf, oneLine, printEntries, printJson, printTable, stateOf } from "../terminal/output.ts";
 
-type Filter = Pick<EntryFilter, "state" | "kind" | "room" | "reason" | "since">;
+type Filter = Omit<EntryFilter, "after" | "order" | "limit" | "pull_request">;
 
 export async function entries(
   tenant: string,
-  { dir, json, last, ...filter }: ReadOptions & Filter & { last?: number },
+  { dir, json, last, totalBy, pullRequest, ...rest }: ReadOptions & Filter & { last?: number; totalBy?: Facet; pullRequest?: number },
 ): Promise<void> {
   const admin = adminOf({ dir });
+  const filter = { ...rest, ...(pullRequest !== undefined && { pull_request: pullRequest }) };
+  if (totalBy) {
+    const totals = addUp(await admin.all("listJobTotals", { tenant, by: totalBy, ...filter }));
+    return json ? printJson(totals) : printTotals(totalBy, totals);
+  }
   const newest = (limit: number) => admin.pages("listEntries", { tenant, ...filter, order: "newest", limit });
   const found = last ? (await firstOf(last, newest)).reverse() : await admin.all("listEntries", { tenant, ...filter });
   if (json) return printJson(found);
@@ -18,11 +24,23 @@ export async function entries(
   console.log(`${tenant} has no entries ${Object.keys(filter).length > 0 ? "that match" : "yet"}.`);
 }
 
+function printTotals(by: Facet, totals: Total[]): void {
+  printTable(
+    [by.toUpperCase(), "JOBS", "TOKENS", "USD", "UNMETERED_USD"],
+    totals.map(({ name, jobs, tokens, usd, unmetered_usd }) => [name, jobs, tokens, usd.toFixed(4), unmetered_usd.toFixed(4)]),
+  );
+}
+
 export async function entry(tenant: string, id: number, options: ReadOptions): Promise<void> {
   const found = await adminOf(options).call("getEntry", { tenant, id });
   if (options.json) return printJson(found);
   const facts = {
     Entry: `${id}, a ${found.kind} in ${found.room}`,
+    Repo: found.repository,
+    Issue: found.issue,
+    PR: found.pull_request,
+    Asker: found.asker,
+    Flow: found.flow,
     State: stateOf(found),
     Why: found.explanation,
     Model: found.model && `${found.model}${found.fallback ? ", the fallback" : ""}`,

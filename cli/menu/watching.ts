@@ -1,5 +1,5 @@
 import { Argument, Option } from "commander";
-import { KINDS, OUTCOMES } from "../../shared/api/words.ts";
+import { FACETS, KINDS, OUTCOMES } from "../../shared/api/words.ts";
 import { ACTIONS } from "../../shared/domain/entry/resolution.ts";
 import type { Command } from "./command.ts";
 import { JSON_OPTION, moment, TENANT, wholeNumber } from "./options.ts";
@@ -21,9 +21,15 @@ export function addWatchingCommands(program: Command): void {
     .option("--room <room>", "only this room, as CHANNEL:ID")
     .option("--reason <reason>", "only those that ended for this reason")
     .option("--since <date>", "only those admitted since this UTC date, or time", moment)
+    .option("--repository <name>", "only jobs in this repository, such as acme/widgets")
+    .option("--issue <number>", "only jobs for this issue", wholeNumber)
+    .option("--pull-request <number>", "only jobs that opened this pull request, or worked on it", wholeNumber)
+    .option("--asker <login>", "only jobs that this person asked for")
+    .option("--flow <name>", "only jobs with this flow")
     .option("--last <number>", "only the newest so many", wholeNumber)
+    .addOption(new Option("--total-by <what>", "add up what the jobs cost").choices(FACETS).conflicts("last"))
     .reporting()
-    .example("entries acme --last 20", "entries acme --state refused --since 2027-01-01")
+    .example("entries acme --last 20", "entries acme --state refused --since 2027-01-01", "entries acme --total-by repository")
     .action(async (tenant, options) => (await import("../commands/entries.ts")).entries(tenant, options));
   program
     .command("entry")

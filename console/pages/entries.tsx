@@ -1,9 +1,11 @@
-import type { EntryFilter } from "../../shared/api/journal-routes.ts";
+import type { EntryFilter, Totalling } from "../../shared/api/journal-routes.ts";
 import type { EntryView } from "../../shared/api/views.ts";
+import { FACETS } from "../../shared/api/words.ts";
+import { addUp, type Facet, type Total } from "../../shared/domain/jobs/about.ts";
 import { type Address, linkTo, tenantLink } from "../address.ts";
-import { LIVE_MS, usePages } from "../loading.ts";
-import { Badge, Empty, None, When } from "../parts/basics.tsx";
-import { type Column, PagedTable } from "../parts/table.tsx";
+import { LIVE_MS, useLoad, usePages } from "../loading.ts";
+import { Badge, Empty, Loaded, None, When } from "../parts/basics.tsx";
+import { type Column, PagedTable, Table } from "../parts/table.tsx";
 import { useSession } from "../session.ts";
 import { between, count, money, words } from "../wording.ts";
 
@@ -25,6 +27,16 @@ export function costOf({ kind, usd, billing }: EntryView): string | null {
   return billing === "metered" ? money(usd) : `≤ ${money(usd)}`;
 }
 
+function Where({ entry: { room, repository, issue, pull_request, asker, flow } }: { entry: EntryView }) {
+  const facts = [issue && `issue ${issue}`, pull_request && `pull request ${pull_request}`, asker, flow].filter(Boolean);
+  return (
+    <span class="row">
+      <code>{repository ?? room}</code>
+      {facts.length > 0 && <span class="quiet">{facts.join(" · ")}</span>}
+    </span>
+  );
+}
+
 const columnsFor = (tenant: string): Column<EntryView>[] => [
   {
     name: "Entry",
@@ -39,7 +51,7 @@ const columnsFor = (tenant: string): Column<EntryView>[] => [
       </span>
     ),
   },
-  { name: "Room", cell: ({ room }) => <code>{room}</code> },
+  { name: "Room", cell: (entry) => <Where entry={entry} /> },
   { name: "Admitted", cell: ({ admitted_at }) => <When time={admitted_at} /> },
   {
     name: "Took",
@@ -56,14 +68,20 @@ const columnsFor = (tenant: string): Column<EntryView>[] => [
 
 /** The filters are kept in the address, so that a view can be sent to a colleague. */
 export function Entries({ tenant, query }: { tenant: string; query: Address["query"] }) {
-  const { api } = useSession();
   const filter = {
     state: STATES.find((state) => state === query.state),
     kind: KINDS.find((kind) => kind === query.kind),
     room: query.room,
     reason: query.reason,
     since: query.since,
+    repository: query.repository,
+    issue: numberIn(query.issue),
+    pull_request: numberIn(query.pull_request),
+    asker: query.asker,
+    flow: query.flow,
   };
+  const by = FACETS.find((facet) => facet === query.total_by);
+  const { api } = useSession();
   const entries = usePages(
     (after) => api.call("listEntries", { tenant, after, order: "newest", limit: ENTRIES_A_PAGE, ...filter }),
     [tenant, filter],
@@ -87,13 +105,40 @@ export function Entries({ tenant, query }: { tenant: string; query: Address["que
         <Filter name="since" tenant={tenant} query={query} />
         {!entries.error && <span class="live aside">Live</span>}
       </div>
+      <details open={[...FACETS, "total_by"].some((name) => query[name]) || undefined}>
+        <summary>Filter and total jobs</summary>
+        <div class="row filters">
+          {FACETS.map((name) => (
+            <Filter name={name} tenant={tenant} query={query} />
+          ))}
+          <Filter name="total_by" choices={[...FACETS]} tenant={tenant} query={query} />
+        </div>
+      </details>
+      {by && <Totals asked={{ tenant, by, ...filter }} />}
       <PagedTable from={entries} empty={empty} columns={columnsFor(tenant)} keyOf={({ id }) => id} />
     </div>
   );
 }
 
+function numberIn(typed = ""): number | undefined {
+  const [digits] = /\d{1,15}/.exec(typed) ?? [];
+  return digits ? Number(digits) : undefined;
+}
+
+function Totals({ asked }: { asked: Omit<Totalling, "after"> & { tenant: string } }) {
+  const { api } = useSession();
+  const totals = useLoad(() => api.all("listJobTotals", asked).then(addUp), [asked]);
+  const columns: Column<Total>[] = [
+    { name: words(asked.by), cell: ({ name }) => name ?? <None /> },
+    { name: "Jobs", isNumber: true, cell: ({ jobs }) => count(jobs) },
+    { name: "Tokens", isNumber: true, cell: ({ tokens }) => count(tokens) },
+    { name: "Cost", isNumber: true, cell: ({ usd, unmetered_usd }) => `${unmetered_usd > 0 ? "≤ " : ""}${money(usd)}` },
+  ];
+  return <Loaded from={totals} show={(rows) => <Table rows={rows} columns={columns} keyOf={({ name }) => name ?? ""} />} />;
+}
+
 interface FilterProps {
-  name: "state" | "kind" | "room" | "reason" | "since";
+  name: "state" | "kind" | "room" | "reason" | "since" | "total_by" | Facet;
   choices?: (string | undefined)[];
   tenant: string;
   query: Address["query"];

@@ -1,7 +1,8 @@
 import { useState } from "hono/jsx/dom";
 import type { EntryDetail } from "../../shared/api/views.ts";
+import type { Facet } from "../../shared/domain/jobs/about.ts";
 import { errorWords } from "../../shared/domain/operations/explanation.ts";
-import { tenantLink } from "../address.ts";
+import { linkTo, tenantLink } from "../address.ts";
 import { LIVE_MS, useLoad } from "../loading.ts";
 import { Empty, Explanation, Facts, Loaded, Section, Timeline } from "../parts/basics.tsx";
 import { Confirm } from "../parts/confirm.tsx";
@@ -24,8 +25,16 @@ export function Entry({ tenant, id }: { tenant: string; id: string }) {
 function Detail({ tenant, entry }: Props) {
   const { id, kind, resolution } = entry;
   const usage = entry.usage ?? entry.estimated_usage;
+  const only = (facet: Facet, value: string | number, repository?: string | null) => (
+    <a href={linkTo(["tenants", tenant], { ...(repository && { repository }), [facet]: String(value) })}>{value}</a>
+  );
   const facts = {
     Room: <code>{entry.room}</code>,
+    Repository: entry.repository && only("repository", entry.repository),
+    Issue: entry.issue && only("issue", entry.issue, entry.repository),
+    "Pull request": entry.pull_request && only("pull_request", entry.pull_request, entry.repository),
+    Asker: entry.asker && only("asker", entry.asker),
+    Flow: entry.flow && only("flow", entry.flow),
     Reason: entry.reason && <code>{entry.reason}</code>,
     Error: errorWords(entry.error),
     Model: entry.model && `${entry.model}${entry.fallback ? ", the fallback" : ""}`,

@@ -3,7 +3,8 @@ import { flowName, model } from "../config/fields.ts";
 import { ACTIONS } from "../domain/entry/resolution.ts";
 import { KIB } from "../domain/util/limits.ts";
 import { moment, nothing, paged, pageOf, route } from "./route.ts";
-import { entryDetail, entryView, jobView, KINDS, OUTCOMES, statement, tenantStatus, usageView } from "./views.ts";
+import { entryDetail, entryView, jobTotal, jobView, KINDS, OUTCOMES, statement, tenantStatus, usageView } from "./views.ts";
+import { FACETS } from "./words.ts";
 
 /** The caller's own id for the request, so that sending it again starts nothing more. */
 const requestId = z.string().regex(/^[\w-]{1,128}$/, "Use 1 to 128 letters, digits, _ or -.");
@@ -21,8 +22,16 @@ const entryFilter = paged.extend({
   room: z.string().optional(),
   reason: z.string().optional(),
   since: moment.optional(),
+  repository: z.string().optional(),
+  issue: z.coerce.number().int().optional(),
+  pull_request: z.coerce.number().int().optional(),
+  asker: z.string().optional(),
+  flow: z.string().optional(),
 });
 export type EntryFilter = z.output<typeof entryFilter>;
+
+const totalling = entryFilter.omit({ order: true, limit: true }).extend({ by: z.enum(FACETS) });
+export type Totalling = z.output<typeof totalling>;
 
 export const resolving = z.strictObject({
   action: z.enum(ACTIONS),
@@ -67,6 +76,11 @@ export const JOURNAL_ROUTES = {
     summary: "A tenant's journal. A page looks at no more than 1,000 entries, so a rare filter gives short ones",
     query: entryFilter,
     reply: pageOf(entryView),
+  }),
+  listJobTotals: route("GET /tenants/:tenant/job-totals", "view", {
+    summary: "What the matching jobs cost. A page totals no more than 1,000 entries, so add the pages up by name",
+    query: totalling,
+    reply: pageOf(jobTotal),
   }),
   getEntry: route("GET /tenants/:tenant/entries/:id", "view", {
     summary: "An entry, with its attempts",

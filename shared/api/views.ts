@@ -143,6 +143,11 @@ export const entryView = z.object({
   id: z.int(),
   kind: z.enum(KINDS),
   room: z.string(),
+  repository: z.string().nullable().describe("A job's, as the forge named it then"),
+  issue: z.int().nullable(),
+  pull_request: z.int().nullable().describe("The one that the job opened or added to, or else the one it was asked on"),
+  asker: z.string().nullable().describe("The forge login of whoever asked for a job"),
+  flow: z.string().nullable().describe("A job's flow, or its command with a slash"),
   open: z.boolean(),
   phase: word<Progress["phase"] | "settled">(),
   outcome: z.enum(OUTCOMES).nullable(),
@@ -184,6 +189,14 @@ export const entryDetail = entryView.extend({
     .describe("Only while it needs an operator"),
 });
 export type EntryDetail = z.output<typeof entryDetail>;
+
+export const jobTotal = z.object({
+  name: z.string().nullable().describe("Null for the jobs that have none. An issue is written as acme/widgets#7"),
+  jobs: z.int(),
+  tokens: z.int(),
+  usd: z.number().describe("As the budget counts it: with reservations, and with the unmetered part included"),
+  unmetered_usd: z.number().describe("The part of `usd` that is of jobs with a call whose usage never came"),
+});
 
 export const jobView = z.object({ entry: entryView, log: z.string() });
 export type JobView = z.output<typeof jobView>;

@@ -1,7 +1,7 @@
 // The part of GitHub's wire format that Gitea and Forgejo adopted unchanged.
 import { createHmac } from "node:crypto";
 import * as z from "zod";
-import type { Actor, Subject, Topic } from "../domain/forge/event.ts";
+import type { Actor, ForgeAct, Subject, Topic } from "../domain/forge/event.ts";
 import type { RepositoryRef } from "../domain/forge/repositories.ts";
 import { isSameSecret } from "../platform/crypto.ts";
 import { type Api, base64Text, escaped, id, identified, list, text, timeMs } from "./api.ts";
@@ -41,7 +41,14 @@ export const issue = z.object({
   state: z.string(),
   labels: list(z.object({ name: z.string() })),
   updated_at: timeMs,
+  closed_at: timeMs.nullish(),
 });
+
+/** Null unless the webhook says that this issue has been closed. */
+export function closingOf(action: string, about: z.output<typeof issue>): ForgeAct | null {
+  const isClosing = action === "closed" && about.state === "closed";
+  return isClosing ? { type: "closed", atMs: about.closed_at ?? about.updated_at } : null;
+}
 
 /** What every webhook about an issue or a pull request has. */
 export const envelope = z.object({

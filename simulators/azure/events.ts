@@ -40,6 +40,10 @@ function ofWorkItem(state: AzureState, issue: Issue, happening: Happening): Azur
       const commented = { ...workItem(state, issue, actor, { "System.History": html }), commentVersionRef };
       return [updated({ "System.History": { newValue: html } }), event("commented", commented)];
     }
+    case "closed":
+      return [updated({ "System.State": { oldValue: "To Do", newValue: "Done" } })];
+    case "reopened":
+      return [updated({ "System.State": { oldValue: "Done", newValue: "To Do" } })];
     default:
       return [updated({ "System.Rev": { oldValue: item.rev - 1, newValue: item.rev } })];
   }

@@ -32,8 +32,8 @@ export const journalHandlers: Handlers<typeof JOURNAL_ROUTES> = {
   getTenant: async ({ tenant }, { env }) =>
     (await tenantObject(env, tenant).status()) ??
     problem(409, "The tenant has not been activated. Run `tollgate apply`."),
-  listEntries: ({ tenant, after, order, limit, state, kind, room, reason, since }, { env }) =>
-    tenantObject(env, tenant).entries({ after, order, limit, state, kind, room, reason, since }),
+  listEntries: ({ tenant, ...filter }, { env }) => tenantObject(env, tenant).entries(filter),
+  listJobTotals: ({ tenant, ...asked }, { env }) => tenantObject(env, tenant).jobTotals(asked),
   getEntry: async ({ tenant, id }, { env }) =>
     (await tenantObject(env, tenant).entry(numberIn(id))) ?? problem(404, "The tenant has no entry with that number."),
   listParked: ({ tenant, after }, { env }) => tenantObject(env, tenant).parked(after),

@@ -5,13 +5,7 @@ import { closeBill, releaseBill } from "../../../shared/domain/billing/bill.ts";
 import type { JobEntry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import { untried } from "../../../shared/domain/jobs/job.ts";
 import { baseFor, branchFor, eventOf, type JobResult } from "../../../shared/domain/jobs/request.ts";
-import {
-  finalComment,
-  type JobOutcome,
-  type JobSummary,
-  pullRequestText,
-  reviewText,
-} from "../../../shared/domain/jobs/status-comment.ts";
+import { finalComment, type JobOutcome, type JobSummary, pullRequestText, reviewText } from "../../../shared/domain/jobs/status-comment.ts";
 import { phrasesOf } from "../../../shared/domain/jobs/triggers.ts";
 import { DAY_MS, MINUTE_MS } from "../../../shared/domain/util/limits.ts";
 import type { RetryPolicy } from "../../../shared/domain/util/retry.ts";
@@ -26,6 +20,7 @@ import { recordTickEnding } from "./cron.ts";
 import { startFollowUps } from "./enqueue.ts";
 import { wakeNextHeld } from "./hold.ts";
 import { amend, jobOf, startedOf } from "./payload.ts";
+import { withAbout } from "./about.ts";
 
 /** A refusal may be the forge finding the pull request that a doubtful attempt opened, so it is looked at again. */
 const TRIES_AFTER_A_REFUSAL = 3;
@@ -138,7 +133,8 @@ export function endJob(tx: Transaction, entry: JobEntry, outcome: JobOutcome): O
   writeLog(tx, entry, "ending", `\n${[text, ...reply.notes, ...sequels].join("\n\n")}\n`);
   closeTranscript(tx, entry, kind === "done");
   wakeNextHeld(tx, entry);
-  return end(tx, closed, { ...reply, text });
+  const { pull } = jobOf(tx, entry);
+  return end(tx, pull ? withAbout(tx, closed, { pull_request: pull.number }) : closed, { ...reply, text });
 }
 
 /** A forge is left alone for as long as it asks, or else longer after each failure, and is given up after a day. */

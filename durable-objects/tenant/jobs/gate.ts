@@ -17,6 +17,8 @@ import { end, refuseUnseen } from "../engine/delivery.ts";
 import { alert, append, save, type Transaction, wakeNextInLane } from "../engine/transaction.ts";
 import { obeyCancellation, stopAtTheGate, wasCancelled } from "./cancel.ts";
 import { enqueue, GATE, placeInJournal, storeRequest, topicDigest } from "./enqueue.ts";
+import { withAbout } from "./about.ts";
+import { aboutTopic, aboutRequest } from "../../../shared/domain/jobs/about.ts";
 
 /** Anybody can cause an event, so those not yet gated have caps of their own, and one stranger cannot fill them. */
 const UNGATED_AN_ACTOR = 200;
@@ -31,13 +33,25 @@ export function admitEvent(
   webhook: WebhookEvent,
   bodyDigest: string,
 ): EventAdmission {
-  const { acts, entries, tenant, nowMs } = tx;
+  const { tenant } = tx;
   const room = tenant.forges.likelyRoom(channel, webhook.repository);
   if (!room) return "not-mine";
   if (takesNothingIn(tenant.config)) return "suspended";
-  const likely = likelyMatch(tenant.forges.rulesOn(channel), webhook);
-  if (!likely) return "no-rule";
-  const key = deliveryKey(tx, deliveryName(channel, bodyDigest), webhook);
+  const rules = tenant.forges.rulesOn(channel);
+  // A work item's jobs may be in any repository that a rule names, and its closing has to pass the gate of each.
+  const isForEach = webhook.act.type === "closed" && webhook.repository.id === null;
+  const groups = isForEach ? [...Map.groupBy(rules, ({ repository }) => repository).values()] : [rules];
+  const name = deliveryName(channel, bodyDigest);
+  const admissions = groups
+    .flatMap((group) => likelyMatch(group, webhook) ?? [])
+    .map((likely, index) => admitMatch(tx, room, webhook, likely, index === 0 ? name : `${name} ${likely.rule.repository}`));
+  return admissions[0] ?? "no-rule";
+}
+
+function admitMatch(tx: Transaction, room: string, webhook: WebhookEvent, likely: Match, name: string): EventAdmission {
+  const { acts, entries, tenant, nowMs } = tx;
+  const { channel } = splitRoomName(room);
+  const key = deliveryKey(tx, name, webhook);
   if (acts.get(key)) return "duplicate";
 
   const { repository, actor } = webhook;
@@ -94,7 +108,10 @@ export function recordGate(
   const { channel } = splitRoomName(waiting.room);
   const room = forges.roomOf(channel, repository);
   if (!room) return refuseUnseen(tx, waiting, "not-a-room");
-  let entry = { ...waiting, room };
+  let entry = withAbout(tx, { ...waiting, room }, {
+    repository: repository.name,
+    ...(typeof verdict === "string" ? aboutTopic(webhook.subject, webhook.actor) : aboutTopic(verdict.event.subject, verdict.event.actor)),
+  });
   const names = forges.namesOf(channel, repository);
   const rules = forges
     .rulesOn(channel)
@@ -151,7 +168,7 @@ function intoItsLane(tx: Transaction, entry: JobEntry, request: JobRequest): Job
   const schedule = entries.countInLane(place.lane) > 0 ? ({ state: "behind" } as const) : entry.schedule;
   entries.move(entry.id, place.lane);
   wakeNextInLane(tx, entry.lane);
-  return { ...entry, ...place, kind: "job", schedule, progress: untried("surveying", nowMs) };
+  return { ...withAbout(tx, entry, aboutRequest(request)), ...place, kind: "job", schedule, progress: untried("surveying", nowMs) };
 }
 
 /** False if the act has its job. A refusal says to ask again, and on a pull request that is the same act: its commit. */

@@ -1,6 +1,6 @@
 // Entries and usage, as the admin API shows them.
 
-import type { EntryFilter } from "../../../shared/api/journal-routes.ts";
+import type { EntryFilter, Totalling } from "../../../shared/api/journal-routes.ts";
 import type { Page } from "../../../shared/api/route.ts";
 import type { EntryDetail, EntryView, UsageView } from "../../../shared/api/views.ts";
 import { usageOf } from "../../../shared/domain/billing/bill.ts";
@@ -12,8 +12,12 @@ import { explanationOf } from "../../../shared/domain/operations/explanation.ts"
 import { DAY_MS } from "../../../shared/domain/util/limits.ts";
 import { isoDate, isoTime } from "../../../shared/domain/util/time.ts";
 import type { Transaction } from "../engine/transaction.ts";
+import { aboutOf } from "../jobs/about.ts";
+import { type Total, totalName, addUp, isAbout } from "../../../shared/domain/jobs/about.ts";
+import { roomName, splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 
-export function viewOf(entry: Entry, nowMs: number): EntryView {
+export function viewOf(tx: Transaction, entry: Entry): EntryView {
+  const { nowMs } = tx;
   const { id, kind, room, progress, bill, delivery } = entry;
   const attested = entry.workflow === "chat" && entry.attested;
   const settled = progress.phase === "settled" ? progress : null;
@@ -23,6 +27,7 @@ export function viewOf(entry: Entry, nowMs: number): EntryView {
     id,
     kind,
     room,
+    ...aboutOf(tx, entry),
     open: isOpen(entry),
     phase: progress.phase,
     outcome: outcomeOf(entry),
@@ -89,7 +94,7 @@ export function detailOf(tx: Transaction, entry: Entry): EntryDetail {
     times,
   }));
   return {
-    ...viewOf(entry, tx.nowMs),
+    ...viewOf(tx, entry),
     timeline,
     text: outcomeOf(entry) === "needs-operator" ? parkedText(tx, entry) : null,
   };
@@ -105,21 +110,44 @@ function parkedText({ payloads }: Transaction, entry: Entry): EntryDetail["text"
 const LOOKED_AT = 1000;
 const PARKED_A_PAGE = 20;
 
-export function listEntries(
-  { history, nowMs }: Transaction,
-  { after, order, limit, since, ...wanted }: EntryFilter,
-): Page<EntryView> {
+export function listEntries(tx: Transaction, filter: EntryFilter): Page<EntryView> {
+  const { items, next } = findEntries(tx, filter);
+  return { items: items.map((entry) => viewOf(tx, entry)), next };
+}
+
+export function totalJobs(tx: Transaction, { by, ...filter }: Totalling): Page<Total> {
+  const { items, next } = findEntries(tx, { kind: "job", ...filter, order: "oldest", limit: LOOKED_AT });
+  const parts = items.flatMap((entry) => {
+    const { bill } = entry;
+    if (entry.kind !== "job" || !bill || bill.state === "released") return [];
+    const { jobs, tokens, microUsd } = bill.spend;
+    const usd = microUsd / 1e6;
+    return { name: totalName(aboutOf(tx, entry), by), jobs, tokens, usd, unmetered_usd: bill.state === "unmetered" ? usd : 0 };
+  });
+  return { items: addUp(parts), next };
+}
+
+function findEntries(tx: Transaction, filter: EntryFilter): Page<Entry> {
+  const { history } = tx;
+  const { after, order, limit, since, state, kind, reason, room, repository, issue, pull_request, asker, flow } = filter;
   const firstId = since === undefined ? 0 : history.firstAdmittedSince(Date.parse(since));
   const range =
     order === "oldest"
       ? { above: Math.max(after, firstId - 1), below: Number.MAX_SAFE_INTEGER }
       : { above: firstId - 1, below: after || Number.MAX_SAFE_INTEGER };
-  const search = { ...range, ...wanted, isNewestFirst: order === "newest", limit, lookedAt: LOOKED_AT };
-  const matches = history.search(search);
-  return {
-    items: matches.map((entry) => viewOf(entry, nowMs)),
-    next: matches[limit - 1]?.id ?? history.lastLookedAt(search),
+  const search = { ...range, state, kind, reason, isNewestFirst: order === "newest", limit, lookedAt: LOOKED_AT };
+
+  // SQL cannot see what is encrypted.
+  const wanted = { repository, issue, pull_request, asker, flow };
+  const isWanted = (entry: Entry) => {
+    const about = aboutOf(tx, entry);
+    const own = about.repository && roomName(splitRoomName(entry.room).channel, about.repository);
+    return (room === undefined || room === entry.room || room === own) && isAbout(about, wanted);
   };
+  const matches = [room, ...Object.values(wanted)].some((value) => value !== undefined)
+    ? history.search({ ...search, limit: LOOKED_AT }).filter(isWanted).slice(0, limit)
+    : history.search(search);
+  return { items: matches, next: matches[limit - 1]?.id ?? history.lastLookedAt(search) };
 }
 
 export function parkedAfter({ history }: Transaction, above: number, limit: number): Page<Entry> {

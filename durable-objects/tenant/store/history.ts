@@ -8,7 +8,7 @@ import { acts, entries } from "./schema.ts";
 
 const ENTRIES_A_PAGE = 500;
 
-interface Search extends Pick<EntryFilter, "state" | "kind" | "room" | "reason" | "limit"> {
+interface Search extends Pick<EntryFilter, "state" | "kind" | "reason" | "limit"> {
   above: number;
   below: number;
   isNewestFirst: boolean;
@@ -41,12 +41,11 @@ export class History {
   }
 
   search(search: Search): Entry[] {
-    const { limit, lookedAt, state, kind, room, reason } = search;
+    const { limit, lookedAt, state, kind, reason } = search;
     const isWanted = and(
       sql`1`,
       state && state !== "open" ? sql`outcome = ${state}` : undefined,
       kind && sql`state ->> '$.kind' = ${kind}`,
-      room === undefined ? undefined : sql`state ->> '$.room' = ${room}`,
       reason === undefined
         ? undefined
         : sql`${reason} IN (state ->> '$.progress.undelivered', state ->> '$.progress.ending.reason', state ->> '$.progress.held.why', state ->> '$.progress.why')`,

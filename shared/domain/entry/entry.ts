@@ -151,6 +151,8 @@ interface JobFacts extends Facts {
   repository?: string;
   /** Set once a runner has taken it. */
   work?: JobWork;
+  /** Its `About`, encrypted. */
+  about?: string;
 }
 
 interface Open<Phase extends Progress["phase"]> {

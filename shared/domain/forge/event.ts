@@ -52,6 +52,8 @@ export type ForgeAct =
   | { type: "comment"; id: string; body: string; atMs: number }
   /** `id` is null where reviews have none. Then one person's verdict on one commit is one act. */
   | { type: "review"; id: string | null; state: ReviewState; body: string; atMs: number }
+  /** Only of an issue. */
+  | { type: "closed"; atMs: number }
   | { type: "pull"; action: PullAction; atMs: number };
 
 /** All that a webhook itself says. What it leaves out is asked for at the gate. */

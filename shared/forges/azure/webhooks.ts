@@ -53,7 +53,7 @@ type WorkItem = z.output<typeof workItem>;
 const workItemUpdate = z.object({
   revision: workItem,
   revisedBy: identityRef.nullish(),
-  fields: z.object({ "System.Tags": z.object({ oldValue: tags, newValue: tags }).optional() }).nullish(),
+  fields: z.object({ "System.Tags": z.object({ oldValue: tags, newValue: tags }).optional(), "System.State": z.object({ oldValue: text, newValue: text }).optional() }).nullish(),
 });
 
 const pullRequest = pullSides.extend({
@@ -134,7 +134,11 @@ function workItemUpdated(
   const added = newValue.filter((tag) => !before.has(tag.toLowerCase()));
   const changedBy = revisedBy ?? revision.fields["System.ChangedBy"];
   const after = { ...revision.fields, "System.Tags": newValue, "System.ChangedBy": changedBy };
-  return tagged({ ...revision, fields: after }, sent, added);
+  const item = { ...revision, fields: after };
+  const state = fields?.["System.State"];
+  return state && CLOSED_STATES.includes(state.newValue) && !CLOSED_STATES.includes(state.oldValue)
+    ? onWorkItem(item, sent, { type: "closed", atMs: after["System.ChangedDate"] })
+    : tagged(item, sent, added);
 }
 
 function tagged(item: WorkItem, sent: Envelope, added: string[]): ReceivedWebhook {
@@ -152,7 +156,7 @@ function workItemCommented(item: WorkItem, sent: Envelope): ReceivedWebhook {
 }
 
 function onWorkItem({ id: number, fields }: WorkItem, sent: Envelope, act: ForgeAct): ReceivedWebhook {
-  if (CLOSED_STATES.includes(fields["System.State"])) return ignored("not-an-act");
+  if (CLOSED_STATES.includes(fields["System.State"]) !== (act.type === "closed")) return ignored("not-an-act");
   const event: WebhookEvent = {
     repository: { id: null, ownerId: sent.resourceContainers.project.id },
     ...whoIs(fields["System.ChangedBy"]),

@@ -3,7 +3,7 @@ import type { ForgeAct, PullAction, ReviewState, Subject } from "../../domain/fo
 import { jsonOf } from "../../platform/http.ts";
 import { id, text } from "../api.ts";
 import type { ReceivedWebhook } from "../forge.ts";
-import { envelope, hasHubSignature, isAboutATopic, issue, subjectOf } from "../hub.ts";
+import { closingOf, envelope, hasHubSignature, isAboutATopic, issue, subjectOf } from "../hub.ts";
 import { ignored } from "../results.ts";
 import { isFromFork, sides } from "./api.ts";
 
@@ -39,7 +39,8 @@ export function receive(secret: string, headers: Headers, body: Uint8Array): Rec
   const webhook = payload.safeParse(json).data;
   const about = webhook?.pull_request ?? webhook?.issue;
   if (!webhook || !about) return ignored("malformed");
-  const act = about.state === "open" && readAct(webhook, about.updated_at);
+  const closing = webhook.pull_request || webhook.is_pull ? null : closingOf(webhook.action, about);
+  const act = closing ?? (about.state === "open" && readAct(webhook, about.updated_at));
   if (!act) return ignored("not-an-act");
   if (webhook.is_pull && !webhook.pull_request)
     return { kind: "misconfigured", problem: "Upgrade the forge: its comments do not name a pull request's head." };

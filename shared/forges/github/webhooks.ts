@@ -3,7 +3,7 @@ import { type ForgeAct, type PullAction, REVIEW_STATES, type WebhookEvent, whole
 import { parseJson } from "../../platform/http.ts";
 import { type Api, id, identified, text, timeMs } from "../api.ts";
 import type { Completed, ReceivedWebhook, Repository } from "../forge.ts";
-import { envelope, hasHubSignature, isAboutATopic, issue, subjectOf } from "../hub.ts";
+import { closingOf, envelope, hasHubSignature, isAboutATopic, issue, subjectOf } from "../hub.ts";
 import { ignored, mapResult, ok } from "../results.ts";
 import { headOf, sides } from "./api.ts";
 import { readPull } from "./pulls.ts";
@@ -13,7 +13,7 @@ const PULL_ACTIONS = new Map<string, PullAction>([
   ["reopened", "reopened"],
   ["synchronize", "pushed"],
 ]);
-const isActedOn = z.object({ action: z.enum([...PULL_ACTIONS.keys(), "labeled", "created", "submitted"]) });
+const isActedOn = z.object({ action: z.enum([...PULL_ACTIONS.keys(), "labeled", "closed", "created", "submitted"]) });
 
 const written = z.object({ id, body: text, user: identified });
 const payload = envelope.extend({
@@ -36,7 +36,8 @@ export function receive(secret: string, headers: Headers, body: Uint8Array): Rec
   const webhook = payload.safeParse(json).data;
   const about = webhook?.pull_request ?? webhook?.issue;
   if (!webhook || !about) return ignored("malformed");
-  const act = about.state === "open" ? readAct(webhook, about.updated_at) : "not-an-act";
+  const closing = pullOf(webhook) ? null : closingOf(webhook.action, about);
+  const act = closing ?? (about.state === "open" ? readAct(webhook, about.updated_at) : "not-an-act");
   if (typeof act === "string") return ignored(act);
 
   const { repository, sender, action } = webhook;

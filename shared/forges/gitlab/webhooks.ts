@@ -97,7 +97,7 @@ export function receive(settings: GitlabSettings, headers: Headers, body: Uint8A
   const what = KINDS[event].safeParse(json).data;
   if (!from || !what) return ignored("malformed");
   const { about, action, act } = what;
-  if (!act || about.state !== "opened") return ignored("not-an-act");
+  if (!act || about.state !== (act.type === "closed" ? "closed" : "opened")) return ignored("not-an-act");
 
   const { iid: number, title, description, labels, pull } = about;
   return {
@@ -122,6 +122,7 @@ function isProved(settings: GitlabSettings, headers: Headers, body: Uint8Array):
 type Change = z.output<typeof change>;
 
 function issueAct({ action, updated_at }: Change, present: string[], added: string[]): ForgeAct | null {
+  if (action === "close") return { type: "closed", atMs: updated_at };
   if (action === "open") return labelling(present, updated_at);
   return action === "update" ? labelling(added, updated_at) : null;
 }

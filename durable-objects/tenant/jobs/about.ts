@@ -1,0 +1,22 @@
+// Keeps what a job is about with its entry, for as long as the entry. It names people and private repositories, so it
+// is encrypted.
+
+import { Buffer } from "node:buffer";
+import type { Entry, JobEntry } from "../../../shared/domain/entry/entry.ts";
+import { ABOUT_NOTHING, type About } from "../../../shared/domain/jobs/about.ts";
+import type { Transaction } from "../engine/transaction.ts";
+
+/** A value that cannot be read must not keep an operator from seeing its entry. */
+export function aboutOf({ vault }: Transaction, entry: Entry): About {
+  if (entry.workflow !== "job" || !entry.about) return ABOUT_NOTHING;
+  try {
+    return vault.decrypt(`about ${entry.key}`, Buffer.from(entry.about, "base64"));
+  } catch {
+    return ABOUT_NOTHING;
+  }
+}
+
+export function withAbout<Of extends JobEntry>(tx: Transaction, entry: Of, learned: Partial<About>): Of {
+  const ciphertext = tx.vault.encrypt(`about ${entry.key}`, { ...aboutOf(tx, entry), ...learned });
+  return { ...entry, about: Buffer.from(ciphertext).toString("base64") };
+}
