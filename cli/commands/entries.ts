@@ -9,7 +9,14 @@ type Filter = Omit<EntryFilter, "after" | "order" | "limit" | "pull_request">;
 
 export async function entries(
   tenant: string,
-  { dir, json, last, totalBy, pullRequest, ...rest }: ReadOptions & Filter & { last?: number; totalBy?: Facet; pullRequest?: number },
+  {
+    dir,
+    json,
+    last,
+    totalBy,
+    pullRequest,
+    ...rest
+  }: ReadOptions & Filter & { last?: number; totalBy?: Facet; pullRequest?: number },
 ): Promise<void> {
   const admin = adminOf({ dir });
   const filter = { ...rest, ...(pullRequest !== undefined && { pull_request: pullRequest }) };
@@ -27,7 +34,13 @@ export async function entries(
 function printTotals(by: Facet, totals: Total[]): void {
   printTable(
     [by.toUpperCase(), "JOBS", "TOKENS", "USD", "UNMETERED_USD"],
-    totals.map(({ name, jobs, tokens, usd, unmetered_usd }) => [name, jobs, tokens, usd.toFixed(4), unmetered_usd.toFixed(4)]),
+    totals.map(({ name, jobs, tokens, usd, unmetered_usd }) => [
+      name,
+      jobs,
+      tokens,
+      usd.toFixed(4),
+      unmetered_usd.toFixed(4),
+    ]),
   );
 }
 

@@ -29,7 +29,11 @@ export function addWatchingCommands(program: Command): void {
     .option("--last <number>", "only the newest so many", wholeNumber)
     .addOption(new Option("--total-by <what>", "add up what the jobs cost").choices(FACETS).conflicts("last"))
     .reporting()
-    .example("entries acme --last 20", "entries acme --state refused --since 2027-01-01", "entries acme --total-by repository")
+    .example(
+      "entries acme --last 20",
+      "entries acme --state refused --since 2027-01-01",
+      "entries acme --total-by repository",
+    )
     .action(async (tenant, options) => (await import("../commands/entries.ts")).entries(tenant, options));
   program
     .command("entry")

@@ -91,17 +91,29 @@ export function printEntries(entries: EntryView[]): void {
   const hasJobs = entries.some(({ repository, flow }) => repository ?? flow);
   const forJobs = <Cell>(...cells: Cell[]) => (hasJobs ? cells : []);
   printTable(
-    ["ID", "ADMITTED", "KIND", "ROOM", "STATE", "REASON", "TOKENS", "USD", ...forJobs("REPOSITORY", "ISSUE", "PR", "ASKER", "FLOW")],
-    entries.map(({ id, admitted_at, kind, room, outcome, phase, reason, resolution, usage, billing, usd, ...about }) => [
-      id,
-      toSeconds(admitted_at),
-      kind,
-      room,
-      resolution ? `resolved (${resolution.action})` : (outcome ?? phase),
-      reason,
-      usage ? totalTokens(usage) : billing,
-      usd?.toFixed(4) ?? null,
-      ...forJobs<string | number | null>(about.repository, about.issue, about.pull_request, about.asker, about.flow),
-    ]),
+    [
+      "ID",
+      "ADMITTED",
+      "KIND",
+      "ROOM",
+      "STATE",
+      "REASON",
+      "TOKENS",
+      "USD",
+      ...forJobs("REPOSITORY", "ISSUE", "PR", "ASKER", "FLOW"),
+    ],
+    entries.map(
+      ({ id, admitted_at, kind, room, outcome, phase, reason, resolution, usage, billing, usd, ...about }) => [
+        id,
+        toSeconds(admitted_at),
+        kind,
+        room,
+        resolution ? `resolved (${resolution.action})` : (outcome ?? phase),
+        reason,
+        usage ? totalTokens(usage) : billing,
+        usd?.toFixed(4) ?? null,
+        ...forJobs<string | number | null>(about.repository, about.issue, about.pull_request, about.asker, about.flow),
+      ],
+    ),
   );
 }

@@ -28,7 +28,9 @@ export function costOf({ kind, usd, billing }: EntryView): string | null {
 }
 
 function Where({ entry: { room, repository, issue, pull_request, asker, flow } }: { entry: EntryView }) {
-  const facts = [issue && `issue ${issue}`, pull_request && `pull request ${pull_request}`, asker, flow].filter(Boolean);
+  const facts = [issue && `issue ${issue}`, pull_request && `pull request ${pull_request}`, asker, flow].filter(
+    Boolean,
+  );
   return (
     <span class="row">
       <code>{repository ?? room}</code>
@@ -134,7 +136,9 @@ function Totals({ asked }: { asked: Omit<Totalling, "after"> & { tenant: string 
     { name: "Tokens", isNumber: true, cell: ({ tokens }) => count(tokens) },
     { name: "Cost", isNumber: true, cell: ({ usd, unmetered_usd }) => `${unmetered_usd > 0 ? "≤ " : ""}${money(usd)}` },
   ];
-  return <Loaded from={totals} show={(rows) => <Table rows={rows} columns={columns} keyOf={({ name }) => name ?? ""} />} />;
+  return (
+    <Loaded from={totals} show={(rows) => <Table rows={rows} columns={columns} keyOf={({ name }) => name ?? ""} />} />
+  );
 }
 
 interface FilterProps {

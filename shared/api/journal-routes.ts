@@ -3,7 +3,17 @@ import { flowName, model } from "../config/fields.ts";
 import { ACTIONS } from "../domain/entry/resolution.ts";
 import { KIB } from "../domain/util/limits.ts";
 import { moment, nothing, paged, pageOf, route } from "./route.ts";
-import { entryDetail, entryView, jobTotal, jobView, KINDS, OUTCOMES, statement, tenantStatus, usageView } from "./views.ts";
+import {
+  entryDetail,
+  entryView,
+  jobTotal,
+  jobView,
+  KINDS,
+  OUTCOMES,
+  statement,
+  tenantStatus,
+  usageView,
+} from "./views.ts";
 import { FACETS } from "./words.ts";
 
 /** The caller's own id for the request, so that sending it again starts nothing more. */

@@ -148,6 +148,7 @@ export const entryView = z.object({
   pull_request: z.int().nullable().describe("The one that the job opened or added to, or else the one it was asked on"),
   asker: z.string().nullable().describe("The forge login of whoever asked for a job"),
   flow: z.string().nullable().describe("A job's flow, or its command with a slash"),
+  passed_to: z.int().nullable().describe("The running job that took this comment in, and paid for it"),
   open: z.boolean(),
   phase: word<Progress["phase"] | "settled">(),
   outcome: z.enum(OUTCOMES).nullable(),

@@ -1,6 +1,7 @@
 // What the gateway, a runner and a job's container say to each other. Types only, so that the image needs no copy.
 import type { Feedback, Subject } from "../domain/forge/event.ts";
 
+export type { WorkStage } from "../domain/jobs/progress.ts";
 export type { FollowUp, JobResult, ReviewRequest } from "../domain/jobs/request.ts";
 
 export type ModelApi = "anthropic" | "responses" | "chat-completions";
@@ -32,6 +33,8 @@ export interface Assignment {
  * | `/git/info/refs`, `/git/git-upload-pack`, `/git/git-receive-pack` | container | The token may be the Basic password |
  * | `GET /npm/…` | container | |
  * | `PUT /log/{n}` | container | Up to 64 KiB of text. `n` counts from 0, and a repeat is harmless |
+ * | `PUT /stage/{stage}` | container | A `WorkStage`, for the status comment |
+ * | `GET /comments` | container | Each `NewComment` that no model call has carried yet |
  * | `GET /transcript` | container | The session to carry on, as JSON lines, or 204 if there is none |
  * | `PUT /transcript` | container | This job's session, up to 8 MiB, before the result. It is kept only if the job is done |
  * | `POST /result` | container | A `JobResult`. It ends the job |
@@ -77,6 +80,17 @@ export interface JobSpec {
   registries: { scope: string | null; url: string }[];
   /** The token dies this long after the spec was given, so work must be pushed before then. */
   secondsLeft: number;
+}
+
+/** A writer's comment that came while the job was at work. */
+export interface NewComment {
+  /** The comment counts as read once a model call holds this. Until then it may become a job of its own. */
+  mark: string;
+  /** The operator's words for the comment's rule, if they are not the job's own. */
+  instructions: string | null;
+  actor: string;
+  comment: string;
+  feedback: Feedback | null;
 }
 
 export interface SkillFile {

@@ -32,6 +32,8 @@ export interface CallRequest {
   outputTokens: number | null;
   /** For its last message boundaries, shortest first. The last is the whole request. */
   prefixes: Prefix[];
+  /** Of the new comments that it carries. */
+  marks?: string[];
 }
 
 export type CallGrant =

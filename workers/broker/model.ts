@@ -4,6 +4,7 @@
 import type { CallOutcome } from "../../shared/domain/billing/bill.ts";
 import { judgeCall, pinCall } from "../../shared/domain/broker/model-policy.ts";
 import type { RunResult } from "../../shared/domain/chat/run.ts";
+import { marksIn } from "../../shared/domain/jobs/steering.ts";
 import { digest } from "../../shared/domain/util/digest.ts";
 import { KIB, MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { backoffMs } from "../../shared/domain/util/retry.ts";
@@ -53,9 +54,10 @@ export async function proxyModel(
   if (verdict.kind === "refused") return errorResponse(api, invalid(verdict.reason));
 
   const { kind, body, ...sizes } = verdict;
+  const marks = marksIn(text);
   const response = reserveAndForward(
     { api, body, headers },
-    { api, request: digest(text), ...sizes },
+    { api, request: digest(text), ...sizes, ...(marks.length > 0 && { marks }) },
     session,
     waitUntil,
   );

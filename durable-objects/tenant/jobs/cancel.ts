@@ -1,6 +1,6 @@
 // A cancellation from a forge. Webhooks come in any order, so it stops what was asked for before it, even later.
 
-import type { Entry, JobEntry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
+import { type Entry, isOpen, type JobEntry, type OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import { isNoLaterThan, type Moment, momentOf } from "../../../shared/domain/jobs/job.ts";
 import { eventOf, type LineOfWork } from "../../../shared/domain/jobs/request.ts";
 import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
@@ -31,7 +31,12 @@ export function obeyCancellation(tx: Transaction, entry: JobEntry, repositoryId:
       !("ending" in other.progress) &&
       isNoLaterThan(askedAt(tx, other), moment),
   );
-  return earlier.filter((job) => stop(tx, job)).length > 0
+  // Stopping a job acknowledges the comments that it has read, so each entry is read afresh.
+  const stopped = earlier.filter(({ id }) => {
+    const job = entries.get(id);
+    return isOpen(job) && stop(tx, job);
+  });
+  return stopped.length > 0
     ? settleUnseen(tx, entry, { outcome: "answered", reason: null })
     : refuseUnseen(tx, entry, "nothing-to-cancel");
 }

@@ -7,16 +7,26 @@ import { actKey } from "../../../shared/domain/entry/admission.ts";
 import type { JobEntry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import { topicName, topicOf, type WebhookEvent } from "../../../shared/domain/forge/event.ts";
 import type { RepositoryRef } from "../../../shared/domain/forge/repositories.ts";
+import { aboutRequest } from "../../../shared/domain/jobs/about.ts";
 import { untried } from "../../../shared/domain/jobs/job.ts";
-import { branchFor, depthOf, eventOf, followUpsAllowed, type JobRequest, type LineOfWork, lineOfBranch, lineOfWork, plainRecipe } from "../../../shared/domain/jobs/request.ts";
+import {
+  branchFor,
+  depthOf,
+  eventOf,
+  followUpsAllowed,
+  type JobRequest,
+  type LineOfWork,
+  lineOfBranch,
+  lineOfWork,
+  plainRecipe,
+} from "../../../shared/domain/jobs/request.ts";
 import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { digest } from "../../../shared/domain/util/digest.ts";
 import { KIB, THREAD_KEPT_MS } from "../../../shared/domain/util/limits.ts";
 import { byteLength } from "../../../shared/domain/util/text.ts";
 import { append, type Transaction } from "../engine/transaction.ts";
-import { jobOf } from "./payload.ts";
 import { withAbout } from "./about.ts";
-import { aboutRequest } from "../../../shared/domain/jobs/about.ts";
+import { jobOf } from "./payload.ts";
 
 export type Enqueued = { entry: number } | { problem: string };
 

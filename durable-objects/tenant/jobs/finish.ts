@@ -5,7 +5,13 @@ import { closeBill, releaseBill } from "../../../shared/domain/billing/bill.ts";
 import type { JobEntry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import { untried } from "../../../shared/domain/jobs/job.ts";
 import { baseFor, branchFor, eventOf, type JobResult } from "../../../shared/domain/jobs/request.ts";
-import { finalComment, type JobOutcome, type JobSummary, pullRequestText, reviewText } from "../../../shared/domain/jobs/status-comment.ts";
+import {
+  finalComment,
+  type JobOutcome,
+  type JobSummary,
+  pullRequestText,
+  reviewText,
+} from "../../../shared/domain/jobs/status-comment.ts";
 import { phrasesOf } from "../../../shared/domain/jobs/triggers.ts";
 import { DAY_MS, MINUTE_MS } from "../../../shared/domain/util/limits.ts";
 import type { RetryPolicy } from "../../../shared/domain/util/retry.ts";
@@ -15,12 +21,13 @@ import type { ReportOf } from "../../../shared/protocol/tasks.ts";
 import { rebilled, takeBudgetWarnings } from "../engine/billing.ts";
 import { end } from "../engine/delivery.ts";
 import { alert, retryLater, type Transaction } from "../engine/transaction.ts";
+import { withAbout } from "./about.ts";
 import { closeTranscript, writeLog } from "./artifacts.ts";
 import { recordTickEnding } from "./cron.ts";
 import { startFollowUps } from "./enqueue.ts";
 import { wakeNextHeld } from "./hold.ts";
 import { amend, jobOf, startedOf } from "./payload.ts";
-import { withAbout } from "./about.ts";
+import { acknowledgeComments } from "./steering.ts";
 
 /** A refusal may be the forge finding the pull request that a doubtful attempt opened, so it is looked at again. */
 const TRIES_AFTER_A_REFUSAL = 3;
@@ -122,7 +129,7 @@ function summaryOf(tx: Transaction, entry: JobEntry): JobSummary {
 export function endJob(tx: Transaction, entry: JobEntry, outcome: JobOutcome): OpenEntry {
   const { kind } = outcome;
   if (kind !== "done" && kind !== "stopped" && !("shortfall" in outcome)) alert(tx, kind, entry.room);
-  const closed = rebilled(tx, entry, entry.work ? closeBill : releaseBill);
+  const closed = acknowledgeComments(tx, rebilled(tx, entry, entry.work ? closeBill : releaseBill));
   const reply = finalComment(summaryOf(tx, closed), outcome);
   const text = [reply.text, ...(entry.work ? takeBudgetWarnings(tx) : [])].join("\n\n");
   const { origin, isByHand } = jobOf(tx, entry).request;

@@ -6,6 +6,7 @@ import { actKey } from "../../../shared/domain/entry/admission.ts";
 import type { Entry, JobEntry } from "../../../shared/domain/entry/entry.ts";
 import { predates } from "../../../shared/domain/entry/resolution.ts";
 import { topicName, topicOf, type WebhookEvent } from "../../../shared/domain/forge/event.ts";
+import { aboutRequest, aboutTopic } from "../../../shared/domain/jobs/about.ts";
 import { actorRefusal, deliveryName, untried } from "../../../shared/domain/jobs/job.ts";
 import { type JobRequest, type LineOfWork, lineOfWork } from "../../../shared/domain/jobs/request.ts";
 import { OUTDATED } from "../../../shared/domain/jobs/status-comment.ts";
@@ -15,10 +16,9 @@ import { digest } from "../../../shared/domain/util/digest.ts";
 import type { ForgeResponse } from "../../../shared/forges/requests.ts";
 import { end, refuseUnseen } from "../engine/delivery.ts";
 import { alert, append, save, type Transaction, wakeNextInLane } from "../engine/transaction.ts";
+import { withAbout } from "./about.ts";
 import { obeyCancellation, stopAtTheGate, wasCancelled } from "./cancel.ts";
 import { enqueue, GATE, placeInJournal, storeRequest, topicDigest } from "./enqueue.ts";
-import { withAbout } from "./about.ts";
-import { aboutTopic, aboutRequest } from "../../../shared/domain/jobs/about.ts";
 
 /** Anybody can cause an event, so those not yet gated have caps of their own, and one stranger cannot fill them. */
 const UNGATED_AN_ACTOR = 200;
@@ -44,7 +44,9 @@ export function admitEvent(
   const name = deliveryName(channel, bodyDigest);
   const admissions = groups
     .flatMap((group) => likelyMatch(group, webhook) ?? [])
-    .map((likely, index) => admitMatch(tx, room, webhook, likely, index === 0 ? name : `${name} ${likely.rule.repository}`));
+    .map((likely, index) =>
+      admitMatch(tx, room, webhook, likely, index === 0 ? name : `${name} ${likely.rule.repository}`),
+    );
   return admissions[0] ?? "no-rule";
 }
 
@@ -108,10 +110,16 @@ export function recordGate(
   const { channel } = splitRoomName(waiting.room);
   const room = forges.roomOf(channel, repository);
   if (!room) return refuseUnseen(tx, waiting, "not-a-room");
-  let entry = withAbout(tx, { ...waiting, room }, {
-    repository: repository.name,
-    ...(typeof verdict === "string" ? aboutTopic(webhook.subject, webhook.actor) : aboutTopic(verdict.event.subject, verdict.event.actor)),
-  });
+  let entry = withAbout(
+    tx,
+    { ...waiting, room },
+    {
+      repository: repository.name,
+      ...(typeof verdict === "string"
+        ? aboutTopic(webhook.subject, webhook.actor)
+        : aboutTopic(verdict.event.subject, verdict.event.actor)),
+    },
+  );
   const names = forges.namesOf(channel, repository);
   const rules = forges
     .rulesOn(channel)
@@ -168,7 +176,13 @@ function intoItsLane(tx: Transaction, entry: JobEntry, request: JobRequest): Job
   const schedule = entries.countInLane(place.lane) > 0 ? ({ state: "behind" } as const) : entry.schedule;
   entries.move(entry.id, place.lane);
   wakeNextInLane(tx, entry.lane);
-  return { ...withAbout(tx, entry, aboutRequest(request)), ...place, kind: "job", schedule, progress: untried("surveying", nowMs) };
+  return {
+    ...withAbout(tx, entry, aboutRequest(request)),
+    ...place,
+    kind: "job",
+    schedule,
+    progress: untried("surveying", nowMs),
+  };
 }
 
 /** False if the act has its job. A refusal says to ask again, and on a pull request that is the same act: its commit. */

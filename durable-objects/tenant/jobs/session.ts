@@ -12,11 +12,12 @@ import {
   type Working,
   watch,
 } from "../../../shared/domain/jobs/job.ts";
+import type { WorkStage } from "../../../shared/domain/jobs/progress.ts";
 import { branchFor, eventFile, eventOf, mayPush } from "../../../shared/domain/jobs/request.ts";
 import { KIB, SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import type { GitTerms } from "../../../shared/jobs/git-access.ts";
 import { skillsFor } from "../../../shared/jobs/plan.ts";
-import type { Assignment, ContainerExit, JobResult, JobSpec } from "../../../shared/jobs/protocol.ts";
+import type { Assignment, ContainerExit, JobResult, JobSpec, NewComment } from "../../../shared/jobs/protocol.ts";
 import type { CallGrant, CallRequest, PackageRegistry } from "../../../shared/jobs/session.ts";
 import { registriesOf } from "../../../shared/jobs/settings.ts";
 import type { JobPass } from "../../../shared/jobs/token.ts";
@@ -29,7 +30,9 @@ import { maxFollowUps } from "./enqueue.ts";
 import { afterResult, endJob } from "./finish.ts";
 import { holdAgain, pauseEndMs } from "./hold.ts";
 import { amend, isStillOurs, startedOf } from "./payload.ts";
+import { abandonProgress } from "./progress.ts";
 import { repositoryAllowance } from "./start.ts";
+import { acknowledgeComments, carrying, commentsFor } from "./steering.ts";
 
 type Claimed = JobEntry<"working"> & { work: JobWork; bill: Bill };
 
@@ -57,7 +60,10 @@ export function claimJob(
   const deadlineMs = nowMs + settings.timeout_seconds * SECOND_MS;
   const progress = { phase: "working", deadlineMs, seenAtMs: nowMs, suspected: false } as const;
   const work = { refusal: null, logBytes: 0, ...entry.work, claim, claims: (entry.work?.claims ?? 0) + 1 };
-  save(tx, watchOver(tx, { ...logAttempt(entry, "offering", "claimed", nowMs), work, progress }));
+  save(
+    tx,
+    watchOver(tx, { ...logAttempt(abandonProgress(entry, nowMs), "offering", "claimed", nowMs), work, progress }),
+  );
   return {
     image: request.recipe.image,
     memoryMb: settings.memory_mb,
@@ -95,7 +101,7 @@ export function settleJobCall(
 
 /** The commit that offers it again is the one that kills its token. */
 function lose(tx: Transaction, lost: JobEntry, kind: "runner-lost" | "job-failed"): OpenEntry {
-  const entry = logAttempt(lost, "working", kind, tx.nowMs);
+  const entry = logAttempt(abandonProgress(lost, tx.nowMs), "working", kind, tx.nowMs);
   const isUnpaid = entry.work && mayOfferAgain(entry.bill?.calls ?? [], entry.work);
   return isUnpaid ? { ...entry, progress: untried("offering", tx.nowMs) } : endJob(tx, entry, { kind });
 }
@@ -141,7 +147,7 @@ export class JobSession {
     return registriesOf(withPresentSecrets(this.#tx, this.#entry, this.#payload).settings);
   }
 
-  reserveCall({ api, request: key, inputTokens, outputTokens, prefixes }: CallRequest): CallGrant {
+  reserveCall({ api, request: key, inputTokens, outputTokens, prefixes, marks }: CallRequest): CallGrant {
     const [tx, entry] = [this.#tx, this.#entry];
     const profile = withPresentSecrets(tx, entry, this.#payload);
     const { runtime, caps, price } = profile;
@@ -169,7 +175,10 @@ export class JobSession {
       return reservation.kind === "wait" ? { kind: "held" } : refused;
     }
     const { bill, ...grant } = reservation;
-    tx.entries.put({ ...billed(tx, entry, bill), work: { ...entry.work, refusal: null } });
+    tx.entries.put({
+      ...billed(tx, entry, bill),
+      work: { ...entry.work, carried: carrying(tx, entry, grant.call, marks), refusal: null },
+    });
     return { ...grant, runtime };
   }
 
@@ -180,6 +189,17 @@ export class JobSession {
       progress: { ...progress, seenAtMs: this.#tx.nowMs, suspected: false },
     });
     return true;
+  }
+
+  stage(stage: WorkStage): true {
+    this.#tx.entries.put({ ...this.#entry, progress: { ...this.#entry.progress, stage } });
+    return true;
+  }
+
+  newComments(): NewComment[] {
+    const entry = acknowledgeComments(this.#tx, this.#entry);
+    if (entry !== this.#entry) this.#tx.entries.put(entry);
+    return commentsFor(this.#tx, entry);
   }
 
   log(chunk: number, text: string): true {
@@ -202,7 +222,8 @@ export class JobSession {
   finish(reported: JobResult): true {
     const result = mayPush(this.#payload.request) ? reported : { ...reported, pushed: false, pullRequest: null };
     amend(this.#tx, this.#entry, { result });
-    wake(this.#tx, afterResult(this.#tx, logAttempt(this.#entry, "working", result.status, this.#tx.nowMs), result));
+    const entry = abandonProgress(this.#entry, this.#tx.nowMs);
+    wake(this.#tx, afterResult(this.#tx, logAttempt(entry, "working", result.status, this.#tx.nowMs), result));
     return true;
   }
 

@@ -1,7 +1,13 @@
 // From the survey of a job's repository to its offer: the free refusals, any wait, the budget, and its status comment.
 
 import { openBill, releaseBill } from "../../../shared/domain/billing/bill.ts";
-import { type Allowance, capSubject, dayOf, type Shortfall, softHoldOf } from "../../../shared/domain/billing/budget.ts";
+import {
+  type Allowance,
+  capSubject,
+  dayOf,
+  type Shortfall,
+  softHoldOf,
+} from "../../../shared/domain/billing/budget.ts";
 import { answer } from "../../../shared/domain/chat/notices.ts";
 import { actKey } from "../../../shared/domain/entry/admission.ts";
 import { recordSend } from "../../../shared/domain/entry/delivery.ts";
@@ -17,10 +23,10 @@ import type { ReportOf } from "../../../shared/protocol/tasks.ts";
 import { rebilled, reserve } from "../engine/billing.ts";
 import { refuseUnseen, say } from "../engine/delivery.ts";
 import { alert, billed, type Transaction, waiting } from "../engine/transaction.ts";
+import { withAbout } from "./about.ts";
 import { endJob, phrasesIn } from "./finish.ts";
 import { holdOn, keepHolding, wakeNextHeld } from "./hold.ts";
 import { amend, jobOf } from "./payload.ts";
-import { withAbout } from "./about.ts";
 
 /** About the least that an agent's first call can reserve. A container that could not afford it would start for nothing. */
 const FIRST_CALL = { key: "", inputTokens: 8000, outputLimits: outputLimits(1024) };
@@ -32,7 +38,11 @@ export function recordSurvey(tx: Transaction, surveyed: JobEntry, survey: Survey
   const { channel } = splitRoomName(surveyed.room);
   const room = tenant.forges.roomOf(channel, survey.repository);
   if (!jobs || !room) return turnAway(tx, surveyed);
-  const entry = { ...withAbout(tx, surveyed, { repository: survey.repository.name }), room, repository: digest(channel, survey.repository.id) };
+  const entry = {
+    ...withAbout(tx, surveyed, { repository: survey.repository.name }),
+    room,
+    repository: digest(channel, survey.repository.id),
+  };
   const names = tenant.forges.namesOf(channel, survey.repository);
   const request = { ...jobOf(tx, entry).request, repository: { id: survey.repository.id } };
   amend(tx, entry, { request, names });

@@ -17,6 +17,7 @@ import { endJob, forgeRetry, publishRequest, recordPublishing } from "./finish.t
 import { recordGate } from "./gate.ts";
 import { keepHolding } from "./hold.ts";
 import { isStillOurs, jobOf, startedOf } from "./payload.ts";
+import { abandonProgress, recordProgress, reportProgress } from "./progress.ts";
 import { watchOver } from "./session.ts";
 import { afterAnnouncing, recordAnnouncement, recordSurvey } from "./start.ts";
 
@@ -93,9 +94,11 @@ const announcing: Phase<JobEntry<"announcing">, "send"> = {
 };
 
 /** Its venue is told of it, again and again, until a runner claims it: see `claimJob`. */
-const offering: Phase<JobEntry<"offering">, "offer"> = {
-  next: (tx, entry) => ({ kind: "offer", venue: startedOf(tx, entry).started.profile.settings.venue }),
+const offering: Phase<JobEntry<"offering">, "offer" | "send"> = {
+  next: (tx, entry) =>
+    reportProgress(tx, entry) ?? { kind: "offer", venue: startedOf(tx, entry).started.profile.settings.venue },
   onReport: {
+    send: recordProgress,
     offer(tx, entry) {
       const { failures, sinceMs } = entry.progress;
       const retryAfterMs = Math.min(MINUTE_MS, OFFER_AGAIN_MS * (failures + 1));
@@ -103,16 +106,16 @@ const offering: Phase<JobEntry<"offering">, "offer"> = {
       return later ?? endJob(tx, entry, { kind: "no-runner" });
     },
   },
-  onLeaseLost: nothingInDoubt,
+  onLeaseLost: abandonProgress,
   onStop: cancel,
   afterRestore: park,
 };
 
-/** A container is at work, through its `JobSession`. No step has a task: the journal only watches the clock. */
-const working: Phase<JobEntry<"working">> = {
-  next: watchOver,
-  onReport: {},
-  onLeaseLost: nothingInDoubt,
+/** A container is at work, through its `JobSession`. The journal watches the clock, and keeps the status comment up to date. */
+const working: Phase<JobEntry<"working">, "send"> = {
+  next: (tx, entry) => reportProgress(tx, entry) ?? watchOver(tx, entry),
+  onReport: { send: recordProgress },
+  onLeaseLost: abandonProgress,
   // Leaving this phase kills the token, and the runner then removes the container.
   onStop: cancel,
   afterRestore: park,

@@ -8,13 +8,13 @@ import { dayOf } from "../../../shared/domain/billing/budget.ts";
 import { statementOf } from "../../../shared/domain/billing/totals.ts";
 import { type Entry, isOpen, NEWLY_QUEUED, outcomeOf } from "../../../shared/domain/entry/entry.ts";
 import { actionsFor, mayBeSeenTwice } from "../../../shared/domain/entry/resolution.ts";
+import { addUp, isAbout, type Total, totalName } from "../../../shared/domain/jobs/about.ts";
 import { explanationOf } from "../../../shared/domain/operations/explanation.ts";
+import { roomName, splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { DAY_MS } from "../../../shared/domain/util/limits.ts";
 import { isoDate, isoTime } from "../../../shared/domain/util/time.ts";
 import type { Transaction } from "../engine/transaction.ts";
 import { aboutOf } from "../jobs/about.ts";
-import { type Total, totalName, addUp, isAbout } from "../../../shared/domain/jobs/about.ts";
-import { roomName, splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 
 export function viewOf(tx: Transaction, entry: Entry): EntryView {
   const { nowMs } = tx;
@@ -28,6 +28,7 @@ export function viewOf(tx: Transaction, entry: Entry): EntryView {
     kind,
     room,
     ...aboutOf(tx, entry),
+    passed_to: "passedTo" in entry ? (entry.passedTo ?? null) : null,
     open: isOpen(entry),
     phase: progress.phase,
     outcome: outcomeOf(entry),
@@ -122,14 +123,21 @@ export function totalJobs(tx: Transaction, { by, ...filter }: Totalling): Page<T
     if (entry.kind !== "job" || !bill || bill.state === "released") return [];
     const { jobs, tokens, microUsd } = bill.spend;
     const usd = microUsd / 1e6;
-    return { name: totalName(aboutOf(tx, entry), by), jobs, tokens, usd, unmetered_usd: bill.state === "unmetered" ? usd : 0 };
+    return {
+      name: totalName(aboutOf(tx, entry), by),
+      jobs,
+      tokens,
+      usd,
+      unmetered_usd: bill.state === "unmetered" ? usd : 0,
+    };
   });
   return { items: addUp(parts), next };
 }
 
 function findEntries(tx: Transaction, filter: EntryFilter): Page<Entry> {
   const { history } = tx;
-  const { after, order, limit, since, state, kind, reason, room, repository, issue, pull_request, asker, flow } = filter;
+  const { after, order, limit, since, state, kind, reason, room, repository, issue, pull_request, asker, flow } =
+    filter;
   const firstId = since === undefined ? 0 : history.firstAdmittedSince(Date.parse(since));
   const range =
     order === "oldest"
@@ -145,7 +153,10 @@ function findEntries(tx: Transaction, filter: EntryFilter): Page<Entry> {
     return (room === undefined || room === entry.room || room === own) && isAbout(about, wanted);
   };
   const matches = [room, ...Object.values(wanted)].some((value) => value !== undefined)
-    ? history.search({ ...search, limit: LOOKED_AT }).filter(isWanted).slice(0, limit)
+    ? history
+        .search({ ...search, limit: LOOKED_AT })
+        .filter(isWanted)
+        .slice(0, limit)
     : history.search(search);
   return { items: matches, next: matches[limit - 1]?.id ?? history.lastLookedAt(search) };
 }

@@ -12,6 +12,7 @@ import { pi } from "./pi.ts";
 import { promptFor } from "./prompt.ts";
 import { describe, type Ending, endingOf } from "./replies.ts";
 import { loadResources, readFlow } from "./resources.ts";
+import { listenForComments } from "./steering.ts";
 import { requestTools } from "./tools.ts";
 
 export interface Agent {
@@ -29,6 +30,7 @@ export async function prepareAgent(spec: JobSpec, broker: Broker, log: Log): Pro
     const line = describe(event);
     if (line?.trim()) log.line(line);
   });
+  if (spec.event) listenForComments(session, broker, log);
   const extensions = await startExtensions(session, log);
   const work = "flow" in spec.work ? readFlow(session.resourceLoader, spec, spec.work.flow) : spec.work;
   if ("command" in work) extensions.requireCommand(work.command);

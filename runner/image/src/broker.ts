@@ -1,7 +1,8 @@
-import type { JobResult, JobSpec } from "../../../shared/jobs/protocol.ts";
+import type { JobResult, JobSpec, NewComment, WorkStage } from "../../../shared/jobs/protocol.ts";
 import { throughOutage } from "./retry.ts";
 
 const ATTEMPT_TIMEOUT_MS = 20_000;
+const BRIEF_TIMEOUT_MS = 5000;
 
 class Refusal extends Error {}
 
@@ -9,6 +10,8 @@ export class Broker {
   /** Of this job's routes. */
   readonly url: string;
   readonly token: string;
+  /** Stages are reported in order. */
+  #stages: Promise<unknown> = Promise.resolve();
 
   constructor(origin: string, token: string) {
     this.url = `${origin.replace(/\/$/, "")}/broker/job`;
@@ -23,6 +26,16 @@ export class Broker {
     await this.#send("PUT", `/log/${number}`, { type: "text/plain; charset=utf-8", text });
   }
 
+  /** The job does not wait for this, and does not depend on it. */
+  reportStage(stage: WorkStage): void {
+    this.#stages = this.#stages.then(() => this.#tryOnce("PUT", `/stage/${stage}`));
+  }
+
+  /** None if the gateway cannot say just now. */
+  async newComments(): Promise<NewComment[]> {
+    return JSON.parse((await this.#tryOnce("GET", "/comments")) || "[]");
+  }
+
   /** Empty if there is none. */
   transcript(): Promise<string> {
     return this.#send("GET", "/transcript");
@@ -34,6 +47,16 @@ export class Broker {
 
   async postResult(result: JobResult): Promise<void> {
     await this.#send("POST", "/result", { type: "application/json", text: JSON.stringify(result) });
+  }
+
+  #tryOnce(method: string, path: string): Promise<string> {
+    const headers = { authorization: `Bearer ${this.token}` };
+    return fetch(this.url + path, { method, headers, signal: AbortSignal.timeout(BRIEF_TIMEOUT_MS) })
+      .then(async (response) => {
+        const text = await response.text();
+        return response.ok ? text : "";
+      })
+      .catch(() => "");
   }
 
   #send(method: string, path: string, body?: { type: string; text: string }): Promise<string> {

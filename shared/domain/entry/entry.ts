@@ -5,6 +5,7 @@ import type { Bill } from "../billing/bill.ts";
 import type { Outage } from "../chat/outage.ts";
 import type { ProviderError, Run, RunFault } from "../chat/run.ts";
 import type { JobProgress, JobReason, JobWork } from "../jobs/job.ts";
+import type { ProgressReport } from "../jobs/progress.ts";
 import type { AppendFault } from "../records/notes.ts";
 import type { Certificate } from "../tenancy/member.ts";
 import { LEASE_MS, MINUTE_MS } from "../util/limits.ts";
@@ -153,6 +154,9 @@ interface JobFacts extends Facts {
   work?: JobWork;
   /** Its `About`, encrypted. */
   about?: string;
+  /** The running job that took this comment in, so that it was no job of its own. */
+  passedTo?: number;
+  report?: ProgressReport;
 }
 
 interface Open<Phase extends Progress["phase"]> {
@@ -203,7 +207,9 @@ export function outcomeOf({ progress }: Entry): Outcome | null {
  * Asked of the bill and not of the phase, so that no new phase can be forgotten here. One that an operator resolved
  * may have been paid for whatever its bill says: by its rerun, or before its reservation was given back.
  */
-export function mayHaveCost({ bill, progress, wasReleased }: Entry): boolean {
+export function mayHaveCost(entry: Entry): boolean {
+  const { bill, progress, wasReleased } = entry;
+  if ("passedTo" in entry) return true;
   return (bill !== null && bill.state !== "released") || "resolution" in progress || wasReleased === true;
 }
 

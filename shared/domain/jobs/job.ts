@@ -8,6 +8,8 @@ import type { Prefix } from "../broker/model-policy.ts";
 import type { Ending } from "../entry/entry.ts";
 import type { Actor, ForgeAct } from "../forge/event.ts";
 import { SECOND_MS } from "../util/limits.ts";
+import type { WorkStage } from "./progress.ts";
+import type { Carried } from "./steering.ts";
 
 /** A runner reports every 5 s. */
 const SILENCE_MS = 20 * SECOND_MS;
@@ -36,6 +38,8 @@ export interface JobWork {
   /** Of the latest call. */
   refusal: CallRefusal | null;
   logBytes: number;
+  /** Comments in calls that were still in flight at the last look. */
+  carried?: Carried[];
 }
 
 /** Why an event started nothing. None of these is told to the actor. */
@@ -79,7 +83,7 @@ export type JobProgress =
   | { phase: "announcing" }
   | ({ phase: "offering" } & Retrying)
   /** The token of its latest claim works. Leaving this phase kills it. */
-  | { phase: "working"; deadlineMs: number; seenAtMs: number; suspected: boolean }
+  | { phase: "working"; deadlineMs: number; seenAtMs: number; suspected: boolean; stage?: WorkStage }
   | ({ phase: "publishing"; output: "pull" | "review"; inDoubt: boolean } & Retrying);
 
 export function untried<Phase extends JobProgress["phase"]>(phase: Phase, nowMs: number) {

@@ -54,21 +54,19 @@ export const OUTDATED: Reply = {
   notes: [],
 };
 
-/** It stands until the job ends, so it must still read true after a wait. */
-export function announcement(
-  id: number,
-  { recipe: { work }, origin }: JobRequest,
-  hold: Hold | null,
-  phrases: string[],
-): string {
+export function workWords({ recipe: { work }, origin }: JobRequest): string {
   const what = "flow" in work ? `the flow ${literal(work.flow)}` : `the command ${literal(work.command)}`;
-  const replica = origin.kind === "event" && origin.replica !== null ? `, as replica ${origin.replica}` : "";
+  return origin.kind === "event" && origin.replica !== null ? `${what}, as replica ${origin.replica}` : what;
+}
+
+/** It stands until the job ends, so it must still read true after a wait. */
+export function announcement(id: number, request: JobRequest, hold: Hold | null, phrases: string[]): string {
   const start =
     hold?.kind === "paused"
       ? ` A pause holds it until ${utcMinute(hold.untilMs)}.`
       : hold &&
         ` It starts when ${hold.kind === "busy" ? "a job ahead of it has ended" : "the operator lets jobs run"}.`;
-  const text = `**Job ${id} is ${hold ? "accepted" : "under way"}**, with ${what}${replica}.${start ?? ""}`;
+  const text = `**Job ${id} is ${hold ? "accepted" : "under way"}**, with ${workWords(request)}.${start ?? ""}`;
   return disarm(`${text} This comment will say how it ends.`, MAX_SUMMARY, phrases);
 }
 
@@ -204,7 +202,7 @@ function endingOf({ kind }: JobOutcome): Ending {
   }
 }
 
-function accounts({ id, calls: made, priced }: JobSummary): string {
+export function accounts({ id, calls: made, priced }: Pick<JobSummary, "id" | "calls" | "priced">): string {
   const { tokens, microUsd } = costOf(made);
   const calls = made.length;
   const bound = made.some(({ state }) => state !== "metered") ? "at most " : "";

@@ -78,7 +78,8 @@ export function wantedBy({ any, all }: Selector): string[] {
 function matchRule(rule: Rule, event: ForgeEvent, added: LabelAddition[]): Match | null {
   const { on, index, recipe } = rule;
   const { act, subject, actor, words } = event;
-  if (act.type === "closed") return on.type === "pull" ? null : { kind: "cancel", act: `closed ${act.atMs} ${actor.id}`, rule };
+  if (act.type === "closed")
+    return on.type === "pull" ? null : { kind: "cancel", act: `closed ${act.atMs} ${actor.id}`, rule };
   if (on.type === "comment") return matchPhrase(rule, on, event);
   // Gitea reports no labels at all when they are replaced wholesale. Then nobody knows what `none` would find.
   const isSetUnknown = act.type === "labels" && subject.labels.length === 0;

@@ -132,6 +132,8 @@ function whileWaiting(entry: Entry, reason: Reason | Wait | null): string[] {
 }
 
 function onceEnded(entry: Entry, reason: Reason | Wait | null, nowMs: number): string[] {
+  if (reason === null && "passedTo" in entry)
+    return [`The comment was passed on to job ${entry.passedTo}, which was already at work.`];
   if (isEnding(reason)) return [`${whatHappened(entry, reason)}.`, whatToDo(entry, reason, nowMs)];
   if (entry.workflow !== "chat") return [];
   return [

@@ -53,7 +53,12 @@ type WorkItem = z.output<typeof workItem>;
 const workItemUpdate = z.object({
   revision: workItem,
   revisedBy: identityRef.nullish(),
-  fields: z.object({ "System.Tags": z.object({ oldValue: tags, newValue: tags }).optional(), "System.State": z.object({ oldValue: text, newValue: text }).optional() }).nullish(),
+  fields: z
+    .object({
+      "System.Tags": z.object({ oldValue: tags, newValue: tags }).optional(),
+      "System.State": z.object({ oldValue: text, newValue: text }).optional(),
+    })
+    .nullish(),
 });
 
 const pullRequest = pullSides.extend({

@@ -4,7 +4,7 @@ import { TASKS } from "./requests.js";
 /** With no trouble, a cancellation has passed the gate by then. */
 const CANCELLING_MS = 2 * SECOND;
 const HEADLINES = {
-  standing: /is (under way|accepted)/,
+  standing: /is (under way|accepted|waiting for a runner)/,
   pull: /Pull request/,
   reviewed: /Reviewed\./,
   unchanged: /No change needed/,
@@ -38,7 +38,7 @@ const bodiesBy = (bot, posts) => posts.filter(({ author }) => author === bot).ma
 
 function* paidOnce(site) {
   for (const request of site.requests) {
-    const { length } = paidRuns(site, (bill) => bill.request === request);
+    const { length } = paidRuns(site, (bill) => bill.request === request || bill.input.includes(request.task));
     if (length > 1) yield `paid twice: ${named(request)} ran ${length} jobs`;
   }
   for (const [input, { length }] of Map.groupBy(site.bills, (bill) => bill.input)) {
@@ -72,10 +72,11 @@ function* commentEndings(site, topic, requests, pulls, excuses) {
   const { tenant } = first;
   const said = bodiesBy(tenant.bot, [...topic.comments, ...(topic.reviews ?? [])]);
   const statuses = said.filter((body) => /Job \d+/.test(body));
+  const passedOn = said.filter((body) => /Passed on to job \d+/.test(body)).length;
   const reviews = said.filter((body) => body.includes("review of") && !statuses.includes(body));
   const endings = statuses.map((body) => Object.keys(HEADLINES).find((name) => HEADLINES[name].test(body)) ?? body);
   const jobs = new Set(statuses.map((body) => body.match(/Job (\d+)/)[1]));
-  if (statuses.length > requests.length || jobs.size < statuses.length || reviews.length > 1)
+  if (statuses.length + passedOn > requests.length || jobs.size < statuses.length || reviews.length > 1)
     yield `doubled: ${named(first)} shows ${endings.join(", ")} and ${reviews.length} reviews`;
   if (said.some((body) => body.startsWith("…")) && !excuses.interruptions) yield `stray placeholder: ${named(first)}`;
   if (endings.includes("pull") && pulls.length === 0) yield `misreported: ${named(first)} has no pull request`;
@@ -85,11 +86,22 @@ function* commentEndings(site, topic, requests, pulls, excuses) {
   for (const ending of endings.filter((each) => !possible.includes(each)))
     yield `${ending === "standing" ? "lost" : "unanswered"}: ${named(first)} ended as ${ending}`;
 
+  const heard = requests.filter((each) =>
+    site.bills.some(({ request, input }) => request !== each && input.includes(each.task)),
+  ).length;
+  if (passedOn < heard && !tenant.hasLeft) yield `lost: ${named(first)} acknowledged ${passedOn} of ${heard} comments`;
+  // A call in doubt may have carried a comment to a provider that never ran it.
+  if (passedOn > heard && !excuses.interruptions && !excuses.failures)
+    yield `lost: ${named(first)} acknowledged a comment that no model read`;
+
   const paid = paidRuns(site, ({ request }) => requests.includes(request)).length;
   const accepted = requests.filter(isAccepted).length;
   // What is stopped at the gate says nothing, and an issue is told of a spent budget only once.
   const mayBeSilent = byWriters(first).length > 0 || tenant.hasLeft;
-  const owed = Math.max(paid, mayBeSilent ? 0 : Math.min(accepted, endings.includes("over-budget") ? 1 : accepted));
+  const owed = Math.max(
+    paid,
+    mayBeSilent ? 0 : Math.min(accepted - passedOn, endings.includes("over-budget") ? 1 : accepted),
+  );
   if (statuses.length < owed) yield `lost: ${named(first)} shows ${statuses.length} of ${owed} status comments`;
   if (accepted < requests.length && !tenant.wasSuspended && !tenant.hasLeft) yield `lost: ${named(first)} was ignored`;
 }

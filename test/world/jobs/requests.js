@@ -39,6 +39,13 @@ function cancel(site, request, by) {
   site.act(cancellation, () => says(site, request, by, "cancel"));
 }
 
+export function close(site, request, by) {
+  const cancellation = { by, deliveries: [] };
+  request.cancellations.push(cancellation);
+  site.act(cancellation, () => site.model.edit(site.people[by], request.topic, { state: "closed" }));
+  return cancellation;
+}
+
 /** A comment, and after a while `sequel`. */
 const commentThen = (sequel) => (site, request, random) => {
   comment(site, request);
@@ -62,6 +69,17 @@ export const REQUESTS = {
   again: job(
     commentThen((site, { tenant, topic }, random) => comment(site, site.expect("comment", tenant, random, { topic }))),
   ),
+  // The second comment comes when the first one's job is likely to be at work, or just ending.
+  steered: job((site, request, random) => {
+    comment(site, request);
+    const { tenant, topic } = request;
+    const by = random.pick(["colleague", "writer"]);
+    site.later(random.below(random.pick([2, 9]) * SECOND), () =>
+      comment(site, site.expect("comment", tenant, random, { topic, by })),
+    );
+  }, 3),
+  closed: job(commentThen((site, request, random) => close(site, request, random.pick(["writer", "colleague"])))),
+  withdrawn: job(commentThen((site, request) => close(site, request, "stranger"))),
   cancelled: job(
     commentThen((site, request, random) => cancel(site, request, random.pick(["writer", "colleague"]))),
     2,
@@ -82,6 +100,7 @@ export const REQUESTS = {
 /** What a job's container does, and how often. `fate` is what becomes of its first runner. */
 export const CONDUCTS = {
   works: { weight: 5, calls: 2, pushes: true },
+  ignores: { weight: 1, calls: 2, pushes: true, isDeaf: true },
   idles: { weight: 1, calls: 1, pushes: false },
   squanders: { weight: 1, calls: 9, pushes: true, filler: " and so on".repeat(700) },
   pries: { weight: 2, calls: 1, pushes: true, pries: true },

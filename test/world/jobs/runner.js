@@ -61,6 +61,7 @@ class Run {
   #site;
   #random;
   #isRemoved = false;
+  #heard = "";
   /** @type {any} */
   #thaw = null;
   #stepsToFate = -1;
@@ -123,7 +124,8 @@ class Run {
   }
 
   async #think(spec) {
-    for (let call = 0; call < this.request.conduct.calls; call++) {
+    let hasNews = false;
+    for (let call = 0; call < this.request.conduct.calls || hasNews; call++) {
       for (let retries = 0; ; retries++) {
         const answer = await this.#callModel(spec, `step ${call}`);
         if (answer.status === 200 && LAST_EVENT.test(answer.text)) break;
@@ -132,13 +134,23 @@ class Run {
         this.hasRetriedACall = true;
         await sleep(MODEL_RETRIES.firstPauseMs * 2 ** retries);
       }
+      hasNews = await this.#listen();
     }
     return "done";
   }
 
+  /** One attempt, after each turn. What it hears is in every later call. */
+  async #listen() {
+    if (this.request.conduct.isDeaf) return false;
+    const { status, text } = await this.#ask("GET", "/comments");
+    const news = status === 200 ? JSON.parse(text).filter(({ mark }) => !this.#heard.includes(mark)) : [];
+    for (const { mark, comment } of news) this.#heard += ` ${mark} ${comment}`;
+    return news.length > 0;
+  }
+
   #callModel({ model }, words) {
     const { task, conduct } = this.request;
-    const [path, body] = DIALECTS[model.api](`${task} ${this.mark} ${words}${conduct.filler ?? ""}`);
+    const [path, body] = DIALECTS[model.api](`${task} ${this.mark} ${words}${this.#heard}${conduct.filler ?? ""}`);
     return this.#step("POST", `/model${path}`, JSON.stringify({ model: model.id, stream: true, ...body }));
   }
 
