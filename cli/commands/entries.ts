@@ -1,5 +1,6 @@
 import type { EntryFilter } from "../../shared/api/journal-routes.ts";
-import { addUp, type Facet, type Total } from "../../shared/domain/jobs/about.ts";
+import { addUp, type Total } from "../../shared/domain/billing/job-totals.ts";
+import type { Facet } from "../../shared/domain/jobs/about.ts";
 import { errorWords } from "../../shared/domain/operations/explanation.ts";
 import { adminOf, firstOf } from "../gateway/client.ts";
 import type { ReadOptions } from "../menu/options.ts";

@@ -1,7 +1,8 @@
 import type { EntryFilter, Totalling } from "../../shared/api/journal-routes.ts";
 import type { EntryView } from "../../shared/api/views.ts";
 import { FACETS } from "../../shared/api/words.ts";
-import { addUp, type Facet, type Total } from "../../shared/domain/jobs/about.ts";
+import { addUp, type Total } from "../../shared/domain/billing/job-totals.ts";
+import type { Facet } from "../../shared/domain/jobs/about.ts";
 import { type Address, linkTo, tenantLink } from "../address.ts";
 import { LIVE_MS, useLoad, usePages } from "../loading.ts";
 import { Badge, Empty, Loaded, None, When } from "../parts/basics.tsx";

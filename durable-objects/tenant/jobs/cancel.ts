@@ -9,6 +9,7 @@ import { refuseUnseen, settleUnseen } from "../engine/delivery.ts";
 import { stop } from "../engine/phase.ts";
 import type { Transaction } from "../engine/transaction.ts";
 import { atTheGate, jobLaneOf } from "./enqueue.ts";
+import { amend } from "./payload.ts";
 
 export function stopAtTheGate(tx: Transaction, entry: JobEntry): Entry {
   return settleUnseen(tx, entry, { outcome: "cancelled", reason: "stopped" });
@@ -22,7 +23,8 @@ export function obeyCancellation(tx: Transaction, entry: JobEntry, repositoryId:
   const known = cancellations.get(lane, nowMs);
   if (!known || isNoLaterThan(known, moment)) cancellations.put(lane, moment, nowMs + THREAD_KEPT_MS);
 
-  const waiting = atTheGate(tx, splitRoomName(entry.room).channel, payloads.get(entry, "webhook").webhook);
+  const { webhook } = payloads.get(entry, "webhook");
+  const waiting = atTheGate(tx, splitRoomName(entry.room).channel, webhook);
   // Replicas have lanes that start with their issue's.
   const earlier = [...entries.inLanes(lane), ...waiting].filter(
     (other) =>
@@ -34,7 +36,9 @@ export function obeyCancellation(tx: Transaction, entry: JobEntry, repositoryId:
   // Stopping a job acknowledges the comments that it has read, so each entry is read afresh.
   const stopped = earlier.filter(({ id }) => {
     const job = entries.get(id);
-    return isOpen(job) && stop(tx, job);
+    if (!isOpen(job) || job.workflow !== "job") return false;
+    if (webhook.act.type === "closed" && job.progress.phase !== "gating") amend(tx, job, { wasClosed: true });
+    return stop(tx, job);
   });
   return stopped.length > 0
     ? settleUnseen(tx, entry, { outcome: "answered", reason: null })

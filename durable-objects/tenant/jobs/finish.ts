@@ -107,7 +107,7 @@ export function phrasesIn({ tenant }: Transaction): string[] {
 }
 
 function summaryOf(tx: Transaction, entry: JobEntry): JobSummary {
-  const { request, result = null, pull = null, reviewed = false } = jobOf(tx, entry);
+  const { request, result = null, pull = null, reviewed = false, wasClosed } = jobOf(tx, entry);
   const dialect = dialectOf(tx.tenant.channel(entry.room).settings);
   if (!dialect) throw new TypeError("The channel is not a forge");
   const priced = entry.bill?.priced ?? false;
@@ -120,6 +120,7 @@ function summaryOf(tx: Transaction, entry: JobEntry): JobSummary {
     result,
     pull,
     reviewed,
+    wasClosed,
     phrases: phrasesIn(tx),
     dialect,
   };

@@ -86,6 +86,8 @@ export interface JobPayload extends Addressed {
   result?: JobResult;
   pull?: PullRequest;
   reviewed?: true;
+  /** It was stopped by the closing of its issue. */
+  wasClosed?: true;
 }
 
 export type Payload = ChatPayload | GatePayload | JobPayload | Addressed;

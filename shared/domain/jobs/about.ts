@@ -44,22 +44,3 @@ export function totalName(about: About, by: Facet): string | null {
   const value = about[by];
   return typeof value === "number" ? `${about.repository ?? ""}#${value}` : value;
 }
-
-export interface Total {
-  name: string | null;
-  jobs: number;
-  tokens: number;
-  usd: number;
-  unmetered_usd: number;
-}
-
-/** One total for each name, dearest first. */
-export function addUp(parts: Total[]): Total[] {
-  const totals = [...Map.groupBy(parts, ({ name }) => name)].map(([name, same]) => {
-    const sum = (figure: Exclude<keyof Total, "name">) =>
-      same.reduce((millionths, part) => millionths + Math.round(part[figure] * 1e6), 0) / 1e6;
-    const tokens = same.reduce((all, part) => all + part.tokens, 0);
-    return { name, jobs: sum("jobs"), tokens, usd: sum("usd"), unmetered_usd: sum("unmetered_usd") };
-  });
-  return totals.sort((one, other) => other.usd - one.usd || other.tokens - one.tokens);
-}

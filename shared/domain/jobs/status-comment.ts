@@ -29,6 +29,8 @@ export interface JobSummary {
   result: JobResult | null;
   pull: { number: number; url: string } | null;
   reviewed: boolean;
+  /** It was stopped by the closing of its issue. */
+  wasClosed?: true;
   /** Our own trigger phrases, which we must never post. */
   phrases: string[];
   dialect: Pick<Dialect, "pullSigil" | "maxPullBody">;
@@ -134,7 +136,7 @@ function limitWords({ calls, microUsd, tokens }: JobCaps, made: Call[]): string 
   return `its limit of ${own.filter(Boolean).join(" and ")}, or what is left of a budget`;
 }
 
-function headline({ pull, result, request, id, calls, dialect }: JobSummary, outcome: JobOutcome): string {
+function headline({ pull, result, request, id, calls, dialect, wasClosed }: JobSummary, outcome: JobOutcome): string {
   const skill = literal(flowPath(flowOf(request) ?? ""));
   const seeLog = `An operator can read why with \`tollgate logs\`, for job ${id}.`;
   switch (outcome.kind) {
@@ -166,7 +168,7 @@ function headline({ pull, result, request, id, calls, dialect }: JobSummary, out
     case "timed-out":
       return `**Timed out.** The limit is ${timeWords(outcome.seconds)}.`;
     case "stopped":
-      return "**Cancelled.**";
+      return `**Cancelled.**${wasClosed ? " The issue was closed. To go on, reopen it and ask again." : ""}`;
     case "no-runner":
       return "**Failed.** No runner took the job.";
     case "runner-lost":
