@@ -45,6 +45,7 @@ export class StandInBroker {
 
   /**
    * Each of `commits` is `{ path: text or { link } }`. The first is the default branch, and the job starts from the second if there is one. A model request that matches `refuses` gets 400.
+   * `prepare` is given the job before a runner can claim it.
    * @param {any} options
    */
   queue({
@@ -55,6 +56,7 @@ export class StandInBroker {
     flow = "fix",
     transcript,
     refuses,
+    prepare,
     ...spec
   } = {}) {
     const id = randomUUID();
@@ -102,7 +104,10 @@ export class StandInBroker {
         defaultBranch: { name: "main", sha: main },
         checkout: { ref: head ? "refs/heads/proposal" : "refs/heads/main", sha: head ?? main },
         branch: "tollgate/job",
+        checkpoint: { ref: "refs/tollgate/checkpoints/work/job-2", everySeconds: 60 },
         work: { flow },
+        isReadOnly: flow === "review",
+        standingInstructions: null,
         instructions: null,
         event: null,
         eventFile: {},
@@ -122,6 +127,7 @@ export class StandInBroker {
         ...spec,
       },
     };
+    prepare?.(job);
     this.#jobs.push(job);
     return job;
   }

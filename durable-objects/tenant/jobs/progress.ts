@@ -6,7 +6,7 @@ import { recordSend } from "../../../shared/domain/entry/delivery.ts";
 import type { JobEntry } from "../../../shared/domain/entry/entry.ts";
 import { disarm } from "../../../shared/domain/jobs/disarm.ts";
 import { isWorthReporting, progressComment, type Standing, stageOf } from "../../../shared/domain/jobs/progress.ts";
-import { accounts, workWords } from "../../../shared/domain/jobs/status-comment.ts";
+import { workWords } from "../../../shared/domain/jobs/status-comment.ts";
 import { KIB, MINUTE_MS } from "../../../shared/domain/util/limits.ts";
 import type { ReportOf, SendTask } from "../../../shared/protocol/tasks.ts";
 import { abandonProvisional, say, sendTask } from "../engine/delivery.ts";
@@ -14,6 +14,7 @@ import type { Transaction } from "../engine/transaction.ts";
 import { phrasesIn } from "./finish.ts";
 import { isStillOurs, jobOf } from "./payload.ts";
 import { unreadComments } from "./steering.ts";
+import { costWords } from "../../../shared/domain/jobs/calls.ts";
 
 type Reporting = JobEntry<"offering" | "working">;
 
@@ -33,7 +34,7 @@ export function reportProgress(tx: Transaction, entry: Reporting): Reporting | S
     entry.id,
     standing,
     work,
-    accounts({ id: entry.id, calls, priced: bill?.priced ?? false }),
+    costWords(calls, bill?.priced ?? false),
   );
   return { ...say(tx, entry, answer(text)), report: { standing, isSending: true, atMs: tx.nowMs } };
 }

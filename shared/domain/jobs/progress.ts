@@ -46,11 +46,11 @@ export function isWorthReporting(now: Standing, last: Omit<ProgressReport, "isSe
   return standing.calls !== now.calls && nowMs - atMs >= AFTER_SPENDING_MS;
 }
 
-/** `work` names the flow, and `accounts` is the line with the cost. */
-export function progressComment(id: number, { stage, unread }: Standing, work: string, accounts: string): string {
+/** `work` names the flow, and `cost` is what has been spent. */
+export function progressComment(id: number, { stage, unread }: Standing, work: string, cost: string): string {
   const promise = "This comment will say how it ends.";
   if (stage === "no-runner")
     return `**Job ${id} is waiting for a runner**, with ${work}. None is connected, or all are busy. Nothing has been spent, and it waits for up to a day. ${promise}`;
   const comments = unread > 0 ? ` ${unread === 1 ? "A new comment waits" : `${unread} new comments wait`} for it.` : "";
-  return `**Job ${id} is under way**, with ${work}. ${DOING[stage]}${comments} ${promise}\n\nSo far: ${accounts}`;
+  return `**Job ${id} is under way**, with ${work}. ${DOING[stage]}${comments} ${promise}\n\nSo far: ${cost}`;
 }

@@ -23,9 +23,9 @@ function watchEdits({ model }) {
 
 /** Claims the offered job, and gives a way to speak as its container. */
 async function asContainer(world) {
-  const { token } = await (await world.errand(claim(world))).json();
+  const { token } = await (await world.finish(claim(world))).json();
   const headers = { authorization: `Bearer ${token}` };
-  return (method, path, body) => fetch(`${world.platform.url}/broker/job${path}`, { method, headers, body });
+  return (method, path, body) => world.finish(fetch(`${world.platform.url}/broker/job${path}`, { method, headers, body }));
 }
 
 describe("an entry", () => {
@@ -91,7 +91,7 @@ describe("the status comment", () => {
         startRunner();
         await world.until(() => site.bills.length === 6, 5 * MINUTE);
         expect(said(request)).toEqual([
-          expect.stringMatching(/The agent is working.*So far: Job 1 · [1-5] model call/s),
+          expect.stringMatching(/The agent is working.*So far: [1-5] model call/s),
         ]);
         await world.run(5 * MINUTE);
         expect(said(request)).toEqual([expect.stringMatching(/Pull request.*24 model calls/s)]);

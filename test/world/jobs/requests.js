@@ -103,7 +103,7 @@ export const CONDUCTS = {
   ignores: { weight: 1, calls: 2, pushes: true, isDeaf: true },
   idles: { weight: 1, calls: 1, pushes: false },
   squanders: { weight: 1, calls: 9, pushes: true, filler: " and so on".repeat(700) },
-  pries: { weight: 2, calls: 1, pushes: true, pries: true },
+  pries: { weight: 2, calls: 2, pushes: true, pries: true },
   dies: { weight: 1, calls: 2, pushes: true, fate: "dies" },
   stalls: { weight: 1, calls: 2, pushes: true, fate: "stalls" },
 };
