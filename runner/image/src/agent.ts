@@ -68,6 +68,7 @@ export async function prepareAgent(spec: JobSpec, broker: Broker, log: Log): Pro
 
   async function runUntil(stop: AbortSignal, start: () => Promise<Ending | undefined>): Promise<Ending> {
     if (stop.aborted) return endingOf(replies, stop);
+    broker.reportStage("agent");
     // A command's own code does not hear an abort, so it is not waited for.
     const ending = await Promise.race([start(), once(stop, "abort").then(() => undefined)]);
     await session.abort();

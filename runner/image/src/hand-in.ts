@@ -132,6 +132,7 @@ export class HandIn {
       if (commit === tip) return "settled";
       if (spec.hasReadyPull && !isFinished(result)) return "hold-back";
       log.line(`== Pushing ${commit} to ${spec.branch}`);
+      this.#job.broker.reportStage("push");
       try {
         Object.assign(result, await branch.push(commit, tip), { pushed: true });
       } catch (error) {
@@ -147,6 +148,7 @@ export class HandIn {
   async #verify(commit: string): Promise<"send-back" | "go-on"> {
     const { spec, log, workTree, stop } = this.#job;
     log.line("== Verifying");
+    this.#job.broker.reportStage("verify");
     await workTree.moveTo(commit);
     // Not the work tree, which `verify` writes to.
     const { passed, output } = await this.#checkpoints.during(

@@ -40,6 +40,7 @@ export async function runJob(spec: JobSpec, broker: Broker, log: Log): Promise<J
     stage = "setup";
     if (spec.setup) {
       log.line("== Setting up");
+      broker.reportStage("setup");
       if (!(await runCommand(spec.setup, log, timeIsUp))) {
         if (timeIsUp.aborted) return { ...nothingDone(), ...stoppedBy("time"), summary: "Time ran out during setup." };
         throw new Error("The setup command failed, so no model was called. Its output is in the job's log.");

@@ -40,7 +40,7 @@ describe("an entry", () => {
       await world.run(MINUTE);
       const [pull] = site.tenants.acme.repo.pulls;
       const known = { repository: "acme/shop", flow: "fix" };
-      expect(await world.entries()).toMatchObject([
+      expect((await world.entries()).filter(({ billing }) => billing)).toMatchObject([
         { ...known, issue: topic.number, pull_request: pull.number, asker: "writer" },
         { ...known, issue: topic.number, pull_request: pull.number, asker: "colleague" },
         { ...known, issue: other.topic.number, pull_request: null, asker: "colleague" },
@@ -48,10 +48,10 @@ describe("an entry", () => {
 
       const found = async (filter) =>
         (await world.call("listEntries", { tenant: "acme", ...filter })).items.map(({ id }) => id);
-      expect(await found({ asker: "Colleague" })).toEqual([2, 3]);
-      expect(await found({ asker: "colleague", issue: topic.number })).toEqual([2]);
-      expect(await found({ pull_request: pull.number, limit: 1, after: 1 })).toEqual([2]);
-      expect(await found({ repository: "acme/shop", flow: "fix" })).toEqual([1, 2, 3]);
+      expect(await found({ asker: "Colleague" })).toEqual([3, 4]);
+      expect(await found({ asker: "colleague", issue: topic.number })).toEqual([3]);
+      expect(await found({ pull_request: pull.number, limit: 1, after: 1 })).toEqual([3]);
+      expect(await found({ repository: "acme/shop", flow: "fix" })).toEqual([1, 3, 4]);
       expect([await found({ repository: "acme/spare" }), await found({ flow: "review" })]).toEqual([[], []]);
 
       const tokensOf = (by) => site.bills.reduce((sum, bill) => sum + (bill.request.by === by ? bill.tokens : 0), 0);
@@ -210,7 +210,7 @@ describe.each(FORGES)("on %s", (forge) => {
         expect.stringContaining("Passed on to job 1"),
       ]);
       expect((await world.entries()).filter(({ passed_to }) => passed_to)).toMatchObject([
-        { outcome: "answered", passed_to: 1, asker: "colleague", billing: null },
+        { outcome: "answered", passed_to: 1, asker: expect.stringMatching(/^colleague/), billing: null },
       ]);
     },
   );
