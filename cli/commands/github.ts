@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { accessSync, appendFileSync, constants, existsSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "smol-toml";
@@ -42,7 +43,11 @@ export async function createApp(channel: string, options: Options): Promise<void
 
   for (const secretFile of [keyFile, ".env"]) addLine(join(dir, ".gitignore"), secretFile);
   writeFileSync(join(dir, keyFile), app.pem, { ...PRIVATE, flag: "wx" });
-  addLine(join(dir, ".env"), `${variable}=${app.webhook_secret}`, PRIVATE);
+  addLine(join(dir, ".env"), `${variable}=${app.webhook_secret ?? randomBytes(32).toString("hex")}`, PRIVATE);
+  if (app.webhook_secret === null)
+    narrator(options)(
+      `GitHub gave no usable webhook secret. Copy ${variable} from .env to "Webhook secret" in the App's settings.\n`,
+    );
   const settings = {
     kind: "github",
     ...(apiUrl !== PUBLIC_API_URL && { api_url: apiUrl }),

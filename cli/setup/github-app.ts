@@ -17,8 +17,12 @@ const createdApp = z.object({
   id: z.int(),
   html_url: z.url(),
   pem: z.string(),
-  // Nothing that would need quoting in a .env file.
-  webhook_secret: z.string().regex(/^[\w+/=-]+$/),
+  // Nothing that would need quoting in a .env file. A secret can be replaced, so a bad one must not lose the key.
+  webhook_secret: z
+    .string()
+    .regex(/^[\w+/=-]+$/)
+    .nullable()
+    .catch(null),
 });
 type CreatedApp = z.output<typeof createdApp>;
 

@@ -27,8 +27,10 @@ export const text = z
 
 export const base64Text = text.transform((encoded) => Buffer.from(encoded, "base64").toString());
 
-/** Asked before each request, for the headers of a credential that has to be fetched. */
-type Authorize = () => Promise<ForgeResult<Record<string, string>>>;
+/** Makes a request with the headers of a credential that has to be fetched. It may repeat one that was refused. */
+type Authorize = (
+  send: (headers: Record<string, string>) => Promise<HttpReply | null>,
+) => Promise<ForgeResult<HttpReply | null>>;
 
 /** An empty list may be sent as null. */
 export function list<Item>(item: z.ZodType<Item>): z.ZodType<Item[]> {
@@ -38,7 +40,7 @@ export function list<Item>(item: z.ZodType<Item>): z.ZodType<Item[]> {
     .transform((items) => items ?? []);
 }
 
-/** A forge's REST API. Each call is one request. */
+/** A forge's REST API. Each call is carried out once at most. */
 export class Api {
   readonly #baseUrl: string;
   readonly #headers: Record<string, string>;
@@ -49,7 +51,7 @@ export class Api {
     baseUrl: string,
     headers: Record<string, string>,
     signal: AbortSignal,
-    authorize: Authorize = async () => ok({}),
+    authorize: Authorize = async (send) => ok(await send({})),
   ) {
     this.#baseUrl = baseUrl;
     this.#headers = { accept: "application/json", ...headers };
@@ -79,11 +81,13 @@ export class Api {
   ): Promise<ForgeResult<Value>> {
     // A URL resolves dot segments however they are escaped, and would end up at another route.
     if (/\/\.\.?(\/|\?|$)/.test(path)) return refused("rejected");
-    const credential = await beforeWriting(this.#authorize());
-    if (credential.kind !== "ok") return credential;
-    const headers = { ...this.#headers, ...credential.value };
-    const request = { method, headers, body: JSON.stringify(body), signal: this.#signal };
-    return read(await exchange(this.#baseUrl + path, request));
+    const request = { method, body: JSON.stringify(body), signal: this.#signal };
+    const sent = await beforeWriting(
+      this.#authorize((credential) =>
+        exchange(this.#baseUrl + path, { ...request, headers: { ...this.#headers, ...credential } }),
+      ),
+    );
+    return sent.kind === "ok" ? read(sent.value) : sent;
   }
 
   /** Reads numbered pages. `path` asks for a size, and a page shorter than `fullPage` is the last. */
@@ -119,6 +123,8 @@ export function resultOf<Value>(answer: HttpReply | null, expected: z.ZodType<Va
   if (isThrottled(answer)) return { kind: "deferred", retryAfterMs: retryAfterMs(headers) ?? untilResetMs(headers) };
   if (isToldToSlowDown(answer)) return { kind: "deferred", retryAfterMs: MINUTE_MS };
   if (status === 401 || status === 403) return refused("credential");
+  // GitHub answers so for a version of its API that it has retired, whatever was asked for.
+  if (status === 410 && /api[ -]version/i.test(answer.text)) return refused("rejected");
   if (status === 404 || status === 410) return refused("not-found");
   if (status === 408 || status >= 500) return { kind: "unknown" };
   // This takes in redirects, which are never followed. They must not read as "there is no such thing".

@@ -2,6 +2,7 @@
 
 import * as z from "zod";
 import { type Secret, token } from "../config/fields.ts";
+import type { Committer } from "../domain/forge/committer.ts";
 import type {
   Actor,
   Dialect,
@@ -18,8 +19,8 @@ import type { ReviewRequest } from "../domain/jobs/request.ts";
 /** Unsure is never a no, and never a yes. */
 export type ForgeResult<Value> =
   | { kind: "ok"; value: Value }
-  /** Provably not done, and worth another try. */
-  | { kind: "deferred"; retryAfterMs?: number }
+  /** Provably not done, and worth another try. `patienceMs` bounds the tries, where the cause may turn out to last. */
+  | { kind: "deferred"; retryAfterMs?: number; patienceMs?: number }
   /** No verdict came back. A write may have happened. */
   | { kind: "unknown" }
   | { kind: "refused"; cause: "credential" | "not-found" | "rejected" };
@@ -109,6 +110,10 @@ export interface Forge {
    */
   complete(repo: Repository, webhook: WebhookEvent): Promise<Completed>;
   whoAmI(): Promise<ForgeResult<Actor>>;
+  /** Our own account, as the forge would know it in a commit. Null if it shows no address. */
+  committer(repo: Repository): Promise<ForgeResult<Committer | null>>;
+  /** When the token ends, where the forge will say. Null if it never does. */
+  tokenExpiry?(): Promise<ForgeResult<number | null>>;
   ownerByName(name: string): Promise<ForgeResult<{ id: string }>>;
   repositoryByName(name: string): Promise<ForgeResult<Repository>>;
   repositoryById(id: string): Promise<ForgeResult<Repository>>;

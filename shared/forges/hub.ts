@@ -57,7 +57,7 @@ export const isAboutATopic = z.union([z.object({ issue: z.object({}) }), z.objec
 /** The client for one kind of call on one repository. */
 type ApiFor = (purpose: "look" | "fetch" | "writeIssues" | "writePulls", repo: RepositoryRef) => Api;
 
-const standing = z.object({ permission: z.string(), user: identified });
+const standing = z.object({ permission: z.string(), user: identified.nullable() });
 /** A directory comes as a list of what it holds. */
 const entry = z.union([
   z.object({ type: z.string(), size: z.int(), content: base64Text }),
@@ -127,7 +127,7 @@ export async function permissionOf(api: Api, repo: Repository, who: Actor): Prom
   const result = await api.get(`${collaboratorPath(repo, who)}/permission`, standing);
   // Either the account is gone, or the token cannot see the repository.
   if (isNotFound(result)) return mapResult(await api.get(repoPath(repo), identified), () => null);
-  return mapResult(result, ({ permission, user }) => (user.id === who.id ? permission : null));
+  return mapResult(result, ({ permission, user }) => (user?.id === who.id ? permission : null));
 }
 
 /** Forges send weaker proofs beside this one. Accepting any of several would let the sender pick. */

@@ -12,12 +12,13 @@ import {
 import { afterLook, type SendResult } from "../domain/entry/delivery.ts";
 import { topicNamed } from "../domain/forge/event.ts";
 import { type Bindings, isSameName, ownerOfWildcard, RepositoryIndex } from "../domain/forge/repositories.ts";
-import { MINUTE_MS } from "../domain/util/limits.ts";
+import { DAY_MS, MINUTE_MS } from "../domain/util/limits.ts";
 import type { DeliveryLog, Forge, ForgeFailure, ForgeResult, ForgeWire, HookOwner } from "./forge.ts";
 import { isOurs, marked } from "./marks.ts";
 import { beforeWriting, isNotFound, ok } from "./results.ts";
 
 const CLOCK_SKEW_MS = 10 * MINUTE_MS;
+const EXPIRY_NOTICE_MS = 14 * DAY_MS;
 
 export type ForgeKind<Settings> = ChannelKind<Settings, Sender> & { wire: ForgeWire<Settings> };
 
@@ -77,7 +78,7 @@ async function identify(forge: Forge, { rooms, mentions, held }: Known): Promise
   const names = [...new Set([...rooms, ...mentions])].sort((a, b) => Number(!!heldId(a)) - Number(!!heldId(b)));
   for (const name of names) {
     const found = await bind(forge, name, heldId(name));
-    if (found.kind !== "ok") return failed(found, `show "${name}"`, "Check its name, and that the token may read it.");
+    if (found.kind !== "ok") return failed(found, `show "${name}"`, fixForName(found));
     ids.set(name, found.value.id);
     if (!isSameName(found.value.name, name))
       warnings.push(`"${name}" is now called "${found.value.name}", and is still served.`);
@@ -93,7 +94,14 @@ async function identify(forge: Forge, { rooms, mentions, held }: Known): Promise
     ...entries("room", rooms),
     ...entries("mention", mentions),
   ]);
-  return { kind: "identified", identity, warnings };
+  return { kind: "identified", identity, warnings: [...warnings, ...(await expiryWarnings(forge))] };
+}
+
+async function expiryWarnings(forge: Forge): Promise<string[]> {
+  const ends = await forge.tokenExpiry?.();
+  if (ends?.kind !== "ok" || ends.value === null || ends.value > Date.now() + EXPIRY_NOTICE_MS) return [];
+  const day = new Date(ends.value).toISOString().slice(0, 10);
+  return [`Its token expires on ${day}. Make a new one on the forge, and run \`tollgate apply\`.`];
 }
 
 /** A name can pass to another repository or owner, so it keeps its first id for as long as that exists. */
@@ -111,6 +119,13 @@ async function bind(
   const kept = await forge.repositoryById(heldId);
   if (isNotFound(kept)) return forge.repositoryByName(name);
   return kept.kind === "ok" || kept.kind === "refused" ? kept : ok({ id: heldId, name });
+}
+
+/** A forge answers an old name with a redirect, which is never followed. */
+function fixForName(failure: ForgeFailure): string {
+  return failure.kind === "refused" && failure.cause === "rejected"
+    ? "It may have been renamed or moved. Write the name that it has now, and check api_url."
+    : "Check its name, and that the token may read it.";
 }
 
 function failed(result: ForgeResult<unknown>, what: string, fix: string): Identification {

@@ -1,5 +1,6 @@
 // Carries out what a job needs from its forge, starting with the check of the author's permission.
 
+import type { Committer } from "../domain/forge/committer.ts";
 import {
   type Feedback,
   type ForgeEvent,
@@ -41,6 +42,7 @@ export interface Survey {
   hasReadyPull?: boolean;
   landsByItself: boolean;
   pullRef: string | null;
+  committer?: Committer | null;
 }
 
 export type ForgeResponse =
@@ -140,12 +142,16 @@ async function survey(
   const defaultBranch = await must(forge.branch(repository, repository.defaultBranch));
   const skill = flow && defaultBranch && (await must(forge.readFile(repository, defaultBranch.sha, flowPath(flow))));
   const own = await must(forge.branch(repository, branch));
+  // An outage is waited out, since a push under the wrong name could be refused after the job is paid for.
+  const committer = forge.committer(repository);
+  const isWithheld = (await committer).kind === "refused";
   return {
     repository,
     defaultBranch,
     flow: typeof skill === "string" ? { mayBeChained: mayBeChained(skill) } : null,
     branchSha: own?.sha ?? null,
     landsByItself: own !== null && (await anyLandsByItself(forge, repository, branch)),
+    committer: isWithheld ? null : await must(committer),
     pullRef: pull === null ? null : forge.pullRef(pull),
   };
 }

@@ -44,6 +44,8 @@ export interface JobSpec {
   defaultBranch: { name: string; sha: string };
   /** Fetch `ref`, and start from `sha`. For a pull request the ref may have moved on since. */
   checkout: { ref: string; sha: string };
+  /** Whose commits the job makes. Without it they are Tollgate's, at an address that is nobody's. */
+  committer?: { name: string; email: string } | null;
   /** The one branch that may be pushed. */
   branch: string;
   /** Whether an open pull request from `branch` is no draft. Unfinished work must not be pushed to such a branch. */

@@ -21,6 +21,7 @@ export const SECURITY_ROUTES: Route[] = [
     handle: ({ state, caller }) => ({ authenticatedUser: identity(state, caller) }),
   },
   { method: "GET", path: "_apis/identities", handle: identities },
+  { method: "GET", path: "_apis/userentitlements/:user", handle: entitlement },
   { method: "GET", path: "_apis/accesscontrollists/2e9eb7ed-3c0a-47d4-87c1-0ffdd275fd87", handle: accessLists },
 ];
 
@@ -34,6 +35,12 @@ function identities({ state, query }: Call) {
   const fits = (account: Account) =>
     [state.displayName(account), address(account)].some((name) => name.toLowerCase() === wanted);
   return collection(accounts.filter(fits).map(shown));
+}
+
+function entitlement({ state, names }: Call) {
+  const account = state.model.accounts.find((one) => guid(one) === names.user) ?? refuse(404, "No such member.");
+  const accountLicenseType = state.stakeholders.has(account) ? "stakeholder" : "express";
+  return { id: guid(account), accessLevel: { licensingSource: "account", accountLicenseType, status: "active" } };
 }
 
 /** Every right here comes through a group, so it shows only in the extended information. */

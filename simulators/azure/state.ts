@@ -34,6 +34,8 @@ export class AzureState {
   /** What people call themselves. */
   readonly displayNames = new Map<Account, string>();
   readonly disabledAccounts = new Set<Account>();
+  /** Their access level keeps them from code, though the access list does not show it. */
+  readonly stakeholders = new Set<Account>();
   /** Who is in a group that is denied Contribute, whatever another group allows. */
   readonly denials = new Map<Repo, Account[]>();
   /** Besides the one that each protected branch has. */

@@ -139,7 +139,7 @@ export class ForgeModel {
     const defaultBranch = "main";
     const git = this.newGit(id, defaultBranch, forkOf?.git);
     const rules = { isPrivate, grants: new Map(), protectedBranches: new Set<string>() };
-    const contents = { git, pushedAtMs: this.now(), issues: [], pulls: [], checks: [] };
+    const contents = { git, pushedAtMs: this.now(), branchedAtMs: new Map(), issues: [], pulls: [], checks: [] };
     const repo = { id, owner, name, defaultBranch, forkOf, ...rules, ...contents };
     this.repos.push(repo);
     return repo;
@@ -301,6 +301,7 @@ export class ForgeModel {
 
   #moved(actor: Account, source: Repo, branch: string): void {
     source.pushedAtMs = this.now();
+    if (!source.branchedAtMs.has(branch)) source.branchedAtMs.set(branch, this.now());
     for (const pull of this.#openPullsFrom(source, branch)) {
       const [before, sha] = [pull.head.sha, source.git.tip(branch)];
       if (!sha || sha === before) continue;

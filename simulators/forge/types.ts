@@ -30,6 +30,8 @@ export interface Repo {
   git: GitStore;
   /** To any branch. */
   pushedAtMs: number;
+  /** When each branch first appeared. */
+  branchedAtMs: Map<string, number>;
   issues: Issue[];
   pulls: Pull[];
   /** Oldest first. A later one with the same name and sha replaces the earlier. */

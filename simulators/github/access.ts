@@ -1,7 +1,7 @@
 import type { Context } from "hono";
 import type { ForgeModel } from "../forge/model.ts";
 import type { Account, Permission, Repo } from "../forge/types.ts";
-import { bearerOf } from "../http.ts";
+import { bearerOf, Refusal } from "../http.ts";
 import { type Apps, allows, covers, type Grant, type Level } from "./apps.ts";
 import { found, refuse } from "./errors.ts";
 
@@ -14,6 +14,10 @@ export interface Site {
   hasDrafts: boolean;
   /** The new name for each old one. */
   renamedBranches: Map<string, string>;
+  /** The repository that had each old name, with its owner's in front. */
+  formerNames: Map<string, Repo>;
+  /** The types of the rules that rulesets put on a branch of this name. */
+  rules: Map<string, string[]>;
 }
 
 /** Anonymous if it has no account. */
@@ -39,7 +43,8 @@ export function isAllowed(site: Site, { account, grant }: Caller, repo: Repo, ne
   const [permission, level, role = level] = need;
   if (!grant) return site.model.may(account, repo, role);
   const isInScope = covers(grant.installation, repo) && (grant.repos?.includes(repo) ?? true);
-  return isInScope && allows(grant.permissions, permission, level);
+  const held = [grant.permissions, grant.installation.app.permissions];
+  return isInScope && held.every((each) => allows(each, permission, level));
 }
 export type Need = [permission: string, level: Level, role?: Permission];
 
@@ -50,6 +55,8 @@ export function enter(
   name = `${context.req.param("owner")}/${context.req.param("repo")}`,
 ) {
   const caller = callerOf(site, context);
+  const moved = !site.model.repo(name) && site.formerNames.get(name);
+  if (moved) throw new Refusal(context.redirect(`/api/v3/repositories/${moved.id}`, 301));
   const repo = found(site.model.repo(name));
   if (repo.isPrivate && !isAllowed(site, caller, repo, ["metadata", "read"])) refuse(404, "Not Found");
   /** Gives the caller's account, if they have what is needed. Reads are held to it in a public repository too. */

@@ -39,6 +39,8 @@ export interface Grant {
   /** Null for all of the installation's. */
   repos: Repo[] | null;
   permissions: Permissions;
+  /** Until then it is unknown to the servers that check it. */
+  knownAtMs: number;
   expiresAtMs: number;
   isRevoked: boolean;
 }
@@ -64,6 +66,8 @@ export class Apps {
   readonly installations: Installation[] = [];
   /** Every token that was minted. */
   readonly grants: Grant[] = [];
+  /** How long a new token is refused. */
+  tokenLagMs = 0;
   readonly #model: ForgeModel;
 
   constructor(model: ForgeModel) {
@@ -128,13 +132,15 @@ export class Apps {
       repo && covers(installation, repo) ? repo : refuse(422, "A repository is not accessible to the installation."),
     );
     const token = `ghs_${installation.app.id}_${randomBytes(200).toString("base64url")}`;
-    const life = { expiresAtMs: Date.now() + TOKEN_LIFE_MS, isRevoked: false };
+    const life = { knownAtMs: Date.now() + this.tokenLagMs, expiresAtMs: Date.now() + TOKEN_LIFE_MS, isRevoked: false };
     const grant = { token, installation, permissions, repos: named.length > 0 ? named : null, ...life };
     this.grants.push(grant);
     return grant;
   }
 
   grantOf(token: string | undefined): Grant | undefined {
-    return this.grants.find((grant) => grant.token === token && !grant.isRevoked && grant.expiresAtMs > Date.now());
+    const isLive = ({ isRevoked, knownAtMs, expiresAtMs }: Grant) =>
+      !isRevoked && knownAtMs <= Date.now() && Date.now() < expiresAtMs;
+    return this.grants.find((grant) => grant.token === token && isLive(grant));
   }
 }

@@ -19,6 +19,8 @@ export class GitHubSimulator implements Site {
   hasDrafts = true;
   throttling: Throttling = "with-a-wait";
   readonly renamedBranches = new Map<string, string>();
+  readonly formerNames: Site["formerNames"] = new Map();
+  readonly rules = new Map<string, string[]>();
   readonly #routes = new Hono();
 
   constructor() {

@@ -52,7 +52,13 @@ export function repositoryRoutes(site: Site): Hono {
       const name = c.req.param("name");
       const renamed = !repo.git.tip(name) && site.renamedBranches.get(name);
       if (renamed) return c.redirect(c.req.url.replace(/(?<=\/branches\/).*/, renamed), 301);
-      return c.json({ name, commit: { sha: found(repo.git.tip(name)) }, protected: repo.protectedBranches.has(name) });
+      const enabled = repo.protectedBranches.has(name);
+      const guards = { protected: enabled || site.rules.has(name), protection: { enabled } };
+      return c.json({ name, commit: { sha: found(repo.git.tip(name)) }, ...guards });
+    })
+    .get("/rules/branches/:name{.+}", (c) => {
+      enter(site, c).needs("metadata", "read");
+      return c.json(objects.page(c.req.url, site.rules.get(c.req.param("name")) ?? []).map((type) => ({ type })));
     })
     .get("/contents/:path{.+}", (c) => {
       const { repo, needs } = enter(site, c);

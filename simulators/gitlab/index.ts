@@ -24,6 +24,8 @@ export class GitLabSimulator {
   readonly pipelineShas = new Map<Pull, string>();
   /** Older versions do not say when an approval was given. */
   datesApprovals = true;
+  /** From version 19, how long a new branch stays unknown to the route that opens a merge request. */
+  branchLagMs = 0;
   readonly #api = new Hono().basePath("/api/v4");
 
   constructor(options: Pick<ModelOptions, "firstPullNumber"> = {}) {

@@ -29,6 +29,9 @@ export function mergeRequestRoutes(gitlab: GitLabSimulator): Routes {
 
     "POST /projects/:project/merge_requests": (call) => {
       const { source_branch: branch, target_branch: base, title, description } = call.body(newMergeRequest);
+      const { git, branchedAtMs } = call.project("write");
+      if (!git.tip(branch) || model.now() < (branchedAtMs.get(branch) ?? 0) + gitlab.branchLagMs)
+        return Response.json({ message: { source_branch: ["does not exist"] } }, { status: 400 });
       const { text: body, commands } = extractCommands(description);
       const isDraft = /^(draft:|\[draft\]|\(draft\))/i.test(title);
       const pull = model.openPull(call.account, call.project("write"), { branch, base, title, body, isDraft });

@@ -12,7 +12,13 @@ export function projectRoutes({ model, blocked, mayFail }: GitLabSimulator): Rou
     account === repo.owner.admin ? OWNER : ACCESS_LEVELS[repo.grants.get(account) ?? "none"];
 
   return {
-    "GET /user": ({ account }) => ({ ...userView(account), state: "active", bot: account.isBot }),
+    "GET /user": ({ account }) => ({
+      ...userView(account),
+      state: "active",
+      bot: account.isBot,
+      email: `${account.login}@example.test`,
+      commit_email: `${account.id}-${account.login}@users.noreply.example.test`,
+    }),
 
     "GET /namespaces/:name": ({ params: { name = "" } }) => {
       const owner = /^\d+$/.test(name) ? model.owners.find(({ id }) => id === Number(name)) : model.owner(name);

@@ -72,6 +72,9 @@ for (const [index, server] of servers.entries()) {
       const found = ok({ id: repo.id, name: repo.name, ownerId: repo.ownerId, defaultBranch: "main" });
       expect(repo.name).toMatch(wire.repositoryName.pattern);
       expect(await forge.whoAmI()).toEqual(ok(server.accounts.bot));
+      expect(await forge.committer(repo)).toEqual(
+        ok({ name: expect.any(String), email: expect.stringMatching(/(bot|tollgate).*@/) }),
+      );
       expect(await forge.repositoryByName(repo.name)).toEqual(found);
       expect(await forge.repositoryById(repo.id)).toEqual(found);
       expect(await forge.repositoryByName(missing().name)).toEqual(refused("not-found"));

@@ -1,5 +1,7 @@
 import { createPrivateKey } from "node:crypto";
 import { describe, expect, it, vi } from "vitest";
+import { github } from "../../shared/forges/github/index.ts";
+import { forgeKind } from "../../shared/forges/kind.ts";
 import { until } from "../support/cli.js";
 import { ok, refused, startBench } from "../support/forge-bench.js";
 import { githubApp, githubWithToken } from "../support/forges/github.js";
@@ -13,8 +15,26 @@ async function start(test, driver) {
   return { server, model, simulator, apps: simulator.apps, ...(await startBench(driver.wire, server)) };
 }
 
+/** So that no token is new any more. */
+function aMinutePasses(test) {
+  vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + 60_000, shouldAdvanceTime: true });
+  test.onTestFinished(() => void vi.useRealTimers());
+}
+
+it("says that a room's name may be an old one, only when GitHub redirects it", async (test) => {
+  const { server, simulator, repo } = await start(test, githubWithToken);
+  simulator.formerNames.set("acme/old", repo.held);
+  const identify = (room) =>
+    forgeKind(github).identify(server.settings, test.signal, { rooms: [room], mentions: [], held: null });
+  expect(await identify("acme/old")).toMatchObject({ kind: "refused", fix: expect.stringContaining("renamed") });
+  expect(await identify("acme/none")).toMatchObject({
+    kind: "refused",
+    fix: expect.stringContaining("Check its name"),
+  });
+});
+
 describe("an App", () => {
-  it("mints each token for one repository and one purpose, and keeps none past its connection", async (test) => {
+  it("mints each token for one repository and one purpose, and uses it again", async (test) => {
     const { server, apps, connect, forge, repo } = await start(test, githubApp);
     const { number, sha, branch } = await repo.openPull("writer");
     const issue = { number: await repo.openIssue("writer"), isPull: false };
@@ -31,7 +51,7 @@ describe("an App", () => {
       [(fresh) => fresh.repositoryByName(repo.name), { metadata: "read" }],
       [(fresh) => fresh.mayWrite(repo, server.accounts.writer), { metadata: "read" }],
       [(fresh) => fresh.readFile(repo, sha, "README.md"), { contents: "read" }],
-      [(fresh) => fresh.gitRemote(repo, "fetch"), { contents: "read" }],
+      [(fresh) => fresh.gitRemote(repo, "fetch")],
       [(fresh) => fresh.gitRemote(repo, "push"), { contents: "write" }],
       [(fresh) => fresh.postComment(repo, issue, "Hello"), { issues: "write" }],
       [(fresh) => fresh.postComment(repo, { number, isPull: true }, "Hello"), { pull_requests: "write" }],
@@ -40,8 +60,27 @@ describe("an App", () => {
     ])
       expect(await mintedBy(() => call(connect())), String(call)).toEqual(permissions);
 
-    expect(await mintedBy(() => forge.branch(repo, "main"))).toHaveLength(1);
     expect(await mintedBy(() => forge.branch(repo, branch))).toEqual([]);
+  });
+
+  it("replaces a kept token that GitHub has ended, and gives none to a channel with another key", async (test) => {
+    const { apps, connect, repo } = await start(test, githubApp);
+    const topic = { number: await repo.openIssue("writer"), isPull: false };
+    const post = (changes) => connect(changes).postComment(repo, topic, "Hello");
+    expect((await post()).kind).toBe("ok");
+    expect(await post({ private_key: apps.create("Another", {}).pem })).toEqual(refused("credential"));
+    apps.grants[0].isRevoked = true;
+    aMinutePasses(test);
+    expect((await post()).kind).toBe("ok");
+    expect([apps.grants.length, (await repo.comments(topic.number)).length]).toEqual([2, 2]);
+  });
+
+  it("gives git a new token only once git's server takes it", async (test) => {
+    const { apps, forge, repo } = await start(test, githubApp);
+    apps.tokenLagMs = 1500;
+    const { url, headers } = (await forge.gitRemote(repo, "push")).value;
+    const { status } = await fetch(`${url}/info/refs?service=git-receive-pack`, { headers });
+    expect([status, apps.grants.length]).toEqual([200, 1]);
   });
 
   it("gets a token for git that opens no other repository, and one for fetching that cannot push", async (test) => {
@@ -103,6 +142,7 @@ describe("an App", () => {
     for (const { name, summary } of checks) await repo.failCheck(sha, name, summary);
     expect(await failed()).toEqual(ok(checks));
     delete server.app.permissions.checks;
+    aMinutePasses(test);
     expect(await failed()).toEqual(ok([checks[1]]));
     await repo.passCheck(sha, "ci/build");
     expect(await failed()).toEqual(refused("credential"));

@@ -144,5 +144,6 @@ export function endJob(tx: Transaction, entry: JobEntry, outcome: JobOutcome): O
 /** A forge is left alone for as long as it asks, or else longer after each failure, and is given up after a day. */
 export function forgeRetry(result: ForgeResult<unknown>, sinceMs: number): RetryPolicy {
   const retryAfterMs = (result.kind === "deferred" && result.retryAfterMs) || undefined;
-  return { maxWaitMs: 5 * MINUTE_MS, retryAfterMs, giveUpAtMs: sinceMs + DAY_MS };
+  const patienceMs = (result.kind === "deferred" && result.patienceMs) || DAY_MS;
+  return { maxWaitMs: 5 * MINUTE_MS, retryAfterMs, giveUpAtMs: sinceMs + patienceMs };
 }

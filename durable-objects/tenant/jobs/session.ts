@@ -241,6 +241,7 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
     branch,
     hasReadyPull: survey.hasReadyPull ?? false,
     mergedTip: survey.isBranchMerged ? survey.branchSha : null,
+    committer: settings.committer ?? survey.committer,
     work: recipe.work,
     instructions: recipe.instructions,
     event: event && {

@@ -13,7 +13,13 @@ import { actKey } from "../../../shared/domain/entry/admission.ts";
 import { recordSend } from "../../../shared/domain/entry/delivery.ts";
 import type { Entry, JobEntry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import { type Hold, outputLimits, type SurveyRefusal, untried } from "../../../shared/domain/jobs/job.ts";
-import { BUILT_IN_FLOWS, flowOf, type JobRequest, mayShareItsBranchName } from "../../../shared/domain/jobs/request.ts";
+import {
+  BUILT_IN_FLOWS,
+  branchFor,
+  flowOf,
+  type JobRequest,
+  mayShareItsBranchName,
+} from "../../../shared/domain/jobs/request.ts";
 import { announcement } from "../../../shared/domain/jobs/status-comment.ts";
 import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { digest } from "../../../shared/domain/util/digest.ts";
@@ -49,7 +55,11 @@ export function recordSurvey(tx: Transaction, surveyed: JobEntry, survey: Survey
   const profile = profileFor(jobs, channel, names, request.recipe);
   const { defaultBranch } = survey;
   if (!defaultBranch) return endJob(tx, entry, { kind: "empty-repository" });
-  const refusal = defaultBranch.isProtected ? refusalOf(survey, request, jobs, profile) : "unprotected-branch";
+  // The broker holds pushes to the job's branch, which protects the default branch only if that is another.
+  const isExcused =
+    profile.settings.allow_unprotected && branchFor(request, entry.id) !== survey.repository.defaultBranch;
+  const refusal =
+    defaultBranch.isProtected || isExcused ? refusalOf(survey, request, jobs, profile) : "unprotected-branch";
   if (refusal) return endJob(tx, entry, { kind: refusal });
   const hold = holdOn(tx, entry);
   const softHold =

@@ -34,6 +34,8 @@ export async function createRepository({ url, token }: Broker): Promise<void> {
 /** pi loads meanwhile, and no further step starts until it has. So after the fetch there is only one round of them. */
 export async function checkOut(spec: JobSpec): Promise<void> {
   const { defaultBranch, checkout, branch, event } = spec;
+  for (const [key, value] of Object.entries(spec.committer ?? {}))
+    await git("config", "--global", `user.${key}`, value);
   const base = `+refs/heads/${event?.subject.pull?.baseRef ?? defaultBranch.name}:${BASE_REF}`;
   const main = `+refs/heads/${defaultBranch.name}:refs/remotes/origin/${defaultBranch.name}`;
   await Promise.all([

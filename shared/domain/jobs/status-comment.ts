@@ -152,7 +152,7 @@ function headline({ pull, result, request, id, calls, dialect }: JobSummary, out
     case "not-chainable":
       return `**Refused.** A follow-up needs \`ai-trigger: allow\` in the front matter of ${skill}.`;
     case "unprotected-branch":
-      return "**Refused.** The default branch is not protected. Protect it, and ask again.";
+      return "**Refused.** The default branch is not protected against pushes. Protect it, and ask again. If your plan does not allow that, an operator can set `allow_unprotected = true` for this repository, under `[jobs.repos]` in `tenant.toml`.";
     case "empty-repository":
       return "**Refused.** The repository has no default branch yet.";
     case "unknown-flow":

@@ -215,7 +215,7 @@ export const REMEDIES: Record<AlertCause, string> = {
   ),
   ...each(
     ["unprotected-branch", "lands-by-itself", "empty-repository"],
-    "Give the repository a protected default branch, and turn automatic merging off.",
+    "Give the repository a protected default branch or set allow_unprotected, and turn automatic merging off.",
   ),
   ...each(["no-such-repository", "unknown-flow", "not-chainable"], "Correct the rule or the flow."),
   "schedule-paused": "Read its jobs' logs, mend the cause, and resume the schedule.",

@@ -31,6 +31,8 @@ export function azureSettings(secret: Secret) {
     ...forgeFields(secret),
     /** The header that carries `webhook_secret`. Without it, the secret is the Basic password. */
     webhook_header: headerName.optional(),
+    /** False where the token may not read access levels, and Stakeholders are denied Contribute instead. */
+    check_access_level: z.boolean().optional(),
   });
 }
 export type AzureSettings = z.output<ReturnType<typeof azureSettings>>;
@@ -55,11 +57,14 @@ export function headersOf({ headers, token }: AzureSettings): Record<string, str
   return { ...headers, authorization: basicAuthorization("", token), "x-tfs-fedauthredirect": "Suppress" };
 }
 
-/** Microsoft's hosted service keeps identities on a host of their own. */
-export function identityUrl(apiUrl: string): string {
+export const identityUrl = (apiUrl: string) => serviceUrl(apiUrl, "vssps");
+export const entitlementUrl = (apiUrl: string) => serviceUrl(apiUrl, "vsaex");
+
+/** Microsoft's hosted service keeps identities and access levels on hosts of their own. */
+function serviceUrl(apiUrl: string, service: string): string {
   return apiUrl
-    .replace(/^https:\/\/dev\.azure\.com\//i, "https://vssps.dev.azure.com/")
-    .replace(/^https:\/\/([\w-]+)\.visualstudio\.com(\/.*)?$/i, "https://$1.vssps.visualstudio.com");
+    .replace(/^https:\/\/dev\.azure\.com\//i, `https://${service}.dev.azure.com/`)
+    .replace(/^https:\/\/([\w-]+)\.visualstudio\.com(\/.*)?$/i, `https://$1.${service}.visualstudio.com`);
 }
 
 export function query(parameters: Record<string, string>): string {

@@ -1,11 +1,23 @@
 // Who an Azure account is, and whether it may write to a repository.
 
 import * as z from "zod";
+import { committerFrom } from "../../domain/forge/committer.ts";
 import type { Actor } from "../../domain/forge/event.ts";
 import { type Api, text } from "../api.ts";
 import type { Forge, ForgeResult } from "../forge.ts";
-import { mapResult, ok, refused } from "../results.ts";
-import { guid, identified, isMachine, query, repoPath, values } from "./api.ts";
+import { isNotFound, mapResult, ok, refused } from "../results.ts";
+import {
+  AzureApi,
+  type AzureSettings,
+  entitlementUrl,
+  guid,
+  headersOf,
+  identified,
+  isMachine,
+  query,
+  repoPath,
+  values,
+} from "./api.ts";
 
 const ANONYMOUS = "aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa";
 const GIT_REPOSITORIES = "2e9eb7ed-3c0a-47d4-87c1-0ffdd275fd87";
@@ -19,6 +31,7 @@ const identity = z.object({
   id: guid,
   descriptor: z.string(),
   subjectDescriptor: text,
+  providerDisplayName: text,
   isActive: z.boolean().optional(),
   properties: z.object({ Account: property, Domain: property }).prefault({}),
 });
@@ -38,11 +51,34 @@ const accessLists = values(
 
 const isSame = (one: string, other: string) => one.toLowerCase() === other.toLowerCase();
 
-export function identityCalls(api: Api, directory: Api) {
+/** Whether an account's access level keeps it from code, whatever its groups allow. */
+type IsStakeholder = (id: string) => Promise<ForgeResult<boolean>>;
+
+const entitlement = z.object({ accessLevel: z.object({ accountLicenseType: text }) });
+
+export function stakeholderCheck(settings: AzureSettings, signal: AbortSignal): IsStakeholder {
+  const url = entitlementUrl(settings.api_url);
+  const api = new AzureApi(url, headersOf(settings), signal);
+  return async (id) => {
+    if (settings.check_access_level === false) return ok(false);
+    const found = await api.get(`/_apis/userentitlements/${id}`, entitlement);
+    // A server of one's own has no such route. On the hosted service, it is the person who has no access level.
+    if (isNotFound(found)) return ok(url !== settings.api_url);
+    return mapResult(found, ({ accessLevel }) => isSame(accessLevel.accountLicenseType, "stakeholder"));
+  };
+}
+
+export function identityCalls(api: Api, directory: Api, isStakeholder: IsStakeholder) {
+  const connection = () =>
+    api.get("/_apis/connectionData?api-version=7.1-preview.1", z.object({ authenticatedUser: identity }));
   return {
+    committer: async () =>
+      mapResult(await connection(), ({ authenticatedUser: { providerDisplayName, properties } }) =>
+        committerFrom([providerDisplayName, properties.Account], [properties.Account]),
+      ),
+
     async whoAmI() {
-      const connection = z.object({ authenticatedUser: identity });
-      const result = await api.get("/_apis/connectionData?api-version=7.1-preview.1", connection);
+      const result = await connection();
       const us = mapResult(result, ({ authenticatedUser }) => asActor(authenticatedUser));
       // An organisation with a public project takes a token that it does not know for a visitor's.
       return us.kind === "ok" && us.value.id === ANONYMOUS ? refused("credential") : us;
@@ -69,7 +105,8 @@ export function identityCalls(api: Api, directory: Api) {
       // Either they have no rights there, or the token cannot see the repository.
       if (!entry) return mapResult(await api.get(repoPath(repo), identified), () => false);
       const { effectiveAllow, effectiveDeny } = entry.extendedInfo;
-      return ok((effectiveAllow & ~(effectiveDeny | entry.deny) & CONTRIBUTE) !== 0);
+      if ((effectiveAllow & ~(effectiveDeny | entry.deny) & CONTRIBUTE) === 0) return ok(false);
+      return mapResult(await isStakeholder(person.id), (isOne) => !isOne);
     },
   } satisfies Partial<Forge>;
 }

@@ -20,7 +20,7 @@ import {
   values,
   webUrl,
 } from "./api.ts";
-import { identityCalls } from "./identities.ts";
+import { identityCalls, stakeholderCheck } from "./identities.ts";
 import { pullCalls, threadComments } from "./pulls.ts";
 import { complete, receive } from "./webhooks.ts";
 import { workItemComments } from "./work-items.ts";
@@ -67,7 +67,7 @@ function connect(settings: AzureSettings, signal: AbortSignal): Forge {
   const directory = new AzureApi(identityUrl(api_url), headers, signal);
   const commentsOn = ({ isPull }: Topic) => (isPull ? threadComments(api) : workItemComments(api));
   return {
-    ...identityCalls(api, directory),
+    ...identityCalls(api, directory, stakeholderCheck(settings, signal)),
     ...pullCalls(api, api_url),
     receive: (received, body) => receive(settings, received, body),
     complete: (repo, webhook) => complete(api, directory, repo, webhook),

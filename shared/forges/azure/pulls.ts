@@ -29,7 +29,8 @@ export const threadComment = z.object({
   commentType: text,
   isDeleted: z.boolean().optional(),
   publishedDate: timeMs,
-  lastContentUpdatedDate: timeMs,
+  lastUpdatedDate: timeMs.optional(),
+  lastContentUpdatedDate: timeMs.optional(),
 });
 
 const iteration = z.object({
@@ -168,7 +169,7 @@ function saidIn({ id, status, comments, threadContext, pullRequestThreadContext 
     body: comment.content,
     authorId: comment.author.id,
     author: actorOf(comment.author),
-    atMs: comment.lastContentUpdatedDate,
+    atMs: comment.lastContentUpdatedDate ?? comment.lastUpdatedDate ?? comment.publishedDate,
     path: threadContext?.filePath.replace(/^\//, "") ?? "",
     line: threadContext?.rightFileStart?.line ?? null,
     isResolved: RESOLVED.includes(status),

@@ -36,6 +36,7 @@ const named = z.union([identityRef, z.string().max(MAX_NAME_LENGTH)]);
 const workItem = z.object({
   id: z.int().positive(),
   rev: z.int(),
+  multilineFieldsFormat: z.record(z.string(), text).nullish(),
   commentVersionRef: z.object({ commentId: id, version: z.int() }).nullish(),
   fields: z.object({
     "System.Title": z.string(),
@@ -146,17 +147,18 @@ function workItemCommented(item: WorkItem, sent: Envelope): ReceivedWebhook {
   const { rev, fields, commentVersionRef } = item;
   // A server too old to number comments cannot edit them either.
   const { commentId, version } = commentVersionRef ?? { commentId: `revision-${rev}`, version: 1 };
-  const body = fromHtml(fields["System.History"]);
+  const body = textOf(item, "System.History");
   if (version !== 1 || body === "") return ignored("not-an-act");
   return onWorkItem(item, sent, { type: "comment", id: commentId, body, atMs: fields["System.ChangedDate"] });
 }
 
-function onWorkItem({ id: number, fields }: WorkItem, sent: Envelope, act: ForgeAct): ReceivedWebhook {
+function onWorkItem(item: WorkItem, sent: Envelope, act: ForgeAct): ReceivedWebhook {
+  const { id: number, fields } = item;
   if (CLOSED_STATES.includes(fields["System.State"])) return ignored("not-an-act");
   const event: WebhookEvent = {
     repository: { id: null, ownerId: sent.resourceContainers.project.id },
     ...whoIs(fields["System.ChangedBy"]),
-    subject: { number, title: fields["System.Title"], body: bodyOf(fields), labels: fields["System.Tags"], pull: null },
+    subject: { number, title: fields["System.Title"], body: bodyOf(item), labels: fields["System.Tags"], pull: null },
     act,
     words: wordsOf(sent),
   };
@@ -170,13 +172,25 @@ function whoIs(who: z.output<typeof named>): Pick<WebhookEvent, "actor"> & { clu
   return address ? { actor: null, clues: { address } } : { actor: nobody(who) };
 }
 
+type RichField = Extract<
+  keyof WorkItem["fields"],
+  `${string}.${"History" | "Description" | "ReproSteps" | "AcceptanceCriteria"}`
+>;
+
+/** In a field that is kept as Markdown, brackets such as those of `List<string>` are no tags. */
+function textOf({ fields, multilineFieldsFormat }: WorkItem, field: RichField): string {
+  const isMarkdown = multilineFieldsFormat?.[field]?.toLowerCase() === "markdown";
+  return fromHtml(isMarkdown ? fields[field].replaceAll("<", "&lt;") : fields[field]);
+}
+
 /** A bug has steps where other work items have a description. */
-function bodyOf(fields: WorkItem["fields"]): string {
-  const section = (heading: string, html: string) => html && `## ${heading}\n\n${fromHtml(html)}`;
+function bodyOf(item: WorkItem): string {
+  const section = (heading: string, field: RichField) =>
+    item.fields[field] && `## ${heading}\n\n${textOf(item, field)}`;
   return [
-    fromHtml(fields["System.Description"]),
-    section("Repro steps", fields["Microsoft.VSTS.TCM.ReproSteps"]),
-    section("Acceptance criteria", fields["Microsoft.VSTS.Common.AcceptanceCriteria"]),
+    textOf(item, "System.Description"),
+    section("Repro steps", "Microsoft.VSTS.TCM.ReproSteps"),
+    section("Acceptance criteria", "Microsoft.VSTS.Common.AcceptanceCriteria"),
   ]
     .filter(Boolean)
     .join("\n\n");
@@ -199,8 +213,8 @@ function pullUpdated(pull: Pull, sent: Envelope): ReceivedWebhook {
 }
 
 function pullCommented({ pullRequest: pull, comment }: z.output<typeof pullComment>, sent: Envelope): ReceivedWebhook {
-  const { author, content: body, publishedDate: atMs, lastContentUpdatedDate, _links } = comment;
-  if (!isWritten(comment) || lastContentUpdatedDate !== atMs) return ignored("not-an-act");
+  const { author, content: body, publishedDate: atMs, lastUpdatedDate, lastContentUpdatedDate, _links } = comment;
+  if (!isWritten(comment) || (lastContentUpdatedDate ?? lastUpdatedDate) !== atMs) return ignored("not-an-act");
   const id = commentId(_links.threads.href, comment.id);
   return onPull(pull, sent, { actor: actorOf(author), act: { type: "comment", id, body, atMs } });
 }

@@ -10,9 +10,13 @@ import { fromHtml, toHtml } from "./html.ts";
 const PREVIEW = { "api-version": "7.1-preview.4" };
 const MAX_PAGES = 40;
 
-const numbered = z.object({ id });
+/** Microsoft's schema says `id`, and its samples `commentId`. */
+const numbered = z.union([
+  z.object({ id }),
+  z.object({ commentId: id }).transform(({ commentId }) => ({ id: commentId })),
+]);
 const page = z.object({
-  comments: list(z.object({ id, text, createdBy: identified, createdDate: timeMs })),
+  comments: list(numbered.and(z.object({ text, createdBy: identified, createdDate: timeMs }))),
   continuationToken: text,
 });
 

@@ -1,8 +1,9 @@
 // The adapter for Forgejo and Gitea, and its check of who may write to a repository.
 
 import * as z from "zod";
+import { committerFrom } from "../../domain/forge/committer.ts";
 import { type Actor, REVIEW_STATES } from "../../domain/forge/event.ts";
-import { type Api, basicAuthorization, branch, escaped, id, identified, list } from "../api.ts";
+import { type Api, basicAuthorization, branch, escaped, id, identified, list, text } from "../api.ts";
 import type { Forge, ForgeResult, ForgeWire, Repository } from "../forge.ts";
 import * as hub from "../hub.ts";
 import { collaboratorPath, permissionOf, repoPath } from "../hub.ts";
@@ -37,6 +38,9 @@ export const forgejo = {
   connect,
 } satisfies ForgeWire<ForgejoSettings> & { settings: unknown };
 
+const committer = z
+  .object({ full_name: text, login: text, email: text })
+  .transform((us) => committerFrom([us.full_name, us.login], [us.email]));
 const teams = list(z.object({ id, permission: z.string(), units_map: z.record(z.string(), z.string()).nullish() }));
 
 function connect(settings: ForgejoSettings, signal: AbortSignal): Forge {
@@ -49,6 +53,7 @@ function connect(settings: ForgejoSettings, signal: AbortSignal): Forge {
     ...timelineCalls(api),
     receive: (received, body) => receive(webhook_secret, received, body),
     whoAmI: () => api.get("/user", hub.actor),
+    committer: () => api.get("/user", committer),
     ownerByName: (name) => api.get(`/users/${escaped(name)}`, identified),
     mayWrite: (repo, who) => mayWrite(adminApi, repo, who),
     branch: (repo, name) => api.get(`${hub.repoPath(repo)}/branches/${escaped(name)}`, branch).then(nullIfNotFound),

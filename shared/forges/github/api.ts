@@ -4,9 +4,9 @@ import { createPrivateKey } from "node:crypto";
 import * as z from "zod";
 import { baseUrl, count, type Secret, token } from "../../config/fields.ts";
 import type { PullHead } from "../../domain/forge/event.ts";
+import type { HttpReply } from "../../platform/http.ts";
 import { Api, id, timeMs } from "../api.ts";
 import { type ForgeResult, forgeFields } from "../forge.ts";
-import { mapResult } from "../results.ts";
 
 export const PUBLIC_API_URL = "https://api.github.com";
 
@@ -31,7 +31,8 @@ export interface Addresses {
 
 const privateKey = z.string().refine(isRsaKey, "Give the whole .pem file that GitHub made for the App.");
 
-export type Bearer = () => Promise<ForgeResult<string>>;
+/** Makes a request with a token. It fails by itself only if nothing was carried out. */
+export type Bearer = (use: (token: string) => Promise<HttpReply | null>) => Promise<ForgeResult<HttpReply | null>>;
 
 /** A fork that has been deleted is null. */
 const repo = z.object({ id, pushed_at: timeMs.nullable().catch(null) }).nullable();
@@ -74,9 +75,8 @@ function isRsaKey(pem: string): boolean {
 
 /** Without a `bearer` its calls are anonymous. */
 export function connectApi(url: string, headers: Record<string, string>, signal: AbortSignal, bearer?: Bearer): Api {
-  const authorize =
-    bearer && (async () => mapResult(await bearer(), (token) => ({ authorization: `Bearer ${token}` })));
-  return new Api(url, { ...headers, ...HEADERS }, signal, authorize);
+  const all = { ...headers, ...HEADERS };
+  return new Api(url, all, signal, bearer && ((send) => bearer((token) => send({ authorization: `Bearer ${token}` }))));
 }
 
 export function getAll<Item>(api: Api, path: string, page: z.ZodType<Item[]>): Promise<ForgeResult<Item[]>> {

@@ -5,13 +5,15 @@ import { sign } from "hono/jwt";
 import * as z from "zod";
 import type { Actor } from "../../domain/forge/event.ts";
 import type { RepositoryRef } from "../../domain/forge/repositories.ts";
+import { sha256 } from "../../domain/util/digest.ts";
 import { SECOND_MS } from "../../domain/util/limits.ts";
-import { type Api, escaped, id, identified, list, timeMs } from "../api.ts";
+import { type Api, escaped, id, identified, list } from "../api.ts";
 import type { DeliveryLog, Forge, ForgeResult } from "../forge.ts";
 import { actor, repoPath } from "../hub.ts";
 import { isNotFound, mapResult, ok, refused } from "../results.ts";
 import type { Bearer } from "./api.ts";
 import { appHookLog, ownHooksLog } from "./delivery-log.ts";
+import { isNew, keptBearer, patientBearer, type Token, type TokenSource, tokenOf } from "./tokens.ts";
 
 /** The least that each kind of call needs. None has `workflows`, so a job cannot push a change to CI's own files. */
 export const PERMISSIONS = {
@@ -30,7 +32,6 @@ export const PERMISSIONS = {
 /** GitHub takes a JWT for ten minutes at most, by its own clock. */
 const CLOCK_SKEW_S = 60;
 const JWT_LIFETIME_S = 540;
-const SPARE_LIFETIME_MS = 60 * SECOND_MS;
 
 const EVENTS = ["issues", "issue_comment", "pull_request", "pull_request_review", "pull_request_review_comment"];
 
@@ -39,15 +40,18 @@ export type Purpose = keyof typeof PERMISSIONS;
 /** All that depends on how the channel signs in. */
 export interface Credential extends Pick<Forge, "whoAmI" | "ownerByName"> {
   /** A repository's name is used only until its id is known. */
-  tokenFor(target: RepositoryRef, purpose: Purpose): Promise<ForgeResult<string>>;
+  bearerFor(target: RepositoryRef, purpose: Purpose): Bearer;
+  /** For a request that cannot be repeated. A new token is first tried with `probe`, until that is let in. */
+  tokenFor(target: RepositoryRef, purpose: Purpose, probe?: Parameters<Bearer>[0]): Promise<ForgeResult<string>>;
+  /** As `whoAmI`, and cheaper where a repository is known. */
+  ourselves(repo: RepositoryRef): Promise<ForgeResult<Actor>>;
   deliveryLog: DeliveryLog;
 }
 
 export type ApiAs = (bearer?: Bearer) => Api;
 
-const installation = z.object({ id, account: identified, suspended_at: z.string().nullish() });
-const minted = z.object({ token: z.string().regex(/^[!-~]+$/), expires_at: timeMs });
-type Minted = z.output<typeof minted>;
+const installation = z.object({ id, account: identified.nullable(), suspended_at: z.string().nullish() });
+const minted = z.object({ token: z.string().regex(/^[!-~]+$/) });
 
 export interface WantedApp {
   name: string;
@@ -59,21 +63,29 @@ export interface WantedApp {
 }
 
 export function tokenCredential(token: string, apiAs: ApiAs): Credential {
-  const tokenFor = async () => ok(token);
-  const api = apiAs(tokenFor);
+  const bearer: Bearer = async (use) => ok(await use(token));
+  const api = apiAs(bearer);
+  const whoAmI = () => api.get("/user", actor);
   return {
-    tokenFor,
-    whoAmI: () => api.get("/user", actor),
+    bearerFor: () => bearer,
+    tokenFor: async () => ok(token),
+    whoAmI,
+    ourselves: whoAmI,
     ownerByName: (name) => api.get(`/users/${escaped(name)}`, identified),
     deliveryLog: ownHooksLog(api),
   };
 }
 
-/** Mints each token as it is needed. They live in this object alone, which lasts for one step or one git request. */
-export function appCredential(appId: number, privateKey: string, apiAs: ApiAs): Credential {
-  const app = apiAs(async () => ok(await jwtOf(appId, privateKey)));
+/** Mints each token when it is first needed. Only a channel with the same `server` and key can find it again. */
+export function appCredential(
+  appId: number,
+  privateKey: string,
+  server: string,
+  apiAs: ApiAs,
+  signal: AbortSignal,
+): Credential {
+  const app = apiAs(async (use) => ok(await use(await jwtOf(appId, privateKey))));
   const installations = new Map<string, string>();
-  const tokens = new Map<string, Minted>();
 
   async function installationAt(path: string): Promise<ForgeResult<string>> {
     const known = installations.get(path);
@@ -83,24 +95,39 @@ export function appCredential(appId: number, privateKey: string, apiAs: ApiAs): 
     return found;
   }
 
-  async function tokenFor(target: RepositoryRef, purpose: Purpose): Promise<ForgeResult<string>> {
+  function sourceOf(target: RepositoryRef, purpose: Purpose): TokenSource {
     const [path, only] =
       "id" in target
         ? [`/repositories/${escaped(target.id)}`, { repository_ids: [Number(target.id)] }]
         : [repoPath(target), { repositories: [target.name.replace(/^.*\//, "")] }];
-    const key = `${purpose} ${path}`;
-    const held = tokens.get(key);
-    if (held && held.expires_at > Date.now() + SPARE_LIFETIME_MS) return ok(held.token);
-    const installed = await installationAt(path);
-    if (installed.kind !== "ok") return installed;
-    const made = await mint(app, installed.value, { ...only, permissions: PERMISSIONS[purpose] });
-    if (made.kind === "ok") tokens.set(key, made.value);
-    return mapResult(made, ({ token }) => token);
+    return {
+      scope: sha256(JSON.stringify([server, appId, privateKey, path])),
+      purpose,
+      expectsToFind: purpose === "look",
+      async mint() {
+        const installed = await installationAt(path);
+        if (installed.kind !== "ok") return installed;
+        return mint(app, installed.value, { ...only, permissions: PERMISSIONS[purpose] });
+      },
+    };
   }
+  const bearerFor: Credential["bearerFor"] = (target, purpose) => keptBearer(sourceOf(target, purpose), signal);
 
   return {
-    tokenFor,
-    whoAmI: () => botOf(app, apiAs),
+    bearerFor,
+    async tokenFor(target, purpose, probe) {
+      const held = await tokenOf(sourceOf(target, purpose));
+      if (held.kind !== "ok") return held;
+      const token = held.value;
+      // That the API has taken a token does not show that git's servers know of it.
+      const tried = probe && isNew(token) ? await patientBearer({ ...token, hasWorked: false }, signal)(probe) : held;
+      return tried.kind === "ok" ? ok(token.secret) : tried;
+    },
+    async ourselves(repo) {
+      const path = await botPath(app);
+      return path.kind === "ok" ? apiAs(bearerFor(repo, "look")).get(path.value, actor) : path;
+    },
+    whoAmI: () => botOf(app, apiAs, signal),
     ownerByName: (name) => installedOwner(app, name),
     deliveryLog: appHookLog(app),
   };
@@ -113,10 +140,11 @@ function jwtOf(appId: number, privateKey: string): Promise<string> {
   return sign({ iss: String(appId), iat: now - CLOCK_SKEW_S, exp: now + JWT_LIFETIME_S }, pkcs8, "RS256");
 }
 
-async function mint(app: Api, installationId: string, limits: object): Promise<ForgeResult<Minted>> {
+async function mint(app: Api, installationId: string, limits: object): Promise<ForgeResult<Token>> {
   const made = await app.send("POST", `/app/installations/${installationId}/access_tokens`, limits, minted);
   // A permission that the App lacks gets a 422. That is no verdict on the call that the token was for.
-  return made.kind === "refused" && made.cause === "rejected" ? refused("credential") : made;
+  if (made.kind === "refused" && made.cause === "rejected") return refused("credential");
+  return mapResult(made, ({ token }) => ({ secret: token, mintedAtMs: Date.now(), hasWorked: false }));
 }
 
 async function installedOwner(app: Api, name: string): Promise<ForgeResult<{ id: string }>> {
@@ -124,14 +152,22 @@ async function installedOwner(app: Api, name: string): Promise<ForgeResult<{ id:
   const found = isNotFound(organisation)
     ? await app.get(`/users/${escaped(name)}/installation`, installation)
     : organisation;
-  return mapResult(found, ({ account }) => account);
+  if (found.kind !== "ok") return found;
+  return found.value.account ? ok(found.value.account) : refused("not-found");
+}
+
+async function botPath(app: Api): Promise<ForgeResult<string>> {
+  return mapResult(
+    await app.get("/app", z.object({ slug: z.string() })),
+    ({ slug }) => `/users/${escaped(`${slug}[bot]`)}`,
+  );
 }
 
 /** An App acts as a user of its own, whose id is not the App's and cannot be read with a JWT. */
-async function botOf(app: Api, apiAs: ApiAs): Promise<ForgeResult<Actor>> {
-  const named = await app.get("/app", z.object({ slug: z.string() }));
+async function botOf(app: Api, apiAs: ApiAs, signal: AbortSignal): Promise<ForgeResult<Actor>> {
+  const named = await botPath(app);
   if (named.kind !== "ok") return named;
-  const path = `/users/${escaped(`${named.value.slug}[bot]`)}`;
+  const path = named.value;
   const anonymous = await apiAs().get(path, actor);
   if (anonymous.kind === "ok") return anonymous;
 
@@ -141,7 +177,7 @@ async function botOf(app: Api, apiAs: ApiAs): Promise<ForgeResult<Actor>> {
   if (!active) return anonymous;
   const made = await mint(app, active.id, { permissions: PERMISSIONS.look });
   if (made.kind !== "ok") return made;
-  const api = apiAs(async () => ok(made.value.token));
+  const api = apiAs(patientBearer(made.value, signal));
   const found = await api.get(path, actor);
   // No repository is known here to narrow this token to, so it is not left to lapse.
   await api.call("DELETE", "/installation/token", undefined, () => ok(null));

@@ -1,14 +1,15 @@
 // The adapter for GitHub. Each call asks for a token that allows no more than it needs.
 
-import * as z from "zod";
+import { committerFrom } from "../../domain/forge/committer.ts";
 import { REVIEW_STATES } from "../../domain/forge/event.ts";
 import type { RepositoryRef } from "../../domain/forge/repositories.ts";
-import type { HttpReply } from "../../platform/http.ts";
-import { basicAuthorization, escaped, list, resultOf } from "../api.ts";
-import type { Forge, ForgeWire } from "../forge.ts";
+import { type HttpReply, send } from "../../platform/http.ts";
+import { basicAuthorization, escaped, list } from "../api.ts";
+import type { Forge, ForgeWire, GitRemote } from "../forge.ts";
 import * as hub from "../hub.ts";
-import { mapResult, nullIfNotFound, ok } from "../results.ts";
+import { mapResult } from "../results.ts";
 import { addressesOf, connectApi, type GitHubSettings, getAll, githubSettings } from "./api.ts";
+import { readBranch } from "./branches.ts";
 import { type ApiAs, appCredential, type Credential, type Purpose, tokenCredential } from "./credentials.ts";
 import { pullCalls } from "./pulls.ts";
 import { complete, receive } from "./webhooks.ts";
@@ -36,16 +37,13 @@ export const github = {
   connect,
 } satisfies ForgeWire<GitHubSettings> & { settings: unknown };
 
-const branch = z
-  .object({ commit: z.object({ sha: z.string() }), protected: z.boolean() })
-  .transform((found) => ({ sha: found.commit.sha, isProtected: found.protected }));
-
 function connect(settings: GitHubSettings, signal: AbortSignal): Forge {
   const { headers } = settings;
   const { site, rest, graph } = addressesOf(settings.api_url);
-  const { tokenFor, ...account } = credentialOf(settings, (bearer) => connectApi(rest, headers, signal, bearer));
+  const apiAs: ApiAs = (bearer) => connectApi(rest, headers, signal, bearer);
+  const { bearerFor, tokenFor, ourselves, ...account } = credentialOf(settings, apiAs, signal);
   const to = (purpose: Purpose, target: RepositoryRef, url = rest) =>
-    connectApi(url, headers, signal, () => tokenFor(target, purpose));
+    connectApi(url, headers, signal, bearerFor(target, purpose));
   return {
     ...account,
     ...hub.commonCalls(to, onLine),
@@ -57,29 +55,42 @@ function connect(settings: GitHubSettings, signal: AbortSignal): Forge {
       mapResult(await hub.permissionOf(to("look", repo), repo, who), (level) => level === "admin" || level === "write"),
     comments: (repo, topic, sinceMs) =>
       getAll(to(topic.isPull ? "readPulls" : "readIssues", repo), hub.commentsPath(repo, topic, sinceMs), posts),
-    gitRemote: async (repo, purpose) =>
-      mapResult(await tokenFor(repo, purpose), (token) => ({
+    branch: (repo, name) => readBranch(to("fetch", repo), repo, name),
+    committer: async (repo) =>
+      mapResult(await ourselves(repo), ({ id, login }) =>
+        committerFrom([login], [`${id}+${login}@users.noreply.${new URL(site).hostname}`]),
+      ),
+
+    async gitRemote(repo, purpose) {
+      const remoteWith = (token: string) => ({
         url: `${site}/${escaped(repo.name)}.git`,
         headers: { ...headers, authorization: basicAuthorization("x-access-token", token) },
-      })),
-
-    branch(repo, name) {
-      return to("fetch", repo).call("GET", `${hub.repoPath(repo)}/branches/${escaped(name)}`, undefined, (answer) =>
-        isRenamed(answer, name) ? ok(null) : nullIfNotFound(resultOf(answer, branch)),
-      );
+      });
+      const probe = (token: string) => greetGit(remoteWith(token), purpose, signal);
+      return mapResult(await tokenFor(repo, purpose, probe), remoteWith);
     },
   };
 }
 
-function credentialOf({ token, app_id, private_key }: GitHubSettings, apiAs: ApiAs): Credential {
-  if (app_id && private_key) return appCredential(app_id, private_key, apiAs);
+function credentialOf(
+  { api_url, token, app_id, private_key }: GitHubSettings,
+  apiAs: ApiAs,
+  signal: AbortSignal,
+): Credential {
+  if (app_id && private_key) return appCredential(app_id, private_key, api_url, apiAs, signal);
   if (token) return tokenCredential(token, apiAs);
   throw new TypeError("The settings were not checked");
 }
 
-/** A branch's old name is free again, yet it redirects. So does a repository's, but to the same branch. */
-function isRenamed(answer: HttpReply | null, name: string): boolean {
-  if (answer?.status !== 301) return false;
-  const target = (answer.headers.get("location") ?? "").replace(/%2F/gi, "/");
-  return target.includes("/branches/") && !target.endsWith(`/branches/${escaped(name)}`);
+/** Git's first request, for its status alone. */
+async function greetGit(
+  { url, headers }: GitRemote,
+  purpose: "fetch" | "push",
+  signal: AbortSignal,
+): Promise<HttpReply | null> {
+  const service = purpose === "push" ? "git-receive-pack" : "git-upload-pack";
+  const asGit = { ...headers, "git-protocol": "version=2", "user-agent": "git/2 (tollgate)" };
+  const response = await send(`${url}/info/refs?service=${service}`, { headers: asGit, signal }).catch(() => null);
+  await response?.body?.cancel().catch(() => {});
+  return response && { status: response.status, headers: response.headers, text: "", json: undefined };
 }

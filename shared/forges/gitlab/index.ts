@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { committerFrom } from "../../domain/forge/committer.ts";
 import { base64Text, basicAuthorization, branch, escaped, id, identified, text } from "../api.ts";
 import type { Forge, ForgeWire, Repository } from "../forge.ts";
 import { isNotFound, mapResult, nullIfNotFound, ok, refused } from "../results.ts";
@@ -19,6 +20,12 @@ const project = z
       defaultBranch,
     }),
   );
+const committer = z
+  .object({ name: text, username: text, commit_email: text, email: text })
+  .transform((us) => committerFrom([us.name, us.username], [us.commit_email, us.email]));
+const expiry = z
+  .object({ expires_at: z.iso.date().transform(Date.parse).nullable() })
+  .transform(({ expires_at }) => expires_at);
 const namespace = z.object({ id, full_path: z.string() });
 const member = z.object({ id, state: z.string(), membership_state: z.string().nullish(), access_level: z.int() });
 const file = z.object({ content: base64Text }).transform(({ content }) => content);
@@ -44,6 +51,8 @@ function connect(settings: GitlabSettings, signal: AbortSignal): Forge {
     ...pullCalls(api),
     receive: (received, body) => receive(settings, received, body),
     whoAmI: () => api.get("/user", actor),
+    committer: () => api.get("/user", committer),
+    tokenExpiry: () => api.get("/personal_access_tokens/self", expiry),
     repositoryByName: projectBy,
     repositoryById: projectBy,
     // An empty project may name no default branch.

@@ -3,13 +3,19 @@
 import * as z from "zod";
 import { type Actor, type FailedCheck, type Topic, whole } from "../../domain/forge/event.ts";
 import type { ReviewRequest } from "../../domain/jobs/request.ts";
-import { SECOND_MS } from "../../domain/util/limits.ts";
+import { MINUTE_MS, SECOND_MS } from "../../domain/util/limits.ts";
 import { type Api, id, identified, list, resultOf, text, timeMs } from "../api.ts";
 import type { Forge, ForgeResult, Posted, PullRequest, Repository, Revision } from "../forge.ts";
 import { attempt, beforeWriting, done, firstOf, mapResult, must, nullIfNotFound, ok, refuse } from "../results.ts";
 import { actor, getAll, isFromFork, mergeRequestPath, notesPath, projectPath, projects, segment } from "./api.ts";
 
 const MAX_TITLE = 255;
+
+/** GitLab takes in a push in the background, and until then says that its branch does not exist. */
+const BRANCH_LAG = { kind: "deferred", retryAfterMs: 5 * SECOND_MS, patienceMs: 5 * MINUTE_MS } as const;
+const unseenBranch = z.object({
+  message: z.object({ source_branch: z.array(z.string()).refine((faults) => faults.includes("does not exist")) }),
+});
 
 const brief = z
   .object({ iid: z.int(), web_url: z.string() })
@@ -61,7 +67,9 @@ export function pullCalls(api: Api) {
     openPullRequest(repo, wanted) {
       const title = [...`${wanted.draft ? "Draft: " : ""}${wanted.title}`].slice(0, MAX_TITLE).join("");
       const request = { source_branch: wanted.head, target_branch: wanted.base, title, description: wanted.body };
-      return api.send("POST", `${projectPath(repo)}/merge_requests`, request, brief);
+      return api.call("POST", `${projectPath(repo)}/merge_requests`, request, (answer) =>
+        answer?.status === 400 && unseenBranch.safeParse(answer.json).success ? BRANCH_LAG : resultOf(answer, brief),
+      );
     },
 
     /** The flag has an old name. It stands for every kind of auto-merge, a place on a merge train included. */

@@ -39,6 +39,7 @@ export async function runJobSchedule(seed, fixed = {}) {
     const forge = fixed.forge ?? random.pick(Object.keys(FORGES));
     const turnMs = random.pick([0, SECOND, 4 * SECOND]);
     site = new Site(world, { forge, api: random.pick(MODEL_APIS), turnMs, conducts: fixed.conducts });
+    if (forge === "gitlab") Object.assign(site.simulator, { branchLagMs: 3 * turnMs });
     for (const [index, name] of names.entries()) site.addTenant(name, limits[index]);
     for (let left = random.pick([1, 1, 1, 2, 2, 3]); left > 0; left--) {
       const request = site.expect(random.pick(fixed.kinds ?? KINDS), site.tenants[random.pick(names)], random);
