@@ -123,6 +123,20 @@ describe.each(HOSTS)("the git proxy in %s", { timeout: 90_000 }, (host) => {
     expect(pushes()).toHaveLength(1);
   });
 
+  it.each([
+    [1000, true],
+    [2_000_000, false],
+  ])("states the length of a body of %i bytes as git would: %s", async (bytes, isStated) => {
+    const body = `${OPENING}0000${"x".repeat(bytes)}`;
+    let seen;
+    script = async (request) => {
+      seen = [request.headers.has("content-length"), (await request.text()) === body];
+      return new Response(null, { status: 500 });
+    };
+    await (await post(body)).text();
+    expect(seen).toEqual([isStated, true]);
+  });
+
   it("serves only the smart requests, and only while the job lives", async () => {
     const status = async (path) => (await fetch(`${broker.url}/git${path}`, { headers: { cookie: "a=b" } })).status;
     const others = [

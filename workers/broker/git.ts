@@ -7,15 +7,17 @@ import {
   refusalReport,
   sectionReader,
 } from "../../shared/domain/broker/git-push.ts";
-import { MINUTE_MS } from "../../shared/domain/util/limits.ts";
+import { KIB, MINUTE_MS } from "../../shared/domain/util/limits.ts";
 import type { BrokerSession, GitAccess, GitRefusal } from "../../shared/jobs/session.ts";
-import { send } from "../../shared/platform/http.ts";
+import { type Outbound, send } from "../../shared/platform/http.ts";
 import { discard, pickHeaders } from "./proxy.ts";
 
 const MB = 1_000_000;
 /** Cloudflare refuses a body of 100 MB, and says nothing that git would print. */
 const MAX_PUSH_MB = 95;
 const MAX_FETCH_REQUEST_MB = 10;
+/** Git itself sends a body up to this size with its length, and a proxy may refuse one in chunks. */
+const SENT_WHOLE_BYTES = 1024 * KIB;
 const TRANSFER_MS = 30 * MINUTE_MS;
 const FETCH = "git-upload-pack";
 const PUSH = "git-receive-pack";
@@ -82,9 +84,14 @@ async function refusePush(upload: Upload, asked: Push, reason: string): Promise<
   return report === null ? plain(403, `Refused: ${reason}.`) : gitResponse(`${PUSH}-result`, report);
 }
 
-function post(access: GitAccess, service: string, upload: Upload, headers: Record<string, string>): Promise<Response> {
+async function post(
+  access: GitAccess,
+  service: string,
+  upload: Upload,
+  headers: Record<string, string>,
+): Promise<Response> {
   const typed = { ...headers, "content-type": mediaType(`${service}-request`) };
-  return ask(access, service, `${service}-result`, typed, upload.stream());
+  return ask(access, service, `${service}-result`, typed, await upload.body());
 }
 
 /** Passes on git's own protocol and nothing else. A forge's error page could quote the credential. */
@@ -93,7 +100,7 @@ async function ask(
   route: string,
   expected: string,
   headers: Record<string, string>,
-  body?: ReadableStream<Uint8Array>,
+  body?: Outbound["body"],
 ): Promise<Response> {
   const response = await send(`${url}/${route}`, {
     // Some forges speak git only to a client that is named like it.
@@ -149,8 +156,15 @@ class Upload {
     return null;
   }
 
+  /** A small body whole, and any other as a stream. */
+  async body(): Promise<Outbound["body"]> {
+    const look = () => this.#bytes > SENT_WHOLE_BYTES || null;
+    const isLarge = look() ?? (await this.peek(look));
+    return isLarge ? this.#stream() : new Uint8Array(await new Blob(this.#peeked).arrayBuffer());
+  }
+
   /** The body from its first byte. At the limit it breaks off, and git takes no pack that lacks its checksum. */
-  stream(): ReadableStream<Uint8Array> {
+  #stream(): ReadableStream<Uint8Array> {
     return new ReadableStream({
       pull: async (controller) => {
         const chunk = this.#peeked.shift() ?? (await this.#read());
