@@ -19,6 +19,7 @@ import {
   checkpointRef,
   eventFile,
   eventOf,
+  isReview,
   mayPush,
 } from "../../../shared/domain/jobs/request.ts";
 import { KIB, SECOND_MS } from "../../../shared/domain/util/limits.ts";
@@ -71,6 +72,7 @@ export function claimJob(
     image: request.recipe.image,
     memoryMb: settings.memory_mb,
     diskMb: settings.disk_mb,
+    cpus: settings.cpus,
     timeoutSeconds: settings.timeout_seconds,
     egress: settings.egress,
   };
@@ -241,7 +243,7 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
   const branch = branchFor(request, entry.id);
   const pull = event?.subject.pull;
   // An earlier job may have moved the branch since this one's commit was frozen, and a push must build on it.
-  const tip = mayPush(request) && !survey.isBranchMerged ? survey.branchSha : null;
+  const tip = !isReview(request) && !survey.isBranchMerged ? survey.branchSha : null;
   const fromDefault = { ref: `refs/heads/${survey.repository.defaultBranch}`, sha: defaultSha };
   const fresh = pull && survey.pullRef ? { ref: survey.pullRef, sha: pull.headSha } : fromDefault;
   return {
@@ -254,6 +256,8 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
     committer: settings.committer ?? survey.committer,
     checkpoint: { ref: checkpointRef(branch, entry.id), everySeconds: CHECKPOINT_SECONDS },
     work: recipe.work,
+    isReadOnly: !mayPush(request),
+    standingInstructions: jobs?.instructions ?? null,
     instructions: recipe.instructions,
     event: event && {
       subject: event.subject,
@@ -266,7 +270,12 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
     packages: recipe.packages ? settings.packages : [],
     resume: transcriptKey(tx, entry) !== null,
     maxFollowUps: maxFollowUps(tx, entry),
-    model: { api: modelApiOf(runtime) ?? "chat-completions", id: runtime.model, maxOutputTokens: caps.outputTokens },
+    model: {
+      api: modelApiOf(runtime) ?? "chat-completions",
+      id: runtime.model,
+      maxOutputTokens: caps.outputTokens,
+      effort: settings.effort,
+    },
     setup: settings.setup ?? null,
     verify: settings.verify ?? null,
     repoContext: settings.repo_context,
