@@ -253,6 +253,7 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
     branch,
     hasReadyPull: survey.hasReadyPull ?? false,
     mergedTip: survey.isBranchMerged ? survey.branchSha : null,
+    committer: settings.committer ?? survey.committer,
     checkpoint: { ref: checkpointRef(branch, entry.id), everySeconds: CHECKPOINT_SECONDS },
     work: recipe.work,
     isReadOnly: !mayPush(request),
