@@ -13,6 +13,7 @@ const assignmentSchema = z.object({
   image: z.string().nullable().default(null),
   memoryMb: z.int().positive(),
   diskMb: z.int().positive(),
+  cpus: z.number().positive().optional(),
   timeoutSeconds: z.number().positive(),
   egress: z.array(z.string()),
 }) satisfies z.ZodType<Assignment>;
