@@ -68,6 +68,7 @@ describe.skipIf(skip)(`a job in a container${skip ? ` (skipped: ${skip})` : ""}`
     it("installs a private package, and pushes the agent's work without the products of setup and verify", async () => {
       const job = await run({
         commits: [{ "package.json": "{}", "stamp.txt": "old", "settings.txt": "old" }],
+        committer: { name: "-Acme's #1 Bot", email: "7+bot[bot]@example.test" },
         setup: "mkdir built && touch 'built/a' 'b [1].log' && echo setup | tee stamp.txt settings.txt",
         verify: "node greet.js > verified.txt && grep Hello verified.txt",
         script: [
@@ -90,6 +91,9 @@ describe.skipIf(skip)(`a job in a container${skip ? ` (skipped: ${skip})` : ""}`
         followUps: [],
       });
       expect(changedFiles(job)).toEqual(["greet.js", "package-lock.json", "package.json", "settings.txt"]);
+      const { name, email } = job.spec.committer;
+      expect(job.git("log", "-2", "--format=%ce %ae", "tollgate/job").split(/\s/)).toEqual(Array(4).fill(email));
+      expect(job.git("log", "-1", "--format=%cn", "tollgate/job")).toBe(name);
       expect(job.git("show", "tollgate/job:package-lock.json")).toContain(
         '"https://packages.example/npm/@acme/greeting/-/greeting-1.0.0.tgz"',
       );
