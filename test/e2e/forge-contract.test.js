@@ -105,7 +105,7 @@ for (const [index, server] of servers.entries()) {
       if (driver.signsBody) expect(forge.receive(headers, Buffer.concat([body, Buffer.from("\n")]))).toEqual(forged);
     });
 
-    it("ignores an edited comment, and one on a closed issue", async () => {
+    it("reports a closing, and ignores an edited comment and one on a closed issue", async () => {
       const number = await repo.openIssue("writer");
       const id = await repo.comment("writer", number, "first");
       await nth(number, "comment");
@@ -119,6 +119,9 @@ for (const [index, server] of servers.entries()) {
       const acts = (await events(number, "comment")).map(({ act }) => act);
       expect(acts.map(({ body }) => body)).toEqual(["first", "second"]);
       expect(acts[0].id).not.toBe(acts[1].id);
+      const closing = await nth(number, "closed");
+      expect(closing.subject).toMatchObject({ number, pull: null });
+      expect(Math.abs(closing.act.atMs - acts[0].atMs)).toBeLessThan(60_000);
     });
 
     it("says who may write, and never takes a login for the account [CONST-TRIGGER-AUTHOR-GATE]", async () => {

@@ -65,6 +65,27 @@ describe.skipIf(skip)(`a job in a container${skip ? ` (skipped: ${skip})` : ""}`
 
   // A test's time includes its jobs' wait for a place.
   describe.concurrent("on one runner", { timeout: 120_000 }, () => {
+    it("reports its stages, and gives the agent a new comment once, as its next message", async () => {
+      const comment = { mark: "mark-1", instructions: null, actor: "writer", comment: ATTACK, feedback: null };
+      const job = broker.queue({
+        event: issue("Greet"),
+        setup: "true",
+        verify: "true",
+        script: [
+          () => {
+            job.comments = [comment];
+            return { tool: "bash", args: { command: "touch a.txt" } };
+          },
+          bash("touch b.txt"),
+        ],
+      });
+      await job.ended.promise;
+      const copies = job.model.calls.map(({ body }) => JSON.stringify(body).split("mark-1").length - 1);
+      expect(copies).toEqual([0, 1, 1]);
+      expect(JSON.stringify(job.model.calls[1].body)).not.toContain("\\n\\n# The operator's instructions");
+      expect(job.stages).toEqual(["setup", "agent", "verify", "push"]);
+    });
+
     it("installs a private package, and pushes the agent's work without the products of setup and verify", async () => {
       const job = await run({
         commits: [{ "package.json": "{}", "stamp.txt": "old", "settings.txt": "old" }],

@@ -17,6 +17,7 @@ export const SCOPES = {
   gate_token: ["read:repository", "read:organization"],
 };
 const HOOK_EVENTS = [
+  "issues_only",
   "issue_label",
   "issue_comment",
   "pull_request_only",

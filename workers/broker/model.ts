@@ -4,8 +4,8 @@
 import type { CallOutcome } from "../../shared/domain/billing/bill.ts";
 import { judgeCall, pinCall } from "../../shared/domain/broker/model-policy.ts";
 import type { RunResult } from "../../shared/domain/chat/run.ts";
-import { marksIn } from "../../shared/domain/jobs/steering.ts";
 import { CALL_HEARTBEAT_MS, type CallEnd } from "../../shared/domain/jobs/calls.ts";
+import { marksIn } from "../../shared/domain/jobs/steering.ts";
 import { digest } from "../../shared/domain/util/digest.ts";
 import { KIB, MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { backoffMs } from "../../shared/domain/util/retry.ts";

@@ -4,6 +4,7 @@
 import { answer } from "../../../shared/domain/chat/notices.ts";
 import { recordSend } from "../../../shared/domain/entry/delivery.ts";
 import type { JobEntry } from "../../../shared/domain/entry/entry.ts";
+import { costWords } from "../../../shared/domain/jobs/calls.ts";
 import { disarm } from "../../../shared/domain/jobs/disarm.ts";
 import { isWorthReporting, progressComment, type Standing, stageOf } from "../../../shared/domain/jobs/progress.ts";
 import { workWords } from "../../../shared/domain/jobs/status-comment.ts";
@@ -14,7 +15,6 @@ import type { Transaction } from "../engine/transaction.ts";
 import { phrasesIn } from "./finish.ts";
 import { isStillOurs, jobOf } from "./payload.ts";
 import { unreadComments } from "./steering.ts";
-import { costWords } from "../../../shared/domain/jobs/calls.ts";
 
 type Reporting = JobEntry<"offering" | "working">;
 
@@ -30,12 +30,7 @@ export function reportProgress(tx: Transaction, entry: Reporting): Reporting | S
 
   const work = disarm(workWords(jobOf(tx, entry).request), KIB, phrasesIn(tx));
   const calls = bill?.calls.filter(({ state }) => state !== "reserved") ?? [];
-  const text = progressComment(
-    entry.id,
-    standing,
-    work,
-    costWords(calls, bill?.priced ?? false),
-  );
+  const text = progressComment(entry.id, standing, work, costWords(calls, bill?.priced ?? false));
   return { ...say(tx, entry, answer(text)), report: { standing, isSending: true, atMs: tx.nowMs } };
 }
 

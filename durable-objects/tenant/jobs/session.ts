@@ -13,6 +13,7 @@ import {
   type Working,
   watch,
 } from "../../../shared/domain/jobs/job.ts";
+import type { WorkStage } from "../../../shared/domain/jobs/progress.ts";
 import {
   branchFor,
   CHECKPOINT_SECONDS,
@@ -22,7 +23,6 @@ import {
   isReview,
   mayPush,
 } from "../../../shared/domain/jobs/request.ts";
-import type { WorkStage } from "../../../shared/domain/jobs/progress.ts";
 import { KIB, SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import type { GitTerms } from "../../../shared/jobs/git-access.ts";
 import { skillsFor } from "../../../shared/jobs/plan.ts";

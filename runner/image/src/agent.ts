@@ -12,8 +12,8 @@ import { pi } from "./pi.ts";
 import { promptFor } from "./prompt.ts";
 import { describe, endingOf } from "./replies.ts";
 import { loadResources, readFlow } from "./resources.ts";
-import { listenForComments } from "./steering.ts";
 import type { Ending } from "./result.ts";
+import { listenForComments } from "./steering.ts";
 import { requestTools } from "./tools.ts";
 import { skippedExtensions } from "./trusted-files.ts";
 

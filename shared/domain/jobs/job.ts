@@ -8,9 +8,9 @@ import type { Prefix } from "../broker/model-policy.ts";
 import type { Ending } from "../entry/entry.ts";
 import type { Actor, ForgeAct } from "../forge/event.ts";
 import { SECOND_MS } from "../util/limits.ts";
+import type { CallStop } from "./calls.ts";
 import type { WorkStage } from "./progress.ts";
 import type { Carried } from "./steering.ts";
-import type { CallStop } from "./calls.ts";
 
 /** A runner reports every 5 s. */
 const SILENCE_MS = 20 * SECOND_MS;
@@ -95,7 +95,14 @@ export type JobProgress =
   | { phase: "announcing" }
   | ({ phase: "offering" } & Retrying)
   /** The token of its latest claim works. Leaving this phase kills it. */
-  | { phase: "working"; deadlineMs: number; seenAtMs: number; suspected: boolean; suspectedAtMs?: number; stage?: WorkStage }
+  | {
+      phase: "working";
+      deadlineMs: number;
+      seenAtMs: number;
+      suspected: boolean;
+      suspectedAtMs?: number;
+      stage?: WorkStage;
+    }
   | ({ phase: "publishing"; output: "pull" | "review"; inDoubt: boolean } & Retrying);
 
 export function untried<Phase extends JobProgress["phase"]>(phase: Phase, nowMs: number) {

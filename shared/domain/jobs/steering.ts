@@ -21,7 +21,6 @@ export function maySteer(running: JobRequest, comment: JobRequest): boolean {
   return (
     flowOf(comment) !== null &&
     flowOf(comment) === flowOf(running) &&
-    mayPush(comment) === mayPush(running) &&
     branchFor(comment, 0) === branchFor(running, 0) &&
     (mayPush(running) || headOf(comment) === headOf(running))
   );

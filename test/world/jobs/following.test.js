@@ -25,7 +25,8 @@ function watchEdits({ model }) {
 async function asContainer(world) {
   const { token } = await (await world.finish(claim(world))).json();
   const headers = { authorization: `Bearer ${token}` };
-  return (method, path, body) => world.finish(fetch(`${world.platform.url}/broker/job${path}`, { method, headers, body }));
+  return (method, path, body) =>
+    world.finish(fetch(`${world.platform.url}/broker/job${path}`, { method, headers, body }));
 }
 
 describe("an entry", () => {
@@ -90,9 +91,7 @@ describe("the status comment", () => {
         expect([said(request), edits.length]).toEqual([[expect.stringContaining("is waiting for a runner")], 1]);
         startRunner();
         await world.until(() => site.bills.length === 6, 5 * MINUTE);
-        expect(said(request)).toEqual([
-          expect.stringMatching(/The agent is working.*So far: [1-5] model call/s),
-        ]);
+        expect(said(request)).toEqual([expect.stringMatching(/The agent is working.*So far: [1-5] model call/s)]);
         await world.run(5 * MINUTE);
         expect(said(request)).toEqual([expect.stringMatching(/Pull request.*24 model calls/s)]);
         expect(edits.length).toBeLessThanOrEqual(5);

@@ -11,3 +11,13 @@ it.each(["github", "gitlab", "azure"])(
     expect((await runJobSchedule(2, fixed)).trace).not.toEqual(trace);
   },
 );
+
+it("keeps every promise while jobs are steered and their issues closed", { timeout: 120_000 }, async () => {
+  const kinds = ["steered", "steered", "steered", "closed", "withdrawn"];
+  const found = [];
+  for (let seed = 1; seed <= 30; seed++) {
+    const { violations } = await runJobSchedule(seed, { kinds });
+    found.push(...violations.map((violation) => `seed ${seed}: ${violation}`));
+  }
+  expect(found).toEqual([]);
+});
