@@ -15,6 +15,7 @@ const assignmentSchema = z.object({
   image: z.string().nullable().default(null),
   memoryMb: z.int().positive(),
   diskMb: z.int().positive(),
+  cpus: z.number().positive().optional(),
   timeoutSeconds: z.number().positive(),
   egress: z.array(z.string()),
   verify: z.object({ command: z.string(), env: variables, secrets: variables }).optional(),

@@ -1,7 +1,7 @@
 // The part of GitHub's wire format that Gitea and Forgejo adopted unchanged.
 import { createHmac } from "node:crypto";
 import * as z from "zod";
-import type { Actor, Subject, Topic } from "../domain/forge/event.ts";
+import type { Actor, ForgeAct, Subject, Topic } from "../domain/forge/event.ts";
 import type { RepositoryRef } from "../domain/forge/repositories.ts";
 import { isSameSecret } from "../platform/crypto.ts";
 import { type Api, base64Text, escaped, id, identified, list, text, timeMs } from "./api.ts";
@@ -41,7 +41,14 @@ export const issue = z.object({
   state: z.string(),
   labels: list(z.object({ name: z.string() })),
   updated_at: timeMs,
+  closed_at: timeMs.nullish(),
 });
+
+/** Null unless the webhook says that this issue has been closed. */
+export function closingOf(action: string, about: z.output<typeof issue>): ForgeAct | null {
+  const isClosing = action === "closed" && about.state === "closed";
+  return isClosing ? { type: "closed", atMs: about.closed_at ?? about.updated_at } : null;
+}
 
 /** What every webhook about an issue or a pull request has. */
 export const envelope = z.object({
@@ -57,7 +64,7 @@ export const isAboutATopic = z.union([z.object({ issue: z.object({}) }), z.objec
 /** The client for one kind of call on one repository. */
 type ApiFor = (purpose: "look" | "fetch" | "writeIssues" | "writePulls", repo: RepositoryRef) => Api;
 
-const standing = z.object({ permission: z.string(), user: identified });
+const standing = z.object({ permission: z.string(), user: identified.nullable() });
 /** A directory comes as a list of what it holds. */
 const entry = z.union([
   z.object({ type: z.string(), size: z.int(), content: base64Text }),
@@ -127,7 +134,7 @@ export async function permissionOf(api: Api, repo: Repository, who: Actor): Prom
   const result = await api.get(`${collaboratorPath(repo, who)}/permission`, standing);
   // Either the account is gone, or the token cannot see the repository.
   if (isNotFound(result)) return mapResult(await api.get(repoPath(repo), identified), () => null);
-  return mapResult(result, ({ permission, user }) => (user.id === who.id ? permission : null));
+  return mapResult(result, ({ permission, user }) => (user?.id === who.id ? permission : null));
 }
 
 /** Forges send weaker proofs beside this one. Accepting any of several would let the sender pick. */

@@ -1,6 +1,7 @@
 // What the gateway, a runner and a job's container say to each other. Types only, so that the image needs no copy.
 import type { Feedback, Subject } from "../domain/forge/event.ts";
 
+export type { WorkStage } from "../domain/jobs/progress.ts";
 export type { FollowUp, JobResult, ReviewRequest } from "../domain/jobs/request.ts";
 
 export type Effort = "none" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
@@ -50,6 +51,8 @@ export interface SecretVerify {
  * | `/git/info/lfs/objects/…` | container | Git LFS: `batch`, and the transfers that it names |
  * | `GET /npm/…` | container | |
  * | `PUT /log/{n}` | container | Up to 64 KiB of text. `n` counts from 0, and a repeat is harmless |
+ * | `PUT /stage/{stage}` | container | A `WorkStage`, for the status comment |
+ * | `GET /comments` | container | Each `NewComment` that no model call has carried yet |
  * | `GET /transcript` | container | The session to carry on, as JSON lines, or 204 if there is none |
  * | `PUT /transcript` | container | This job's session, up to 8 MiB, before the result. The last one is kept, however the job ends |
  * | `POST /result` | container | A `JobResult`. It ends the job |
@@ -62,6 +65,8 @@ export interface JobSpec {
   defaultBranch: { name: string; sha: string };
   /** Fetch `ref`, and start from `sha`. For a pull request the ref may have moved on since. */
   checkout: { ref: string; sha: string };
+  /** Whose commits the job makes. Without it they are Tollgate's, at an address that is nobody's. */
+  committer?: { name: string; email: string } | null;
   /** The one branch that may be pushed. */
   branch: string;
   /** Whether an open pull request from `branch` is no draft. Unfinished work must not be pushed to such a branch. */
@@ -107,6 +112,17 @@ export interface JobSpec {
   registries: { scope: string | null; url: string }[];
   /** The token dies this long after the spec was given, so work must be pushed before then. */
   secondsLeft: number;
+}
+
+/** A writer's comment that came while the job was at work. */
+export interface NewComment {
+  /** The comment counts as read once a model call holds this. Until then it may become a job of its own. */
+  mark: string;
+  /** The operator's words for the comment's rule, if they are not the job's own. */
+  instructions: string | null;
+  actor: string;
+  comment: string;
+  feedback: Feedback | null;
 }
 
 export interface SkillFile {

@@ -159,6 +159,8 @@ export class StandInBroker {
       if (request.method === "PUT") job.uploaded = await request.text();
       else if (job.transcript) return new Response(job.transcript);
     }
+    if (route === "comments") return Response.json(job.comments ?? []);
+    if (route === "stage") job.stages = [...(job.stages ?? []), rest[0]];
     if (route === "log") job.log[rest[0]] = await request.text();
     if (route === "result") job.result = await request.json();
     return empty(204);

@@ -75,6 +75,17 @@ it.each([
   expect(receive(delivery).kind).toBe(kind);
 });
 
+it("reads the closing of an issue, and not that of a pull request", () => {
+  const closed_at = "2027-01-01T09:00:00Z";
+  const closing = (name) =>
+    changed(name, (json) => {
+      json.action = "closed";
+      Object.assign(json.pull_request ?? json.issue, { state: "closed", closed_at });
+    });
+  expect(receive(closing("issue-label-added")).event.act).toEqual({ type: "closed", atMs: Date.parse(closed_at) });
+  expect(receive(closing("pr-opened")).kind).toBe("ignored");
+});
+
 it("takes the server's own actors for bots", () => {
   const delivery = changed("issue-comment", ({ sender }) => Object.assign(sender, { id: -2, login: "gitea-actions" }));
   expect(receive(delivery).event.actor.isBot).toBe(true);

@@ -14,6 +14,7 @@ import {
   type Working,
   watch,
 } from "../../../shared/domain/jobs/job.ts";
+import type { WorkStage } from "../../../shared/domain/jobs/progress.ts";
 import {
   branchFor,
   CHECKPOINT_SECONDS,
@@ -28,7 +29,7 @@ import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { KIB, SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import type { GitTerms } from "../../../shared/jobs/git-access.ts";
 import { skillsFor } from "../../../shared/jobs/plan.ts";
-import type { Assignment, ContainerExit, JobResult, JobSpec } from "../../../shared/jobs/protocol.ts";
+import type { Assignment, ContainerExit, JobResult, JobSpec, NewComment } from "../../../shared/jobs/protocol.ts";
 import type { CallGrant, CallRequest, PackageRegistry } from "../../../shared/jobs/session.ts";
 import { registriesOf, secretsOfVerify } from "../../../shared/jobs/settings.ts";
 import type { SubmoduleTerms } from "../../../shared/jobs/submodule-access.ts";
@@ -43,7 +44,9 @@ import { maxFollowUps } from "./enqueue.ts";
 import { afterResult, endJob } from "./finish.ts";
 import { holdAgain, pauseEndMs } from "./hold.ts";
 import { amend, isStillOurs, startedOf } from "./payload.ts";
+import { abandonProgress } from "./progress.ts";
 import { repositoryAllowance } from "./start.ts";
+import { acknowledgeComments, carrying, commentsFor } from "./steering.ts";
 
 type Claimed = JobEntry<"working"> & { work: JobWork; bill: Bill };
 
@@ -71,7 +74,10 @@ export function claimJob(
   const deadlineMs = nowMs + settings.timeout_seconds * SECOND_MS;
   const progress = { phase: "working", deadlineMs, seenAtMs: nowMs, suspected: false } as const;
   const work = { refusal: null, logBytes: 0, ...entry.work, claim, claims: (entry.work?.claims ?? 0) + 1 };
-  save(tx, watchOver(tx, { ...logAttempt(entry, "offering", "claimed", nowMs), work, progress }));
+  save(
+    tx,
+    watchOver(tx, { ...logAttempt(abandonProgress(entry, nowMs), "offering", "claimed", nowMs), work, progress }),
+  );
   return {
     image: request.recipe.image,
     memoryMb: settings.memory_mb,
@@ -97,7 +103,7 @@ export function watchOver(tx: Transaction, entry: JobEntry<"working">): OpenEntr
 
 /** The commit that offers it again is the one that kills its token. */
 function lose(tx: Transaction, lost: JobEntry, kind: "runner-lost" | "job-failed"): OpenEntry {
-  const entry = logAttempt(lost, "working", kind, tx.nowMs);
+  const entry = logAttempt(abandonProgress(lost, tx.nowMs), "working", kind, tx.nowMs);
   const isUnpaid = entry.work && mayOfferAgain(entry.bill?.calls ?? [], entry.work);
   return isUnpaid ? { ...entry, progress: untried("offering", tx.nowMs) } : endJob(tx, entry, { kind });
 }
@@ -155,7 +161,7 @@ export class JobSession {
     return registriesOf(withPresentSecrets(this.#tx, this.#entry, this.#payload).settings);
   }
 
-  reserveCall({ api, request: key, inputTokens, outputTokens, prefixes }: CallRequest): CallGrant {
+  reserveCall({ api, request: key, inputTokens, outputTokens, prefixes, marks }: CallRequest): CallGrant {
     const tx = this.#tx;
     const entry = withoutSilentCalls(tx, this.#entry);
     const profile = withPresentSecrets(tx, entry, this.#payload);
@@ -191,7 +197,8 @@ export class JobSession {
       return reservation.kind === "wait" ? { kind: "held" } : refused;
     }
     const { bill, ...grant } = reservation;
-    tx.entries.put({ ...billed(tx, entry, bill), work: { ...entry.work, refusal: null, stop: undefined } });
+    const carried = carrying(tx, entry, grant.call, marks);
+    tx.entries.put({ ...billed(tx, entry, bill), work: { ...entry.work, carried, refusal: null, stop: undefined } });
     hearOfCall(tx, entry.id, grant.call);
     return { ...grant, runtime, isRepeat: verdict === "repeat" };
   }
@@ -208,6 +215,17 @@ export class JobSession {
       progress: { ...progress, seenAtMs: this.#tx.nowMs, suspected: false },
     });
     return true;
+  }
+
+  stage(stage: WorkStage): true {
+    this.#tx.entries.put({ ...this.#entry, progress: { ...this.#entry.progress, stage } });
+    return true;
+  }
+
+  newComments(): NewComment[] {
+    const entry = acknowledgeComments(this.#tx, this.#entry);
+    if (entry !== this.#entry) this.#tx.entries.put(entry);
+    return commentsFor(this.#tx, entry);
   }
 
   log(chunk: number, text: string): true {
@@ -230,7 +248,8 @@ export class JobSession {
   finish(reported: JobResult): true {
     const result = mayPush(this.#payload.request) ? reported : { ...reported, pushed: false, pullRequest: null };
     amend(this.#tx, this.#entry, { result });
-    wake(this.#tx, afterResult(this.#tx, logAttempt(this.#entry, "working", result.status, this.#tx.nowMs), result));
+    const entry = abandonProgress(this.#entry, this.#tx.nowMs);
+    wake(this.#tx, afterResult(this.#tx, logAttempt(entry, "working", result.status, this.#tx.nowMs), result));
     return true;
   }
 
@@ -270,6 +289,7 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
     branch,
     hasReadyPull: survey.hasReadyPull ?? false,
     mergedTip: survey.isBranchMerged ? survey.branchSha : null,
+    committer: settings.committer ?? survey.committer,
     checkpoint: { ref: checkpointRef(branch, entry.id), everySeconds: CHECKPOINT_SECONDS },
     work: recipe.work,
     isReadOnly: !mayPush(request),

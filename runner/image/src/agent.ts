@@ -13,6 +13,7 @@ import { promptFor } from "./prompt.ts";
 import { describe, endingOf } from "./replies.ts";
 import { loadResources, readFlow } from "./resources.ts";
 import type { Ending } from "./result.ts";
+import { listenForComments } from "./steering.ts";
 import { requestTools } from "./tools.ts";
 import { skippedExtensions } from "./trusted-files.ts";
 
@@ -39,6 +40,7 @@ export async function prepareAgent(spec: JobSpec, broker: Broker, log: Log): Pro
     const line = describe(event);
     if (line?.trim()) log.line(line);
   });
+  if (spec.event) listenForComments(session, broker, log);
   const extensions = await startExtensions(session, log);
   const work = "flow" in spec.work ? readFlow(session.resourceLoader, spec, spec.work.flow) : spec.work;
   if ("command" in work) extensions.requireCommand(work.command);
@@ -66,6 +68,7 @@ export async function prepareAgent(spec: JobSpec, broker: Broker, log: Log): Pro
 
   async function runUntil(stop: AbortSignal, start: () => Promise<Ending | undefined>): Promise<Ending> {
     if (stop.aborted) return endingOf(replies, stop);
+    broker.reportStage("agent");
     // A command's own code does not hear an abort, so it is not waited for.
     const ending = await Promise.race([start(), once(stop, "abort").then(() => undefined)]);
     await session.abort();

@@ -55,6 +55,8 @@ export async function checkOut(spec: JobSpec, broker: Broker): Promise<void> {
   const { defaultBranch, checkout, branch, event } = spec;
   // The repository was made before the job was known, to save time.
   if (checkout.sha.length === SHA256_DIGITS) await initialise(broker, "sha256");
+  for (const [key, value] of Object.entries(spec.committer ?? {}))
+    await git("config", "--global", `user.${key}`, value);
   const base = `+refs/heads/${event?.subject.pull?.baseRef ?? defaultBranch.name}:${BASE_REF}`;
   const main = `+refs/heads/${defaultBranch.name}:refs/remotes/origin/${defaultBranch.name}`;
   await Promise.all([

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { VISIBILITIES } from "../../domain/broker/submodules.ts";
+import { committerFrom } from "../../domain/forge/committer.ts";
 import type { Actor } from "../../domain/forge/event.ts";
 import type { Api } from "../api.ts";
 import { base64Text, basicAuthorization, branch, escaped, id, identified, text } from "../api.ts";
@@ -23,6 +24,12 @@ const project = z
       defaultBranch,
     }),
   );
+const committer = z
+  .object({ name: text, username: text, commit_email: text, email: text })
+  .transform((us) => committerFrom([us.name, us.username], [us.commit_email, us.email]));
+const expiry = z
+  .object({ expires_at: z.iso.date().transform(Date.parse).nullable() })
+  .transform(({ expires_at }) => expires_at);
 const namespace = z.object({ id, full_path: z.string() });
 const member = z.object({ id, state: z.string(), membership_state: z.string().nullish(), access_level: z.int() });
 const visible = z.object({ visibility: z.enum(VISIBILITIES), repository_access_level: z.string().nullish() });
@@ -49,6 +56,8 @@ function connect(settings: GitlabSettings, signal: AbortSignal): Forge {
     ...pullCalls(api),
     receive: (received, body) => receive(settings, received, body),
     whoAmI: () => api.get("/user", actor),
+    committer: () => api.get("/user", committer),
+    tokenExpiry: () => api.get("/personal_access_tokens/self", expiry),
     repositoryByName: projectBy,
     repositoryById: projectBy,
     // An empty project may name no default branch.
