@@ -184,9 +184,10 @@ describe.each(HOSTS)("the git proxy in %s", { timeout: 90_000 }, (host) => {
     expect(received.bytes).toBeLessThanOrEqual(95e6);
   });
 
-  it.runIf(host === "workerd")("passes a push of 80 MB", async () => {
-    await commit(80e6);
-    expect(await git(`push origin HEAD:refs/heads/${BRANCH}`)).toMatchObject({ ok: true });
-    expect(await refs()).toContain((await git("rev-parse HEAD")).output.trim());
-  });
+  if (host === "workerd")
+    it("passes a push of 80 MB", async () => {
+      await commit(80e6);
+      expect(await git(`push origin HEAD:refs/heads/${BRANCH}`)).toMatchObject({ ok: true });
+      expect(await refs()).toContain((await git("rev-parse HEAD")).output.trim());
+    });
 });
