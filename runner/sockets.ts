@@ -10,7 +10,11 @@ const PREFIX = "tollgate-job-";
 const MAX_CONNECTIONS = 256;
 
 /** The part of a job's folder that its container sees. The folder around it keeps this machine's other users out. */
-export const mountedPart = (folder: string) => join(folder, "sockets");
+const mountedPart = (folder: string) => join(folder, "sockets");
+
+/** Not `--volume`, with which Docker makes an empty folder in place of one that it cannot see. */
+export const socketsMount = (folder: string) =>
+  `--mount=type=bind,source=${mountedPart(folder)},target=/run/tollgate,readonly`;
 
 interface JobSockets {
   folder: string;
@@ -18,6 +22,10 @@ interface JobSockets {
   cut(): void;
   close(): Promise<void>;
 }
+
+/** For a container that may reach the job's `egress` hosts, and not the broker. */
+export const egressMount = (folder: string) =>
+  `--mount=type=bind,source=${join(mountedPart(folder), "egress.sock")},target=/run/tollgate/egress.sock,readonly`;
 
 /** Puts each server on `NAME.sock` in a new folder. */
 export async function openSockets(servers: { broker: Server; egress?: Server }): Promise<JobSockets> {

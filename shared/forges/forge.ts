@@ -2,6 +2,8 @@
 
 import * as z from "zod";
 import { type Secret, token } from "../config/fields.ts";
+import type { Visibility } from "../domain/broker/submodules.ts";
+import type { Committer } from "../domain/forge/committer.ts";
 import type {
   Actor,
   Dialect,
@@ -18,8 +20,8 @@ import type { ReviewRequest } from "../domain/jobs/request.ts";
 /** Unsure is never a no, and never a yes. */
 export type ForgeResult<Value> =
   | { kind: "ok"; value: Value }
-  /** Provably not done, and worth another try. */
-  | { kind: "deferred"; retryAfterMs?: number }
+  /** Provably not done, and worth another try. `patienceMs` bounds the tries, where the cause may turn out to last. */
+  | { kind: "deferred"; retryAfterMs?: number; patienceMs?: number }
   /** No verdict came back. A write may have happened. */
   | { kind: "unknown" }
   | { kind: "refused"; cause: "credential" | "not-found" | "rejected" };
@@ -109,10 +111,18 @@ export interface Forge {
    */
   complete(repo: Repository, webhook: WebhookEvent): Promise<Completed>;
   whoAmI(): Promise<ForgeResult<Actor>>;
+  /** Our own account, as the forge would know it in a commit. Null if it shows no address. */
+  committer(repo: Repository): Promise<ForgeResult<Committer | null>>;
+  /** When the token ends, where the forge will say. Null if it never does. */
+  tokenExpiry?(): Promise<ForgeResult<number | null>>;
   ownerByName(name: string): Promise<ForgeResult<{ id: string }>>;
   repositoryByName(name: string): Promise<ForgeResult<Repository>>;
   repositoryById(id: string): Promise<ForgeResult<Repository>>;
   mayWrite(repo: Repository, actor: Actor): Promise<ForgeResult<boolean>>;
+  /** Whether the forge shows that they may read its code. It may say no for a repository that is open to all. */
+  mayRead(repo: Repository, actor: Actor): Promise<ForgeResult<boolean>>;
+  /** Who can see its code, or any part of it, such as its issues. */
+  visibility(repo: Repository, of: "code" | "anything"): Promise<ForgeResult<Visibility>>;
   /** The labels that this very webhook added, and none that were merely present. For webhooks that do not say. */
   labelsAdded?(repo: Repository, event: ForgeEvent): Promise<ForgeResult<LabelAddition[]>>;
   /** Null if there is no such branch. */

@@ -1,5 +1,6 @@
 // Carries out what a job needs from its forge, starting with the check of the author's permission.
 
+import type { Committer } from "../domain/forge/committer.ts";
 import {
   type Feedback,
   type ForgeEvent,
@@ -11,7 +12,8 @@ import {
   withBoundedText,
 } from "../domain/forge/event.ts";
 import type { RepositoryRef } from "../domain/forge/repositories.ts";
-import { flowPath, mayBeChained, type ReviewRequest } from "../domain/jobs/request.ts";
+import { type FlowMarks, marksOf } from "../domain/jobs/flows.ts";
+import { flowPath, type ReviewRequest } from "../domain/jobs/request.ts";
 import type { Forge, ForgeResult, NewPullRequest, PullRequest, Repository } from "./forge.ts";
 import { isOurs, marked } from "./marks.ts";
 import { attempt, beforeWriting, isNotFound, must } from "./results.ts";
@@ -32,7 +34,7 @@ export interface Survey {
   repository: Repository;
   defaultBranch: { sha: string; isProtected: boolean } | null;
   /** Null if the default branch does not have the flow. */
-  flow: { mayBeChained: boolean } | null;
+  flow: FlowMarks | null;
   /** Where the job's own branch stands, if an earlier job left one. */
   branchSha: string | null;
   /** Whether a merged pull request ended at `branchSha`, so that the branch holds nothing to carry on from. */
@@ -41,6 +43,7 @@ export interface Survey {
   hasReadyPull?: boolean;
   landsByItself: boolean;
   pullRef: string | null;
+  committer?: Committer | null;
 }
 
 export type ForgeResponse =
@@ -140,12 +143,16 @@ async function survey(
   const defaultBranch = await must(forge.branch(repository, repository.defaultBranch));
   const skill = flow && defaultBranch && (await must(forge.readFile(repository, defaultBranch.sha, flowPath(flow))));
   const own = await must(forge.branch(repository, branch));
+  // An outage is waited out, since a push under the wrong name could be refused after the job is paid for.
+  const committer = forge.committer(repository);
+  const isWithheld = (await committer).kind === "refused";
   return {
     repository,
     defaultBranch,
-    flow: typeof skill === "string" ? { mayBeChained: mayBeChained(skill) } : null,
+    flow: typeof skill === "string" ? marksOf(skill) : null,
     branchSha: own?.sha ?? null,
     landsByItself: own !== null && (await anyLandsByItself(forge, repository, branch)),
+    committer: isWithheld ? null : await must(committer),
     pullRef: pull === null ? null : forge.pullRef(pull),
   };
 }

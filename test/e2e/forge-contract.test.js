@@ -72,6 +72,9 @@ for (const [index, server] of servers.entries()) {
       const found = ok({ id: repo.id, name: repo.name, ownerId: repo.ownerId, defaultBranch: "main" });
       expect(repo.name).toMatch(wire.repositoryName.pattern);
       expect(await forge.whoAmI()).toEqual(ok(server.accounts.bot));
+      expect(await forge.committer(repo)).toEqual(
+        ok({ name: expect.any(String), email: expect.stringMatching(/(bot|tollgate).*@/) }),
+      );
       expect(await forge.repositoryByName(repo.name)).toEqual(found);
       expect(await forge.repositoryById(repo.id)).toEqual(found);
       expect(await forge.repositoryByName(missing().name)).toEqual(refused("not-found"));
@@ -102,7 +105,7 @@ for (const [index, server] of servers.entries()) {
       if (driver.signsBody) expect(forge.receive(headers, Buffer.concat([body, Buffer.from("\n")]))).toEqual(forged);
     });
 
-    it("ignores an edited comment, and one on a closed issue", async () => {
+    it("reports a closing, and ignores an edited comment and one on a closed issue", async () => {
       const number = await repo.openIssue("writer");
       const id = await repo.comment("writer", number, "first");
       await nth(number, "comment");
@@ -116,6 +119,9 @@ for (const [index, server] of servers.entries()) {
       const acts = (await events(number, "comment")).map(({ act }) => act);
       expect(acts.map(({ body }) => body)).toEqual(["first", "second"]);
       expect(acts[0].id).not.toBe(acts[1].id);
+      const closing = await nth(number, "closed");
+      expect(closing.subject).toMatchObject({ number, pull: null });
+      expect(Math.abs(closing.act.atMs - acts[0].atMs)).toBeLessThan(60_000);
     });
 
     it("says who may write, and never takes a login for the account [CONST-TRIGGER-AUTHOR-GATE]", async () => {
@@ -125,6 +131,19 @@ for (const [index, server] of servers.entries()) {
         [true, true, false, false, false].map(ok),
       );
       expect(await forge.mayWrite(missing(), writer)).toEqual(refused("not-found"));
+    });
+
+    it("says how visible a repository is, and who may read a private one", async () => {
+      const hidden = await server.createRepo({ isPrivate: true });
+      for (const of of ["code", "anything"])
+        expect([await forge.visibility(repo, of), await forge.visibility(hidden, of)]).toEqual(
+          ["public", "private"].map(ok),
+        );
+      const { writer, stranger } = server.accounts;
+      const mayRead = () => Promise.all([writer, stranger].map((actor) => forge.mayRead(hidden, actor)));
+      expect(await mayRead()).toEqual([true, false].map(ok));
+      await hidden.grant("stranger", "read");
+      expect(await mayRead()).toEqual([true, true].map(ok));
     });
 
     it("misses neither of two quick additions", async () => {

@@ -1,5 +1,6 @@
 // A job's git remote. It adds the forge's credential, and lets through only the pushes that the job may make.
 
+import { Buffer } from "node:buffer";
 import {
   objectionToPush,
   type Push,
@@ -7,20 +8,24 @@ import {
   refusalReport,
   sectionReader,
 } from "../../shared/domain/broker/git-push.ts";
-import { MINUTE_MS } from "../../shared/domain/util/limits.ts";
-import type { BrokerSession, GitAccess, GitRefusal } from "../../shared/jobs/session.ts";
-import { send } from "../../shared/platform/http.ts";
+import { SUBMODULE_REFUSALS } from "../../shared/domain/broker/submodules.ts";
+import { KIB, MINUTE_MS } from "../../shared/domain/util/limits.ts";
+import type { BrokerSession, GitAccess, GitPurpose, GitRefusal } from "../../shared/jobs/session.ts";
+import { type Outbound, send } from "../../shared/platform/http.ts";
+import { LFS_OBJECTS, proxyLfs } from "./git-lfs.ts";
 import { discard, pickHeaders } from "./proxy.ts";
 
 const MB = 1_000_000;
 /** Cloudflare refuses a body of 100 MB, and says nothing that git would print. */
 const MAX_PUSH_MB = 95;
 const MAX_FETCH_REQUEST_MB = 10;
+/** Git itself sends a body up to this size with its length, and a proxy may refuse one in chunks. */
+const SENT_WHOLE_BYTES = 1024 * KIB;
 const TRANSFER_MS = 30 * MINUTE_MS;
 const FETCH = "git-upload-pack";
 const PUSH = "git-receive-pack";
 const REFUSALS: Record<GitRefusal["refused"], [status: number, text: string]> = {
-  "read-only": [403, "A review may not push. Ask for another flow to change the code."],
+  "read-only": [403, "This flow is read-only, so it may not push. Ask for another flow to change the code."],
   "lands-by-itself": [
     403,
     "A pull request from this job's branch is set to land by itself. Turn that off, and ask again.",
@@ -31,17 +36,28 @@ const REFUSALS: Record<GitRefusal["refused"], [status: number, text: string]> = 
   ],
 };
 
-export async function proxyGit(request: Request, path: string, session: BrokerSession): Promise<Response> {
+interface Denial {
+  status: number;
+  text: string;
+}
+
+const OVER: Denial = { status: 401, text: "This job is over." };
+
+export async function proxyGit(request: Request, fullPath: string, session: BrokerSession): Promise<Response> {
+  if (fullPath.startsWith(LFS_OBJECTS))
+    return proxyLfs(request, fullPath.slice(LFS_OBJECTS.length), (purpose) => ownAccess(session, purpose));
+  const [, submodule, path = fullPath] = /^\/submodules\/([\w-]+)(\/.*)$/.exec(fullPath) ?? [];
   const listsRefs = path === "/info/refs";
   const service = listsRefs ? new URL(request.url).searchParams.get("service") : path.slice(1);
   if ((service !== FETCH && service !== PUSH) || request.method !== (listsRefs ? "GET" : "POST")) {
     return plain(404, "The broker serves only git's smart HTTP requests, for the job's own repository.");
   }
-  const access = await session.gitAccess(service === PUSH ? "push" : "fetch");
-  if (!access) return plain(401, "This job is over.", { "www-authenticate": 'Basic realm="tollgate"' });
-  if ("refused" in access) {
+  const purpose = service === PUSH ? "push" : "fetch";
+  const access = await (submodule ? submoduleAccess(session, purpose, submodule) : ownAccess(session, purpose));
+  if ("status" in access) {
+    if (access === OVER) return plain(OVER.status, OVER.text, { "www-authenticate": 'Basic realm="tollgate"' });
     if (!listsRefs) await new Upload(request, MAX_PUSH_MB * MB).drain();
-    return plain(...REFUSALS[access.refused]);
+    return plain(access.status, access.text);
   }
 
   const headers = pickHeaders(request, ["git-protocol"]);
@@ -52,6 +68,29 @@ export async function proxyGit(request: Request, path: string, session: BrokerSe
   if (!upload.isTooLarge) return response;
   await discard(response);
   return plain(413, `The request is over ${MAX_FETCH_REQUEST_MB} MB. Fetch fewer refs at a time.`);
+}
+
+async function ownAccess(session: BrokerSession, purpose: GitPurpose): Promise<GitAccess | Denial> {
+  const access = await session.gitAccess(purpose);
+  if (!access) return OVER;
+  return "refused" in access ? denial(access.refused) : access;
+}
+
+async function submoduleAccess(
+  session: BrokerSession,
+  purpose: GitPurpose,
+  encoded: string,
+): Promise<GitAccess | Denial> {
+  if (purpose === "push") return { status: 403, text: "A submodule is read-only." };
+  const access = await session.submoduleAccess(Buffer.from(encoded, "base64url").toString());
+  if (!access) return OVER;
+  if (access === "unsure") return denial(access);
+  return typeof access === "string" ? { status: 403, text: SUBMODULE_REFUSALS[access] } : { ...access, branch: "" };
+}
+
+function denial(refused: GitRefusal["refused"]): Denial {
+  const [status, text] = REFUSALS[refused];
+  return { status, text };
 }
 
 async function push(request: Request, access: GitAccess): Promise<Response> {
@@ -82,9 +121,14 @@ async function refusePush(upload: Upload, asked: Push, reason: string): Promise<
   return report === null ? plain(403, `Refused: ${reason}.`) : gitResponse(`${PUSH}-result`, report);
 }
 
-function post(access: GitAccess, service: string, upload: Upload, headers: Record<string, string>): Promise<Response> {
+async function post(
+  access: GitAccess,
+  service: string,
+  upload: Upload,
+  headers: Record<string, string>,
+): Promise<Response> {
   const typed = { ...headers, "content-type": mediaType(`${service}-request`) };
-  return ask(access, service, `${service}-result`, typed, upload.stream());
+  return ask(access, service, `${service}-result`, typed, await upload.body());
 }
 
 /** Passes on git's own protocol and nothing else. A forge's error page could quote the credential. */
@@ -93,7 +137,7 @@ async function ask(
   route: string,
   expected: string,
   headers: Record<string, string>,
-  body?: ReadableStream<Uint8Array>,
+  body?: Outbound["body"],
 ): Promise<Response> {
   const response = await send(`${url}/${route}`, {
     // Some forges speak git only to a client that is named like it.
@@ -149,8 +193,15 @@ class Upload {
     return null;
   }
 
+  /** A small body whole, and any other as a stream. */
+  async body(): Promise<Outbound["body"]> {
+    const look = () => this.#bytes > SENT_WHOLE_BYTES || null;
+    const isLarge = look() ?? (await this.peek(look));
+    return isLarge ? this.#stream() : new Uint8Array(await new Blob(this.#peeked).arrayBuffer());
+  }
+
   /** The body from its first byte. At the limit it breaks off, and git takes no pack that lacks its checksum. */
-  stream(): ReadableStream<Uint8Array> {
+  #stream(): ReadableStream<Uint8Array> {
     return new ReadableStream({
       pull: async (controller) => {
         const chunk = this.#peeked.shift() ?? (await this.#read());

@@ -1,6 +1,7 @@
 import type { Bill } from "../../../shared/domain/billing/bill.ts";
 import { worstCostMicroUsd } from "../../../shared/domain/billing/price.ts";
 import { isIn, type JobEntry, logAttempt, type OpenEntry } from "../../../shared/domain/entry/entry.ts";
+import type { Identified } from "../../../shared/domain/forge/repositories.ts";
 import { type CallStop, judgeRepeat } from "../../../shared/domain/jobs/calls.ts";
 import {
   type CallRefusal,
@@ -13,20 +14,25 @@ import {
   type Working,
   watch,
 } from "../../../shared/domain/jobs/job.ts";
+import type { WorkStage } from "../../../shared/domain/jobs/progress.ts";
 import {
   branchFor,
   CHECKPOINT_SECONDS,
   checkpointRef,
   eventFile,
   eventOf,
+  isOnFork,
+  isReview,
   mayPush,
 } from "../../../shared/domain/jobs/request.ts";
+import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { KIB, SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import type { GitTerms } from "../../../shared/jobs/git-access.ts";
 import { skillsFor } from "../../../shared/jobs/plan.ts";
-import type { Assignment, ContainerExit, JobResult, JobSpec } from "../../../shared/jobs/protocol.ts";
+import type { Assignment, ContainerExit, JobResult, JobSpec, NewComment } from "../../../shared/jobs/protocol.ts";
 import type { CallGrant, CallRequest, PackageRegistry } from "../../../shared/jobs/session.ts";
-import { registriesOf } from "../../../shared/jobs/settings.ts";
+import { registriesOf, secretsOfVerify } from "../../../shared/jobs/settings.ts";
+import type { SubmoduleTerms } from "../../../shared/jobs/submodule-access.ts";
 import type { JobPass } from "../../../shared/jobs/token.ts";
 import { modelApiOf } from "../../../shared/runtimes/index.ts";
 import { reserve } from "../engine/billing.ts";
@@ -38,7 +44,9 @@ import { maxFollowUps } from "./enqueue.ts";
 import { afterResult, endJob } from "./finish.ts";
 import { holdAgain, pauseEndMs } from "./hold.ts";
 import { amend, isStillOurs, startedOf } from "./payload.ts";
+import { abandonProgress } from "./progress.ts";
 import { repositoryAllowance } from "./start.ts";
+import { acknowledgeComments, carrying, commentsFor } from "./steering.ts";
 
 type Claimed = JobEntry<"working"> & { work: JobWork; bill: Bill };
 
@@ -66,13 +74,18 @@ export function claimJob(
   const deadlineMs = nowMs + settings.timeout_seconds * SECOND_MS;
   const progress = { phase: "working", deadlineMs, seenAtMs: nowMs, suspected: false } as const;
   const work = { refusal: null, logBytes: 0, ...entry.work, claim, claims: (entry.work?.claims ?? 0) + 1 };
-  save(tx, watchOver(tx, { ...logAttempt(entry, "offering", "claimed", nowMs), work, progress }));
+  save(
+    tx,
+    watchOver(tx, { ...logAttempt(abandonProgress(entry, nowMs), "offering", "claimed", nowMs), work, progress }),
+  );
   return {
     image: request.recipe.image,
     memoryMb: settings.memory_mb,
     diskMb: settings.disk_mb,
+    cpus: settings.cpus,
     timeoutSeconds: settings.timeout_seconds,
     egress: settings.egress,
+    ...secretsOfVerify(withPresentSecrets(tx, entry, startedOf(tx, entry)).settings, isOnFork(request)).runner,
   };
 }
 
@@ -90,7 +103,7 @@ export function watchOver(tx: Transaction, entry: JobEntry<"working">): OpenEntr
 
 /** The commit that offers it again is the one that kills its token. */
 function lose(tx: Transaction, lost: JobEntry, kind: "runner-lost" | "job-failed"): OpenEntry {
-  const entry = logAttempt(lost, "working", kind, tx.nowMs);
+  const entry = logAttempt(abandonProgress(lost, tx.nowMs), "working", kind, tx.nowMs);
   const isUnpaid = entry.work && mayOfferAgain(entry.bill?.calls ?? [], entry.work);
   return isUnpaid ? { ...entry, progress: untried("offering", tx.nowMs) } : endJob(tx, entry, { kind });
 }
@@ -132,11 +145,23 @@ export class JobSession {
     };
   }
 
+  submoduleTerms(): SubmoduleTerms {
+    const { request, started } = this.#payload;
+    const { channel, repositoryId } = this.gitTerms();
+    const asker = eventOf(request)?.actor ?? null;
+    return { channel, repositoryId, defaultSha: started.defaultSha, isFork: isOnFork(request), asker };
+  }
+
+  /** Whether a repository on the job's forge is this tenant's. */
+  isOurs(repository: Identified): boolean {
+    return this.#tx.tenant.forges.roomOf(splitRoomName(this.#entry.room).channel, repository) !== undefined;
+  }
+
   registries(): PackageRegistry[] {
     return registriesOf(withPresentSecrets(this.#tx, this.#entry, this.#payload).settings);
   }
 
-  reserveCall({ api, request: key, inputTokens, outputTokens, prefixes }: CallRequest): CallGrant {
+  reserveCall({ api, request: key, inputTokens, outputTokens, prefixes, marks }: CallRequest): CallGrant {
     const tx = this.#tx;
     const entry = withoutSilentCalls(tx, this.#entry);
     const profile = withPresentSecrets(tx, entry, this.#payload);
@@ -172,7 +197,8 @@ export class JobSession {
       return reservation.kind === "wait" ? { kind: "held" } : refused;
     }
     const { bill, ...grant } = reservation;
-    tx.entries.put({ ...billed(tx, entry, bill), work: { ...entry.work, refusal: null, stop: undefined } });
+    const carried = carrying(tx, entry, grant.call, marks);
+    tx.entries.put({ ...billed(tx, entry, bill), work: { ...entry.work, carried, refusal: null, stop: undefined } });
     hearOfCall(tx, entry.id, grant.call);
     return { ...grant, runtime, isRepeat: verdict === "repeat" };
   }
@@ -189,6 +215,17 @@ export class JobSession {
       progress: { ...progress, seenAtMs: this.#tx.nowMs, suspected: false },
     });
     return true;
+  }
+
+  stage(stage: WorkStage): true {
+    this.#tx.entries.put({ ...this.#entry, progress: { ...this.#entry.progress, stage } });
+    return true;
+  }
+
+  newComments(): NewComment[] {
+    const entry = acknowledgeComments(this.#tx, this.#entry);
+    if (entry !== this.#entry) this.#tx.entries.put(entry);
+    return commentsFor(this.#tx, entry);
   }
 
   log(chunk: number, text: string): true {
@@ -211,7 +248,8 @@ export class JobSession {
   finish(reported: JobResult): true {
     const result = mayPush(this.#payload.request) ? reported : { ...reported, pushed: false, pullRequest: null };
     amend(this.#tx, this.#entry, { result });
-    wake(this.#tx, afterResult(this.#tx, logAttempt(this.#entry, "working", result.status, this.#tx.nowMs), result));
+    const entry = abandonProgress(this.#entry, this.#tx.nowMs);
+    wake(this.#tx, afterResult(this.#tx, logAttempt(entry, "working", result.status, this.#tx.nowMs), result));
     return true;
   }
 
@@ -241,7 +279,7 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
   const branch = branchFor(request, entry.id);
   const pull = event?.subject.pull;
   // An earlier job may have moved the branch since this one's commit was frozen, and a push must build on it.
-  const tip = mayPush(request) && !survey.isBranchMerged ? survey.branchSha : null;
+  const tip = !isReview(request) && !survey.isBranchMerged ? survey.branchSha : null;
   const fromDefault = { ref: `refs/heads/${survey.repository.defaultBranch}`, sha: defaultSha };
   const fresh = pull && survey.pullRef ? { ref: survey.pullRef, sha: pull.headSha } : fromDefault;
   return {
@@ -251,8 +289,11 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
     branch,
     hasReadyPull: survey.hasReadyPull ?? false,
     mergedTip: survey.isBranchMerged ? survey.branchSha : null,
+    committer: settings.committer ?? survey.committer,
     checkpoint: { ref: checkpointRef(branch, entry.id), everySeconds: CHECKPOINT_SECONDS },
     work: recipe.work,
+    isReadOnly: !mayPush(request),
+    standingInstructions: jobs?.instructions ?? null,
     instructions: recipe.instructions,
     event: event && {
       subject: event.subject,
@@ -265,9 +306,16 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
     packages: recipe.packages ? settings.packages : [],
     resume: transcriptKey(tx, entry) !== null,
     maxFollowUps: maxFollowUps(tx, entry),
-    model: { api: modelApiOf(runtime) ?? "chat-completions", id: runtime.model, maxOutputTokens: caps.outputTokens },
+    model: {
+      api: modelApiOf(runtime) ?? "chat-completions",
+      id: runtime.model,
+      maxOutputTokens: caps.outputTokens,
+      effort: settings.effort,
+    },
     setup: settings.setup ?? null,
     verify: settings.verify ?? null,
+    ...secretsOfVerify(settings, isOnFork(request)).container,
+    ...(settings.env && { env: settings.env }),
     repoContext: settings.repo_context,
     registries: registriesOf(settings).map(({ scope, url }) => ({ scope, url })),
     secondsLeft: Math.floor((deadlineMs - tx.nowMs) / SECOND_MS),

@@ -13,7 +13,9 @@ import { promptFor } from "./prompt.ts";
 import { describe, endingOf } from "./replies.ts";
 import { loadResources, readFlow } from "./resources.ts";
 import type { Ending } from "./result.ts";
+import { listenForComments } from "./steering.ts";
 import { requestTools } from "./tools.ts";
+import { skippedExtensions } from "./trusted-files.ts";
 
 export interface Agent {
   isReadOnly: boolean;
@@ -30,6 +32,7 @@ export interface Agent {
 
 /** Reads everything that instructs the agent into memory. No model is called until `run`. */
 export async function prepareAgent(spec: JobSpec, broker: Broker, log: Log): Promise<Agent> {
+  for (const notice of await skippedExtensions(spec)) log.line(`== ${notice}`);
   const session = await createSession(spec, broker);
   const replies: AssistantMessage[] = [];
   session.subscribe((event) => {
@@ -37,6 +40,7 @@ export async function prepareAgent(spec: JobSpec, broker: Broker, log: Log): Pro
     const line = describe(event);
     if (line?.trim()) log.line(line);
   });
+  if (spec.event) listenForComments(session, broker, log);
   const extensions = await startExtensions(session, log);
   const work = "flow" in spec.work ? readFlow(session.resourceLoader, spec, spec.work.flow) : spec.work;
   if ("command" in work) extensions.requireCommand(work.command);
@@ -64,6 +68,7 @@ export async function prepareAgent(spec: JobSpec, broker: Broker, log: Log): Pro
 
   async function runUntil(stop: AbortSignal, start: () => Promise<Ending | undefined>): Promise<Ending> {
     if (stop.aborted) return endingOf(replies, stop);
+    broker.reportStage("agent");
     // A command's own code does not hear an abort, so it is not waited for.
     const ending = await Promise.race([start(), once(stop, "abort").then(() => undefined)]);
     await session.abort();
@@ -76,7 +81,7 @@ export async function prepareAgent(spec: JobSpec, broker: Broker, log: Log): Pro
   }
 
   return {
-    isReadOnly: "isReadOnly" in work && work.isReadOnly,
+    isReadOnly: spec.isReadOnly,
     canCarryOn: !("command" in work),
     run: (stop, notes) =>
       runUntil(stop, () =>
@@ -109,7 +114,6 @@ async function createSession(spec: JobSpec, broker: Broker): Promise<AgentSessio
     ...(await connectModel(spec.model, broker)),
     cwd: WORKSPACE,
     agentDir: AGENT_FOLDER,
-    thinkingLevel: "medium",
     settingsManager,
     resourceLoader: await loadResources(spec, settingsManager),
     sessionManager: pi.SessionManager.inMemory(WORKSPACE),

@@ -1,16 +1,20 @@
 import type { JobSpec } from "../../../shared/jobs/protocol.ts";
+import type { Broker } from "./broker.ts";
 import type { Log } from "./log.ts";
 import { runCommand } from "./shell.ts";
+import { verifyApart } from "./verify-apart.ts";
 
 const OUTPUT_CHARACTERS = 6000;
 
 /** Runs `verify` on the work tree. `output` is the end of what it printed, which the agent and the forge may be shown. */
 export async function runVerify(
-  { verify }: JobSpec,
+  { verify, verifySecrets }: JobSpec,
+  broker: Broker,
   log: Log,
   stop: AbortSignal,
 ): Promise<{ passed: boolean; output: string }> {
-  const run = async () => verify === null || runCommand(verify, log, stop);
+  const run = async () =>
+    verify === null || (verifySecrets === "given" ? verifyApart(broker, log, stop) : runCommand(verify, log, stop));
   const [passed, output] = await log.recording(run, OUTPUT_CHARACTERS);
   return { passed, output };
 }
