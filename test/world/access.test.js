@@ -9,7 +9,7 @@ const names = (text) => text.split(/\s+/);
 // Written out, so that a route cannot join a scope without a change here.
 const ANYBODY = names("whoAmI getOpenApi");
 const FLEET_WIDE = names("listTenants listFleet listStatements");
-const OF_A_TENANT = names("getTenant listEntries getEntry listParked listUsage getJob");
+const OF_A_TENANT = names("getTenant listEntries getEntry listJobTotals listParked listUsage getJob");
 const OF_THE_GATEWAY = names(`listAudit listSecrets countKeys listResiduals getLifecycle getConfinement
   examineTenants examineChannels examineGateway listAlarms metrics`);
 const IMPORTING = names("getBook listAccounts beginImport stageImport commitImport advanceImport");

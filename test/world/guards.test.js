@@ -19,6 +19,7 @@ import * as delivery from "../../shared/domain/entry/delivery.ts";
 import * as entry from "../../shared/domain/entry/entry.ts";
 import * as calls from "../../shared/domain/jobs/calls.ts";
 import * as job from "../../shared/domain/jobs/job.ts";
+import * as steering from "../../shared/domain/jobs/steering.ts";
 import * as limits from "../../shared/domain/util/limits.ts";
 import * as marks from "../../shared/forges/marks.ts";
 import * as questions from "../../shared/forges/requests.ts";
@@ -289,6 +290,11 @@ const GUARDS = {
     run: jobs({ troubles: ["suspension"], kinds: ["comment"] }),
     violation: "paused",
     remove: ignoringSuspensions,
+  },
+  "the mark by which a model call shows that it carries a comment": {
+    run: jobs({ troubles: [], kinds: ["steered"], conducts: ["works"] }),
+    violation: "paid twice",
+    remove: () => always(steering, "marksIn", []),
   },
   "remembering a cancellation": {
     run: jobs({ kinds: ["overtaken"] }),
