@@ -142,7 +142,8 @@ for (const [index, server] of servers.entries()) {
       const { writer, stranger } = server.accounts;
       const mayRead = () => Promise.all([writer, stranger].map((actor) => forge.mayRead(hidden, actor)));
       expect(await mayRead()).toEqual([true, false].map(ok));
-      await hidden.grant("stranger", "read");
+      // GitLab's lowest role, Guest, does not see code.
+      await hidden.grant("stranger", server.settings.kind === "gitlab" ? "triage" : "read");
       expect(await mayRead()).toEqual([true, true].map(ok));
     });
 
