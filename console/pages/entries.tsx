@@ -1,3 +1,4 @@
+import { useState } from "hono/jsx/dom";
 import type { EntryFilter, Totalling } from "../../shared/api/journal-routes.ts";
 import type { EntryView } from "../../shared/api/views.ts";
 import { FACETS } from "../../shared/api/words.ts";
@@ -84,6 +85,7 @@ export function Entries({ tenant, query }: { tenant: string; query: Address["que
     flow: query.flow,
   };
   const by = FACETS.find((facet) => facet === query.total_by);
+  const [startsOpen] = useState([...FACETS, "total_by"].some((name) => query[name]));
   const { api } = useSession();
   const entries = usePages(
     (after) => api.call("listEntries", { tenant, after, order: "newest", limit: ENTRIES_A_PAGE, ...filter }),
@@ -108,7 +110,7 @@ export function Entries({ tenant, query }: { tenant: string; query: Address["que
         <Filter name="since" tenant={tenant} query={query} />
         {!entries.error && <span class="live aside">Live</span>}
       </div>
-      <details open={[...FACETS, "total_by"].some((name) => query[name]) || undefined}>
+      <details open={startsOpen}>
         <summary>Filter and total jobs</summary>
         <div class="row filters">
           {FACETS.map((name) => (

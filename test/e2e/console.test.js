@@ -232,6 +232,18 @@ describe.skipIf(lacksBrowser)("the console, in Chromium", () => {
     expect(items.map(({ tenant }) => tenant)).toEqual(["acme"]);
   });
 
+  it("filters and totals by what jobs are about", async () => {
+    const page = await openAsAdmin();
+    await page.goto(`${gateway.url}/console#/tenants/acme`);
+    await page.getByRole("link", { name: "Turn #1" }).waitFor();
+    await page.getByText("Filter and total jobs").click();
+    await page.getByLabel("Asker", { exact: true }).fill("nobody");
+    await page.getByText("No entry matches").waitFor();
+    await page.getByLabel("Total by").selectOption("flow");
+    await page.getByRole("columnheader", { name: "Jobs" }).waitFor();
+    expect(await page.getByRole("alert").allInnerTexts()).toEqual([]);
+  });
+
   it("fits every page on a phone, with no error", async () => {
     const page = await openAsAdmin({ viewport: { width: 360, height: 740 } });
     const tabs = ["entries", "entries/1", "attention", "spend", "playground", "lifecycle", "audit"];

@@ -384,6 +384,20 @@ describe.skipIf(gitea.skip).concurrent("a job", () => {
     );
   });
 
+  scenario("is listed and totalled by what it was about", {}, async (site, repo) => {
+    const number = await site.ask();
+    await site.work();
+    await site.endings();
+    const [listed, others, totals] = await Promise.all([
+      site.cli("entries", "--issue", number, "--asker", "writer"),
+      site.cli("entries", "--pull-request", 999),
+      site.cli("entries", "--total-by", "repository", "--json"),
+    ]);
+    expect(listed.stdout).toMatch(new RegExp(`${repo.name} +${number} +\\S+ +writer +fix`));
+    expect(others.stdout).toContain("no entries that match");
+    expect(JSON.parse(totals.stdout)).toMatchObject([{ name: repo.name, jobs: 1 }]);
+  });
+
   scenario("keeps 1 MiB of its log, and its ending", {}, async (site) => {
     await site.ask();
     const job = await site.claim();

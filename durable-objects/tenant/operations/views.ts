@@ -9,7 +9,7 @@ import { addUp, type Total } from "../../../shared/domain/billing/job-totals.ts"
 import { statementOf } from "../../../shared/domain/billing/totals.ts";
 import { type Entry, isOpen, NEWLY_QUEUED, outcomeOf } from "../../../shared/domain/entry/entry.ts";
 import { actionsFor, mayBeSeenTwice } from "../../../shared/domain/entry/resolution.ts";
-import { isAbout, totalName } from "../../../shared/domain/jobs/about.ts";
+import { ABOUT_NOTHING, isAbout, totalName } from "../../../shared/domain/jobs/about.ts";
 import { explanationOf } from "../../../shared/domain/operations/explanation.ts";
 import { roomName, splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { DAY_MS } from "../../../shared/domain/util/limits.ts";
@@ -17,8 +17,7 @@ import { isoDate, isoTime } from "../../../shared/domain/util/time.ts";
 import type { Transaction } from "../engine/transaction.ts";
 import { aboutOf } from "../jobs/about.ts";
 
-export function viewOf(tx: Transaction, entry: Entry): EntryView {
-  const { nowMs } = tx;
+export function viewOf(entry: Entry, nowMs: number, about = ABOUT_NOTHING): EntryView {
   const { id, kind, room, progress, bill, delivery } = entry;
   const attested = entry.workflow === "chat" && entry.attested;
   const settled = progress.phase === "settled" ? progress : null;
@@ -28,7 +27,7 @@ export function viewOf(tx: Transaction, entry: Entry): EntryView {
     id,
     kind,
     room,
-    ...aboutOf(tx, entry),
+    ...about,
     passed_to: "passedTo" in entry ? (entry.passedTo ?? null) : null,
     open: isOpen(entry),
     phase: progress.phase,
@@ -96,7 +95,7 @@ export function detailOf(tx: Transaction, entry: Entry): EntryDetail {
     times,
   }));
   return {
-    ...viewOf(tx, entry),
+    ...viewOf(entry, tx.nowMs, aboutOf(tx, entry)),
     timeline,
     text: outcomeOf(entry) === "needs-operator" ? parkedText(tx, entry) : null,
   };
@@ -114,7 +113,7 @@ const PARKED_A_PAGE = 20;
 
 export function listEntries(tx: Transaction, filter: EntryFilter): Page<EntryView> {
   const { items, next } = findEntries(tx, filter);
-  return { items: items.map((entry) => viewOf(tx, entry)), next };
+  return { items: items.map((entry) => viewOf(entry, tx.nowMs, aboutOf(tx, entry))), next };
 }
 
 export function totalJobs(tx: Transaction, { by, ...filter }: Totalling): Page<Total> {
