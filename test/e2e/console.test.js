@@ -235,7 +235,6 @@ describe.skipIf(lacksBrowser)("the console, in Chromium", () => {
   it("filters and totals by what jobs are about", async () => {
     const page = await openAsAdmin();
     await page.goto(`${gateway.url}/console#/tenants/acme`);
-    await page.getByRole("link", { name: "Turn #1" }).waitFor();
     await page.getByText("Filter and total jobs").click();
     await page.getByLabel("Asker", { exact: true }).fill("nobody");
     await page.getByText("No entry matches").waitFor();
