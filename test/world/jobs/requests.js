@@ -78,7 +78,12 @@ export const REQUESTS = {
       comment(site, site.expect("comment", tenant, random, { topic, by })),
     );
   }, 3),
-  closed: job(commentThen((site, request, random) => close(site, request, random.pick(["writer", "colleague"])))),
+  // Forges stamp whole seconds, so within one nothing says whether a late request came before the closing.
+  closed: job(
+    commentThen((site, request, random) =>
+      site.later(SECOND, () => close(site, request, random.pick(["writer", "colleague"]))),
+    ),
+  ),
   withdrawn: job(commentThen((site, request) => close(site, request, "stranger"))),
   cancelled: job(
     commentThen((site, request, random) => cancel(site, request, random.pick(["writer", "colleague"]))),
