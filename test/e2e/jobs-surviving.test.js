@@ -55,4 +55,22 @@ describe.skipIf(gitea.skip)(title, { concurrent: true, timeout: 3 * PATIENCE_MS 
     await exited;
     expect([runner.child.exitCode, containersOf(stack.name)]).toEqual([0, []]);
   });
+
+  it("takes no new job when its runner is told to stop, and keeps its work when it is told twice", async (test) => {
+    const script = [bash("echo half > work.txt"), bash("echo sleeping; sleep 600")];
+    const { repo, model, gateway, runner, ...stack } = await startStack(test, { gitea, image, script });
+    const issue = await stack.labelNewIssue();
+    await until(() => model.calls.length === 2);
+    runner.kill("SIGTERM");
+    await until(() => runner.stdout.includes("no new job is taken"));
+    await stack.labelNewIssue();
+    await until(async () => (await gateway.entries(stack.name)).some(({ phase }) => phase === "offering"));
+    await new Promise((resolve) => setTimeout(resolve, 1000));
+    expect([runner.child.exitCode, containersOf(stack.name).length]).toEqual([null, 1]);
+
+    await runner.kill("SIGTERM");
+    expect([runner.child.exitCode, containersOf(stack.name), model.calls.length]).toEqual([0, [], 2]);
+    expect(await repo.readFile("work.txt", `pi/issue-${issue}`)).toBe("half\n");
+    expect(runner.stdout).toContain("its workspace is kept");
+  });
 });

@@ -12,6 +12,11 @@ function textOf(content: { type: string; text?: string }[] = []): string {
     .trim();
 }
 
+/** An API's client puts the whole body of an error into its message, and a person needs only the sentence in it. */
+function wordsOf(error: string | undefined): string | undefined {
+  return /"message":\s*"((?:[^"\\]|\\.)*)"/.exec(error ?? "")?.[1]?.replace(/\\(["\\])/g, "$1") ?? error;
+}
+
 /** The event as a person would want to read it in the log, or nothing. */
 export function describe(event: AgentSessionEvent): string | undefined {
   switch (event.type) {
@@ -23,7 +28,7 @@ export function describe(event: AgentSessionEvent): string | undefined {
       if (event.toolName === "read" && !event.isError) return undefined;
       return clip(textOf(event.result?.content), 2000).replace(/^/gm, "  ");
     case "auto_retry_start":
-      return `The model call failed, and will be tried again: ${clip(event.errorMessage, 300)}`;
+      return `The model call failed, and will be tried again: ${clip(wordsOf(event.errorMessage) ?? "", 300)}`;
     default:
       return undefined;
   }
@@ -36,7 +41,8 @@ export function endingOf(replies: AssistantMessage[], stop: AbortSignal): Ending
   if (stop.aborted) return { ...interruptedBy(stop), summary: lastWords };
   if (last?.stopReason === "stop") return { status: "done", summary: lastWords };
   if (/quota exceeded/i.test(last?.errorMessage ?? "")) return { ...stoppedBy("refused"), summary: lastWords };
-  const problem = last?.stopReason === "length" ? "A reply reached the model's output limit." : last?.errorMessage;
+  const problem =
+    last?.stopReason === "length" ? "A reply reached the model's output limit." : wordsOf(last?.errorMessage);
   return {
     ...stoppedBy(last?.stopReason === "length" ? "output-limit" : "model"),
     summary: clip(problem ?? "The agent gave no answer.", SUMMARY_CHARACTERS),
