@@ -106,6 +106,8 @@ export class StandInBroker {
         branch: "tollgate/job",
         checkpoint: { ref: "refs/tollgate/checkpoints/work/job-2", everySeconds: 60 },
         work: { flow },
+        isReadOnly: flow === "review",
+        standingInstructions: null,
         instructions: null,
         event: null,
         eventFile: {},
