@@ -75,6 +75,7 @@ describe.skipIf(gitea.skip).concurrent("the gate", () => {
     const number = await repo.openIssueFromTemplate("stranger", { labels: ["pi:fix"] });
     expect(await site.endings()).toEqual(["not-permitted"]);
     for (const state of ["closed", "open"]) await repo.edit("stranger", number, { state });
+    expect(await site.endings()).toEqual(["not-permitted"]);
     await repo.label("writer", number, "bug");
     expect(await site.endings()).toEqual(["not-triggered"]);
     expect(await site.said(number)).toEqual([]);

@@ -52,6 +52,7 @@ export class StandInBroker {
     commits = [{ "README.md": "A project\n" }],
     script = [],
     assignment,
+    objectFormat = "sha1",
     maxCalls = 99,
     flow = "fix",
     transcript,
@@ -63,7 +64,7 @@ export class StandInBroker {
     const root = join(this.#folder, id);
     const git = (...args) => execFileSync("git", ["-C", root, ...args], { encoding: "utf8", stdio: "pipe" }).trim();
     mkdirSync(root);
-    git("init", "--initial-branch=main");
+    git("init", "--initial-branch=main", `--object-format=${objectFormat}`);
     git("config", "http.receivepack", "true");
     git("config", "receive.denyCurrentBranch", "updateInstead");
     /** As a person would. */
@@ -158,6 +159,8 @@ export class StandInBroker {
       if (request.method === "PUT") job.uploaded = await request.text();
       else if (job.transcript) return new Response(job.transcript);
     }
+    if (route === "comments") return Response.json(job.comments ?? []);
+    if (route === "stage") job.stages = [...(job.stages ?? []), rest[0]];
     if (route === "log") job.log[rest[0]] = await request.text();
     if (route === "result") job.result = await request.json();
     return empty(204);

@@ -1,6 +1,6 @@
 // A cancellation from a forge. Webhooks come in any order, so it stops what was asked for before it, even later.
 
-import type { Entry, JobEntry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
+import { type Entry, isOpen, type JobEntry, type OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import { isNoLaterThan, type Moment, momentOf } from "../../../shared/domain/jobs/job.ts";
 import { eventOf, type LineOfWork } from "../../../shared/domain/jobs/request.ts";
 import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
@@ -9,6 +9,7 @@ import { refuseUnseen, settleUnseen } from "../engine/delivery.ts";
 import { stop } from "../engine/phase.ts";
 import type { Transaction } from "../engine/transaction.ts";
 import { atTheGate, jobLaneOf } from "./enqueue.ts";
+import { amend } from "./payload.ts";
 
 export function stopAtTheGate(tx: Transaction, entry: JobEntry): Entry {
   return settleUnseen(tx, entry, { outcome: "cancelled", reason: "stopped" });
@@ -22,7 +23,8 @@ export function obeyCancellation(tx: Transaction, entry: JobEntry, repositoryId:
   const known = cancellations.get(lane, nowMs);
   if (!known || isNoLaterThan(known, moment)) cancellations.put(lane, moment, nowMs + THREAD_KEPT_MS);
 
-  const waiting = atTheGate(tx, splitRoomName(entry.room).channel, payloads.get(entry, "webhook").webhook);
+  const { webhook } = payloads.get(entry, "webhook");
+  const waiting = atTheGate(tx, splitRoomName(entry.room).channel, webhook);
   // Replicas have lanes that start with their issue's.
   const earlier = [...entries.inLanes(lane), ...waiting].filter(
     (other) =>
@@ -31,7 +33,14 @@ export function obeyCancellation(tx: Transaction, entry: JobEntry, repositoryId:
       !("ending" in other.progress) &&
       isNoLaterThan(askedAt(tx, other), moment),
   );
-  return earlier.filter((job) => stop(tx, job)).length > 0
+  // Stopping a job acknowledges the comments that it has read, so each entry is read afresh.
+  const stopped = earlier.filter(({ id }) => {
+    const job = entries.get(id);
+    if (!isOpen(job) || job.workflow !== "job") return false;
+    if (webhook.act.type === "closed" && job.progress.phase !== "gating") amend(tx, job, { wasClosed: true });
+    return stop(tx, job);
+  });
+  return stopped.length > 0
     ? settleUnseen(tx, entry, { outcome: "answered", reason: null })
     : refuseUnseen(tx, entry, "nothing-to-cancel");
 }

@@ -14,7 +14,13 @@ import { recordSend } from "../../../shared/domain/entry/delivery.ts";
 import type { Entry, JobEntry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import type { FlowMarks } from "../../../shared/domain/jobs/flows.ts";
 import { type Hold, outputLimits, type SurveyRefusal, untried } from "../../../shared/domain/jobs/job.ts";
-import { BUILT_IN_FLOWS, flowOf, type JobRequest, mayShareItsBranchName } from "../../../shared/domain/jobs/request.ts";
+import {
+  BUILT_IN_FLOWS,
+  branchFor,
+  flowOf,
+  type JobRequest,
+  mayShareItsBranchName,
+} from "../../../shared/domain/jobs/request.ts";
 import { announcement } from "../../../shared/domain/jobs/status-comment.ts";
 import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { digest } from "../../../shared/domain/util/digest.ts";
@@ -24,6 +30,7 @@ import type { ReportOf } from "../../../shared/protocol/tasks.ts";
 import { rebilled, reserve } from "../engine/billing.ts";
 import { refuseUnseen, say } from "../engine/delivery.ts";
 import { alert, billed, type Transaction, waiting } from "../engine/transaction.ts";
+import { withAbout } from "./about.ts";
 import { endJob, phrasesIn } from "./finish.ts";
 import { holdOn, keepHolding, wakeNextHeld } from "./hold.ts";
 import { amend, jobOf } from "./payload.ts";
@@ -38,7 +45,11 @@ export function recordSurvey(tx: Transaction, surveyed: JobEntry, survey: Survey
   const { channel } = splitRoomName(surveyed.room);
   const room = tenant.forges.roomOf(channel, survey.repository);
   if (!jobs || !room) return turnAway(tx, surveyed);
-  const entry = { ...surveyed, room, repository: digest(channel, survey.repository.id) };
+  const entry = {
+    ...withAbout(tx, surveyed, { repository: survey.repository.name }),
+    room,
+    repository: digest(channel, survey.repository.id),
+  };
   const names = tenant.forges.namesOf(channel, survey.repository);
   const asked = jobOf(tx, entry).request;
   const profile = profileFor(jobs, channel, names, asked.recipe);
@@ -52,7 +63,11 @@ export function recordSurvey(tx: Transaction, surveyed: JobEntry, survey: Survey
 
   const { defaultBranch } = survey;
   if (!defaultBranch) return endJob(tx, entry, { kind: "empty-repository" });
-  const refusal = defaultBranch.isProtected ? refusalOf(survey, request, jobs, profile) : "unprotected-branch";
+  // The broker holds pushes to the job's branch, which protects the default branch only if that is another.
+  const isExcused =
+    profile.settings.allow_unprotected && branchFor(request, entry.id) !== survey.repository.defaultBranch;
+  const refusal =
+    defaultBranch.isProtected || isExcused ? refusalOf(survey, request, jobs, profile) : "unprotected-branch";
   if (refusal) return endJob(tx, entry, { kind: refusal });
   const hold = holdOn(tx, entry);
   const softHold =

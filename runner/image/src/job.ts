@@ -2,7 +2,7 @@
 
 import type { JobResult, JobSpec } from "../../../shared/jobs/protocol.ts";
 import type { Broker } from "./broker.ts";
-import { checkOut, forbidPushes } from "./checkout.ts";
+import { checkOut, completeWorkspace, forbidPushes } from "./checkout.ts";
 import { HandIn } from "./hand-in.ts";
 import { writeJobFiles } from "./job-files.ts";
 import { clip, type Log } from "./log.ts";
@@ -23,7 +23,9 @@ export async function runJob(spec: JobSpec, broker: Broker, log: Log): Promise<J
   let stage: JobResult["stage"] = "checkout";
   try {
     log.line(`== Checking out ${spec.repository} at ${spec.checkout.sha}`);
-    const [, { prepareAgent }] = await Promise.all([checkOut(spec), import("./agent.ts")]);
+    const [, { prepareAgent }] = await Promise.all([checkOut(spec, broker), import("./agent.ts")]);
+    const workspaceNotes = await completeWorkspace(spec, broker);
+    for (const note of workspaceNotes) log.line(`== ${note}`);
     const workTree = new WorkTree(spec.checkout.sha);
     pointNpmAtBroker(broker, spec.registries);
 
@@ -34,12 +36,13 @@ export async function runJob(spec: JobSpec, broker: Broker, log: Log): Promise<J
       log.line(`== Installing ${spec.packages.join(", ")}`);
       await installPackages(spec.packages, timeIsUp);
     }
-    const agent = await prepareAgent(spec, broker, log);
+    const agent = await prepareAgent({ ...spec, workspaceNotes }, broker, log);
     if (agent.isReadOnly) await forbidPushes();
 
     stage = "setup";
     if (spec.setup) {
       log.line("== Setting up");
+      broker.reportStage("setup");
       if (!(await runCommand(spec.setup, log, timeIsUp))) {
         if (timeIsUp.aborted) return { ...nothingDone(), ...stoppedBy("time"), summary: "Time ran out during setup." };
         throw new Error("The setup command failed, so no model was called. Its output is in the job's log.");

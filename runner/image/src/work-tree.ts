@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { git, gitBytes, gitList, gitWithIndex, succeeds } from "./git.ts";
 import type { Change } from "./messages.ts";
 import { SCRATCH_INDEX, WORKSPACE } from "./paths.ts";
+import { exceptSubmodules } from "./submodules.ts";
 
 /** Files, and the commit that they build on. */
 export interface Snapshot {
@@ -117,7 +118,15 @@ export class WorkTree {
       run,
     );
     // Status 1 means that some paths were passed over, such as a nested repository with no commit.
-    await run(["add", "--all", "--ignore-errors"]).catch((error) => {
+    await run([
+      "--no-literal-pathspecs",
+      "add",
+      "--all",
+      "--ignore-errors",
+      "--",
+      ".",
+      ...(await exceptSubmodules()),
+    ]).catch((error) => {
       if (error.cause?.code !== 1) throw error;
     });
   }

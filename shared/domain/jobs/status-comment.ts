@@ -30,6 +30,8 @@ export interface JobSummary {
   result: JobResult | null;
   pull: { number: number; url: string } | null;
   reviewed: boolean;
+  /** It was stopped by the closing of its issue. */
+  wasClosed?: true;
   /** Our own trigger phrases, which we must never post. */
   phrases: string[];
   dialect: Pick<Dialect, "pullSigil" | "maxPullBody">;
@@ -56,21 +58,19 @@ export const OUTDATED: Reply = {
   notes: [],
 };
 
-/** It stands until the job ends, so it must still read true after a wait. */
-export function announcement(
-  id: number,
-  { recipe: { work }, origin }: JobRequest,
-  hold: Hold | null,
-  phrases: string[],
-): string {
+export function workWords({ recipe: { work }, origin }: JobRequest): string {
   const what = "flow" in work ? `the flow ${literal(work.flow)}` : `the command ${literal(work.command)}`;
-  const replica = origin.kind === "event" && origin.replica !== null ? `, as replica ${origin.replica}` : "";
+  return origin.kind === "event" && origin.replica !== null ? `${what}, as replica ${origin.replica}` : what;
+}
+
+/** It stands until the job ends, so it must still read true after a wait. */
+export function announcement(id: number, request: JobRequest, hold: Hold | null, phrases: string[]): string {
   const start =
     hold?.kind === "paused"
       ? ` A pause holds it until ${utcMinute(hold.untilMs)}.`
       : hold &&
         ` It starts when ${hold.kind === "busy" ? "a job ahead of it has ended" : "the operator lets jobs run"}.`;
-  const text = `**Job ${id} is ${hold ? "accepted" : "under way"}**, with ${what}${replica}.${start ?? ""}`;
+  const text = `**Job ${id} is ${hold ? "accepted" : "under way"}**, with ${workWords(request)}.${start ?? ""}`;
   return disarm(`${text} This comment will say how it ends.`, MAX_SUMMARY, phrases);
 }
 
@@ -129,7 +129,7 @@ function shortfallWords({ whose, cap }: Shortfall): string {
   return `${whose === "repository" ? "This repository's" : "The"} ${capWords(cap)} ${what}. It resets ${resetWords(cap)}.`;
 }
 
-function headline({ pull, result, request, id, dialect }: JobSummary, outcome: JobOutcome): string {
+function headline({ pull, result, request, id, dialect, wasClosed }: JobSummary, outcome: JobOutcome): string {
   const skill = literal(flowPath(flowOf(request) ?? ""));
   const seeLog = `An operator can read why with \`tollgate logs\`, for job ${id}.`;
   if ("why" in outcome) return `**${outcome.kind === "over-cap" ? "Over its cap" : "Stopped early"}.** ${outcome.why}`;
@@ -146,7 +146,7 @@ function headline({ pull, result, request, id, dialect }: JobSummary, outcome: J
     case "not-chainable":
       return `**Refused.** A follow-up needs \`ai-trigger: allow\` in the front matter of ${skill}.`;
     case "unprotected-branch":
-      return "**Refused.** The default branch is not protected. Protect it, and ask again.";
+      return "**Refused.** The default branch is not protected against pushes. Protect it, and ask again. If your plan does not allow that, an operator can set `allow_unprotected = true` for this repository, under `[jobs.repos]` in `tenant.toml`.";
     case "empty-repository":
       return "**Refused.** The repository has no default branch yet.";
     case "unknown-flow":
@@ -158,7 +158,7 @@ function headline({ pull, result, request, id, dialect }: JobSummary, outcome: J
     case "timed-out":
       return `**Timed out.** The limit is ${timeWords(outcome.seconds)}.`;
     case "stopped":
-      return "**Cancelled.**";
+      return `**Cancelled.**${wasClosed ? " The issue was closed. To go on, reopen it and ask again." : ""}`;
     case "no-runner":
       return "**Failed.** No runner took the job.";
     case "runner-lost":

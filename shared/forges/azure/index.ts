@@ -20,7 +20,7 @@ import {
   values,
   webUrl,
 } from "./api.ts";
-import { identityCalls } from "./identities.ts";
+import { identityCalls, stakeholderCheck } from "./identities.ts";
 import { pullCalls, threadComments } from "./pulls.ts";
 import { complete, receive } from "./webhooks.ts";
 import { workItemComments } from "./work-items.ts";
@@ -51,6 +51,9 @@ const repository = named.extend({ project: named, defaultBranch: z.string().defa
     defaultBranch: branchOf(defaultBranch),
   }),
 );
+const visibility = z
+  .object({ project: z.object({ visibility: z.enum(["private", "organization", "public"]) }) })
+  .transform(({ project }) => (project.visibility === "organization" ? "internal" : project.visibility));
 const ref = z.object({ name: z.string(), objectId: z.string() });
 const policy = z.object({
   isEnabled: z.boolean(),
@@ -67,7 +70,7 @@ function connect(settings: AzureSettings, signal: AbortSignal): Forge {
   const directory = new AzureApi(identityUrl(api_url), headers, signal);
   const commentsOn = ({ isPull }: Topic) => (isPull ? threadComments(api) : workItemComments(api));
   return {
-    ...identityCalls(api, directory),
+    ...identityCalls(api, directory, stakeholderCheck(settings, signal)),
     ...pullCalls(api, api_url),
     receive: (received, body) => receive(settings, received, body),
     complete: (repo, webhook) => complete(api, directory, repo, webhook),
@@ -76,6 +79,7 @@ function connect(settings: AzureSettings, signal: AbortSignal): Forge {
     postComment: (repo, topic, body) => commentsOn(topic).postComment(repo, topic, body),
     editComment: (repo, topic, id, body) => commentsOn(topic).editComment(repo, topic, id, body),
     gitRemote: async (repo) => ok({ url: webUrl(api_url, repo), headers }),
+    visibility: (repo) => api.get(`/_apis/git/repositories/${escaped(repo.id)}`, visibility),
     repositoryById: (id) => api.get(`/_apis/git/repositories/${escaped(id)}`, repository),
 
     /** The project may be given by its name or by its id. */
