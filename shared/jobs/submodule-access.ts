@@ -11,7 +11,7 @@ export interface SubmoduleTerms extends Pick<GitTerms, "channel" | "repositoryId
   defaultSha: string;
   isFork: boolean;
   /** Null when an operator or a schedule asked. */
-  asker: Actor | null;
+  asker: Actor | null | "unknown";
 }
 
 /** "unsure" is worth another try. */
@@ -43,6 +43,7 @@ async function decide(forge: Forge, terms: SubmoduleTerms, path: string, isOurs:
   const visibility = await must(forge.visibility(repository, "code"));
   if (visibility !== "public") {
     if (isMorePrivate(visibility, await must(forge.visibility(parent, "anything")))) return "more-private";
+    if (terms.asker === "unknown") return "no-asker";
     if (terms.asker && !(await must(forge.mayRead(repository, terms.asker)))) return "unreadable";
   }
   return must(forge.gitRemote(repository, "fetch"));

@@ -1,10 +1,13 @@
 // What a job leaves behind for 14 days: its log, and its agent's transcript for the next job on its branch.
 
 import type { JobEntry } from "../../../shared/domain/entry/entry.ts";
+import type { Actor } from "../../../shared/domain/forge/event.ts";
 import { resumeBranch } from "../../../shared/domain/jobs/request.ts";
+import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { digest } from "../../../shared/domain/util/digest.ts";
 import { KIB, THREAD_KEPT_MS } from "../../../shared/domain/util/limits.ts";
 import { byteLength } from "../../../shared/domain/util/text.ts";
+import type { SubmoduleTerms } from "../../../shared/jobs/submodule-access.ts";
 import type { Transaction } from "../engine/transaction.ts";
 import { jobOf } from "./payload.ts";
 
@@ -78,4 +81,22 @@ export function closeTranscript(tx: Transaction, entry: JobEntry): void {
   const dropped = transcripts.get(key, 0);
   if (dropped) transcripts.deleteAll(dropped);
   transcripts.put(key, chunksOf(entry), nowMs + THREAD_KEPT_MS);
+}
+
+/**
+ * Whose right to read submodules a job uses. The actor of a failed check is our own account, which can read more than
+ * people can, so that job uses the right of whoever last asked for work on its branch.
+ */
+export function askerOnBranch(
+  tx: Transaction,
+  entry: JobEntry,
+  branch: string,
+  actor: Actor | null,
+): SubmoduleTerms["asker"] {
+  const { transcripts, tenant, nowMs } = tx;
+  const key = `asker ${digest(entry.repository, branch)}`;
+  if (actor?.id === tenant.forges.ourId(splitRoomName(entry.room).channel))
+    return JSON.parse(transcripts.get(key, nowMs) ?? '"unknown"');
+  transcripts.put(key, JSON.stringify(actor), nowMs + THREAD_KEPT_MS);
+  return actor;
 }

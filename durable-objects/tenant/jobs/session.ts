@@ -38,7 +38,7 @@ import { modelApiOf } from "../../../shared/runtimes/index.ts";
 import { reserve } from "../engine/billing.ts";
 import { withPresentSecrets } from "../engine/key-rotation.ts";
 import { billed, interrupt, save, type Transaction, waiting, wake } from "../engine/transaction.ts";
-import { appendLog, readTranscript, stageTranscript, transcriptKey, writeLog } from "./artifacts.ts";
+import { appendLog, askerOnBranch, readTranscript, stageTranscript, transcriptKey, writeLog } from "./artifacts.ts";
 import { hearOfCall, withoutSilentCalls } from "./calls.ts";
 import { maxFollowUps } from "./enqueue.ts";
 import { afterResult, endJob } from "./finish.ts";
@@ -147,8 +147,8 @@ export class JobSession {
 
   submoduleTerms(): SubmoduleTerms {
     const { request, started } = this.#payload;
-    const { channel, repositoryId } = this.gitTerms();
-    const asker = eventOf(request)?.actor ?? null;
+    const { channel, repositoryId, branch } = this.gitTerms();
+    const asker = askerOnBranch(this.#tx, this.#entry, branch, eventOf(request)?.actor ?? null);
     return { channel, repositoryId, defaultSha: started.defaultSha, isFork: isOnFork(request), asker };
   }
 

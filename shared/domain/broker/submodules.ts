@@ -12,6 +12,7 @@ export const SUBMODULE_REFUSALS = {
   "not-ours": "it is not one of this tenant's repositories. An operator can add it to `rooms`.",
   "more-private": "it is more private than this repository, where the job's work is shown.",
   unreadable: "the person who asked for this job may not read it.",
+  "no-asker": "it is not public, and no person has asked for a job on this branch lately.",
   unconfirmed: "the forge would not say who may read it. An operator can check the channel's tokens.",
 };
 export type SubmoduleRefusal = keyof typeof SUBMODULE_REFUSALS;
