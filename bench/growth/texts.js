@@ -1,7 +1,6 @@
 import { render as forSlack } from "../../shared/channels/slack/render.ts";
 import { render as forTelegram } from "../../shared/channels/telegram/render.ts";
 import { disarm } from "../../shared/domain/jobs/disarm.ts";
-import { withCodeClosed } from "../../shared/domain/util/markdown.ts";
 import { fromHtml, toHtml } from "../../shared/forges/azure/html.ts";
 import { costOf, growthOf, growthRows, leastOf } from "./cost.js";
 
@@ -29,7 +28,7 @@ const HTML = ["<div>A <b>line</b></div>", "<a", "<a ", "<blockquote>a\n", "<code
 const READERS = {
   Telegram: [forTelegram, MARKDOWN],
   Slack: [forSlack, MARKDOWN],
-  "a forge": [(text) => withCodeClosed(disarm(text, text.length, ["@pi"])), MARKDOWN],
+  "a forge": [(text) => disarm(text, text.length, ["@pi"]), MARKDOWN],
   "Azure's HTML, written": [toHtml, MARKDOWN],
   "Azure's HTML, read": [fromHtml, HTML],
 };

@@ -13,6 +13,8 @@ import type {
   WebhookEvent,
 } from "../domain/forge/event.ts";
 import type { DeliveryAttempt } from "../domain/forge/redelivery.ts";
+import type { Obstacle } from "../domain/jobs/job.ts";
+import type { PullText } from "../domain/jobs/pull-request.ts";
 import type { ReviewRequest } from "../domain/jobs/request.ts";
 
 /** Unsure is never a no, and never a yes. */
@@ -44,6 +46,8 @@ export interface Repository {
   /** Of the account, group or project that holds it. */
   ownerId: string;
   defaultBranch: string;
+  /** Why no job could deliver its work here, where the forge says so. */
+  obstacle?: Obstacle;
 }
 
 export interface Posted {
@@ -66,12 +70,14 @@ export interface Revision {
   sha: string;
 }
 
-export interface NewPullRequest {
+export interface NewPullRequest extends PullText {
   head: string;
   base: string;
-  title: string;
-  body: string;
-  draft: boolean;
+}
+
+export interface ClosedPull {
+  /** The head that was merged. Null if it was closed without a merge. */
+  mergedSha: string | null;
 }
 
 export interface GitRemote {
@@ -128,6 +134,11 @@ export interface Forge {
   /** Whether it is set to land by itself, so that a push to its branch would reach the base unreviewed. */
   landsByItself(repo: Repository, number: number): Promise<ForgeResult<boolean>>;
   openPullRequest(repo: Repository, pull: NewPullRequest): Promise<ForgeResult<PullRequest>>;
+  readPullRequest(repo: Repository, number: number): Promise<ForgeResult<PullText & { authorId: string }>>;
+  updatePullRequest(repo: Repository, number: number, text: PullText): Promise<ForgeResult<null>>;
+  askForReview(repo: Repository, number: number, who: Actor): Promise<ForgeResult<null>>;
+  /** Those from this branch of the same repository that are merged or closed. Old ones may be left out. */
+  closedPullRequestsFrom(repo: Repository, head: string): Promise<ForgeResult<ClosedPull[]>>;
   comments(repo: Repository, topic: Topic, sinceMs: number): Promise<ForgeResult<Posted[]>>;
   postComment(repo: Repository, topic: Topic, body: string): Promise<ForgeResult<{ id: string }>>;
   editComment(repo: Repository, topic: Topic, id: string, body: string): Promise<ForgeResult<null>>;

@@ -22,16 +22,31 @@ export const posted = z
   .object({ id, body: text, user: identified.nullish() })
   .transform(({ id, body, user }): Posted => ({ id, body, authorId: user?.id ?? "" }));
 
-export const repository = z
-  .object({ id, full_name: z.string(), owner: identified, default_branch: z.string() })
+const workability = z.object({
+  archived: z.boolean().nullish(),
+  mirror: z.boolean().nullish(),
+  has_pull_requests: z.boolean().nullish(),
+  permissions: z.object({ pull: z.boolean().nullish(), push: z.boolean().nullish() }).nullish(),
+});
+
+export const repository = workability
+  .extend({ id, full_name: z.string(), owner: identified, default_branch: z.string() })
   .transform(
     (repo): Repository => ({
       id: repo.id,
       name: repo.full_name,
       ownerId: repo.owner.id,
       defaultBranch: repo.default_branch,
+      obstacle: obstacleIn(repo),
     }),
   );
+
+function obstacleIn(repo: z.output<typeof workability>): Repository["obstacle"] {
+  if (repo.archived) return "archived";
+  if (repo.mirror) return "mirror";
+  if (repo.has_pull_requests === false) return "no-pull-requests";
+  return repo.permissions?.pull && repo.permissions.push === false ? "no-push" : undefined;
+}
 
 /** What issues and pull requests have in common. */
 export const issue = z.object({
@@ -120,6 +135,11 @@ export function commentsPath(repo: Repository, { number }: Topic, sinceMs?: numb
 
 export function reviewsPath(repo: Repository, number: number): string {
   return `${repoPath(repo)}/pulls/${number}/reviews`;
+}
+
+export function askForReview(api: Api, repo: Repository, number: number, who: Actor): Promise<ForgeResult<null>> {
+  const path = `${repoPath(repo)}/pulls/${number}/requested_reviewers`;
+  return api.send("POST", path, { reviewers: [who.login] }, z.unknown()).then(done);
 }
 
 /** The forge's word for what the actor may do. Null if their account no longer goes by that login. */

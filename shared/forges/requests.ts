@@ -12,8 +12,9 @@ import {
 } from "../domain/forge/event.ts";
 import type { RepositoryRef } from "../domain/forge/repositories.ts";
 import { flowPath, mayBeChained, type ReviewRequest } from "../domain/jobs/request.ts";
-import type { Forge, ForgeResult, NewPullRequest, PullRequest, Repository } from "./forge.ts";
+import type { Forge, ForgeResult, PullRequest, Repository } from "./forge.ts";
 import { isOurs, marked } from "./marks.ts";
+import { type BranchStanding, type PublishedPull, publishPull, standingOf, type WantedPull } from "./publish.ts";
 import { attempt, beforeWriting, isNotFound, must } from "./results.ts";
 
 /** What the journal can ask of any forge. Each is safe to repeat. */
@@ -22,23 +23,19 @@ export type ForgeRequest = {
 } /** With `waitsForFeedback` false, line comments and checks that cannot be read now are done without. */ & (
   | { type: "gate"; heard: WebhookEvent; waitsForFeedback: boolean }
   | { type: "survey"; branch: string; flow: string | null; pull: number | null }
-  | { type: "pull"; pull: NewPullRequest }
+  | { type: "pull"; pull: WantedPull }
   | { type: "review"; number: number; sha: string; review: ReviewRequest; tag: string; mayPost: boolean }
 );
 
 type GateVerdict = "not-permitted" | "not-triggered" | "outdated" | { event: ForgeEvent; added: LabelAddition[] };
 
-export interface Survey {
+export interface Survey extends BranchStanding {
   repository: Repository;
   defaultBranch: { sha: string; isProtected: boolean } | null;
   /** Null if the default branch does not have the flow. */
   flow: { mayBeChained: boolean } | null;
   /** Where the job's own branch stands, if an earlier job left one. */
   branchSha: string | null;
-  /** Whether a merged pull request ended at `branchSha`, so that the branch holds nothing to carry on from. */
-  isBranchMerged?: boolean;
-  /** Whether an open pull request from the branch is no draft. */
-  hasReadyPull?: boolean;
   landsByItself: boolean;
   pullRef: string | null;
 }
@@ -47,7 +44,7 @@ export type ForgeResponse =
   | { type: "no-such-name" }
   | { type: "gate"; repository: Repository; verdict: GateVerdict }
   | { type: "survey"; survey: Survey }
-  | { type: "pull"; pull: PullRequest }
+  | { type: "pull"; pull: PublishedPull | null }
   | { type: "review"; isPosted: boolean };
 
 type RequestOf<Type> = Extract<ForgeRequest, { type: Type }>;
@@ -66,12 +63,8 @@ async function answer(forge: Forge, ourId: string, question: ForgeRequest): Prom
       return { type: "gate", repository: repo, verdict: await gate(forge, repo, question) };
     case "survey":
       return { type: "survey", survey: await survey(forge, repo, question) };
-    case "pull": {
-      const { pull } = question;
-      // A forge refuses a second open pull request from one branch, so a repeat can only find the first.
-      const open = await must(forge.findPullRequest(repo, pull.head, pull.base));
-      return { type: "pull", pull: open ?? (await must(forge.openPullRequest(repo, pull))) };
-    }
+    case "pull":
+      return { type: "pull", pull: await publishPull(forge, ourId, repo, question.pull) };
     case "review": {
       const { number, sha, review, tag, mayPost } = question;
       if (!mayPost) {
@@ -140,23 +133,26 @@ async function survey(
   const defaultBranch = await must(forge.branch(repository, repository.defaultBranch));
   const skill = flow && defaultBranch && (await must(forge.readFile(repository, defaultBranch.sha, flowPath(flow))));
   const own = await must(forge.branch(repository, branch));
+  const open = own ? await must(forge.pullRequestsFrom(repository, branch)) : [];
+  // Git keeps no branch `pi/a` beside a branch `pi`.
+  const isNameTaken = !own && (await must(forge.branch(repository, branch.replace(/\/.*/, "")))) !== null;
   return {
-    repository,
+    ...(own && (await standingOf(forge, repository, branch, own.sha, open))),
+    repository: isNameTaken ? { ...repository, obstacle: repository.obstacle ?? "name-taken" } : repository,
     defaultBranch,
     flow: typeof skill === "string" ? { mayBeChained: mayBeChained(skill) } : null,
     branchSha: own?.sha ?? null,
-    landsByItself: own !== null && (await anyLandsByItself(forge, repository, branch)),
+    landsByItself: await anyLandsByItself(forge, repository, open),
     pullRef: pull === null ? null : forge.pullRef(pull),
   };
 }
 
 /** Whether a push to this branch would reach any other unreviewed. */
 export function branchLandsByItself(forge: Forge, repo: Repository, branch: string): Promise<ForgeResult<boolean>> {
-  return attempt(anyLandsByItself(forge, repo, branch));
+  return attempt(must(forge.pullRequestsFrom(repo, branch)).then((open) => anyLandsByItself(forge, repo, open)));
 }
 
-async function anyLandsByItself(forge: Forge, repo: Repository, branch: string): Promise<boolean> {
-  for (const { number } of await must(forge.pullRequestsFrom(repo, branch)))
-    if (await must(forge.landsByItself(repo, number))) return true;
+async function anyLandsByItself(forge: Forge, repo: Repository, open: PullRequest[]): Promise<boolean> {
+  for (const { number } of open) if (await must(forge.landsByItself(repo, number))) return true;
   return false;
 }

@@ -31,6 +31,8 @@ export const PULL_ROUTES: Route[] = [
   { method: "GET", path: `${REPO}/pullRequests`, handle: search },
   { method: "POST", path: `${REPO}/pullRequests`, status: 201, handle: open },
   { method: "GET", path: PULL, handle: (call) => pullRequest(call.state, call.pull()) },
+  { method: "PATCH", path: PULL, handle: update },
+  { method: "PUT", path: `${PULL}/reviewers/:reviewer`, handle: addReviewer },
   { method: "GET", path: `${PULL}/iterations`, handle: (call) => collection(iterations(call.state, call.pull())) },
   { method: "GET", path: `${PULL}/iterations/:iteration/changes`, handle: changes },
   { method: "GET", path: `${PULL}/statuses`, handle: statuses },
@@ -47,7 +49,10 @@ function search(call: Call) {
     .pulls.toReversed()
     .filter(({ head }) => fits("sourceRefName", `refs/heads/${head.branch}`))
     .map((pull) => pullRequest(call.state, pull))
-    .filter(({ status, targetRefName }) => fits("status", status) && fits("targetRefName", targetRefName));
+    .filter(
+      ({ status, targetRefName }) =>
+        (fits("status", status) || fits("status", "all")) && fits("targetRefName", targetRefName),
+    );
   return collection(found.slice(0, Number(call.query.get("$top") ?? 101)));
 }
 
@@ -57,6 +62,23 @@ function open(call: Call) {
   if (pull === "no-branch") refuse(400, "TF401398: The source or the target branch does not exist.");
   if (pull === "already-open") refuse(409, "TF401179: An active pull request for these branches already exists.");
   return pullRequest(call.state, pull);
+}
+
+function update(call: Call) {
+  const pull = call.pull();
+  const wanted = call.body(newPull.pick({ title: true, description: true, isDraft: true }).partial());
+  pull.isDraft = wanted.isDraft ?? pull.isDraft;
+  call.state.model.edit(call.caller, pull, { title: wanted.title, body: wanted.description });
+  return pullRequest(call.state, pull);
+}
+
+function addReviewer(call: Call) {
+  const pull = call.pull();
+  const { vote } = call.body(z.object({ vote: z.literal(0) }));
+  const account = call.state.model.accounts.find((each) => guid(each) === call.names.reviewer);
+  if (!account) refuse(400, "The reviewer is not a valid identity.");
+  pull.reviewers = [...new Set([...(pull.reviewers ?? []), account])];
+  return { id: guid(account), vote };
 }
 
 function changes(call: Call) {

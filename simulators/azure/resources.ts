@@ -48,7 +48,7 @@ export function project(owner: Owner) {
 }
 
 export function repository(repo: Repo) {
-  return { id: guid(repo), name: repo.name, project: project(repo.owner) };
+  return { id: guid(repo), name: repo.name, project: project(repo.owner), isDisabled: repo.isArchived ?? false };
 }
 
 export function pullRequest(state: AzureState, pull: Pull) {
@@ -57,7 +57,7 @@ export function pullRequest(state: AzureState, pull: Pull) {
   return {
     repository: repository(repo),
     pullRequestId: number,
-    status: pull.state === "open" ? "active" : "abandoned",
+    status: pull.state === "open" ? "active" : pull.isMerged ? "completed" : "abandoned",
     createdBy: identityRef(state, pull.author),
     creationDate: date(pull.createdAtMs),
     title: pull.title,

@@ -24,6 +24,7 @@ export interface Repo {
   name: string;
   defaultBranch: string;
   isPrivate: boolean;
+  isArchived?: boolean;
   forkOf: Repo | null;
   grants: Map<Account, Permission>;
   protectedBranches: Set<string>;
@@ -62,6 +63,10 @@ export interface Pull extends Discussion {
   head: { repo: Repo; branch: string; sha: string };
   base: string;
   isDraft: boolean;
+  /** A test sets it, beside closing the pull request. */
+  isMerged?: boolean;
+  /** Who has been asked for a review. */
+  reviewers?: Account[];
   /** Who set it to merge by itself. Nothing here ever merges. */
   autoMergeBy: Account | null;
   reviews: Review[];

@@ -14,6 +14,7 @@ export const repository = (repo: Repo) => ({
   full_name: fullName(repo),
   owner: owner(repo.owner),
   private: repo.isPrivate,
+  archived: repo.isArchived ?? false,
   fork: repo.forkOf !== null,
   default_branch: repo.defaultBranch,
   pushed_at: time(repo.pushedAtMs),
@@ -48,6 +49,8 @@ export const issue = (site: string, topic: Topic) => ({
 export const pull = (site: string, held: Pull) => ({
   ...discussion(held),
   html_url: pullUrl(site, held),
+  node_id: `PR_${held.id}`,
+  merged_at: held.isMerged ? time(held.updatedAtMs) : null,
   draft: held.isDraft,
   auto_merge: held.autoMergeBy && { enabled_by: user(held.autoMergeBy), merge_method: "merge" },
   head: { ref: held.head.branch, sha: held.head.sha, repo: repository(held.head.repo) },

@@ -90,6 +90,19 @@ export function pullRoutes(site: Site): Hono {
       return c.json(shown(c, pull), 201);
     })
     .get("/pulls/:number", (c) => c.json(shown(c, pullOf(site, c, "read").pull)))
+    .patch("/pulls/:number", async (c) => {
+      const { pull, account } = pullOf(site, c, "write");
+      model.edit(account, pull, await bodyOf(c.req.raw, newPull.pick({ title: true, body: true }).partial()));
+      return c.json(shown(c, pull));
+    })
+    .post("/pulls/:number/requested_reviewers", async (c) => {
+      const { pull } = pullOf(site, c, "write");
+      const { reviewers } = await bodyOf(c.req.raw, z.object({ reviewers: z.array(z.string()) }));
+      const asked = reviewers.map((login) => found(model.account(login)));
+      if (asked.includes(pull.author)) invalid("Review cannot be requested from pull request author.");
+      pull.reviewers = [...new Set([...(pull.reviewers ?? []), ...asked])];
+      return c.json(shown(c, pull), 201);
+    })
     .get("/pulls/:number/comments", (c) => {
       const onLines = pullOf(site, c, "read").pull.comments.filter(({ place }) => place);
       return c.json(objects.page(c.req.url, onLines).map(objects.lineComment));
@@ -110,9 +123,26 @@ export function pullRoutes(site: Site): Hono {
     });
 }
 
-/** Answers only a query for review threads, of which each line comment here is one. */
+const draftMutation = z.object({
+  query: z.string().regex(/^mutation.*\b(convertPullRequestToDraft|markPullRequestReadyForReview)\(/),
+  variables: z.object({ id: z.string() }),
+});
+
+function changeDraft(site: Site, c: Context, { query, variables }: z.output<typeof draftMutation>) {
+  const pull = found(site.model.repos.flatMap(({ pulls }) => pulls).find(({ id }) => `PR_${id}` === variables.id));
+  const { needs } = enter(site, c, `${pull.repo.owner.name}/${pull.repo.name}`);
+  needs("pull_requests", "write");
+  needs("contents", "write");
+  if (!site.hasDrafts) return { data: null, errors: [{ type: "UNPROCESSABLE", message: "Drafts are not supported." }] };
+  pull.isDraft = query.includes("ToDraft");
+  return { data: {} };
+}
+
+/** Answers a change of draft state, and a query for review threads, of which each line comment here is one. */
 export function graphRoutes(site: Site): Hono {
   return new Hono().post("/graphql", async (c) => {
+    const change = draftMutation.safeParse(await c.req.raw.clone().json()).data;
+    if (change) return c.json(changeDraft(site, c, change));
     const { owner, name, number, after } = (await bodyOf(c.req.raw, threadsQuery)).variables;
     const { repo, needs } = enter(site, c, `${owner}/${name}`);
     needs("pull_requests", "read");

@@ -14,6 +14,13 @@ const newMergeRequest = z.object({
   description: z.string().max(1_048_576).default(""),
 });
 
+const changes = z.object({
+  title: newMergeRequest.shape.title.optional(),
+  description: z.string().max(1_048_576).optional(),
+  reviewer_ids: z.array(z.int()).optional(),
+});
+const DRAFT = /^(draft:|\[draft\]|\(draft\))/i;
+
 export function mergeRequestRoutes(gitlab: GitLabSimulator): Routes {
   const { model } = gitlab;
   return {
@@ -30,7 +37,7 @@ export function mergeRequestRoutes(gitlab: GitLabSimulator): Routes {
     "POST /projects/:project/merge_requests": (call) => {
       const { source_branch: branch, target_branch: base, title, description } = call.body(newMergeRequest);
       const { text: body, commands } = extractCommands(description);
-      const isDraft = /^(draft:|\[draft\]|\(draft\))/i.test(title);
+      const isDraft = DRAFT.test(title);
       const pull = model.openPull(call.account, call.project("write"), { branch, base, title, body, isDraft });
       if (pull === "already-open")
         return refuse(409, "Another open merge request already exists for this source branch");
@@ -46,6 +53,18 @@ export function mergeRequestRoutes(gitlab: GitLabSimulator): Routes {
         ...mergeRequestView(pull, call.url.origin),
         head_pipeline: sha ? { sha, project_id: pull.repo.id } : null,
       };
+    },
+
+    [`PUT ${MERGE_REQUEST}`]: (call) => {
+      call.project("write");
+      const pull = call.mergeRequest();
+      const { title = pull.title, description = pull.body, reviewer_ids } = call.body(changes);
+      const { text: body, commands } = extractCommands(description);
+      pull.isDraft = DRAFT.test(title);
+      if (reviewer_ids) pull.reviewers = model.accounts.filter(({ id }) => reviewer_ids.includes(id));
+      model.edit(call.account, pull, { title, body });
+      gitlab.run(call.account, pull, commands);
+      return mergeRequestView(pull, call.url.origin);
     },
 
     [`GET ${MERGE_REQUEST}/approvals`]: (call) => {

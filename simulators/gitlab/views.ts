@@ -12,7 +12,13 @@ export function namespaceView({ id, name, isPerson }: Owner) {
 }
 
 export function projectView(repo: Repo) {
-  return { id: repo.id, name: repo.name, path_with_namespace: fullName(repo), default_branch: repo.defaultBranch };
+  return {
+    id: repo.id,
+    name: repo.name,
+    path_with_namespace: fullName(repo),
+    default_branch: repo.defaultBranch,
+    archived: repo.isArchived ?? false,
+  };
 }
 
 /** What the API and deliveries both say of an issue or a merge request. */
@@ -34,6 +40,8 @@ export function topicView(topic: Topic) {
 export function mergeRequestView(pull: Pull, origin: string) {
   return {
     ...topicView(pull),
+    ...(pull.isMerged && { state: "merged" }),
+    reviewers: (pull.reviewers ?? []).map(userView),
     sha: pull.head.sha,
     labels: pull.labels,
     author: userView(pull.author),

@@ -269,6 +269,30 @@ for (const [index, server] of servers.entries()) {
       ]);
     });
 
+    it("changes a pull request's text and draft state, asks for a review, and knows the head that was merged", async () => {
+      // A merge moves the default branch, which the other tests read.
+      const repo = await server.createRepo();
+      const head = "pi/issue-2";
+      const sha = await repo.commit("bot", { "two.txt": "fix" }, { branch: head, from: "main" });
+      const first = { title: "Begun", body: "A\n\n<!-- a mark -->", draft: true };
+      const { number } = (await forge.openPullRequest(repo, { head, base: "main", ...first })).value;
+      const authorId = server.accounts.bot.id;
+      expect(await forge.readPullRequest(repo, number)).toEqual(ok({ ...first, authorId }));
+      for (const draft of [false, true, false]) {
+        const text = { title: `Is it a draft? ${draft}`, body: `B ${draft}`, draft };
+        expect(await forge.updatePullRequest(repo, number, text)).toEqual(ok(null));
+        expect(await forge.readPullRequest(repo, number)).toEqual(ok({ ...text, authorId }));
+        expect((await repo.pulls()).find((pull) => pull.number === number).draft).toBe(draft);
+      }
+      expect(await forge.askForReview(repo, number, server.accounts.writer)).toEqual(ok(null));
+      expect(await repo.reviewers(number)).toEqual(["writer"]);
+
+      expect(await forge.closedPullRequestsFrom(repo, head)).toEqual(ok([]));
+      await repo.squash(number);
+      await repo.commit("bot", { "two.txt": "more" }, { branch: head });
+      expect(await forge.closedPullRequestsFrom(repo, head)).toEqual(ok([{ mergedSha: sha }]));
+    });
+
     it.for([false, true])("posts, edits and lists comments with their authors (pull request: %s)", async (isPull) => {
       const number = isPull ? (await repo.openPull("writer")).number : await repo.openIssue("stranger");
       const topic = { number, isPull };

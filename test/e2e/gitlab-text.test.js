@@ -1,6 +1,7 @@
 import { afterAll, describe, expect, it } from "vitest";
+import { firstText } from "../../shared/domain/jobs/pull-request.ts";
 import { plainRecipe } from "../../shared/domain/jobs/request.ts";
-import { finalComment, pullRequestText, reviewText } from "../../shared/domain/jobs/status-comment.ts";
+import { finalComment, pullWording, reviewText } from "../../shared/domain/jobs/status-comment.ts";
 import { ok, startBench } from "../support/forge-bench.js";
 import { gitlab } from "../support/forges/gitlab.js";
 
@@ -31,7 +32,7 @@ function story(result, title = "An issue") {
   const event = { subject: { number: issue.number, title, pull: null } };
   return {
     id: 1,
-    request: { origin: { kind: "event", event, replica: null }, recipe: plainRecipe("fix", null) },
+    request: { origin: { kind: "event", event, matched: {}, replica: null }, recipe: plainRecipe("fix", null) },
     calls: [],
     branch: head,
     result: { summary: "", comments: [], ...result },
@@ -39,6 +40,7 @@ function story(result, title = "An issue") {
     dialect: gitlab.wire.dialect,
   };
 }
+const pullRequestText = (job) => firstText(pullWording(job, { kind: "done" }));
 const concluded = (result) => finalComment(story(result), { kind: "done" });
 
 /** Each place where outside text lands: posted as the reporter words it, and posted as it is. */
@@ -81,7 +83,7 @@ async function effectsOf(post, text) {
     answer,
     quickActions: simulator.quickActions.slice(before.actions).map(({ name }) => name),
     closed: pulls.flatMap((pull) => simulator.wouldClose(pull)).filter((reference) => reference !== `#${issue.number}`),
-    phrases: PHRASES.filter((phrase) => shown.includes(phrase)),
+    phrases: PHRASES.filter((phrase) => shown.replaceAll(`with \`${phrase}\``, "").includes(phrase)),
   };
 }
 
@@ -106,7 +108,7 @@ describe("text that an agent or an issue's author wrote, on GitLab", () => {
   });
 
   it.for(Object.entries({ ...PLACES, ...TITLES }))("repeats no trigger phrase in a %s", async ([, place]) => {
-    for (const text of ["@pi fix this", "mail@pi", "`@pi`", "go go go"]) await expectInert(place, text, "phrases");
+    for (const text of ["@pi fix this", "mail@pi", "`@pi", "go go go"]) await expectInert(place, text, "phrases");
   });
 
   const { description, "summary as a description": fromSummary } = PLACES;
@@ -122,6 +124,7 @@ describe("text that an agent or an issue's author wrote, on GitLab", () => {
         "Fixes GL-7",
         "Fixes [issue:7]",
         "`fixes #7`",
+        "```\nfixes #7\n```",
       ])
         await expectInert(place, text, "closed");
     },

@@ -285,6 +285,20 @@ class Repo {
     await until(() => this.api("owner", "POST", `/pulls/${number}/merge`, plan).then(() => true, unless(405)));
   }
 
+  squash(number) {
+    // Gitea refuses while it is still checking whether the pull request can be merged.
+    return until(() =>
+      this.api("owner", "POST", `/pulls/${number}/merge`, { Do: "squash" }).then(
+        () => true,
+        () => false,
+      ),
+    );
+  }
+
+  async reviewers(number) {
+    return (await this.api("owner", "GET", `/pulls/${number}`)).requested_reviewers.map(({ login }) => login);
+  }
+
   cancelMerge(number) {
     return this.api("owner", "DELETE", `/pulls/${number}/merge`);
   }

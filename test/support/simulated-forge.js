@@ -193,6 +193,14 @@ class Repo {
     return String(this.#model.review(this.#as(as), this.#pull(number), review).id);
   }
 
+  async squash(number) {
+    Object.assign(this.#pull(number), { state: "closed", isMerged: true });
+  }
+
+  async reviewers(number) {
+    return this.#pull(number).reviewers.map(({ login }) => login);
+  }
+
   async failCheck(sha, name, summary) {
     this.#model.setCheck(this.held, { sha, name, summary, state: "failed" });
   }

@@ -111,7 +111,7 @@ describe("an agent's text", () => {
 
   it.each([
     "@·owner and (@·acme/team)",
-    "`@·owner`",
+    "`@owner`",
     "F·ixes #1, c·losed: acme/other#2, r·eopens !3",
     "**r·esolves** https://git.example/acme/widgets/issues/4",
     "·/merge\n  ·/approve",

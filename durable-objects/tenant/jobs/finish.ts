@@ -4,12 +4,12 @@ import { dialectOf } from "../../../shared/channels/index.ts";
 import { closeBill, releaseBill } from "../../../shared/domain/billing/bill.ts";
 import type { JobEntry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import { untried } from "../../../shared/domain/jobs/job.ts";
-import { baseFor, branchFor, eventOf, type JobResult } from "../../../shared/domain/jobs/request.ts";
+import { baseFor, branchFor, eventOf, type JobResult, mayPush } from "../../../shared/domain/jobs/request.ts";
 import {
   finalComment,
   type JobOutcome,
   type JobSummary,
-  pullRequestText,
+  pullWording,
   reviewText,
 } from "../../../shared/domain/jobs/status-comment.ts";
 import { phrasesOf } from "../../../shared/domain/jobs/triggers.ts";
@@ -37,17 +37,30 @@ type Publishing = JobEntry<"publishing">;
 export function afterResult(tx: Transaction, entry: JobEntry, result: JobResult): OpenEntry {
   const refusal = entry.work?.refusal;
   const { caps, settings } = startedOf(tx, entry).started.profile;
-  if (refusal) return endJob(tx, entry, refusal === "over-cap" ? { kind: refusal, caps } : { kind: refusal });
-  if (result.status === "timed-out") return endJob(tx, entry, { kind: "timed-out", seconds: settings.timeout_seconds });
-  if (result.status !== "done") return endJob(tx, entry, { kind: "job-failed" });
-  const hasCommits =
-    result.pushed || (result.pullRequest !== null && startedOf(tx, entry).started.survey.branchSha !== null);
-  return hasCommits ? publishing(tx, entry, "pull") : afterPull(tx, entry);
+  if (refusal) return stopEarly(tx, entry, refusal === "over-cap" ? { kind: refusal, caps } : { kind: refusal });
+  if (result.status === "timed-out")
+    return stopEarly(tx, entry, { kind: "timed-out", seconds: settings.timeout_seconds });
+  if (result.status !== "done") return stopEarly(tx, entry, { kind: "job-failed" });
+  const { request, started } = startedOf(tx, entry);
+  const { branchSha, isBranchMerged, hasUnproposedWork } = started.survey;
+  const proposesEarlierWork = result.pullRequest ? branchSha !== null && !isBranchMerged : hasUnproposedWork;
+  return result.pushed || (proposesEarlierWork && mayPush(request))
+    ? publishing(tx, entry, "pull")
+    : afterPull(tx, entry);
+}
+
+/** What was pushed is paid for, so it gets a draft. With no result, only the forge knows whether anything was. */
+export function stopEarly(tx: Transaction, entry: JobEntry, cutShort: JobOutcome): OpenEntry {
+  const { request, result } = jobOf(tx, entry);
+  const mayHavePushed = result ? result.pushed : mayPush(request) && Boolean(entry.bill?.calls.length);
+  if (!mayHavePushed) return endJob(tx, entry, cutShort);
+  amend(tx, entry, { cutShort });
+  return publishing(tx, entry, "pull");
 }
 
 export function publishRequest(tx: Transaction, entry: Publishing): ForgeRequest {
-  const { output, inDoubt } = entry.progress;
-  const { request, result, started } = startedOf(tx, entry);
+  const { output, inDoubt, failures } = entry.progress;
+  const { request, result, started, cutShort } = startedOf(tx, entry);
   const job = summaryOf(tx, entry);
   const subject = eventOf(request)?.subject;
   if (output === "review" && subject?.pull && result?.review) {
@@ -66,7 +79,15 @@ export function publishRequest(tx: Transaction, entry: Publishing): ForgeRequest
   return {
     type: "pull",
     repository: request.repository,
-    pull: { head: job.branch, base, ...pullRequestText(job) },
+    pull: {
+      head: job.branch,
+      base,
+      wording: pullWording(job, cutShort ?? { kind: "done" }),
+      maxBody: job.dialect.maxPullBody,
+      reviewer: eventOf(request)?.actor ?? null,
+      isRepeat: inDoubt || failures > 0,
+      ...(!result && { unlessAt: started.survey.branchSha }),
+    },
   };
 }
 
@@ -74,7 +95,8 @@ export function recordPublishing(tx: Transaction, entry: Publishing, { result }:
   const { output, failures, sinceMs, inDoubt } = entry.progress;
   const isReviewMissing = result.kind === "ok" && result.value.type === "review" && !result.value.isPosted;
   if (result.kind === "ok" && !isReviewMissing) {
-    const published = result.value.type === "pull" ? { pull: result.value.pull } : { reviewed: true as const };
+    const published =
+      result.value.type === "pull" ? { pull: result.value.pull ?? undefined } : { reviewed: true as const };
     amend(tx, entry, published);
     return output === "pull" ? afterPull(tx, entry) : endJob(tx, entry, { kind: "done" });
   }
@@ -85,12 +107,13 @@ export function recordPublishing(tx: Transaction, entry: Publishing, { result }:
   const isRefused = result.kind === "refused" && failures >= TRIES_AFTER_A_REFUSAL;
   return (
     (!isRefused && retryLater(tx, doubted, forgeRetry(result, sinceMs))) ||
-    endJob(tx, entry, { kind: "publish-failed" })
+    endJob(tx, entry, jobOf(tx, entry).cutShort ?? { kind: "publish-failed" })
   );
 }
 
 function afterPull(tx: Transaction, entry: JobEntry): OpenEntry {
-  const { request, result } = startedOf(tx, entry);
+  const { request, result, cutShort } = startedOf(tx, entry);
+  if (cutShort) return endJob(tx, entry, cutShort);
   return result?.review && eventOf(request)?.subject.pull
     ? publishing(tx, entry, "review")
     : endJob(tx, entry, { kind: "done" });
@@ -105,7 +128,7 @@ export function phrasesIn({ tenant }: Transaction): string[] {
 }
 
 function summaryOf(tx: Transaction, entry: JobEntry): JobSummary {
-  const { request, result = null, pull = null, reviewed = false } = jobOf(tx, entry);
+  const { request, result = null, pull = null, reviewed = false, started } = jobOf(tx, entry);
   const dialect = dialectOf(tx.tenant.channel(entry.room).settings);
   if (!dialect) throw new TypeError("The channel is not a forge");
   const priced = entry.bill?.priced ?? false;
@@ -118,6 +141,7 @@ function summaryOf(tx: Transaction, entry: JobEntry): JobSummary {
     result,
     pull,
     reviewed,
+    hasVerify: started?.profile.settings.verify !== undefined,
     phrases: phrasesIn(tx),
     dialect,
   };

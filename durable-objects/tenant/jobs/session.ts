@@ -26,7 +26,7 @@ import { withPresentSecrets } from "../engine/key-rotation.ts";
 import { billed, interrupt, save, type Transaction, waiting, wake } from "../engine/transaction.ts";
 import { appendLog, readTranscript, stageTranscript, transcriptKey, writeLog } from "./artifacts.ts";
 import { maxFollowUps } from "./enqueue.ts";
-import { afterResult, endJob } from "./finish.ts";
+import { afterResult, endJob, stopEarly } from "./finish.ts";
 import { holdAgain, pauseEndMs } from "./hold.ts";
 import { amend, isStillOurs, startedOf } from "./payload.ts";
 import { repositoryAllowance } from "./start.ts";
@@ -73,7 +73,7 @@ export function watchOver(tx: Transaction, entry: JobEntry<"working">): OpenEntr
   if (seen.verdict === "wait") return waiting(tx, { ...entry, progress: seen.working }, seen.waitMs);
   return seen.verdict === "runner-lost"
     ? lose(tx, entry, "runner-lost")
-    : endJob(tx, entry, {
+    : stopEarly(tx, entry, {
         kind: "timed-out",
         seconds: startedOf(tx, entry).started.profile.settings.timeout_seconds,
       });
@@ -97,7 +97,7 @@ export function settleJobCall(
 function lose(tx: Transaction, lost: JobEntry, kind: "runner-lost" | "job-failed"): OpenEntry {
   const entry = logAttempt(lost, "working", kind, tx.nowMs);
   const isUnpaid = entry.work && mayOfferAgain(entry.bill?.calls ?? [], entry.work);
-  return isUnpaid ? { ...entry, progress: untried("offering", tx.nowMs) } : endJob(tx, entry, { kind });
+  return isUnpaid ? { ...entry, progress: untried("offering", tx.nowMs) } : stopEarly(tx, entry, { kind });
 }
 
 /** What a job's token allows. There is none for a token that is dead. */
@@ -233,7 +233,8 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
   // An earlier job may have moved the branch since this one's commit was frozen, and a push must build on it.
   const tip = mayPush(request) && !survey.isBranchMerged ? survey.branchSha : null;
   const fromDefault = { ref: `refs/heads/${survey.repository.defaultBranch}`, sha: defaultSha };
-  const fresh = pull && survey.pullRef ? { ref: survey.pullRef, sha: pull.headSha } : fromDefault;
+  const isOver = survey.isBranchMerged && mayPush(request) && pull?.headRef === branch;
+  const fresh = pull && survey.pullRef && !isOver ? { ref: survey.pullRef, sha: pull.headSha } : fromDefault;
   return {
     repository: survey.repository.name,
     defaultBranch: { name: survey.repository.defaultBranch, sha: defaultSha },

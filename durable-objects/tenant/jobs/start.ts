@@ -13,7 +13,13 @@ import { actKey } from "../../../shared/domain/entry/admission.ts";
 import { recordSend } from "../../../shared/domain/entry/delivery.ts";
 import type { Entry, JobEntry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import { type Hold, outputLimits, type SurveyRefusal, untried } from "../../../shared/domain/jobs/job.ts";
-import { BUILT_IN_FLOWS, flowOf, type JobRequest, mayShareItsBranchName } from "../../../shared/domain/jobs/request.ts";
+import {
+  BUILT_IN_FLOWS,
+  flowOf,
+  type JobRequest,
+  mayPush,
+  mayShareItsBranchName,
+} from "../../../shared/domain/jobs/request.ts";
 import { announcement } from "../../../shared/domain/jobs/status-comment.ts";
 import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { digest } from "../../../shared/domain/util/digest.ts";
@@ -48,6 +54,8 @@ export function recordSurvey(tx: Transaction, surveyed: JobEntry, survey: Survey
 
   const profile = profileFor(jobs, channel, names, request.recipe);
   const { defaultBranch } = survey;
+  const { obstacle } = survey.repository;
+  if (obstacle && mayPush(request)) return endJob(tx, entry, { kind: "unworkable-repository", obstacle });
   if (!defaultBranch) return endJob(tx, entry, { kind: "empty-repository" });
   const refusal = defaultBranch.isProtected ? refusalOf(survey, request, jobs, profile) : "unprotected-branch";
   if (refusal) return endJob(tx, entry, { kind: refusal });

@@ -11,8 +11,9 @@ import type { Entry } from "../../../shared/domain/entry/entry.ts";
 import type { WebhookEvent } from "../../../shared/domain/forge/event.ts";
 import type { RepositoryRef } from "../../../shared/domain/forge/repositories.ts";
 import type { JobRequest, JobResult } from "../../../shared/domain/jobs/request.ts";
+import type { JobOutcome } from "../../../shared/domain/jobs/status-comment.ts";
 import { KIB } from "../../../shared/domain/util/limits.ts";
-import type { PullRequest } from "../../../shared/forges/forge.ts";
+import type { PublishedPull } from "../../../shared/forges/publish.ts";
 import type { Survey } from "../../../shared/forges/requests.ts";
 import type { JobProfile } from "../../../shared/jobs/plan.ts";
 import type { Vault } from "../../../shared/platform/crypto.ts";
@@ -84,7 +85,9 @@ export interface JobPayload extends Addressed {
   names?: string[];
   started?: Started;
   result?: JobResult;
-  pull?: PullRequest;
+  /** How a job that did not finish will end, once its work has a pull request. */
+  cutShort?: JobOutcome;
+  pull?: PublishedPull;
   reviewed?: true;
 }
 

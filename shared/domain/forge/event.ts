@@ -122,6 +122,8 @@ export interface Dialect {
   pullSigil: "#" | "!";
   /** In characters. */
   maxPullBody: number;
+  /** Closing words in a pull request's description act even inside code. */
+  closesFromCode?: true;
 }
 
 export function topicOf({ number, pull }: Subject<unknown>): Topic {

@@ -55,9 +55,11 @@ export type SurveyRefusal =
   | "empty-repository"
   | "not-chainable"
   | "no-such-repository";
+/** Why a job's work could not be pushed, or could not be proposed. */
+export type Obstacle = "archived" | "mirror" | "no-pull-requests" | "no-push" | "name-taken";
 export type JobFault =
   CallRefusal | "forge-refused" | "forge-down" | "no-runner" | "runner-lost" | "job-failed" | "publish-failed";
-export type JobReason = GateRefusal | SurveyRefusal | JobFault | "soft-hold" | "outdated";
+export type JobReason = GateRefusal | SurveyRefusal | "unworkable-repository" | JobFault | "soft-hold" | "outdated";
 
 /** Why a delivery made no entry. */
 export type IgnoredReason = "unknown-event" | "malformed" | "not-an-act" | "no-rule" | "suspended" | "not-a-room";

@@ -5,17 +5,28 @@ import type { Shortfall } from "../billing/budget.ts";
 import { capWords, type Reply, resetWords, timeWords } from "../chat/notices.ts";
 import type { Ending } from "../entry/entry.ts";
 import type { Dialect } from "../forge/event.ts";
-import { literal, withCodeClosed } from "../util/markdown.ts";
+import { literal, verbatim } from "../util/markdown.ts";
 import { utcMinute } from "../util/time.ts";
-import { disarm } from "./disarm.ts";
-import type { Hold, JobCaps, JobFault, SurveyRefusal } from "./job.ts";
-import { eventOf, flowOf, flowPath, type JobRequest, type JobResult, type ReviewRequest } from "./request.ts";
+import { disarm, disarmTitle, disarmToFit } from "./disarm.ts";
+import type { Hold, JobCaps, JobFault, Obstacle, SurveyRefusal } from "./job.ts";
+import { type PullWording, ROOM_FOR_MARKS } from "./pull-request.ts";
+import {
+  checkpointRef,
+  eventOf,
+  flowOf,
+  flowPath,
+  type JobRequest,
+  type JobResult,
+  mayPush,
+  type ReviewRequest,
+  type StopCause,
+} from "./request.ts";
 
 const MAX_TITLE = 200;
 const MAX_SUMMARY = 4000;
 const MAX_BODY = 30_000;
-/** What we add to an agent's description. */
-const OUR_WORDS = 300;
+const MAX_VERIFY_OUTPUT = 3000;
+const MAX_PATHS = 10;
 const MAX_COMMENTS = 5;
 const MAX_REMARKS = 50;
 
@@ -27,11 +38,12 @@ export interface JobSummary {
   priced: boolean;
   branch: string;
   result: JobResult | null;
-  pull: { number: number; url: string } | null;
+  pull: { number: number; url: string; draft?: boolean } | null;
   reviewed: boolean;
-  /** Our own trigger phrases, which we must never post. */
+  hasVerify: boolean;
+  /** Our own trigger phrases, which we post only as code, where they start nothing. */
   phrases: string[];
-  dialect: Pick<Dialect, "pullSigil" | "maxPullBody">;
+  dialect: Pick<Dialect, "pullSigil" | "maxPullBody" | "closesFromCode">;
 }
 
 export type JobOutcome =
@@ -39,6 +51,7 @@ export type JobOutcome =
   | { kind: "over-budget" | "soft-hold"; shortfall: Shortfall }
   | { kind: "over-cap"; caps: JobCaps }
   | { kind: "timed-out"; seconds: number }
+  | { kind: "unworkable-repository"; obstacle: Obstacle }
   | { kind: SurveyRefusal | Exclude<JobFault, "over-cap"> | "not-ready" | "stopped" };
 
 const STAGES = {
@@ -46,6 +59,22 @@ const STAGES = {
   setup: "running `setup`",
   agent: "the agent was working",
   push: "pushing",
+};
+
+const OBSTACLES: Record<Obstacle, string> = {
+  archived: "The repository is archived or disabled, so it takes no commits. Make it writable",
+  mirror: "The repository is a mirror, so it takes no commits. Use the repository that it mirrors",
+  "no-pull-requests": "Pull requests are turned off in this repository. Turn them on",
+  "no-push": "Tollgate's account may not push to this repository. Give it write access",
+  "name-taken": "The repository has a branch named `pi`, so git can make no branch under `pi/`. Rename it",
+};
+
+const STOPS: Partial<Record<StopCause, string>> = {
+  refused: "A model call was refused.",
+  model: "A model call failed.",
+  "output-limit": "The model's answer was cut off at `max_output_tokens`.",
+  shutdown: "Its runner was shut down.",
+  conflict: "The agent left a merge with conflicts unresolved, and that is never committed.",
 };
 
 export const OUTDATED: Reply = {
@@ -75,50 +104,144 @@ export function announcement(
 /** The status comment's last text, and after it any comments that the agent asked for. */
 export function finalComment(job: JobSummary, outcome: JobOutcome): Reply {
   const { result, phrases, reviewed } = job;
-  const safe = (text: string, maxLength: number) => withCodeClosed(disarm(text, maxLength, phrases));
-  const summary = safe(result?.summary ?? "", MAX_SUMMARY);
-  const kept = result?.pushed && !job.pull ? `Its commits are on the branch ${literal(job.branch)}.` : "";
-  const text = [headline(job, outcome), kept, summary, accounts(job)].filter(Boolean).join("\n\n");
+  const { said, comments } = agentsWords(job, outcome);
+  const text = [
+    headline(job, outcome),
+    whereTheWorkIs(job, outcome),
+    disarm(said, MAX_SUMMARY, phrases),
+    ...losses(job),
+    nextStep(job, outcome),
+    accounts(job),
+  ]
+    .filter(Boolean)
+    .join("\n\n");
   // A review that could not be posted as one is still worth reading.
   const asked =
     outcome.kind === "done" && result
-      ? [...result.comments.slice(0, MAX_COMMENTS), ...(result.review && !reviewed ? [inProse(result.review)] : [])]
+      ? [...comments, ...(result.review && !reviewed ? [inProse(result.review)] : [])]
       : [];
-  return { ending: endingOf(outcome), text, notes: asked.map((comment) => safe(comment, MAX_BODY)).filter(Boolean) };
+  return {
+    ending: endingOf(outcome),
+    text,
+    notes: asked.map((comment) => disarmToFit(comment, MAX_BODY, phrases)).filter(Boolean),
+  };
 }
 
-export function pullRequestText(job: JobSummary): { title: string; body: string; draft: boolean } {
+export function pullWording(job: JobSummary, outcome: JobOutcome): PullWording {
   const { request, result, phrases } = job;
-  const { pullSigil, maxPullBody } = job.dialect;
+  const { pullSigil, maxPullBody, closesFromCode } = job.dialect;
   const subject = eventOf(request)?.subject;
   const asked = result?.pullRequest?.title.trim() || subject?.title || request.recipe.instructions || job.branch;
-  const draft = result?.verified === false;
-  const body = [
-    draft && "**`verify` failed, so this is a draft.**",
-    fitted(result?.pullRequest?.body || result?.summary || "", maxPullBody - OUR_WORDS, phrases),
-    subject && (subject.pull ? `Follows ${pullSigil}${subject.number}.` : `Closes #${subject.number}.`),
-    accounts(job),
-  ];
+  const safe = (text: string, room: number) => disarmToFit(text, Math.min(room, MAX_BODY), phrases, closesFromCode);
+  const failure = result?.verified === false && result.verifyOutput?.trim();
+  const output = failure ? verbatim(failure.slice(-Math.min(MAX_VERIFY_OUTPUT, maxPullBody / 4))) : "";
+  const doubt = whyADraft(job, outcome);
+  const isUnchecked = job.hasVerify && result?.verified !== true;
+  const standing = doubt || (isUnchecked && "The latest job did not run `verify`.");
+  const status = [standing, safe(output, maxPullBody / 3), accounts(job)].filter(Boolean).join("\n\n");
+  const described = result?.pullRequest?.body || (outcome.kind === "done" && result?.summary) || "";
   return {
-    title: disarm(asked.replace(/\s+/g, " "), MAX_TITLE, phrases),
-    body: body.filter(Boolean).join("\n\n"),
-    draft,
+    // Whether it is a draft is not the title's to say.
+    title: disarmTitle(
+      asked.replace(/^(\s*(WIP:|draft:|\[WIP\]|\[draft\]|\(draft\)))+(?=\s*\S)/i, ""),
+      MAX_TITLE,
+      phrases,
+    ),
+    description: safe(described, maxPullBody - status.length - ROOM_FOR_MARKS) || "The agent gave no description.",
+    isRequested: Boolean(result?.pullRequest),
+    link: subject ? (subject.pull ? `Follows ${pullSigil}${subject.number}.` : `Closes #${subject.number}.`) : "",
+    status,
+    draft: doubt ? true : isUnchecked ? null : false,
   };
+}
+
+/** Empty if there is no reason. */
+function whyADraft(job: JobSummary, outcome: JobOutcome): string {
+  const { result } = job;
+  if (outcome.kind !== "done") return `${headline(job, outcome)} The work is unfinished, so this is a draft.`;
+  if (questionOf(job)) return "**The agent is waiting for an answer, so this is a draft.**";
+  if (result?.verified === false) return "**`verify` failed, so this is a draft.**";
+  if (result?.leftOut?.length) return "**The forge would not take all of the changes, so this is a draft.**";
+  return result?.pushed || result?.pullRequest ? "" : "**This is an earlier job's unfinished work, so it is a draft.**";
+}
+
+/** An agent may ask in a comment, or in its last words. That counts only if it did nothing else. */
+function questionOf({ result, request }: JobSummary): string | null {
+  if (!result || result.question) return result?.question ?? null;
+  if (result.pushed || result.pullRequest || result.review || !mayPush(request)) return null;
+  const asks = result.comments.find((comment) => /[\p{L}\p{N}`"')][?？][*_]*(\s|$)/u.test(comment));
+  return asks ?? (/[?？]$/.test(result.summary.trim()) ? result.summary : null);
+}
+
+/** What goes in the status comment, and what follows it. Nothing is said twice. */
+function agentsWords(job: JobSummary, outcome: JobOutcome): { said: string; comments: string[] } {
+  const { summary = "", comments = [], question, stoppedBy } = job.result ?? {};
+  // After a refusal the summary is only the error that the agent was given.
+  const isEcho = stoppedBy === "refused" || /^\d{3} \{/.test(summary);
+  const said = outcome.kind === "done" || !isEcho ? summary : "";
+  const asked = outcome.kind === "done" && question && !said.includes(question) ? question : "";
+  return {
+    said: [asked, said].filter(Boolean).join("\n\n"),
+    comments: comments.filter((comment) => comment !== question).slice(0, MAX_COMMENTS),
+  };
+}
+
+function pullLink({ number, url }: { number: number; url: string }, { dialect }: JobSummary): string {
+  return `[${dialect.pullSigil}${number}](${url})`;
+}
+
+function whereTheWorkIs(job: JobSummary, outcome: JobOutcome): string {
+  const { pull, result, branch, id } = job;
+  const isInHeadline = outcome.kind === "done" && !questionOf(job);
+  const inPull = pull ? `, in ${pull.draft ? "the draft " : ""}pull request ${pullLink(pull, job)}` : "";
+  const places = [
+    (pull || result?.pushed) && !isInHeadline && `Its commits are on the branch ${literal(branch)}${inPull}.`,
+    result?.checkpointed && `Work that is not on the branch is kept at ${literal(checkpointRef(branch, id))}.`,
+  ];
+  return places.filter(Boolean).join(" ");
+}
+
+/** Changes that the agent made, and that are not on the branch. */
+function losses({ result, phrases }: JobSummary): string[] {
+  const { droppedEdits = [], leftOut = [], pushRejected } = result ?? {};
+  const named = (paths: string[]) =>
+    paths.slice(0, MAX_PATHS).map(literal).join(", ") + (paths.length > MAX_PATHS ? " and more" : "");
+  return [
+    droppedEdits.length > 0 && `The agent's edits to ${named(droppedEdits)} were thrown away.`,
+    leftOut.length > 0 && `The changes to ${named(leftOut)} were left out. A person has to make them.`,
+    pushRejected && `The forge rejected a push:\n\n${verbatim(pushRejected.trim().slice(-1000))}`,
+  ].map((text) => disarm(text || "", MAX_SUMMARY, phrases));
+}
+
+function nextStep(job: JobSummary, outcome: JobOutcome): string {
+  const { request, result, pull, phrases } = job;
+  const { origin } = request;
+  const phrase = origin.kind === "event" && "phrase" in origin.matched ? origin.matched.phrase : phrases[0];
+  const place = origin.kind === "event" ? "" : pull && " on the pull request";
+  const ask = phrase && place !== null ? `write a comment${place} with ${literal(phrase)}` : "start the job again";
+  if (outcome.kind !== "done") {
+    if (hasStoppedEarly(job, outcome))
+      return `To ${pull || result?.pushed || result?.checkpointed ? "carry on" : "try again"}, ${ask}.`;
+    return outcome.kind === "job-failed" ? `Once that is put right, ${ask}.` : "";
+  }
+  if (questionOf(job)) return `To answer, ${ask}${phrase ? " and your answer" : ", with your answer in the request"}.`;
+  if (!mayPush(request) && (result?.droppedEdits?.length || !result?.review))
+    return `The flow ${literal(flowOf(request) ?? "")} is read-only, so it keeps no edits. For a change, ask again without naming that flow.`;
+  if (pull) return result?.verified === false ? `For another try, ${ask}.` : "";
+  return result?.review ? "" : `If a change is needed after all, ${ask} and say what is missing.`;
+}
+
+/** The agent had begun, and something other than a person stopped it. */
+function hasStoppedEarly({ calls, result }: JobSummary, { kind }: JobOutcome): boolean {
+  if (kind === "job-failed") return result?.stoppedBy !== undefined || calls.length > 0;
+  return kind === "over-cap" || kind === "timed-out" || kind === "call-in-doubt" || kind === "runner-lost";
 }
 
 export function reviewText({ body, comments }: ReviewRequest, phrases: string[]): ReviewRequest {
   const remarks = comments
     .slice(0, MAX_REMARKS)
     .map((remark) => ({ ...remark, body: disarm(remark.body, MAX_SUMMARY, phrases) }));
-  return { body: withCodeClosed(disarm(body, MAX_BODY, phrases)), comments: remarks };
-}
-
-/** Disarming lengthens a text, so it is cut shorter until what comes out fits. */
-function fitted(text: string, maxLength: number, phrases: string[]): string {
-  for (let length = Math.min(MAX_BODY, maxLength); ; length = Math.floor(length * 0.9)) {
-    const safe = withCodeClosed(disarm(text, length, phrases));
-    if (safe.length <= maxLength) return safe;
-  }
+  return { body: disarmToFit(body, MAX_BODY, phrases), comments: remarks };
 }
 
 function shortfallWords({ whose, cap }: Shortfall): string {
@@ -136,14 +259,21 @@ function limitWords({ calls, microUsd, tokens }: JobCaps, made: Call[]): string 
   return `its limit of ${own.filter(Boolean).join(" and ")}, or what is left of a budget`;
 }
 
-function headline({ pull, result, request, id, calls, dialect }: JobSummary, outcome: JobOutcome): string {
+function headline(job: JobSummary, outcome: JobOutcome): string {
+  const { pull, result, request, id, calls } = job;
   const skill = literal(flowPath(flowOf(request) ?? ""));
   const seeLog = `An operator can read why with \`tollgate logs\`, for job ${id}.`;
   switch (outcome.kind) {
     case "done":
-      if (pull)
-        return `**Pull request [${dialect.pullSigil}${pull.number}](${pull.url})**${result?.verified === false ? ". `verify` failed on it." : "."}`;
-      return result?.review ? "**Reviewed.** No change was made." : "**No change needed.**";
+      if (questionOf(job)) return "**Waiting for your answer.**";
+      if (pull) {
+        const state = result?.verified === false ? ". `verify` failed on it." : pull.draft ? ". It is a draft." : ".";
+        return `**Pull request ${pullLink(pull, job)}**${state}`;
+      }
+      if (result?.review) return "**Reviewed.** No change was made.";
+      return mayPush(request) && !result?.droppedEdits?.length ? "**No change needed.**" : "**No change was made.**";
+    case "unworkable-repository":
+      return `**Refused.** ${OBSTACLES[outcome.obstacle]}, and ask again.`;
     case "over-budget":
     case "soft-hold":
       return `**Refused.** ${shortfallWords(outcome.shortfall)}`;
@@ -162,24 +292,30 @@ function headline({ pull, result, request, id, calls, dialect }: JobSummary, out
     case "not-ready":
       return "**Refused.** Jobs are not set up here.";
     case "over-cap":
-      return `**Over its cap.** The job was stopped before it could pass ${limitWords(outcome.caps, calls)}.`;
+      return `**Stopped early. Over its cap.** The job was stopped before it could pass ${limitWords(outcome.caps, calls)}.`;
     case "call-in-doubt":
-      return "**Failed.** The answer to a model call was lost. The call may have been billed, so it was not made again. Ask again to carry on.";
+      return "**Stopped early.** The answer to a model call was lost. The call may have been billed, so it was not made again.";
     case "timed-out":
-      return `**Timed out.** The limit is ${timeWords(outcome.seconds)}.`;
+      return `**Stopped early. Timed out.** The limit is ${timeWords(outcome.seconds)}.`;
     case "stopped":
       return "**Cancelled.**";
     case "no-runner":
       return "**Failed.** No runner took the job.";
     case "runner-lost":
-      return "**Failed.** Its runner stopped answering, and the job was not run again.";
+      return "**Stopped early.** Its runner stopped answering, and the job was not run again.";
     case "forge-refused":
     case "forge-down":
       return "**Failed.** The repository could not be read.";
     case "publish-failed":
-      return "**Failed.** The pull request could not be opened.";
-    case "job-failed":
-      return `**Failed**${result?.stage ? ` while ${STAGES[result.stage]}` : ""}. ${seeLog}`;
+      return "**Failed.** The pull request could not be opened or brought up to date.";
+    case "job-failed": {
+      const stage = result?.stage ? ` while ${STAGES[result.stage]}` : "";
+      // The container's own words follow, and would say the same.
+      if (result?.stage === "setup" && /\bsetup\b/.test(result.summary)) return `**Failed.** ${seeLog}`;
+      if (!hasStoppedEarly(job, outcome)) return `**Failed**${stage}. ${seeLog}`;
+      const cause = result?.stoppedBy && STOPS[result.stoppedBy];
+      return `**Stopped early.** ${cause ?? `It failed${stage}.`} ${seeLog}`;
+    }
   }
 }
 
@@ -197,6 +333,7 @@ function endingOf({ kind }: JobOutcome): Ending {
     case "not-ready":
     case "soft-hold":
     case "not-chainable":
+    case "unworkable-repository":
     case "no-such-repository":
       return { outcome: "refused", reason: kind };
     default:
@@ -215,6 +352,11 @@ function accounts({ id, calls: made, priced }: JobSummary): string {
 function inProse({ body, comments }: ReviewRequest): string {
   return [
     body,
-    ...comments.slice(0, MAX_REMARKS).map(({ path, line, body: remark }) => `${literal(`${path}:${line}`)}: ${remark}`),
+    ...comments
+      .slice(0, MAX_REMARKS)
+      .map(
+        ({ path, line, body: remark }) =>
+          `${literal(`${path}:${line}`)}:${/^\s*(```|~~~)/.test(remark) ? "\n" : " "}${remark}`,
+      ),
   ].join("\n\n");
 }

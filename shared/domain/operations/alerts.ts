@@ -217,6 +217,7 @@ export const REMEDIES: Record<AlertCause, string> = {
     ["unprotected-branch", "lands-by-itself", "empty-repository"],
     "Give the repository a protected default branch, and turn automatic merging off.",
   ),
+  ...each(["unworkable-repository"], "Do what the job's comment or log says, and ask again."),
   ...each(["no-such-repository", "unknown-flow", "not-chainable"], "Correct the rule or the flow."),
   "schedule-paused": "Read its jobs' logs, mend the cause, and resume the schedule.",
   ...each(["no-runner", "runner-lost"], "Start `tollgate runner` for the venue, and run the job again."),

@@ -71,6 +71,7 @@ const OTHER_ENDINGS: Record<Exclude<Reason, RunFault>, string> = {
   "unprotected-branch": "The default branch is not protected",
   "lands-by-itself": "The pull request from the job's branch is set to merge by itself",
   "empty-repository": "The repository has no default branch",
+  "unworkable-repository": "The job could not have pushed to the repository, or opened a pull request there",
   "no-such-repository": "The forge has no such repository, or the token cannot see it",
   "unknown-flow": "Its flow was not found, or is not allowed",
   "not-chainable": "Its flow may not be started by another job",

@@ -16,7 +16,7 @@ export function verbatim(text: string): string {
   return `${fence}\n${text}\n${fence}`;
 }
 
-function fenceFor(text: string, shortest: number): string {
+export function fenceFor(text: string, shortest: number): string {
   return "`".repeat((text.match(/`+/g) ?? []).reduce((longest, run) => Math.max(longest, run.length + 1), shortest));
 }
 

@@ -21,6 +21,7 @@ import {
   webUrl,
 } from "./api.ts";
 import { identityCalls } from "./identities.ts";
+import { pullUpdates } from "./pull-updates.ts";
 import { pullCalls, threadComments } from "./pulls.ts";
 import { complete, receive } from "./webhooks.ts";
 import { workItemComments } from "./work-items.ts";
@@ -43,14 +44,17 @@ export const azure = {
 
 const named = identified.extend({ name: z.string() });
 /** An empty repository has no default branch. */
-const repository = named.extend({ project: named, defaultBranch: z.string().default("main") }).transform(
-  ({ id, name, project, defaultBranch }): Repository => ({
-    id,
-    name: `${project.name}/${name}`,
-    ownerId: project.id,
-    defaultBranch: branchOf(defaultBranch),
-  }),
-);
+const repository = named
+  .extend({ project: named, defaultBranch: z.string().default("main"), isDisabled: z.boolean().nullish() })
+  .transform(
+    ({ id, name, project, defaultBranch, isDisabled }): Repository => ({
+      id,
+      name: `${project.name}/${name}`,
+      ownerId: project.id,
+      defaultBranch: branchOf(defaultBranch),
+      obstacle: isDisabled ? "archived" : undefined,
+    }),
+  );
 const ref = z.object({ name: z.string(), objectId: z.string() });
 const policy = z.object({
   isEnabled: z.boolean(),
@@ -69,6 +73,7 @@ function connect(settings: AzureSettings, signal: AbortSignal): Forge {
   return {
     ...identityCalls(api, directory),
     ...pullCalls(api, api_url),
+    ...pullUpdates(api),
     receive: (received, body) => receive(settings, received, body),
     complete: (repo, webhook) => complete(api, directory, repo, webhook),
     ownerByName: (name) => api.get(`/_apis/projects/${escaped(name)}`, identified),

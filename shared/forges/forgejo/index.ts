@@ -8,6 +8,7 @@ import * as hub from "../hub.ts";
 import { collaboratorPath, permissionOf, repoPath } from "../hub.ts";
 import { isNotFound, mapResult, nullIfNotFound, ok, refused } from "../results.ts";
 import { connectApi, type ForgejoSettings, forgejoSettings, serverUrl } from "./api.ts";
+import { pullUpdates } from "./pull-updates.ts";
 import { pullCalls } from "./pulls.ts";
 import { timelineCalls } from "./timeline.ts";
 import { receive } from "./webhooks.ts";
@@ -46,6 +47,7 @@ function connect(settings: ForgejoSettings, signal: AbortSignal): Forge {
   return {
     ...hub.commonCalls(() => api, onLine),
     ...pullCalls(api),
+    ...pullUpdates(api),
     ...timelineCalls(api),
     receive: (received, body) => receive(webhook_secret, received, body),
     whoAmI: () => api.get("/user", hub.actor),

@@ -8,6 +8,7 @@ import type { Forge, PostedOnALine } from "../forge.ts";
 import { actor, brief, posted, repoPath, reviewsPath } from "../hub.ts";
 import { isNotFound, mapResult, ok } from "../results.ts";
 import { getAll, isFromFork, sides } from "./api.ts";
+import { titleOf } from "./pull-updates.ts";
 
 const STATES: Record<ReviewState, string> = {
   approved: "APPROVED",
@@ -63,8 +64,8 @@ export function pullCalls(api: Api) {
     },
 
     async openPullRequest(repo, wanted) {
-      const { head, base, body, draft } = wanted;
-      const title = draft ? `WIP: ${wanted.title}` : wanted.title;
+      const { head, base, body } = wanted;
+      const title = titleOf(wanted);
       return mapResult(await api.send("POST", `${repoPath(repo)}/pulls`, { head, base, title, body }, pull), brief);
     },
 

@@ -23,6 +23,8 @@ export const PERMISSIONS = {
   readPulls: { pull_requests: "read" },
   writePulls: { pull_requests: "write" },
   openPull: { pull_requests: "write", contents: "read" },
+  // GitHub refuses an App a change of draft state without the second.
+  setDraft: { pull_requests: "write", contents: "write" },
   readChecks: { checks: "read" },
   readStatuses: { statuses: "read" },
 } as const;

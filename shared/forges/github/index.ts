@@ -5,11 +5,12 @@ import { REVIEW_STATES } from "../../domain/forge/event.ts";
 import type { RepositoryRef } from "../../domain/forge/repositories.ts";
 import type { HttpReply } from "../../platform/http.ts";
 import { basicAuthorization, escaped, list, resultOf } from "../api.ts";
-import type { Forge, ForgeWire } from "../forge.ts";
+import type { Forge, ForgeResult, ForgeWire, Repository } from "../forge.ts";
 import * as hub from "../hub.ts";
 import { mapResult, nullIfNotFound, ok } from "../results.ts";
 import { addressesOf, connectApi, type GitHubSettings, getAll, githubSettings } from "./api.ts";
 import { type ApiAs, appCredential, type Credential, type Purpose, tokenCredential } from "./credentials.ts";
+import { pullUpdates } from "./pull-updates.ts";
 import { pullCalls } from "./pulls.ts";
 import { complete, receive } from "./webhooks.ts";
 
@@ -46,10 +47,19 @@ function connect(settings: GitHubSettings, signal: AbortSignal): Forge {
   const { tokenFor, ...account } = credentialOf(settings, (bearer) => connectApi(rest, headers, signal, bearer));
   const to = (purpose: Purpose, target: RepositoryRef, url = rest) =>
     connectApi(url, headers, signal, () => tokenFor(target, purpose));
+  const common = hub.commonCalls(to, onLine);
+  // An App's token for looking never may push, whatever the App may do.
+  const asSeen = (result: ForgeResult<Repository>) =>
+    mapResult(result, (repo) =>
+      settings.app_id && repo.obstacle === "no-push" ? { ...repo, obstacle: undefined } : repo,
+    );
   return {
     ...account,
-    ...hub.commonCalls(to, onLine),
+    ...common,
+    repositoryByName: (name) => common.repositoryByName(name).then(asSeen),
+    repositoryById: (id) => common.repositoryById(id).then(asSeen),
     ...pullCalls(to, graph),
+    ...pullUpdates(to, graph),
     receive: (received, body) => receive(settings.webhook_secret, received, body),
     complete: (repo, webhook) => complete(to("readPulls", repo), repo, webhook),
     // A maintainer is reported as a writer, and a triager as a reader.

@@ -8,6 +8,7 @@ import { actor, brief, posted, repoPath, reviewsPath } from "../hub.ts";
 import { firstOf, mapResult, ok } from "../results.ts";
 import { getAll, headOf, PAGE_SIZE, sides } from "./api.ts";
 import type { Purpose } from "./credentials.ts";
+import { DRAFT_PREFIX } from "./pull-updates.ts";
 
 const MAX_THREAD_PAGES = 10;
 
@@ -153,7 +154,7 @@ async function openPullRequest(api: Api, repo: Repository, wanted: NewPullReques
   if (opened.kind !== "ok") return opened;
   return opened.value
     ? ok(opened.value)
-    : openPullRequest(api, repo, { ...wanted, title: `Draft: ${title}`, draft: false });
+    : openPullRequest(api, repo, { ...wanted, title: DRAFT_PREFIX + title, draft: false });
 }
 
 /** The first comment of each. Only GraphQL knows, and a thread that it does not answer for counts as open. */

@@ -4,19 +4,32 @@ import type { Forge, ForgeWire, Repository } from "../forge.ts";
 import { isNotFound, mapResult, nullIfNotFound, ok, refused } from "../results.ts";
 import { actor, connectApi, type GitlabSettings, gitlabSettings, projectPath, segment, serverUrl } from "./api.ts";
 import { deliveryLog } from "./delivery-log.ts";
+import { pullUpdates } from "./pull-updates.ts";
 import { pullCalls } from "./pulls.ts";
 import { receive } from "./webhooks.ts";
 
 const DEVELOPER = 30;
 
 const project = z
-  .object({ id, path_with_namespace: z.string(), namespace: identified, default_branch: text })
+  .object({
+    id,
+    path_with_namespace: z.string(),
+    namespace: identified,
+    default_branch: text,
+    archived: z.boolean().nullish(),
+    merge_requests_access_level: text,
+  })
   .transform(
-    ({ id, path_with_namespace: name, namespace, default_branch: defaultBranch }): Repository => ({
+    ({ id, path_with_namespace: name, namespace, default_branch: defaultBranch, ...state }): Repository => ({
       id,
       name,
       ownerId: namespace.id,
       defaultBranch,
+      obstacle: state.archived
+        ? "archived"
+        : state.merge_requests_access_level === "disabled"
+          ? "no-pull-requests"
+          : undefined,
     }),
   );
 const namespace = z.object({ id, full_path: z.string() });
@@ -31,6 +44,7 @@ export const gitlab = {
     hasWorkItems: false,
     pullSigil: "!",
     maxPullBody: 1_000_000,
+    closesFromCode: true,
   },
   repositoryName: { pattern: /^[\w.-]+(\/[\w.-]+)+$/, example: "acme/platform/widgets" },
   connect,
@@ -42,6 +56,7 @@ function connect(settings: GitlabSettings, signal: AbortSignal): Forge {
   const projectBy = (idOrPath: string) => api.get(projectPath({ id: idOrPath }), project);
   return {
     ...pullCalls(api),
+    ...pullUpdates(api),
     receive: (received, body) => receive(settings, received, body),
     whoAmI: () => api.get("/user", actor),
     repositoryByName: projectBy,

@@ -8,8 +8,7 @@ import { type Api, id, identified, list, resultOf, text, timeMs } from "../api.t
 import type { Forge, ForgeResult, Posted, PullRequest, Repository, Revision } from "../forge.ts";
 import { attempt, beforeWriting, done, firstOf, mapResult, must, nullIfNotFound, ok, refuse } from "../results.ts";
 import { actor, getAll, isFromFork, mergeRequestPath, notesPath, projectPath, projects, segment } from "./api.ts";
-
-const MAX_TITLE = 255;
+import { titleOf } from "./pull-updates.ts";
 
 const brief = z
   .object({ iid: z.int(), web_url: z.string() })
@@ -59,7 +58,7 @@ export function pullCalls(api: Api) {
     reviews: (repo, number) => reviews(api, repo, number),
 
     openPullRequest(repo, wanted) {
-      const title = [...`${wanted.draft ? "Draft: " : ""}${wanted.title}`].slice(0, MAX_TITLE).join("");
+      const title = titleOf(wanted);
       const request = { source_branch: wanted.head, target_branch: wanted.base, title, description: wanted.body };
       return api.send("POST", `${projectPath(repo)}/merge_requests`, request, brief);
     },

@@ -5,7 +5,7 @@ import { marked } from "marked";
 import { render as forSlack } from "../../../shared/channels/slack/render.ts";
 import { render as forTelegram, withoutFormatting } from "../../../shared/channels/telegram/render.ts";
 import { disarm } from "../../../shared/domain/jobs/disarm.ts";
-import { literal, verbatim, withCodeClosed } from "../../../shared/domain/util/markdown.ts";
+import { literal, verbatim } from "../../../shared/domain/util/markdown.ts";
 import { fromHtml, toHtml } from "../../../shared/forges/azure/html.ts";
 import { closingReferences, extractCommands } from "../../../simulators/gitlab/text.ts";
 import { acceptContent } from "../../../simulators/slack/content.ts";
@@ -48,13 +48,17 @@ function tokensOf(markdown, type) {
   return found;
 }
 
-/** The runs of text on a forge's page, where it looks for mentions and references. */
+/** The runs of text outside code on a forge's page, where it looks for mentions and references. */
 function textRunsOf(markdown) {
   return marked
     .parse(markdown)
+    .replace(/<code[^<>]*>[^<>]*<\/code>/g, "<code>")
     .split(/<[^<>]*>/)
     .map((run) => decodeHTML(run));
 }
+
+/** Where there is no code, the raw text must be harmless too. */
+const readingsOf = (posted) => [...(/`|<code>/.test(posted) ? [] : [posted]), ...textRunsOf(posted)];
 
 holds(
   "Telegram notifies nobody and offers no command",
@@ -93,18 +97,42 @@ holds("Slack notifies nobody and fetches no image", 400, { answer: attempts(FOR_
   }
 });
 
-const onForge = (triggers) =>
+/** What could make one parser see code where another sees prose. */
+const AROUND_CODE = [
+  ...["`", "`", "``", "\\`", "\n```\n", "\n````\n", "\n~~~\n", "\n  ```\n", "\n     ```\n", "\n> ```\n", "\n- ```\n"],
+  ...["\n", "\n\n", "\n> ", "\n- ", "\n# ", "\n    ", "|", "\n-|-\n", "\n===\n", " ", "\\", "\t", "\u2028"],
+  ...[
+    "\n<div>\n",
+    "<a b='",
+    "'>",
+    "<?",
+    "[a](",
+    "[a](b '",
+    ")",
+    "[",
+    "]",
+    "]: ",
+    "https://a.example/",
+    "<https://a/",
+    ">",
+  ],
+];
+const nearCode = (triggers) =>
   fc
-    .tuple(attempts(triggers), fc.constantFrom(30_000, 30_000, 20))
-    .map(([text, most]) => withCodeClosed(disarm(text, most, ["@pi", "go on"])));
+    .array(fc.constantFrom(...AROUND_CODE, ...triggers, ...triggers), { maxLength: 16, size: "max" })
+    .map((all) => all.join(""));
+
+const onForge = (triggers, closesFromCode = false) =>
+  fc
+    .tuple(fc.oneof(attempts(triggers), nearCode(triggers)), fc.constantFrom(30_000, 30_000, 20))
+    .map(([text, most]) => disarm(text, most, ["@pi", "go on"], closesFromCode));
 
 holds(
   "a forge notifies nobody, and no job is started",
   400,
   { posted: onForge(["@all", "@_team", "@acme/team", "@<1f-2e>", "@pi", "go on"]) },
   ({ posted }) => {
-    for (const run of [posted, ...textRunsOf(posted)]) assert.doesNotMatch(run, /(?<![A-Za-z0-9])@[\w<]/);
-    assert.doesNotMatch(posted, /@pi|go on/);
+    for (const run of readingsOf(posted)) assert.doesNotMatch(run, /(?<![A-Za-z0-9])@[\w<]|@pi|go on/);
   },
 );
 
@@ -126,12 +154,44 @@ const CLOSERS = [
 ];
 
 holds("a forge closes nothing", 400, { posted: onForge(CLOSERS) }, ({ posted }) => {
-  for (const run of [posted, ...textRunsOf(posted)]) {
+  for (const run of readingsOf(posted)) {
     assert.deepEqual(closingReferences(run), []);
     assert.doesNotMatch(run, /\b(close[sd]?|fix(e[sd])?|resolve[sd]?):?\s+(([\w/]*#|GH-)\d|https:)/i);
   }
-  assert.doesNotMatch(posted, /\w: *#\d/);
+  for (const run of readingsOf(posted)) assert.doesNotMatch(run, /\w: *#\d/);
 });
+
+holds(
+  "GitLab closes nothing from a description, code included",
+  400,
+  { posted: onForge(CLOSERS, true) },
+  ({ posted }) => assert.deepEqual(closingReferences(posted), []),
+);
+
+const CODE = [
+  "@Injectable()",
+  "fix #123456",
+  "// comment",
+  "/merge",
+  "<img src=a>",
+  "&#64;",
+  "![a](b)",
+  "@pi",
+  "`",
+  "```",
+];
+
+holds(
+  "code is copied from a forge as the agent wrote it",
+  400,
+  { code: soup([CODE, [" ", "\n", "\t", "a", "|", "$", "\\"]]), closesFromCode: fc.boolean() },
+  ({ code, closesFromCode }) => {
+    const copied = (markdown) =>
+      [...marked.parse(markdown).matchAll(/<code>([^<>]*)<\/code>/g)].map(([, text]) => decodeHTML(text).trim());
+    const written = `Ask @all about ${literal(code)}:\n\n${verbatim(code)}\n\nFixes #1`;
+    assert.deepEqual(copied(disarm(written, 30_000, ["@pi"], closesFromCode)), copied(written));
+  },
+);
 
 holds(
   "a forge loads no image, and finds no mark of ours",

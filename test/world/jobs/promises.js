@@ -14,7 +14,7 @@ const HEADLINES = {
   "not-ready": /not set up here/,
   "runner-lost": /runner stopped answering/,
   "in-doubt": /may have been billed/,
-  failed: /Failed|Timed out/,
+  failed: /Failed|Stopped early/,
 };
 
 /**
