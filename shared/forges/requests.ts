@@ -1,5 +1,6 @@
 // Carries out what a job needs from its forge, starting with the check of the author's permission.
 
+import type { Committer } from "../domain/forge/committer.ts";
 import {
   type Feedback,
   type ForgeEvent,
@@ -11,8 +12,9 @@ import {
   withBoundedText,
 } from "../domain/forge/event.ts";
 import type { RepositoryRef } from "../domain/forge/repositories.ts";
-import { flowPath, mayBeChained, type ReviewRequest } from "../domain/jobs/request.ts";
-import type { Forge, ForgeResult, PullRequest, Repository } from "./forge.ts";
+import { type FlowMarks, marksOf } from "../domain/jobs/flows.ts";
+import { flowPath, type ReviewRequest } from "../domain/jobs/request.ts";
+import type { Forge, ForgeResult, NewPullRequest, PullRequest, Repository } from "./forge.ts";
 import { isOurs, marked } from "./marks.ts";
 import { type BranchStanding, type PublishedPull, publishPull, standingOf, type WantedPull } from "./publish.ts";
 import { attempt, beforeWriting, isNotFound, must } from "./results.ts";
@@ -33,11 +35,12 @@ export interface Survey extends BranchStanding {
   repository: Repository;
   defaultBranch: { sha: string; isProtected: boolean } | null;
   /** Null if the default branch does not have the flow. */
-  flow: { mayBeChained: boolean } | null;
+  flow: FlowMarks | null;
   /** Where the job's own branch stands, if an earlier job left one. */
   branchSha: string | null;
   landsByItself: boolean;
   pullRef: string | null;
+  committer?: Committer | null;
 }
 
 export type ForgeResponse =
@@ -136,13 +139,17 @@ async function survey(
   const open = own ? await must(forge.pullRequestsFrom(repository, branch)) : [];
   // Git keeps no branch `pi/a` beside a branch `pi`.
   const isNameTaken = !own && (await must(forge.branch(repository, branch.replace(/\/.*/, "")))) !== null;
+  // An outage is waited out, since a push under the wrong name could be refused after the job is paid for.
+  const committer = forge.committer(repository);
+  const isWithheld = (await committer).kind === "refused";
   return {
     ...(own && (await standingOf(forge, repository, branch, own.sha, open))),
     repository: isNameTaken ? { ...repository, obstacle: repository.obstacle ?? "name-taken" } : repository,
     defaultBranch,
-    flow: typeof skill === "string" ? { mayBeChained: mayBeChained(skill) } : null,
+    flow: typeof skill === "string" ? marksOf(skill) : null,
     branchSha: own?.sha ?? null,
     landsByItself: await anyLandsByItself(forge, repository, open),
+    committer: isWithheld ? null : await must(committer),
     pullRef: pull === null ? null : forge.pullRef(pull),
   };
 }

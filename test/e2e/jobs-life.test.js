@@ -147,10 +147,10 @@ describe.skipIf(gitea.skip).concurrent("a job", () => {
       const ENDINGS = [
         ["answered", /^\*\*Pull request \[#2\]\(http.*\/pulls\/2\)\*\*\./, pushing({ verified: true })],
         ["answered", /^\*\*No change needed.*It works/s, (job) => job.finish({ summary: "It works." })],
-        ["over-cap", /^\*\*Over its cap.*branch `pi\/issue-4`/s, pastTheCap],
-        ["timed-out", /^\*\*Timed out/, (job) => job.finish({ status: "timed-out" })],
-        ["job-failed", /^\*\*Failed\*\* while pushing/, (job) => job.finish({ status: "failed", stage: "push" })],
-        ["job-failed", /^\*\*Failed.*tollgate logs/, (job) => job.exit(137)],
+        ["over-cap", /^\*\*Stopped early\. Over its cap.*branch `pi\/issue-4`/s, pastTheCap],
+        ["timed-out", /^\*\*Stopped early\. Timed out/, (job) => job.finish({ status: "timed-out" })],
+        ["job-failed", /^\*\*Stopped early.*while pushing/, (job) => job.finish({ status: "failed", stage: "push" })],
+        ["job-failed", /^\*\*Stopped early.*tollgate logs/, (job) => job.exit(137)],
         ["publish-failed", /^\*\*Failed.*could not be opened/, (job) => job.finish({ pushed: true })],
         ["stopped", /^\*\*Cancelled/, (_, id) => site.cli("cancel", id)],
       ];
@@ -278,7 +278,7 @@ describe.skipIf(gitea.skip).concurrent("a job", () => {
     expect(reviews).toMatchObject([{ state: "COMMENT", commit_id: sha }]);
     for (const text of [...said, pull.title, pull.body, reviews[0].body, reviews[0].comments[0].body]) {
       expect(text.replaceAll("\u200b", "")).toContain(armed);
-      expect(text).not.toMatch(/@owner|@pi|fixes/);
+      expect(text.replace("with `@pi`.", "")).not.toMatch(/@owner|@pi|fixes/);
     }
     const timeline = await repo.api("owner", "GET", `/issues/${bystander}/timeline`);
     expect(timeline.map(({ ref_action }) => ref_action)).not.toContain("closes");

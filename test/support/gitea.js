@@ -286,13 +286,8 @@ class Repo {
   }
 
   squash(number) {
-    // Gitea refuses while it is still checking whether the pull request can be merged.
-    return until(() =>
-      this.api("owner", "POST", `/pulls/${number}/merge`, { Do: "squash" }).then(
-        () => true,
-        () => false,
-      ),
-    );
+    const merge = () => this.api("owner", "POST", `/pulls/${number}/merge`, { Do: "squash" });
+    return until(() => merge().then(() => true, unless(405)));
   }
 
   async reviewers(number) {

@@ -1,14 +1,15 @@
 // Everything that Tollgate writes on a forge about a job: its status comment, its pull request and its review.
 
-import { type Call, costOf } from "../billing/bill.ts";
+import type { Call } from "../billing/bill.ts";
 import type { Shortfall } from "../billing/budget.ts";
 import { capWords, type Reply, resetWords, timeWords } from "../chat/notices.ts";
 import type { Ending } from "../entry/entry.ts";
 import type { Dialect } from "../forge/event.ts";
 import { literal, verbatim } from "../util/markdown.ts";
 import { utcMinute } from "../util/time.ts";
+import { type CallStop, costWords } from "./calls.ts";
 import { disarm, disarmTitle, disarmToFit } from "./disarm.ts";
-import type { Hold, JobCaps, JobFault, Obstacle, SurveyRefusal } from "./job.ts";
+import type { Hold, JobFault, Obstacle, SurveyRefusal } from "./job.ts";
 import { type PullWording, ROOM_FOR_MARKS } from "./pull-request.ts";
 import {
   checkpointRef,
@@ -49,10 +50,11 @@ export interface JobSummary {
 export type JobOutcome =
   | { kind: "done" }
   | { kind: "over-budget" | "soft-hold"; shortfall: Shortfall }
-  | { kind: "over-cap"; caps: JobCaps }
+  /** A model call was refused. `why` gives the cause and the next step. */
+  | { kind: CallStop["kind"]; why: string }
   | { kind: "timed-out"; seconds: number }
   | { kind: "unworkable-repository"; obstacle: Obstacle }
-  | { kind: SurveyRefusal | Exclude<JobFault, "over-cap"> | "not-ready" | "stopped" };
+  | { kind: SurveyRefusal | Exclude<JobFault, CallStop["kind"]> | "not-ready" | "stopped" };
 
 const STAGES = {
   checkout: "checking the code out",
@@ -177,7 +179,7 @@ function questionOf({ result, request }: JobSummary): string | null {
 function agentsWords(job: JobSummary, outcome: JobOutcome): { said: string; comments: string[] } {
   const { summary = "", comments = [], question, stoppedBy } = job.result ?? {};
   // After a refusal the summary is only the error that the agent was given.
-  const isEcho = stoppedBy === "refused" || /^\d{3} \{/.test(summary);
+  const isEcho = "why" in outcome || stoppedBy === "refused" || /^\d{3} \{/.test(summary);
   const said = outcome.kind === "done" || !isEcho ? summary : "";
   const asked = outcome.kind === "done" && question && !said.includes(question) ? question : "";
   return {
@@ -232,9 +234,10 @@ function nextStep(job: JobSummary, outcome: JobOutcome): string {
 }
 
 /** The agent had begun, and something other than a person stopped it. */
-function hasStoppedEarly({ calls, result }: JobSummary, { kind }: JobOutcome): boolean {
+function hasStoppedEarly({ calls, result }: JobSummary, outcome: JobOutcome): boolean {
+  const { kind } = outcome;
   if (kind === "job-failed") return result?.stoppedBy !== undefined || calls.length > 0;
-  return kind === "over-cap" || kind === "timed-out" || kind === "call-in-doubt" || kind === "runner-lost";
+  return "why" in outcome || kind === "timed-out" || kind === "runner-lost";
 }
 
 export function reviewText({ body, comments }: ReviewRequest, phrases: string[]): ReviewRequest {
@@ -250,19 +253,11 @@ function shortfallWords({ whose, cap }: Shortfall): string {
   return `${whose === "repository" ? "This repository's" : "The"} ${capWords(cap)} ${what}. It resets ${resetWords(cap)}.`;
 }
 
-function limitWords({ calls, microUsd, tokens }: JobCaps, made: Call[]): string {
-  if (made.length >= calls) return `its limit of ${calls} model ${calls === 1 ? "turn" : "turns"}`;
-  const own = [
-    microUsd !== null && `$${microUsd / 1e6}`,
-    tokens !== null && `${tokens.toLocaleString("en-US")} tokens`,
-  ];
-  return `its limit of ${own.filter(Boolean).join(" and ")}, or what is left of a budget`;
-}
-
 function headline(job: JobSummary, outcome: JobOutcome): string {
-  const { pull, result, request, id, calls } = job;
+  const { pull, result, request, id } = job;
   const skill = literal(flowPath(flowOf(request) ?? ""));
   const seeLog = `An operator can read why with \`tollgate logs\`, for job ${id}.`;
+  if ("why" in outcome) return `**Stopped early.${outcome.kind === "over-cap" ? " Over its cap." : ""}** ${outcome.why}`;
   switch (outcome.kind) {
     case "done":
       if (questionOf(job)) return "**Waiting for your answer.**";
@@ -282,7 +277,7 @@ function headline(job: JobSummary, outcome: JobOutcome): string {
     case "not-chainable":
       return `**Refused.** A follow-up needs \`ai-trigger: allow\` in the front matter of ${skill}.`;
     case "unprotected-branch":
-      return "**Refused.** The default branch is not protected. Protect it, and ask again.";
+      return "**Refused.** The default branch is not protected against pushes. Protect it, and ask again. If your plan does not allow that, an operator can set `allow_unprotected = true` for this repository, under `[jobs.repos]` in `tenant.toml`.";
     case "empty-repository":
       return "**Refused.** The repository has no default branch yet.";
     case "unknown-flow":
@@ -291,10 +286,6 @@ function headline(job: JobSummary, outcome: JobOutcome): string {
       return "**Refused.** The pull request from this job's branch is set to land by itself, so new commits would land unseen. Turn that off, and ask again.";
     case "not-ready":
       return "**Refused.** Jobs are not set up here.";
-    case "over-cap":
-      return `**Stopped early. Over its cap.** The job was stopped before it could pass ${limitWords(outcome.caps, calls)}.`;
-    case "call-in-doubt":
-      return "**Stopped early.** The answer to a model call was lost. The call may have been billed, so it was not made again.";
     case "timed-out":
       return `**Stopped early. Timed out.** The limit is ${timeWords(outcome.seconds)}.`;
     case "stopped":
@@ -342,11 +333,7 @@ function endingOf({ kind }: JobOutcome): Ending {
 }
 
 function accounts({ id, calls: made, priced }: JobSummary): string {
-  const { tokens, microUsd } = costOf(made);
-  const calls = made.length;
-  const bound = made.some(({ state }) => state !== "metered") ? "at most " : "";
-  const cost = priced || tokens === 0 ? `${bound}$${(microUsd / 1e6).toFixed(4)}` : "price unknown";
-  return `Job ${id} · ${calls} model ${calls === 1 ? "call" : "calls"} · ${bound}${tokens.toLocaleString("en-US")} tokens · ${cost}`;
+  return `Job ${id} · ${costWords(made, priced)}`;
 }
 
 function inProse({ body, comments }: ReviewRequest): string {

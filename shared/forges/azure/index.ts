@@ -20,7 +20,7 @@ import {
   values,
   webUrl,
 } from "./api.ts";
-import { identityCalls } from "./identities.ts";
+import { identityCalls, stakeholderCheck } from "./identities.ts";
 import { pullUpdates } from "./pull-updates.ts";
 import { pullCalls, threadComments } from "./pulls.ts";
 import { complete, receive } from "./webhooks.ts";
@@ -71,7 +71,7 @@ function connect(settings: AzureSettings, signal: AbortSignal): Forge {
   const directory = new AzureApi(identityUrl(api_url), headers, signal);
   const commentsOn = ({ isPull }: Topic) => (isPull ? threadComments(api) : workItemComments(api));
   return {
-    ...identityCalls(api, directory),
+    ...identityCalls(api, directory, stakeholderCheck(settings, signal)),
     ...pullCalls(api, api_url),
     ...pullUpdates(api),
     receive: (received, body) => receive(settings, received, body),

@@ -27,9 +27,9 @@ const withJobs = (forge, story, settings = {}) =>
         const request = ask({ topic });
         issue ??= request.topic;
         await world.run(3 * SECOND);
-        const { token } = await (await claim(world)).json();
+        const { token } = await world.finish(claim(world).then((answer) => answer.json()));
         const headers = { authorization: `Bearer ${token}`, "anthropic-version": "2023-06-01" };
-        const spec = await (await fetch(`${world.platform.url}/broker/job`, { headers })).json();
+        const spec = await world.finish(fetch(`${world.platform.url}/broker/job`, { headers }).then((answer) => answer.json()));
         const body = JSON.stringify({
           model: "m",
           stream: true,
@@ -46,7 +46,7 @@ const withJobs = (forge, story, settings = {}) =>
       async function job(result, topic) {
         const { token, spec, ending } = await start(topic);
         if (result.pushed) push();
-        await post(world, token, "/job/result", JSON.stringify({ ...NOTHING, ...result }));
+        await world.finish(post(world, token, "/job/result", JSON.stringify({ ...NOTHING, ...result })));
         await world.run(10 * SECOND);
         return { spec, ending: ending() };
       }
@@ -116,7 +116,7 @@ describe.each(["github", "gitlab", "azure"])("on %s", (forge) => {
   it.each([true, false])("a lost runner leaves a draft only if it had pushed (%s)", (hasPushed) =>
     withJobs(forge, async ({ world, repo, start, push }) => {
       const { call, ending } = await start();
-      await Promise.all([call(), world.run(8 * SECOND)]);
+      await world.finish(call());
       if (hasPushed) push();
       await world.run(10 * MINUTE);
       expect(repo.pulls.map(({ isDraft }) => isDraft)).toEqual(hasPushed ? [true] : []);
