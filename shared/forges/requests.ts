@@ -14,7 +14,7 @@ import {
 import type { RepositoryRef } from "../domain/forge/repositories.ts";
 import { type FlowMarks, marksOf } from "../domain/jobs/flows.ts";
 import { flowPath, type ReviewRequest } from "../domain/jobs/request.ts";
-import type { Forge, ForgeResult, NewPullRequest, PullRequest, Repository } from "./forge.ts";
+import type { Forge, ForgeResult, PullRequest, Repository } from "./forge.ts";
 import { isOurs, marked } from "./marks.ts";
 import { type BranchStanding, type PublishedPull, publishPull, standingOf, type WantedPull } from "./publish.ts";
 import { attempt, beforeWriting, isNotFound, must } from "./results.ts";

@@ -44,7 +44,8 @@ export function afterResult(tx: Transaction, entry: JobEntry, result: JobResult)
   if (result.status !== "done") return stopEarly(tx, entry, { kind: "job-failed" });
   const { request, started } = startedOf(tx, entry);
   const { branchSha, isBranchMerged, hasUnproposedWork } = started.survey;
-  const proposesEarlierWork = result.pullRequest ? branchSha !== null && !isBranchMerged : hasUnproposedWork;
+  // After a question, what the agent describes may have been held back from the branch.
+  const proposesEarlierWork = result.pullRequest && !result.question ? branchSha !== null && !isBranchMerged : hasUnproposedWork;
   return result.pushed || (proposesEarlierWork && mayPush(request))
     ? publishing(tx, entry, "pull")
     : afterPull(tx, entry);

@@ -222,6 +222,11 @@ function nextStep(job: JobSummary, outcome: JobOutcome): string {
   const place = origin.kind === "event" ? "" : pull && " on the pull request";
   const ask = phrase && place !== null ? `write a comment${place} with ${literal(phrase)}` : "start the job again";
   if (outcome.kind !== "done") {
+    // Its own words say when to ask again.
+    if ("why" in outcome) return phrase && place !== null ? `To ask again, ${ask}.` : "";
+    // With no result, nobody has said whether there is a checkpoint.
+    if (!result && !pull && job.calls.length > 0 && hasStoppedEarly(job, outcome))
+      return `To carry on from whatever it had saved, ${ask}.`;
     if (hasStoppedEarly(job, outcome))
       return `To ${pull || result?.pushed || result?.checkpointed ? "carry on" : "try again"}, ${ask}.`;
     return outcome.kind === "job-failed" ? `Once that is put right, ${ask}.` : "";
@@ -234,10 +239,9 @@ function nextStep(job: JobSummary, outcome: JobOutcome): string {
 }
 
 /** The agent had begun, and something other than a person stopped it. */
-function hasStoppedEarly({ calls, result }: JobSummary, outcome: JobOutcome): boolean {
-  const { kind } = outcome;
+function hasStoppedEarly({ calls, result }: JobSummary, { kind }: JobOutcome): boolean {
   if (kind === "job-failed") return result?.stoppedBy !== undefined || calls.length > 0;
-  return "why" in outcome || kind === "timed-out" || kind === "runner-lost";
+  return kind === "timed-out" || kind === "runner-lost";
 }
 
 export function reviewText({ body, comments }: ReviewRequest, phrases: string[]): ReviewRequest {
@@ -257,7 +261,8 @@ function headline(job: JobSummary, outcome: JobOutcome): string {
   const { pull, result, request, id } = job;
   const skill = literal(flowPath(flowOf(request) ?? ""));
   const seeLog = `An operator can read why with \`tollgate logs\`, for job ${id}.`;
-  if ("why" in outcome) return `**Stopped early.${outcome.kind === "over-cap" ? " Over its cap." : ""}** ${outcome.why}`;
+  if ("why" in outcome)
+    return `**Stopped early.${outcome.kind === "over-cap" ? " Over its cap." : ""}** ${outcome.why}`;
   switch (outcome.kind) {
     case "done":
       if (questionOf(job)) return "**Waiting for your answer.**";

@@ -29,7 +29,9 @@ const withJobs = (forge, story, settings = {}) =>
         await world.run(3 * SECOND);
         const { token } = await world.finish(claim(world).then((answer) => answer.json()));
         const headers = { authorization: `Bearer ${token}`, "anthropic-version": "2023-06-01" };
-        const spec = await world.finish(fetch(`${world.platform.url}/broker/job`, { headers }).then((answer) => answer.json()));
+        const spec = await world.finish(
+          fetch(`${world.platform.url}/broker/job`, { headers }).then((answer) => answer.json()),
+        );
         const body = JSON.stringify({
           model: "m",
           stream: true,
@@ -121,9 +123,9 @@ describe.each(["github", "gitlab", "azure"])("on %s", (forge) => {
       await world.run(10 * MINUTE);
       expect(repo.pulls.map(({ isDraft }) => isDraft)).toEqual(hasPushed ? [true] : []);
       expect(ending()).toMatch(
-        hasPushed ? /Stopped early.*draft pull request.*To carry on/s : /Stopped early.*To try again/s,
+        hasPushed ? /Stopped early.*draft pull request.*To carry on/s : /Stopped early(?!.*pull request).*To carry on from whatever/s,
       );
-      expect(await world.entries()).toMatchObject([{ reason: "runner-lost" }]);
+      expect((await world.entries())[0].reason).toBe("runner-lost");
     }),
   );
 
