@@ -88,13 +88,13 @@ describe.each(["github", "gitlab", "azure"])("on %s", (forge) => {
       const [ours] = repo.pulls;
       Object.assign(ours, { body: `Before\r\n${ours.body.replaceAll("\n", "\r\n")}\r\nAfter` });
       await job(proposing("Second"));
-      expect(ours.body).toMatch(/^Before\nAbout Second.*Job 2.*After/s);
+      expect(ours.body).toMatch(/^Before\nAbout Second.*Job 3.*After/s);
 
       const title = forge === "gitlab" ? "Draft: Mine" : "Mine";
       Object.assign(ours, { title, isDraft: true, body: ours.body.replace("About Second", "My words") });
       for (const again of ["Third", "Fourth"]) await job(proposing(again));
-      expect(ours).toMatchObject({ title, isDraft: true, body: expect.stringMatching(/My words.*Job 4/s) });
-      expect(ours.body).not.toMatch(/Third|Fourth|Job 3/);
+      expect(ours).toMatchObject({ title, isDraft: true, body: expect.stringMatching(/My words.*Job 5/s) });
+      expect(ours.body).not.toMatch(/Third|Fourth|Job [34]/);
 
       ours.state = "closed";
       const theirs = site.model.openPull(writer, repo, { branch: branch(), title: "Theirs", body: "Text" });
