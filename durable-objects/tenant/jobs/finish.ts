@@ -22,11 +22,13 @@ import type { ReportOf } from "../../../shared/protocol/tasks.ts";
 import { rebilled, takeBudgetWarnings } from "../engine/billing.ts";
 import { end } from "../engine/delivery.ts";
 import { alert, retryLater, type Transaction } from "../engine/transaction.ts";
+import { withAbout } from "./about.ts";
 import { closeTranscript, writeLog } from "./artifacts.ts";
 import { recordTickEnding } from "./cron.ts";
 import { startFollowUps } from "./enqueue.ts";
 import { wakeNextHeld } from "./hold.ts";
 import { amend, jobOf, startedOf } from "./payload.ts";
+import { acknowledgeComments } from "./steering.ts";
 
 /** A refusal may be the forge finding the pull request that a doubtful attempt opened, so it is looked at again. */
 const TRIES_AFTER_A_REFUSAL = 3;
@@ -130,7 +132,7 @@ export function phrasesIn({ tenant }: Transaction): string[] {
 }
 
 function summaryOf(tx: Transaction, entry: JobEntry): JobSummary {
-  const { request, result = null, pull = null, reviewed = false, started } = jobOf(tx, entry);
+  const { request, result = null, pull = null, reviewed = false, started, wasClosed } = jobOf(tx, entry);
   const dialect = dialectOf(tx.tenant.channel(entry.room).settings);
   if (!dialect) throw new TypeError("The channel is not a forge");
   const priced = entry.bill?.priced ?? false;
@@ -144,6 +146,7 @@ function summaryOf(tx: Transaction, entry: JobEntry): JobSummary {
     pull,
     reviewed,
     hasVerify: started?.profile.settings.verify !== undefined,
+    wasClosed,
     phrases: phrasesIn(tx),
     dialect,
   };
@@ -154,7 +157,7 @@ export function endJob(tx: Transaction, entry: JobEntry, outcome: JobOutcome): O
   const { kind } = outcome;
   if (kind !== "done" && kind !== "stopped" && !("shortfall" in outcome))
     alert(tx, kind, subjectOf(tx, entry, outcome));
-  const closed = rebilled(tx, entry, entry.work ? closeBill : releaseBill);
+  const closed = acknowledgeComments(tx, rebilled(tx, entry, entry.work ? closeBill : releaseBill));
   const reply = finalComment(summaryOf(tx, closed), outcome);
   const text = [reply.text, ...(entry.work ? takeBudgetWarnings(tx) : [])].join("\n\n");
   const { origin, isByHand } = jobOf(tx, entry).request;
@@ -165,7 +168,8 @@ export function endJob(tx: Transaction, entry: JobEntry, outcome: JobOutcome): O
   writeLog(tx, entry, "ending", `\n${[text, ...reply.notes, ...sequels].join("\n\n")}\n`);
   closeTranscript(tx, entry);
   wakeNextHeld(tx, entry);
-  return end(tx, closed, { ...reply, text });
+  const { pull } = jobOf(tx, entry);
+  return end(tx, pull ? withAbout(tx, closed, { pull_request: pull.number }) : closed, { ...reply, text });
 }
 
 /** What an alert is about. A provider's refusal is its runtime's trouble, and not the repository's. */

@@ -31,6 +31,7 @@ import type { ReportOf } from "../../../shared/protocol/tasks.ts";
 import { rebilled, reserve } from "../engine/billing.ts";
 import { refuseUnseen, say } from "../engine/delivery.ts";
 import { alert, billed, type Transaction, waiting } from "../engine/transaction.ts";
+import { withAbout } from "./about.ts";
 import { endJob, phrasesIn } from "./finish.ts";
 import { holdOn, keepHolding, wakeNextHeld } from "./hold.ts";
 import { amend, jobOf } from "./payload.ts";
@@ -45,7 +46,11 @@ export function recordSurvey(tx: Transaction, surveyed: JobEntry, survey: Survey
   const { channel } = splitRoomName(surveyed.room);
   const room = tenant.forges.roomOf(channel, survey.repository);
   if (!jobs || !room) return turnAway(tx, surveyed);
-  const entry = { ...surveyed, room, repository: digest(channel, survey.repository.id) };
+  const entry = {
+    ...withAbout(tx, surveyed, { repository: survey.repository.name }),
+    room,
+    repository: digest(channel, survey.repository.id),
+  };
   const names = tenant.forges.namesOf(channel, survey.repository);
   const asked = jobOf(tx, entry).request;
   const profile = profileFor(jobs, channel, names, asked.recipe);

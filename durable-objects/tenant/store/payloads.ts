@@ -89,6 +89,8 @@ export interface JobPayload extends Addressed {
   cutShort?: JobOutcome;
   pull?: PublishedPull;
   reviewed?: true;
+  /** It was stopped by the closing of its issue. */
+  wasClosed?: true;
 }
 
 export type Payload = ChatPayload | GatePayload | JobPayload | Addressed;

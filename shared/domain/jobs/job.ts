@@ -9,6 +9,8 @@ import type { Ending } from "../entry/entry.ts";
 import type { Actor, ForgeAct } from "../forge/event.ts";
 import { SECOND_MS } from "../util/limits.ts";
 import type { CallStop } from "./calls.ts";
+import type { WorkStage } from "./progress.ts";
+import type { Carried } from "./steering.ts";
 
 /** A runner reports every 5 s. */
 const SILENCE_MS = 20 * SECOND_MS;
@@ -41,6 +43,8 @@ export interface JobWork {
   /** The numbers of the calls that may have run, and gave no whole answer. */
   lostCalls?: number[];
   logBytes: number;
+  /** Comments in calls that were still in flight at the last look. */
+  carried?: Carried[];
 }
 
 /** Why an event started nothing. None of these is told to the actor. */
@@ -93,7 +97,14 @@ export type JobProgress =
   | { phase: "announcing" }
   | ({ phase: "offering" } & Retrying)
   /** The token of its latest claim works. Leaving this phase kills it. */
-  | { phase: "working"; deadlineMs: number; seenAtMs: number; suspected: boolean; suspectedAtMs?: number }
+  | {
+      phase: "working";
+      deadlineMs: number;
+      seenAtMs: number;
+      suspected: boolean;
+      suspectedAtMs?: number;
+      stage?: WorkStage;
+    }
   | ({ phase: "publishing"; output: "pull" | "review"; inDoubt: boolean } & Retrying);
 
 export function untried<Phase extends JobProgress["phase"]>(phase: Phase, nowMs: number) {

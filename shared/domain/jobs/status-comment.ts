@@ -41,6 +41,8 @@ export interface JobSummary {
   result: JobResult | null;
   pull: { number: number; url: string; draft?: boolean } | null;
   reviewed: boolean;
+  /** It was stopped by the closing of its issue. */
+  wasClosed?: true;
   hasVerify: boolean;
   /** Our own trigger phrases, which we post only as code, where they start nothing. */
   phrases: string[];
@@ -85,21 +87,19 @@ export const OUTDATED: Reply = {
   notes: [],
 };
 
-/** It stands until the job ends, so it must still read true after a wait. */
-export function announcement(
-  id: number,
-  { recipe: { work }, origin }: JobRequest,
-  hold: Hold | null,
-  phrases: string[],
-): string {
+export function workWords({ recipe: { work }, origin }: JobRequest): string {
   const what = "flow" in work ? `the flow ${literal(work.flow)}` : `the command ${literal(work.command)}`;
-  const replica = origin.kind === "event" && origin.replica !== null ? `, as replica ${origin.replica}` : "";
+  return origin.kind === "event" && origin.replica !== null ? `${what}, as replica ${origin.replica}` : what;
+}
+
+/** It stands until the job ends, so it must still read true after a wait. */
+export function announcement(id: number, request: JobRequest, hold: Hold | null, phrases: string[]): string {
   const start =
     hold?.kind === "paused"
       ? ` A pause holds it until ${utcMinute(hold.untilMs)}.`
       : hold &&
         ` It starts when ${hold.kind === "busy" ? "a job ahead of it has ended" : "the operator lets jobs run"}.`;
-  const text = `**Job ${id} is ${hold ? "accepted" : "under way"}**, with ${what}${replica}.${start ?? ""}`;
+  const text = `**Job ${id} is ${hold ? "accepted" : "under way"}**, with ${workWords(request)}.${start ?? ""}`;
   return disarm(`${text} This comment will say how it ends.`, MAX_SUMMARY, phrases);
 }
 
@@ -258,7 +258,7 @@ function shortfallWords({ whose, cap }: Shortfall): string {
 }
 
 function headline(job: JobSummary, outcome: JobOutcome): string {
-  const { pull, result, request, id } = job;
+  const { pull, result, request, id, wasClosed } = job;
   const skill = literal(flowPath(flowOf(request) ?? ""));
   const seeLog = `An operator can read why with \`tollgate logs\`, for job ${id}.`;
   if ("why" in outcome)
@@ -294,7 +294,7 @@ function headline(job: JobSummary, outcome: JobOutcome): string {
     case "timed-out":
       return `**Stopped early. Timed out.** The limit is ${timeWords(outcome.seconds)}.`;
     case "stopped":
-      return "**Cancelled.**";
+      return `**Cancelled.**${wasClosed ? " The issue was closed. To go on, reopen it and ask again." : ""}`;
     case "no-runner":
       return "**Failed.** No runner took the job.";
     case "runner-lost":
