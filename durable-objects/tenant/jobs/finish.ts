@@ -47,7 +47,8 @@ export function afterResult(tx: Transaction, entry: JobEntry, result: JobResult)
   const { request, started } = startedOf(tx, entry);
   const { branchSha, isBranchMerged, hasUnproposedWork } = started.survey;
   // After a question, what the agent describes may have been held back from the branch.
-  const proposesEarlierWork = result.pullRequest && !result.question ? branchSha !== null && !isBranchMerged : hasUnproposedWork;
+  const proposesEarlierWork =
+    result.pullRequest && !result.question ? branchSha !== null && !isBranchMerged : hasUnproposedWork;
   return result.pushed || (proposesEarlierWork && mayPush(request))
     ? publishing(tx, entry, "pull")
     : afterPull(tx, entry);

@@ -123,7 +123,9 @@ describe.each(["github", "gitlab", "azure"])("on %s", (forge) => {
       await world.run(10 * MINUTE);
       expect(repo.pulls.map(({ isDraft }) => isDraft)).toEqual(hasPushed ? [true] : []);
       expect(ending()).toMatch(
-        hasPushed ? /Stopped early.*draft pull request.*To carry on/s : /Stopped early(?!.*pull request).*To carry on from whatever/s,
+        hasPushed
+          ? /Stopped early.*draft pull request.*To carry on/s
+          : /Stopped early(?!.*pull request).*To carry on from whatever/s,
       );
       expect((await world.entries())[0].reason).toBe("runner-lost");
     }),
