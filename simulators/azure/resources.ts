@@ -48,7 +48,12 @@ export function project(owner: Owner) {
 }
 
 export function repository(repo: Repo) {
-  return { id: guid(repo), name: repo.name, project: project(repo.owner), isDisabled: repo.isArchived ?? false };
+  return {
+    id: guid(repo),
+    name: repo.name,
+    project: { ...project(repo.owner), visibility: repo.isPrivate ? "private" : "public" },
+    isDisabled: repo.isArchived ?? false,
+  };
 }
 
 export function pullRequest(state: AzureState, pull: Pull) {

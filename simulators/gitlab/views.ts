@@ -18,6 +18,7 @@ export function projectView(repo: Repo) {
     path_with_namespace: fullName(repo),
     default_branch: repo.defaultBranch,
     archived: repo.isArchived ?? false,
+    visibility: repo.isPrivate ? "private" : "public",
   };
 }
 

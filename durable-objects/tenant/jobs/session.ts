@@ -1,6 +1,7 @@
 import type { Bill } from "../../../shared/domain/billing/bill.ts";
 import { worstCostMicroUsd } from "../../../shared/domain/billing/price.ts";
 import { isIn, type JobEntry, logAttempt, type OpenEntry } from "../../../shared/domain/entry/entry.ts";
+import type { Identified } from "../../../shared/domain/forge/repositories.ts";
 import { type CallStop, judgeRepeat } from "../../../shared/domain/jobs/calls.ts";
 import {
   type CallRefusal,
@@ -20,15 +21,18 @@ import {
   checkpointRef,
   eventFile,
   eventOf,
+  isOnFork,
   isReview,
   mayPush,
 } from "../../../shared/domain/jobs/request.ts";
+import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { KIB, SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import type { GitTerms } from "../../../shared/jobs/git-access.ts";
 import { skillsFor } from "../../../shared/jobs/plan.ts";
 import type { Assignment, ContainerExit, JobResult, JobSpec, NewComment } from "../../../shared/jobs/protocol.ts";
 import type { CallGrant, CallRequest, PackageRegistry } from "../../../shared/jobs/session.ts";
-import { registriesOf } from "../../../shared/jobs/settings.ts";
+import { registriesOf, secretsOfVerify } from "../../../shared/jobs/settings.ts";
+import type { SubmoduleTerms } from "../../../shared/jobs/submodule-access.ts";
 import type { JobPass } from "../../../shared/jobs/token.ts";
 import { modelApiOf } from "../../../shared/runtimes/index.ts";
 import { reserve } from "../engine/billing.ts";
@@ -81,6 +85,7 @@ export function claimJob(
     cpus: settings.cpus,
     timeoutSeconds: settings.timeout_seconds,
     egress: settings.egress,
+    ...secretsOfVerify(withPresentSecrets(tx, entry, startedOf(tx, entry)).settings, isOnFork(request)).runner,
   };
 }
 
@@ -138,6 +143,18 @@ export class JobSession {
       branch: branchFor(request, this.#entry.id),
       mayPush: mayPush(request),
     };
+  }
+
+  submoduleTerms(): SubmoduleTerms {
+    const { request, started } = this.#payload;
+    const { channel, repositoryId } = this.gitTerms();
+    const asker = eventOf(request)?.actor ?? null;
+    return { channel, repositoryId, defaultSha: started.defaultSha, isFork: isOnFork(request), asker };
+  }
+
+  /** Whether a repository on the job's forge is this tenant's. */
+  isOurs(repository: Identified): boolean {
+    return this.#tx.tenant.forges.roomOf(splitRoomName(this.#entry.room).channel, repository) !== undefined;
   }
 
   registries(): PackageRegistry[] {
@@ -298,6 +315,8 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
     },
     setup: settings.setup ?? null,
     verify: settings.verify ?? null,
+    ...secretsOfVerify(settings, isOnFork(request)).container,
+    ...(settings.env && { env: settings.env }),
     repoContext: settings.repo_context,
     registries: registriesOf(settings).map(({ scope, url }) => ({ scope, url })),
     secondsLeft: Math.floor((deadlineMs - tx.nowMs) / SECOND_MS),

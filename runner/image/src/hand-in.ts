@@ -146,13 +146,13 @@ export class HandIn {
   }
 
   async #verify(commit: string): Promise<"send-back" | "go-on"> {
-    const { spec, log, workTree, stop } = this.#job;
+    const { spec, broker, log, workTree, stop } = this.#job;
     log.line("== Verifying");
     this.#job.broker.reportStage("verify");
     await workTree.moveTo(commit);
     // Not the work tree, which `verify` writes to.
     const { passed, output } = await this.#checkpoints.during(
-      () => runVerify(spec, log, stop),
+      () => runVerify(spec, broker, log, stop),
       () => snapshotOf(commit),
     );
     await workTree.hideProducts();

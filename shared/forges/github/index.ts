@@ -1,5 +1,6 @@
 // The adapter for GitHub. Each call asks for a token that allows no more than it needs.
 
+import * as z from "zod";
 import { committerFrom } from "../../domain/forge/committer.ts";
 import { REVIEW_STATES } from "../../domain/forge/event.ts";
 import type { RepositoryRef } from "../../domain/forge/repositories.ts";
@@ -38,6 +39,11 @@ export const github = {
   connect,
 } satisfies ForgeWire<GitHubSettings> & { settings: unknown };
 
+/** An internal repository is marked private too. */
+const visibility = z
+  .object({ private: z.boolean(), visibility: z.string().nullish() })
+  .transform((repo) => (repo.visibility === "internal" ? "internal" : repo.private ? "private" : "public"));
+
 function connect(settings: GitHubSettings, signal: AbortSignal): Forge {
   const { headers } = settings;
   const { site, rest, graph } = addressesOf(settings.api_url);
@@ -63,6 +69,11 @@ function connect(settings: GitHubSettings, signal: AbortSignal): Forge {
     // A maintainer is reported as a writer, and a triager as a reader.
     mayWrite: async (repo, who) =>
       mapResult(await hub.permissionOf(to("look", repo), repo, who), (level) => level === "admin" || level === "write"),
+    mayRead: async (repo, who) =>
+      mapResult(await hub.permissionOf(to("look", repo), repo, who), (level) =>
+        ["admin", "write", "read"].includes(level ?? ""),
+      ),
+    visibility: (repo) => to("look", repo).get(hub.repoPath(repo), visibility),
     comments: (repo, topic, sinceMs) =>
       getAll(to(topic.isPull ? "readPulls" : "readIssues", repo), hub.commentsPath(repo, topic, sinceMs), posts),
     branch: (repo, name) => readBranch(to("fetch", repo), repo, name),
