@@ -168,7 +168,10 @@ describe.skipIf(gitea.skip).concurrent("a job", () => {
         expect(comments).toMatchObject([{ id: announced.id, body: expect.stringMatching(headline) }]);
         expect(comments[0].body).toContain(accountsOf(site.runs.slice(2 * index)));
       }
-      expect(await repo.pulls()).toMatchObject([{ draft: false, head: { ref: "pi/issue-1" }, base: { ref: "main" } }]);
+      expect(await repo.pulls()).toMatchObject([
+        { draft: true, head: { ref: "pi/issue-4" } },
+        { draft: false, head: { ref: "pi/issue-1" }, base: { ref: "main" } },
+      ]);
       const billed = site.runs.reduce((sum, { usage }) => sum + usage.inputTokens + usage.outputTokens, 0);
       expect((await site.gateway.status(site.name)).today).toMatchObject({ jobs: ENDINGS.length, tokens: billed });
     },
