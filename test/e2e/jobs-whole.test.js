@@ -170,7 +170,7 @@ describe.skipIf(gitea.skip)(title, { concurrent: true, timeout: 2 * PATIENCE_MS 
     expect(stepsBilled(model)).toEqual([0, 1]);
     const files = await repo.api("owner", "GET", `/contents?ref=pi/issue-${issue}`);
     expect(files.map(({ name }) => name)).toEqual(["README.md", "committed.txt", "loose.txt"]);
-    expect(await repo.pulls()).toEqual([]);
+    expect(await repo.pulls()).toMatchObject([{ draft: true }]);
   });
 
   it.for([

@@ -286,6 +286,15 @@ class Repo {
     await until(() => this.api("owner", "POST", `/pulls/${number}/merge`, plan).then(() => true, unless(405)));
   }
 
+  squash(number) {
+    const merge = () => this.api("owner", "POST", `/pulls/${number}/merge`, { Do: "squash" });
+    return until(() => merge().then(() => true, unless(405)));
+  }
+
+  async reviewers(number) {
+    return (await this.api("owner", "GET", `/pulls/${number}`)).requested_reviewers.map(({ login }) => login);
+  }
+
   cancelMerge(number) {
     return this.api("owner", "DELETE", `/pulls/${number}/merge`);
   }

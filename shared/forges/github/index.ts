@@ -6,12 +6,13 @@ import { REVIEW_STATES } from "../../domain/forge/event.ts";
 import type { RepositoryRef } from "../../domain/forge/repositories.ts";
 import { type HttpReply, send } from "../../platform/http.ts";
 import { basicAuthorization, escaped, list } from "../api.ts";
-import type { Forge, ForgeWire, GitRemote } from "../forge.ts";
+import type { Forge, ForgeResult, ForgeWire, GitRemote, Repository } from "../forge.ts";
 import * as hub from "../hub.ts";
 import { mapResult } from "../results.ts";
 import { addressesOf, connectApi, type GitHubSettings, getAll, githubSettings } from "./api.ts";
 import { readBranch } from "./branches.ts";
 import { type ApiAs, appCredential, type Credential, type Purpose, tokenCredential } from "./credentials.ts";
+import { pullUpdates } from "./pull-updates.ts";
 import { pullCalls } from "./pulls.ts";
 import { complete, receive } from "./webhooks.ts";
 
@@ -50,10 +51,19 @@ function connect(settings: GitHubSettings, signal: AbortSignal): Forge {
   const { bearerFor, tokenFor, ourselves, ...account } = credentialOf(settings, apiAs, signal);
   const to = (purpose: Purpose, target: RepositoryRef, url = rest) =>
     connectApi(url, headers, signal, bearerFor(target, purpose));
+  const common = hub.commonCalls(to, onLine);
+  // An App's token for looking never may push, whatever the App may do.
+  const asSeen = (result: ForgeResult<Repository>) =>
+    mapResult(result, (repo) =>
+      settings.app_id && repo.obstacle === "no-push" ? { ...repo, obstacle: undefined } : repo,
+    );
   return {
     ...account,
-    ...hub.commonCalls(to, onLine),
+    ...common,
+    repositoryByName: (name) => common.repositoryByName(name).then(asSeen),
+    repositoryById: (id) => common.repositoryById(id).then(asSeen),
     ...pullCalls(to, graph),
+    ...pullUpdates(to, graph),
     receive: (received, body) => receive(settings.webhook_secret, received, body),
     complete: (repo, webhook) => complete(to("readPulls", repo), repo, webhook),
     // A maintainer is reported as a writer, and a triager as a reader.

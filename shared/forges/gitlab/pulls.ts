@@ -8,8 +8,7 @@ import { type Api, id, identified, list, resultOf, text, timeMs } from "../api.t
 import type { Forge, ForgeResult, Posted, PullRequest, Repository, Revision } from "../forge.ts";
 import { attempt, beforeWriting, done, firstOf, mapResult, must, nullIfNotFound, ok, refuse } from "../results.ts";
 import { actor, getAll, isFromFork, mergeRequestPath, notesPath, projectPath, projects, segment } from "./api.ts";
-
-const MAX_TITLE = 255;
+import { titleOf } from "./pull-updates.ts";
 
 /** GitLab takes in a push in the background, and until then says that its branch does not exist. */
 const BRANCH_LAG = { kind: "deferred", retryAfterMs: 5 * SECOND_MS, patienceMs: 5 * MINUTE_MS } as const;
@@ -65,7 +64,7 @@ export function pullCalls(api: Api) {
     reviews: (repo, number) => reviews(api, repo, number),
 
     openPullRequest(repo, wanted) {
-      const title = [...`${wanted.draft ? "Draft: " : ""}${wanted.title}`].slice(0, MAX_TITLE).join("");
+      const title = titleOf(wanted);
       const request = { source_branch: wanted.head, target_branch: wanted.base, title, description: wanted.body };
       return api.call("POST", `${projectPath(repo)}/merge_requests`, request, (answer) =>
         answer?.status === 400 && unseenBranch.safeParse(answer.json).success ? BRANCH_LAG : resultOf(answer, brief),

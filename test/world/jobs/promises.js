@@ -19,7 +19,7 @@ const HEADLINES = {
   "runner-lost": /runner stopped answering/,
   "in-doubt": /so it was not made again/,
   "provider-refused": /model's provider|provider's rate limit/,
-  failed: /Failed|Timed out/,
+  failed: /Failed|Stopped early/,
 };
 
 /**
