@@ -52,6 +52,7 @@ export function repository(repo: Repo) {
     id: guid(repo),
     name: repo.name,
     project: { ...project(repo.owner), visibility: repo.isPrivate ? "private" : "public" },
+    isDisabled: repo.isArchived ?? false,
   };
 }
 
@@ -61,7 +62,7 @@ export function pullRequest(state: AzureState, pull: Pull) {
   return {
     repository: repository(repo),
     pullRequestId: number,
-    status: pull.state === "open" ? "active" : "abandoned",
+    status: pull.state === "open" ? "active" : pull.isMerged ? "completed" : "abandoned",
     createdBy: identityRef(state, pull.author),
     creationDate: date(pull.createdAtMs),
     title: pull.title,

@@ -17,6 +17,7 @@ export function projectView(repo: Repo) {
     name: repo.name,
     path_with_namespace: fullName(repo),
     default_branch: repo.defaultBranch,
+    archived: repo.isArchived ?? false,
     visibility: repo.isPrivate ? "private" : "public",
   };
 }
@@ -40,6 +41,8 @@ export function topicView(topic: Topic) {
 export function mergeRequestView(pull: Pull, origin: string) {
   return {
     ...topicView(pull),
+    ...(pull.isMerged && { state: "merged" }),
+    reviewers: (pull.reviewers ?? []).map(userView),
     sha: pull.head.sha,
     labels: pull.labels,
     author: userView(pull.author),

@@ -143,7 +143,7 @@ describe.skipIf(gitea.skip).each(["runner", "cloudflare"])(`a %s venue${skipped}
     firstMayDie.resolve();
 
     for (const issue of issues) {
-      expect(await stack.saidOn(issue, 2)).toEqual([expect.stringMatching(/Failed.*2 model calls/s)]);
+      expect(await stack.saidOn(issue, 2)).toEqual([expect.stringMatching(/Stopped early.*2 model calls/s)]);
       expect(await stack.logOn(issue)).toContain("exited with status 137 and sent no result");
     }
     expect(stepsBilled(model)).toEqual([0, 1, 0, 1]);
@@ -196,7 +196,7 @@ describe.skipIf(gitea.skip)(`Cloudflare Containers${skipped}`, OPTIONS, () => {
     ]);
 
     await platform.rebootAll();
-    expect(await stack.saidOn(issue)).toEqual([expect.stringMatching(/Failed.*1 model call/s)]);
+    expect(await stack.saidOn(issue)).toEqual([expect.stringMatching(/Stopped early.*1 model call/s)]);
     expect(await stack.logOn(issue)).toContain("exited with status 1 and sent no result");
     expect(stepsBilled(model)).toEqual([0]);
     await stack.containersGone();
