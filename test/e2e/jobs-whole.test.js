@@ -170,6 +170,8 @@ describe.skipIf(gitea.skip)(title, { concurrent: true, timeout: 2 * PATIENCE_MS 
     expect(stepsBilled(model)).toEqual([0, 1]);
     const files = await repo.api("owner", "GET", `/contents?ref=pi/issue-${issue}`);
     expect(files.map(({ name }) => name)).toEqual(["README.md", "committed.txt", "loose.txt"]);
+    const refs = await repo.api("owner", "GET", "/git/refs");
+    expect(refs.map(({ ref }) => ref)).toContain(`refs/tollgate/checkpoints/pi/issue-${issue}/job-1`);
     expect(await repo.pulls()).toEqual([]);
   });
 
