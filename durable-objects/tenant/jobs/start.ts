@@ -19,6 +19,7 @@ import {
   branchFor,
   flowOf,
   type JobRequest,
+  mayPush,
   mayShareItsBranchName,
 } from "../../../shared/domain/jobs/request.ts";
 import { announcement } from "../../../shared/domain/jobs/status-comment.ts";
@@ -62,6 +63,8 @@ export function recordSurvey(tx: Transaction, surveyed: JobEntry, survey: Survey
   }
 
   const { defaultBranch } = survey;
+  const { obstacle } = survey.repository;
+  if (obstacle && mayPush(request)) return endJob(tx, entry, { kind: "unworkable-repository", obstacle });
   if (!defaultBranch) return endJob(tx, entry, { kind: "empty-repository" });
   // The broker holds pushes to the job's branch, which protects the default branch only if that is another.
   const isExcused =
