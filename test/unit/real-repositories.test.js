@@ -1,4 +1,5 @@
 import { describe, expect, it } from "vitest";
+import { askerOnBranch } from "../../durable-objects/tenant/jobs/artifacts.ts";
 import { masked } from "../../runner/mask.ts";
 import { resolvedSecret } from "../../shared/config/fields.ts";
 import { isMorePrivate, repositoryAt, submoduleUrl } from "../../shared/domain/broker/submodules.ts";
@@ -36,6 +37,20 @@ describe("a submodule", () => {
       null,
       null,
     ]);
+  });
+
+  it("is read with the right of the branch's last asker, when our own account starts the job", () => {
+    const rows = new Map();
+    const transcripts = { get: (key) => rows.get(key), put: (key, value) => rows.set(key, value) };
+    /** @type {any[]} */
+    const [tx, entry] = [
+      { transcripts, tenant: { forges: { ourId: () => "bot" } }, nowMs: 0 },
+      { room: "forge:acme/app", repository: "app" },
+    ];
+    const [bot, writer] = ["bot", "writer"].map((id) => ({ id, login: id, isBot: false }));
+    expect(askerOnBranch(tx, entry, "pi/issue-1", writer)).toEqual(writer);
+    expect(askerOnBranch(tx, entry, "pi/issue-1", bot)).toEqual(writer);
+    expect(askerOnBranch(tx, entry, "pi/issue-2", bot)).toBe("unknown");
   });
 
   it("may be as private as the job's repository, and no more", () => {
