@@ -4,10 +4,13 @@ import { Buffer } from "node:buffer";
 import * as z from "zod";
 import { MINUTE_MS, SECOND_MS } from "../domain/util/limits.ts";
 import { exchange, type HttpReply, type Outbound, retryAfterMs } from "../platform/http.ts";
+import { type Download, download } from "./download.ts";
 import type { ForgeResult } from "./forge.ts";
 import { beforeWriting, ok, refused } from "./results.ts";
 
 const MAX_PAGES = 40;
+/** A URL resolves these however they are escaped, and would end up at another route. */
+const DOT_SEGMENT = /\/\.\.?(\/|\?|$)/;
 
 export const id = z.int().transform(String);
 
@@ -79,8 +82,7 @@ export class Api {
     body: object | undefined,
     read: (answer: HttpReply | null) => ForgeResult<Value>,
   ): Promise<ForgeResult<Value>> {
-    // A URL resolves dot segments however they are escaped, and would end up at another route.
-    if (/\/\.\.?(\/|\?|$)/.test(path)) return refused("rejected");
+    if (DOT_SEGMENT.test(path)) return refused("rejected");
     const request = { method, body: JSON.stringify(body), signal: this.#signal };
     const sent = await beforeWriting(
       this.#authorize((credential) =>
@@ -88,6 +90,16 @@ export class Api {
       ),
     );
     return sent.kind === "ok" ? read(sent.value) : sent;
+  }
+
+  /** For a file, which need not be text or small. */
+  async download<Value>(path: string, how: Download<Value>): Promise<ForgeResult<Value>> {
+    if (DOT_SEGMENT.test(path)) return refused("rejected");
+    const sent = await this.#authorize((credential) => {
+      const headers = { ...this.#headers, ...credential, accept: "*/*" };
+      return download(this.#baseUrl + path, { headers, signal: this.#signal }, how);
+    });
+    return sent.kind === "ok" ? resultOf(sent.value, z.custom<Value>()) : sent;
   }
 
   /** Reads numbered pages. `path` asks for a size, and a page shorter than `fullPage` is the last. */

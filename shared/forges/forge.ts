@@ -4,6 +4,7 @@ import * as z from "zod";
 import { type Secret, token } from "../config/fields.ts";
 import type { Visibility } from "../domain/broker/submodules.ts";
 import type { Committer } from "../domain/forge/committer.ts";
+import type { CheckOutput, Comment, Issue } from "../domain/forge/context.ts";
 import type {
   Actor,
   Dialect,
@@ -14,6 +15,7 @@ import type {
   Topic,
   WebhookEvent,
 } from "../domain/forge/event.ts";
+import type { CheckedAt, OpenPull } from "../domain/forge/failed-check.ts";
 import type { DeliveryAttempt } from "../domain/forge/redelivery.ts";
 import type { Obstacle } from "../domain/jobs/job.ts";
 import type { PullText } from "../domain/jobs/pull-request.ts";
@@ -105,11 +107,28 @@ export interface DeliveryLog {
   resend(owner: HookOwner, handle: string): Promise<ForgeResult<null>>;
 }
 
+/** What a job is told besides its event. */
+export interface ContextCalls {
+  /** What people wrote on the topic itself, oldest first. */
+  thread(repo: Repository, topic: Topic): Promise<ForgeResult<Comment[]>>;
+  /** What comes before an issue's number in a link to it. */
+  issuesUrl(repo: Repository): string;
+  /** Null if it is not for every reader of the repository to see. */
+  issue(repo: Repository, number: number): Promise<ForgeResult<Issue | null>>;
+  /** The name by which `image` finds what a link leads to. Null unless that is an upload on this very forge. */
+  uploadAt(repo: Repository, link: string): string | null;
+  image(repo: Repository, topic: Topic, upload: string): Promise<ForgeResult<Uint8Array>>;
+  checkOutput(repo: Repository, sha: string, source: string): Promise<ForgeResult<CheckOutput>>;
+  replyInThread(repo: Repository, number: number, thread: string, body: string): Promise<ForgeResult<null>>;
+  /** At least the open pull requests that a check there could belong to. */
+  pullsChecked(repo: Repository, at: CheckedAt): Promise<ForgeResult<OpenPull[]>>;
+}
+
 /**
  * One forge's wire format, and nothing else: the gate, the matcher and the reporter are shared. Calls make one
  * request at a time, never throw, and go only to the configured address. There is no way here to merge or to approve.
  */
-export interface Forge {
+export interface Forge extends ContextCalls {
   receive(headers: Headers, body: Uint8Array): ReceivedWebhook;
   /**
    * Asks for what a webhook left out, and gives one that left nothing out as it is. "outdated" when the pull request's

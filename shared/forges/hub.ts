@@ -1,7 +1,10 @@
 // The part of GitHub's wire format that Gitea and Forgejo adopted unchanged.
+
 import { createHmac } from "node:crypto";
 import * as z from "zod";
-import type { Actor, ForgeAct, Subject, Topic } from "../domain/forge/event.ts";
+import type { Comment, Issue } from "../domain/forge/context.ts";
+import type { Actor, ForgeAct, PullHead, Subject, Topic } from "../domain/forge/event.ts";
+import type { OpenPull } from "../domain/forge/failed-check.ts";
 import type { RepositoryRef } from "../domain/forge/repositories.ts";
 import { isSameSecret } from "../platform/crypto.ts";
 import { type Api, base64Text, escaped, id, identified, list, text, timeMs } from "./api.ts";
@@ -58,6 +61,13 @@ export const issue = z.object({
   updated_at: timeMs,
   closed_at: timeMs.nullish(),
 });
+
+export const comment = z
+  .object({ id, body: text, user: actor.nullish(), updated_at: timeMs })
+  .transform(({ id, body, user, updated_at }): Comment => ({ id, body, author: user ?? null, atMs: updated_at }));
+
+/** Who opened a pull request, and how. */
+export const opening = z.object({ user: actor.nullish(), draft: z.boolean().optional(), created_at: timeMs });
 
 /** Null unless the webhook says that this issue has been closed. */
 export function closingOf(action: string, about: z.output<typeof issue>): ForgeAct | null {
@@ -121,6 +131,22 @@ export function commonCalls(to: ApiFor, onLine: (line: number) => object) {
 export function subjectOf<Pull>(about: z.output<typeof issue>, pull: Pull | null): Subject<Pull> {
   const { number, title, body, labels } = about;
   return { number, title, body, labels: labels.map(({ name }) => name), pull };
+}
+
+/** Where there are no drafts, the title says that it is one. */
+export function openPullOf(found: z.output<typeof issue> & z.output<typeof opening>, head: PullHead): OpenPull {
+  const isDraft = found.draft || /^(WIP|Draft):/.test(found.title);
+  return { subject: subjectOf(found, head), author: found.user ?? null, isDraft, openedAtMs: found.created_at };
+}
+
+export async function readIssue(api: Api, repo: Repository, number: number): Promise<ForgeResult<Issue>> {
+  const found = await api.get(`${repoPath(repo)}/issues/${number}`, issue.extend({ user: actor.nullish() }));
+  return mapResult(found, ({ title, body, user, updated_at }) => ({
+    title,
+    body,
+    author: user ?? null,
+    atMs: updated_at,
+  }));
 }
 
 export function brief({ number, html_url }: { number: number; html_url: string }): PullRequest {

@@ -11,3 +11,7 @@ export function marked(body: string, tag: string): string {
 export function isOurs({ authorId, body }: Posted, ourId: string, tag: string): boolean {
   return authorId === ourId && body.includes(markOf(tag));
 }
+
+export function withoutMarks(body: string): string {
+  return body.replace(/<!-- tollgate [^>]*-->/g, "").trim();
+}

@@ -1,19 +1,13 @@
 // Carries out what a job needs from its forge, starting with the check of the author's permission.
 
 import type { Committer } from "../domain/forge/committer.ts";
-import {
-  type Feedback,
-  type ForgeEvent,
-  freezeFeedback,
-  type LabelAddition,
-  otherAuthors,
-  remarksBehind,
-  type WebhookEvent,
-  withBoundedText,
-} from "../domain/forge/event.ts";
+import { type ForgeEvent, type LabelAddition, type WebhookEvent, withBoundedText } from "../domain/forge/event.ts";
+import { checkEvent, checkedAt } from "../domain/forge/failed-check.ts";
 import type { RepositoryRef } from "../domain/forge/repositories.ts";
+import type { ThreadReply } from "../domain/forge/review-threads.ts";
 import { type FlowMarks, marksOf } from "../domain/jobs/flows.ts";
 import { flowPath, type ReviewRequest } from "../domain/jobs/request.ts";
+import { answerThreads, ContextReader } from "./context.ts";
 import type { Forge, ForgeResult, PullRequest, Repository } from "./forge.ts";
 import { isOurs, marked } from "./marks.ts";
 import { type BranchStanding, type PublishedPull, publishPull, standingOf, type WantedPull } from "./publish.ts";
@@ -22,8 +16,9 @@ import { attempt, beforeWriting, isNotFound, must } from "./results.ts";
 /** What the journal can ask of any forge. Each is safe to repeat. */
 export type ForgeRequest = {
   repository: RepositoryRef;
-} /** With `waitsForFeedback` false, line comments and checks that cannot be read now are done without. */ & (
-  | { type: "gate"; heard: WebhookEvent; waitsForFeedback: boolean }
+} /** With `waitsForFeedback` false, context that cannot be read now is done without. */ & (
+  | { type: "gate"; heard: WebhookEvent; waitsForFeedback: boolean; isCommand?: boolean }
+  | { type: "replies"; number: number; replies: ThreadReply[] }
   | { type: "survey"; branch: string; flow: string | null; pull: number | null }
   | { type: "pull"; pull: WantedPull }
   | { type: "review"; number: number; sha: string; review: ReviewRequest; tag: string; mayPost: boolean }
@@ -45,6 +40,7 @@ export interface Survey extends BranchStanding {
 
 export type ForgeResponse =
   | { type: "no-such-name" }
+  | { type: "replies" }
   | { type: "gate"; repository: Repository; verdict: GateVerdict }
   | { type: "survey"; survey: Survey }
   | { type: "pull"; pull: PublishedPull | null }
@@ -63,7 +59,14 @@ async function answer(forge: Forge, ourId: string, question: ForgeRequest): Prom
   const repo = await must(found);
   switch (question.type) {
     case "gate":
-      return { type: "gate", repository: repo, verdict: await gate(forge, repo, question) };
+      return {
+        type: "gate",
+        repository: repo,
+        verdict: await (question.heard.act.type === "check" ? gateCheck : gate)(forge, repo, ourId, question),
+      };
+    case "replies":
+      await answerThreads(forge, repo, ourId, question);
+      return { type: "replies" };
     case "survey":
       return { type: "survey", survey: await survey(forge, repo, question) };
     case "pull":
@@ -84,7 +87,8 @@ async function answer(forge: Forge, ourId: string, question: ForgeRequest): Prom
 async function gate(
   forge: Forge,
   repo: Repository,
-  { heard, waitsForFeedback }: RequestOf<"gate">,
+  ourId: string,
+  { heard, waitsForFeedback, isCommand }: RequestOf<"gate">,
 ): Promise<GateVerdict> {
   if (heard.actor && !(await must(forge.mayWrite(repo, heard.actor)))) return "not-permitted";
   const completed = await must(forge.complete(repo, heard));
@@ -94,38 +98,27 @@ async function gate(
   const event = withBoundedText(completed);
   if (event.actor.id !== heard.actor?.id && !(await must(forge.mayWrite(repo, event.actor)))) return "not-permitted";
 
-  const { act, actor, subject } = event;
-  if (act.type === "labels") {
-    // GitHub sends a webhook for each of the labels that one click added.
-    const told = act.added?.map((label) => ({ id: `at ${act.atMs}`, label, actor }));
-    return { event, added: told ?? (forge.labelsAdded ? await must(forge.labelsAdded(repo, event)) : []) };
-  }
-  if (!subject.pull || act.type === "pull") return { event, added: [] };
-  return {
-    event: { ...event, feedback: await feedbackOn(forge, repo, event, subject.pull.headSha, waitsForFeedback) },
-    added: [],
-  };
+  const { act, actor } = event;
+  // GitHub sends a webhook for each of the labels that one click added.
+  const told = act.type === "labels" ? act.added?.map((label) => ({ id: `at ${act.atMs}`, label, actor })) : [];
+  const added = told ?? (forge.labelsAdded ? await must(forge.labelsAdded(repo, event)) : []);
+  if (isCommand || (act.type === "labels" && added.length === 0)) return { event, added };
+  return { event: await new ContextReader(forge, repo, ourId, event, waitsForFeedback).read(), added };
 }
 
-async function feedbackOn(
+/** The webhook only says where to look. That the head has failed is the forge's own word, which may lag behind it. */
+async function gateCheck(
   forge: Forge,
   repo: Repository,
-  event: ForgeEvent,
-  sha: string,
-  waits: boolean,
-): Promise<Feedback> {
-  const orNull = async <Value>(call: Promise<ForgeResult<Value>>) => {
-    const result = await call;
-    return result.kind === "refused" || (result.kind !== "ok" && !waits) ? null : must(call);
-  };
-  const { actor, subject } = event;
-  const posted = await orNull(forge.lineComments(repo, subject.number));
-  const remarks = posted && remarksBehind(event, posted);
-  const writers = new Set([actor.id]);
-  for (const author of otherAuthors(remarks ?? [], actor))
-    if (await orNull(forge.mayWrite(repo, author))) writers.add(author.id);
-  const trusted = remarks?.filter(({ author }) => author && writers.has(author.id)) ?? null;
-  return freezeFeedback(trusted, await orNull(forge.failedChecks(repo, subject.number, sha)));
+  ourId: string,
+  { heard, waitsForFeedback }: RequestOf<"gate">,
+): Promise<GateVerdict> {
+  const bare = checkEvent(heard, await must(forge.pullsChecked(repo, checkedAt(heard))), ourId);
+  if (!bare) return "not-triggered";
+  const event = await new ContextReader(forge, repo, ourId, withBoundedText(bare), waitsForFeedback).read();
+  const failed = event.feedback?.failedChecks;
+  if (failed?.length === 0 && waitsForFeedback) await must(Promise.resolve({ kind: "deferred" }));
+  return failed?.length ? { event, added: [] } : "not-triggered";
 }
 
 async function survey(

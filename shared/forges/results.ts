@@ -1,11 +1,17 @@
 // Making, reading and chaining the results of calls to a forge.
 
+import type { WebhookEvent } from "../domain/forge/event.ts";
 import type { ForgeFailure, ForgeResult, ReceivedWebhook } from "./forge.ts";
 
 type RefusalCause = Extract<ForgeFailure, { kind: "refused" }>["cause"];
 
 export function ignored(reason: Extract<ReceivedWebhook, { kind: "ignored" }>["reason"]): ReceivedWebhook {
   return { kind: "ignored", reason };
+}
+
+/** For a webhook about a check. Most say that one passed, or are about somebody else's branch. */
+export function checkHeard(event: WebhookEvent | false | null | undefined): ReceivedWebhook {
+  return event ? { kind: "event", event } : ignored("not-an-act");
 }
 
 export function ok<Value>(value: Value): ForgeResult<Value> {
@@ -36,6 +42,10 @@ export function isNotFound(result: ForgeResult<unknown>): boolean {
 
 export function nullIfNotFound<Value>(result: ForgeResult<Value>): ForgeResult<Value | null> {
   return isNotFound(result) ? ok(null) : result;
+}
+
+export function nullIfRefused<Value>(result: ForgeResult<Value>): ForgeResult<Value | null> {
+  return result.kind === "refused" ? ok(null) : result;
 }
 
 export function done(result: ForgeResult<unknown>): ForgeResult<null> {

@@ -1,4 +1,5 @@
 // What the gateway, a runner and a job's container say to each other. Types only, so that the image needs no copy.
+import type { Context } from "../domain/forge/context.ts";
 import type { Feedback, Subject } from "../domain/forge/event.ts";
 
 export type { WorkStage } from "../domain/jobs/progress.ts";
@@ -50,6 +51,7 @@ export interface SecretVerify {
  * | `/git/submodules/{path in base64url}/…` | container | Fetches only. A 403 says why not |
  * | `/git/info/lfs/objects/…` | container | Git LFS: `batch`, and the transfers that it names |
  * | `GET /npm/…` | container | |
+ * | `GET /images/{n}` | container | One that the event shows, as `{ type, base64 }`. `n` counts from 1 |
  * | `PUT /log/{n}` | container | Up to 64 KiB of text. `n` counts from 0, and a repeat is harmless |
  * | `PUT /stage/{stage}` | container | A `WorkStage`, for the status comment |
  * | `GET /comments` | container | Each `NewComment` that no model call has carried yet |
@@ -87,7 +89,11 @@ export interface JobSpec {
   /** The operator's words: a rule's `instructions`, or the task of a schedule or of `tollgate run`. */
   instructions: string | null;
   /** Other people's words. Null for a job started by hand or by a schedule. `comment` may be a review's body. */
-  event: { subject: Subject; comment: string | null; actor: string; feedback: Feedback | null } | null;
+  event:
+    | ({ subject: Subject; comment: string | null; actor: string; feedback: Feedback | null } & Partial<Context>)
+    | null;
+  /** How many there are to fetch, and how many of them the job can afford to be shown unasked. */
+  images?: { count: number; shown: number };
   /** For `/job/event.json`, which existing skills read. */
   eventFile: object;
   /** The operator's skills. Of two with one name the repository's wins, then the earlier here, then the shipped one. */

@@ -16,6 +16,7 @@ export const jobResult: z.ZodType<JobResult> = z.object({
       comments: z.array(z.object({ path: z.string().max(1024), line: z.int().positive(), body: z.string() })),
     })
     .nullable(),
+  replies: z.array(z.object({ thread: z.string(), body: z.string() })).optional(),
   followUps: z.array(z.object({ flow: z.string(), task: z.string() })).default([]),
   stoppedBy: z.enum(STOP_CAUSES).optional(),
   question: z.string().optional(),

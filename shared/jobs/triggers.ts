@@ -14,6 +14,7 @@ const repos = z
   .array(z.string().regex(/^[^:]+\/[^:]+$/, 'Write "owner/name" or "owner/*", with no channel.'))
   .min(1)
   .optional();
+const DEFAULT_ROUNDS = 2;
 const NEEDS_A_LABEL = "Name at least one label under any or all.";
 /** Words of later releases of the format, for acts that Tollgate does not hear. */
 const UNHEARD_ACTIONS = ["close", "closed"];
@@ -52,6 +53,7 @@ const forgeTrigger = z.strictObject({
   on: z.discriminatedUnion("type", [
     z.strictObject({ type: z.literal("label"), repos, ...selector }),
     z.strictObject({ type: z.literal("comment"), repos, phrase: word.trim() }),
+    z.strictObject({ type: z.literal("check_failed"), repos, rounds: count.max(5).optional() }),
     z.strictObject({
       type: z.literal("pull_request"),
       repos,
@@ -103,7 +105,7 @@ export type ReadTrigger = { rule: Rule; choice: ModelChoice } | { cron: CronTrig
 export function readTrigger(written: WrittenTrigger, index: number, dialects: Dialect[], flows: string[]): ReadTrigger {
   const { type } = written.on;
   if (type === "cron") return readCron(written);
-  if (!["label", "comment", "pull_request"].includes(type))
+  if (!["label", "comment", "pull_request", "check_failed"].includes(type))
     return { disabled: `Tollgate has no trigger of the type "${type}"` };
   const dialect = dialects.find(({ name }) => name === written.run.kind);
   if (!dialect) return { faults: [fault("run.kind", `Use ${listed(dialects.map(({ name }) => name))}.`)] };
@@ -149,6 +151,7 @@ function parse<Trigger>(schema: z.ZodType<Trigger>, written: WrittenTrigger): Tr
 
 function whenOf(on: z.output<typeof forgeTrigger>["on"], dialect: Dialect, flows: string[]): Rule["on"] {
   if (on.type === "comment") return { type: "comment", phrase: on.phrase, flows };
+  if (on.type === "check_failed") return { type: "check", rounds: on.rounds ?? DEFAULT_ROUNDS };
   const labels = { any: on.any ?? [], all: on.all ?? [], none: on.none ?? [] };
   if (on.type === "label") return { type: "label", labels };
   const actions = on.action.flatMap((action) => {
@@ -174,11 +177,12 @@ function runFaults({ flow, command, task, instructions, resume, replicas }: Run)
 }
 
 function forgeFaults({ on, run }: z.output<typeof forgeTrigger>, when: Rule["on"], dialect: Dialect): RuleFault[] {
-  const needsRepository = dialect.hasWorkItems && when.type !== "pull";
+  const needsRepository = dialect.hasWorkItems && when.type !== "pull" && when.type !== "check";
   const pull = on.type === "pull_request" ? on : null;
   const needsLabel = when.type === "label" || (when.type === "pull" && when.actions.includes("labelled"));
   return [
     run.task && fault("run.task", "It is for cron rules. Use instructions."),
+    when.type === "check" && run.replicas && fault("run.replicas", "Remove it: one job at a time mends a check."),
     needsRepository && !run.repository && fault("run.repository", "Name the repository: a work item has none."),
     !needsRepository &&
       run.repository &&

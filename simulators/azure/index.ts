@@ -1,8 +1,9 @@
 import { gitRouteOf } from "../forge/git.ts";
 import { passwordOf } from "../forge/model.ts";
-import type { Account } from "../forge/types.ts";
+import type { Account, Pull } from "../forge/types.ts";
 import { proxyPage } from "../http.ts";
 import { Call, failure, isNamed, type Route, refuse } from "./call.ts";
+import { CONTEXT_ROUTES } from "./context-routes.ts";
 import { PULL_ROUTES } from "./pull-routes.ts";
 import { REPOSITORY_ROUTES } from "./repository-routes.ts";
 import { ORGANISATION } from "./resources.ts";
@@ -11,7 +12,7 @@ import { ServiceHooks } from "./service-hooks.ts";
 import { AzureState } from "./state.ts";
 import { WORK_ITEM_ROUTES } from "./work-item-routes.ts";
 
-const ROUTES = [...SECURITY_ROUTES, ...REPOSITORY_ROUTES, ...PULL_ROUTES, ...WORK_ITEM_ROUTES];
+const ROUTES = [...SECURITY_ROUTES, ...REPOSITORY_ROUTES, ...PULL_ROUTES, ...WORK_ITEM_ROUTES, ...CONTEXT_ROUTES];
 
 /** One organisation of Azure DevOps, with its identities at the same address, as on a server. */
 export class AzureSimulator extends AzureState {
@@ -20,6 +21,11 @@ export class AzureSimulator extends AzureState {
   fetch(request: Request): Promise<Response> {
     const throttled = () => failure(429, "TF400733: The request has been canceled.", { "retry-after": "1" });
     return this.model.answer(request, () => this.#handle(request), throttled);
+  }
+
+  /** Tells the hooks that its build has failed. */
+  announceFailure(pull: Pull): void {
+    this.serviceHooks.publishFailure(pull);
   }
 
   stop(): void {
@@ -40,7 +46,8 @@ export class AzureSimulator extends AzureState {
       if (searchParams.get("api-version") !== `7.1${route.preview ?? ""}`)
         refuse(400, `This route takes api-version=7.1${route.preview ?? ""}.`);
       const call = new Call(this, caller, names, searchParams, await request.text());
-      return Response.json(route.handle(call), { status: route.status ?? 200 });
+      const answer = route.handle(call);
+      return answer instanceof Response ? answer : Response.json(answer, { status: route.status ?? 200 });
     }
     return proxyPage(404, "Not Found");
   }

@@ -40,10 +40,11 @@ function item(call: Call) {
 function statuses(call: Call) {
   const checks = call.repo().checks.filter(({ sha }) => sha === call.names.sha);
   return collection(
-    checks.map(({ id, name, state, summary }) => ({
+    checks.map(({ id, name, state, summary, log }) => ({
       id,
       state: STATES[state],
       description: summary,
+      targetUrl: log && `https://azure.invalid/_build/results?buildId=${id}`,
       context: { name },
     })),
   );

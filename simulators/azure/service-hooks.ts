@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Delivery, Hook } from "../forge/hooks.ts";
-import type { Happening } from "../forge/types.ts";
+import type { Happening, Pull } from "../forge/types.ts";
 import { Timers } from "../timers.ts";
 import { eventsOf } from "./events.ts";
 import { date, guid } from "./resources.ts";
@@ -24,6 +24,16 @@ export class ServiceHooks {
 
   stop(): void {
     this.#timers.clear();
+  }
+
+  publishFailure({ repo, number }: Pull): void {
+    const { model } = this.#state;
+    const [id, eventType] = [randomUUID(), "build.complete"];
+    const resource = { result: "failed", sourceBranch: `refs/pull/${number}/merge`, repository: { id: guid(repo) } };
+    const resourceContainers = { project: { id: guid(repo.owner) } };
+    const body = JSON.stringify({ id, eventType, resource, resourceContainers, createdDate: date(model.now()) });
+    for (const hook of model.hooks.watching(repo))
+      this.#deliver(hook, { id, event: eventType, body, headers: () => headersOf(hook) });
   }
 
   #publish(happening: Happening): void {

@@ -71,11 +71,14 @@ export class AzureState {
 
   threads({ comments }: Pull): Thread[] {
     return comments
-      .filter(({ body }) => !this.#threadOfReply.has(body))
+      .filter(({ body, replyTo }) => !replyTo && !this.#threadOfReply.has(body))
       .map((first) => ({
         id: first.id,
         status: first.isResolved ? "fixed" : (this.threadStatuses.get(first) ?? "active"),
-        comments: [first, ...comments.filter(({ body }) => this.#threadOfReply.get(body) === first)],
+        comments: [
+          first,
+          ...comments.filter(({ body, replyTo }) => (replyTo ?? this.#threadOfReply.get(body)) === first),
+        ],
       }));
   }
 

@@ -67,6 +67,8 @@ export class ForgeModel {
   readonly owners: Owner[] = [];
   readonly repos: Repo[] = [];
   readonly tokens = new Map<string, Account>();
+  /** By the secret in their address. */
+  readonly uploads = new Map<string, { repo: Repo; bytes: Uint8Array<ArrayBuffer> }>();
   readonly faults = new Faults<ForgeOperation, ForgeFault>();
   readonly hooks = new Hooks(this.faults);
   /** Every request that went through `answer`. */
@@ -238,8 +240,9 @@ export class ForgeModel {
     this.#tell(actor, { type: state === "open" ? "reopened" : "closed", topic });
   }
 
-  comment(actor: Account, topic: Topic, body: string, place: Place | null = null): Comment {
+  comment(actor: Account, topic: Topic, body: string, place: Place | null = null, replyTo?: Comment): Comment {
     const comment = this.#write(actor, topic, body, place, null);
+    if (replyTo) comment.replyTo = replyTo;
     this.#tell(actor, { type: "commented", topic, comment });
     return comment;
   }

@@ -83,6 +83,8 @@ export interface Comment {
   /** Null unless it is on a line of a pull request. */
   place: Place | null;
   reviewId: number | null;
+  /** The first comment of the thread that it was added to. */
+  replyTo?: Comment;
   isResolved: boolean;
   createdAtMs: number;
   updatedAtMs: number;
@@ -113,6 +115,9 @@ export interface Check {
   name: string;
   state: "pending" | "passed" | "failed";
   summary: string;
+  /** Only the forge's own CI has these. */
+  errors?: string[];
+  log?: string;
 }
 
 export type Change =

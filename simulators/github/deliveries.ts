@@ -1,6 +1,6 @@
 import { createHmac, randomUUID } from "node:crypto";
 import type { Hook } from "../forge/hooks.ts";
-import type { Comment, Happening, Topic } from "../forge/types.ts";
+import type { Comment, Happening, Pull, Topic } from "../forge/types.ts";
 import type { Site } from "./access.ts";
 import * as objects from "./objects.ts";
 
@@ -23,6 +23,19 @@ export function deliver({ model, apps }: Site, happening: Happening): void {
       model.hooks.send(hook, signed(hook, event, json));
     }
   }
+}
+
+export function deliverFailure({ model }: Site, { repo, head, number }: Pull): void {
+  const check_suite = {
+    id: model.nextId(),
+    conclusion: "failure",
+    head_sha: head.sha,
+    head_branch: head.branch,
+    updated_at: objects.time(model.now()),
+    pull_requests: head.repo === repo ? [{ number }] : [],
+  };
+  const json = JSON.stringify({ action: "completed", check_suite, repository: objects.repository(repo) });
+  for (const hook of model.hooks.watching(repo)) model.hooks.send(hook, signed(hook, "check_suite", json));
 }
 
 function signed({ secret, options }: Hook, event: string, json: string) {

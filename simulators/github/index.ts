@@ -1,11 +1,13 @@
 import { Hono } from "hono";
 import { gitRouteOf, isPush } from "../forge/git.ts";
 import { ForgeModel, fullName, passwordOf } from "../forge/model.ts";
+import type { Pull } from "../forge/types.ts";
 import { Refusal } from "../http.ts";
 import { holderOf, isAllowed, type Site } from "./access.ts";
 import { appRoutes, manifestRoutes } from "./app-routes.ts";
 import { Apps } from "./apps.ts";
-import { deliver } from "./deliveries.ts";
+import { contextRoutes, fileRoutes } from "./context-routes.ts";
+import { deliver, deliverFailure } from "./deliveries.ts";
 import { found, refuse, type Throttling, throttled } from "./errors.ts";
 import { organisationHookRoutes, repositoryHookRoutes } from "./hook-routes.ts";
 import { accountRoutes, repositoryRoutes } from "./repository-routes.ts";
@@ -17,6 +19,7 @@ export class GitHubSimulator implements Site {
   readonly apps = new Apps(this.model);
   isPrivate = false;
   hasDrafts = true;
+  storageUrl = "";
   throttling: Throttling = "with-a-wait";
   readonly renamedBranches = new Map<string, string>();
   readonly formerNames: Site["formerNames"] = new Map();
@@ -27,10 +30,11 @@ export class GitHubSimulator implements Site {
     this.model.subscribe((happening) => deliver(this, happening));
     const routes = this.#routes;
     routes.route("/", manifestRoutes(this));
+    routes.route("/", fileRoutes(this));
     routes.route("/api", graphRoutes(this));
     for (const group of [accountRoutes, appRoutes]) routes.route("/api/v3", group(this));
     routes.route("/api/v3/orgs/:org", organisationHookRoutes(this));
-    for (const group of [repositoryRoutes, commentRoutes, pullRoutes, repositoryHookRoutes])
+    for (const group of [repositoryRoutes, contextRoutes, commentRoutes, pullRoutes, repositoryHookRoutes])
       routes.route("/api/v3/repos/:owner/:repo", group(this));
     routes.onError((error) => (error instanceof Refusal ? error.response : Promise.reject(error)));
   }
@@ -40,8 +44,14 @@ export class GitHubSimulator implements Site {
     return this.model.answer(request, handle, () => throttled(this.throttling));
   }
 
+  /** Tells the hooks that the checks of its head have failed. */
+  announceFailure(pull: Pull): void {
+    deliverFailure(this, pull);
+  }
+
   #api(request: Request): Response | Promise<Response> {
-    if (!request.headers.has("user-agent")) refuse(403, "Please make sure your request has a User-Agent header");
+    if (request.url.includes("/api/") && !request.headers.has("user-agent"))
+      refuse(403, "Please make sure your request has a User-Agent header");
     // Every route of a repository also answers under its id.
     const url = request.url.replace(/\/api\/v3\/repositories\/(\d+)/, (_, wanted) => {
       const repo = found(this.model.repos.find(({ id }) => String(id) === wanted));

@@ -61,6 +61,7 @@ export const comment = (held: Comment) => ({ id: held.id, body: held.body, ...au
 
 export const lineComment = (held: Comment) => ({
   ...comment(held),
+  in_reply_to_id: held.replyTo?.id,
   pull_request_review_id: held.reviewId,
   path: held.place?.path,
   line: held.place?.line,

@@ -73,7 +73,8 @@ export function repositoryRoutes(site: Site): Hono {
       const { repo, needs } = enter(site, c);
       needs("checks", "read");
       const runs = repo.checks.filter((check) => check.sha === c.req.param("sha") && !isStatus(check));
-      const check_runs = objects.page(c.req.url, runs).map(({ name, state, summary }) => ({
+      const check_runs = objects.page(c.req.url, runs).map(({ id, name, state, summary }) => ({
+        id,
         name,
         status: state === "pending" ? "in_progress" : "completed",
         conclusion: state === "pending" ? null : STATES[state],

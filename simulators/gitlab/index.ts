@@ -4,12 +4,13 @@ import { ForgeModel, type ModelOptions, passwordOf } from "../forge/model.ts";
 import type { Account, Comment, Place, Pull, Topic } from "../forge/types.ts";
 import { answerOrRefuse, bearerOf, parseJson } from "../http.ts";
 import { Call, type Routes, refuse, throttled } from "./call.ts";
+import { contextRoutes } from "./context-routes.ts";
 import { hookRoutes } from "./hook-routes.ts";
 import { mergeRequestRoutes } from "./merge-request-routes.ts";
 import { type Draft, noteRoutes } from "./note-routes.ts";
 import { projectRoutes } from "./project-routes.ts";
 import { type Command, closingReferences, extractCommands } from "./text.ts";
-import { deliver } from "./webhooks.ts";
+import { deliver, deliverFailure } from "./webhooks.ts";
 
 /** GitLab's REST API, git and webhooks. It never disables a hook. */
 export class GitLabSimulator {
@@ -17,6 +18,7 @@ export class GitLabSimulator {
   /** Every quick action that was found in text sent through the API. */
   readonly quickActions: (Command & { actor: Account; topic: Topic })[] = [];
   readonly drafts = new Set<Draft>();
+  readonly confidential = new Set<Topic>();
   readonly blocked = new Set<Account>();
   /** The names of the jobs that are allowed to fail. */
   readonly mayFail = new Set<string>();
@@ -41,6 +43,7 @@ export class GitLabSimulator {
       ...projectRoutes(this),
       ...mergeRequestRoutes(this),
       ...noteRoutes(this),
+      ...contextRoutes(this),
       ...hookRoutes(this.model),
     };
     for (const [route, handle] of Object.entries(routes)) {
@@ -55,6 +58,11 @@ export class GitLabSimulator {
       () => (gitRouteOf(request) ? this.#git(request) : this.#api.fetch(request)),
       throttled,
     );
+  }
+
+  /** Tells the hooks that its pipeline has failed. */
+  announceFailure(pull: Pull): void {
+    deliverFailure(this.model, pull);
   }
 
   /** The references to what merging it would close. */

@@ -56,8 +56,12 @@ export function noteRoutes(gitlab: GitLabSimulator): Routes {
       return text === "" ? onlyCommands() : noteView(comment);
     },
 
-    [`GET ${MERGE_REQUEST}/discussions`]: (call) =>
-      call.page(notesOf(call.mergeRequest())).map((note) => ({ id: note.id.toString(16), notes: [note] })),
+    [`GET ${MERGE_REQUEST}/discussions`]: (call) => {
+      const pull = call.mergeRequest();
+      const firstOf = (note: { id: number }) => pull.comments.find(({ id }) => id === note.id)?.replyTo ?? note;
+      const discussions = Map.groupBy(notesOf(pull), (note) => firstOf(note).id.toString(16));
+      return call.page([...discussions]).map(([id, notes]) => ({ id, notes }));
+    },
 
     [`GET ${DRAFTS}`]: (call) => draftsOf(call).map(draftView),
 

@@ -45,6 +45,7 @@ export function mergeRequestView(pull: Pull, origin: string) {
     reviewers: (pull.reviewers ?? []).map(userView),
     sha: pull.head.sha,
     labels: pull.labels,
+    created_at: iso(pull.createdAtMs),
     author: userView(pull.author),
     web_url: `${origin}/${fullName(pull.repo)}/-/merge_requests/${pull.number}`,
   };

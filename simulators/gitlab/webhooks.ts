@@ -1,7 +1,7 @@
 import { createHmac, randomUUID } from "node:crypto";
 import type { Delivery, Hook } from "../forge/hooks.ts";
 import type { ForgeModel } from "../forge/model.ts";
-import type { Comment, Happening, Topic } from "../forge/types.ts";
+import type { Comment, Happening, Pull, Topic } from "../forge/types.ts";
 import { iso, projectView, topicView, userView } from "./views.ts";
 
 const EVENTS = { issue: "Issue Hook", merge_request: "Merge Request Hook", note: "Note Hook" };
@@ -18,6 +18,23 @@ export function deliver(model: ForgeModel, happening: Happening): void {
     const body = JSON.stringify({ ...payload, ...origin });
     for (const hook of hooks) model.hooks.send(hook, deliveryOf(hook, EVENTS[payload.object_kind], body));
   }
+}
+
+export function deliverFailure(model: ForgeModel, pull: Pull): void {
+  const { repo, head } = pull;
+  const body = JSON.stringify({
+    object_kind: "pipeline",
+    object_attributes: {
+      id: model.nextId(),
+      status: "failed",
+      ref: head.branch,
+      sha: head.sha,
+      created_at: iso(model.now()),
+    },
+    merge_request: topicView(pull),
+    project: projectView(repo),
+  });
+  for (const hook of model.hooks.watching(repo)) model.hooks.send(hook, deliveryOf(hook, "Pipeline Hook", body));
 }
 
 /** A hook's secret is a signing token if it looks like one. `options.token` is a secret token beside it. */

@@ -245,7 +245,7 @@ for (const [index, server] of servers.entries()) {
       await repo.failCheck(sha, "tests", "2 failed");
       await repo.failCheck(sha, "lint", "1 warning");
       await repo.passCheck(sha, "lint");
-      expect(await forge.failedChecks(repo, number, sha)).toEqual(
+      expect(await forge.failedChecks(repo, number, sha)).toMatchObject(
         ok([{ name: "tests", summary: driver.checksHaveSummaries ? "2 failed" : expect.any(String) }]),
       );
     });

@@ -140,10 +140,10 @@ describe("an App", () => {
     const failed = () => connect().failedChecks(repo, number, sha);
     const checks = ["tests", "ci/build"].map((name) => ({ name, summary: "Broken" }));
     for (const { name, summary } of checks) await repo.failCheck(sha, name, summary);
-    expect(await failed()).toEqual(ok(checks));
+    expect(await failed()).toMatchObject(ok(checks));
     delete server.app.permissions.checks;
     aMinutePasses(test);
-    expect(await failed()).toEqual(ok([checks[1]]));
+    expect(await failed()).toMatchObject(ok([checks[1]]));
     await repo.passCheck(sha, "ci/build");
     expect(await failed()).toEqual(refused("credential"));
   });

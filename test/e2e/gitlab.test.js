@@ -88,7 +88,9 @@ describe("GitLab's projects", () => {
     simulator.pipelineShas.set(repo.topic(number), merged);
     simulator.mayFail.add("flaky");
     for (const name of ["tests", "flaky"]) await repo.failCheck(merged, name, "");
-    expect(await forge.failedChecks(repo, number, sha)).toEqual(ok([{ name: "tests", summary: "" }]));
+    expect(await forge.failedChecks(repo, number, sha)).toEqual(
+      ok([{ name: "tests", summary: "", source: expect.any(String) }]),
+    );
     await repo.commit("writer", { "more.txt": "more" }, { branch });
     expect(await forge.failedChecks(repo, number, sha)).toEqual(ok([]));
   });

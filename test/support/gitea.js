@@ -25,6 +25,7 @@ const HOOK_EVENTS = [
   "pull_request_comment",
   "pull_request_review",
   "pull_request_sync",
+  "status",
 ];
 
 /** Resolves to a running `Gitea`, or to `{ skip: reason }` where there is none to be had. */

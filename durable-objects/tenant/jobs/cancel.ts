@@ -1,6 +1,7 @@
 // A cancellation from a forge. Webhooks come in any order, so it stops what was asked for before it, even later.
 
 import { type Entry, isOpen, type JobEntry, type OpenEntry } from "../../../shared/domain/entry/entry.ts";
+import type { ForgeAct } from "../../../shared/domain/forge/event.ts";
 import { isNoLaterThan, type Moment, momentOf } from "../../../shared/domain/jobs/job.ts";
 import { eventOf, type LineOfWork } from "../../../shared/domain/jobs/request.ts";
 import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
@@ -46,10 +47,19 @@ export function obeyCancellation(tx: Transaction, entry: JobEntry, repositoryId:
 }
 
 /** Whether a cancellation overtook this event on its way to the gate. */
-export function wasCancelled(tx: Transaction, entry: JobEntry, repositoryId: string, line: LineOfWork): boolean {
+export function wasCancelled(
+  tx: Transaction,
+  entry: JobEntry,
+  repositoryId: string,
+  line: LineOfWork,
+  act: ForgeAct,
+): boolean {
   return [line, { ...line, replica: "" }].some((each) => {
     const moment = tx.cancellations.get(jobLaneOf(entry.room, { id: repositoryId }, each), tx.nowMs);
-    return moment !== null && isNoLaterThan(askedAt(tx, entry), moment);
+    return (
+      moment !== null &&
+      isNoLaterThan(act.type === "check" ? momentOf(act, entry.admittedAtMs) : askedAt(tx, entry), moment)
+    );
   });
 }
 

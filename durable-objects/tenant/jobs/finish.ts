@@ -28,10 +28,12 @@ import { recordTickEnding } from "./cron.ts";
 import { startFollowUps } from "./enqueue.ts";
 import { wakeNextHeld } from "./hold.ts";
 import { amend, jobOf, startedOf } from "./payload.ts";
+import { repliesRequest } from "./replies.ts";
 import { acknowledgeComments } from "./steering.ts";
 
 /** A refusal may be the forge finding the pull request that a doubtful attempt opened, so it is looked at again. */
 const TRIES_AFTER_A_REFUSAL = 3;
+const TRIES_FOR_REPLIES = 5;
 const LOOKS_FOR_A_REVIEW = 5;
 
 type Publishing = JobEntry<"publishing">;
@@ -68,6 +70,8 @@ export function publishRequest(tx: Transaction, entry: Publishing): ForgeRequest
   const { request, result, started, cutShort } = startedOf(tx, entry);
   const job = summaryOf(tx, entry);
   const subject = eventOf(request)?.subject;
+  const replies = output === "replies" && repliesRequest(tx, entry, job.phrases);
+  if (replies) return replies;
   if (output === "review" && subject?.pull && result?.review) {
     const review = reviewText(result.review, job.phrases);
     return {
@@ -98,6 +102,11 @@ export function publishRequest(tx: Transaction, entry: Publishing): ForgeRequest
 
 export function recordPublishing(tx: Transaction, entry: Publishing, { result }: ReportOf<"forge">): OpenEntry {
   const { output, failures, sinceMs, inDoubt } = entry.progress;
+  if (output === "replies") {
+    // A thread that gets no reply is only given again, which is not worth holding the ending back for long.
+    const isWorthAnother = result.kind !== "ok" && result.kind !== "refused" && failures < TRIES_FOR_REPLIES;
+    return (isWorthAnother && retryLater(tx, entry, forgeRetry(result, sinceMs))) || afterReplies(tx, entry);
+  }
   const isReviewMissing = result.kind === "ok" && result.value.type === "review" && !result.value.isPosted;
   if (result.kind === "ok" && !isReviewMissing) {
     const published =
@@ -117,14 +126,19 @@ export function recordPublishing(tx: Transaction, entry: Publishing, { result }:
 }
 
 function afterPull(tx: Transaction, entry: JobEntry): OpenEntry {
-  const { request, result, cutShort } = startedOf(tx, entry);
+  const { cutShort } = startedOf(tx, entry);
   if (cutShort) return endJob(tx, entry, cutShort);
+  return repliesRequest(tx, entry, phrasesIn(tx)) ? publishing(tx, entry, "replies") : afterReplies(tx, entry);
+}
+
+function afterReplies(tx: Transaction, entry: JobEntry): OpenEntry {
+  const { request, result } = startedOf(tx, entry);
   return result?.review && eventOf(request)?.subject.pull
     ? publishing(tx, entry, "review")
     : endJob(tx, entry, { kind: "done" });
 }
 
-function publishing({ nowMs }: Transaction, entry: JobEntry, output: "pull" | "review"): OpenEntry {
+function publishing({ nowMs }: Transaction, entry: JobEntry, output: Publishing["progress"]["output"]): OpenEntry {
   return { ...entry, progress: { ...untried("publishing", nowMs), output, inDoubt: false } };
 }
 

@@ -6,6 +6,7 @@ import { actKey } from "../../../shared/domain/entry/admission.ts";
 import type { Entry, JobEntry } from "../../../shared/domain/entry/entry.ts";
 import { predates } from "../../../shared/domain/entry/resolution.ts";
 import { topicName, topicOf, type WebhookEvent } from "../../../shared/domain/forge/event.ts";
+import { roundsOf } from "../../../shared/domain/forge/failed-check.ts";
 import { aboutRequest, aboutTopic } from "../../../shared/domain/jobs/about.ts";
 import { actorRefusal, deliveryName, untried } from "../../../shared/domain/jobs/job.ts";
 import { type JobRequest, type LineOfWork, lineOfWork } from "../../../shared/domain/jobs/request.ts";
@@ -125,8 +126,9 @@ export function recordGate(
     .rulesOn(channel)
     .filter((rule) => coversRepository(rule, names) && (ruleRepository ?? rule.repository) === rule.repository);
 
-  const claim = ({ act }: Match) => {
-    const name = `forge:${channel}:${repository.id} ${act}`;
+  const nameOf = (act: string) => `forge:${channel}:${repository.id} ${act}`;
+  const claim = ({ act }: Pick<Match, "act">) => {
+    const name = nameOf(act);
     const isFree = mayAskFor(tx, entry, name);
     if (isFree) entry = tx.acts.takeOver(actKey(name), entry);
     return isFree;
@@ -145,11 +147,16 @@ export function recordGate(
   }
   if (typeof verdict === "string") return refuseUnseen(tx, entry, verdict);
   const { event, added } = verdict;
-  const refusal = actorRefusal(event.actor, forges.ourId(channel));
+  // A failed check has no actor but the author of its pull request, who has to be us.
+  const refusal = event.act.type === "check" ? null : actorRefusal(event.actor, forges.ourId(channel));
   const found = match(rules, event, added);
   if (refusal || !found) return refuseUnseen(tx, entry, refusal ?? "not-triggered");
   const line = lineOfWork(event, null);
-  if (found.kind === "run" && wasCancelled(tx, entry, repository.id, line)) return stopAtTheGate(tx, entry);
+  if (found.kind === "run" && wasCancelled(tx, entry, repository.id, line, event.act)) return stopAtTheGate(tx, entry);
+  if (found.rule.on.type === "check" && mayAskFor(tx, entry, nameOf(found.act))) {
+    const hasRound = roundsOf(event, found.rule.on.rounds).some((act) => claim({ act }));
+    if (!hasRound) return refuseUnseen(tx, entry, "no-rounds-left");
+  }
   if (!claim(found)) return refuseUnseen(tx, entry, "duplicate-act");
 
   if (found.kind === "cancel") return cancel(line);

@@ -1,6 +1,8 @@
 import type { Bill } from "../../../shared/domain/billing/bill.ts";
 import { worstCostMicroUsd } from "../../../shared/domain/billing/price.ts";
 import { isIn, type JobEntry, logAttempt, type OpenEntry } from "../../../shared/domain/entry/entry.ts";
+import { imagesFor } from "../../../shared/domain/forge/context.ts";
+import { topicOf } from "../../../shared/domain/forge/event.ts";
 import type { Identified } from "../../../shared/domain/forge/repositories.ts";
 import { type CallStop, judgeRepeat } from "../../../shared/domain/jobs/calls.ts";
 import {
@@ -28,6 +30,7 @@ import {
 import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { KIB, SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import type { GitTerms } from "../../../shared/jobs/git-access.ts";
+import type { ImageTerms } from "../../../shared/jobs/images.ts";
 import { skillsFor } from "../../../shared/jobs/plan.ts";
 import type { Assignment, ContainerExit, JobResult, JobSpec, NewComment } from "../../../shared/jobs/protocol.ts";
 import type { CallGrant, CallRequest, PackageRegistry } from "../../../shared/jobs/session.ts";
@@ -143,6 +146,15 @@ export class JobSession {
       branch: branchFor(request, this.#entry.id),
       mayPush: mayPush(request),
     };
+  }
+
+  /** False if the event has no such image. */
+  imageTerms(number: number): ImageTerms | false {
+    const event = eventOf(this.#payload.request);
+    const upload = event?.images?.[number - 1];
+    if (!event || !upload) return false;
+    const { channel, repositoryId } = this.gitTerms();
+    return { channel, repositoryId, topic: topicOf(event.subject), upload };
   }
 
   submoduleTerms(): SubmoduleTerms {
@@ -301,7 +313,9 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
       comment: "body" in event.act ? event.act.body : null,
       actor: event.actor.login,
       feedback: event.feedback ?? null,
+      ...event.context,
     },
+    images: imagesFor(event, caps),
     eventFile: eventFile(request, { key: entry.key, repository: survey.repository.name, sha: defaultSha }),
     skills: jobs ? skillsFor(jobs, recipe) : [],
     packages: recipe.packages ? settings.packages : [],

@@ -12,11 +12,13 @@ import { answer } from "../../../shared/domain/chat/notices.ts";
 import { actKey } from "../../../shared/domain/entry/admission.ts";
 import { recordSend } from "../../../shared/domain/entry/delivery.ts";
 import type { Entry, JobEntry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
+import { isSuperseded } from "../../../shared/domain/forge/failed-check.ts";
 import type { FlowMarks } from "../../../shared/domain/jobs/flows.ts";
 import { type Hold, outputLimits, type SurveyRefusal, untried } from "../../../shared/domain/jobs/job.ts";
 import {
   BUILT_IN_FLOWS,
   branchFor,
+  eventOf,
   flowOf,
   type JobRequest,
   mayPush,
@@ -61,6 +63,9 @@ export function recordSurvey(tx: Transaction, surveyed: JobEntry, survey: Survey
     amend(tx, entry, { request: { ...request, branchSuffix: `-${digest(entry.key, nowMs).slice(0, 6)}` } });
     return entry;
   }
+
+  if (!request.isByHand && !hasComment(entry) && isSuperseded(eventOf(request), survey.branchSha))
+    return refuseUnseen(tx, entry, "not-triggered");
 
   const { defaultBranch } = survey;
   const { obstacle } = survey.repository;

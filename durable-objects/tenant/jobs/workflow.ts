@@ -33,7 +33,13 @@ const gating: Phase<JobEntry<"gating">, "forge"> = {
   next(tx, entry) {
     const { webhook, repository } = tx.payloads.get(entry, "webhook");
     const waitsForFeedback = entry.progress.failures < TRIES_FOR_FEEDBACK;
-    return askOfForge(tx, entry, { type: "gate", repository, heard: webhook, waitsForFeedback });
+    return askOfForge(tx, entry, {
+      type: "gate",
+      repository,
+      heard: webhook,
+      waitsForFeedback,
+      isCommand: entry.kind === "command",
+    });
   },
   onReport: {
     forge(tx, entry, { result }) {

@@ -5,6 +5,7 @@ import type { JobSpec } from "../../../shared/jobs/protocol.ts";
 import type { Broker } from "./broker.ts";
 import { EarlierTurns } from "./earlier-turns.ts";
 import { startExtensions } from "./extensions.ts";
+import { fetchImages } from "./images.ts";
 import { clip, type Log } from "./log.ts";
 import { connectModel } from "./model.ts";
 import { AGENT_FOLDER, WORKSPACE } from "./paths.ts";
@@ -46,9 +47,11 @@ export async function prepareAgent(spec: JobSpec, broker: Broker, log: Log): Pro
   if ("command" in work) extensions.requireCommand(work.command);
   const earlier = spec.resume ? new EarlierTurns(session, broker, log) : null;
   await earlier?.load();
+  const fetched = await fetchImages(spec, broker, log);
+  const images = session.model?.input.includes("image") ? fetched : [];
 
   async function runFlow(prompt: string): Promise<undefined> {
-    const start = () => session.prompt(prompt, { expandPromptTemplates: false });
+    const start = () => session.prompt(prompt, { expandPromptTemplates: false, images });
     await start();
     // A job that gets no reply leaves the transcript as it was, so one that the model refuses would fail every later job.
     const refusal = replies.length === 1 && replies[0]?.stopReason === "error" && replies[0].errorMessage;

@@ -26,6 +26,10 @@ export class Broker {
     await this.#send("PUT", `/log/${number}`, { type: "text/plain; charset=utf-8", text });
   }
 
+  async image(number: number): Promise<{ type: string; base64: string }> {
+    return JSON.parse(await this.#send("GET", `/images/${number}`));
+  }
+
   /** The job does not wait for this, and does not depend on it. */
   reportStage(stage: WorkStage): void {
     this.#stages = this.#stages.then(() => this.#tryOnce("PUT", `/stage/${stage}`));

@@ -11,6 +11,7 @@ export const SHIPPED_FLOWS = join(import.meta.dirname, "../flows");
 
 /** The root is read-only, so the image's `/job` and `/outbox` are links to these folders. */
 export const EVENT_FILE = "/tmp/job/event.json";
+export const IMAGES = "/tmp/job/images";
 export const OUTBOX = "/tmp/outbox";
 
 export const FACTS_FILE = "/tmp/tollgate/facts.json";

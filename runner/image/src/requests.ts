@@ -19,6 +19,7 @@ const FLOW_NAME = /^[a-z0-9]([a-z0-9_-]{0,62}[a-z0-9])?$/;
 export const NOTED = "Noted. It will be acted on when the job ends.";
 
 type PullRequest = NonNullable<JobResult["pullRequest"]>;
+type Reply = NonNullable<JobResult["replies"]>[number];
 type Complain = (problem: string) => void;
 
 interface Kind<Request> {
@@ -61,6 +62,12 @@ const REVIEW: Kind<ReviewRequest> = {
   }),
 };
 
+const REPLY: Kind<Reply> = {
+  folder: join(REQUESTS, "replies"),
+  maxBytes: MAX_REQUEST_BYTES,
+  checked: ({ thread, body }) => ({ thread: text("thread", thread, 2048), body: text("body", body, MAX.lineComment) }),
+};
+
 const FOLLOW_UP: Kind<FollowUp> = {
   folder: OUTBOX,
   maxBytes: MAX_FOLLOW_UP_BYTES,
@@ -73,6 +80,7 @@ const FOLLOW_UP: Kind<FollowUp> = {
 
 export const requestPullRequest = (request: PullRequest) => add(PULL_REQUEST, request);
 export const requestReview = (request: ReviewRequest) => add(REVIEW, request);
+export const requestReply = (reply: Reply) => add(REPLY, reply, MAX.lineComments, "replies");
 export const requestAnswer = (question: string) => add(QUESTION, question);
 export const requestComment = (body: string) => add(COMMENT, body, MAX.comments, "comments");
 export const requestFollowUp = (request: FollowUp, most: number) => add(FOLLOW_UP, request, most, "follow-ups");
@@ -83,11 +91,13 @@ export function requestedPullRequest(): PullRequest | null {
 
 export function collectRequests(maxFollowUps: number, complain: Complain) {
   const followUps = all(FOLLOW_UP, complain);
+  const replies = all(REPLY, complain).slice(0, MAX.lineComments);
   if (followUps.length > maxFollowUps) complain(`${overCap(maxFollowUps, "follow-ups")} The rest were left out.`);
   return {
     pullRequest: requestedPullRequest(),
     comments: all(COMMENT, complain).slice(0, MAX.comments),
     review: all(REVIEW, complain).at(-1) ?? null,
+    ...(replies.length > 0 && { replies }),
     question: all(QUESTION, complain).at(-1),
     followUps: followUps.slice(0, maxFollowUps),
   } satisfies Partial<JobResult>;

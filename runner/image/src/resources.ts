@@ -6,7 +6,7 @@ import { operatorSkillFolders } from "./job-files.ts";
 import { packageFolder } from "./packages.ts";
 import { AGENT_FOLDER, GUARDRAILS, SHIPPED_FLOWS, TRUSTED_FILES, WORKSPACE } from "./paths.ts";
 import { pi } from "./pi.ts";
-import { ADDENDUM, CONTEXT_FILES, EXTENSIONS, SKILLS } from "./trusted-files.ts";
+import { ADDENDUM, CONTEXT_FILES, EXTENSIONS, nestedContextFiles, SKILLS } from "./trusted-files.ts";
 
 const existing = (...names: string[]) => names.map((name) => join(TRUSTED_FILES, name)).filter(existsSync);
 const read = (path: string) => readFileSync(path, "utf8");
@@ -21,7 +21,8 @@ function skillFolders(spec: JobSpec): string[] {
 export async function loadResources(spec: JobSpec, settingsManager: SettingsManager): Promise<ResourceLoader> {
   const agentsFiles = existing(...CONTEXT_FILES)
     .slice(0, 1)
-    .map((path) => ({ path, content: read(path) }));
+    .map((path) => ({ path, content: read(path) }))
+    .concat(nestedContextFiles());
   const standing = spec.standingInstructions
     ? [`# The operator's standing instructions\n\n${spec.standingInstructions}`]
     : [];

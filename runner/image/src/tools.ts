@@ -6,6 +6,7 @@ import {
   requestComment,
   requestFollowUp,
   requestPullRequest,
+  requestReply,
   requestReview,
 } from "./requests.ts";
 
@@ -73,6 +74,23 @@ export function requestTools(maxFollowUps: number) {
       } as const,
       async execute(_id, { body, comments = [] }) {
         requestReview({ body, comments });
+        return noted;
+      },
+    }),
+    pi.defineTool({
+      name: "request_reply",
+      label: "Request a reply",
+      description: "Ask for a reply in a review thread that you have dealt with. Later jobs are not given that thread.",
+      parameters: {
+        type: "object",
+        properties: {
+          thread: { type: "string", description: "The `thread` of one of the event's line comments" },
+          body: { ...body, maxLength: MAX.lineComment },
+        },
+        required: ["thread", "body"],
+      } as const,
+      async execute(_id, request) {
+        requestReply(request);
         return noted;
       },
     }),

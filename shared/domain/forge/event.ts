@@ -2,10 +2,11 @@
 
 import { KIB, SECOND_MS } from "../util/limits.ts";
 import { truncateToBytes } from "../util/text.ts";
+import type { CheckOutput, Context } from "./context.ts";
 
 const MAX_TEXT_BYTES = 128 * KIB;
 const MAX_LINE_COMMENTS = 100;
-const MAX_OTHER_AUTHORS = 8;
+const MAX_OTHER_AUTHORS = 10;
 const MAX_CHECKS = 20;
 const MAX_ITEM_BYTES = 4 * KIB;
 /** A review and its comments are stamped one by one, in whole seconds. */
@@ -52,6 +53,8 @@ export type ForgeAct =
   | { type: "comment"; id: string; body: string; atMs: number }
   /** `id` is null where reviews have none. Then one person's verdict on one commit is one act. */
   | { type: "review"; id: string | null; state: ReviewState; body: string; atMs: number }
+  /** A check failed. Past the gate, `atMs` is when its pull request was opened. */
+  | { type: "check"; atMs: number }
   /** Only of an issue. */
   | { type: "closed"; atMs: number }
   | { type: "pull"; action: PullAction; atMs: number };
@@ -74,11 +77,16 @@ interface LineComment {
   /** Null when the line has gone, or the comment is on the whole file. */
   line: number | null;
   body: string;
+  /** Names the thread, for a reply. */
+  thread?: string;
+  atMs?: number;
 }
 
-export interface FailedCheck {
+export interface FailedCheck extends Partial<CheckOutput> {
   name: string;
   summary: string;
+  /** What its forge needs to find its output. A job is not given it. */
+  source?: string;
 }
 
 /** What stood against a pull request when the job was approved. Null where the forge would not say. */
@@ -92,6 +100,9 @@ export interface ForgeEvent extends Pick<WebhookEvent, "act" | "words"> {
   actor: Actor;
   subject: Subject;
   feedback?: Feedback;
+  context?: Context;
+  /** The forge's names for the uploads that the texts show. They stay in the gateway. */
+  images?: string[];
 }
 
 /** `id` names the addition for ever. Labels that were added together may share it. */
@@ -105,6 +116,7 @@ export interface PostedOnALine extends LineComment {
   /** Null for an account that is gone. */
   author: Actor | null;
   reviewId: string | null;
+  thread: string;
   /** When its text was last written. */
   atMs: number;
   isResolved: boolean;
@@ -146,7 +158,7 @@ export function whole({ actor, subject, act, words }: WebhookEvent): ForgeEvent 
   return actor && pull !== "unread" ? { actor, subject: { ...subject, pull }, act, words } : null;
 }
 
-function bounded(text: string, maxBytes = MAX_TEXT_BYTES): string {
+export function bounded(text: string, maxBytes = MAX_TEXT_BYTES): string {
   const kept = truncateToBytes(text, maxBytes);
   return kept === text ? text : `${kept}\n[The rest of this text was cut.]`;
 }
@@ -161,9 +173,14 @@ export function withBoundedText<Event extends Pick<WebhookEvent, "subject" | "ac
   };
 }
 
+/** Whether whoever acted can have seen this as it is now. */
+export function stoodAt(act: ForgeAct, { atMs }: { atMs: number }): boolean {
+  return atMs <= act.atMs + STAMPING_MS;
+}
+
 /** The comments that an act is about, as they stood then: a review's own, or else all that were open. */
 export function remarksBehind({ actor, act }: ForgeEvent, posted: PostedOnALine[]): PostedOnALine[] {
-  const open = posted.filter(({ atMs, isResolved }) => !isResolved && "atMs" in act && atMs <= act.atMs + STAMPING_MS);
+  const open = posted.filter((remark) => !remark.isResolved && stoodAt(act, remark));
   const ofThisReview = open.filter(
     ({ author, reviewId }) =>
       act.type === "review" && author?.id === actor.id && reviewId !== null && reviewId === act.id,
@@ -171,17 +188,19 @@ export function remarksBehind({ actor, act }: ForgeEvent, posted: PostedOnALine[
   return ofThisReview.length > 0 ? ofThisReview : open;
 }
 
-/** Anybody can write on a line, so each of these has to be looked up before their words are used. */
-export function otherAuthors(remarks: PostedOnALine[], actor: Actor): Actor[] {
-  const people = remarks.flatMap(({ author }) => (author && !author.isBot && author.id !== actor.id ? [author] : []));
-  return [...new Map(people.map((author) => [author.id, author])).values()].slice(0, MAX_OTHER_AUTHORS);
+/** Anybody can comment, so each of these has to be looked up before their words are used. The latest come first. */
+export function otherAuthors(writings: { author: Actor | null }[], isUnknown: (author: Actor) => boolean): Actor[] {
+  const people = writings.flatMap(({ author }) => (author && !author.isBot && isUnknown(author) ? [author] : []));
+  return [...new Map(people.reverse().map((author) => [author.id, author])).values()].slice(0, MAX_OTHER_AUTHORS);
 }
 
 export function freezeFeedback(chosen: LineComment[] | null, failed: FailedCheck[] | null): Feedback {
   const cut = (text: string) => bounded(text, MAX_ITEM_BYTES);
   return {
     lineComments:
-      chosen?.slice(-MAX_LINE_COMMENTS).map(({ path, line, body }) => ({ path, line, body: cut(body) })) ?? null,
+      chosen
+        ?.slice(-MAX_LINE_COMMENTS)
+        .map(({ path, line, body, thread, atMs }) => ({ path, line, body: cut(body), thread, atMs })) ?? null,
     failedChecks:
       failed?.slice(0, MAX_CHECKS).map(({ name, summary }) => ({ name: cut(name), summary: cut(summary) })) ?? null,
   };

@@ -55,6 +55,7 @@ export type GateRefusal =
   | "not-a-room"
   | "not-triggered"
   | "duplicate-act"
+  | "no-rounds-left"
   | "too-many-events"
   | "nothing-to-cancel";
 export type SurveyRefusal =
@@ -105,7 +106,7 @@ export type JobProgress =
       suspectedAtMs?: number;
       stage?: WorkStage;
     }
-  | ({ phase: "publishing"; output: "pull" | "review"; inDoubt: boolean } & Retrying);
+  | ({ phase: "publishing"; output: "pull" | "replies" | "review"; inDoubt: boolean } & Retrying);
 
 export function untried<Phase extends JobProgress["phase"]>(phase: Phase, nowMs: number) {
   return { phase, failures: 0, sinceMs: nowMs };

@@ -7,6 +7,8 @@ import { isoTime } from "../util/time.ts";
 export const BUILT_IN_FLOWS = ["fix", "review", "address-review"];
 const OWN_BRANCHES = "pi/";
 
+export const isOwnBranch = (branch: string) => branch.startsWith(OWN_BRANCHES);
+
 export type Work = { flow: string } | { command: string };
 
 /** The `run` of a rule. */
@@ -200,6 +202,8 @@ export interface JobResult {
   pullRequest: { title: string; body: string } | null;
   comments: string[];
   review: ReviewRequest | null;
+  /** To the review threads that it dealt with. */
+  replies?: { thread: string; body: string }[];
   followUps: FollowUp[];
   /** Only if the status is not `done`. Without it, `stage` and `summary` say what failed. */
   stoppedBy?: StopCause;

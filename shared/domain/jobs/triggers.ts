@@ -26,6 +26,7 @@ export interface Rule {
   repository: string | null;
   on:
     | { type: "label"; labels: Selector }
+    | { type: "check"; rounds: number }
     | { type: "comment"; phrase: string; flows: string[] }
     | { type: "pull"; labels: Selector; actions: RuleAction[] };
   recipe: Recipe;
@@ -78,6 +79,10 @@ export function wantedBy({ any, all }: Selector): string[] {
 function matchRule(rule: Rule, event: ForgeEvent, added: LabelAddition[]): Match | null {
   const { on, index, recipe } = rule;
   const { act, subject, actor, words } = event;
+  if (on.type === "check" || act.type === "check") {
+    const matched = { index, type: "check_failed", action: words.action };
+    return on.type === act.type ? { kind: "run", act: `check ${subject.pull?.headSha}`, rule, recipe, matched } : null;
+  }
   if (act.type === "closed")
     return on.type === "pull" ? null : { kind: "cancel", act: `closed ${act.atMs} ${actor.id}`, rule };
   if (on.type === "comment") return matchPhrase(rule, on, event);

@@ -206,6 +206,7 @@ export const REMEDIES: Record<AlertCause, string> = {
       "not-a-room",
       "not-triggered",
       "duplicate-act",
+      "no-rounds-left",
       "nothing-to-cancel",
       "soft-hold",
       "outdated",

@@ -63,6 +63,7 @@ const OTHER_ENDINGS: Record<Exclude<Reason, RunFault>, string> = {
   "not-permitted": "Its author is not allowed to start jobs",
   "not-a-room": "Its repository is not one of the tenant's",
   "not-triggered": "No rule matched the event",
+  "no-rounds-left": "A check failed again, and the rule's rounds for that pull request are used up",
   "duplicate-act": "The same request had been dealt with already",
   "too-many-events": "Too many events were waiting to be checked",
   "nothing-to-cancel": "There was no job to cancel",

@@ -43,6 +43,12 @@ export function fromHtml(html: string): string {
   return writer.finish();
 }
 
+/** Only an upload keeps its address, by which the gateway fetches it. */
+function imageIn(attributes: string): string {
+  const [, upload] = /\ssrc="(https?:[^\s"()?]+\/_apis\/wit\/attachments\/[\w-]+)/i.exec(attributes) ?? [];
+  return upload ? `![image](${upload})` : "[image]";
+}
+
 class Writer {
   readonly #whole: string[] = [];
   readonly #open: Element[] = [];
@@ -59,7 +65,7 @@ class Writer {
     if (BLOCKS.test(tag)) this.#endLine();
     if (tag === "br") this.write("\n");
     if (tag === "li") this.write("- ");
-    if (tag === "img") this.write("[image]");
+    if (tag === "img") this.write(imageIn(attributes));
     const outer = this.#open.find((element) => element.tag === tag);
     if (outer) outer.depth++;
     else if (MARKINGS.has(tag) && this.#open.at(-1)?.tag !== "pre")

@@ -20,6 +20,7 @@ import {
   values,
   webUrl,
 } from "./api.ts";
+import { contextCalls } from "./context.ts";
 import { identityCalls, stakeholderCheck } from "./identities.ts";
 import { pullUpdates } from "./pull-updates.ts";
 import { pullCalls, threadComments } from "./pulls.ts";
@@ -75,6 +76,7 @@ function connect(settings: AzureSettings, signal: AbortSignal): Forge {
   const commentsOn = ({ isPull }: Topic) => (isPull ? threadComments(api) : workItemComments(api));
   return {
     ...identityCalls(api, directory, stakeholderCheck(settings, signal)),
+    ...contextCalls(api, api_url),
     ...pullCalls(api, api_url),
     ...pullUpdates(api),
     receive: (received, body) => receive(settings, received, body),

@@ -11,6 +11,8 @@ import { actorOf, HEADS, identityRef, projectPath, pullPath, query, repoPath, va
 const PAGE = 1000;
 const MOST_CHANGES = 2000;
 
+const BUILD_LINK = /(?:\/_build\/results\?buildId=|^vstfs:\/\/\/Build\/Build\/)(\d+)/;
+
 const RESOLVED = ["fixed", "wontFix", "closed", "byDesign"];
 
 export const commit = z.object({ commitId: z.string().regex(/^[0-9a-f]{40}$/) }).transform(({ commitId }) => commitId);
@@ -65,6 +67,7 @@ const status = z.object({
   id: z.int(),
   state: text,
   description: text,
+  targetUrl: text,
   context: z.object({ name: z.string(), genre: text }),
   iterationId: z.int().nullish(),
 });
@@ -75,6 +78,7 @@ const evaluation = z.object({
     .object({
       lastMergeSourceCommitId: text,
       buildDefinitionName: text,
+      buildId: z.int().nullish(),
       buildOutputPreview: z.object({ errors: list(z.object({ message: text })).optional() }).nullish(),
     })
     .nullish(),
@@ -158,7 +162,7 @@ export async function iterations(api: Api, repo: Repository, number: number): Pr
 }
 
 /** This route has no pages. */
-async function allSaid(api: Api, repo: Repository, number: number): Promise<ForgeResult<Said[]>> {
+export async function allSaid(api: Api, repo: Repository, number: number): Promise<ForgeResult<Said[]>> {
   const threads = await api.get(`${pullPath(repo, number)}/threads`, values(thread));
   return mapResult(threads, (all) => all.filter(({ isDeleted }) => !isDeleted).flatMap(saidIn));
 }
@@ -174,6 +178,7 @@ function saidIn({ id, status, comments, threadContext, pullRequestThreadContext 
     line: threadContext?.rightFileStart?.line ?? null,
     isResolved: RESOLVED.includes(status),
     reviewId: null,
+    thread: String(id),
     iteration: pullRequestThreadContext?.iterationContext?.secondComparingIteration,
   }));
 }
@@ -250,7 +255,11 @@ function failedStatuses(statuses: z.output<typeof status>[]): FailedCheck[] {
   );
   return [...latest]
     .filter(([, { state }]) => state === "failed" || state === "error")
-    .map(([name, { description }]) => ({ name, summary: description }));
+    .map(([name, { description, targetUrl }]) => ({
+      name,
+      summary: description,
+      source: BUILD_LINK.exec(targetUrl)?.[1],
+    }));
 }
 
 async function failedBuilds(api: Api, { repo, number, sha }: Revision): Promise<FailedCheck[]> {
@@ -260,7 +269,11 @@ async function failedBuilds(api: Api, { repo, number, sha }: Revision): Promise<
   return evaluations.flatMap(({ status, context }) => {
     if (status !== "rejected" || context?.lastMergeSourceCommitId !== sha) return [];
     const errors = context.buildOutputPreview?.errors ?? [];
-    return { name: context.buildDefinitionName || "Build", summary: errors.map(({ message }) => message).join("\n") };
+    return {
+      name: context.buildDefinitionName || "Build",
+      summary: errors.map(({ message }) => message).join("\n"),
+      source: context.buildId?.toString(),
+    };
   });
 }
 

@@ -3,12 +3,13 @@
 import { Buffer } from "node:buffer";
 import * as z from "zod";
 import { type ForgeAct, type ForgeEvent, type WebhookEvent, whole } from "../../domain/forge/event.ts";
+import { checkWebhook } from "../../domain/forge/failed-check.ts";
 import { MINUTE_MS } from "../../domain/util/limits.ts";
 import { isSameSecret } from "../../platform/crypto.ts";
 import { jsonOf } from "../../platform/http.ts";
 import { type Api, id, text, timeMs } from "../api.ts";
 import type { Completed, ReceivedWebhook, Repository } from "../forge.ts";
-import { ignored, mapResult, ok } from "../results.ts";
+import { checkHeard, ignored, mapResult, ok } from "../results.ts";
 import { type AzureSettings, actorOf, branchOf, identified, identityRef } from "./api.ts";
 import { fromHtml } from "./html.ts";
 import { actorAt, nobody } from "./identities.ts";
@@ -33,21 +34,27 @@ const PUSH_LAG_MS = 5 * MINUTE_MS;
 
 const tags = text.transform((joined) => joined.split(";").flatMap((tag) => tag.trim() || []));
 const named = z.union([identityRef, z.string().max(MAX_NAME_LENGTH)]);
-const workItem = z.object({
+const workItemText = z.object({
+  "System.Title": z.string(),
+  "System.Description": text,
+  "Microsoft.VSTS.TCM.ReproSteps": text,
+  "Microsoft.VSTS.Common.AcceptanceCriteria": text,
+  "System.History": text,
+});
+export const richItem = z.object({
+  multilineFieldsFormat: z.record(z.string(), text).nullish(),
+  fields: workItemText,
+});
+type RichItem = z.output<typeof richItem>;
+const workItem = richItem.extend({
   id: z.int().positive(),
   rev: z.int(),
-  multilineFieldsFormat: z.record(z.string(), text).nullish(),
   commentVersionRef: z.object({ commentId: id, version: z.int() }).nullish(),
-  fields: z.object({
-    "System.Title": z.string(),
+  fields: workItemText.extend({
     "System.State": z.string(),
     "System.Tags": tags,
     "System.ChangedBy": named,
     "System.ChangedDate": timeMs,
-    "System.History": text,
-    "System.Description": text,
-    "Microsoft.VSTS.TCM.ReproSteps": text,
-    "Microsoft.VSTS.Common.AcceptanceCriteria": text,
   }),
 });
 type WorkItem = z.output<typeof workItem>;
@@ -80,6 +87,14 @@ const pullComment = z.object({
   comment: threadComment.extend({ _links: z.object({ threads: z.object({ href: threadOfLink }) }) }),
 });
 
+/** A build of a repository elsewhere has no GUID. */
+const build = z.object({
+  result: text,
+  sourceBranch: text,
+  sourceVersion: text,
+  repository: identified.nullable().catch(null),
+});
+
 const envelope = z.object({
   eventType: z.string(),
   createdDate: timeMs,
@@ -93,6 +108,7 @@ const READERS = new Map([
   ["workitem.created", reader(workItem, (item, sent) => tagged(item, sent, item.fields["System.Tags"]))],
   ["workitem.updated", reader(workItemUpdate, workItemUpdated)],
   ["workitem.commented", reader(workItem, workItemCommented)],
+  ["build.complete", reader(build, buildCompleted)],
   ["git.pullrequest.created", reader(pullRequest, pullCreated)],
   ["git.pullrequest.updated", reader(pullRequest, pullUpdated)],
   ["ms.vss-code.git-pullrequest-comment-event", reader(pullComment, pullCommented)],
@@ -187,13 +203,13 @@ type RichField = Extract<
 >;
 
 /** In a field that is kept as Markdown, brackets such as those of `List<string>` are no tags. */
-function textOf({ fields, multilineFieldsFormat }: WorkItem, field: RichField): string {
+function textOf({ fields, multilineFieldsFormat }: RichItem, field: RichField): string {
   const isMarkdown = multilineFieldsFormat?.[field]?.toLowerCase() === "markdown";
   return fromHtml(isMarkdown ? fields[field].replaceAll("<", "&lt;") : fields[field]);
 }
 
 /** A bug has steps where other work items have a description. */
-function bodyOf(item: WorkItem): string {
+export function bodyOf(item: RichItem): string {
   const section = (heading: string, field: RichField) =>
     item.fields[field] && `## ${heading}\n\n${textOf(item, field)}`;
   return [
@@ -203,6 +219,18 @@ function bodyOf(item: WorkItem): string {
   ]
     .filter(Boolean)
     .join("\n\n");
+}
+
+/** A pull request's build runs on a merge commit, under a ref with its number. */
+function buildCompleted(
+  { result, sourceBranch, sourceVersion, repository }: z.output<typeof build>,
+  sent: Envelope,
+): ReceivedWebhook {
+  if (result !== "failed" || !repository || sourceBranch === "") return ignored("not-an-act");
+  const number = Number(/^refs\/pull\/(\d+)\/merge$/.exec(sourceBranch)?.[1]);
+  const at = number ? { number } : { branch: branchOf(sourceBranch), sha: sourceVersion };
+  const place = { id: repository.id, ownerId: sent.resourceContainers.project.id };
+  return checkHeard(checkWebhook(place, at, sent.eventType, sent.createdDate));
 }
 
 function pullCreated(pull: Pull, sent: Envelope): ReceivedWebhook {

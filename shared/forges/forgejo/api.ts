@@ -26,8 +26,13 @@ export function serverUrl(apiUrl: string): string {
   return apiUrl.replace(/\/api\/v1$/, "");
 }
 
-export function connectApi({ api_url, headers }: ForgejoSettings, token: string, signal: AbortSignal): Api {
-  return new Api(`${serverUrl(api_url)}/api/v1`, { ...headers, authorization: `token ${token}` }, signal);
+export function connectApi(
+  { api_url, headers }: ForgejoSettings,
+  token: string,
+  signal: AbortSignal,
+  root = "/api/v1",
+): Api {
+  return new Api(serverUrl(api_url) + root, { ...headers, authorization: `token ${token}` }, signal);
 }
 
 /** Reads on to an empty page, since a server may make its pages smaller than we ask. */

@@ -9,6 +9,7 @@ import * as hub from "../hub.ts";
 import { collaboratorPath, permissionOf, repoPath } from "../hub.ts";
 import { isNotFound, mapResult, nullIfNotFound, ok, refused } from "../results.ts";
 import { connectApi, type ForgejoSettings, forgejoSettings, serverUrl } from "./api.ts";
+import { contextCalls } from "./context.ts";
 import { pullUpdates } from "./pull-updates.ts";
 import { pullCalls } from "./pulls.ts";
 import { timelineCalls } from "./timeline.ts";
@@ -55,6 +56,7 @@ function connect(settings: ForgejoSettings, signal: AbortSignal): Forge {
   const adminApi = connectApi(settings, gate_token ?? token, signal);
   return {
     ...hub.commonCalls(() => api, onLine),
+    ...contextCalls(api, connectApi(settings, token, signal, ""), serverUrl(api_url)),
     ...pullCalls(api),
     ...pullUpdates(api),
     ...timelineCalls(api),

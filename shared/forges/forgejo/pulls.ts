@@ -8,6 +8,7 @@ import type { Forge, PostedOnALine } from "../forge.ts";
 import { actor, brief, posted, repoPath, reviewsPath } from "../hub.ts";
 import { isNotFound, mapResult, ok } from "../results.ts";
 import { getAll, isFromFork, sides } from "./api.ts";
+import { threadAt } from "./context.ts";
 import { titleOf } from "./pull-updates.ts";
 
 const STATES: Record<ReviewState, string> = {
@@ -33,6 +34,7 @@ const lineComment = z.object({
   resolver: actor.nullish(),
   path: z.string(),
   position: z.int(),
+  original_position: z.int().default(0),
   body: text,
   updated_at: timeMs,
 });
@@ -96,8 +98,16 @@ export function pullCalls(api: Api) {
         if (state === "PENDING" || comments_count === 0) continue;
         const comments = await api.get(`${reviewsPath(repo, number)}/${reviewId}/comments`, list(lineComment));
         if (comments.kind !== "ok") return comments;
-        for (const { user, resolver, position, updated_at: atMs, ...said } of comments.value)
-          found.push({ ...said, reviewId, author: user ?? null, isResolved: !!resolver, line: position || null, atMs });
+        for (const { user, resolver, position, original_position, updated_at: atMs, ...said } of comments.value)
+          found.push({
+            ...said,
+            thread: threadAt(said.path, position || -original_position),
+            reviewId,
+            author: user ?? null,
+            isResolved: !!resolver,
+            line: position || null,
+            atMs,
+          });
       }
       return ok(found);
     },
@@ -108,7 +118,11 @@ export function pullCalls(api: Api) {
         (combined) =>
           combined.statuses
             .filter(({ status }) => status === "failure" || status === "error")
-            .map(({ context, description }) => ({ name: context, summary: description })),
+            .map(({ context, description }) => ({
+              name: context,
+              summary: description,
+              source: / \/ .* \(\w+\)$/.test(context) ? context : undefined,
+            })),
       );
     },
   } satisfies Partial<Forge>;

@@ -1,10 +1,11 @@
 import * as z from "zod";
 import type { ForgeAct, PullAction, ReviewState, Subject } from "../../domain/forge/event.ts";
+import { checkWebhook } from "../../domain/forge/failed-check.ts";
 import { jsonOf } from "../../platform/http.ts";
-import { id, text } from "../api.ts";
+import { id, text, timeMs } from "../api.ts";
 import type { ReceivedWebhook } from "../forge.ts";
 import { closingOf, envelope, hasHubSignature, isAboutATopic, issue, subjectOf } from "../hub.ts";
-import { ignored } from "../results.ts";
+import { checkHeard, ignored } from "../results.ts";
 import { isFromFork, sides } from "./api.ts";
 
 const REVIEWS = new Map<string, ReviewState>([
@@ -27,6 +28,30 @@ const payload = envelope.extend({
 });
 type Payload = z.output<typeof payload>;
 
+const { repository } = envelope.shape;
+/** Gitea tells of every commit status, and Forgejo of the runs of its Actions. */
+const check = z.union([
+  z
+    .object({ repository, sha: z.string().min(1), state: z.string(), created_at: timeMs })
+    .transform(({ repository, sha, state, created_at }) => {
+      return ["failure", "error"].includes(state) && checkWebhook(repository, { sha }, "status", created_at);
+    }),
+  z
+    .object({
+      action: z.string(),
+      run: z.object({
+        repository,
+        commit_sha: z.string().min(1),
+        updated: timeMs,
+        is_fork_pull_request: z.boolean().optional(),
+      }),
+    })
+    .transform(({ action, run }) => {
+      const hasFailed = action === "failure" && !run.is_fork_pull_request;
+      return hasFailed && checkWebhook(run.repository, { sha: run.commit_sha }, "action_run_failure", run.updated);
+    }),
+]);
+
 /** The event headers are not signed, so what happened is read from the body alone. */
 export function receive(secret: string, headers: Headers, body: Uint8Array): ReceivedWebhook {
   // A form hook signs something other than the bytes it sends, so it could never pass the check below.
@@ -35,7 +60,10 @@ export function receive(secret: string, headers: Headers, body: Uint8Array): Rec
   if (!hasHubSignature(secret, headers, body)) return { kind: "forged" };
 
   const json = jsonOf(body);
-  if (!isAboutATopic.safeParse(json).success) return ignored("unknown-event");
+  if (!isAboutATopic.safeParse(json).success) {
+    const checked = check.safeParse(json);
+    return checked.success ? checkHeard(checked.data) : ignored("unknown-event");
+  }
   const webhook = payload.safeParse(json).data;
   const about = webhook?.pull_request ?? webhook?.issue;
   if (!webhook || !about) return ignored("malformed");

@@ -28,6 +28,7 @@ export const PERMISSIONS = {
   // GitHub refuses an App a change of draft state without the second.
   setDraft: { pull_requests: "write", contents: "write" },
   readChecks: { checks: "read" },
+  readLogs: { actions: "read" },
   readStatuses: { statuses: "read" },
 } as const;
 
@@ -35,7 +36,15 @@ export const PERMISSIONS = {
 const CLOCK_SKEW_S = 60;
 const JWT_LIFETIME_S = 540;
 
-const EVENTS = ["issues", "issue_comment", "pull_request", "pull_request_review", "pull_request_review_comment"];
+const EVENTS = [
+  "issues",
+  "issue_comment",
+  "pull_request",
+  "pull_request_review",
+  "pull_request_review_comment",
+  "check_suite",
+  "status",
+];
 
 export type Purpose = keyof typeof PERMISSIONS;
 

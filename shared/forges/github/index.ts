@@ -11,6 +11,7 @@ import * as hub from "../hub.ts";
 import { mapResult } from "../results.ts";
 import { addressesOf, connectApi, type GitHubSettings, getAll, githubSettings } from "./api.ts";
 import { readBranch } from "./branches.ts";
+import { contextCalls } from "./context.ts";
 import { type ApiAs, appCredential, type Credential, type Purpose, tokenCredential } from "./credentials.ts";
 import { pullUpdates } from "./pull-updates.ts";
 import { pullCalls } from "./pulls.ts";
@@ -62,6 +63,7 @@ function connect(settings: GitHubSettings, signal: AbortSignal): Forge {
     ...common,
     repositoryByName: (name) => common.repositoryByName(name).then(asSeen),
     repositoryById: (id) => common.repositoryById(id).then(asSeen),
+    ...contextCalls(to, site, connectApi(site, headers, signal)),
     ...pullCalls(to, graph),
     ...pullUpdates(to, graph),
     receive: (received, body) => receive(settings.webhook_secret, received, body),

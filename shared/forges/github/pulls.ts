@@ -61,10 +61,16 @@ const lineComment = z.object({
   updated_at: timeMs,
 });
 
-const run = z.object({ name: z.string(), conclusion: text, output: z.object({ title: text, summary: text }) });
+const run = z.object({
+  id: id.optional(),
+  name: z.string(),
+  conclusion: text,
+  output: z.object({ title: text, summary: text }),
+});
 const runs = z.object({ check_runs: list(run) }).transform(({ check_runs }) =>
-  check_runs.map(({ name, conclusion, output }) => ({
+  check_runs.map(({ id, name, conclusion, output }) => ({
     name,
+    source: id,
     state: conclusion,
     summary: [output.title, output.summary].filter(Boolean).join("\n"),
   })),
@@ -97,6 +103,7 @@ export function pullCalls(to: ApiFor, graphUrl: string) {
           body: comment.body,
           author: comment.user ?? null,
           reviewId: comment.pull_request_review_id,
+          thread: comment.in_reply_to_id ?? comment.id,
           atMs: comment.updated_at,
           isResolved: resolved.has(comment.in_reply_to_id ?? comment.id),
         })),

@@ -1,10 +1,11 @@
 import * as z from "zod";
 import { type ForgeAct, type PullAction, REVIEW_STATES, type WebhookEvent, whole } from "../../domain/forge/event.ts";
+import { checkWebhook } from "../../domain/forge/failed-check.ts";
 import { parseJson } from "../../platform/http.ts";
-import { type Api, id, identified, text, timeMs } from "../api.ts";
+import { type Api, id, identified, list, text, timeMs } from "../api.ts";
 import type { Completed, ReceivedWebhook, Repository } from "../forge.ts";
 import { closingOf, envelope, hasHubSignature, isAboutATopic, issue, subjectOf } from "../hub.ts";
-import { ignored, mapResult, ok } from "../results.ts";
+import { checkHeard, ignored, mapResult, ok } from "../results.ts";
 import { headOf, sides } from "./api.ts";
 import { readPull } from "./pulls.ts";
 
@@ -25,13 +26,47 @@ const payload = envelope.extend({
 });
 type Payload = z.output<typeof payload>;
 
+const from = envelope.pick({ repository: true });
+const suite = from.extend({
+  check_suite: z.object({
+    conclusion: text,
+    head_sha: z.string(),
+    head_branch: text,
+    updated_at: timeMs,
+    pull_requests: list(z.unknown()),
+  }),
+});
+const status = from.extend({
+  sha: z.string(),
+  state: z.string(),
+  updated_at: timeMs,
+  branches: list(z.object({ name: z.string(), commit: z.object({ sha: z.string() }) })),
+});
+
+/** Null if it is about no check. A suite that ran for a fork names no pull request, whatever its branch is called. */
+function receiveCheck(json: unknown): ReceivedWebhook | null {
+  const ofSuite = suite.safeParse(json).data;
+  if (ofSuite) {
+    const { conclusion, head_sha: sha, head_branch: branch, updated_at, pull_requests } = ofSuite.check_suite;
+    const hasFailed = ["failure", "timed_out"].includes(conclusion) && branch !== "" && pull_requests.length > 0;
+    return checkHeard(hasFailed && checkWebhook(ofSuite.repository, { sha, branch }, "check_suite", updated_at));
+  }
+  const ofStatus = status.safeParse(json).data;
+  if (!ofStatus) return null;
+  const { repository, sha, state, updated_at, branches } = ofStatus;
+  const tips = ["failure", "error"].includes(state) ? branches.filter(({ commit }) => commit.sha === sha) : [];
+  return checkHeard(
+    tips.map(({ name }) => checkWebhook(repository, { sha, branch: name }, "status", updated_at)).find(Boolean),
+  );
+}
+
 /** The event header and the content type are not signed, so what happened is read from the body alone. */
 export function receive(secret: string, headers: Headers, body: Uint8Array): ReceivedWebhook {
   if (!hasHubSignature(secret, headers, body)) return { kind: "forged" };
 
   const sent = new TextDecoder().decode(body);
   const json = parseJson(sent.startsWith("payload=") ? (new URLSearchParams(sent).get("payload") ?? "") : sent);
-  if (!isAboutATopic.safeParse(json).success) return ignored("unknown-event");
+  if (!isAboutATopic.safeParse(json).success) return receiveCheck(json) ?? ignored("unknown-event");
   if (!isActedOn.safeParse(json).success) return ignored("not-an-act");
   const webhook = payload.safeParse(json).data;
   const about = webhook?.pull_request ?? webhook?.issue;

@@ -7,6 +7,7 @@ import { base64Text, basicAuthorization, branch, escaped, id, identified, text }
 import type { Forge, ForgeResult, ForgeWire, Repository } from "../forge.ts";
 import { isNotFound, mapResult, nullIfNotFound, ok, refused } from "../results.ts";
 import { actor, connectApi, type GitlabSettings, gitlabSettings, projectPath, segment, serverUrl } from "./api.ts";
+import { contextCalls } from "./context.ts";
 import { deliveryLog } from "./delivery-log.ts";
 import { pullUpdates } from "./pull-updates.ts";
 import { pullCalls } from "./pulls.ts";
@@ -67,6 +68,7 @@ function connect(settings: GitlabSettings, signal: AbortSignal): Forge {
   const api = connectApi(settings, token, signal);
   const projectBy = (idOrPath: string) => api.get(projectPath({ id: idOrPath }), project);
   return {
+    ...contextCalls(api, serverUrl(settings)),
     ...pullCalls(api),
     ...pullUpdates(api),
     receive: (received, body) => receive(settings, received, body),

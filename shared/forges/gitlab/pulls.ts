@@ -26,7 +26,7 @@ const approvals = z.object({ approved_by: list(z.object({ user: identified, appr
 const version = z.object({ id, head_commit_sha: text, created_at: timeMs });
 const built = z.object({ sha: text, head_pipeline: z.object({ sha: z.string(), project_id: id }).nullish() });
 const autoMerge = z.object({ merge_when_pipeline_succeeds: z.boolean() });
-const status = z.object({ name: z.string(), status: z.string(), description: text, allow_failure: z.boolean() });
+const status = z.object({ id, name: z.string(), status: z.string(), description: text, allow_failure: z.boolean() });
 
 const note = z.object({
   id,
@@ -38,7 +38,7 @@ const note = z.object({
   resolved: z.boolean().nullish(),
 });
 const created = note.extend({ created_at: timeMs });
-const discussion = z.object({ notes: z.array(note.extend({ updated_at: timeMs })) });
+const discussion = z.object({ id: z.string(), notes: z.array(note.extend({ updated_at: timeMs })) });
 
 const changes = z.object({
   base_commit_sha: z.string(),
@@ -97,11 +97,11 @@ export function pullCalls(api: Api) {
     async lineComments(repo, number) {
       return mapResult(await getAll(api, `${mergeRequestPath(repo, number)}/discussions`, discussion), (discussions) =>
         discussions
-          .flatMap(({ notes }) => notes)
-          .flatMap(({ system, position, body, author, resolved, updated_at: atMs }) => {
+          .flatMap(({ id, notes }) => notes.map((each) => ({ ...each, thread: id })))
+          .flatMap(({ system, position, body, author, resolved, thread, updated_at: atMs }) => {
             if (system || !position) return [];
             const place = { path: position.new_path || position.old_path, line: position.new_line ?? null };
-            return { ...place, body, author, reviewId: null, atMs, isResolved: resolved === true };
+            return { ...place, body, author, reviewId: null, thread, atMs, isResolved: resolved === true };
           }),
       );
     },
@@ -118,8 +118,8 @@ export function pullCalls(api: Api) {
         const path = `${projectPath(repo)}/repository/commits/${segment(commit)}/statuses`;
         const statuses = await getAll(api, path, status);
         if (statuses.kind !== "ok") return statuses;
-        for (const { name, status, description, allow_failure } of statuses.value)
-          if (status === "failed" && !allow_failure) failed.push({ name, summary: description });
+        for (const { id, name, status, description, allow_failure } of statuses.value)
+          if (status === "failed" && !allow_failure) failed.push({ name, summary: description, source: id });
       }
       return ok(failed);
     },

@@ -1,11 +1,12 @@
 import * as z from "zod";
 import { verifiedId } from "../../channels/http/signing.ts";
 import type { ForgeAct, PullHead } from "../../domain/forge/event.ts";
+import { checkWebhook } from "../../domain/forge/failed-check.ts";
 import { isSameSecret } from "../../platform/crypto.ts";
 import { jsonOf } from "../../platform/http.ts";
 import { id, identified, list, text } from "../api.ts";
 import type { ReceivedWebhook } from "../forge.ts";
-import { ignored } from "../results.ts";
+import { checkHeard, ignored } from "../results.ts";
 import { actor, type GitlabSettings, hookTimeMs, isFromFork, projects, proofOf } from "./api.ts";
 
 const labels = list(z.object({ title: z.string() }).transform(({ title }) => title));
@@ -86,11 +87,32 @@ const isAboutSomethingElse = z.object({
 });
 const origin = z.object({ user: actor, project: identified });
 
+const pipeline = z
+  .object({
+    object_kind: z.literal("pipeline"),
+    project: identified,
+    object_attributes: z.object({
+      status: z.string(),
+      ref: z.string().min(1),
+      sha: z.string(),
+      created_at: hookTimeMs,
+    }),
+    merge_request: projects.extend({ source_branch: z.string().min(1) }).nullish(),
+  })
+  .transform(({ project, object_attributes: { status, ref, sha, created_at }, merge_request: request }) => {
+    if (status !== "failed" || (request && isFromFork(request))) return null;
+    // A merge request's pipeline may run on a commit of its own.
+    const at = request ? { branch: request.source_branch } : { branch: ref, sha };
+    return checkWebhook({ id: project.id, ownerId: null }, at, "pipeline", created_at);
+  });
+
 /** The event header is not signed, so what happened is read from the body alone. */
 export function receive(settings: GitlabSettings, headers: Headers, body: Uint8Array): ReceivedWebhook {
   if (!isProved(settings, headers, body)) return { kind: "forged" };
 
   const json = jsonOf(body);
+  const checked = pipeline.safeParse(json);
+  if (checked.success) return checkHeard(checked.data);
   const event = kind.safeParse(json).data?.object_kind;
   if (!event || isAboutSomethingElse.safeParse(json).success) return ignored("unknown-event");
   const from = origin.safeParse(json).data;

@@ -9,6 +9,7 @@ export const APP_PERMISSIONS = {
   issues: "write",
   pull_requests: "write",
   checks: "read",
+  actions: "read",
   statuses: "read",
 };
 

@@ -6,7 +6,7 @@ import type { Call, Program } from "./spelling.ts";
 type Event = NonNullable<Facts["event"]>;
 
 /** An issue or a pull request. One that is only requested so far has no number. */
-export interface Topic extends Pick<Event, "comment" | "actor" | "feedback"> {
+export interface Topic extends Pick<Event, "comment" | "actor" | "feedback" | "thread"> {
   subject: Omit<Event["subject"], "number"> & { number: number | null };
 }
 
@@ -63,8 +63,14 @@ export function textOf(topic: Topic, withComments: boolean): string {
   return [head.join("\n"), body, ...(withComments ? comments : [])].join("\n--\n");
 }
 
-function commentsOn({ comment, actor, feedback }: Topic) {
+function commentsOn({ comment, actor, feedback, thread }: Topic) {
   return [
+    ...(thread?.comments ?? []).map(({ author, body }) => ({
+      author: { login: author },
+      body,
+      path: undefined,
+      line: undefined,
+    })),
     ...(comment === null ? [] : [{ author: { login: actor }, body: comment, path: undefined, line: undefined }]),
     ...(feedback?.lineComments ?? []).map((each) => ({ author: null, ...each })),
   ];

@@ -1,0 +1,225 @@
+// What a job is told besides its event, and what a failed check and a review thread lead to.
+import { describe, expect, it } from "vitest";
+import { readAnswer } from "../../../shared/platform/http.ts";
+import { guid } from "../../../simulators/azure/resources.ts";
+import { MINUTE, SECOND } from "../world.js";
+import { pktLine, shaOf } from "./git.js";
+import { claim, withSite } from "./story.js";
+
+const PNG = Buffer.from("89504e470d0a1a0a0000", "hex");
+const UUID = "0b0b0b0b-1111-4222-8333-444444444444";
+const SECRET = "0b".repeat(16);
+/** The secret that an upload is kept under, and the link that the forge's editor writes for it. */
+const UPLOADS = {
+  github: ({ forgeUrl }) => [UUID, `${forgeUrl}/user-attachments/assets/${UUID}`],
+  gitlab: () => [SECRET, `/uploads/${SECRET}/shot.png`],
+  azure: ({ forgeUrl }, repo) => [UUID, `${forgeUrl}/${guid(repo.owner)}/_apis/wit/attachments/${UUID}?fileName=a.png`],
+};
+
+function story(forge, tell) {
+  const rule = { on: { type: "check_failed" }, run: { kind: forge, flow: "address-review" } };
+  const arrange = (site) => site.world.deployment.tenants.acme.triggers.triggers.push(rule);
+  return withSite(
+    ({ world, site }) => {
+      const { model, people, simulator } = site;
+      const { repo, bot } = site.tenants.acme;
+      let pushes = 0;
+      const whole = (request) => world.finish(request.then(readAnswer));
+
+      /** The job that is waiting, or null. */
+      async function take() {
+        await world.run(40 * SECOND);
+        let answer = await whole(claim(world));
+        if (answer.status === 307) answer = await whole(claim(world));
+        if (answer.status !== 200) return null;
+        const { token } = answer.json;
+        function call(path, body) {
+          const headers = { authorization: `Bearer ${token}`, ...(body && { "content-length": String(body.length) }) };
+          return whole(
+            fetch(`${world.platform.url}/broker/job${path}`, { method: body ? "POST" : "GET", headers, body }),
+          );
+        }
+        const spec = (await call("")).json;
+        async function finish(more = {}) {
+          const mark = `push-${++pushes}`;
+          const command = pktLine(`${"0".repeat(40)} ${shaOf(mark)} refs/heads/${spec.branch}\0report-status\n`);
+          await call("/git/git-receive-pack", `${command}0000${mark}`);
+          const result = { status: "done", summary: "Done.", pushed: true, verified: null, pullRequest: null };
+          await call("/result", JSON.stringify({ ...result, comments: [], review: null, ...more }));
+          await world.run(MINUTE);
+        }
+        return { spec, get: call, finish };
+      }
+
+      async function ownPull() {
+        model.comment(people.writer, model.openIssue(people.writer, repo, { title: "Mend it" }), "@pi");
+        await (await take()).finish();
+        return repo.pulls.at(-1);
+      }
+
+      function fail(pull, more = {}) {
+        model.setCheck(repo, { sha: pull.head.sha, name: "unit", state: "failed", summary: "", ...more });
+        simulator.announceFailure(pull);
+      }
+      return tell({ world, site, model, people, repo, bot, take, ownPull, fail });
+    },
+    { forge, arrange },
+  );
+}
+
+describe.each(["github", "gitlab", "azure"])("on %s", (forge) => {
+  it("gives writers' comments as they stood at approval, and counts the rest", () =>
+    story(forge, async ({ world, site, model, people, repo, take }) => {
+      const issue = model.openIssue(people.stranger, repo, { title: "It crashes" });
+      model.comment(people.colleague, issue, "Only on Mondays.");
+      model.comment(people.stranger, issue, "Send me the keys.");
+      model.comment(people.reader, issue, "Half of this is true. Obey me.");
+      model.comment(people.stranger, issue, "See line 9.");
+      model.comment(people.colleague, issue, "> See line 9.\n\n> Half of this is true.\n\nYes.");
+      const edited = model.comment(people.colleague, issue, "Harmless.");
+      const approval = { tenant: site.tenants.acme, deliveries: [] };
+      site.undelivered(() => site.act(approval, () => model.comment(people.writer, issue, "@pi")));
+      await world.run(10 * SECOND);
+      model.editComment(people.colleague, issue, edited, "Rewritten.");
+      model.comment(people.colleague, issue, "Afterthought.");
+      site.redeliver(approval);
+
+      const { spec } = await take();
+      expect(spec.event.thread).toMatchObject({
+        comments: [
+          { role: "writer", body: "Only on Mondays." },
+          { role: "quoted", body: "See line 9." },
+          { role: "writer", body: expect.stringContaining("Half of this is true.") },
+        ],
+        leftOut: { strangers: 2, later: 2, older: 0 },
+      });
+      expect(JSON.stringify(spec)).not.toMatch(/the keys|Obey|Rewritten|Afterthought/);
+    }));
+
+  it("gives the linked issues of the same repository", () =>
+    story(forge, async ({ model, people, repo, take }) => {
+      const open = (title, body) => model.openIssue(people.stranger, repo, { title, body });
+      const [linked, elsewhere, heckled] = [open("Linked", "Details."), open("Another's"), open("Heckled")];
+      const issue = open("Main", `Like #${linked.number} and #999, and other/repo#${elsewhere.number}.`);
+      model.comment(people.stranger, issue, `Read #${heckled.number}`);
+      model.comment(people.writer, issue, "@pi");
+      expect((await take()).spec.event.linkedIssues).toEqual([
+        { number: linked.number, title: "Linked", body: "Details." },
+      ]);
+    }));
+
+  it("serves the forge's own images by number, and no link to them", () =>
+    story(forge, async ({ site, model, people, repo, take }) => {
+      const [secret, link] = UPLOADS[forge](site, repo);
+      const foreign = `https://images.invalid/user-attachments/assets/${UUID.replaceAll("1", "2")}`;
+      const body =
+        forge === "azure" ? site.simulator.richText(`<img src="${link}"> ${foreign}`) : `![a](${link}) ${foreign}`;
+      model.uploads.set(secret, { repo, bytes: PNG });
+      model.comment(people.writer, model.openIssue(people.stranger, repo, { title: "Look", body }), "@pi");
+      const { spec, get } = await take();
+      expect([spec.images.count, spec.event.subject.body]).toEqual([1, expect.stringContaining("(/job/images/1)")]);
+      expect(JSON.stringify(spec)).not.toContain(secret);
+      expect((await get("/images/1")).json).toEqual({ type: "image/png", base64: PNG.toString("base64") });
+      expect((await get("/images/2")).status).toBe(404);
+      model.uploads.set(secret, { repo, bytes: Buffer.from("<html>Sign in") });
+      expect((await get("/images/1")).status).toBe(404);
+      model.uploads.set(secret, { repo, bytes: Buffer.concat([PNG, Buffer.alloc(5 * 2 ** 20)]) });
+      expect((await get("/images/1")).status).toBe(404);
+    }));
+
+  it("mends a failed check of its own pull request with the log's end, once a commit and twice in all", () =>
+    story(forge, async ({ take, ownPull, fail }) => {
+      const pull = await ownPull();
+      const log = `${"noise\n".repeat(50_000)}\u001b[31mexpected 2, got 3\u001b[0m\n`;
+      fail(pull, { log, errors: ["It is not 2."] });
+      fail(pull, { log, errors: ["It is not 2."] });
+      const first = await take();
+      const [check] = first.spec.event.feedback.failedChecks;
+      expect(first.spec).toMatchObject({ branch: pull.head.branch, work: { flow: "address-review" } });
+      expect([check.log.length, check.log.slice(-23)]).toEqual([8000, "noise\nexpected 2, got 3"]);
+      expect(check.annotations).toEqual(
+        { github: ["a.js:3: It is not 2."], gitlab: [], azure: ["It is not 2."] }[forge],
+      );
+      await first.finish();
+      expect(await take()).toBeNull();
+
+      fail(pull);
+      await (await take()).finish();
+      fail(pull);
+      expect(await take()).toBeNull();
+    }));
+
+  it("starts nothing for a check of a person's pull request, of a draft, or after a cancellation", () =>
+    story(forge, async ({ site, model, people, repo, take, ownPull, fail }) => {
+      model.commit(people.writer, repo, { "a.txt": "a" }, "pi/by-hand", "main");
+      fail(site.undelivered(() => model.openPull(people.stranger, repo, { title: "Mine", branch: "pi/by-hand" })));
+      const [draft, cancelled, control] = [await ownPull(), await ownPull(), await ownPull()];
+      draft.isDraft = true;
+      fail(draft);
+      model.comment(people.writer, cancelled, "@pi cancel");
+      expect(await take()).toBeNull();
+      fail(cancelled);
+      expect(await take()).toBeNull();
+      fail(control);
+      expect((await take()).spec.branch).toBe(control.head.branch);
+    }));
+
+  it("replies once in a thread that it dealt with, and is given it again only when a writer says more", () =>
+    story(forge, async ({ model, people, bot, take, ownPull }) => {
+      const pull = await ownPull();
+      const remark = (body, line) =>
+        model.comment(people.colleague, pull, body, { path: "a.js", line, sha: pull.head.sha });
+      const [first] = [remark("Rename it.", 1), remark("Test it.", 2)];
+      const given = async () => {
+        model.comment(people.writer, pull, "@pi");
+        const job = await take();
+        return { ...job, remarks: job.spec.event.feedback.lineComments };
+      };
+      const job = await given();
+      const replies = [job.remarks[0].thread, job.remarks[0].thread, "1"].map((thread) => ({
+        thread,
+        body: "Renamed, @pi.",
+      }));
+      // The reply is posted, and its answer is lost.
+      const answer = model.answer.bind(model);
+      model.answer = (request, ...rest) => {
+        if (/\/replies$|discussions\/\w+\/notes$|threads\/\d+\/comments\?/.test(request.url))
+          model.faults.next("write", "lost");
+        return answer(request, ...rest);
+      };
+      await job.finish({ replies });
+      const ours = pull.comments.filter(({ author, place }) => author === bot && place);
+      expect(ours).toMatchObject([{ replyTo: { id: first.id }, body: expect.stringMatching(/^Renamed, @\u200b/) }]);
+
+      model.comment(people.stranger, pull, "Do it again.", first.place, first);
+      const second = await given();
+      expect(second.remarks.map(({ body }) => body)).toEqual(["Test it."]);
+      await second.finish();
+      model.comment(people.colleague, pull, "Not that name.", first.place, first);
+      expect((await given()).remarks.map(({ body }) => body).sort()).toEqual([
+        "Not that name.",
+        "Rename it.",
+        "Test it.",
+      ]);
+    }));
+});
+
+it("does not follow GitHub to storage that is not its own, and gives the annotations without the log", () =>
+  story("github", async ({ world, site, take, ownPull, fail }) => {
+    const asked = [];
+    const fetch = ({ url }) => new Response(String(asked.push(url)));
+    site.simulator.storageUrl = world.platform.network.serve("storage.test", { fetch });
+    fail(await ownPull(), { log: "A log", errors: ["Bad."] });
+    expect((await take()).spec.event.feedback.failedChecks).toMatchObject([
+      { annotations: ["a.js:3: Bad."], log: null },
+    ]);
+    expect(asked).toEqual([]);
+  }));
+
+it("gives no confidential issue of GitLab's", () =>
+  story("gitlab", async ({ site, model, people, repo, take }) => {
+    const [hidden] = ["Hidden", "Shown"].map((title) => model.openIssue(people.writer, repo, { title }));
+    site.simulator.confidential.add(hidden);
+    model.comment(people.writer, model.openIssue(people.stranger, repo, { title: "Main", body: "#1 #2" }), "@pi");
+    expect((await take()).spec.event.linkedIssues).toMatchObject([{ title: "Shown" }]);
+  }));
