@@ -119,7 +119,11 @@ function bareSettings({ files, ...config }) {
 }
 
 function configOf(outside, tenants) {
-  const { runtimes, claw } = outside;
+  const { claw } = outside;
+  // Only those in use, since an older release that is measured beside this one may not know the others.
+  const runtimes = Object.fromEntries(
+    Object.values(tenants).map(({ runtime }) => [runtime, outside.runtimes[runtime]]),
+  );
   const channels = outside.channelsFor(Object.values(tenants).flatMap(({ rooms }) => rooms));
   const settings = Object.entries(tenants).map(([name, { runtime, ...rest }]) => {
     const credential = runtime === "ironclaw" ? claw.addMember().token : undefined;
