@@ -19,6 +19,7 @@ beforeAll(async () => {
     async fetch(request) {
       const body = await request.text();
       const url = server.url + new URL(request.url).pathname.replace(/^\/v1/, "");
+      if (request.method === "GET") return fetch(url);
       const reply = await fetch(url, { method: "POST", headers: { "content-type": "application/json" }, body });
       exchanges.push({ body, stream: reply.clone().text() });
       return new Response(reply.body, {
