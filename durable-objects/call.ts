@@ -136,8 +136,17 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
     const record = this.#recordOf(turn);
     if (record?.state !== "calling" || !record.bookmark || !target) return null;
     const resumable = this.#resumable(turn, target);
-    const bookmark = this.#vault().decrypt<Bookmark>(`bookmark ${turn.entry}`, record.bookmark);
-    return resumable && this.#run(turn, true, (signal) => resume({ ...resumable, signal }, bookmark));
+    const bookmark = this.#readBookmark(turn, record.bookmark);
+    return resumable && bookmark && this.#run(turn, true, (signal) => resume({ ...resumable, signal }, bookmark));
+  }
+
+  /** Null if its key has been retired, and the call is then lost like any other. */
+  #readBookmark({ entry }: Position, ciphertext: Uint8Array): Bookmark | null {
+    try {
+      return this.#vault().decrypt<Bookmark>(`bookmark ${entry}`, ciphertext);
+    } catch {
+      return null;
+    }
   }
 
   #resumable(turn: Turn, target: RuntimeTarget): Omit<ResumableCall<RuntimeTarget>, "signal"> | null {

@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { abandonSend, NO_MESSAGES, nextMessage, recordSend, revise } from "../../shared/domain/entry/delivery.ts";
-import { DAY_MS, LEASE_MS, MINUTE_MS } from "../../shared/domain/util/limits.ts";
+import { DAY_MS, MINUTE_MS } from "../../shared/domain/util/limits.ts";
 
 const DONE = { kind: "done" };
 const after = (delivery, ...results) => results.reduce((now, result) => recordSend(now, result, 0).delivery, delivery);
@@ -26,7 +26,7 @@ it.each([
 ])("sends the ending once more, after an earlier edit that %s can no longer land", (_how, draft) => {
   const first = recordSend(revise(draft, 1, null, 0), DONE, 1000);
   expect(nextMessage(first.delivery).message.evidence).toBe("delivered");
-  expect(1000 + first.waitMs).toBeGreaterThanOrEqual(LEASE_MS);
+  expect(1000 + first.waitMs).toBeGreaterThanOrEqual(2 * MINUTE_MS);
   expect(nextMessage(recordSend(first.delivery, DONE, 1000 + first.waitMs).delivery)).toBeNull();
 });
 

@@ -1,7 +1,7 @@
 // An entry's outgoing messages. Each has a revision that is wanted and one that is shown, and is sent until they agree.
 // A new message is posted as a placeholder and then edited, because an edit is safe to repeat and a post is not.
 
-import { DAY_MS, LEASE_MS, MINUTE_MS } from "../util/limits.ts";
+import { DAY_MS, MINUTE_MS } from "../util/limits.ts";
 import { backoffMs } from "../util/retry.ts";
 
 const FIRST_WAIT_MS = 500;
@@ -60,6 +60,9 @@ export interface Delivery {
 
 export type DeliveryChange =
   { next: "continue"; delivery: Delivery; waitMs: number } | { next: "park"; delivery: Delivery; fault: DeliveryFault };
+
+/** A service may hold an edit long after we have stopped waiting, and still apply it. */
+const LATE_EDIT_MS = 2 * MINUTE_MS;
 
 export const NO_MESSAGES: Delivery = { messages: [], startedAtMs: 0, failures: 0 };
 
@@ -188,7 +191,7 @@ function learn(message: OutgoingMessage, result: SendResult, revision: number, n
 
 function withLateEdit(message: OutgoingMessage, revision: number, nowMs: number): OutgoingMessage {
   const { lateEdit = { revision, untilMs: 0 } } = message;
-  const untilMs = Math.max(lateEdit.untilMs, nowMs + LEASE_MS);
+  const untilMs = Math.max(lateEdit.untilMs, nowMs + LATE_EDIT_MS);
   return { ...message, lateEdit: { revision: Math.min(lateEdit.revision, revision), untilMs } };
 }
 
