@@ -38,6 +38,7 @@ import { decideInChat, findApproval } from "./approvals.ts";
 import { asLatePiece, claimUploads } from "./attachments.ts";
 import { awaitForwards, joinForward } from "./forwards.ts";
 import { type Asker, askAgain, findRetry } from "./retry.ts";
+import { noteSpeaker } from "./speakers.ts";
 import { stopQuestions } from "./stop.ts";
 
 const ACCEPTED: Admission = { kind: "accepted" };
@@ -93,7 +94,7 @@ function enter(tx: Transaction, room: string, message: Message, otherActs: strin
     const key = actKey(message.act);
     const otherKeys = otherActs.map(actKey).filter((other) => other !== key);
     const kind = ask.kind === "question" ? "turn" : "command";
-    const draft = { workflow: "chat", kind, key, room, lane: home, speaker } as const;
+    const draft = { workflow: "chat", kind, key, room, lane: home, speaker, terms: message.terms } as const;
     const entry = append(
       tx,
       { ...draft, ...(otherKeys.length > 0 && { otherKeys }), ...(goesAhead && { goesAhead }), progress: NEWLY_QUEUED },
@@ -102,6 +103,7 @@ function enter(tx: Transaction, room: string, message: Message, otherActs: strin
     tx.payloads.put(entry, { address, conversational, ...facts, ask, reply });
     if (message.awaitsForwards && home === lane) awaitForwards(tx, entry, message);
     claimUploads(tx, entry, ask);
+    noteSpeaker(tx, speaker, room, message);
     return entry;
   };
 

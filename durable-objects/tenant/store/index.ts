@@ -1,6 +1,7 @@
 // Everything that a Tenant object stores.
 
 import type { Probed } from "../../../shared/channels/channel.ts";
+import type { Spend } from "../../../shared/domain/billing/bill.ts";
 import type { Person } from "../../../shared/domain/chat/context.ts";
 import type { MultipartMessage } from "../../../shared/domain/chat/message.ts";
 import type { Reply } from "../../../shared/domain/chat/notices.ts";
@@ -18,6 +19,7 @@ import type { Attestation } from "../../../shared/domain/tenancy/member.ts";
 import type { Vault } from "../../../shared/platform/crypto.ts";
 import type { Database } from "../../storage.ts";
 import { Caches } from "./caches.ts";
+import { Credits } from "./credits.ts";
 import { Entries, type ReadRows } from "./entries.ts";
 import { ExpiringStore } from "./expiring.ts";
 import { FileStore } from "./files.ts";
@@ -29,6 +31,13 @@ import { Acts, Alerts, ClosedRooms } from "./tables.ts";
 import { upgradeEntry } from "./upgrade.ts";
 
 export type Stores = ReturnType<typeof openStores>;
+
+/** `id` is CHANNEL:ID. */
+export interface SpeakerName {
+  id: string;
+  displayName: string | null;
+  notedAtMs: number;
+}
 
 export function openStores(db: Database, kv: SyncKvStorage, vault: Vault) {
   const caches = new Caches();
@@ -46,18 +55,28 @@ export function openStores(db: Database, kv: SyncKvStorage, vault: Vault) {
     cancellations: new ExpiringStore<Moment>(db, tables.cancellations, vault),
     jobLogs: new ExpiringStore<string>(db, tables.jobLogs, vault),
     transcripts: new ExpiringStore<string>(db, tables.transcripts, vault),
+    speakerNames: new ExpiringStore<SpeakerName>(db, tables.speakerNames, vault),
   };
   return {
     ...expiring,
     expiring: Object.values(expiring),
     /** One that expires is admitted, and not dropped. */
     multiparts: new ExpiringStore<MultipartMessage>(db, tables.multiparts, vault),
+    /** The acts of the API's latest requests, by their content. They share the mailbox's table, and expire with it. */
+    apiRequests: new ExpiringStore<string>(db, tables.mailbox, vault),
+    /** What is known of each act's API caller, while its Worker is not listening for the reply. */
+    apiCallers: caches.hints<{ arrivedAtMs: number } | "left">(),
     entries,
     payloads,
     files: new FileStore(db, vault, caches),
     history: new History(db, read),
     acts: new Acts(db),
     ledger: new Ledger(db, caches, () => entries.withOpenBills().flatMap(({ bill }) => bill ?? [])),
+    credits: new Credits(db, caches),
+    /** What the last call that the balance refused would have held, unless one has been let through since. */
+    refusedHold: caches.stored<number>(kv, "refused-hold"),
+    /** The same for the tenant's own caps: the worst case of the last call that one refused. */
+    refusedSpend: caches.stored<Spend>(kv, "refused-spend"),
     alerts: new Alerts(db),
     closedRooms: new ClosedRooms(db, caches),
     attestation: caches.stored<Attestation>(kv, "attestation"),

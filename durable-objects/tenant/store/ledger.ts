@@ -14,9 +14,22 @@ import {
   totalsByDay,
 } from "../../../shared/domain/billing/totals.ts";
 import type { Entry } from "../../../shared/domain/entry/entry.ts";
+import { shareOf } from "../../../shared/domain/tenancy/ask-tokens.ts";
 import { type Database, given, preparedOnUse } from "../../storage.ts";
 import type { Cache, Caches } from "./caches.ts";
 import { repositoryUsage, speakers, usage } from "./schema.ts";
+
+type Charges = Pick<DayTotals, "priceMicroUsd" | "drawnMicroUsd" | "heldMicroUsd">;
+
+const NO_CHARGES: Charges = { priceMicroUsd: 0, drawnMicroUsd: 0, heldMicroUsd: 0 };
+
+function addCharges(sum: Charges, more: Charges): Charges {
+  return {
+    priceMicroUsd: sum.priceMicroUsd + more.priceMicroUsd,
+    drawnMicroUsd: sum.drawnMicroUsd + more.drawnMicroUsd,
+    heldMicroUsd: sum.heldMicroUsd + more.heldMicroUsd,
+  };
+}
 
 function prepare(db: Database) {
   const { day } = usage;
@@ -66,6 +79,7 @@ export class Ledger {
   readonly #current: Cache<{ since: number; days: DayTotals[] } | null>;
   readonly #open: Cache<DayTotals[]>;
   readonly #lastSettled: Cache<SettledDay | null>;
+  readonly #charges: Cache<Charges>;
 
   constructor(db: Database, caches: Caches, findOpenBills: () => Bill[]) {
     this.#db = db;
@@ -73,6 +87,12 @@ export class Ledger {
     this.#current = caches.add(() => null);
     this.#open = caches.add(() => totalsByDay(findOpenBills()));
     this.#lastSettled = caches.add(() => null);
+    this.#charges = caches.add(() => this.daysSince(0).reduce(addCharges, NO_CHARGES));
+  }
+
+  /** Of all the bills that there have ever been, the open ones included. */
+  get charges(): Charges {
+    return this.#charges.get();
   }
 
   /** Every day that counts against some budget today. */
@@ -101,12 +121,17 @@ export class Ledger {
     return this.#db.select({ day: usage.day, quarters: usage.quarters }).from(usage).where(inSpan).all();
   }
 
-  /** `openBills` are the repository's own, whose calls in flight are not stored apart. */
-  daysOfRepository(today: number, repository: string, openBills: Bill[]): DaySpend[] {
-    const current = and(eq(repositoryUsage.repository, repository), gte(repositoryUsage.day, earliestCounted(today)));
+  /** A repository's part of the totals, or a token's. `openBills` are its own, whose calls in flight are not stored apart. */
+  daysOfShare(today: number, share: string, openBills: Bill[]): DaySpend[] {
+    const current = and(eq(repositoryUsage.repository, share), gte(repositoryUsage.day, earliestCounted(today)));
     const rows = this.#db.select().from(repositoryUsage).where(current).all();
     const open = totalsByDay(openBills);
-    return rows.map((row) => ({ ...open.find(({ day }) => day === row.day), ...row, turns: 0, speakerCount: 0 }));
+    return rows.map((row) => ({
+      ...open.find(({ day }) => day === row.day),
+      ...row,
+      turns: row.jobs,
+      speakerCount: 0,
+    }));
   }
 
   replace(entry: Entry, after: Bill): void {
@@ -121,6 +146,7 @@ export class Ledger {
         changeAmong((bill) => bill?.state === "reserved"),
       ),
     );
+    this.#charges.update((sum) => addCharges(sum, change));
     this.#current.update((held) =>
       held && day >= held.since ? { ...held, days: addToDays(held.days, change) } : held,
     );
@@ -128,13 +154,13 @@ export class Ledger {
       this.#sql.addUsage.run({ ...changeAmong(isSettled), quarters: this.#resettle(day, billedAtMs, before, after) });
     const count = change.turns + change.jobs;
     if (speaker !== null && count !== 0) this.#sql.addSpeaker.run({ speaker, day: after.day, count });
-    const repository = entry.workflow === "job" && entry.repository;
+    const repository = entry.workflow === "job" ? entry.repository : shareOf(entry.terms);
     if (!repository) return;
-    const { jobs, tokens, microUsd } = change;
-    const set = { jobs: sql`jobs + ${jobs}`, tokens: sql`tokens + ${tokens}`, microUsd: sql`micro_usd + ${microUsd}` };
+    const { tokens, microUsd } = change;
+    const set = { jobs: sql`jobs + ${count}`, tokens: sql`tokens + ${tokens}`, microUsd: sql`micro_usd + ${microUsd}` };
     this.#db
       .insert(repositoryUsage)
-      .values({ repository, day: after.day, jobs, tokens, microUsd })
+      .values({ repository, day: after.day, jobs: count, tokens, microUsd })
       .onConflictDoUpdate({ target: [repositoryUsage.repository, repositoryUsage.day], set })
       .run();
   }

@@ -30,17 +30,13 @@ export interface DaySpend extends Spend {
 
 /** Caps that a call must fit under, with what has been spent against them. */
 export interface Allowance {
-  whose: "tenant" | "repository" | "soft-hold" | "job";
+  whose: "tenant" | "token" | "repository" | "soft-hold" | "job";
   caps: Caps;
   days: DaySpend[];
 }
 
 /** Most of a reservation comes back, so what only reservations keep out is told to wait. */
-export interface Shortfall {
-  kind: "wait" | "refused";
-  whose: Allowance["whose"];
-  cap: Cap;
-}
+export type Shortfall = { kind: "wait" | "refused" } & ({ whose: Allowance["whose"]; cap: Cap } | { whose: "credit" });
 
 export function dayOf(timeMs: number): number {
   return Math.floor(timeMs / DAY_MS);

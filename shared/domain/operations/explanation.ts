@@ -39,6 +39,7 @@ const OTHER_ENDINGS: Record<Exclude<Reason, RunFault>, string> = {
   "lane-full": "Too many messages were waiting in its thread",
   "tenant-full": "Too many of the tenant's messages were waiting",
   "over-budget": "The budget did not cover it",
+  "no-credit": "The prepaid balance did not cover it",
   "room-shared": "The room is shared with another organisation",
   "speaker-outside": "The asker is not a full member of the workspace",
   "room-left": "Its room left the tenant before it ran",
@@ -91,6 +92,8 @@ const OTHER_ENDINGS: Record<Exclude<Reason, RunFault>, string> = {
   "publish-failed": "The job's pull request could not be opened",
 };
 
+const SENTENCES = new Map(Object.entries({ ...CALL_FAULTS, ...OTHER_ENDINGS }));
+
 /** The codes that are ours and not a provider's. */
 const LOSSES = new Map<string | null, string>([
   ["no-reply", "The connection to the provider was lost before any reply"],
@@ -121,7 +124,7 @@ function whileWaiting(entry: Entry, reason: Reason | Wait | null): string[] {
         "It is tried again until its deadline, and waiting costs nothing.",
       ];
     case "over-budget":
-      return ["It waits for budget that other work has reserved, and starts when enough comes back."];
+      return ["It waits for budget or credit that other work has reserved, and starts when enough comes back."];
     case "busy":
       return ["It waits for a job ahead of it to end."];
     case "paused":
@@ -192,6 +195,11 @@ function whatToDo(entry: Entry, reason: Reason, nowMs: number): string {
 function providerWords(error: ProviderError | undefined, otherwise: string): string {
   const loss = error && LOSSES.get(error.code);
   return loss ? loss + inBrackets({ ...error, code: null }) : otherwise + inBrackets(error);
+}
+
+/** What a reason code says. Null for any other word. */
+export function sentenceFor(code: string): string | null {
+  return SENTENCES.get(code) ?? null;
 }
 
 /** Such as "HTTP 529, overloaded_error". Empty if nothing is known. */
