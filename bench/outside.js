@@ -81,7 +81,7 @@ export class Outside {
 
   /** Gives the added latency: from the first webhook until the end of the answer is visible, less the model's time. */
   async ask(room, input) {
-    const patienceMs = GIVE_UP_MS + (input.modelMs ?? 0);
+    const { patienceMs = GIVE_UP_MS + (input.modelMs ?? 0) } = input;
     const addedMs = await orTimeout(patienceMs, this.#send(room, input), null);
     assert(addedMs !== null, `No answer came in ${room} within ${patienceMs} ms`);
     return addedMs;

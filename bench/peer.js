@@ -11,20 +11,24 @@ const FOLDER = join(import.meta.dirname, "peer");
 export const PEER_NOTE =
   "Chat SDK: a Node process on a Redis that writes no disk, with no lock on a chat. It posts plain text, once, and keeps no journal.";
 
-let reason;
+const reasons = new Map();
 
-/** Null if the peer can run. Its packages are installed the first time that they are needed. */
-export function whyNoPeer() {
-  if (reason === undefined) reason = spawnSync("redis-server", ["--version"]).error ? "no redis-server" : install();
-  return reason;
+/** Null if the peer can run. */
+export const whyNoPeer = () =>
+  spawnSync("redis-server", ["--version"]).error ? "no redis-server" : whyNotInstalled(FOLDER);
+
+/** Null if a folder's packages are there. They are installed the first time that they are needed. */
+export function whyNotInstalled(folder) {
+  if (!reasons.has(folder)) reasons.set(folder, install(folder));
+  return reasons.get(folder);
 }
 
 /** Has the peer's cell say why it is empty. */
 export const besidePeer = (line) => ({ ...line, peer: line.peer ?? `not measured: ${whyNoPeer()}` });
 
-function install() {
+function install(cwd) {
   try {
-    execSync("npm ls --silent || npm ci --ignore-scripts", { cwd: FOLDER, stdio: ["ignore", "ignore", "inherit"] });
+    execSync("npm ls --silent || npm ci --ignore-scripts", { cwd, stdio: ["ignore", "ignore", "inherit"] });
     return null;
   } catch {
     return "npm ci failed";

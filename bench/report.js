@@ -3,6 +3,7 @@ import { printTable } from "../cli/terminal/output.ts";
 
 /** A target judges Tollgate's figure, and may look at the floor's. */
 export const atMost = (limit, text = `≤ ${limit}`) => ({ text, isMet: ({ tollgate }) => tollgate <= limit });
+export const atLeast = (limit) => ({ text: `≥ ${limit}`, isMet: ({ tollgate }) => tollgate >= limit });
 export const shareOfFloor = (share) => ({
   text: `≥ ${share.toFixed(2)} × floor`,
   isMet: ({ floor, tollgate }) => tollgate >= share * floor,
@@ -31,22 +32,25 @@ export const figure = (name, tollgate, target) => ({ name, tollgate, target });
 
 export const isMissed = (line) => line.target !== undefined && !line.target.isMet(line);
 
+const COLUMNS = {
+  Measure: ({ name }) => name,
+  Floor: ({ floor }) => shown(floor),
+  "Chat SDK": ({ peer }) => shown(peer),
+  Think: ({ think }) => shown(think),
+  Tollgate: ({ tollgate }) => shown(tollgate),
+  "Of floor": ({ floor, tollgate }) => (floor === undefined ? undefined : (tollgate / floor).toFixed(2)),
+  Target: ({ target }) => target?.text,
+  Result: (line) => line.target && (isMissed(line) ? "MISSED" : "met"),
+};
+
 export function printReport({ rows, notes }) {
   const measured = rows.filter(({ tollgate }) => !Number.isNaN(tollgate));
-  printTable(["Measure", "Floor", "Chat SDK", "Tollgate", "Of floor", "Target", "Result"], measured.map(cells));
+  const columns = Object.entries(COLUMNS).filter(([, cell]) => measured.some((line) => cell(line) !== undefined));
+  printTable(
+    columns.map(([heading]) => heading),
+    measured.map((line) => columns.map(([, cell]) => cell(line))),
+  );
   console.log(["", ...notes].join("\n"));
-}
-
-function cells(line) {
-  const { name, floor, peer, tollgate, target } = line;
-  const ratio = floor === undefined ? undefined : (tollgate / floor).toFixed(2);
-  return [
-    name,
-    ...[floor, peer, tollgate].map(shown),
-    ratio,
-    target?.text,
-    target && (isMissed(line) ? "MISSED" : "met"),
-  ];
 }
 
 function shown(value) {

@@ -9,9 +9,11 @@ import { SMALL } from "./inputs.js";
 import { Outside } from "./outside.js";
 import { startPeer, whyNoPeer } from "./peer.js";
 import { cpuMsOf, newestWorkerdPid } from "./processes.js";
+import { acceptRichMessages, startThink } from "./think.js";
 
 /** Another checkout of Tollgate, installed. Its Worker takes the place of the floor, so each ratio is to that. */
 const BASELINE = process.env.TOLLGATE_BENCH_BASELINE;
+const PEERS = { peer: startPeer, think: startThink };
 const PLENTY = { day: 1e12 };
 const BUDGET = { turns: PLENTY, turns_per_speaker: PLENTY, tokens: PLENTY, usd: { day: 1e6 } };
 
@@ -49,7 +51,8 @@ export async function withCleanUps(work) {
   }
 }
 
-function withSides(entries, options, measure) {
+/** `entries` has the sides by name, each with its entry point if that is not the usual one. */
+export function withSides(entries, options, measure) {
   return withCleanUps(async (cleanUps) => {
     const sides = {};
     for (const [name, main] of Object.entries(entries))
@@ -60,7 +63,7 @@ function withSides(entries, options, measure) {
   });
 }
 
-/** The floor, Tollgate or the peer, by its `name`, with simulators of its own. */
+/** The floor, Tollgate or a peer, by its `name`, with simulators of its own. */
 export async function startSide({ tenants, venues, persona = SMALL.persona, ...options }, cleanUps) {
   const outside = await Outside.start();
   cleanUps.push(() => outside.close());
@@ -69,8 +72,10 @@ export async function startSide({ tenants, venues, persona = SMALL.persona, ...o
     ...(venues && { venues }),
     files: { "personas/assistant.md": persona },
   };
-  const side = await (options.name === "peer"
-    ? startPeer(bareSettings(config), cleanUps)
+  if (options.name === "think") acceptRichMessages(outside.telegram);
+  const startOther = PEERS[options.name];
+  const side = await (startOther
+    ? startOther(bareSettings(config), cleanUps)
     : startWorker({ ...options, config }, cleanUps));
   outside.connect(side.url);
   return Object.assign(side, { outside });

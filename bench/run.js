@@ -15,10 +15,12 @@ import { limits } from "./sections/limits.js";
 import { lists } from "./sections/lists.js";
 import { mcp } from "./sections/mcp.js";
 import { callers, openai } from "./sections/openai.js";
+import { burst } from "./sections/peers.js";
 import { readers } from "./sections/readers.js";
 import { records } from "./sections/records.js";
 import { startup } from "./sections/startup.js";
 import { streaming } from "./sections/streaming.js";
+import { summary } from "./sections/summary.js";
 import { throughput } from "./sections/throughput.js";
 import { tools } from "./sections/tools.js";
 import { writes } from "./sections/writes.js";
@@ -32,6 +34,7 @@ const SECTIONS = {
   openai,
   isolation,
   throughput,
+  burst,
   callers,
   kills,
   writes,
@@ -51,10 +54,13 @@ const SECTIONS = {
   interfaces,
 };
 
+/** It repeats parts of the others, so it runs only when it is asked for. */
+const ALL = { ...SECTIONS, summary };
+
 const asked = process.argv.slice(2);
-const unknown = asked.find((name) => !Object.hasOwn(SECTIONS, name));
+const unknown = asked.find((name) => !Object.hasOwn(ALL, name));
 if (unknown !== undefined) {
-  console.error(`There is no section "${unknown}". Choose from: ${Object.keys(SECTIONS).join(", ")}.`);
+  console.error(`There is no section "${unknown}". Choose from: ${Object.keys(ALL).join(", ")}.`);
   process.exit(2);
 }
 
@@ -62,7 +68,7 @@ printMachine();
 for (const name of asked.length > 0 ? asked : Object.keys(SECTIONS)) {
   console.log(`\n# ${name}\n`);
   try {
-    printReport(await SECTIONS[name]());
+    printReport(await ALL[name]());
   } catch (error) {
     console.error(error);
     process.exitCode = 1;

@@ -11,8 +11,8 @@ import { withTollgate } from "../rig.js";
 
 const TURNS = {
   quick: { label: "IronClaw, a quick turn", runtime: "ironclaw", modelMs: 1000, target: atMost(25) },
-  slow: { label: "IronClaw, a 40 s turn", runtime: "ironclaw", modelMs: 40_000 },
-  model: { label: "a 10 s model API", runtime: "model-api", modelMs: 10_000, target: atMost(45) },
+  slow: { label: "IronClaw, a 40 s turn", runtime: "ironclaw", modelMs: 40_000, target: atMost(25) },
+  model: { label: "a 10 s model API", runtime: "model-api", modelMs: 10_000, target: atMost(35) },
   collected: {
     label: "IronClaw, a 40 s turn collected over HTTP",
     runtime: "ironclaw",
@@ -33,6 +33,8 @@ const A_MILLION = 1e6;
 const FLEET = 10_000;
 const RUNNER_TOKEN = "the-token-of-an-idle-runner";
 const RUNNER_POLLS = 3;
+const MARGINAL_NOTE =
+  "Bill: counted in workerd, at marginal prices, so with none of the plan's allowances. A part names its amount for one turn or month.";
 
 export async function bill() {
   const inTurn = async () => [await useOfTurn(TURNS.quick), await useOfTurn(TURNS.model), await useOfIdleMonth()];
@@ -63,14 +65,16 @@ export async function bill() {
     ]),
   ];
   const notes = [
-    "Bill: counted in workerd, at marginal prices, so with none of the plan's allowances. A part names its amount for one turn or month.",
-    "Invoice: a month with two idle runners, on the $5 plan with its allowances and Cloudflare's rounding.",
-    `The turns are on Telegram unless they are collected, ${TURNS_A_THREAD} to a thread, and never overlap in an object. The clock is then put forward until all has expired.`,
-    "CPU is the whole process's, which is more than is billed. Object seconds are local, plus 60 ms for each send to the queue.",
-    "Stored: a turn's first year, as the bytes of its rows and its Call object's file. An idle tenant's is its file.",
+    MARGINAL_NOTE,
     `Idle: ${IDLE_MINUTES} runs of the cron trigger, with each tenant evicted between visits. In a large fleet tenants share their calls to the Registry, and cost less.`,
   ];
   return { rows, notes };
+}
+
+export async function billOfLongTurns() {
+  const linesOfTurn = async (turn) =>
+    linesOf(`$ a million turns: ${turn.label}`, billOf(await useOfTurn(turn)), A_MILLION, turn.target);
+  return { rows: (await Promise.all([TURNS.slow, TURNS.model].map(linesOfTurn))).flat(), notes: [MARGINAL_NOTE] };
 }
 
 function linesOf(name, { usd, parts }, times, target) {

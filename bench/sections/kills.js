@@ -1,8 +1,9 @@
 import { sleep } from "../../shared/platform/timing.ts";
 import { RUNTIMES, SMALL } from "../inputs.js";
 import { besidePeer, PEER_NOTE, whyNoPeer } from "../peer.js";
-import { atMost, row } from "../report.js";
+import { atLeast, atMost, row } from "../report.js";
 import { startSide, withCleanUps } from "../rig.js";
+import { THINK_NOTE, whyNoThink } from "../think.js";
 
 const KILLS = 5;
 const TURNS_A_KILL = 20;
@@ -18,15 +19,21 @@ const ROOMS = Array.from({ length: KILLS * TURNS_A_KILL }, (_, index) => `telegr
 const NONE = atMost(0, "0");
 const onLog = (line) => line.includes('"call-lost"') || console.error(line);
 
-export async function kills() {
-  const names = whyNoPeer() ? ["tollgate"] : ["tollgate", "peer"];
-  const tallies = Object.fromEntries(Object.keys(KINDS).map((runtime) => [runtime, {}]));
+export const kills = () => killsOf(Object.keys(KINDS));
+
+/** No peer can resume a call, and Think cannot ask IronClaw. */
+function sidesOn(runtime) {
+  if (runtime in RESUMABLE) return ["tollgate"];
+  return ["tollgate", !whyNoPeer() && "peer", runtime === "model-api" && !whyNoThink() && "think"].filter(Boolean);
+}
+
+export async function killsOf(runtimes) {
+  const tallies = Object.fromEntries(runtimes.map((runtime) => [runtime, {}]));
   await withCleanUps(async (cleanUps) => {
     // The waits for what never comes are all served together.
     const waits = [];
-    for (const runtime of Object.keys(KINDS)) {
-      // The peer has no such setting.
-      for (const name of runtime in RESUMABLE ? ["tollgate"] : names) {
+    for (const runtime of runtimes) {
+      for (const name of sidesOn(runtime)) {
         const side = await startSide({ name, tenants: { acme: { runtime, rooms: ROOMS } }, onLog }, cleanUps);
         waits.push({ runtime, name, side, replies: await askAndKill(side) });
       }
@@ -35,18 +42,14 @@ export async function kills() {
     for (const { runtime, name, side } of waits) tallies[runtime][name] = side.outside.tally();
   });
 
-  const rows = Object.entries(KINDS).flatMap(([runtime, label]) => {
+  const rows = runtimes.flatMap((runtime) => {
     const line = (name, ...rest) => {
-      const measured = row(`Of ${ROOMS.length} turns, ${name}: ${label}`, tallies[runtime], ...rest);
+      const measured = row(`Of ${ROOMS.length} turns, ${name}: ${KINDS[runtime]}`, tallies[runtime], ...rest);
       return runtime in RESUMABLE ? measured : besidePeer(measured);
     };
     return [
-      line("answered", ({ answered }) => answered),
-      line(
-        "ended by a notice",
-        ({ notices }) => notices.length,
-        runtime === "ironclaw" ? NONE : runtime in RESUMABLE ? atMost(5, "5") : undefined,
-      ),
+      line("answered", ({ answered }) => answered, runtime in RESUMABLE ? atLeast(95) : undefined),
+      line("ended by a notice", ({ notices }) => notices.length, runtime === "ironclaw" ? NONE : undefined),
       line("lost", ({ lost }) => lost, NONE),
       line("doubled", ({ doubled }) => doubled, NONE),
       line("billed twice", ({ billedTwice }) => billedTwice, NONE),
@@ -57,6 +60,7 @@ export async function kills() {
     `Kills: ${KILLS} times, ${TURNS_A_KILL} chats ask a 1 s model over ${ASKING_MS} ms, and the process gets SIGKILL. It restarts on the same storage, or the same Redis.`,
     `Lost: neither an answer nor a notice after ${PATIENCE_MS / 1000} s. A model API cannot be asked again for free, so a call that is cut ends in a notice unless it can be resumed by its id.`,
     PEER_NOTE,
+    THINK_NOTE,
   ];
   return { rows, notes };
 }

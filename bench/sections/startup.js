@@ -18,7 +18,19 @@ const MODULE_TYPES = { ".js": "ESModule", ".sql": "Text" };
 
 const node = (args, env) => promisify(execFile)(process.execPath, args, { cwd: ROOT, env: { ...process.env, ...env } });
 
-export function startup() {
+export async function startup() {
+  const worker = await workerStart();
+  const help = await interleaved(COMMANDS, {
+    floor: () => timed(() => node(["--eval", ""])),
+    tollgate: () => timed(() => node(["bin/tollgate.js", "--help"])),
+  });
+  return {
+    rows: [...worker.rows, row("tollgate --help ms, p50", help, p50, atMost(150))],
+    notes: [...worker.notes, "The floor of --help is Node with nothing to run."],
+  };
+}
+
+export function workerStart() {
   return withCleanUps(async (cleanUps) => {
     const folder = mkdtempSync(join(tmpdir(), "tollgate-bundle-"));
     cleanUps.push(() => rmSync(folder, { recursive: true }));
@@ -34,20 +46,15 @@ export function startup() {
       empty: () => cpuMsToStart(folder, [empty]),
       ours: () => cpuMsToStart(folder, modules),
     });
-    const help = await interleaved(COMMANDS, {
-      floor: () => timed(() => node(["--eval", ""])),
-      tollgate: () => timed(() => node(["bin/tollgate.js", "--help"])),
-    });
     return {
       rows: [
         figure("Worker bundle, KiB gzipped", gzippedKib(worker), atMost(400)),
         figure("File readers, KiB gzipped", gzippedKib(readers)),
         figure("MCP client, KiB gzipped", gzippedKib(mcp)),
         figure("Worker start-up ms", p50(starts.ours) - p50(starts.empty), atMost(100)),
-        row("tollgate --help ms, p50", help, p50, atMost(150)),
       ],
       notes: [
-        "Bundle: what `wrangler deploy --dry-run` would upload, less the readers and the MCP client, which load on first use. The floor of --help is Node with nothing to run.",
+        "Bundle: what `wrangler deploy --dry-run` would upload, less the readers and the MCP client, which load on first use.",
         `Start-up: the CPU time of a new workerd's main thread until it listens, less that with an empty Worker, each the median of ${STARTS.counted}.`,
         "That is parsing, compiling and the global scope. No clock runs in the global scope, so it cannot time itself.",
       ],

@@ -4,7 +4,7 @@ import { besidePeer, PEER_NOTE } from "../peer.js";
 import { mean, row, shareOfFloor } from "../report.js";
 import { withRig } from "../rig.js";
 
-const TENANTS = 50;
+export const TENANTS = 50;
 const MODEL_MS = 1000;
 const FIRST_CHATS = 200;
 const MOST_CHATS = 2000;

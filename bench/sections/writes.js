@@ -18,7 +18,7 @@ export async function writes() {
         return { first: await costOfTurn(sides, "telegram:-2"), "follow-up": await costOfTurn(sides, "telegram:-2") };
       });
       return Object.entries(turns).flatMap(([turn, costs]) => [
-        row(`Rows written, ${turn} turn: ${label}`, costs, (cost) => cost.rows, atMost(20)),
+        row(`Rows written, ${turn} turn: ${label}`, costs, (cost) => cost.rows, atMost(12)),
         row(`Queue messages, ${turn} turn: ${label}`, costs, (cost) => cost.messages, atMost(1)),
       ]);
     }),
