@@ -1,6 +1,6 @@
 // What the asker is pointing at reaches the model: a thread, a table, a shared message, a name, a forward, the date.
 import { describe, expect, it } from "vitest";
-import { MINUTE, SECOND, simulate } from "./world.js";
+import { DAY, MINUTE, SECOND, simulate } from "./world.js";
 
 const KIB = 1024;
 const on = (channel, settings) => ({ tenants: { acme: { runtime: "openai", channels: [channel], ...settings } } });
@@ -41,6 +41,27 @@ describe("on Slack", () => {
       ]);
       expect(input).toMatch(/\nUSER MESSAGE: "summarise this"$/);
     }));
+
+  it.each([
+    ["the same tenant, which has forgotten the thread", false],
+    ["another tenant", true],
+  ])("a thread's questions and answers are quoted only to whoever had them, when the room is with %s", (_, isMoved) =>
+    simulate(
+      { tenants: { ...on("slack").tenants, bolt: { runtime: "openai", channels: ["slack"] } } },
+      async (world) => {
+        const thread = say(world, "The launch slips", { user: "U2" });
+        await mention(world, "what did it cost?", { thread });
+        const { acme, bolt } = world.deployment.tenants;
+        if (isMoved) bolt.rooms.push(acme.rooms.shift());
+        await world.apply();
+        await world.skip(14 * DAY).then(() => world.run(DAY));
+        const quoted = threadIn(await mention(world, "summarise this", { thread }));
+        expect(world.bills().at(-1).tenant).toBe(isMoved ? "bolt" : "acme");
+        const exchange = [{ text: expect.stringContaining("what did it cost?") }, { author: "you, the assistant" }];
+        expect(quoted).toMatchObject([{ text: "The launch slips" }, ...(isMoved ? [] : exchange)]);
+      },
+    ),
+  );
 
   it("a bare mention is a turn on its thread, and costs nothing where it points at nothing", () =>
     simulate(on("slack"), async (world) => {

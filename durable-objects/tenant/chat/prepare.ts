@@ -21,6 +21,7 @@ import {
 } from "../../../shared/domain/entry/entry.ts";
 import type { AlertCause } from "../../../shared/domain/operations/alerts.ts";
 import { isStale, type Selection } from "../../../shared/domain/records/selection.ts";
+import { mayReach } from "../../../shared/domain/tenancy/ask-tokens.ts";
 import { vouchesFor } from "../../../shared/domain/tenancy/member.ts";
 import { digest } from "../../../shared/domain/util/digest.ts";
 import { DAY_MS, LEASE_MS, MINUTE_MS, SECOND_MS } from "../../../shared/domain/util/limits.ts";
@@ -39,6 +40,7 @@ import { withShortOutput } from "./live-check.ts";
 import { holdForDoubts, modelOf } from "./outage.ts";
 import { forgetIn, learnRemovals, removalsOf, storedThread } from "./removals.ts";
 import { withRetry } from "./retry.ts";
+import { tokenAllowances } from "./token-budget.ts";
 import { isUnderWay, lastRoundMs, requestToContinue, roundsOf, toolsToOffer, withdrawRemoved } from "./tools.ts";
 import { needsTrialPost, startTrialPost } from "./trial-post.ts";
 
@@ -130,11 +132,12 @@ export function readTask(tx: Transaction, entry: Queued, question: Question): Re
   const { config, verified } = tx.tenant;
   if (!config.chat || entry.liveCheck) return null;
   withdrawRemoved(tx, entry);
-  const hasDocuments = Boolean(tx.documentsHeld.get()?.documents);
-  if (!verified || !(config.records || hasDocuments) || requestToContinue(tx, entry)) return null;
+  const hasDocuments = Boolean(tx.documentsHeld.get()?.documents) && mayReach(entry.terms, "documents");
+  const hasRecords = Boolean(config.records) && mayReach(entry.terms, "records");
+  if (!verified || !(hasRecords || hasDocuments) || requestToContinue(tx, entry)) return null;
   const [thread, reading] = [threadOf(tx, entry), readingOf(tx, entry)];
   const { spareBytes } = runtimeKind(modelOf(config.chat, entry).runtime);
-  const query = verified.recordsQuery(question, thread, spareBytes, reading);
+  const query = hasRecords ? verified.recordsQuery(question, thread, spareBytes, reading) : null;
   const documents = hasDocuments ? verified.documentsQuery(question, thread, reading) : null;
   const basis = digest(config.version, query?.supplied, query?.canQuery, query?.removedUpTo, documents);
   return { kind: "read", records: config.records && query && { store: config.records, query }, documents, basis };
@@ -184,7 +187,7 @@ export function startTurn(
   if (!verified || !config.chat) return refuse(tx, entry, "not-ready");
   const model = modelOf(config.chat, entry);
   const { price } = model;
-  const runtime = entry.liveCheck ? withShortOutput(model.runtime) : model.runtime;
+  const runtime = entry.liveCheck ? withShortOutput(model.runtime) : withinLimit(model.runtime, question);
   const isOnFallback = model !== config.chat || undefined;
   const held = holdForDoubts(tx, entry, runtime);
   if (held) return held;
@@ -204,13 +207,18 @@ export function startTurn(
   // Where a cap has no room for the default's long reasoning, a plain answer is better than a refusal.
   const mayShorten = "max_output_tokens" in runtime && worst.output === REASONING_OUTPUT_TOKENS;
   const key = runKey(config.name, entry.key, entry.bill?.nextCall ?? 0);
-  const reservation = reserve(tx, entry, {
-    key,
-    model: runtime.model,
-    price,
-    inputTokens: worst.input,
-    outputLimits: mayShorten ? [worst.output, PLAIN_OUTPUT_TOKENS] : [worst.output],
-  });
+  const reservation = reserve(
+    tx,
+    entry,
+    {
+      key,
+      model: runtime.model,
+      price,
+      inputTokens: worst.input,
+      outputLimits: mayShorten ? [worst.output, PLAIN_OUTPUT_TOKENS] : [worst.output],
+    },
+    (day) => tokenAllowances(tx, entry, price, day),
+  );
   if (reservation.kind !== "granted") return outOfBudget(tx, entry, reservation);
   const waitMs = entry.progress.paced ? 0 : takeStartTime(tx, runtime.requests_per_minute) - nowMs;
   const paced = { ...entry.progress, paced: true, held: undefined, blockedSinceMs: undefined };
@@ -224,6 +232,12 @@ export function startTurn(
   const attested = isOnFallback ? undefined : certificateOf(tx);
   const started = { ...billed(tx, entry, reservation.bill), attested, isOnFallback, model: runtime.model };
   return { ...started, progress: { phase: "running", run } };
+}
+
+function withinLimit(runtime: RuntimeTarget, { maxOutputTokens }: Question): RuntimeTarget {
+  return maxOutputTokens && "max_output_tokens" in runtime && maxOutputTokens < runtime.max_output_tokens
+    ? { ...runtime, max_output_tokens: maxOutputTokens }
+    : runtime;
 }
 
 /** A request, all that is committed with its bytes, and the call that it begins by repeating. */
@@ -240,7 +254,7 @@ function firstRound(
   runtime: RuntimeTarget,
   { question, selection, findings }: Pick<TurnInput, "question" | "selection" | "findings">,
 ): Drafted | OpenEntry {
-  const { takes, spareBytes } = runtimeKind(runtime);
+  const { takes, spareBytes, traits } = runtimeKind(runtime);
   const seen = filesForTurn(tx, entry, question, takes(runtime), threadOf(tx, entry));
   const blind = refuseIfUnseen(tx, entry, question, seen.files);
   if (blind) return blind;
@@ -250,6 +264,7 @@ function firstRound(
     question,
     selection,
     findings,
+    takesNoHistory: traits.keepsThread,
     isOnFallback: entry.isOnFallback && tx.tenant.config.chat?.fallback !== undefined,
     tools: toolsToOffer(tx, entry).map(({ definition }) => definition),
     ...seen,
@@ -278,7 +293,12 @@ function nextRound(tx: Transaction, entry: Queued, verified: VerifiedTenant): Dr
 
 function readingOf(tx: Transaction, entry: Queued): Reading {
   const offered = toolsToOffer(tx, entry).map(({ target }) => target.kind);
-  return { canQuery: offered.includes("records"), canSearch: offered.includes("documents"), removals: removalsOf(tx) };
+  return {
+    canQuery: offered.includes("records"),
+    canSearch: offered.includes("documents"),
+    withoutRecords: !mayReach(entry.terms, "records"),
+    removals: removalsOf(tx),
+  };
 }
 
 export function callDeadlineMs(tx: Transaction, entry: Queued): number {

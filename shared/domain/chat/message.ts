@@ -1,10 +1,12 @@
 // What a person sent, in the form that every channel reports it, and how a message that a channel split up is put
 // together again.
 
+import type { TokenTerms } from "../tenancy/ask-tokens.ts";
 import { SECOND_MS } from "../util/limits.ts";
 import { truncateToBytes } from "../util/text.ts";
 import { type Attachment, withFiles } from "./attachments.ts";
 import type { Context } from "./context.ts";
+import type { Conversation } from "./conversation.ts";
 
 /** Where a reply goes, in the channel's own identifiers. */
 export interface Address {
@@ -36,6 +38,10 @@ export interface Question {
   files?: Attachment[];
   /** It came with something that the channel did not describe. */
   hasAttachments?: true;
+  /** Set where the caller keeps the conversation, so that there is no thread. */
+  conversation?: Conversation;
+  /** It can only lower the runtime's own limit. */
+  maxOutputTokens?: number;
 }
 
 const COMMAND_NAMES = ["new", "stop", "retry", "approve", "deny", "why", "id", "join", "help"] as const;
@@ -66,9 +72,12 @@ export interface Message {
   address: Address;
   /** False for a request that stands alone, with no thread before or after it. */
   conversational: boolean;
+  /** For one that stands alone: the number of a lane to use again, in place of one of its own. */
+  spareLane?: number;
   speaker: Speaker | null;
   /** The name of the token that sent it through the admin API. */
   token?: string;
+  terms?: TokenTerms;
   /** The channel vouches that only the speaker reads this room. */
   private?: boolean;
   exposures?: Exposure[];
