@@ -19,6 +19,23 @@ const WORK = {
   },
 };
 
+/** How long the work takes, and the longest that it keeps another request to the same tenant waiting. */
+async function measure(work, admin, tenant) {
+  const time = async (promised) => {
+    const startMs = performance.now();
+    await promised();
+    return performance.now() - startMs;
+  };
+  const ms = await time(() => work(admin, tenant));
+  let [isWorking, waitMs] = [true, 0];
+  const working = work(admin, tenant).finally(() => {
+    isWorking = false;
+  });
+  while (isWorking) waitMs = Math.max(waitMs, await time(() => admin.call("getBalance", { tenant })));
+  await working;
+  return { ms, waitMs };
+}
+
 export async function history() {
   const tenants = Object.fromEntries(
     Object.keys(SIZES).map((tenant, index) => [
@@ -28,19 +45,14 @@ export async function history() {
   );
   const rows = await withTollgate({ tenants, main: "filled-tollgate.js" }, async (side) => {
     for (const [tenant, { rooms }] of Object.entries(tenants)) await fillJournal(side, tenant, rooms[0], SIZES[tenant]);
-    const time = async (work, tenant) => {
-      const startMs = performance.now();
-      await work(side.admin, tenant);
-      return performance.now() - startMs;
-    };
     const measured = [];
     for (const [name, work] of Object.entries(WORK)) {
-      await time(work, "small");
-      measured.push({
-        name: `History ms at 100,000 exchanges: ${name}`,
-        floor: await time(work, "small"),
-        tollgate: await time(work, "large"),
-      });
+      await work(side.admin, "small");
+      const [small, large] = [await measure(work, side.admin, "small"), await measure(work, side.admin, "large")];
+      measured.push(
+        { name: `History ms at 100,000 exchanges: ${name}`, floor: small.ms, tollgate: large.ms },
+        { name: `History ms, longest wait of another request: ${name}`, floor: small.waitMs, tollgate: large.waitMs },
+      );
     }
     return measured;
   });

@@ -73,7 +73,7 @@ export async function forget(tenant: string, speaker: string, options: ReadOptio
     options,
     { tenant, speaker, ...counts },
     entries + exchanges + threads === 0
-      ? `${tenant} holds nothing of ${speaker}. Check the channel's name and the id, which /id tells each speaker.`
+      ? `${tenant} holds nothing of ${speaker}. Check the channel's name and the id, which /id tells each speaker. A user of the API is _api:USER.`
       : `Erased ${speaker} from ${erased}.`,
   );
   if (open > 0)

@@ -5,7 +5,7 @@ import { OUTCOMES } from "./words.ts";
 const speaker = z
   .string()
   .max(512)
-  .regex(/^[^:]+:.+$/, 'Write a speaker as "CHANNEL:ID", such as "telegram:123456789".');
+  .regex(/^[^:]+:[\s\S]+$/, 'Write a speaker as "CHANNEL:ID", such as "telegram:123456789".');
 
 const exchangeView = z.object({
   entry: z.int(),

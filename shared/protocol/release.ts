@@ -5,7 +5,7 @@
 import { type Placeable, type Placement, stubOf } from "../platform/placement.ts";
 
 /** Raise it in any release that changes what an object's method takes, gives or means. */
-export const PROTOCOL = 3;
+export const PROTOCOL = 4;
 
 /** Cloudflare's name for one upload of the Worker. A local gateway has none. */
 export interface Version {

@@ -5,7 +5,7 @@ import { gunzipSync } from "node:zlib";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { ApiClient } from "../../shared/api/client.ts";
 import { defaultAnswer } from "../../simulators/model.ts";
-import { ACCOUNT, CHATS, FIXTURES, ISSUE_TITLE, QUESTIONS, SECRETS, Stage } from "../stored-data/stage.js";
+import { ACCOUNT, CHATS, FIXTURES, ISSUE_TITLE, QUESTIONS, SECRETS, Stage, VISITOR } from "../stored-data/stage.js";
 import { ClaimedJob } from "../support/stand-in-runner.js";
 
 describe.each(readdirSync(FIXTURES))("storage in the format %s", (format) => {
@@ -67,5 +67,31 @@ describe.each(readdirSync(FIXTURES))("storage in the format %s", (format) => {
   it("hands its job to a runner", async () => {
     const { spec } = await ClaimedJob.claim(stage.url, "office", SECRETS.runner);
     expect(spec).toMatchObject({ repository: "acme/shop", event: { subject: { title: ISSUE_TITLE } } });
+  });
+
+  if (!facts.customer) return;
+  const { key, token, completion, readBack } = facts.customer;
+  const tenant = "customer";
+
+  it("reads back its history and its credit, and knows a payment's reference", async () => {
+    const payment = { usd: 5, reference: "payment-1" };
+    expect(await stage.admin.call("addCredit", { tenant, body: payment })).toMatchObject({ repeated: true });
+    const read = await stage.readCustomer();
+    expect(read).toMatchObject(readBack);
+    expect(read).toMatchObject({ history: [{ question: QUESTIONS.api }], credits: [payment] });
+  });
+
+  it("replays an answer to a browser, and holds its key to what is left of its budget", async () => {
+    const before = stage.model.runs.length;
+    expect(await stage.askFromBrowser(token, "first")).toMatchObject(completion);
+    const renewed = await stage.post("browser_tokens", key, VISITOR);
+    expect(await stage.askFromBrowser(renewed.token, "second")).toMatchObject({ status: 200 });
+    expect(await stage.askFromBrowser(token, "third")).toMatchObject({ status: 429 });
+    expect(stage.model.runs).toHaveLength(before + 1);
+  });
+
+  it("forgets a speaker whom it stored", async () => {
+    await stage.admin.call("forgetSpeaker", { tenant, body: { speaker: `_api:${VISITOR.speaker}` } });
+    expect((await stage.readCustomer()).history).toEqual([]);
   });
 });

@@ -56,7 +56,8 @@ async function startEarlier(root) {
   return site;
 }
 
-for (const commit of RELEASES) {
+// Each release starts six processes. Those in between are left to the tests of stored data, and of mixed releases.
+for (const commit of [RELEASES[0], RELEASES.at(-1)]) {
   describe.skipIf(!isInHistory(commit))(`a gateway at ${commit} with turns in flight`, { timeout: 180_000 }, () => {
     const ALL = ["first", "flying", "queued", "meanwhile"];
     let root;

@@ -8,7 +8,7 @@ import { gzipSync } from "node:zlib";
 import { ROOT, until } from "../support/cli.js";
 import { guidanceFor } from "../support/directory.js";
 import { SERVICE } from "../support/service.js";
-import { ACCOUNT, CHATS, FIXTURES, ISSUE_TITLE, QUESTIONS, SECRETS, Stage } from "./stage.js";
+import { ACCOUNT, CHATS, FIXTURES, ISSUE_TITLE, QUESTIONS, SECRETS, Stage, VISITOR } from "./stage.js";
 
 const NEVER_MS = 3_600_000;
 const FORGE_SECRET = "forge-secret-of-the-fixture";
@@ -22,10 +22,17 @@ try {
   await stage.start(Date.now());
   const openIssue = await deploy(stage);
   await settleSome(stage);
+  const customer = await serveCustomer(stage);
   await leaveSomeOpen(stage, openIssue);
   const { token } = await stage.admin.call("createToken", { body: { name: "team", scope: "tenant", tenant: "model" } });
   const { key, rawBody } = stage.claw.runs.at(-1);
-  const facts = { madeAtMs: Date.now(), token, openRequest: { key, rawBody }, readBack: await stage.readBack() };
+  const facts = {
+    madeAtMs: Date.now(),
+    token,
+    customer,
+    openRequest: { key, rawBody },
+    readBack: await stage.readBack(),
+  };
   await stage.stopWorker();
   save(stage.storage, facts);
   console.log(`Wrote ${relative(ROOT, folder)}`);
@@ -68,6 +75,11 @@ async function deploy({ admin, url, telegram, member, github: { model: forge } }
     tenants: {
       agent: chatting("agent", [open], { runtime: "claw", credential: member }),
       model: { ...chatting("model", Object.values(others), { runtime: "model" }), records: { store: "builtin" } },
+      customer: {
+        ...chatting("customer", [], { runtime: "model" }),
+        history: { keep: "30d" },
+        billing: { markup_percent: 30, prepaid: true },
+      },
       shop: {
         rooms: ["hub:acme/shop"],
         jobs: { runtime: "model", venue: "office" },
@@ -100,6 +112,19 @@ async function settleSome(stage) {
   stage.model.onRun = undefined;
 }
 
+/** A browser asks the first of the two questions that its key may. */
+async function serveCustomer(stage) {
+  const tenant = "customer";
+  await stage.admin.call("addCredit", { tenant, body: { usd: 5, reference: "payment-1" } });
+  const wanted = { name: "app", scope: "ask", tenant, budget: { turns: 2 } };
+  const { token: key } = await stage.admin.call("createToken", { body: wanted });
+  const { token } = await stage.post("browser_tokens", key, VISITOR);
+  const completion = await stage.askFromBrowser(token, "first");
+  assert.equal(completion.status, 200);
+  await stage.settled(tenant);
+  return { key, token, completion, readBack: await stage.readCustomer() };
+}
+
 async function leaveSomeOpen(stage, askForJob) {
   askForJob();
   await until(async () => (await stage.admin.all("listEntries", { tenant: "shop" }))[0]?.phase === "offering");
@@ -108,7 +133,7 @@ async function leaveSomeOpen(stage, askForJob) {
   await stage.say(3, CHATS.cut, QUESTIONS.cut);
   await stage.say(4, CHATS.open, QUESTIONS.open);
   await stage.say(5, CHATS.open, QUESTIONS.queued);
-  await until(() => stage.model.runs.length === 3 && stage.claw.runs.length === 1);
+  await until(() => stage.model.runs.length === 4 && stage.claw.runs.length === 1);
 }
 
 /** Each object's database, as one file. The local table of alarms is left out, as if the platform had dropped them. */

@@ -25,8 +25,10 @@ export const QUESTIONS = {
   cut: "What was cut off?",
   open: "What is still running?",
   queued: "What waits behind it?",
+  api: "What does the premium plan cost?",
 };
 export const ACCOUNT = { record_id: "A-1", account: { name: "Larkspur", stage: "Signed in the spring" } };
+export const VISITOR = { speaker: "visitor-7", origin: "https://app.test" };
 export const ISSUE_TITLE = "The basket forgets its coupons";
 
 const TOLLGATE_KEY = Buffer.alloc(32, 8).toString("base64");
@@ -73,6 +75,32 @@ export class Stage {
       }),
     });
     assert.equal(response.status, 200);
+  }
+
+  /** A request to the OpenAI-compatible API. */
+  async post(path, token, body, headers = {}) {
+    const response = await fetch(`${this.url}/v1/${path}`, {
+      method: "POST",
+      headers: { authorization: `Bearer ${token}`, ...headers },
+      body: JSON.stringify(body),
+    });
+    return { status: response.status, ...(await response.json()) };
+  }
+
+  askFromBrowser(token, key) {
+    const body = { model: "customer", messages: [{ role: "user", content: QUESTIONS.api }] };
+    return this.post("chat/completions", token, body, { origin: VISITOR.origin, "idempotency-key": key });
+  }
+
+  /** What the admin API says of the tenant that prepays and keeps a history. The earlier formats have none. */
+  async readCustomer() {
+    const tenant = "customer";
+    return {
+      history: await this.admin.all("searchHistory", { tenant, body: {} }),
+      credits: await this.admin.all("listCredits", { tenant }),
+      balance: await this.admin.call("getBalance", { tenant }),
+      usage: await this.admin.all("listUsage", { tenant }),
+    };
   }
 
   shown(chat) {

@@ -2,7 +2,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { ROOT } from "./cli.js";
 
 /** The commit of each release. Add one when it is made. */
-export const RELEASES = ["0a12f68", "4922b13"];
+export const RELEASES = ["0a12f68", "4922b13", "e4f814b"];
 
 /** False in a shallow clone. */
 export const isInHistory = (commit) => spawnSync("git", ["cat-file", "-e", commit], { cwd: ROOT }).status === 0;

@@ -1,9 +1,11 @@
 // What a tenant keeps of its turns, who may read that, and what is left of a speaker who has been forgotten.
+import { readFileSync } from "node:fs";
 import { describe, expect, it } from "vitest";
 import { openVault } from "../../durable-objects/storage.ts";
 import { accounts, calling, SUM, stock, withBook } from "./analyst.js";
-import { parkUndelivered, tenant } from "./parking.js";
+import { parkUndelivered, restoreInPlace, tenant } from "./parking.js";
 import { MARKS, questionOf } from "./requests.js";
+import { atSite, creating } from "./tools/site.js";
 import { DAY, HOUR, MINUTE, SECOND, simulate } from "./world.js";
 
 const KEPT = { history: { keep: "30d" } };
@@ -22,10 +24,17 @@ async function change(world, settings) {
   await world.activate();
 }
 
+function opened(world) {
+  const { storage, name } = world.platform.object("Tenant", tenant);
+  return { storage, vault: openVault(/** @type {any} */ ({ storage, id: name }), world.platform.secrets) };
+}
+
+const inClear = ({ platform }) =>
+  [...platform.objects.values().map(({ storage }) => storage.dump()), ...platform.logs].join();
+
 /** All the text that somebody with the disk and the key could read. */
 function decrypted(world) {
-  const { storage, name } = world.platform.object("Tenant", tenant);
-  const vault = openVault(/** @type {any} */ ({ storage, id: name }), world.platform.secrets);
+  const { storage, vault } = opened(world);
   const places = {
     exchanges: "'exchange ' || entry",
     spool: "'spool ' || (id / 64)",
@@ -113,6 +122,23 @@ describe("a history", () => {
       const page = (after) => world.call("searchHistory", { tenant, after, body: { limit: 2 } });
       expect(await page(0)).toMatchObject({ items: [{ entry: 3 }, { entry: 2 }], next: 2 });
       expect(await page(2)).toMatchObject({ items: [{ entry: 1 }], next: null });
+    }));
+
+  it("is searched in short calls to its tenant, several to a page, and none is passed over", () =>
+    simulate(on(), async (world) => {
+      await world.converse("instant");
+      const { storage, vault } = opened(world);
+      const [{ at_ms, sealed }] = storage.rows("SELECT * FROM exchanges");
+      const exchange = vault.decrypt("exchange 1", new Uint8Array(sealed));
+      for (let entry = 2; entry <= 4100; entry++) {
+        const copy = vault.encrypt(`exchange ${entry}`, { ...exchange, answer: entry % 5 ? "hay" : "needle" });
+        storage.sql.exec("INSERT INTO exchanges (entry, at_ms, sealed) VALUES (?, ?, ?)", entry, at_ms, copy);
+      }
+      const page = (after, body) => world.call("searchHistory", { tenant, after, body });
+      expect(await page(0, { text: "zeppelin" })).toMatchObject({ items: [], next: 101 });
+      expect(await page(101, { text: "zeppelin" })).toMatchObject({ items: [], next: null });
+      const fifths = Array.from({ length: 120 }, (_, index) => 4100 - 5 * index);
+      expect(await found(world, { text: "needle", limit: 120 })).toEqual(fifths);
     }));
 
   it("is read only with its own right, and each reading is audited without its words", () =>
@@ -241,4 +267,201 @@ describe("a speaker who is forgotten", () => {
     simulate(on(), (world) =>
       expect(world.call("forgetSpeaker", { tenant, body: { speaker: "1" } })).rejects.toThrow(/CHANNEL:ID/),
     ));
+});
+
+describe("a question that waits for an approval", () => {
+  it.each(["telegram", "http"])("is kept on %s with the request, and again with what came of it", (channel) =>
+    atSite(on({ ...KEPT, channels: [channel] }), async (site) => {
+      const prompt = await site.prompted();
+      await site.decided(prompt);
+      expect(await search(site.world)).toMatchObject([
+        {
+          question: "question-0.",
+          answer: prompt.request.answer,
+          notes: [expect.stringContaining("was carried out")],
+          tools: [{ tool: "tickets__create_ticket", outcome: "result" }],
+        },
+        { question: "question-0.", answer: expect.stringContaining(prompt.title) },
+      ]);
+    }),
+  );
+
+  it.each(["telegram", "http"])(
+    "goes on %s when its asker is forgotten, and somebody else's can be approved",
+    (channel) =>
+      atSite(on({ ...KEPT, channels: [channel] }), async (site) => {
+        const { world } = site;
+        const [own, other] = [await site.prompted(), await site.prompted(undefined, { speaker: 2 })];
+        expect(requestsIn(decrypted(world))).toEqual([0, 1]);
+        expect(await forget(world, 1)).toMatchObject({ exchanges: 1, open: 0 });
+        expect(requestsIn(decrypted(world))).toEqual([1]);
+        await site.decided(own, "approve", 1, { typed: true });
+        expect([site.server.runs, site.lastSaid()]).toEqual([[], expect.stringMatching(/no longer waiting/)]);
+        await site.decided(other, "approve", 2);
+        expect(site.server.created).toEqual([{ title: other.title }]);
+        expect(site.runs.at(-1).rawBody + decrypted(world)).not.toContain("question-0");
+      }),
+  );
+});
+
+describe("the OpenAI-compatible API", () => {
+  const ORIGIN = "https://app.example.com";
+  const PICTURE = readFileSync(new URL("../fixtures/files/screenshot.png", import.meta.url)).toString("base64");
+  const EARLIER = [
+    { role: "user", content: "An earlier remark" },
+    { role: "assistant", content: "Noted." },
+  ];
+  const overApi = (settings) => on({ channels: [], ...settings });
+  const forgetUser = (world, user) => world.call("forgetSpeaker", { tenant, body: { speaker: `_api:${user}` } });
+
+  async function post(world, path, headers, body) {
+    const request = { method: "POST", headers, body: JSON.stringify(body) };
+    const response = await world.finish(fetch(`${world.platform.url}/v1/${path}`, request));
+    return { status: response.status, ...(await world.finish(response.json())) };
+  }
+
+  /** Gives a function that asks as this user. Given the same request again, it repeats it under the same key. */
+  async function caller(world, from, user) {
+    const key = await world.call("createToken", { body: { name: "app", scope: "ask", tenant } });
+    let headers = { authorization: `Bearer ${key.token}` };
+    if (from === "browser") {
+      const { token } = await post(world, "browser_tokens", headers, {
+        speaker: user,
+        origin: ORIGIN,
+        grants: ["tools"],
+      });
+      headers = { authorization: `Bearer ${token}`, origin: ORIGIN };
+    }
+    return async (request = question(world), { isKeyed = true } = {}) => {
+      const image = { type: "image_url", image_url: { url: `data:image/png;base64,${PICTURE}` } };
+      const messages = [...EARLIER, { role: "user", content: [{ type: "text", text: request.text }, image] }];
+      const body = { model: tenant, messages, user: from === "browser" ? "somebody-else" : user };
+      const keyed = isKeyed && { "idempotency-key": `key-${request.id}` };
+      const reply = await post(world, "chat/completions", { ...headers, ...keyed }, body);
+      await world.settle();
+      return reply;
+    };
+  }
+  const question = (world, changes) => world.expect("question", { room: { tenant }, ...changes });
+
+  it.each([true, false])("keeps only the answer with no history, and that for a day (with a key: %s)", (isKeyed) =>
+    simulate(overApi({}), async (world) => {
+      const [ask, request] = [await caller(world, "server", "visitor-1"), question(world)];
+      await ask(request, { isKeyed });
+      expect(decrypted(world)).toContain(request.answer);
+      expect(decrypted(world)).not.toMatch(/question-0|earlier remark/);
+      expect([requestsIn(inClear(world)), world.storage().count("file_chunks")]).toEqual([[], 0]);
+      await world.skip(DAY + 2 * HOUR);
+      expect([requestsIn(decrypted(world)), world.storage().count("mailbox")]).toEqual([[], 0]);
+    }),
+  );
+
+  it.each(["server", "browser"])("keeps a question from a %s under its user, not in clear, and until `keep`", (from) =>
+    simulate(overApi({ history: { keep: "2d" } }), async (world) => {
+      const [ask, request] = [await caller(world, from, "visitor-1"), question(world)];
+      await ask(request);
+      await ask(request);
+      expect(await search(world, { speaker: "_api:visitor-1" })).toMatchObject([
+        { room: "_api:completions", speaker: "_api:visitor-1", question: request.text, answer: request.answer },
+      ]);
+      expect(inClear(world)).not.toMatch(/question-0|answer-0|somebody-else/);
+      expect(world.storage().dump()).not.toContain("visitor-1");
+      expect(decrypted(world)).not.toContain("earlier remark");
+      await world.skip(2 * DAY + MINUTE);
+      expect(requestsIn(decrypted(world))).toEqual([]);
+    }),
+  );
+
+  it.each(["server", "browser"])("forgets a user of a %s, whose repeat is then neither answered nor paid for", (from) =>
+    simulate(overApi(KEPT), async (world) => {
+      const [own, other] = [await caller(world, from, "visitor:\n1"), await caller(world, from, "visitor-2")];
+      const [first, second] = [question(world), question(world)];
+      await own(first);
+      await other(second);
+      world.runtimes.anthropic.simulator.faults.next("create", "cut-stream");
+      await own();
+      const stated = async () => {
+        const month = new Date(Date.now()).toISOString().slice(0, 7);
+        return JSON.stringify(await world.call("listStatementLines", { tenant, month, by: "speaker" }));
+      };
+      expect([requestsIn(decrypted(world)), await stated()]).toEqual([[0, 1, 2], expect.stringContaining("visitor:")]);
+
+      expect(await forgetUser(world, "visitor:\n1")).toMatchObject({ entries: 2, exchanges: 2, files: 1, open: 0 });
+      expect([requestsIn(decrypted(world)), world.storage().count("file_chunks")]).toEqual([[1], 0]);
+      expect([world.storage().count("speaker_names"), await stated()]).toEqual([
+        1,
+        expect.not.stringContaining("visitor:"),
+      ]);
+      expect(await own(first)).toMatchObject({ status: 410 });
+      expect(await other(second)).toMatchObject({ choices: [{ message: { content: second.answer } }] });
+      expect(world.bills()).toHaveLength(3);
+    }),
+  );
+
+  it("forgets a browser's request for approval, and leaves another's to be approved", () =>
+    atSite({ ...overApi(KEPT), server: { approvers: ["token:desk#1"] } }, async (site) => {
+      const { world } = site;
+      const { token } = await world.call("createToken", { body: { name: "desk", scope: "admin" } });
+      for (const [id, user] of ["visitor-1", "visitor-2"].entries()) {
+        const ask = await caller(world, "browser", user);
+        await ask(question(world, { rounds: [[creating(`for question-${id}.`)]] }));
+      }
+      const pending = async () => (await world.call("listApprovals", { tenant })).items;
+      expect(await pending()).toHaveLength(2);
+      await forgetUser(world, "visitor-1");
+      const left = await pending();
+      expect([left, requestsIn(decrypted(world))]).toMatchObject([[{ asker: "visitor-2" }], [1]]);
+      await world.call("decideApproval", { tenant, id: left[0].id, body: { decision: "approve" } }, token);
+      await world.settle();
+      expect(site.server.created).toEqual([{ title: "for question-1." }]);
+      expect(site.runs.at(-1).rawBody).toContain("earlier remark");
+    }));
+
+  describe("for a customer who prepays", () => {
+    const CUSTOMER = {
+      ...overApi({ history: { keep: "2d" }, billing: { markup_percent: 30, prepaid: true } }),
+      prepare: ({ deployment }) => Object.assign(deployment, { prices: { "test-model": { input: 1, output: 5 } } }),
+    };
+    const held = async (world) => ({
+      history: await search(world),
+      credits: (await world.call("listCredits", { tenant })).items,
+      balance: await world.call("getBalance", { tenant }),
+    });
+
+    async function served(world) {
+      await world.call("addCredit", { tenant, body: { usd: 5, reference: "payment-1" } });
+      const callers = [await caller(world, "server", "visitor-1"), await caller(world, "browser", "visitor-2")];
+      for (const ask of callers) expect(await ask()).toMatchObject({ status: 200 });
+      return callers;
+    }
+
+    it("has its history and credit after a restore, and no key. Forgetting and `keep` still reach what was restored", () =>
+      simulate(CUSTOMER, async (world) => {
+        const callers = await served(world);
+        const before = await held(world);
+        await restoreInPlace(world);
+        expect(await held(world)).toEqual(before);
+        for (const ask of callers) expect(await ask()).toMatchObject({ status: 401 });
+        expect(await forgetUser(world, "visitor-1")).toMatchObject({ entries: 1, exchanges: 1 });
+        expect([requestsIn(decrypted(world)), world.storage().count("speaker_names")]).toEqual([[1], 1]);
+        world.faults.dropsCron = () => true;
+        await world.skip(2 * DAY + MINUTE);
+        expect(world.storage().count("exchanges")).toBe(0);
+      }));
+
+    it("leaves no history, credit, name or key to the next owner of its name", () =>
+      simulate(CUSTOMER, async (world) => {
+        const callers = await served(world);
+        const leave = () => world.call("deprovision", { tenant, body: { exported: true } });
+        while ((await leave()).waiting_for !== null) await world.run(SECOND);
+        await world.call("reopen", { tenant });
+        await world.apply();
+        await world.call("provision", { tenant, body: {} });
+        await world.run(2 * SECOND);
+        for (const ask of callers) expect(await ask()).toMatchObject({ status: 401 });
+        for (const table of ["exchanges", "credits", "speaker_names", "mailbox", "usage"])
+          expect(world.storage().count(table), table).toBe(0);
+        expect(await held(world)).toMatchObject({ history: [], credits: [], balance: { balance_usd: 0 } });
+      }));
+  });
 });

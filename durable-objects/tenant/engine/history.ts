@@ -18,9 +18,9 @@ import { type Journal, type Transaction, wakeBy } from "./transaction.ts";
 const MAX_DATABASE_BYTES = 5 * KIB ** 3;
 const ERASED_FOR_ROOM = 10;
 const ERASED_AN_ALARM = 1000;
-/** A search has no index, which would hold its words in clear. These bound how long a page keeps turns waiting. */
-const LOOKED_AT_A_PAGE = 2000;
-const BYTES_A_PAGE = 4 * KIB * KIB;
+/** A search has no index, which would hold its words in clear. These bound how long one call keeps turns waiting. */
+const LOOKED_AT_A_CALL = 250;
+const BYTES_A_CALL = 512 * KIB;
 
 /** Call it while the payload still has the turn's request and its rounds. */
 export function keepExchange(tx: Transaction, entry: OpenEntry, reply: Reply): void {
@@ -78,7 +78,7 @@ export function searchHistory(tx: Transaction, search: HistorySearch, after: num
     if (exchange && exchange.room === (search.room ?? exchange.room) && matches(exchange))
       items.push({ entry: row.entry, at: isoTime(row.atMs), ...exchange });
     bytes += row.ciphertext.length;
-    if (items.length === search.limit || ++lookedAt === LOOKED_AT_A_PAGE || bytes >= BYTES_A_PAGE)
+    if (items.length === search.limit || ++lookedAt === LOOKED_AT_A_CALL || bytes >= BYTES_A_CALL)
       return page(row.entry);
   }
   return page(null);
