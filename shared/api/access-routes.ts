@@ -25,10 +25,11 @@ const newToken = z
     budget: tokenBudget.nullable().default(null),
   })
   .refine(
-    ({ scope, tenant }) => scope === "import-only" || (scope === "tenant" || scope === "ask") === (tenant !== null),
+    ({ scope, tenant }) =>
+      scope === "import-only" || ["tenant", "history", "ask"].includes(scope) === (tenant !== null),
     {
       path: ["tenant"],
-      error: "A token of scope tenant or ask names its tenant, an import-only one may, and no other does.",
+      error: "A token of scope tenant, history or ask names its tenant, an import-only one may, and no other does.",
     },
   )
   .refine(({ scope, budget }) => scope === "ask" || budget === null, {
