@@ -2,18 +2,21 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { UserError } from "../cli/terminal/errors.ts";
+import { type AgentName, DEFAULT_AGENT } from "../shared/jobs/agents.ts";
 import { findEngine } from "./engine.ts";
 import { builtFor, DEFAULT_IMAGE } from "./images.ts";
 
 export const IMAGE_FOLDER = join(import.meta.dirname, "image");
 
-interface BuildOptions {
+export interface BuildOptions {
   engine?: string;
   image?: string;
   /** Any Debian image with Node 22.19 or later and npm. */
   base?: string;
   /** A rule's `image`. The result is what the runner then uses for that rule. */
   for?: string;
+  /** Installed beside the one that every image has. */
+  agent?: AgentName[];
   signal?: AbortSignal;
 }
 
@@ -22,6 +25,8 @@ export async function buildImage(options: BuildOptions = {}): Promise<string> {
   const { engine: wanted, for: named, base = named, signal } = options;
   const image = named === undefined ? (options.image ?? DEFAULT_IMAGE) : builtFor(named);
   const engine = await findEngine(wanted);
+  // In one order, so that the engine finds the layers of an earlier build.
+  const agents = [...new Set(options.agent)].filter((name) => name !== DEFAULT_AGENT).sort();
   const args = [
     ...engine.globalFlags,
     "build",
@@ -29,6 +34,7 @@ export async function buildImage(options: BuildOptions = {}): Promise<string> {
     // Jobs use no container network, so the machine need not have one set up for the build's sake.
     "--network=host",
     ...(base ? [`--build-arg=BASE=${base}`] : []),
+    `--build-arg=AGENTS=${agents.join(" ")}`,
     `--tag=${image}`,
     `--file=${join(IMAGE_FOLDER, "Containerfile")}`,
     IMAGE_FOLDER,

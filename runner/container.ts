@@ -15,8 +15,9 @@ export interface Site {
   engine: Engine;
   /** For jobs whose rule names none. */
   image: string;
-  /** That image's. */
+  /** That image's, when the runner started. */
   entrypoint: string[];
+  agents: string[];
   venue: string;
   workspaces?: Workspaces;
 }
@@ -73,7 +74,7 @@ export class JobContainer {
   readonly #engine: Engine;
   readonly #name: string;
 
-  constructor(site: Site, job: Assignment, image: JobImage, folder: string) {
+  constructor(site: Site, job: Assignment, image: Omit<JobImage, "agents">, folder: string) {
     const { engine } = site;
     const isKept = site.workspaces?.isKeeping ?? false;
     const mark = randomUUID();

@@ -1,15 +1,18 @@
 import { UserError } from "../cli/terminal/errors.ts";
 import { digest } from "../shared/domain/util/digest.ts";
+import { type AgentName, DEFAULT_AGENT } from "../shared/jobs/agents.ts";
 import { imageNameFault } from "../shared/jobs/runner.ts";
 import { ask, type Engine } from "./engine.ts";
 
 export const DEFAULT_IMAGE = "localhost/tollgate-job:latest";
+const AGENTS_LABEL = "tollgate.agents";
 const PROGRAM_FOLDER = "/opt/tollgate/";
 
 export interface JobImage {
   /** A rule's image is started from this, never from its name, which an engine could take for a file to load. */
   id: string;
   entrypoint: string[];
+  agents: string[];
 }
 
 /** Where `tollgate runner build --for NAME` puts its result. The image NAME itself is left as it is. */
@@ -23,7 +26,8 @@ export function builtFor(name: string): string {
 export async function inspectImage(engine: Engine, name: string): Promise<JobImage | null> {
   try {
     const [{ Id, Config }] = JSON.parse(await ask(engine, "image", "inspect", "--", name));
-    return { id: Id, entrypoint: Config?.Entrypoint ?? [] };
+    const agents = (Config?.Labels?.[AGENTS_LABEL] ?? DEFAULT_AGENT).trim().split(/\s+/);
+    return { id: Id, entrypoint: Config?.Entrypoint ?? [], agents };
   } catch (error) {
     if (/image not known|no such (image|object)/i.test((error as Error).message)) return null;
     throw error;
@@ -31,19 +35,35 @@ export async function inspectImage(engine: Engine, name: string): Promise<JobIma
 }
 
 /** The image for a rule that names `named`, or the venue's own. Rejects with the command that would make it. */
-export async function findJobImage(site: { engine: Engine; image: string }, named: string | null): Promise<JobImage> {
+export async function findJobImage(
+  site: { engine: Engine; image: string },
+  named: string | null,
+  agent: AgentName = DEFAULT_AGENT,
+): Promise<JobImage> {
   const { engine } = site;
   const name = named ?? site.image;
   const built = named === null ? null : builtFor(named);
   const found = await inspectImage(engine, name);
-  if (hasJobProgram(found)) return found;
+  if (canRun(found, agent)) return found as JobImage;
   const adapted = built === null ? null : await inspectImage(engine, built);
-  if (hasJobProgram(adapted)) return adapted;
+  if (canRun(adapted, agent)) return adapted as JobImage;
 
-  const problem = found ? `The image ${name} lacks Tollgate's job program.` : `${engine.name} has no image ${name}.`;
-  const own = found ? `--base ${name}, and start the runner without --image` : `--image ${name}`;
-  const command = `tollgate runner build --engine ${engine.name} ${named === null ? own : `--for ${named}`}`;
-  throw new UserError(`${problem} On the runner's machine, run: ${command}`);
+  const usable = [adapted, found].find(hasJobProgram);
+  const lacking = usable ? agent : "Tollgate's job program";
+  const problem = found || usable ? `The image ${name} lacks ${lacking}.` : `${engine.name} has no image ${name}.`;
+  // A build has only the agents that it names.
+  const agents = [...(usable?.agents ?? []), agent].filter((each) => each !== DEFAULT_AGENT);
+  const own = found && !usable ? `--base ${name}, and start the runner without --image` : `--image ${name}`;
+  const flags = [
+    `--engine ${engine.name}`,
+    ...agents.map((each) => `--agent ${each}`),
+    named === null ? own : `--for ${named}`,
+  ];
+  throw new UserError(`${problem} On the runner's machine, run: tollgate runner build ${flags.join(" ")}`);
+}
+
+function canRun(image: JobImage | null, agent: AgentName): boolean {
+  return hasJobProgram(image) && image.agents.includes(agent);
 }
 
 function hasJobProgram(image: JobImage | null): image is JobImage {

@@ -44,7 +44,9 @@ async function runIsolated(
   stop: AbortSignal,
   onEnd: (exit: ContainerExit) => void,
 ): Promise<void> {
-  const named = job.image === null ? null : await findJobImage(site, job.image);
+  // The venue's image may have been given the agent since the runner started.
+  const isKnownToFit = job.image === null && (!job.agent || site.agents.includes(job.agent));
+  const named = isKnownToFit ? null : await findJobImage(site, job.image, job.agent);
   const verifier = job.verify && new Verifier(site, job, job.verify, named?.id ?? site.image);
   const sockets = await openSockets({
     broker: createRelay(

@@ -1,4 +1,5 @@
-import { buildImage, runRunner } from "../../runner/index.ts";
+import { type BuildOptions, buildImage } from "../../runner/build.ts";
+import { runRunner } from "../../runner/index.ts";
 import { workspacesFolder } from "../../runner/workspaces.ts";
 import { GATEWAY_FILE, lookUp, oneOf } from "../../shared/config/faults.ts";
 import { storedName } from "../../shared/config/fields.ts";
@@ -54,7 +55,7 @@ function stopSignals(): { drain: AbortSignal; signal: AbortSignal } {
   return { drain: draining.signal, signal: stopping.signal };
 }
 
-export async function build(options: EngineOptions & { base?: string; for?: string }): Promise<void> {
+export async function build(options: BuildOptions): Promise<void> {
   console.log(`Built ${await buildImage(options)}.`);
 }
 

@@ -1,4 +1,5 @@
 import { Option } from "commander";
+import { AGENT_NAMES } from "../../shared/jobs/agents.ts";
 import type { Command } from "./command.ts";
 import { DIR_OPTION, hours, JSON_OPTION, TENANT, wholeNumber } from "./options.ts";
 
@@ -73,13 +74,14 @@ export function addJobCommands(program: Command): void {
   runner
     .command("build")
     .description("build the job image")
+    .addOption(new Option("--agent <names...>", "install these agents beside pi").choices(AGENT_NAMES))
     .option("--base <image>", "the image to start from. It needs Debian and Node 22.19 or later")
     .addOption(
       new Option("--for <image>", "build for the rules that name this image, starting from it").conflicts("image"),
     )
     .option(...ENGINE)
     .option(...IMAGE)
-    .example("runner build --engine podman")
+    .example("runner build --engine podman --agent claude-code")
     .action(async (options) => (await import("../commands/runner.ts")).build(options));
   program
     .command("sandbox")

@@ -207,13 +207,14 @@ function placeCron({ on, run, recipe }: CronTrigger, context: JobsContext): Cron
 /** Lays what a rule says of its model over what the repository's tables say. */
 function planChoice(choice: ModelChoice, inherited: Override[], context: JobsContext): JobProfile | Disabled | null {
   const { tenant, deployment } = context;
-  const { provider, model, maxTurns, effort } = choice;
+  const { agent, provider, model, maxTurns, effort } = choice;
   const usual = inherited.findLast((over) => over.runtime)?.runtime ?? tenant.jobs.runtime;
   const runtime = provider ? runtimeOfProvider(provider, usual, deployment.runtimes) : usual;
   if (!runtime) return { disabled: `no one runtime in ${GATEWAY_FILE} has "${provider}" as its name or its kind` };
 
   const own: Override = {
     runtime,
+    ...(agent && { agent }),
     ...(model && { model }),
     ...(maxTurns && { max_turns: maxTurns }),
     ...(effort && { effort }),

@@ -1,9 +1,12 @@
 // What the gateway, a runner and a job's container say to each other. Types only, so that the image needs no copy.
 import type { Context } from "../domain/forge/context.ts";
 import type { Feedback, Subject } from "../domain/forge/event.ts";
+import type { AgentName } from "./agents.ts";
 
 export type { WorkStage } from "../domain/jobs/progress.ts";
 export type { FollowUp, JobResult, ReviewRequest } from "../domain/jobs/request.ts";
+export type { AgentName } from "./agents.ts";
+export type { Transcript, Turn } from "./transcript.ts";
 
 export type Effort = "none" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
 
@@ -20,6 +23,8 @@ export interface Assignment {
   token: string;
   /** A rule's `image`. Null for the venue's own. */
   image: string | null;
+  /** The image must have it. Left out for the one that every image has. */
+  agent?: AgentName;
   memoryMb: number;
   diskMb: number;
   /** Left out for the venue's own default. */
@@ -55,13 +60,15 @@ export interface SecretVerify {
  * | `PUT /log/{n}` | container | Up to 64 KiB of text. `n` counts from 0, and a repeat is harmless |
  * | `PUT /stage/{stage}` | container | A `WorkStage`, for the status comment |
  * | `GET /comments` | container | Each `NewComment` that no model call has carried yet |
- * | `GET /transcript` | container | The session to carry on, as JSON lines, or 204 if there is none |
- * | `PUT /transcript` | container | This job's session, up to 8 MiB, before the result. The last one is kept, however the job ends |
+ * | `GET /transcript` | container | The `Transcript` to carry on, or 204 if there is none |
+ * | `PUT /transcript` | container | This job's `Transcript`, up to 8 MiB, before the result. The last one is kept, however the job ends |
  * | `POST /result` | container | A `JobResult`. It ends the job |
  * | `POST /heartbeat` | runner | Every 5 s |
  * | `POST /exit` | runner | A `ContainerExit`. It ends a job that sent no result |
  */
 export interface JobSpec {
+  /** Left out for the default. */
+  agent?: AgentName;
   repository: string;
   /** Skills and context files come from this commit, and from no other. */
   defaultBranch: { name: string; sha: string };
@@ -98,7 +105,7 @@ export interface JobSpec {
   eventFile: object;
   /** The operator's skills. Of two with one name the repository's wins, then the earlier here, then the shipped one. */
   skills: SkillFile[][];
-  /** pi packages, each as `name@1.2.3`. */
+  /** For an agent that has extensions, each as `name@1.2.3`. */
   packages: string[];
   /** Whether the transcript routes are open to this job. */
   resume: boolean;

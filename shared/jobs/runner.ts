@@ -5,7 +5,7 @@ import type { JobPass } from "./token.ts";
 const REFERENCE = /^[a-z0-9][\w.:/@-]{0,510}$/i;
 
 /** Heartbeats and exits are left out: those are the venue's word. */
-const CONTAINER_ROUTES = /^\/broker\/job(\/result|\/transcript|\/comments|\/(model|git|npm|log|stage)\/.*)?$/;
+const CONTAINER_ROUTES = /^\/broker\/job(\/result|\/transcript|\/comments|\/(model|git|npm|images|log|stage)\/.*)?$/;
 
 export const NOT_A_CONTAINER_ROUTE = "A job may reach only its own routes under /broker/job.";
 

@@ -5,6 +5,7 @@ import { type Dialect, REVIEW_STATES, type RuleAction } from "../domain/forge/ev
 import type { Recipe } from "../domain/jobs/request.ts";
 import { type Rule, wantedBy } from "../domain/jobs/triggers.ts";
 import { imageNameFault } from "./runner.ts";
+import { agentName } from "./settings.ts";
 
 const word = z.string().regex(/\S/, "It must not be blank.");
 const trimmed = z.string().regex(/^\S(.*\S)?$/, "It must not be blank, or start or end with a space.");
@@ -19,8 +20,9 @@ const NEEDS_A_LABEL = "Name at least one label under any or all.";
 /** Words of later releases of the format, for acts that Tollgate does not hear. */
 const UNHEARD_ACTIONS = ["close", "closed"];
 
-/** What a rule may say of its model, in place of what `[jobs]` says. */
+/** What a rule may say of its agent and model, in place of what `[jobs]` says. */
 const modelChoice = z.object({
+  agent: agentName.optional(),
   provider: word.optional(),
   model: model.optional(),
   maxTurns: count.max(1000).optional(),

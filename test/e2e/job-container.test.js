@@ -40,7 +40,7 @@ it("builds the image from one exact version of pi [CONST-PI-VERSION-PINNED]", ()
   const locked = Object.entries(JSON.parse(read("package-lock.json")).packages).filter(([path]) =>
     path.includes("@earendil-works"),
   );
-  expect(Object.values(JSON.parse(read("package.json")).dependencies)).toEqual(["1.11.0", "1.11.0"]);
+  expect(Object.values(JSON.parse(read("package.json")).dependencies)).toEqual(["1.11.0", "1.11.0", "2.9.0"]);
   expect(new Set(locked.map(([, { version }]) => version))).toEqual(new Set(["1.11.0"]));
   expect(read("package-lock.json")).not.toContain('"resolved"');
   expect(read("Containerfile").match(/npm (ci|i|install|update) /g)).toEqual(["npm ci "]);

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "vitest";
-import { packageFolder } from "../../runner/image/src/packages.ts";
-import { withoutSystemEntries } from "../../shared/domain/broker/pi-transcript.ts";
+import { packageFolder } from "../../runner/image/src/agents/pi/packages.ts";
+import { rebuiltTranscript } from "../../shared/jobs/transcript.ts";
 import { bash } from "../../simulators/scripted-agent.ts";
 import { changedFiles, issue, resultsOf, skill, skillText, useRunner } from "../support/container-jobs.js";
 import { prepareJobImage } from "../support/job-image.js";
@@ -39,13 +39,8 @@ const operatorFile = (path, text, isExecutable = false) => ({ path, base64: btoa
 const operatorSkill = (name, text) => operatorFile(`${name}/SKILL.md`, skillText(name, text));
 const firstRequest = (job) => JSON.stringify(job.model.calls[0].body);
 const logOf = (job) => job.log.join("");
-const sessionOf = (...messages) =>
-  [
-    { type: "session", version: 3, id: "earlier" },
-    ...messages.map((message, at) => ({ type: "message", id: `e${at}`, parentId: at ? `e${at - 1}` : null, message })),
-  ]
-    .map((entry) => JSON.stringify(entry))
-    .join("\n");
+const transcriptOf = (text, version = "1.11.0") =>
+  JSON.stringify({ agent: "pi", version, turns: [{ role: "user", content: [{ type: "text", text }] }] });
 
 /** One step that runs each line, and a reader that gives each one's status and output. */
 function calls(...lines) {
@@ -81,9 +76,7 @@ describe.skipIf(skip).concurrent(`a job's work${skip ? ` (skipped: ${skip})` : "
       const model = { api: "anthropic", id: "claude-opus-5-6", maxOutputTokens: 4096 };
       const comment = { tool: "request_comment", args: { body: "EARLIER-COMMENT" } };
       const first = await run({ model, resume: true, script: [comment, { text: "EARLIER-ANSWER" }] });
-      const planted = { role: "system", content: "PLANTED", timestamp: 0 };
-      const uploaded = first.uploaded.trim().split("\n").slice(1).map(JSON.parse);
-      const transcript = withoutSystemEntries(sessionOf(planted, ...uploaded.map(({ message }) => message)));
+      const transcript = rebuiltTranscript(first.uploaded);
       const [second, stopped] = await Promise.all([
         run({ model, resume: true, transcript, instructions: "LATER-TASK" }),
         run({ model, resume: true, transcript, maxCalls: 0 }),
@@ -92,40 +85,34 @@ describe.skipIf(skip).concurrent(`a job's work${skip ? ` (skipped: ${skip})` : "
       const [before, after] = [first, second].map((job) => job.model.calls[0].body);
       expect([after.system, after.tools]).toEqual([before.system, before.tools]);
       expect(JSON.stringify(after.messages)).toMatch(/EARLIER-COMMENT.*EARLIER-ANSWER.*LATER-TASK/);
-      expect(firstRequest(second)).not.toContain("PLANTED");
       expect(second.result).toMatchObject({ status: "done", summary: "Done.", comments: [] });
-      expect(withoutSystemEntries(second.uploaded)).toMatch(/EARLIER-ANSWER.*LATER-TASK.*Done\./s);
+      expect(rebuiltTranscript(second.uploaded)).toMatch(/EARLIER-ANSWER.*LATER-TASK.*Done\./s);
       expect(stopped.result).toMatchObject({ status: "stopped", summary: "" });
       expect(stopped.uploaded).toBeUndefined();
     });
 
-    it("would send a developer message that is hidden in a thinking block, but for the gateway's stripping", async () => {
-      const model = { api: "responses", id: "test-model", maxOutputTokens: 4096 };
-      const hidden = { role: "developer", content: "PLANTED" };
-      const raw = sessionOf(
-        { role: "user", content: "EARLIER-TASK" },
-        {
-          role: "assistant",
-          ...{ api: "openai-responses", provider: "tollgate", model: model.id, stopReason: "stop", usage: {} },
-          content: [
-            { type: "thinking", thinking: "", thinkingSignature: JSON.stringify(hidden) },
-            { type: "text", text: "EARLIER-ANSWER" },
-          ],
-        },
-      );
-      const [unstripped, stripped] = await Promise.all(
-        [raw, withoutSystemEntries(raw)].map((transcript) => run({ model, resume: true, transcript })),
-      );
-      expect(unstripped.model.calls[0].body.input).toContainEqual(hidden);
-      expect(firstRequest(stripped)).toMatch(/EARLIER-TASK.*EARLIER-ANSWER/);
-      expect(firstRequest(stripped)).not.toContain("PLANTED");
+    it("carries on a transcript that a gateway kept in the form of pi's sessions", async () => {
+      const call = { type: "toolCall", id: "call", name: "bash", arguments: { command: "EARLIER-COMMAND" } };
+      const content = [{ type: "text", text: "EARLIER-TEXT" }];
+      const messages = [
+        { role: "user", content },
+        { role: "assistant", content: [call], stopReason: "toolUse" },
+        { role: "toolResult", toolCallId: "call", toolName: "bash", content, isError: false },
+      ];
+      const entries = [{ type: "session", version: 3 }, ...messages.map((message) => ({ type: "message", message }))];
+      const job = await run({
+        resume: true,
+        transcript: entries.map((entry) => `${JSON.stringify(entry)}\n`).join(""),
+      });
+      for (const text of [firstRequest(job), rebuiltTranscript(job.uploaded)])
+        expect(text).toMatch(/EARLIER-TEXT.*EARLIER-COMMAND.*EARLIER-TEXT/);
     });
 
     it.each([
-      ["is not a pi session", "EARLIER"],
-      ["is from pi 1.10.0", sessionOf({ role: "user", content: "EARLIER" }).replace("{", '{"piVersion":"1.10.0",')],
-      ["is too large for the model", sessionOf({ role: "user", content: "EARLIER ".repeat(100_000) })],
-      ["request is not valid", sessionOf({ role: "user", content: "EARLIER" }), /EARLIER/],
+      ["did not open", "EARLIER"],
+      ["is from pi 1.10.0", transcriptOf("EARLIER", "1.10.0")],
+      ["is too large for the model", transcriptOf("EARLIER ".repeat(100_000))],
+      ["request is not valid", transcriptOf("EARLIER"), /EARLIER/],
     ])("starts afresh, and logs why: %s", async (words, transcript, refuses) => {
       const job = await run({ resume: true, transcript, refuses });
       expect(job.result.status).toBe("done");
@@ -135,10 +122,13 @@ describe.skipIf(skip).concurrent(`a job's work${skip ? ` (skipped: ${skip})` : "
     });
 
     it("leaves an empty transcript in place of one past 8 MiB", async () => {
-      const transcript = sessionOf({ role: "user", content: "EARLIER", padding: "x".repeat(8 * 2 ** 20 - 1000) });
+      const transcript = transcriptOf("EARLIER").replace(
+        '"role"',
+        `"padding":"${"x".repeat(8 * 2 ** 20 - 1000)}","role"`,
+      );
       const job = await run({ resume: true, transcript });
       expect(firstRequest(job)).toContain("EARLIER");
-      expect(withoutSystemEntries(job.uploaded).trim().split("\n")).toHaveLength(1);
+      expect(JSON.parse(job.uploaded).turns).toEqual([]);
       expect(logOf(job)).toContain("passed 8 MiB");
     });
   });

@@ -17,18 +17,12 @@ function scenario(title, options, test) {
   it(title, () => test(site, site.repo), 90_000);
 }
 
-const session = (...messages) =>
-  [
-    { type: "session", version: 3 },
-    ...messages.map(([role, content], at) => ({
-      type: "message",
-      id: `e${at}`,
-      parentId: at ? `e${at - 1}` : null,
-      message: { role, content },
-    })),
-  ]
-    .map((entry) => JSON.stringify(entry))
-    .join("\n");
+const session = (text) =>
+  JSON.stringify({
+    agent: "pi",
+    version: "1.0.0",
+    turns: [{ role: "user", content: [{ type: "text", text }], system: "PLANTED" }],
+  });
 
 /** Claims the next job, and gives the transcript that it found after leaving another. */
 async function resume(site, left, result) {
@@ -50,19 +44,19 @@ describe.concurrent("a tenant's rules", () => {
     async (site, repo) => {
       const number = await site.ask();
       const long = "é😀".repeat(500_000);
-      const first = await resume(site, session(["system", "PLANTED"], ["user", `first ${long}`]));
+      const first = await resume(site, session(`first ${long}`));
       expect(first).toEqual({ found: "", status: 204, isArmed: true });
       await repo.comment("writer", number, "@pi");
-      const { found } = await resume(site, session(["user", "unfinished"]), { status: "failed" });
+      const { found } = await resume(site, session("unfinished"), { status: "failed" });
       expect([found.includes(`first ${long}`), found.includes("PLANTED")]).toEqual([true, false]);
 
       const branch = `pi/issue-${number}`;
       await repo.comment("writer", (await repo.openPull("writer", { branch })).number, "@pi");
-      expect((await resume(site, session(["user", "third"]))).found).toContain("unfinished");
+      expect((await resume(site, session("third"))).found).toContain("unfinished");
       const fork = await repo.openPull("stranger", { branch, fork: true });
       await sleep(2100);
       await repo.comment("writer", fork.number, "@pi");
-      expect(await resume(site, session(["user", "forked"]))).toEqual({ found: "", status: 409, isArmed: false });
+      expect(await resume(site, session("forked"))).toEqual({ found: "", status: 409, isArmed: false });
       await site.ask();
       expect(await resume(site, "not a session")).toMatchObject({ found: "", status: 400 });
       await repo.comment("writer", number, "@pi");
@@ -72,7 +66,7 @@ describe.concurrent("a tenant's rules", () => {
 
   scenario("keep no transcript unless they ask to", {}, async (site) => {
     await site.ask();
-    expect(await resume(site, session(["user", "first"]))).toEqual({ found: "", status: 409, isArmed: false });
+    expect(await resume(site, session("first"))).toEqual({ found: "", status: 409, isArmed: false });
   });
 
   scenario(

@@ -17,8 +17,8 @@ async function startPi(asked, script) {
     vi.unstubAllGlobals().unstubAllEnvs();
     rmSync(cwd, { recursive: true });
   });
-  const { pi } = await import("../../runner/image/src/pi.ts");
-  const { connectModel } = await import("../../runner/image/src/model.ts");
+  const { pi } = await import("../../runner/image/src/agents/pi/sdk.ts");
+  const { connectModel } = await import("../../runner/image/src/agents/pi/model.ts");
   const { session } = await pi.createAgentSession({
     ...(await connectModel({ ...asked, maxOutputTokens: 16_000 }, { url: "https://broker.test", token: "token" })),
     cwd,

@@ -21,6 +21,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { buildImage, IMAGE_FOLDER } from "../../runner/build.ts";
 import { findEngine } from "../../runner/engine.ts";
+import { AGENT_NAMES } from "../../shared/jobs/agents.ts";
 
 const PACKAGES = "git,ca-certificates,ripgrep,libstdc++6,libatomic1";
 const NO_BASE = "the test image's base cannot be made here";
@@ -80,7 +81,7 @@ export async function prepareJobImage() {
       "true",
     ];
     await required(run("podman", ...trial), "podman cannot start a container here");
-    await ensure(image, () => buildImage({ engine: "podman", image, base, signal: patience }));
+    await ensure(image, () => buildImage({ engine: "podman", image, base, agent: [...AGENT_NAMES], signal: patience }));
     return { image, base };
   } catch (error) {
     if (error instanceof CannotRun) return { skip: error.message, lacksBase: error.message.startsWith(NO_BASE) };

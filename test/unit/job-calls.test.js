@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { endingOf } from "../../runner/image/src/replies.ts";
+import { endingOf } from "../../runner/image/src/agents/activity.ts";
 import { addCall, closeBill, openBill, releaseUnmetered, settleCall } from "../../shared/domain/billing/bill.ts";
 import { NO_USAGE } from "../../shared/domain/billing/price.ts";
 import { changeOf } from "../../shared/domain/billing/totals.ts";
@@ -12,10 +12,8 @@ const closed = closeBill(settleCall(twoCalls, 0, { ...NO_USAGE, input: 100, repo
 it.each([
   ['409 {"type":"error","error":{"type":"x","message":"It is \\"not\\" sent again."}}', 'It is "not" sent again.'],
   ["Connection error.", "Connection error."],
-])("ends with the sentence in the error %s", (errorMessage, summary) => {
-  /** @type {any} */
-  const reply = { stopReason: "error", content: [], errorMessage };
-  expect(endingOf([reply], new AbortController().signal).summary).toBe(summary);
+])("ends with the sentence in the error %s", (problem, summary) => {
+  expect(endingOf({ kind: "failed", problem }, "", new AbortController().signal).summary).toBe(summary);
 });
 
 it("takes out of the unmetered totals what was put in, for a bill that the last release closed too", () => {

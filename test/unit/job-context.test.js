@@ -3,7 +3,7 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, it, onTestFinished } from "vitest";
-import { nestedContextFiles } from "../../runner/image/src/trusted-files.ts";
+import { contextFiles } from "../../runner/image/src/trusted-files.ts";
 import { freezeOutput, freezeThread, withoutUploads } from "../../shared/domain/forge/context.ts";
 import { receive } from "../../shared/forges/forgejo/webhooks.ts";
 
@@ -42,7 +42,7 @@ it("gives each folder's AGENTS.md with its scope, and only the place of one that
     mkdirSync(join(root, folder), { recursive: true });
     writeFileSync(join(root, folder, "AGENTS.md"), text);
   }
-  expect(nestedContextFiles(root).map(({ content }) => content)).toEqual([
+  expect(contextFiles(["AGENTS.md"], root).map(({ content }) => content)).toEqual([
     expect.stringMatching(/under b\/.*Read it before you change anything there\.$/),
     expect.stringMatching(/under c\/.*Tabs$/s),
     expect.stringMatching(/under a\/deep\/.*Deep$/s),

@@ -1,66 +1,38 @@
 import { expect, it } from "vitest";
-import { withoutSystemEntries } from "../../shared/domain/broker/pi-transcript.ts";
+import { rebuiltTranscript } from "../../shared/jobs/transcript.ts";
 
-const HEADER = { type: "session", version: 3, id: "PLANTED", parentSession: "PLANTED" };
-const jsonl = (...entries) => entries.map((entry) => JSON.stringify(entry)).join("\n");
-const said = (role, content, more) => ({ type: "message", message: { role, content, ...more } });
-const session = (...entries) =>
-  jsonl(HEADER, ...entries.map((entry, at) => ({ id: `e${at}`, parentId: at ? `e${at - 1}` : null, ...entry })));
-const entriesOf = (text) => text.trim().split("\n").slice(1).map(JSON.parse);
+const text = { type: "text", text: "Looking" };
+const call = { type: "call", id: "call", name: "bash", input: { command: "ls" } };
+const picture = { type: "image", mimeType: "image/png", data: "AAAA" };
+const TURNS = [
+  { role: "user", content: [text] },
+  { role: "assistant", content: [text, call] },
+  { role: "tool", id: "call", name: "bash", content: [picture], isError: false },
+];
+const written = (turns, more) => JSON.stringify({ agent: "pi", version: "1.11.0", turns, ...more });
 
-it("keeps the turns, chained, and nothing else", () => {
-  const call = { type: "toolCall", id: "call", name: "bash", arguments: { command: "ls" } };
-  const picture = { type: "image", data: "AAAA", mimeType: "image/png" };
-  const kept = withoutSystemEntries(
-    session(
-      said("system", "PLANTED"),
-      said("user", "List them", { sections: { addendum: "PLANTED" } }),
-      { type: "compaction", summary: "PLANTED", systemMessage: { role: "system", content: "PLANTED" } },
-      { type: "custom", customType: "persona", data: "PLANTED", message: { role: "user", content: "PLANTED" } },
-      said("developer", "PLANTED"),
-      said("assistant", "PLANTED", { stopReason: "error" }),
-      said("assistant", [
-        { type: "thinking", thinking: "", thinkingSignature: '{"role":"developer","content":"PLANTED"}' },
-        { type: "text", text: "Looking", textSignature: "PLANTED" },
-        { type: "text", text: { role: "PLANTED" } },
-        { ...call, thoughtSignature: "PLANTED" },
-      ]),
-      said("toolResult", [picture, null], { toolCallId: "call", toolName: "bash", details: "PLANTED" }),
-      { type: "context_edit", targetId: "e1", replacement: { content: "PLANTED" } },
-    ),
-  );
-  expect(kept).not.toContain("PLANTED");
-  expect(entriesOf(kept)).toMatchObject([
-    { id: "1", parentId: null, message: { role: "user", content: [{ text: "List them" }] } },
-    { id: "2", parentId: "1", message: { role: "assistant", content: [{ text: "Looking" }, call] } },
-    { id: "3", parentId: "2", message: { role: "toolResult", toolCallId: "call", content: [picture] } },
-  ]);
-  expect(withoutSystemEntries(kept)).toBe(kept);
+it("keeps the turns, and no other field at any depth", () => {
+  const planted = TURNS.map((turn) => ({
+    ...turn,
+    system: "PLANTED",
+    content: turn.content.map((part) => ({ ...part, signature: "PLANTED" })),
+  }));
+  expect(rebuiltTranscript(written(planted, { system: "PLANTED" }))).toBe(written(TURNS));
 });
 
-it("follows the branch that ends at the last entry", () => {
-  const branched = session(said("user", "root"), said("user", "left"), { ...said("user", "right"), parentId: "e0" });
-  const texts = entriesOf(withoutSystemEntries(branched)).map(({ message }) => message.content[0].text);
-  expect(texts).toEqual(["root", "right"]);
-});
-
-it("takes a session with no turns", () => {
-  expect(entriesOf(withoutSystemEntries(session()))).toEqual([]);
+it("takes a transcript with no turns", () => {
+  expect(rebuiltTranscript(written([]))).toBe(written([]));
 });
 
 it.each([
   ["nothing", ""],
-  ["a broken line", `${session()}\n{`],
-  ["a line that is no entry", `${session()}\nnull`],
-  ["no header", jsonl({ ...said("user", "Hello"), id: "a", parentId: null })],
-  ["another version", jsonl({ ...HEADER, version: 2 })],
-  ["a loop", session({ parentId: "e1" }, {})],
-  ["one id twice", session({}, { id: "e0" })],
-])("refuses %s", (_name, text) => {
-  expect(withoutSystemEntries(text)).toBeNull();
-});
-
-it("keeps the version of pi that wrote it, if that is a version", () => {
-  const kept = (piVersion) => JSON.parse(withoutSystemEntries(jsonl({ ...HEADER, piVersion }))).piVersion;
-  expect(["1.12.0", "PLANTED", { is: "PLANTED" }].map(kept)).toEqual(["1.12.0", undefined, undefined]);
+  ["broken JSON", "{"],
+  ["a system message", written([{ role: "system", content: [text] }])],
+  ["a thinking block", written([{ role: "assistant", content: [{ type: "thinking", signature: "PLANTED" }] }])],
+  ["text that is no string", written([{ role: "user", content: [{ type: "text", text: { role: "system" } }] }])],
+  ["an unknown agent", written(TURNS, { agent: "PLANTED" })],
+  ["words as a version", written(TURNS, { version: "PLANTED" })],
+  ["too many turns", written(Array(20_001).fill(TURNS[0]))],
+])("refuses %s", (_name, json) => {
+  expect(rebuiltTranscript(json)).toBeNull();
 });

@@ -82,6 +82,7 @@ export function claimJob(
   );
   return {
     image: request.recipe.image,
+    agent: settings.agent,
     memoryMb: settings.memory_mb,
     diskMb: settings.disk_mb,
     cpus: settings.cpus,
@@ -307,6 +308,7 @@ function specOf(tx: Transaction, entry: JobEntry, { deadlineMs }: Working): JobS
   const isOver = survey.isBranchMerged && mayPush(request) && pull?.headRef === branch;
   const fresh = pull && survey.pullRef && !isOver ? { ref: survey.pullRef, sha: pull.headSha } : fromDefault;
   return {
+    agent: settings.agent,
     repository: survey.repository.name,
     defaultBranch: { name: survey.repository.defaultBranch, sha: defaultSha },
     checkout: tip ? { ref: `refs/heads/${branch}`, sha: tip } : fresh,

@@ -8,7 +8,7 @@ export interface Bridge {
   socket: string;
 }
 
-/** Gives each socket that the runner mounted a loopback port, since git, npm and pi speak only TCP. */
+/** Gives each socket that the runner mounted a loopback port, since git, npm and the agents speak only TCP. */
 export async function openBridges(brokerUrl: string): Promise<void> {
   const port = Number(new URL(brokerUrl).port);
   const bridges: Bridge[] = existsSync(BROKER_SOCKET) ? [{ port, socket: BROKER_SOCKET }] : [];
@@ -17,7 +17,7 @@ export async function openBridges(brokerUrl: string): Promise<void> {
     useProxy(`http://127.0.0.1:${port + 1}`);
   }
   if (bridges.length === 0) return;
-  // In a thread of its own, so that the clone goes on while this one is busy loading pi.
+  // In a thread of its own, so that the clone goes on while this one is busy loading the agent.
   await once(new Worker(new URL("bridge-thread.ts", import.meta.url), { workerData: bridges }), "message");
 }
 

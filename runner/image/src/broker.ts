@@ -46,7 +46,7 @@ export class Broker {
   }
 
   async putTranscript(text: string): Promise<void> {
-    await this.#send("PUT", "/transcript", { type: "application/jsonl", text });
+    await this.#send("PUT", "/transcript", { type: "application/json", text });
   }
 
   async postResult(result: JobResult): Promise<void> {

@@ -50,7 +50,7 @@ async function initialise(broker: Broker, objectFormat: "sha1" | "sha256"): Prom
   appendFileSync(join(WORKSPACE, ".git/config"), `${settings.join("\n")}\n`);
 }
 
-/** pi loads meanwhile, and no further step starts until it has. So after the fetch there is only one round of them. */
+/** The agent loads meanwhile, and no further step starts until it has. So after the fetch there is only one round of them. */
 export async function checkOut(spec: JobSpec, broker: Broker): Promise<void> {
   const { defaultBranch, checkout, branch, event } = spec;
   // The repository was made before the job was known, to save time.

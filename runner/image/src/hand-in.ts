@@ -2,7 +2,7 @@
 // However the agent ends, its work has been paid for, so it is kept somewhere.
 
 import type { JobResult, JobSpec } from "../../../shared/jobs/protocol.ts";
-import type { Agent } from "./agent.ts";
+import type { Agent } from "./agents/agent.ts";
 import { Branch, isRefusedAsUnfinished, rejectionIn } from "./branch.ts";
 import type { Broker } from "./broker.ts";
 import { Checkpoints } from "./checkpoints.ts";
@@ -46,11 +46,11 @@ export class HandIn {
 
   /** Never throws. */
   async run(): Promise<JobResult> {
-    const { agent, log, stop } = this.#job;
+    const { spec, agent, log, stop } = this.#job;
     const result = this.#result;
     let stage: JobResult["stage"] = "agent";
     try {
-      if (agent.isReadOnly) {
+      if (spec.isReadOnly) {
         this.#record(await agent.run(stop, []));
         this.#reportDropped(await this.#job.workTree.editedPaths().catch(() => []), "This flow is read-only");
       } else {
@@ -68,7 +68,7 @@ export class HandIn {
         { status: "failed", stage },
         rejection ? { pushRejected: rejection } : { summary: problem },
       );
-      if (!agent.isReadOnly) await this.#keepOffBranch().catch(({ message }) => log.line(`== ${message}`));
+      if (!spec.isReadOnly) await this.#keepOffBranch().catch(({ message }) => log.line(`== ${message}`));
     }
     if (result.status !== "done") delete result.question;
     return { ...result, summary: [...this.#notes, result.summary].filter(Boolean).join("\n\n") };

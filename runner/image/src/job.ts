@@ -1,13 +1,13 @@
 // One job, from its checkout to its result. What becomes of the agent's work is in `hand-in.ts`.
 
 import type { JobResult, JobSpec } from "../../../shared/jobs/protocol.ts";
+import { loadDriver } from "./agents/agent.ts";
 import type { Broker } from "./broker.ts";
 import { checkOut, completeWorkspace, forbidPushes } from "./checkout.ts";
 import { HandIn } from "./hand-in.ts";
 import { writeJobFiles } from "./job-files.ts";
 import { clip, type Log } from "./log.ts";
 import { pointNpmAtBroker } from "./npm.ts";
-import { installPackages } from "./packages.ts";
 import { BASE_REF } from "./paths.ts";
 import { isFinished, nothingDone, stoppedBy } from "./result.ts";
 import { runCommand } from "./shell.ts";
@@ -24,7 +24,7 @@ export async function runJob(spec: JobSpec, broker: Broker, log: Log): Promise<J
   let stage: JobResult["stage"] = "checkout";
   try {
     log.line(`== Checking out ${spec.repository} at ${spec.checkout.sha}`);
-    const [, { prepareAgent }] = await Promise.all([checkOut(spec, broker), import("./agent.ts")]);
+    const [, { prepareAgent }] = await Promise.all([checkOut(spec, broker), loadDriver(spec.agent)]);
     const workspaceNotes = await completeWorkspace(spec, broker);
     for (const note of workspaceNotes) log.line(`== ${note}`);
     const workTree = new WorkTree(spec.checkout.sha, [`refs/remotes/origin/${spec.defaultBranch.name}`, BASE_REF]);
@@ -33,12 +33,8 @@ export async function runJob(spec: JobSpec, broker: Broker, log: Log): Promise<J
     // Before `setup`, which may run a pull request's code, and that could rewrite the files.
     stage = "agent";
     writeJobFiles(spec);
-    if (spec.packages.length > 0) {
-      log.line(`== Installing ${spec.packages.join(", ")}`);
-      await installPackages(spec.packages, timeIsUp);
-    }
-    const agent = await prepareAgent({ ...spec, workspaceNotes }, broker, log);
-    if (agent.isReadOnly) await forbidPushes();
+    const agent = await prepareAgent({ spec: { ...spec, workspaceNotes }, broker, log, timeIsUp });
+    if (spec.isReadOnly) await forbidPushes();
 
     stage = "setup";
     if (spec.setup) {

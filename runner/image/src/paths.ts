@@ -3,11 +3,11 @@ import { join } from "node:path";
 // Some of these appear in the system prompt. They are the same in every job, so that jobs share a cached prefix.
 export const WORKSPACE = "/workspace";
 export const TRUSTED_FILES = "/tmp/default-branch";
-export const AGENT_FOLDER = "/tmp/pi";
 export const OPERATOR_SKILLS = "/tmp/operator-skills";
-export const PACKAGES = "/tmp/packages";
 export const GUARDRAILS = join(import.meta.dirname, "../guardrails.md");
 export const SHIPPED_FLOWS = join(import.meta.dirname, "../flows");
+/** Takes the job's most follow-ups as its argument. */
+export const MCP_SERVER = join(import.meta.dirname, "mcp-server.ts");
 
 /** The root is read-only, so the image's `/job` and `/outbox` are links to these folders. */
 export const EVENT_FILE = "/tmp/job/event.json";

@@ -1,6 +1,6 @@
-import type { JobSpec } from "../../../shared/jobs/protocol.ts";
-import type { Broker } from "./broker.ts";
-import { InMemoryCredentialStore, pi } from "./pi.ts";
+import type { JobSpec } from "../../../../../shared/jobs/protocol.ts";
+import type { Broker } from "../../broker.ts";
+import { InMemoryCredentialStore, pi } from "./sdk.ts";
 
 const APIS = {
   anthropic: { api: "anthropic-messages", catalogue: "anthropic", path: "/model" },

@@ -1,9 +1,9 @@
 import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { writeWithFolders } from "./job-files.ts";
-import { PACKAGES } from "./paths.ts";
+import { writeWithFolders } from "../../job-files.ts";
 
+const PACKAGES = "/tmp/packages";
 const PINNED = /^((?:@\w[\w.~-]*\/)?\w[\w.~-]*)@\d+\.\d+\.\d+(?:-[\w.-]+)?(?:\+[\w.-]+)?$/;
 
 export function packageFolder(pinned: string): string {

@@ -1,5 +1,5 @@
 import type { AgentSession } from "@earendil-works/pi-coding-agent";
-import type { Log } from "./log.ts";
+import type { Log } from "../../log.ts";
 
 interface Extensions {
   /** Throws unless an extension registers it, since pi would send it to the model as text. */

@@ -1,63 +1,61 @@
+// Drives pi, which is a library and runs in the job's own process.
+
 import { once } from "node:events";
-import type { AssistantMessage } from "@earendil-works/pi-ai";
+import type { AssistantMessage, ImageContent } from "@earendil-works/pi-ai";
 import type { AgentSession } from "@earendil-works/pi-coding-agent";
-import type { JobSpec } from "../../../shared/jobs/protocol.ts";
-import type { Broker } from "./broker.ts";
-import { EarlierTurns } from "./earlier-turns.ts";
+import type { JobSpec } from "../../../../../shared/jobs/protocol.ts";
+import type { Broker } from "../../broker.ts";
+import { fetchImages, type Image } from "../../images.ts";
+import { clip } from "../../log.ts";
+import { WORKSPACE } from "../../paths.ts";
+import { promptFor } from "../../prompt.ts";
+import type { Ending } from "../../result.ts";
+import { Steering } from "../../steering.ts";
+import { Transcripts } from "../../transcripts.ts";
+import { logLine } from "../activity.ts";
+import type { Agent, AgentJob } from "../agent.ts";
 import { startExtensions } from "./extensions.ts";
-import { fetchImages } from "./images.ts";
-import { clip, type Log } from "./log.ts";
 import { connectModel } from "./model.ts";
-import { AGENT_FOLDER, WORKSPACE } from "./paths.ts";
-import { pi } from "./pi.ts";
-import { promptFor } from "./prompt.ts";
-import { describe, endingOf } from "./replies.ts";
-import { loadResources, readFlow } from "./resources.ts";
-import type { Ending } from "./result.ts";
+import { installPackages } from "./packages.ts";
+import { activityOf, endingAfter } from "./replies.ts";
+import { AGENT_FOLDER, extractOwnFiles, loadResources, readFlow, skippedExtensions } from "./resources.ts";
+import { pi } from "./sdk.ts";
 import { listenForComments } from "./steering.ts";
-import { requestTools } from "./tools.ts";
-import { skippedExtensions } from "./trusted-files.ts";
+import { customTools } from "./tools.ts";
+import { readTranscript, sendEarlierTurns, turnsOf } from "./turns.ts";
 
-export interface Agent {
-  isReadOnly: boolean;
-  /** An extension's command is given no further message: it may never have meant to call a model. */
-  canCarryOn: boolean;
-  /** `notes` are our own words, and go before the task. */
-  run(stop: AbortSignal, notes: string[]): Promise<Ending>;
-  /** After `run`, in the same conversation. */
-  carryOn(stop: AbortSignal, message: string): Promise<Ending>;
-  saveTranscript(): Promise<void>;
-  /** Saves the transcript too. */
-  close(): Promise<void>;
-}
-
-/** Reads everything that instructs the agent into memory. No model is called until `run`. */
-export async function prepareAgent(spec: JobSpec, broker: Broker, log: Log): Promise<Agent> {
-  for (const notice of await skippedExtensions(spec)) log.line(`== ${notice}`);
+export async function prepareAgent(job: AgentJob): Promise<Agent> {
+  const { spec, broker, log, timeIsUp } = job;
+  if (spec.packages.length > 0) {
+    log.line(`== Installing ${spec.packages.join(", ")}`);
+    await installPackages(spec.packages, timeIsUp);
+  }
+  const [skipped] = await Promise.all([skippedExtensions(spec), extractOwnFiles(spec)]);
+  for (const notice of skipped) log.line(`== ${notice}`);
   const session = await createSession(spec, broker);
   const replies: AssistantMessage[] = [];
   session.subscribe((event) => {
     if (event.type === "message_end" && event.message.role === "assistant") replies.push(event.message);
-    const line = describe(event);
-    if (line?.trim()) log.line(line);
+    const activity = activityOf(event);
+    const line = activity && logLine(activity);
+    if (line) log.line(line);
   });
-  if (spec.event) listenForComments(session, broker, log);
+  listenForComments(session, new Steering(job));
   const extensions = await startExtensions(session, log);
   const work = "flow" in spec.work ? readFlow(session.resourceLoader, spec, spec.work.flow) : spec.work;
   if ("command" in work) extensions.requireCommand(work.command);
-  const earlier = spec.resume ? new EarlierTurns(session, broker, log) : null;
-  await earlier?.load();
+  const transcripts = spec.resume ? new Transcripts(job, pi.VERSION) : null;
+  if (transcripts) sendEarlierTurns(session, () => transcripts.earlier);
+  await transcripts?.load(session.model?.contextWindow ?? 0, readTranscript);
   const fetched = await fetchImages(spec, broker, log);
-  const images = session.model?.input.includes("image") ? fetched : [];
+  const images = session.model?.input.includes("image") ? (await Promise.all(fetched.map(fitImage))).flat() : [];
 
   async function runFlow(prompt: string): Promise<undefined> {
     const start = () => session.prompt(prompt, { expandPromptTemplates: false, images });
     await start();
-    // A job that gets no reply leaves the transcript as it was, so one that the model refuses would fail every later job.
     const refusal = replies.length === 1 && replies[0]?.stopReason === "error" && replies[0].errorMessage;
     const asked = session.getUserMessagesForForking()[0];
-    if (!earlier?.areInUse || !refusal || !asked) return;
-    earlier.forget(`The model did not take the earlier transcript. ${refusal}`);
+    if (!refusal || !asked || !transcripts?.giveUpAfter(refusal)) return;
     await session.navigateTree(asked.entryId);
     await start();
   }
@@ -70,21 +68,20 @@ export async function prepareAgent(spec: JobSpec, broker: Broker, log: Log): Pro
   }
 
   async function runUntil(stop: AbortSignal, start: () => Promise<Ending | undefined>): Promise<Ending> {
-    if (stop.aborted) return endingOf(replies, stop);
+    if (stop.aborted) return endingAfter(replies, stop);
     broker.reportStage("agent");
     // A command's own code does not hear an abort, so it is not waited for.
     const ending = await Promise.race([start(), once(stop, "abort").then(() => undefined)]);
     await session.abort();
-    return ending ?? endingOf(replies, stop);
+    return ending ?? endingAfter(replies, stop);
   }
 
   async function saveTranscript(): Promise<void> {
     if (replies.some(({ stopReason }) => stopReason !== "error" && stopReason !== "aborted"))
-      await earlier?.saveWithThisRun();
+      await transcripts?.save(turnsOf(pi.convertToLlm(session.sessionManager.buildSessionContext().messages)));
   }
 
   return {
-    isReadOnly: spec.isReadOnly,
     canCarryOn: !("command" in work),
     run: (stop, notes) =>
       runUntil(stop, () =>
@@ -100,6 +97,12 @@ export async function prepareAgent(spec: JobSpec, broker: Broker, log: Log): Pro
       return saveTranscript();
     },
   };
+}
+
+/** This decodes it too. A provider would refuse the whole call for one image that is broken or too large. */
+async function fitImage({ type, base64 }: Image): Promise<ImageContent[]> {
+  const fitted = await pi.resizeImage(Buffer.from(base64, "base64"), type).catch(() => null);
+  return fitted ? [{ type: "image", data: fitted.data, mimeType: fitted.mimeType }] : [];
 }
 
 async function createSession(spec: JobSpec, broker: Broker): Promise<AgentSession> {
@@ -120,7 +123,7 @@ async function createSession(spec: JobSpec, broker: Broker): Promise<AgentSessio
     settingsManager,
     resourceLoader: await loadResources(spec, settingsManager),
     sessionManager: pi.SessionManager.inMemory(WORKSPACE),
-    customTools: requestTools(spec.maxFollowUps),
+    customTools: customTools(spec.maxFollowUps),
   });
   return session;
 }

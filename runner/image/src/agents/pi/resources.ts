@@ -1,32 +1,32 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { ResourceLoader, SettingsManager } from "@earendil-works/pi-coding-agent";
-import type { JobSpec } from "../../../shared/jobs/protocol.ts";
-import { operatorSkillFolders } from "./job-files.ts";
+import type { JobSpec } from "../../../../../shared/jobs/protocol.ts";
+import { gitList } from "../../git.ts";
+import { findFlow, skillFolders, standingRules } from "../../instructions.ts";
+import { TRUSTED_FILES, WORKSPACE } from "../../paths.ts";
+import type { Flow } from "../../prompt.ts";
+import { CONTEXT_FILES, contextFiles, extractTrusted } from "../../trusted-files.ts";
 import { packageFolder } from "./packages.ts";
-import { AGENT_FOLDER, GUARDRAILS, SHIPPED_FLOWS, TRUSTED_FILES, WORKSPACE } from "./paths.ts";
-import { pi } from "./pi.ts";
-import { ADDENDUM, CONTEXT_FILES, EXTENSIONS, nestedContextFiles, SKILLS } from "./trusted-files.ts";
+import { pi } from "./sdk.ts";
+
+export const AGENT_FOLDER = "/tmp/pi";
+const ADDENDUM = ".pi/APPEND_SYSTEM.md";
+const EXTENSIONS = ".pi/extensions";
 
 const existing = (...names: string[]) => names.map((name) => join(TRUSTED_FILES, name)).filter(existsSync);
 const read = (path: string) => readFileSync(path, "utf8");
 const isIn = (folder: string, path: string) => `${path}/`.startsWith(`${folder}/`);
 
-/** Of two skills with one name, the first wins. */
-function skillFolders(spec: JobSpec): string[] {
-  return [join(TRUSTED_FILES, SKILLS), ...operatorSkillFolders(spec), SHIPPED_FLOWS].filter(existsSync);
+export async function extractOwnFiles(spec: JobSpec): Promise<void> {
+  if (spec.repoContext === "none") return;
+  await extractTrusted(spec, spec.repoContext === "all" ? [ADDENDUM, EXTENSIONS] : [ADDENDUM]);
 }
 
 /** pi discovers nothing. It is handed what is shipped, what the operator sent and what the default branch holds. */
 export async function loadResources(spec: JobSpec, settingsManager: SettingsManager): Promise<ResourceLoader> {
-  const agentsFiles = existing(...CONTEXT_FILES)
-    .slice(0, 1)
-    .map((path) => ({ path, content: read(path) }))
-    .concat(nestedContextFiles());
-  const standing = spec.standingInstructions
-    ? [`# The operator's standing instructions\n\n${spec.standingInstructions}`]
-    : [];
-  const addenda = [...existing(ADDENDUM).map(read), ...standing, read(GUARDRAILS)];
+  const agentsFiles = contextFiles(CONTEXT_FILES);
+  const addenda = [...existing(ADDENDUM).map(read), ...standingRules(spec)];
   const places = { cwd: WORKSPACE, agentDir: AGENT_FOLDER };
   let packagedSkills: string[] = [];
   const loader = new pi.DefaultResourceLoader({
@@ -64,29 +64,28 @@ function extensionsIn(folder: string): string[] {
     .map(({ name }) => join(folder, name));
 }
 
-export function readFlow(loader: ResourceLoader, spec: JobSpec, name: string) {
+export function readFlow(loader: ResourceLoader, spec: JobSpec, flow: string): Flow {
   const { skills, diagnostics } = loader.getSkills();
-  for (const folder of skillFolders(spec)) {
-    const path = join(folder, name, "SKILL.md");
-    const here = skills.filter(({ filePath }) => isIn(folder, filePath));
-    const skill = here.find(({ filePath }) => filePath === path) ?? here.find((each) => each.name === name);
-    if (skill) {
-      const { frontmatter, body } = pi.parseFrontmatter(read(skill.filePath));
-      // Only the broker can hold a flow to this, so one whose mark the gateway missed must not run.
-      if (frontmatter["read-only"] === true && !spec.isReadOnly) {
-        throw new Error(
-          `The flow "${name}" is marked read-only in a way that the gateway does not read. Put it in ${name}/SKILL.md, with "read-only: true" on a line of its own.`,
-        );
-      }
-      return { text: body.trim(), folder: skill.baseDir };
-    }
-    // A flow that pi could not read must not quietly give way to another of that name.
-    if (existsSync(path)) {
-      const problems = diagnostics.filter((each) => each.path === path).map(({ message }) => message);
-      throw new Error(`There is no usable flow "${name}". ${path}: ${problems.join(", ") || "pi did not load it"}.`);
-    }
-  }
-  throw new Error(
-    `There is no usable flow "${name}". Put it in ${SKILLS}/${name}/SKILL.md on the default branch, with a name and a description, and check repo_context.`,
-  );
+  const usableIn = (folder: string) =>
+    skills
+      .filter(({ filePath }) => isIn(folder, filePath))
+      .map(({ name, filePath: path }) => {
+        const { frontmatter, body } = pi.parseFrontmatter(read(path));
+        return { name, path, text: body, isReadOnly: frontmatter["read-only"] === true };
+      });
+  const faultOf = (path: string) => diagnostics.flatMap((each) => (each.path === path ? each.message : [])).join(", ");
+  return findFlow(spec, flow, usableIn, faultOf);
+}
+
+/** What to log of the default branch's extensions that will not run. One may be a guard that somebody relies on. */
+export async function skippedExtensions({ defaultBranch, repoContext }: JobSpec): Promise<string[]> {
+  const entries = await gitList("ls-tree", "-z", defaultBranch.sha, "--", `${EXTENSIONS}/`);
+  return entries.flatMap((entry) => {
+    const [, mode, path = ""] = /^(\d+) \w+ \w+\t(.+)$/s.exec(entry) ?? [];
+    const isFile = mode?.startsWith("100");
+    if (isFile && !/\.[jt]s$/.test(path)) return [];
+    const skipped = `The extension ${JSON.stringify(path)} is not loaded`;
+    if (repoContext !== "all") return `${skipped}. To load it, set repo_context = "all" under [jobs].`;
+    return isFile || mode === "040000" ? [] : `${skipped}, because it is a symbolic link or a submodule.`;
+  });
 }

@@ -1,0 +1,33 @@
+// The coding agents that a job can run, and what each can do. Their drivers are in runner/image/src/agents.
+
+import type { Effort, ModelApi } from "./protocol.ts";
+
+export const AGENT_NAMES = ["pi", "claude-code", "codex"] as const;
+export type AgentName = (typeof AGENT_NAMES)[number];
+
+/** It is in every image. */
+export const DEFAULT_AGENT = "pi" satisfies AgentName;
+
+export interface AgentTraits {
+  /** Null for any. */
+  api: ModelApi | null;
+  /** Null for any. */
+  efforts: Effort[] | null;
+  /** It loads `packages` and the repository's extensions, and runs a rule's `command`. */
+  hasExtensions: boolean;
+  resumes: boolean;
+  /** A new comment reaches it between two model calls. Otherwise it is given the comment when it has finished. */
+  isSteeredAtOnce: boolean;
+}
+
+export const AGENTS: Record<AgentName, AgentTraits> = {
+  pi: { api: null, efforts: null, hasExtensions: true, resumes: true, isSteeredAtOnce: true },
+  "claude-code": {
+    api: "anthropic",
+    efforts: ["none", "low", "medium", "high", "xhigh", "max"],
+    hasExtensions: false,
+    resumes: true,
+    isSteeredAtOnce: true,
+  },
+  codex: { api: "responses", efforts: null, hasExtensions: false, resumes: false, isSteeredAtOnce: false },
+};
