@@ -1,6 +1,7 @@
 import { bearerOf, parseJson } from "./http.ts";
 import { countTokens } from "./model.ts";
 import { type AgentApi, type Conversation, DIALECTS, type Move, type Tokens } from "./scripted-agent/dialects.ts";
+import { asOffered } from "./scripted-agent/tools.ts";
 
 interface AgentRequest extends Conversation {
   api: AgentApi;
@@ -15,6 +16,7 @@ type Play = Move & { usage?: Tokens; fault?: "500" | "cut-stream" };
 export type Step = Play | ((request: AgentRequest) => Play | Promise<Play>);
 type Script = Step[] | ((request: AgentRequest) => Step[]);
 
+/** A command, for whichever shell tool the agent offers. */
 export const bash = (command: string): Step => ({ tool: "bash", args: { command } });
 
 /**
@@ -50,7 +52,8 @@ export class ScriptedAgent {
     const number = this.calls.push(call);
     const steps = typeof this.script === "function" ? this.script(call) : this.script;
     const step = steps[call.toolResults.length] ?? { text: "Done." };
-    const { usage, fault, ...move } = typeof step === "function" ? await step(call) : step;
+    const { usage, fault, ...scripted } = typeof step === "function" ? await step(call) : step;
+    const move = "tool" in scripted ? asOffered(scripted, call.tools) : scripted;
     if (fault === "500") {
       this.calls.splice(this.calls.indexOf(call), 1);
       return refusal(500, "api_error", "Internal server error");

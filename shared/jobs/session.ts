@@ -26,7 +26,7 @@ export interface PackageRegistry {
 
 export interface CallRequest {
   api: ModelApi;
-  /** A digest of the body. */
+  /** A digest of the conversation, by which a repeat is known. */
   request: string;
   /** The most that the request can cost as input. */
   inputTokens: number;

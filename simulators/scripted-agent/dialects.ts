@@ -2,9 +2,10 @@ import { z } from "zod";
 import { contentSchema, textOf } from "../model.ts";
 import { dataFrame, deltasOf, eventFrame } from "../model-apis/wire.ts";
 import { nowSeconds } from "../timers.ts";
+import { type OfferedTool, offeredTools, type ToolCall } from "./tools.ts";
 
 export type AgentApi = "anthropic" | "responses" | "chat-completions";
-export type Move = { tool: string; args: object } | { text: string };
+export type Move = ToolCall | { text: string };
 
 export interface Tokens {
   inputTokens: number;
@@ -13,8 +14,9 @@ export interface Tokens {
 
 export interface Conversation {
   system: string;
-  /** The first user message. */
+  /** What the user said before the model's first reply. Some agents put a message of their own first. */
   prompt: string;
+  tools: OfferedTool[];
   toolResults: string[];
 }
 
@@ -36,24 +38,37 @@ const messageSchema = z.object({
   role: z.string().optional(),
   content: contentSchema.nullish(),
   output: contentSchema.optional(),
+  tools: z.unknown().optional(),
 });
 type Message = z.infer<typeof messageSchema>;
 
-const messagesRequest = z.object({ system: contentSchema.optional(), messages: z.array(messageSchema) });
+const messagesRequest = z.object({
+  system: contentSchema.optional(),
+  messages: z.array(messageSchema),
+  tools: z.unknown().optional(),
+});
 const responsesRequest = z.object({
+  tools: z.unknown().optional(),
   input: z.preprocess(
     (input) => (typeof input === "string" ? [{ role: "user", content: input }] : input),
     z.array(messageSchema),
   ),
 });
 
-function opening(messages: Message[]): Omit<Conversation, "toolResults"> {
-  const first = (...roles: string[]) => textOf(messages.find(({ role = "" }) => roles.includes(role))?.content);
-  return { system: first("system", "developer"), prompt: first("user") };
+function opening(messages: Message[], declared: unknown): Omit<Conversation, "toolResults"> {
+  const firstReply = messages.findIndex(({ role = "assistant" }) => role === "assistant");
+  const said = (...roles: string[]) =>
+    messages
+      .slice(0, firstReply < 0 ? undefined : firstReply)
+      .filter(({ role = "", content }) => content && roles.includes(role))
+      .map(({ content }) => textOf(content))
+      .join("\n\n");
+  const tools = [declared, ...messages.map(({ tools }) => tools)].flatMap((each) => offeredTools(each));
+  return { system: said("system", "developer"), prompt: said("user"), tools };
 }
 
 function piecesOf(move: Move): string[] {
-  return deltasOf("tool" in move ? JSON.stringify(move.args) : move.text);
+  return deltasOf("tool" in move ? (move.input ?? JSON.stringify(move.args)) : move.text);
 }
 
 const anthropic: AgentDialect = {
@@ -66,7 +81,7 @@ const anthropic: AgentDialect = {
       .flatMap(({ content }) => (Array.isArray(content) ? content : []))
       .filter(({ type }) => type === "tool_result")
       .map(({ content }) => textOf(contentSchema.safeParse(content).data));
-    return { ...opening(request.messages), system: textOf(request.system), toolResults };
+    return { ...opening(request.messages, request.tools), system: textOf(request.system), toolResults };
   },
   reply({ number, body, move, usage: { inputTokens, outputTokens } }) {
     const isTool = "tool" in move;
@@ -96,31 +111,44 @@ const anthropic: AgentDialect = {
   },
 };
 
+function outputItem(number: number, move: Move) {
+  if ("text" in move) {
+    return {
+      begun: { type: "message", id: `msg_${number}`, role: "assistant", content: [] },
+      filling: { content: [{ type: "output_text", text: move.text, annotations: [] }] },
+      deltaType: "response.output_text.delta",
+    };
+  }
+  const call = { call_id: `call_${number}`, name: move.tool, namespace: move.namespace };
+  if (move.input !== undefined) {
+    return {
+      begun: { type: "custom_tool_call", id: `ctc_${number}`, ...call, input: "" },
+      filling: { input: move.input },
+      deltaType: "response.custom_tool_call_input.delta",
+    };
+  }
+  return {
+    begun: { type: "function_call", id: `fc_${number}`, ...call, arguments: "" },
+    filling: { arguments: JSON.stringify(move.args) },
+    deltaType: "response.function_call_arguments.delta",
+  };
+}
+
 const responses: AgentDialect = {
   api: "responses",
   path: "/responses",
   read(body) {
-    const input = responsesRequest.safeParse(body).data?.input;
-    return (
-      input && {
-        ...opening(input),
-        toolResults: input.flatMap(({ output }) => (output === undefined ? [] : textOf(output))),
-      }
-    );
+    const request = responsesRequest.safeParse(body).data;
+    if (!request) return undefined;
+    const toolResults = request.input.flatMap(({ output }) => (output === undefined ? [] : textOf(output)));
+    return { ...opening(request.input, request.tools), toolResults };
   },
   reply({ number, body, move, usage: { inputTokens, outputTokens } }) {
-    const isTool = "tool" in move;
     const header = { id: `resp_${number}`, object: "response", created_at: nowSeconds(), model: body.model };
-    const begun = isTool
-      ? { type: "function_call", id: `fc_${number}`, call_id: `call_${number}`, name: move.tool, arguments: "" }
-      : { type: "message", id: `msg_${number}`, role: "assistant", content: [] };
-    const filling = isTool
-      ? { arguments: JSON.stringify(move.args) }
-      : { content: [{ type: "output_text", text: move.text, annotations: [] }] };
+    const { begun, filling, deltaType } = outputItem(number, move);
     const item = { ...begun, ...filling, status: "completed" };
     const usage = { input_tokens: inputTokens, output_tokens: outputTokens, total_tokens: inputTokens + outputTokens };
     const whole = { ...header, status: "completed", output: [item], usage };
-    const deltaType = isTool ? "response.function_call_arguments.delta" : "response.output_text.delta";
     const events = [
       { type: "response.created", response: { ...header, status: "in_progress", output: [] } },
       { type: "response.output_item.added", output_index: 0, item: begun },
@@ -142,10 +170,10 @@ const chatCompletions: AgentDialect = {
   api: "chat-completions",
   path: "/chat/completions",
   read(body) {
-    const messages = messagesRequest.safeParse(body).data?.messages;
+    const { messages, tools } = messagesRequest.safeParse(body).data ?? {};
     if (!messages) return undefined;
     const toolResults = messages.filter(({ role }) => role === "tool").map(({ content }) => textOf(content));
-    return { ...opening(messages), toolResults };
+    return { ...opening(messages, tools), toolResults };
   },
   reply({ number, body, move, usage: { inputTokens, outputTokens } }) {
     const isTool = "tool" in move;

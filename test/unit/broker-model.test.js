@@ -23,11 +23,13 @@ const APIS = {
     end: "[DONE]",
   },
 };
+const LITE = "x-openai-internal-codex-responses-lite";
 const PIXEL = "data:image/png;base64,AAAA";
 const tool = { name: "read", input_schema: { properties: { file_id: {}, content: { type: "file" } } } };
 const addition = (definition) => said({ type: "tool_addition", tool: { type: "tool_definition", definition } });
 const inResult = (source) => said({ type: "tool_result", content: [{ type: "image", source }] });
 const items = (...input) => ({ input });
+const group = (...tools) => ({ tools: [{ type: "namespace", name: "functions", tools }] });
 
 describe("the rules for a call", () => {
   it.each([
@@ -46,6 +48,25 @@ describe("the rules for a call", () => {
       "responses",
       items({ type: "additional_tools", tools: [{ type: "shell" }] }),
       items({ type: "additional_tools", tools: [{ type: "custom" }] }),
+    ],
+    ["a hosted tool in a group", "responses", group({ type: "web_search" }), group({ type: "function" })],
+    [
+      "a hosted tool in a group in an item",
+      "responses",
+      items({ type: "tool_search_output", ...group({ type: "namespace", tools: [{ type: "mcp" }] }) }),
+      items({ type: "tool_search_output", ...group({ type: "namespace", tools: [{ type: "custom" }] }) }),
+    ],
+    [
+      "the provider's tool search",
+      "responses",
+      { tools: [{ type: "tool_search" }] },
+      { tools: [{ type: "tool_search", execution: "client" }] },
+    ],
+    [
+      "an edit of the context",
+      "anthropic",
+      { context_management: { edits: [{ type: "compact_20260112" }] } },
+      { context_management: { edits: [{ keep: "all", type: "clear_thinking_20251015" }] } },
     ],
     ["background mode", "responses", { background: true }, { background: false }],
     ["an earlier response", "responses", { previous_response_id: "r" }, { previous_response_id: null }],
@@ -81,6 +102,33 @@ describe("the rules for a call", () => {
     ["endless nesting", "chat-completions", { a: JSON.parse("[".repeat(5000) + "]".repeat(5000)) }, { a: [[[]]] }],
   ])("refuses %s (%s)", (_, api, refused, allowed) => {
     expect([refused, allowed].map((body) => judgeCall(api, body).kind)).toEqual(["refused", "allowed"]);
+  });
+
+  describe("a repeat", () => {
+    const first = {
+      system: "Be brief",
+      tools: [tool],
+      messages: [{ role: "user", content: "Hello" }],
+      stream: true,
+      max_tokens: 9000,
+    };
+    const isRepeat = (change) =>
+      judgeCall("anthropic", { ...first, ...change }).conversation === judgeCall("anthropic", first).conversation;
+
+    it.each([
+      ["without a stream", { stream: false, max_tokens: 4000, thinking: { type: "disabled" } }],
+      ["with other labels", { metadata: { user_id: "u" }, client_metadata: { turn_id: "t" }, prompt_cache_key: "k" }],
+      ["for another model", { model: "smaller" }],
+      ["with its keys in another order", { messages: [{ content: "Hello", role: "user" }] }],
+      ["with a cache mark", said({ type: "text", text: "Hello", cache_control: { type: "ephemeral" } })],
+    ])("is known %s", (_, change) => expect(isRepeat(change)).toBe(true));
+
+    it.each([
+      ["message", { messages: [...first.messages, ...first.messages] }],
+      ["system prompt", { system: "Be long" }],
+      ["list of tools", { tools: [] }],
+      ["input", { input: "Hello" }],
+    ])("is not seen in a call with another %s", (_, change) => expect(isRepeat(change)).toBe(false));
   });
 
   it("reserves for an image's area, whatever its bytes", () => {
@@ -144,6 +192,7 @@ describe.each(HOSTS)("the model proxy in %s", (host) => {
         "x-api-key": "job-token",
         "openai-project": "job-token",
         "anthropic-beta": "a,b",
+        [LITE]: "true",
       },
       body: JSON.stringify({ model: "dearer", stream: true, ...APIS[api].body, ...extra }),
       ...init,
@@ -167,6 +216,7 @@ describe.each(HOSTS)("the model proxy in %s", (host) => {
       expect(body.store).toBe(api === "responses" ? false : undefined);
       expect(JSON.stringify(headers)).not.toContain("job-token");
       expect(headers["anthropic-beta"]).toBe(api === "anthropic" ? "a,b" : undefined);
+      expect(headers[LITE]).toBe(api === "responses" ? "true" : undefined);
       expect(reserved).toMatchObject([{ api, outputTokens: 128_000, prefixes: [{ digest: expect.any(String) }] }]);
       expect(reserved[0].inputTokens).toBeGreaterThan(rawBody.length);
       expect(settled).toEqual(billed());
@@ -238,7 +288,7 @@ describe.each(HOSTS)("the model proxy in %s", (host) => {
 
     it.each([
       [{ kind: "over-cap" }, 402, /quota exceeded/],
-      [{ kind: "call-in-doubt" }, 409, /not sent again/],
+      [{ kind: "call-in-doubt" }, 400, /not sent again/],
       [{ kind: "wrong-api" }, 400, /another API/],
       [null, 401, /over/],
     ])("sends nothing when the desk says %j", async (answer, status, words) => {
@@ -268,10 +318,10 @@ describe.each(HOSTS)("the model proxy in %s", (host) => {
     expect(settled).toEqual([...Array(times).fill("not-run"), ...billed()]);
   });
 
-  it("passes on a reply that only calls a tool", async () => {
-    const response = { id: "r", status: "completed", output: [{ type: "function_call" }] };
+  it.each(["function_call", "custom_tool_call", "tool_search_call"])("passes on a reply of one %s", async (type) => {
+    const response = { id: "r", status: "completed", output: [{ type }] };
     script = async () => new Response(`data: ${JSON.stringify({ type: "response.completed", response })}\n\n`);
-    expect(await (await call("responses")).text()).toContain("function_call");
+    expect(await (await call("responses")).text()).toContain(type);
   });
 
   it("books a call whose client left in mid-stream", async () => {

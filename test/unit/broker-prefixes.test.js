@@ -40,6 +40,13 @@ describe("a job's call that extends an earlier one", () => {
     expect(added(first, marked)).toBeGreaterThan(4 * JSON.stringify(MARK).length - 10);
   });
 
+  it("is known under other labels, whose bytes are added", () => {
+    const labelled = (client_metadata) => ({ input: [user(BIG)], client_metadata });
+    const tokens = added(labelled({ a: "1", b: "2" }), labelled({ b: "x".repeat(500), a: "1" }), { api: "responses" });
+    expect(tokens).toBeGreaterThan(500);
+    expect(tokens).toBeLessThan(600);
+  });
+
   it.each([
     ["system prompt", { system: "other" }],
     ["tool", { tools: [{ name: "sh" }] }],

@@ -1,5 +1,5 @@
-// pi decides whether to retry, or to compact, by the words of an error and not by its status, so the words here are
-// chosen for it. A provider's own words are never passed on: some quote the key.
+// An agent decides whether to retry by an error's status, by `x-should-retry` or by its words, so all three are chosen
+// to agree. A provider's own words are never passed on: some quote the key.
 
 import type { RunRejection, RunResult } from "../../shared/domain/chat/run.ts";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
@@ -37,10 +37,8 @@ export const REFUSALS: Record<Exclude<CallGrant["kind"], "granted">, ModelError>
     message: "Service unavailable: the gateway is being deployed, or this call is waiting for others to end.",
     retry: {},
   },
-  "call-in-doubt": invalid(
-    "This call has finished already, or has been lost four times, so it is not sent again.",
-    409,
-  ),
+  // Not a 409, which some agents take for a passing conflict.
+  "call-in-doubt": invalid("This call has finished already, or has been lost four times, so it is not sent again."),
   "wrong-api": invalid("This job's model speaks another API. Use the one that the job's spec names."),
 };
 export const NO_ROUTE = invalid("The broker takes a POST to /v1/messages, /v1/responses or /v1/chat/completions.", 404);

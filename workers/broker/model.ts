@@ -6,7 +6,6 @@ import { judgeCall, pinCall } from "../../shared/domain/broker/model-policy.ts";
 import type { RunResult } from "../../shared/domain/chat/run.ts";
 import { CALL_HEARTBEAT_MS, type CallEnd } from "../../shared/domain/jobs/calls.ts";
 import { marksIn } from "../../shared/domain/jobs/steering.ts";
-import { digest } from "../../shared/domain/util/digest.ts";
 import { KIB, MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { backoffMs } from "../../shared/domain/util/retry.ts";
 import type { Json } from "../../shared/domain/util/text.ts";
@@ -34,7 +33,12 @@ const APIS = new Map<string, ModelApi>([
   ["/v1/responses", "responses"],
   ["/v1/chat/completions", "chat-completions"],
 ]);
-const ANTHROPIC_HEADERS = ["anthropic-version", "anthropic-beta"];
+/** Those that say how the body is to be read. */
+const PASSED_HEADERS: Record<ModelApi, string[]> = {
+  anthropic: ["anthropic-version", "anthropic-beta"],
+  responses: ["x-openai-internal-codex-responses-lite"],
+  "chat-completions": [],
+};
 
 interface Call {
   api: ModelApi;
@@ -52,15 +56,15 @@ export async function proxyModel(
   if (!api || request.method !== "POST") return errorResponse(api ?? "responses", NO_ROUTE);
   const text = await readText(request.body, MAX_REQUEST_BYTES);
   if (text === null || hasTooManyValues(text)) return errorResponse(api, TOO_LARGE);
-  const headers = pickHeaders(request, api === "anthropic" ? ANTHROPIC_HEADERS : []);
+  const headers = pickHeaders(request, PASSED_HEADERS[api]);
   const verdict = judgeCall(api, parseJson(text), headers);
   if (verdict.kind === "refused") return errorResponse(api, invalid(verdict.reason));
 
-  const { kind, body, ...sizes } = verdict;
+  const { kind, body, conversation, ...sizes } = verdict;
   const marks = marksIn(text);
   const response = reserveAndForward(
     { api, body, headers },
-    { api, request: digest(text), ...sizes, ...(marks.length > 0 && { marks }) },
+    { api, request: conversation, ...sizes, ...(marks.length > 0 && { marks }) },
     session,
     waitUntil,
   );

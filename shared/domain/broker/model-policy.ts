@@ -26,6 +26,7 @@ const stored = { because: BECAUSE.stored };
 const unbounded = { because: BECAUSE.unbounded, harmless: [false, []] };
 const single = { because: BECAUSE.unbounded, harmless: [1] };
 const unpinned = { because: BECAUSE.unpinned };
+const KEEP_EVERYTHING = { edits: [{ type: "clear_thinking_20251015", keep: "all" }] };
 
 /** One list for every API, because compatible servers borrow each other's fields. */
 export const REFUSED_FIELDS = new Map<string, FieldRule>(
@@ -53,7 +54,7 @@ export const REFUSED_FIELDS = new Map<string, FieldRule>(
     best_of: single,
     use_beam_search: unbounded,
     prediction: unbounded,
-    context_management: unbounded,
+    context_management: { because: BECAUSE.unbounded, harmless: [false, [], KEEP_EVERYTHING] },
     compaction: unbounded,
     service_tier: { because: BECAUSE.priced, harmless: ["auto", "default", "standard_only"] },
     speed: { because: BECAUSE.priced, harmless: ["standard"] },
@@ -80,18 +81,31 @@ export const OUTPUT_LIMIT_FIELDS = [
   "n_predict",
 ];
 
-/** Tools that the caller runs. Anthropic's have no type. */
-export const OWN_TOOLS = new Set<unknown>([undefined, null, "function", "custom"]);
+/** What the model is asked. The other fields say how it is to answer, and an agent may change them when it tries again. */
+const CONVERSATION_FIELDS = ["system", "instructions", "tools", "messages", "input"];
+
+/** An agent's labels for a call, which can differ from each call to the next. */
+const LABEL_FIELDS = ["metadata", "client_metadata"];
+
+/** Tools that the caller runs. Anthropic's have no type. A namespace is a group, whose tools are each judged. */
+export const OWN_TOOLS = new Set<unknown>([undefined, null, "function", "custom", "namespace"]);
 
 export const IMAGES = new Set<unknown>(["image", "image_url", "input_image"]);
+
+const TOOL_RESULTS = new Set<unknown>([
+  "tool_result",
+  "function_call_output",
+  "custom_tool_call_output",
+  "tool_search_output",
+]);
 
 /** Messages, items and blocks that carry all their content with them. */
 export const INLINE_CONTENT = new Set<unknown>([
   ...IMAGES,
   ...["message", "text", "input_text", "output_text", "refusal"],
   ...["thinking", "redacted_thinking", "reasoning", "reasoning_text", "configuration_update"],
-  ...["tool_use", "tool_result", "function_call", "function_call_output"],
-  ...["custom_tool_call", "custom_tool_call_output", "tool_search_call", "tool_search_output"],
+  ...["tool_use", "function_call", "custom_tool_call", "tool_search_call"],
+  ...TOOL_RESULTS,
   ...["additional_tools", "tool_addition", "tool_removal", "tool_definition", "tool_reference"],
 ]);
 
@@ -114,7 +128,15 @@ export interface Prefix {
 }
 
 export type CallVerdict =
-  | { kind: "allowed"; body: Json; inputTokens: number; outputTokens: number | null; prefixes: Prefix[] }
+  | {
+      kind: "allowed";
+      body: Json;
+      /** A digest that is the same for every try at one call. */
+      conversation: string;
+      inputTokens: number;
+      outputTokens: number | null;
+      prefixes: Prefix[];
+    }
   /** The reason never quotes the request, since an agent decides whether to retry by the words of an error. */
   | { kind: "refused"; reason: string };
 
@@ -125,7 +147,7 @@ export function judgeCall(api: Api, request: unknown, headers: Record<string, st
   // pi lists fallbacks unasked for some of Anthropic's models, so refusing them would rule those models out.
   const body = api === "anthropic" ? without(request, ["fallbacks"]) : request;
   const parts = [body.system, body.instructions, body.messages, body.input].flatMap(partsOf);
-  const tools = [body, ...parts].flatMap((holder) => [holder.tools, holder.definition].flat().filter(isJson));
+  const tools = [body, ...parts].flatMap(toolsOf);
   const reason =
     fieldObjection(body) ??
     tools.map(toolObjection).find(Boolean) ??
@@ -144,7 +166,15 @@ export function judgeCall(api: Api, request: unknown, headers: Record<string, st
   const deferredTokens = sum(tools, (tool) => (tool.defer_loading ? jsonBytes(tool) : 0)) + sum(parts, referenced);
   const prefixes = prefixesOf(api, body, headers, { inputTokens, deferredTokens, beyondBytes });
   const limits = OUTPUT_LIMIT_FIELDS.map((field) => body[field]).filter(isCount);
-  return { kind: "allowed", body, inputTokens, outputTokens: limits.length > 0 ? Math.min(...limits) : null, prefixes };
+  const outputTokens = limits.length > 0 ? Math.min(...limits) : null;
+  const conversation = digest(canonical(CONVERSATION_FIELDS.map((field) => plain(body[field]))));
+  return { kind: "allowed", body, conversation, inputTokens, outputTokens, prefixes };
+}
+
+/** JSON in which the order of keys makes no difference. */
+function canonical(value: unknown): string {
+  const sorted = (json: Json) => Object.fromEntries(Object.entries(json).sort(([a], [b]) => (a < b ? -1 : 1)));
+  return JSON.stringify(value, (_, inner) => (isJson(inner) ? sorted(inner) : inner));
 }
 
 interface Sizes {
@@ -171,8 +201,9 @@ function prefixesOf(
   const mayTruncate = body.truncation === "auto" || body.transforms || body.truncate_prompt_tokens;
   // A low output limit turns such thinking off, and the provider then drops all reasoning.
   const mayNotThink = isJson(body.thinking) && "budget_tokens" in body.thinking;
-  let prefix = digest(headers, plain(head));
-  let respelled = jsonBytes(head) - jsonBytes(plain(head));
+  const plainHead = plain(without(head, LABEL_FIELDS));
+  let prefix = digest(headers, plainHead);
+  let respelled = jsonBytes(head) - jsonBytes(plainHead);
   let tokensSoFar = 0;
   let hasQuestion = false;
   // Reasoning surely counted only if a tool's result follows it, and no later question does.
@@ -229,9 +260,7 @@ function reasoningBytes(message: unknown): number {
 }
 
 function isToolResult({ role, type }: Json): boolean {
-  return (
-    role === "tool" || type === "tool_result" || type === "function_call_output" || type === "custom_tool_call_output"
-  );
+  return role === "tool" || TOOL_RESULTS.has(type);
 }
 
 function isQuestion(message: unknown): boolean {
@@ -277,7 +306,7 @@ function fieldObjection(body: Json): string | undefined {
   for (const [field, value] of Object.entries(body)) {
     const rule = REFUSED_FIELDS.get(folded(field));
     if (!rule || value === null) continue;
-    const isHarmless = rule.harmless?.some((harmless) => JSON.stringify(harmless) === JSON.stringify(value));
+    const isHarmless = rule.harmless?.some((harmless) => canonical(harmless) === canonical(value));
     if (!isHarmless) return leaveOut(`\`${folded(field)}\``, rule.because);
   }
   const mode = isJson(body.reasoning) ? body.reasoning.mode : null;
@@ -285,7 +314,8 @@ function fieldObjection(body: Json): string | undefined {
 }
 
 function toolObjection(tool: Json): string | undefined {
-  return OWN_TOOLS.has(tool.type) ? undefined : leaveOut("any tool but a function or a custom one", BECAUSE.hosted);
+  const isOwn = OWN_TOOLS.has(tool.type) || (tool.type === "tool_search" && tool.execution === "client");
+  return isOwn ? undefined : leaveOut("any tool that the agent does not run itself", BECAUSE.hosted);
 }
 
 function partObjection(part: Json): string | undefined {
@@ -315,6 +345,14 @@ function leaveOut(what: string, because: string): string {
 function partsOf(value: unknown): Json[] {
   if (Array.isArray(value)) return value.flatMap(partsOf);
   return isJson(value) ? [value, ...[value.content, value.output, value.tool].flatMap(partsOf)] : [];
+}
+
+/** The tools that a request or an item declares, with those inside each group. */
+function toolsOf({ tools, definition }: Json): Json[] {
+  return [tools, definition]
+    .flat()
+    .filter(isJson)
+    .flatMap((tool) => [tool, ...toolsOf(tool)]);
 }
 
 /** Null unless the image is in the request itself. */

@@ -120,7 +120,7 @@ it.each([
     for (let beats = 0; beats < 8; beats++)
       await world.finish(post(world, token, "/job/heartbeat")).then(() => world.run(5 * SECOND));
     expect([await Promise.all(calls), stepsBilled(site)]).toEqual([
-      [200, 409, 200],
+      [200, 400, 200],
       [0, 1],
     ]);
   }),
