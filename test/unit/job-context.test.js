@@ -43,6 +43,7 @@ it("gives each folder's AGENTS.md with its scope, and only the place of one that
     writeFileSync(join(root, folder, "AGENTS.md"), text);
   }
   expect(contextFiles(["AGENTS.md"], root).map(({ content }) => content)).toEqual([
+    "Root",
     expect.stringMatching(/under b\/.*Read it before you change anything there\.$/),
     expect.stringMatching(/under c\/.*Tabs$/s),
     expect.stringMatching(/under a\/deep\/.*Deep$/s),
