@@ -1,7 +1,7 @@
 import { sleep } from "../../shared/platform/timing.ts";
 import { RUNTIMES, SMALL } from "../inputs.js";
 import { PEER_NOTE, whyNoPeer } from "../peer.js";
-import { atLeast, atMost, figure, percentile, row } from "../report.js";
+import { atLeast, atMost, figure, row } from "../report.js";
 import { withSides } from "../rig.js";
 import { p50, sampleLatency } from "../sampling.js";
 import { THINK_NOTE, whyNoThink } from "../think.js";
@@ -9,10 +9,11 @@ import { ROOMS, TENANTS, tenantsOn } from "./throughput.js";
 
 const BURST = 1000;
 const MODEL_MS = 1000;
-/** Think takes most of a minute over a burst. */
-const PATIENCE_MS = 240_000;
-/** Long enough for the last commits, and too short for workerd to evict an object. */
-const REST_MS = 1000;
+/** Think takes over a minute for a burst, and several on a busy machine. */
+const PATIENCE_MS = 900_000;
+/** workerd evicts an object after ten idle seconds. With a shorter rest, only a quick side would find its own awake. */
+const REST_MS = 12_000;
+const BURSTS = ["new chats", "the same chats again"];
 const WARM_UP_MS = 4000;
 const SAMPLE_MS = 8000;
 
@@ -29,39 +30,40 @@ export async function burst() {
     // One at a time, so that neither works off its last turns, or its alarms, in the other's time.
     for (const side of whyNot() ? ["tollgate"] : ["tollgate", name])
       bursts[side] = await withSides({ [side]: undefined }, { tenants: tenantsOn(runtime) }, (sides) =>
-        warmBurst(sides[side]),
+        twoBursts(sides[side]),
       );
-    const rates = row(`Turns a second in a burst: ${RUNTIMES[runtime]}`, bursts, (each) => each.turnsASecond);
-    rows.push(
-      rates,
-      ratio(`· Times ${label}'s`, rates, name, whyNot(), target),
-      row("· CPU ms a turn", bursts, (each) => each.cpuMsATurn),
-      row("· The median asker's wait, s", bursts, (each) => each.medianMs / 1000),
-    );
+    for (const [index, chats] of BURSTS.entries()) {
+      const line = (name, field) => row(name, bursts, (each) => each[index][field]);
+      const rates = line(`Turns a second in a burst: ${RUNTIMES[runtime]}, ${chats}`, "turnsASecond");
+      rows.push(
+        rates,
+        ratio(`· Times ${label}'s`, rates, name, whyNot(), target),
+        line("· CPU ms a turn", "cpuMsATurn"),
+      );
+    }
   }
   const notes = [
     `Burst: ${BURST} chats of ${TENANTS} tenants each ask a 1 s model at the same moment. The rate is their number over the time until the last answer.`,
-    "Each side runs alone. Its second burst is timed, so that every chat exists and the code is compiled.",
+    "Each side runs alone, in a new process. The second burst comes when its objects have gone to sleep.",
     PEER_NOTE,
     THINK_NOTE,
   ];
   return { rows, notes };
 }
 
-async function warmBurst(side) {
-  await burstOn(side);
+async function twoBursts(side) {
+  const first = await burstOn(side);
   await sleep(REST_MS);
-  return burstOn(side);
+  return [first, await burstOn(side)];
 }
 
 export async function burstOn({ outside, cpuMs }) {
   const [startMs, cpuBeforeMs] = [performance.now(), cpuMs()];
   const input = { ...SMALL, modelMs: MODEL_MS, patienceMs: PATIENCE_MS };
-  const addedMs = await Promise.all(ROOMS.slice(0, BURST).map((room) => outside.ask(room, input)));
+  await Promise.all(ROOMS.slice(0, BURST).map((room) => outside.ask(room, input)));
   return {
     turnsASecond: (BURST * 1000) / (performance.now() - startMs),
     cpuMsATurn: (cpuMs() - cpuBeforeMs) / BURST,
-    medianMs: MODEL_MS + percentile(addedMs, 0.5),
   };
 }
 

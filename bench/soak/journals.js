@@ -6,7 +6,7 @@ import { DatabaseSync } from "node:sqlite";
 const COUNTS = `
   SELECT count(*) AS entries, count(*) FILTER (WHERE outcome IS NULL) AS open,
     count(*) FILTER (WHERE outcome = 'needs-operator') AS parked,
-    max(0, (SELECT count(*) FROM spool) - count(*) FILTER (WHERE outcome IS NULL OR outcome = 'needs-operator')) AS leftOver
+    max(0, (SELECT count(*) FROM spool) + count(payload) - count(*) FILTER (WHERE outcome IS NULL OR outcome = 'needs-operator')) AS leftOver
   FROM entries`;
 
 /** Adds up every tenant's SQLite file, once workerd has let go of them. */

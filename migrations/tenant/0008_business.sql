@@ -21,4 +21,12 @@ CREATE TABLE `speaker_names` (
 ) WITHOUT ROWID;
 --> statement-breakpoint
 ALTER TABLE `usage` ADD `price_micro_usd` integer DEFAULT 0 NOT NULL;--> statement-breakpoint
-ALTER TABLE `usage` ADD `drawn_micro_usd` integer DEFAULT 0 NOT NULL;
+ALTER TABLE `usage` ADD `drawn_micro_usd` integer DEFAULT 0 NOT NULL;--> statement-breakpoint
+ALTER TABLE `entries` ADD `payload` blob;--> statement-breakpoint
+ALTER TABLE `usage` ADD `speaker_counts` text DEFAULT '{}' NOT NULL;--> statement-breakpoint
+UPDATE `speakers` SET `count` = `count` - held.held_count
+FROM (
+	SELECT state ->> '$.speaker' AS held_speaker, state ->> '$.bill.day' AS held_day,
+		sum((state ->> '$.bill.spend.turns') + (state ->> '$.bill.spend.jobs')) AS held_count
+	FROM `entries` WHERE outcome IS NULL AND state ->> '$.bill.state' = 'reserved' GROUP BY 1, 2
+) AS held WHERE `speaker` = held.held_speaker AND `day` = held.held_day;

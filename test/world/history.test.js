@@ -38,6 +38,7 @@ function decrypted(world) {
   const places = {
     exchanges: "'exchange ' || entry",
     spool: "'spool ' || (id / 64)",
+    "(SELECT id, payload AS sealed FROM entries WHERE payload IS NOT NULL)": "'spool ' || id",
     ...Object.fromEntries(
       ["threads", "mailbox", "retries", "proposals", "gatherings", "speaker_names"].map((table) => [
         table,
@@ -246,7 +247,7 @@ describe("a speaker who is forgotten", () => {
   it("loses an answer that waited for an operator", () =>
     simulate(on(), async (world) => {
       await parkUndelivered(world);
-      expect(world.storage().count("spool")).toBe(1);
+      expect(world.storage().countPayloads()).toBe(1);
       await forget(world, 1);
       expect(requestsIn(decrypted(world))).toEqual([]);
     }));

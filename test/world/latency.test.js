@@ -7,8 +7,6 @@ const QUEUE_MS = 2 * SECOND;
 const MOST_ADDED_MS = 100;
 const PLENTY = { turns: { day: 1000 }, turns_per_speaker: { day: 1000 }, tokens: { day: 1e9 } };
 const POLL_MS = SECOND;
-/** A step lets go of its first request to IronClaw then, and the replay follows a pause, like any other. */
-const [HELD_OPEN_MS, REPLAY_PAUSE_MS] = [23 * SECOND, 300];
 
 /** The first turn of a tenant, which may measure its member, is over when the story begins. */
 function withSlowQueue({ queueEveryStep = false, ...acme }, story) {
@@ -50,8 +48,7 @@ describe.each(["ironclaw", "openai", "openai-resumable"])("on %s", (runtime) => 
       const slow = [];
       for (const turnMs of [...halfSeconds, ...edges, 200 * SECOND]) {
         const added = await addedMs(world, turnMs);
-        const isInPause = runtime === "ironclaw" && turnMs >= HELD_OPEN_MS && turnMs < HELD_OPEN_MS + REPLAY_PAUSE_MS;
-        if (added >= MOST_ADDED_MS + (isInPause ? REPLAY_PAUSE_MS : 0)) slow.push({ turnMs, added });
+        if (added >= MOST_ADDED_MS) slow.push({ turnMs, added });
       }
       expect(slow).toEqual([]);
       expect(await world.verdict()).toEqual([]);
@@ -203,6 +200,16 @@ it.each(["ironclaw", "openai"])("lets the tenant's object sleep while a standby 
     expect(await msUntilAnswered(world, request)).toBeLessThan(3.5 * SECOND + MOST_ADDED_MS);
   }),
 );
+
+it("queues nothing but standbys for a long turn, and the entry itself if its standby has died unseen", () =>
+  withSlowQueue({ runtime: "openai" }, async (world) => {
+    const wakeUpsOfLongTurn = async () =>
+      (await messagesDuring(world, () => addedMs(world, 12 * SECOND))).filter(({ standby }) => !standby);
+    expect(await wakeUpsOfLongTurn()).toEqual([]);
+    let claims = 0;
+    world.faults.latencyMs = (route) => (route === "to Tenant acme.claim" && ++claims === 2 ? 10 * SECOND : 1);
+    expect(await wakeUpsOfLongTurn()).toHaveLength(1);
+  }));
 
 it("queues no standby for a schedule's turn", () => {
   const prepare = (world) => Object.assign(world.schedule(world.rooms[0], MINUTE), { turnMs: 20 * SECOND });

@@ -11,7 +11,13 @@ const statusOf = (issue) => issue.comments.at(-1).body;
 
 /** Rewrites what the tenant has spent today, which is quicker than spending it. */
 function setSpent(world, tenant, table, column, value) {
-  world.storage(tenant).rows(`UPDATE ${table} SET ${column} = ?`, value);
+  const storage = world.storage(tenant);
+  // The first speakers of a day are counted in its row of `usage`. Moving one to the table shows that both are read.
+  if (table === "speakers") {
+    storage.rows("REPLACE INTO speakers SELECT key, day, value FROM usage, json_each(speaker_counts)");
+    storage.rows("UPDATE usage SET speaker_counts = '{}'");
+  }
+  storage.rows(`UPDATE ${table} SET ${column} = ?`, value);
   world.platform.object("Tenant", tenant).restart();
 }
 

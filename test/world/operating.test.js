@@ -31,7 +31,7 @@ describe("an answer that could not be delivered", () => {
       expect([answersShown(world, request), world.bills().length]).toEqual([1, 1]);
       expect(await entry(world, 1)).toMatchObject({ outcome: "answered", text: null });
       expect(await world.status()).toMatchObject({ needs_operator: 0, today: { turns: 1 } });
-      expect(world.storage().count("spool")).toBe(0);
+      expect(world.storage().countPayloads()).toBe(0);
       expect(await world.converse()).toHaveLength(1);
     }),
   );
@@ -60,7 +60,7 @@ describe("an answer that could not be delivered", () => {
       await resolve(world, 1, action, { release_budget: true });
       await world.settle();
       expect(await entry(world, 1)).toMatchObject({ resolution: { action }, actions: [], billing: "metered" });
-      expect([answersShown(world, request), world.storage().count("spool")]).toEqual([0, 0]);
+      expect([answersShown(world, request), world.storage().countPayloads()]).toEqual([0, 0]);
       expect(await world.status()).toMatchObject({ needs_operator: 0 });
     }),
   );

@@ -256,9 +256,7 @@ function* sealed({ requests, platform, secrets }, { bills }) {
 function* nothingLeft(world) {
   const kept = "SELECT id FROM entries WHERE outcome IS NULL OR outcome = 'needs-operator'";
   for (const tenant of Object.keys(world.tenants)) {
-    // A spool row's id is its entry's, times the 64 chunks that an entry may have.
-    if (world.storage(tenant).count("spool", `id / 64 NOT IN (${kept})`) > 0)
-      yield `spool: ${tenant} kept settled text`;
+    if (world.storage(tenant).countPayloads(`id NOT IN (${kept})`) > 0) yield `spool: ${tenant} kept settled text`;
     if (world.storage(tenant).count("file_chunks", "id / 64 NOT IN (SELECT number FROM files)") > 0)
       yield `files: ${tenant} kept the bytes of an erased file`;
   }

@@ -1,5 +1,5 @@
 import { expect, it, onTestFinished, vi } from "vitest";
-import { PayloadStore } from "../../durable-objects/tenant/store/payloads.ts";
+import { Entries } from "../../durable-objects/tenant/store/entries.ts";
 import { SECOND, simulate } from "./world.js";
 
 it("keeps nothing in memory of a transaction that fails at its very end", () =>
@@ -10,7 +10,7 @@ it("keeps nothing in memory of a transaction that fails at its very end", () =>
       const request = world.ask();
       await world.run(SECOND / 2);
       // By now the claim has reserved the day's one turn, stored its request and leased the entry.
-      const flush = vi.spyOn(PayloadStore.prototype, "flush").mockImplementation(() => {
+      const flush = vi.spyOn(Entries.prototype, "flush").mockImplementation(() => {
         throw new Error("a bug");
       });
       onTestFinished(() => flush.mockRestore());

@@ -171,6 +171,6 @@ it("replays a request that is too large for one row", () =>
       await world.settle();
       expect(world.shown(request)).toEqual([request.answer]);
       expect(world.bills()[3].body === creates(world)[3].body).toBe(true);
-      expect(world.storage().count("spool")).toBe(0);
+      expect(world.storage().countPayloads()).toBe(0);
     },
   ));

@@ -88,7 +88,7 @@ it("keeps an entry that needs an operator, with its text and its alarm, when tho
 
     expect(await idsOf(world)).toEqual([2, 4]);
     expect(await world.status()).toMatchObject({ needs_operator: 1, alarms: [{ cause: "room-closed" }] });
-    expect(world.storage().count("spool")).toBe(1);
+    expect(world.storage().countPayloads()).toBe(1);
   }));
 
 it("compacts nothing past the lowest open entry, however old [E-10]", () =>

@@ -48,6 +48,9 @@ const MEASURE_AGAIN_MS = 5 * SECOND_MS;
 /** A call that starts at the end of a long outage is paid for, so it is still given time to finish. */
 const LEAST_CALL_MS = 2 * MINUTE_MS;
 
+/** So few starts are not worth a row. If they are forgotten, the worst is a 429, which costs nothing and is tried again. */
+const UNSTORED_SHARE_OF_PACE = 0.1;
+
 type Queued = ChatEntry<"queued">;
 
 /** Null if the turn may go on. One of the turns that lack an attestation fetches it for all. */
@@ -340,7 +343,9 @@ export function outOfBudget(tx: Transaction, entry: Queued, shortfall: Shortfall
 function takeStartTime({ pace, nowMs }: Transaction, perMinute: number | undefined): number {
   if (perMinute === undefined) return nowMs;
   const booked = bookStart(pace.get() ?? [], perMinute, nowMs);
-  pace.set(booked.pace);
+  const starts = booked.pace.reduce((sum, [, count]) => sum + count, 0);
+  if (starts <= perMinute * UNSTORED_SHARE_OF_PACE) pace.setInMemory(booked.pace);
+  else pace.set(booked.pace);
   return booked.startAtMs;
 }
 

@@ -43,7 +43,7 @@ export class Committer {
           resolve(
             this.#ctx.storage.transactionSync(() => {
               const result = change(tx);
-              tx.payloads.flush();
+              tx.entries.flush();
               return result;
             }),
           );

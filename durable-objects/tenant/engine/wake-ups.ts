@@ -14,11 +14,15 @@ import type { Effects } from "./transaction.ts";
 
 const QUEUE_BATCH = 100;
 const SEND_ATTEMPTS = 4;
+/** A round trip between continents, and some. */
+const STANDBY_CLAIMS_WITHIN_MS = SECOND_MS / 2;
 
 export class WakeUps {
   readonly #queue: Env["STEPS"];
   readonly #lines = { work: new FairQueue(), notices: new FairQueue(), ungated: new FairQueue() };
   readonly #waiters: Waiters;
+  /** The entries that a standby has been told of and has yet to claim. */
+  readonly #offers = new Map<number, AbortController>();
 
   constructor(queue: Env["STEPS"], waiters: Waiters) {
     this.#queue = queue;
@@ -27,19 +31,31 @@ export class WakeUps {
 
   arrived(entry: number): void {
     for (const line of Object.values(this.#lines)) line.leave(entry);
+    this.#offers.get(entry)?.abort();
   }
 
   /** Acts on one commit. Null if that leaves nothing for the queue. */
-  dispatch(tenant: string, effects: Effects[]): Promise<void> | null {
+  dispatch(tenant: string, effects: Effects[]): Promise<unknown> | null {
     const woken = effects.flatMap((each) => each.woken);
-    // The entry is queued as well, since nothing shows that a standby is still alive.
+    const attended = woken.filter(({ id }) => this.#waiters.has(standbyTopic(id)));
     for (const { id } of woken) this.#tellStandbys(id, "woken");
     for (const id of effects.flatMap(({ settled }) => settled)) this.#tellStandbys(id, "closed");
 
     const due = this.#letIn(woken);
     for (const { volunteer, woken: own } of effects)
       if (volunteer) volunteer.entry = own.find(({ id, workflow }) => workflow === "chat" && due.delete(id))?.id;
-    return due.size > 0 ? this.#send(tenant, [...due]) : null;
+    const sending = attended.flatMap(({ id }) => (due.delete(id) ? this.#sendUnlessClaimed(tenant, id) : []));
+    if (due.size > 0) sending.push(this.#send(tenant, [...due]));
+    return sending.length > 0 ? Promise.all(sending) : null;
+  }
+
+  /** Nothing but its claim shows that a standby is still alive. */
+  async #sendUnlessClaimed(tenant: string, entry: number): Promise<void> {
+    const offer = new AbortController();
+    this.#offers.set(entry, offer);
+    await sleep(STANDBY_CLAIMS_WITHIN_MS, offer.signal);
+    if (this.#offers.get(entry) === offer) this.#offers.delete(entry);
+    if (!offer.signal.aborted) await this.#send(tenant, [entry]);
   }
 
   #tellStandbys(entry: number, news: StandbyNews): void {

@@ -17,7 +17,7 @@ Look at the repository before you run it again.]
 `;
 
 export function adaptJournal(tx: Transaction, restoration: Restoration): void {
-  const { entries, multiparts, payloads } = tx;
+  const { entries, multiparts } = tx;
   withdrawRetries(tx);
   for (const name of multiparts.names()) admitMultipart(tx, name);
   for (const entry of entries.eachOpen()) {
@@ -31,7 +31,7 @@ export function adaptJournal(tx: Transaction, restoration: Restoration): void {
   markRestore(tx, restoration);
   forgetTicks(tx);
   pause(tx);
-  payloads.flush();
+  entries.flush();
 }
 
 /** An entry of its own shows the gap in the journal, and makes the numbering go on from past it. */

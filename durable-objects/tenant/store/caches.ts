@@ -47,7 +47,7 @@ export class Caches {
       else kv.put(key, value);
       cache.set(value);
     };
-    return { get: () => cache.get(), set };
+    return { get: () => cache.get(), set, setInMemory: (value: Value) => cache.set(value) };
   }
 
   /** Values by name that are stored nowhere, and may be forgotten. The one that was set longest ago makes room. */

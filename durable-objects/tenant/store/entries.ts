@@ -17,6 +17,7 @@ import type { Backlog } from "../../../shared/domain/operations/alerts.ts";
 import { shareOf } from "../../../shared/domain/tenancy/ask-tokens.ts";
 import { type Database, given, preparedOnUse } from "../../storage.ts";
 import type { Cache, Caches } from "./caches.ts";
+import type { PayloadStore } from "./payloads.ts";
 import { entries } from "./schema.ts";
 
 export const row = { id: entries.id, state: entries.state };
@@ -43,26 +44,35 @@ function prepare(db: Database) {
   const byId = eq(entries.id, given("id"));
   const inLane = and(open, eq(entries.lane, given("lane")));
   const state = { state: given("state"), dueAtMs: given("dueAtMs") };
+  const settled = { ...state, outcome: given("outcome") };
+  const payload = given("payload");
+  const payloadIfChanged = sql`iif(${given("keepsPayload")}, payload, ${payload})`;
   return preparedOnUse({
     get: () => db.select(row).from(entries).where(byId),
     first: () => db.select(row).from(entries).where(inLane).orderBy(asc(entries.id)).limit(1),
     countInLane: () => db.select({ count: count() }).from(entries).where(inLane),
-    insert: () =>
-      db
-        .insert(entries)
-        .values({ ...state, lane: given("lane") })
-        .returning({ id: entries.id }),
+    lastId: () => db.select({ id: max(entries.id) }).from(entries),
+    insert: () => db.insert(entries).values({ ...settled, id: given("id"), lane: given("lane"), payload }),
     // Naming `outcome` would rewrite the indexes, so only settling does.
-    update: () => db.update(entries).set(state).where(and(byId, open)),
+    update: () =>
+      db
+        .update(entries)
+        .set({ ...state, payload: payloadIfChanged })
+        .where(and(byId, open)),
+    // Naming `id` has SQLite place the row afresh. Otherwise the room that its payload took would stay empty for good.
     settle: () =>
       db
         .update(entries)
-        .set({ ...state, outcome: given("outcome") })
+        .set({ ...settled, id: sql`id`, payload: payloadIfChanged })
         .where(and(byId, open)),
+    setPayload: () => db.update(entries).set({ payload }).where(byId),
   });
 }
 
-/** No step can write a settled entry again. */
+/**
+ * No step can write a settled entry again. Cloudflare bills each row that is written, so changes wait in memory until
+ * the transaction ends or a query needs them, and an entry and its payload are then written as one.
+ */
 export class Entries {
   readonly runningTurns: Pick<Cache<ReadonlyMap<number, true>>, "get">;
   readonly turnsAwaitingBudget: Pick<Cache<ReadonlyMap<number, true>>, "get">;
@@ -76,17 +86,20 @@ export class Entries {
   readonly speakers: Pick<Cache<ReadonlyMap<number, string>>, "get">;
   /** Each with its lane, oldest first. */
   readonly #goingAhead: Cache<Map<number, string>>;
-  readonly #db: Database;
-  readonly #sql: ReturnType<typeof prepare>;
+  /** As it stands, without what is unwritten. */
+  readonly #stored: { db: Database; sql: ReturnType<typeof prepare> };
+  readonly #unwritten: Cache<Map<number, { entry: Entry; isNew: boolean }>>;
+  readonly #payloads: PayloadStore;
   readonly #read: ReadRows;
   readonly #openCount: Cache<number>;
   /** Entries that a step is about to claim or report on. */
   readonly #moving: Cache<Map<number, OpenEntry>>;
   readonly #indexes: ((entry: Entry) => void)[] = [];
 
-  constructor(db: Database, read: ReadRows, caches: Caches) {
-    this.#db = db;
-    this.#sql = prepare(db);
+  constructor(db: Database, read: ReadRows, payloads: PayloadStore, caches: Caches) {
+    this.#stored = { db, sql: prepare(db) };
+    this.#unwritten = caches.add(() => new Map());
+    this.#payloads = payloads;
     this.#read = read;
     this.#openCount = caches.add(() => this.#count(open));
     this.#moving = caches.add(() => new Map());
@@ -115,26 +128,33 @@ export class Entries {
   }
 
   add(entry: New<OpenEntry>): OpenEntry {
-    const { id } = this.#sql.insert.get({
-      lane: entry.lane,
-      state: JSON.stringify(entry),
-      dueAtMs: dueAt(entry.schedule),
-    });
+    const added = { ...entry, id: (this.#sql.lastId.get()?.id ?? 0) + 1 };
+    this.#unwritten.get().set(added.id, { entry: added, isNew: true });
     this.#openCount.update((count) => count + 1);
-    const added = { ...entry, id };
     this.#remember(added);
     return added;
   }
 
   put(entry: Entry): void {
+    const unwritten = this.#unwritten.get();
+    const before = unwritten.get(entry.id);
+    if (before && !isOpen(before.entry)) return;
+    unwritten.set(entry.id, { entry, isNew: before?.isNew ?? false });
     this.#remember(entry);
-    const values = { id: entry.id, state: stateOf(entry) };
-    if (isOpen(entry)) {
-      this.#sql.update.run({ ...values, dueAtMs: dueAt(entry.schedule) });
-      return;
-    }
-    this.#sql.settle.run({ ...values, dueAtMs: null, outcome: outcomeOf(entry) });
-    this.#openCount.update((count) => count - 1);
+    if (!isOpen(entry)) this.#openCount.update((count) => count - 1);
+  }
+
+  /** Writes every change to an entry or a payload. A transaction must end with it. */
+  flush(): void {
+    this.#writeEntries();
+    for (const id of this.#payloads.unwritten())
+      this.#stored.sql.setPayload.run({ id, payload: this.#payloads.write(id, false) });
+  }
+
+  /** For a query that must see every entry as it is now. */
+  get db(): Database {
+    this.#writeEntries();
+    return this.#stored.db;
   }
 
   firstInLane(lane: string): OpenEntry | undefined {
@@ -168,17 +188,17 @@ export class Entries {
   }
 
   move(id: number, lane: string): void {
-    this.#db.update(entries).set({ lane }).where(eq(entries.id, id)).run();
+    this.db.update(entries).set({ lane }).where(eq(entries.id, id)).run();
   }
 
   /** Only for a settled entry that nothing refers to. */
   renumber(from: number, to: number): void {
-    this.#db.update(entries).set({ id: to }).where(eq(entries.id, from)).run();
+    this.db.update(entries).set({ id: to }).where(eq(entries.id, from)).run();
   }
 
   /** Each is read only when its turn comes, since ending one entry wakes the next of its lane. */
   *eachOpen(): Generator<OpenEntry> {
-    for (const { id } of this.#db.all<{ id: number }>(sql`SELECT id FROM ${openIds()} ORDER BY id`)) {
+    for (const { id } of this.db.all<{ id: number }>(sql`SELECT id FROM ${openIds()} ORDER BY id`)) {
       const entry = this.get(id);
       if (isOpen(entry)) yield entry;
     }
@@ -208,12 +228,12 @@ export class Entries {
   }
 
   withOpenBills(): OpenEntry[] {
-    return this.openCount === 0 ? [] : this.#open(hasOpenBill);
+    return this.openCount === 0 ? [] : this.#openAmong(hasOpenBill).filter(({ bill }) => bill?.state === "reserved");
   }
 
   openChannels(): string[] {
     const channel = sql<string>`substr(state ->> '$.room', 1, instr(state ->> '$.room', ':') - 1)`;
-    return this.#db
+    return this.db
       .selectDistinct({ channel })
       .from(entries)
       .where(open)
@@ -223,7 +243,7 @@ export class Entries {
 
   nextDueAtMs(): number | null {
     return (
-      this.#db
+      this.db
         .select({ at: min(entries.dueAtMs) })
         .from(entries)
         .where(open)
@@ -232,7 +252,7 @@ export class Entries {
   }
 
   backlog(): Backlog {
-    const wakes = this.#db
+    const wakes = this.db
       .select({ most: max(sql`state ->> '$.schedule.wakes'`) })
       .from(entries)
       .where(open)
@@ -243,13 +263,13 @@ export class Entries {
   /** Rewrites an entry that has settled: an operator resolves it or opens it again, or its bill changes. */
   amend(entry: Entry): void {
     const set = { lane: entry.lane, outcome: outcomeOf(entry), state: stateOf(entry) };
-    this.#db.update(entries).set(set).where(eq(entries.id, entry.id)).run();
+    this.db.update(entries).set(set).where(eq(entries.id, entry.id)).run();
     this.#openCount.drop();
   }
 
   markParkedAsFromBackup(): void {
     const state = sql`json_set(state, '$.fromBackup', json('true'))`;
-    this.#db.update(entries).set({ state }).where(sql`outcome = 'needs-operator'`).run();
+    this.db.update(entries).set({ state }).where(sql`outcome = 'needs-operator'`).run();
   }
 
   /**
@@ -263,7 +283,7 @@ export class Entries {
       else index.set(entry.id, value);
       return index;
     };
-    const cache = caches.add(() => this.#open(among).reduce(note, new Map<number, Value>()));
+    const cache = caches.add(() => this.#openAmong(among).reduce(note, new Map<number, Value>()));
     this.#indexes.push((entry) => cache.update((index) => note(index, entry)));
     return cache;
   }
@@ -276,8 +296,39 @@ export class Entries {
     else moving.delete(entry.id);
   }
 
-  #open(where: SQL, most = Number.MAX_SAFE_INTEGER): OpenEntry[] {
-    const found = this.#db
+  get #sql() {
+    this.#writeEntries();
+    return this.#stored.sql;
+  }
+
+  #writeEntries(): void {
+    const unwritten = this.#unwritten.get();
+    const { sql } = this.#stored;
+    for (const [id, { entry, isNew }] of unwritten) {
+      const payload = this.#payloads.write(id, isNew);
+      sql[isNew ? "insert" : isOpen(entry) ? "update" : "settle"].run({
+        id,
+        lane: entry.lane,
+        state: stateOf(entry),
+        dueAtMs: isOpen(entry) ? dueAt(entry.schedule) : null,
+        outcome: outcomeOf(entry),
+        payload: payload ?? null,
+        keepsPayload: Number(payload === undefined),
+      });
+      unwritten.delete(id);
+    }
+  }
+
+  /** The open entries that match, and any whose change is unwritten, which may not. So it need write nothing. */
+  #openAmong(where: SQL): OpenEntry[] {
+    const unwritten = this.#unwritten.get();
+    const stored = this.#open(where, undefined, this.#stored.db).filter(({ id }) => !unwritten.has(id));
+    const changed = [...unwritten.values()].map(({ entry }) => entry).filter(isOpen);
+    return [...stored, ...changed].sort((one, other) => one.id - other.id);
+  }
+
+  #open(where: SQL, most = Number.MAX_SAFE_INTEGER, db = this.db): OpenEntry[] {
+    const found = db
       .select(row)
       .from(entries)
       .where(sql`id IN ${openIds(where)}`)
@@ -287,6 +338,6 @@ export class Entries {
   }
 
   #count(where: SQL | undefined): number {
-    return this.#db.select({ count: count() }).from(entries).where(where).get()?.count ?? 0;
+    return this.db.select({ count: count() }).from(entries).where(where).get()?.count ?? 0;
   }
 }

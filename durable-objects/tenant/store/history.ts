@@ -2,8 +2,8 @@ import { and, asc, count, desc, eq, gte, lt, ne, type SQL, sql } from "drizzle-o
 import type { EntryFilter } from "../../../shared/api/journal-routes.ts";
 import type { Page } from "../../../shared/api/route.ts";
 import { type Entry, isOpen, keysOf, mayHaveCost } from "../../../shared/domain/entry/entry.ts";
-import { type Database, given } from "../../storage.ts";
-import { openIds, type ReadRows, row } from "./entries.ts";
+import { given } from "../../storage.ts";
+import { type Entries, openIds, type ReadRows, row } from "./entries.ts";
 import { acts, entries } from "./schema.ts";
 
 const ENTRIES_A_PAGE = 500;
@@ -20,32 +20,34 @@ interface Search extends Pick<EntryFilter, "state" | "kind" | "reason" | "limit"
 
 /** The journal from end to end, as an operator searches it and the watchdog trims it. No step comes here. */
 export class History {
-  readonly #db: Database;
+  readonly #entries: Entries;
   readonly #read: ReadRows;
 
-  constructor(db: Database, read: ReadRows) {
-    this.#db = db;
+  constructor(entries: Entries, read: ReadRows) {
+    this.#entries = entries;
     this.#read = read;
   }
 
   /** The lowest open entry. It is a query and not a column, so it cannot disagree with the entries. */
   cursor(): number | null {
-    return this.#db.get<{ id: number | null }>(sql`SELECT min(id) AS id FROM ${openIds()}`).id;
+    return this.#entries.db.get<{ id: number | null }>(sql`SELECT min(id) AS id FROM ${openIds()}`).id;
   }
 
   countParked(): number {
-    return this.#db.select({ count: count() }).from(entries).where(sql`outcome = 'needs-operator'`).get()?.count ?? 0;
+    return (
+      this.#entries.db.select({ count: count() }).from(entries).where(sql`outcome = 'needs-operator'`).get()?.count ?? 0
+    );
   }
 
   parkedIn(lane: string): Entry[] {
     const parked = sql`SELECT id, state FROM entries INDEXED BY parked_entries WHERE outcome = 'needs-operator' AND lane = ${lane}`;
-    return this.#read(this.#db.all<{ id: number; state: string }>(parked));
+    return this.#read(this.#entries.db.all<{ id: number; state: string }>(parked));
   }
 
   /** Where a search stops looking. Null if it reaches the end of its range. */
   lastLookedAt(search: Search): number | null {
     const last = sql`SELECT id ${candidatesOf(search)} LIMIT 1 OFFSET ${search.lookedAt - 1}`;
-    return this.#db.all<{ id: number }>(last)[0]?.id ?? null;
+    return this.#entries.db.all<{ id: number }>(last)[0]?.id ?? null;
   }
 
   search(search: Search): Entry[] {
@@ -60,7 +62,7 @@ export class History {
         ? undefined
         : sql`${reason} IN (state ->> '$.progress.undelivered', state ->> '$.progress.ending.reason', state ->> '$.progress.held.why', state ->> '$.progress.why')`,
     );
-    const rows = this.#db.all<{ id: number; state: string }>(
+    const rows = this.#entries.db.all<{ id: number; state: string }>(
       sql`SELECT id, state FROM (SELECT id, state, outcome ${candidatesOf(search)} LIMIT ${lookedAt}) WHERE ${isWanted} LIMIT ${limit}`,
     );
     return this.#read(rows);
@@ -74,12 +76,12 @@ export class History {
   }
 
   newest(): Entry | undefined {
-    return this.#read(this.#db.select(row).from(entries).orderBy(desc(entries.id)).limit(1).all())[0];
+    return this.#read(this.#entries.db.select(row).from(entries).orderBy(desc(entries.id)).limit(1).all())[0];
   }
 
   /** Ids rise with time, so this needs no index. */
   firstAdmittedSince(sinceMs: number): number {
-    const from = this.#db
+    const from = this.#entries.db
       .select(row)
       .from(entries)
       .where(gte(entries.id, given("id")))
@@ -100,7 +102,7 @@ export class History {
   compact(settledBeforeMs: number, limit: number): boolean {
     // The newest row always stays, so that SQLite never gives out an id twice.
     const end = this.cursor() ?? this.newest()?.id ?? 0;
-    const oldest = this.#db
+    const oldest = this.#entries.db
       .select(row)
       .from(entries)
       .where(and(lt(entries.id, end), ne(entries.outcome, "needs-operator")))
@@ -110,9 +112,9 @@ export class History {
       (entry) => !isOpen(entry) && entry.progress.settledAtMs < settledBeforeMs,
     );
     for (const entry of expired) {
-      this.#db.delete(entries).where(eq(entries.id, entry.id)).run();
+      this.#entries.db.delete(entries).where(eq(entries.id, entry.id)).run();
       for (const key of mayHaveCost(entry) ? [] : keysOf(entry))
-        this.#db
+        this.#entries.db
           .delete(acts)
           .where(and(eq(acts.key, key), eq(acts.entry, entry.id)))
           .run();

@@ -44,7 +44,7 @@ export function openStores(db: Database, kv: SyncKvStorage, vault: Vault) {
   const caches = new Caches();
   const payloads = new PayloadStore(db, vault, caches);
   const read: ReadRows = (rows) => rows.map(({ id, state }) => upgradeEntry({ ...JSON.parse(state), id }, payloads));
-  const entries = new Entries(db, read, caches);
+  const entries = new Entries(db, read, payloads, caches);
   const expiring = {
     threads: new ExpiringStore<Thread>(db, tables.threads, vault, upgradeThread),
     /** Replies that wait for their callers. */
@@ -70,10 +70,10 @@ export function openStores(db: Database, kv: SyncKvStorage, vault: Vault) {
     entries,
     payloads,
     files: new FileStore(db, vault, caches),
-    history: new History(db, read),
+    history: new History(entries, read),
     exchanges: new ExchangeStore(db, vault, caches),
     acts: new Acts(db),
-    ledger: new Ledger(db, caches, () => entries.withOpenBills().flatMap(({ bill }) => bill ?? [])),
+    ledger: new Ledger(db, caches, () => entries.withOpenBills()),
     credits: new Credits(db, caches),
     /** What the last call that the balance refused would have held, unless one has been let through since. */
     refusedHold: caches.stored<number>(kv, "refused-hold"),

@@ -1,4 +1,4 @@
-import { and, between, eq, gte, lt, sql } from "drizzle-orm";
+import { and, between, eq, gte, lt, ne, sql } from "drizzle-orm";
 import { toSnakeCase } from "drizzle-orm/casing";
 import type { Bill } from "../../../shared/domain/billing/bill.ts";
 import { type DaySpend, dayOf, firstDayOf } from "../../../shared/domain/billing/budget.ts";
@@ -21,6 +21,11 @@ import { repositoryUsage, speakers, usage } from "./schema.ts";
 
 type Charges = Pick<DayTotals, "priceMicroUsd" | "drawnMicroUsd" | "heldMicroUsd">;
 
+/** What a day's row holds as JSON. */
+type DayDetail = SettledDay & { speakerCounts: string };
+
+const SPEAKERS_IN_A_DAY = 32;
+
 const NO_CHARGES: Charges = { priceMicroUsd: 0, drawnMicroUsd: 0, heldMicroUsd: 0 };
 
 function addCharges(sum: Charges, more: Charges): Charges {
@@ -39,25 +44,37 @@ function prepare(db: Database) {
         .select({ day, ...eachStored((total) => usage[total]) })
         .from(usage)
         .where(gte(day, given("since"))),
-    quarters: () =>
+    detail: () =>
       db
-        .select({ quarters: usage.quarters })
+        .select({ day, quarters: usage.quarters, speakerCounts: usage.speakerCounts })
         .from(usage)
         .where(eq(day, given("day"))),
     counts: () =>
       db
         .select({ day: speakers.day, count: speakers.count })
         .from(speakers)
-        .where(and(eq(speakers.speaker, given("speaker")), gte(speakers.day, given("since")))),
+        .where(and(eq(speakers.speaker, given("speaker")), gte(speakers.day, given("since"))))
+        .unionAll(
+          db
+            .select({ day, count: sql<number>`ifnull(speaker_counts ->> ${given("path")}, 0)` })
+            .from(usage)
+            .where(gte(day, given("since"))),
+        ),
     addUsage: () =>
       db
         .insert(usage)
-        .values({ day: given("day"), ...eachStored(given), quarters: given("quarters") })
+        .values({
+          day: given("day"),
+          ...eachStored(given),
+          quarters: given("quarters"),
+          speakerCounts: given("speakerCounts"),
+        })
         .onConflictDoUpdate({
           target: day,
           set: {
             ...eachStored((total) => sql`${usage[total]} + excluded.${sql.identifier(toSnakeCase(total))}`),
             quarters: sql`excluded.quarters`,
+            speakerCounts: sql`excluded.speaker_counts`,
           },
         }),
     addSpeaker: () =>
@@ -78,14 +95,22 @@ export class Ledger {
   /** The days from `since` on, with their open bills. Every turn reads them twice. */
   readonly #current: Cache<{ since: number; days: DayTotals[] } | null>;
   readonly #open: Cache<DayTotals[]>;
-  readonly #lastSettled: Cache<SettledDay | null>;
+  /** The open bills' turns and jobs, by `speakerDay`. */
+  readonly #openCounts: Cache<Map<string, number>>;
+  readonly #lastSettled: Cache<DayDetail | null>;
   readonly #charges: Cache<Charges>;
 
-  constructor(db: Database, caches: Caches, findOpenBills: () => Bill[]) {
+  constructor(db: Database, caches: Caches, withOpenBills: () => Entry[]) {
     this.#db = db;
     this.#sql = prepare(db);
     this.#current = caches.add(() => null);
-    this.#open = caches.add(() => totalsByDay(findOpenBills()));
+    this.#open = caches.add(() => totalsByDay(withOpenBills().flatMap(({ bill }) => bill ?? [])));
+    this.#openCounts = caches.add(() => {
+      const counts = new Map<string, number>();
+      for (const { speaker, bill } of withOpenBills())
+        if (bill) addCount(counts, speaker, bill.day, countOf(bill.spend));
+      return counts;
+    });
     this.#lastSettled = caches.add(() => null);
     this.#charges = caches.add(() => this.daysSince(0).reduce(addCharges, NO_CHARGES));
   }
@@ -101,11 +126,14 @@ export class Ledger {
     const held = this.#current.get();
     const days = held?.since === since ? held.days : this.daysSince(since);
     this.#current.set({ since, days });
-    const counts = speaker === null ? [] : this.#sql.counts.all({ speaker, since });
-    return days.map((row) => ({
-      ...row,
-      speakerCount: counts.find(({ day }) => day === row.day)?.count ?? 0,
-    }));
+    if (speaker === null) return days.map((row) => ({ ...row, speakerCount: 0 }));
+    const counts = this.#sql.counts.all({ speaker, since, path: `$.${JSON.stringify(speaker)}` });
+    const countOn = (wanted: number) =>
+      counts.reduce(
+        (sum, { day, count }) => sum + (day === wanted ? count : 0),
+        this.#openCounts.get().get(speakerDay(speaker, wanted)) ?? 0,
+      );
+    return days.map((row) => ({ ...row, speakerCount: countOn(row.day) }));
   }
 
   daysSince(since: number): DayTotals[] {
@@ -135,25 +163,20 @@ export class Ledger {
   }
 
   replace(entry: Entry, after: Bill): void {
-    const { bill: before, speaker, billedAtMs = 0 } = entry;
+    const { bill: before, speaker } = entry;
     const { day } = after;
     const changeAmong = (counts: (bill: Bill | null) => boolean) =>
       changeOf(day, counts(before) ? before : null, counts(after) ? after : null);
     const change = changeOf(day, before, after);
-    this.#open.set(
-      addToDays(
-        this.#open.get(),
-        changeAmong((bill) => bill?.state === "reserved"),
-      ),
-    );
+    const ofOpen = changeAmong((bill) => bill?.state === "reserved");
+    this.#open.set(addToDays(this.#open.get(), ofOpen));
+    addCount(this.#openCounts.get(), speaker, day, countOf(ofOpen));
     this.#charges.update((sum) => addCharges(sum, change));
     this.#current.update((held) =>
       held && day >= held.since ? { ...held, days: addToDays(held.days, change) } : held,
     );
-    if (isSettled(before) || isSettled(after))
-      this.#sql.addUsage.run({ ...changeAmong(isSettled), quarters: this.#resettle(day, billedAtMs, before, after) });
-    const count = change.turns + change.jobs;
-    if (speaker !== null && count !== 0) this.#sql.addSpeaker.run({ speaker, day: after.day, count });
+    if (isSettled(before) || isSettled(after)) this.#settle(entry, after, changeAmong(isSettled));
+    const count = countOf(change);
     const repository = entry.workflow === "job" ? entry.repository : shareOf(entry.terms);
     if (!repository) return;
     const { tokens, microUsd } = change;
@@ -170,6 +193,12 @@ export class Ledger {
       .delete(speakers)
       .where(lt(speakers.day, earliestCounted(today)))
       .run();
+    this.#db
+      .update(usage)
+      .set({ speakerCounts: "{}" })
+      .where(and(lt(usage.day, earliestCounted(today)), ne(usage.speakerCounts, "{}")))
+      .run();
+    this.#lastSettled.drop();
     // A job counts against the day on which it reserved, and may wait a day for a runner before it works.
     this.#db
       .delete(repositoryUsage)
@@ -177,13 +206,33 @@ export class Ledger {
       .run();
   }
 
-  #resettle(day: number, billedAtMs: number, before: Bill | null, after: Bill): string {
+  #settle({ bill: before, speaker, billedAtMs = 0 }: Entry, after: Bill, change: DayTotals): void {
+    const { day } = change;
     const last = this.#lastSettled.get();
-    const stored = last?.day === day ? last : this.#sql.quarters.get({ day });
+    const stored = last?.day === day ? last : this.#sql.detail.get({ day });
+    const counts: Record<string, number> = JSON.parse(stored?.speakerCounts ?? "{}");
+    const count = countOf(change);
+    if (speaker !== null && count !== 0) {
+      const hasRoom = Object.hasOwn(counts, speaker) || Object.keys(counts).length < SPEAKERS_IN_A_DAY;
+      if (hasRoom) counts[speaker] = (counts[speaker] ?? 0) + count;
+      else this.#sql.addSpeaker.run({ speaker, day, count });
+    }
     const quarters = resettle(stored?.quarters ?? "{}", billedAtMs, before, after);
-    this.#lastSettled.set({ day, quarters });
-    return quarters;
+    const detail = { day, quarters, speakerCounts: JSON.stringify(counts) };
+    this.#sql.addUsage.run({ ...change, ...detail });
+    this.#lastSettled.set(detail);
   }
+}
+
+const countOf = ({ turns, jobs }: Pick<DayTotals, "turns" | "jobs">) => turns + jobs;
+const speakerDay = (speaker: string, day: number) => `${day} ${speaker}`;
+
+function addCount(counts: Map<string, number>, speaker: string | null, day: number, more: number): void {
+  if (speaker === null) return;
+  const key = speakerDay(speaker, day);
+  const count = (counts.get(key) ?? 0) + more;
+  if (count === 0) counts.delete(key);
+  else counts.set(key, count);
 }
 
 function earliestCounted(today: number): number {

@@ -1,7 +1,7 @@
 // An entry's text, which is kept encrypted while the entry is open or needs an operator, and then erased.
 
 import { Buffer } from "node:buffer";
-import { asc, between, sql } from "drizzle-orm";
+import { asc, between, eq, sql } from "drizzle-orm";
 import type { Probing } from "../../../shared/channels/channel.ts";
 import type { Usage } from "../../../shared/domain/billing/price.ts";
 import type { DecidedWrite, Write } from "../../../shared/domain/chat/approval.ts";
@@ -28,9 +28,11 @@ import type { AppendTask } from "../../../shared/protocol/tasks.ts";
 import type { RuntimeTarget } from "../../../shared/runtimes/index.ts";
 import { type Database, given, preparedOnUse } from "../../storage.ts";
 import type { Cache, Caches } from "./caches.ts";
-import { payloads } from "./schema.ts";
+import { entries, payloads } from "./schema.ts";
 import { upgradePayload } from "./upgrade.ts";
 
+/** Up to this it shares its entry's row, and so its writes. A larger one would be copied by every change of the entry. */
+const IN_ROW_BYTES = 64 * KIB;
 /** A row may hold 2 MB. */
 const CHUNK_BYTES = 1024 * KIB;
 const CHUNKS_AN_ENTRY = 64;
@@ -155,6 +157,11 @@ type Owner = Pick<Entry, "id">;
 function prepare(db: Database) {
   const range = between(payloads.id, given("first"), given("last"));
   return preparedOnUse({
+    getInRow: () =>
+      db
+        .select({ ciphertext: entries.payload })
+        .from(entries)
+        .where(eq(entries.id, given("id"))),
     get: () => db.select({ ciphertext: payloads.ciphertext }).from(payloads).where(range).orderBy(asc(payloads.id)),
     put: () =>
       db
@@ -165,12 +172,22 @@ function prepare(db: Database) {
   });
 }
 
-/** Every task reads its payload, so the latest are held in memory. What a transaction puts is written once, by `flush`. */
+interface Held {
+  payload: Payload;
+  bytes: number;
+  chunks: number;
+}
+
+/**
+ * Every task reads its payload, so the latest are held in memory. What a transaction puts or erases is written once,
+ * with its entry: see `Entries.flush`.
+ */
 export class PayloadStore {
   readonly #sql: ReturnType<typeof prepare>;
   readonly #vault: Vault;
-  readonly #held: Cache<{ byEntry: Map<number, { payload: Payload; bytes: number }>; bytes: number }>;
-  readonly #unwritten: Cache<Map<number, Payload>>;
+  readonly #held: Cache<{ byEntry: Map<number, Held>; bytes: number }>;
+  /** Null for one that is erased. */
+  readonly #unwritten: Cache<Map<number, Payload | null>>;
 
   constructor(db: Database, vault: Vault, caches: Caches) {
     this.#sql = prepare(db);
@@ -200,41 +217,51 @@ export class PayloadStore {
   }
 
   erase({ id }: Owner): void {
-    this.#unwritten.get().delete(id);
-    this.#release(id);
-    this.#sql.erase.run(chunksFrom(id, 0));
+    this.#unwritten.get().set(id, null);
   }
 
-  flush(): void {
-    for (const [entry, payload] of this.#unwritten.get()) {
-      const ciphertext = this.#vault.encrypt(`spool ${entry}`, payload);
-      const chunks = Math.ceil(ciphertext.length / CHUNK_BYTES);
-      if (chunks > CHUNKS_AN_ENTRY) throw new RangeError("Too large for a payload");
-      for (let chunk = 0; chunk < chunks; chunk++) {
-        const id = chunksFrom(entry, chunk).first;
-        this.#sql.put.run({ id, ciphertext: ciphertext.subarray(chunk * CHUNK_BYTES, (chunk + 1) * CHUNK_BYTES) });
-      }
-      const bytesBefore = this.#held.get().byEntry.get(entry)?.bytes ?? Number.POSITIVE_INFINITY;
-      if (bytesBefore > chunks * CHUNK_BYTES) this.#sql.erase.run(chunksFrom(entry, chunks));
-      this.#hold(entry, payload, ciphertext.length);
+  /** The entries whose payloads have changed. */
+  unwritten(): number[] {
+    return [...this.#unwritten.get().keys()];
+  }
+
+  /** Writes any chunks of a changed payload, and gives what its entry's row must hold. Undefined if it has not changed. */
+  write(entry: number, isNew: boolean): Uint8Array | null | undefined {
+    const payload = this.#unwritten.get().get(entry);
+    if (payload === undefined) return undefined;
+    const ciphertext = payload ? this.#vault.encrypt(`spool ${entry}`, payload) : Buffer.alloc(0);
+    const chunks = ciphertext.length > IN_ROW_BYTES ? Math.ceil(ciphertext.length / CHUNK_BYTES) : 0;
+    if (chunks > CHUNKS_AN_ENTRY) throw new RangeError("Too large for a payload");
+    for (let chunk = 0; chunk < chunks; chunk++) {
+      const id = chunksFrom(entry, chunk).first;
+      this.#sql.put.run({ id, ciphertext: ciphertext.subarray(chunk * CHUNK_BYTES, (chunk + 1) * CHUNK_BYTES) });
     }
-    this.#unwritten.get().clear();
+    const chunksBefore = isNew ? 0 : (this.#held.get().byEntry.get(entry)?.chunks ?? CHUNKS_AN_ENTRY);
+    if (chunksBefore > chunks) this.#sql.erase.run(chunksFrom(entry, chunks));
+    this.#unwritten.get().delete(entry);
+    if (payload) this.#hold(entry, { payload, bytes: ciphertext.length, chunks });
+    else this.#release(entry);
+    return payload && chunks === 0 ? ciphertext : null;
   }
 
   #read(entry: number): Payload {
-    const known = this.#unwritten.get().get(entry) ?? this.#held.get().byEntry.get(entry)?.payload;
+    const unwritten = this.#unwritten.get().get(entry);
+    if (unwritten === null) throw new RangeError("The entry's payload has been erased");
+    const known = unwritten ?? this.#held.get().byEntry.get(entry)?.payload;
     if (known) return known;
-    const ciphertext = Buffer.concat(this.#sql.get.all(chunksFrom(entry, 0)).map((chunk) => chunk.ciphertext));
+    const inRow = this.#sql.getInRow.get({ id: entry })?.ciphertext;
+    const chunks = inRow ? [] : this.#sql.get.all(chunksFrom(entry, 0));
+    const ciphertext = inRow ?? Buffer.concat(chunks.map((chunk) => chunk.ciphertext));
     const payload = upgradePayload(this.#vault.decrypt(`spool ${entry}`, ciphertext));
-    this.#hold(entry, payload, ciphertext.length);
+    this.#hold(entry, { payload, bytes: ciphertext.length, chunks: chunks.length });
     return payload;
   }
 
-  #hold(entry: number, payload: Payload, bytes: number): void {
+  #hold(entry: number, latest: Held): void {
     const held = this.#held.get();
     this.#release(entry);
-    held.byEntry.set(entry, { payload, bytes });
-    held.bytes += bytes;
+    held.byEntry.set(entry, latest);
+    held.bytes += latest.bytes;
     for (const oldest of held.byEntry.keys()) {
       if (held.bytes <= HELD_BYTES) return;
       this.#release(oldest);

@@ -16,6 +16,8 @@ export const entries = sqliteTable(
     dueAtMs: integer(),
     /** The entry as JSON, less its id. The other columns repeat what queries need of it. */
     state: text().notNull(),
+    /** Its text, encrypted, unless that is large. It comes last, so a query of the other columns does not read it. */
+    payload: bytes(),
   },
   ({ lane, id }) => [
     index("open_entries").on(lane).where(sql`outcome IS NULL`),
@@ -30,7 +32,7 @@ export const acts = sqliteTable("acts", {
   fingerprint: text().notNull(),
 });
 
-/** An open entry's text. The id is the entry's, followed by a chunk number. */
+/** A text that is too large for its entry's row. The id is the entry's, followed by a chunk number. */
 export const payloads = sqliteTable("spool", { id: integer().primaryKey(), ciphertext: ciphertext() });
 
 /** The files that came with questions. An upload has no entry or lane until its question is admitted. */
@@ -93,6 +95,8 @@ export const usage = sqliteTable("usage", {
   /** What the customer was charged, and the part of that which came out of a prepaid balance. */
   priceMicroUsd: integer().notNull().default(0),
   drawnMicroUsd: integer().notNull().default(0),
+  /** The counts of the day's first few speakers, as JSON, so that most turns write no row of `speakers`. */
+  speakerCounts: text().notNull().default("{}"),
 });
 
 export const credits = sqliteTable("credits", {
@@ -103,7 +107,7 @@ export const credits = sqliteTable("credits", {
   atMs: integer().notNull(),
 });
 
-/** How many turns each person has had, and how many jobs each issue. */
+/** How many settled turns each person has had, and how many jobs each issue, beside those in `usage`. */
 export const speakers = sqliteTable(
   "speakers",
   { speaker: text().notNull(), day: integer().notNull(), count: integer().notNull() },

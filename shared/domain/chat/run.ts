@@ -57,7 +57,8 @@ export type RunResult = {
     | { kind: "rejected"; cause: RunRejection; blamesTools?: true }
     | { kind: "thread-busy" }
     | { kind: "thread-gone" }
-    | { kind: "unknown" }
+    /** `wasLetGo`: nothing went wrong, but its step could wait no longer. */
+    | { kind: "unknown"; wasLetGo?: true }
   );
 
 /** Committed, with the request's bytes, before a call's first attempt. */
@@ -130,7 +131,9 @@ export function recordAttempt(run: Run, result: RunResult, keptByUs: boolean, no
       return { next: "not-run", run: { ...run, responseId: null, inDoubt }, result };
     }
     case "unknown":
-      return retry(abandonAttempt(run), nowMs);
+      return result.wasLetGo && run.failures === 0
+        ? carryOn({ ...abandonAttempt(run), failures: 1 }, 0, nowMs)
+        : retry(abandonAttempt(run), nowMs);
     case "thread-gone":
       return mayRestart(run)
         ? { next: "restart", run }

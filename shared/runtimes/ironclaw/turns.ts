@@ -31,10 +31,9 @@ export function connectMember(member: Member): Runtime {
 async function create(member: Member, { key, body }: Submission, signal: AbortSignal): Promise<RunResult> {
   const answer = await asMember(member, RESPONSES, { headers: { "idempotency-key": key }, body, signal });
   if (answer?.status === 200) return readAnswer(answer);
-  return {
-    ...(answer ? await readRefusal(member, body, answer, signal) : { kind: "unknown" }),
-    error: errorOf(answer),
-  };
+  const error = errorOf(answer);
+  if (!answer) return { kind: "unknown", error, ...(signal.aborted && { wasLetGo: true }) };
+  return { ...(await readRefusal(member, body, answer, signal)), error };
 }
 
 async function readRefusal(member: Member, body: string, answer: HttpReply, signal: AbortSignal): Promise<RunResult> {

@@ -91,6 +91,16 @@ export class Storage {
     return exists ? this.rows(`SELECT count(*) AS n FROM ${table} WHERE ${where}`)[0].n : 0;
   }
 
+  /** The entries that have text, in their own row or in the spool, whose ids are an entry's times 64. */
+  countPayloads(where = "1") {
+    const columns = this.rows("SELECT name FROM pragma_table_info('entries')").map(({ name }) => name);
+    if (columns.length === 0) return 0;
+    // An earlier release has no such column.
+    const inRow = columns.includes("payload") ? "payload IS NOT NULL" : "0";
+    const owners = `SELECT id FROM entries WHERE ${inRow} UNION SELECT id / 64 FROM spool`;
+    return this.rows(`SELECT count(*) AS n FROM (${owners}) WHERE ${where}`)[0].n;
+  }
+
   get rowsWritten() {
     return this.rows("SELECT total_changes() AS n")[0].n;
   }
