@@ -12,6 +12,12 @@ export function linkTo(path: (string | number)[], query: Address["query"] = {}):
 
 export const tenantLink = (tenant: string, ...rest: (string | number)[]) => linkTo(["tenants", tenant, ...rest]);
 
+/** Unlike `location.replace` it tells the page at once, so that a change of state beside it causes no second load. */
+export function replaceAddress(link: string): void {
+  history.replaceState(null, "", link);
+  dispatchEvent(new HashChangeEvent("hashchange"));
+}
+
 /** The parts of a path are names and numbers, which need no decoding. */
 function current(): Address {
   const [path = "", search] = location.hash.slice(1).split("?");

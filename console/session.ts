@@ -1,6 +1,7 @@
 import { createContext, useContext } from "hono/jsx/dom";
 import { ApiClient, ApiError } from "../shared/api/client.ts";
 import { ROUTES, type Routes } from "../shared/api/routes.ts";
+import type { Operator } from "../shared/config/fields.ts";
 import { type Caller, mayCall } from "../shared/domain/tenancy/access.ts";
 import type { Chats } from "./chats.ts";
 import { inPlainWords } from "./wording.ts";
@@ -11,6 +12,8 @@ const OTHER_TABS_MS = 150;
 export interface Session {
   api: ApiClient;
   caller: Caller;
+  /** Null for the operator's own tokens. */
+  customerOf: Partial<Operator> | null;
   chats: Chats;
   /** Only decides what to show. The gateway decides what is allowed. */
   may(route: keyof Routes): boolean;
@@ -80,9 +83,9 @@ export async function openSession(token: string, onRefused: () => void): Promise
     }
   }
   const api = new Client(location.origin, token);
-  const caller = await api.call("whoAmI");
+  const { operator, ...caller } = await api.call("whoAmI");
   const may = (route: keyof Routes) => mayCall(caller, ROUTES[route].access, undefined);
   if (!may("listFleet")) throw new Error(`A token that is ${caller.scope} cannot view anything. Use another.`);
   sessionStorage.setItem(TOKEN_KEY, token);
-  return { api, caller, may, chats: new Map() };
+  return { api, caller, customerOf: caller.tenant === null ? null : (operator ?? {}), may, chats: new Map() };
 }

@@ -28,7 +28,7 @@ const PAGES = [
 ] as const;
 
 export function Shell({ onSignOut }: { onSignOut(): void }) {
-  const { caller, may } = useSession();
+  const { caller, customerOf, may } = useSession();
   const address = useAddress();
   const home = caller.tenant === null ? ["fleet"] : ["tenants", caller.tenant];
   const isElsewhere = caller.tenant !== null && address.path[0] !== "tenants";
@@ -42,15 +42,19 @@ export function Shell({ onSignOut }: { onSignOut(): void }) {
     <div>
       <header class="bar">
         <a class="brand" href="#/">
-          <img src="/console/icon.svg" alt="" width="22" height="22" />
-          Tollgate
+          {!customerOf?.name && <img src="/console/icon.svg" alt="" width="22" height="22" />}
+          {customerOf?.name ?? "Tollgate"}
         </a>
         <Links label="Gateway" links={links} here={linkTo(path[0] === "tenants" ? ["fleet"] : path.slice(0, 1))} />
         <div class="row aside">
           {caller.tenant === null && <GoToTenant />}
-          <span class="badge wide" title={caller.name}>
-            {caller.scope}
-          </span>
+          {customerOf ? (
+            <span class="quiet wide">{customerOf.contact}</span>
+          ) : (
+            <span class="badge wide" title={caller.name}>
+              {caller.scope}
+            </span>
+          )}
           <button type="button" onClick={onSignOut}>
             Sign out
           </button>

@@ -1,5 +1,6 @@
 import type { AlarmView, EntryView, TenantStatus } from "../shared/api/views.ts";
 import { REMEDIES } from "../shared/domain/operations/alerts.ts";
+import { sentenceFor } from "../shared/domain/operations/explanation.ts";
 import { DAY_MS } from "../shared/domain/util/limits.ts";
 
 const counts = new Intl.NumberFormat("en");
@@ -96,19 +97,33 @@ export function liveAlarmsOf({ alarms, unmended }: TenantStatus): AlarmView[] {
 const SHOWN_BY_STATUS = /^(stalled|schedule-paused|no-credit|member-(drifted|unverifiable|rejected|unsealed))$/;
 
 /** Why an operator should look at a tenant, each with its next step. Empty when all is well. */
-export function concernsOf(status: TenantStatus | null): string[] {
-  if (!status) return ["It gave no status. It may never have been activated: run `tollgate doctor`."];
+export function concernsOf(status: TenantStatus | null, isCustomer = false): string[] {
+  if (!status) return [`It gave no status, and may never have been activated. ${REMEDIES["not-ready"]}`];
   const { health, active, needs_operator, attestation, schedules, balance, cursor, out_of_budget } = status;
   return [
     health === "stalled" && `Its work is overdue. The oldest open entry is #${cursor}. ${REMEDIES.stalled}`,
-    !active && "It is not active yet. Run `tollgate apply` to see what stops it.",
+    !active && `It is not active yet. ${REMEDIES["not-ready"]}`,
     shortageOf(status),
     balance?.state === "low" && `Its credit is down to ${money(balance.balance_usd)}. ${REMEDIES["low-credit"]}`,
     needs_operator > 0 && `${plural(needs_operator, "entry needs", "entries need")} an operator.`,
-    attestation && attestation.verdict !== "verified" && `${attestation.problem} ${attestation.fix}`,
+    attestation &&
+      attestation.verdict !== "verified" &&
+      (isCustomer
+        ? `Its agent has not passed its check. ${REMEDIES["member-unverifiable"]}`
+        : `${attestation.problem} ${attestation.fix}`),
     ...schedules.map(({ id, paused }) => paused && `The schedule ${id} paused itself. ${REMEDIES["schedule-paused"]}`),
     ...liveAlarmsOf(status)
       .filter(({ cause }) => !SHOWN_BY_STATUS.test(cause) && !(cause === "over-budget" && out_of_budget))
-      .map(({ cause, last_at }) => `Alarm \`${cause}\`, ${ago(last_at)}. ${REMEDIES[cause]}`),
+      .map(({ cause, last_at }) => `${sentenceFor(cause) ?? words(cause)}, ${ago(last_at)}. ${REMEDIES[cause]}`),
   ].filter((concern) => typeof concern === "string");
+}
+
+/** A time with no zone is the reader's own. */
+export function timeIn(typed = ""): string | undefined {
+  return /^\d{4}-/.test(typed) ? (new Date(typed).toJSON() ?? undefined) : undefined;
+}
+
+export function numberIn(typed = ""): number | undefined {
+  const [digits] = /\d{1,15}/.exec(typed) ?? [];
+  return digits ? Number(digits) : undefined;
 }

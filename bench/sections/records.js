@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readBookFile, readTableFile } from "../../cli/records/book-file.ts";
-import { uploadBook, uploadTable } from "../../cli/records/upload.ts";
 import { byteLength } from "../../shared/domain/util/text.ts";
+import { uploadBook, uploadTable } from "../../shared/importing/send-records.ts";
 import { csvOf, nameOf } from "../books.js";
 import { peakHeapDuring, withHeapLimit } from "../heap.js";
 import { SMALL } from "../inputs.js";

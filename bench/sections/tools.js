@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readBookFile } from "../../cli/records/book-file.ts";
-import { uploadBook } from "../../cli/records/upload.ts";
 import { byteLength } from "../../shared/domain/util/text.ts";
+import { uploadBook } from "../../shared/importing/send-records.ts";
 import { csvOf } from "../books.js";
 import { SMALL } from "../inputs.js";
 import { atMost, figure } from "../report.js";

@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { uploadBook } from "../../shared/importing/send-records.ts";
 import { simulatedAnalyst } from "../../simulators/analyst.ts";
 import { ModelApiSimulator } from "../../simulators/model-apis/index.ts";
 import { serve } from "../../simulators/serve.ts";
@@ -9,7 +10,6 @@ import { startGateway } from "../local/gateway.ts";
 import { keptSecret } from "../local/state.ts";
 import { PACKAGE_ROOT } from "../package-root.ts";
 import { readBookFile } from "../records/book-file.ts";
-import { uploadBook } from "../records/upload.ts";
 import { Conversation } from "../terminal/conversation.ts";
 import { consoleLink } from "./console.ts";
 import { printInvitation } from "./invite.ts";

@@ -1,7 +1,7 @@
 import { shownPassage } from "../../shared/domain/documents/search.ts";
 import { KIB } from "../../shared/domain/util/limits.ts";
+import { FORMATS } from "../../shared/importing/document-file.ts";
 import { asName, findDocuments } from "../documents/find.ts";
-import { FORMATS } from "../documents/read.ts";
 import { uploadDocuments } from "../documents/upload.ts";
 import { adminOf } from "../gateway/client.ts";
 import type { ReadOptions } from "../menu/options.ts";

@@ -1,17 +1,21 @@
-import { basename, extname } from "node:path";
-import type { TableSummary } from "../../shared/api/records-routes.ts";
 import { fieldKey } from "../../shared/domain/records/account.ts";
-import { ACCOUNT_ID, ACCOUNTS, idLabelsOf, singular } from "../../shared/domain/records/tables.ts";
+import { ACCOUNTS } from "../../shared/domain/records/tables.ts";
 import { isJson } from "../../shared/domain/util/text.ts";
+import { typesOf, warningsOf } from "../../shared/importing/report.ts";
+import { finishImport, type OnProgress, uploadBook, uploadTable } from "../../shared/importing/send-records.ts";
+import {
+  type BookFile,
+  refuseOtherColumns,
+  type TableFile,
+  tableNamedAfter,
+} from "../../shared/importing/table-file.ts";
 import { parseJson } from "../../shared/platform/http.ts";
 import { nounOf } from "../../shared/records/importing.ts";
 import { tableName } from "../../shared/records/settings.ts";
 import { type AdminClient, adminOf } from "../gateway/client.ts";
 import type { ReadOptions } from "../menu/options.ts";
-import { type BookFile, readBookFile, readTableFile, type TableFile } from "../records/book-file.ts";
+import { readBookFile, readTableFile } from "../records/book-file.ts";
 import { exportedRows } from "../records/download.ts";
-import { typesOf, warningsOf } from "../records/report.ts";
-import { finishImport, type OnProgress, uploadBook, uploadTable } from "../records/upload.ts";
 import { UserError } from "../terminal/errors.ts";
 import { plural, printable, printJson, printTable, report, warn } from "../terminal/output.ts";
 
@@ -51,13 +55,11 @@ function tablesFor(files: string[], options: ImportOptions): [table: string, fil
   if (files.length > 1 && (options.table ?? options.sheet) !== undefined)
     throw new UserError("--table and --sheet go with one file. Several files are each named after their table.");
   const tables = files.map((file): [string, string] => {
-    const stem = fieldKey(basename(file, extname(file)));
-    const table =
-      files.length === 1 ? tableOf(options) : idLabelsOf(ACCOUNTS).includes(`${singular(stem)}_id`) ? ACCOUNTS : stem;
+    const table = files.length === 1 ? tableOf(options) : tableNamedAfter(file);
     const [issue] = tableName.safeParse(table).error?.issues ?? [];
     if (issue)
       throw new UserError(
-        `"${options.table ?? stem}" cannot be a table's name. ${issue.message} Pass another with --table.`,
+        `"${options.table ?? table}" cannot be a table's name. ${issue.message} Pass another with --table.`,
       );
     return [table, file];
   });
@@ -66,17 +68,6 @@ function tablesFor(files: string[], options: ImportOptions): [table: string, fil
     throw new UserError(`Two of the files would be the table ${twice[0]}. Import them one at a time, with --table.`);
   // Accounts first, so that the links of the others can be checked.
   return tables.sort(([a], [b]) => Number(b === ACCOUNTS) - Number(a === ACCOUNTS));
-}
-
-/** An export of contacts can have the id and the name of each account, and nothing else of it. */
-function refuseOtherColumns(held: TableSummary | undefined, { labels }: BookFile, path: string): void {
-  const before = held?.rows ? held.column_names.filter((name) => name !== ACCOUNT_ID && name !== "name") : [];
-  const lost = before.filter((name) => !labels.has(name));
-  const brought = labels.size - 2 - (before.length - lost.length);
-  if (lost.length < 2 || lost.length <= before.length / 2 || brought < 2) return;
-  throw new UserError(
-    `${path} lacks most of the accounts' columns (${lost.slice(0, 5).join(", ")}) and brings others. If it is of another table, name that with --table. If that is meant, pass --force.\nNothing was imported.`,
-  );
 }
 
 export async function importRecords(tenant: string, files: string[], options: ImportOptions): Promise<void> {

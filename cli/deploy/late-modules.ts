@@ -1,5 +1,5 @@
-// The file readers and the MCP client are together several times the size of the rest of the Worker. wrangler would bundle
-// them into it, and every cold start would parse them. Uploaded as modules of their own, they are parsed on first use.
+// The file readers, the importer and the MCP client are together several times the size of the rest of the Worker. wrangler
+// would bundle them into it, and every cold start would parse them. Uploaded as modules of their own, they are parsed on first use.
 
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -8,6 +8,7 @@ import { PACKAGE_ROOT } from "../package-root.ts";
 /** The Worker imports each as `#NAME`. package.json and wrangler.toml name them too. */
 const MODULES = {
   readers: { entry: "shared/files/index.ts", functions: ["readFile"] },
+  importing: { entry: "shared/importing/index.ts", functions: ["importTable", "importDocument"] },
   mcp: { entry: "shared/tools/mcp.ts", functions: ["listTools", "callTool"] },
 };
 /** As in wrangler.toml. */

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { type Fault, GATEWAY_FILE } from "../../shared/config/faults.ts";
 import { resolvedSecret } from "../../shared/config/fields.ts";
 import { tenantFile } from "../../shared/config/files.ts";
-import { typeFix } from "./issues.ts";
+import { typeFix } from "../../shared/config/type-fix.ts";
 
 export type Table = Record<string, unknown>;
 

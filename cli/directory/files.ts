@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { existsSync, readFileSync } from "node:fs";
 import { rename, rm, writeFile } from "node:fs/promises";
 import { resolve } from "node:path";
+import { savedText } from "../../shared/domain/util/text.ts";
 
 type ChatPayload = string | Uint8Array | AsyncIterable<string | Uint8Array>;
 
@@ -30,15 +31,18 @@ export interface Unreadable {
   fix: string;
 }
 
-/** A file gives the same text whichever system saved it. */
 export function readText(path: string, called = path): string | Unreadable {
   try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path)).replace(/\r\n?/g, "\n");
+    return savedText(readFileSync(path));
   } catch (error) {
-    const { code } = error as NodeJS.ErrnoException;
-    if (code === "ENOENT") return { problem: `${called} does not exist.`, fix: "Create it, or correct the path." };
-    if (code === "ERR_ENCODING_INVALID_ENCODED_DATA")
-      return { problem: `${called} is not UTF-8 text.`, fix: "Save it as UTF-8." };
-    return { problem: `${called} cannot be read (${code}).`, fix: "Make it a file that you may read." };
+    return whyUnreadable(error, called);
   }
+}
+
+export function whyUnreadable(error: unknown, called: string): Unreadable {
+  const { code } = error as NodeJS.ErrnoException;
+  if (code === "ENOENT") return { problem: `${called} does not exist.`, fix: "Create it, or correct the path." };
+  if (code === "ERR_ENCODING_INVALID_ENCODED_DATA")
+    return { problem: `${called} is not UTF-8 text.`, fix: "Save it as UTF-8." };
+  return { problem: `${called} cannot be read (${code}).`, fix: "Make it a file that you may read." };
 }

@@ -3,19 +3,6 @@ import type * as z from "zod";
 import type { Fault } from "../../shared/config/faults.ts";
 
 const MISSING = "It is missing.";
-const TYPE_WORDS: Record<string, string> = {
-  string: "text in quotes",
-  number: "a number without quotes",
-  int: "a whole number",
-  boolean: "true or false",
-  array: "a list in [brackets]",
-  object: "a table of keys",
-  record: "a table of keys",
-};
-
-/** The fix for a wrong type, where the schema has none of its own. */
-export const typeFix: z.core.$ZodErrorMap = (issue) =>
-  issue.code === "invalid_type" ? `Write it as ${TYPE_WORDS[issue.expected] ?? issue.expected}.` : undefined;
 
 /** Never quotes a value, since a secret may have been pasted in its place. */
 export function faultsOf(file: string, issue: z.core.$ZodIssue): Fault[] {

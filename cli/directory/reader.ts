@@ -4,9 +4,10 @@ import { TomlError } from "smol-toml";
 import type * as z from "zod";
 import { type Fault, tenantPath } from "../../shared/config/faults.ts";
 import { name as validName } from "../../shared/config/fields.ts";
+import { typeFix } from "../../shared/config/type-fix.ts";
 import type { SkillFile } from "../../shared/jobs/protocol.ts";
 import { readText } from "./files.ts";
-import { faultsOf, syntaxFault, typeFix } from "./issues.ts";
+import { faultsOf, syntaxFault } from "./issues.ts";
 import { readSkills } from "./skills.ts";
 
 /** `$schema` is for editors, and is no setting. */

@@ -3,8 +3,8 @@
 import { readdirSync, type Stats, statSync } from "node:fs";
 import { extname, join, relative, resolve, sep } from "node:path";
 import { MAX_DOCUMENTS, TOO_MANY_DOCUMENTS } from "../../shared/domain/documents/passages.ts";
+import { isDocument } from "../../shared/importing/document-file.ts";
 import { UserError } from "../terminal/errors.ts";
-import { isDocument } from "./read.ts";
 
 /** Hidden files, Word's lock files, and what archivers and package managers leave. */
 const NOT_MEANT = /^(\.|~\$|__MACOSX$|node_modules$|Thumbs\.db$|desktop\.ini$)/;

@@ -3,14 +3,12 @@
 import { readFileSync, statSync } from "node:fs";
 import type { ApiClient } from "../../shared/api/client.ts";
 import type { DocumentListing, DocumentsSummary } from "../../shared/api/documents-routes.ts";
-import { type DocumentPart, documentName, MAX_BATCH_BYTES } from "../../shared/documents/importing.ts";
+import { documentName } from "../../shared/documents/importing.ts";
 import { MAX_DOCUMENTS, MAX_NAME_LENGTH, TOO_MANY_DOCUMENTS } from "../../shared/domain/documents/passages.ts";
-import { byteLength } from "../../shared/domain/util/text.ts";
+import { PROBLEMS, versionOf } from "../../shared/importing/document-file.ts";
+import { Batches, type Edition, sizeOf } from "../../shared/importing/send-documents.ts";
 import { UserError } from "../terminal/errors.ts";
-import { plural } from "../terminal/output.ts";
-import { MAX_FILE_BYTES, PROBLEMS, type ReadDocument, readDocument, versionOf } from "./read.ts";
-
-const BATCH_BYTES = MAX_BATCH_BYTES / 2;
+import { MAX_FILE_BYTES, readDocument } from "./read.ts";
 
 export interface Uploaded extends DocumentsSummary {
   added: number;
@@ -47,8 +45,6 @@ export async function uploadDocuments(
   return { ...(await batches.send()), ...outcome };
 }
 
-type Edition = ReadDocument & { version: string };
-
 /** Null if the book has this version. */
 async function readChanged(name: string, path: string, held?: string): Promise<Edition | { problem: string } | null> {
   if (!documentName.safeParse(name).success)
@@ -62,46 +58,4 @@ async function readChanged(name: string, path: string, held?: string): Promise<E
   }
   const version = versionOf(bytes);
   return version === held ? null : { ...(await readDocument(name, bytes)), version };
-}
-
-function sizeOf({ pages, blankPages, passages }: ReadDocument): string {
-  const blank = blankPages > 0 ? ` (${blankPages} with no text)` : "";
-  return `${pages ? `${plural(pages, "page")}${blank}, ` : ""}${plural(passages.length, "passage")}`;
-}
-
-const BATCHES_A_REPORT = 10;
-
-/** Small documents share a request, and a large one takes several. */
-class Batches {
-  readonly #put: (parts: DocumentPart[]) => Promise<DocumentsSummary>;
-  #parts: DocumentPart[] = [];
-  #bytes = 0;
-
-  constructor(put: (parts: DocumentPart[]) => Promise<DocumentsSummary>) {
-    this.#put = put;
-  }
-
-  async add(name: string, { version, pages, passages }: Edition, onProgress: (share: number) => void): Promise<void> {
-    let part: DocumentPart | null = null;
-    let sent = 0;
-    for (const [from, passage] of passages.entries()) {
-      if (this.#bytes >= BATCH_BYTES) {
-        await this.send();
-        part = null;
-        if (++sent % BATCHES_A_REPORT === 0) onProgress(from / passages.length);
-      }
-      if (!part) {
-        part = { name, version, pages, total: passages.length, from, passages: [] };
-        this.#parts.push(part);
-        this.#bytes += byteLength(JSON.stringify(part));
-      }
-      part.passages.push(passage);
-      this.#bytes += byteLength(JSON.stringify(passage));
-    }
-  }
-
-  send(): Promise<DocumentsSummary> {
-    this.#bytes = 0;
-    return this.#put(this.#parts.splice(0));
-  }
 }

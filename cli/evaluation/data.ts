@@ -1,15 +1,16 @@
 // The records and documents that a file of cases brings. They are found, and the records read, before anything is paid for.
 
 import { ACCOUNTS } from "../../shared/domain/records/tables.ts";
+import { FORMATS } from "../../shared/importing/document-file.ts";
+import { uploadBook, uploadTable } from "../../shared/importing/send-records.ts";
+import type { BookFile, TableFile } from "../../shared/importing/table-file.ts";
 import { fileSettings, type RecordsSettings, settingsOfTable } from "../../shared/records/settings.ts";
 import { AccountServiceSimulator } from "../../simulators/account-service.ts";
 import { serve } from "../../simulators/serve.ts";
 import { findDocuments } from "../documents/find.ts";
-import { FORMATS } from "../documents/read.ts";
 import { uploadDocuments } from "../documents/upload.ts";
 import type { AdminClient } from "../gateway/client.ts";
-import { type BookFile, readBookFile, readTableFile, type TableFile } from "../records/book-file.ts";
-import { uploadBook, uploadTable } from "../records/upload.ts";
+import { readBookFile, readTableFile } from "../records/book-file.ts";
 import { UserError } from "../terminal/errors.ts";
 import type { Suite } from "./cases.ts";
 

@@ -5,6 +5,7 @@ import type { Page } from "../../shared/api/route.ts";
 import { ROUTES } from "../../shared/api/routes.ts";
 import { baseUrl, url as safeUrl, name as validName } from "../../shared/config/fields.ts";
 import type { GatewayReader } from "../../shared/doctor/examine.ts";
+import { Unreachable } from "../../shared/domain/util/errors.ts";
 import { MINUTE_MS } from "../../shared/domain/util/limits.ts";
 import { secretList } from "../../shared/platform/crypto.ts";
 import { type Environment, environmentOf } from "../directory/environment.ts";
@@ -37,8 +38,7 @@ export function callGateway<Reply>(url: string, request: ApiRequest): Promise<Re
   return replyFrom<Reply>(transport, url, request).catch((error) => Promise.reject(forAUser(error)));
 }
 
-/** The same request may succeed later. */
-export class Unreachable extends UserError {}
+export { Unreachable };
 
 export class AdminClient extends ApiClient {
   protected override readonly transport = transport;

@@ -1,240 +1,25 @@
-// Reads a CSV, JSON or Excel file as accounts, or as the rows of another table.
+// Reads a table from a file on disk.
 
-import { statSync } from "node:fs";
-import type * as z from "zod";
-import { ENGLISH } from "../../shared/domain/language/words.ts";
-import type { AccountRecord } from "../../shared/domain/records/account.ts";
-import { parseShare } from "../../shared/domain/records/notes.ts";
-import {
-  ACCOUNTS,
-  columnKey,
-  idLabelsOf,
-  MAX_COLUMNS,
-  type TableRow,
-  versionOfRow,
-} from "../../shared/domain/records/tables.ts";
-import { KIB } from "../../shared/domain/util/limits.ts";
-import {
-  accountRecord,
-  MAX_RECORD_BYTES,
-  MAX_ROWS,
-  recordId,
-  splitNotes,
-  type TableHeading,
-  tooManyRows,
-} from "../../shared/records/importing.ts";
-import type { FileSettings } from "../../shared/records/settings.ts";
-import { readText } from "../directory/files.ts";
-import { typeFix } from "../directory/issues.ts";
+import { readFileSync, statSync } from "node:fs";
+import { AS_DOCUMENTS, type Options, readBook, readTable, type Source } from "../../shared/importing/table-file.ts";
+import { whyUnreadable } from "../directory/files.ts";
 import { UserError } from "../terminal/errors.ts";
-import { plural } from "../terminal/output.ts";
-import { csvGrid } from "./csv.ts";
-import { type Found, type Grid, MADE_ID, tableIn } from "./grid.ts";
-import { arrayIn, isOfRecords, jsonGrid, readRecords } from "./json.ts";
-import { listed, type Row, Sorter } from "./rows.ts";
 
-const MOST_PROBLEMS_SHOWN = 10;
-const MOST_IDS_SHOWN = 3;
-const ESSENTIALS: Record<string, string> = { record_id: "id", "account.name": "name" };
-const NO_ID = "it has no id. Fill that in, or delete the row.";
-const TOO_LARGE = `it is over the limit of ${MAX_RECORD_BYTES / KIB} KiB. Shorten it.`;
-const AS_DOCUMENTS = "To have answers drawn from documents, use `tollgate documents import`.";
+export const readBookFile = async (path: string, options: Options) => readBook(onDisk(path), options);
 
-type Options = FileSettings & { sheet?: string };
+export const readTableFile = async (path: string, table: string, options: Options) =>
+  readTable(onDisk(path), table, options);
 
-export interface ReadFile {
-  /** What was decided about the file, for the summary. */
-  remarks: string[];
-  /** By column. */
-  labels: Map<string, string>;
-  /** By id: where a person would look for the row, such as "line 12". */
-  places: Map<string, string>;
-}
-
-export type BookFile = ReadFile & { records: AccountRecord[] };
-export type TableFile = ReadFile & { heading: TableHeading; rows: TableRow[] };
-
-/** Reads every row or none: a row that was skipped would be removed from the book. */
-export function readBookFile(path: string, options: Options): Promise<BookFile> {
-  return reading(path, ACCOUNTS, options, (source, sorter) => {
-    const { rows, remarks, labels } = Array.isArray(source)
-      ? readRecords(source, sorter)
-      : accountsIn(source, options, sorter);
-    if (rows.length > MAX_ROWS) throw new UserError(tooManyRows(ACCOUNTS));
-    const { values: records, places } = checked(ACCOUNTS, rows, (value) => {
-      const record = accountRecord.safeParse(value).data;
-      return record ? (flawOf(record) ?? [record.record_id, record]) : misshapen(value);
-    });
-    const unused = sorter.unusedIgnores();
-    if (unused.length > 0) remarks.push(`records.ignore lists ${listed(unused)}, which the file does not have.`);
-    return { records, remarks: [...remarks, ...beyondSharing(records)], labels, places };
-  });
-}
-
-export function readTableFile(path: string, table: string, options: Options): Promise<TableFile> {
-  return reading(path, table, options, (source, sorter) => {
-    if (Array.isArray(source))
-      return {
-        heading: { name: table, id_column: MADE_ID, columns: [] },
-        rows: [],
-        remarks: [],
-        labels: new Map(),
-        places: new Map(),
-      };
-    const found = tableIn(source, table, options, sorter);
-    if (found.lines.length > MAX_ROWS) throw new UserError(tooManyRows(table));
-    const id = found.id < 0 ? keyColumnOf(found) : found.id;
-    const keys = found.keys.map(columnKey);
-    const others = [...keys.entries()].filter(([column]) => column !== id && !sorter.ignores(found.keys[column] ?? ""));
-    if (others.length > MAX_COLUMNS)
-      throw new UserError(
-        `A table may have ${MAX_COLUMNS} columns, and this has ${others.length}. List some under records.ignore.`,
-      );
-
-    const copies = new Map<string, number>();
-    const lines = found.lines.map((line) => ({ where: `${source.noun} ${line.number}`, value: line }));
-    const { values: rows, places } = checked(
-      table,
-      lines,
-      ({ cells: texts, typed = texts }): string | [string, TableRow] => {
-        const cells: TableRow["cells"] = {};
-        for (const [column, key] of others) if (texts[column]) cells[key] = typed[column] ?? "";
-        if (texts.join().length > MAX_RECORD_BYTES / 8 && Buffer.byteLength(JSON.stringify(cells)) > MAX_RECORD_BYTES)
-          return TOO_LARGE;
-        if (id < 0) {
-          const version = versionOfRow({ cells });
-          copies.set(version, (copies.get(version) ?? 0) + 1);
-          const made = `${version}-${copies.get(version)}`;
-          return [made, { id: made, cells }];
-        }
-        if (!texts[id]) return NO_ID;
-        const { data, error } = recordId.safeParse(typed[id]);
-        return data === undefined ? `the id: ${error.issues[0]?.message}` : [data, { id: data, cells }];
-      },
-    );
-
-    const { remarks } = found;
-    if (id < 0)
-      remarks.push(
-        `Each row is known by its contents, so a changed row counts as removed and added. To name a column of ids, set records.tables.${table}.id_column.`,
-      );
-    else if (found.id < 0)
-      remarks[0] = String(remarks[0]).replace("no ids", `ids in ${listed([found.labels[id] ?? ""])}`);
-    const absent = Object.keys(options.links ?? {}).filter((label) => !keys.includes(columnKey(label)));
-    if (absent.length > 0)
-      remarks.push(`records.tables.${table}.links names ${listed(absent)}, which the file does not have.`);
-    const heading = { name: table, id_column: keys[id] ?? MADE_ID, columns: others.map(([, key]) => key) };
-    return { heading, rows, remarks, labels: labelsOf(found), places };
-  });
-}
-
-/** An array is one of whole records, or an empty one. */
-async function reading<File extends ReadFile>(
-  path: string,
-  table: string,
-  { ignore, sheet }: Options,
-  read: (source: Grid | unknown[], sorter: Sorter) => File,
-): Promise<File> {
-  const stats = statSync(path, { throwIfNoEntry: false });
-  if (stats?.isDirectory())
+function onDisk(path: string): Source {
+  if (statSync(path, { throwIfNoEntry: false })?.isDirectory())
     throw new UserError(`${path} is a folder. Name the CSV, JSON or .xlsx files in it. ${AS_DOCUMENTS}`);
-  if (/\.(pdf|docx?|odt|pptx?|md|html?)$/i.test(path))
-    throw new UserError(`${path} is a document, and not a table. ${AS_DOCUMENTS}`);
-  if (/\.(xls|xlsb|ods|numbers)$/i.test(path))
-    throw new UserError(`${path} is a kind of workbook that cannot be read. Save it as .xlsx, or as "CSV UTF-8".`);
-  const isWorkbook = stats !== undefined && /\.xls[xm]$/i.test(path);
-  const text = isWorkbook ? "" : readText(path);
-  if (typeof text !== "string") throw new UserError(`${text.problem} ${text.fix}`);
-  if (sheet && !isWorkbook) throw new UserError(`${path} is not a workbook, so it has no sheets. Leave out --sheet.`);
-  const sorter = new Sorter(ignore);
-  try {
-    if (isWorkbook) {
-      const { grid, remarks } = await (await import("./workbook.ts")).workbookGrid(path, table, sheet);
-      const file = read(grid, sorter);
-      return { ...file, remarks: [...remarks, ...file.remarks] };
+  const bytes = () => {
+    try {
+      return readFileSync(path);
+    } catch (error) {
+      const { problem, fix } = whyUnreadable(error, path);
+      throw new UserError(`${problem} ${fix}`);
     }
-    if (!/\.json$/i.test(path)) return read(csvGrid(text, table), sorter);
-    const items = arrayIn(text);
-    return read(items.length === 0 || (table === ACCOUNTS && isOfRecords(items)) ? items : jsonGrid(items), sorter);
-  } catch (error) {
-    throw error instanceof UserError ? new UserError(`${path}: ${error.message}\nNothing was imported.`) : error;
-  }
-}
-
-function accountsIn(grid: Grid, options: Options, sorter: Sorter) {
-  const found = tableIn(grid, ACCOUNTS, options, sorter);
-  const { id, name, keys, lines, remarks } = found;
-  const others = [...keys.entries()].filter(([column]) => column !== id && column !== name);
-  const rows = lines.map(({ number, cells, typed = cells }) => {
-    const values = others.map(([column, key]): [string, unknown] => [key, typed[column]]);
-    const record_id = Number.isInteger(typed[id]) ? typed[id] : cells[id];
-    return { where: `${grid.noun} ${number}`, value: { record_id, account: sorter.account(cells[name], values) } };
-  });
-  return { rows, remarks, labels: labelsOf(found) };
-}
-
-const labelsOf = ({ keys, labels }: Found) =>
-  new Map(keys.map((key, column) => [columnKey(key), labels[column] || key]));
-
-/** Salesforce's deals begin with "Opportunity ID", whatever their table is called. */
-function keyColumnOf({ keys: [first = ""], lines }: Found): number {
-  const isOwn = first.endsWith("_id") && !idLabelsOf(ACCOUNTS).includes(first);
-  const ids = new Set(isOwn ? lines.map(({ cells }) => cells[0]) : []);
-  return isOwn && ids.size === lines.length && !ids.has("") ? 0 : -1;
-}
-
-/** `check` gives a row's id and value, or its problem. */
-function checked<Given, Value>(
-  table: string,
-  rows: Row<Given>[],
-  check: (value: Given) => [id: string, Value] | string,
-) {
-  const problems: string[] = [];
-  const places = new Map<string, string>();
-  const values: Value[] = [];
-  for (const { where, value } of rows) {
-    const result = check(value);
-    const [id, earlier] = [result[0] ?? "", typeof result !== "string" && places.get(result[0])];
-    if (typeof result === "string") problems.push(`${where}: ${result}`);
-    else if (earlier)
-      problems.push(
-        `${where}: the id ${listed([id])} is also on ${earlier}. Keep one row for each ${table === ACCOUNTS ? "account" : "id"}.`,
-      );
-    else {
-      places.set(id, where);
-      values.push(result[1]);
-    }
-  }
-  if (problems.length === 0) return { values, places };
-  const more = problems.length > MOST_PROBLEMS_SHOWN ? [`and ${problems.length - MOST_PROBLEMS_SHOWN} more.`] : [];
-  throw new UserError(["Some rows cannot be used.", ...problems.slice(0, MOST_PROBLEMS_SHOWN), ...more].join("\n  "));
-}
-
-function beyondSharing(records: AccountRecord[]): string[] {
-  const isNameable = (id: string) => {
-    const share = parseShare(ENGLISH, `${id} note`);
-    return "account" in share && share.account === id;
   };
-  const ids = records.map(({ record_id }) => record_id).filter((id) => !isNameable(id));
-  if (ids.length === 0) return [];
-  const some = listed(ids.slice(0, MOST_IDS_SHOWN)) + (ids.length > MOST_IDS_SHOWN ? ", …" : "");
-  return [
-    `/share cannot name ${plural(ids.length, "account")}, for a space, an invisible character or over 64 bytes in the id: ${some}`,
-  ];
-}
-
-function misshapen(value: unknown): string {
-  const { error } = accountRecord.safeParse(value, { reportInput: true, error: typeFix });
-  const [{ path, input, message }] = (error as z.ZodError).issues as [z.core.$ZodIssue];
-  const key = path.join(".") || "the record";
-  const isBlank = String(input ?? "").trim() === "";
-  if (isBlank && ESSENTIALS[key]) return `it has no ${ESSENTIALS[key]}. Fill that in, or delete the row.`;
-  return `${key}: ${isBlank ? "It is missing." : message}`;
-}
-
-function flawOf(record: AccountRecord): string | null {
-  if (Buffer.byteLength(JSON.stringify(splitNotes(record).record)) > MAX_RECORD_BYTES) return TOO_LARGE;
-  // Activities are put in order by this text, and the oldest are the first to be left out.
-  const date = record.activities.find(({ occurred_at }) => occurred_at && !/^\d{4}-\d\d/.test(occurred_at));
-  return date ? `occurred_at is ${listed([date.occurred_at ?? ""])}. Write it like "2027-01-31".` : null;
+  return { path, bytes };
 }

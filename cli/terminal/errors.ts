@@ -1,7 +1,7 @@
 import type { Fault } from "../../shared/config/faults.ts";
+import { UserError } from "../../shared/domain/util/errors.ts";
 
-/** A failure that the user can act on. It is printed as it stands, with no stack. */
-export class UserError extends Error {}
+export { UserError };
 
 export class ConfigError extends UserError {
   readonly faults: Fault[];

@@ -74,9 +74,7 @@ export function printTable(header: string[], rows: (string | number | null)[][])
   );
 }
 
-export function plural(count: number, noun: string, many = `${noun}s`): string {
-  return `${count} ${count === 1 ? noun : many}`;
-}
+export { plural } from "../../shared/domain/util/text.ts";
 
 const DOLLARS = new Intl.NumberFormat("en-US", { style: "currency", currency: "USD", maximumFractionDigits: 6 });
 

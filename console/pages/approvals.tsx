@@ -37,7 +37,7 @@ export function Approvals({ tenant }: { tenant: string }) {
 }
 
 function Request({ tenant, request }: { tenant: string; request: ApprovalView }) {
-  const { api, may } = useSession();
+  const { api, customerOf, may } = useSession();
   const { id, room, asker, server, tool, lapses_at, may_decide } = request;
   const buttons = DECISIONS.map(({ decision, label, done }) => (
     <Confirm
@@ -53,7 +53,7 @@ function Request({ tenant, request }: { tenant: string; request: ApprovalView })
     </Confirm>
   ));
   return (
-    <section class="stack">
+    <section class="card">
       <p class="quiet">
         <a href={tenantLink(tenant, "entries", id)}>Turn #{id}</a> in {room}
         {asker && `, asked by ${asker}`}. It lapses <When time={lapses_at} />.
@@ -62,6 +62,8 @@ function Request({ tenant, request }: { tenant: string; request: ApprovalView })
       <div class="row">
         {may_decide && may("decideApproval") ? (
           buttons
+        ) : customerOf ? (
+          <span class="quiet">An approver can decide it in the room.</span>
         ) : (
           <span class="quiet">
             To decide here, an admin token must be listed in <code>tools.{server}.approvers</code>.

@@ -24,9 +24,10 @@ const urgencyOf = ({ status }: Member) =>
   status && (status.health === "stalled" || shortageOf(status)) ? 2 : status?.needs_operator ? 1 : 0;
 
 function Concerns({ status }: Pick<Member, "status">) {
+  const { customerOf } = useSession();
   return (
     <ul class="concerns">
-      {concernsOf(status).map((concern) => (
+      {concernsOf(status, customerOf !== null).map((concern) => (
         <li>
           <Prose text={concern} />
         </li>

@@ -1,9 +1,11 @@
 import { useState } from "hono/jsx/dom";
 import type { DocumentListing, PassageView } from "../../shared/api/documents-routes.ts";
+import { MAX_UPLOAD_MIB } from "../../shared/domain/util/limits.ts";
 import { useLoad } from "../loading.ts";
 import { Empty, Loaded, None, Section, When } from "../parts/basics.tsx";
 import { Confirm, submitting } from "../parts/confirm.tsx";
 import { type Column, Table } from "../parts/table.tsx";
+import { Upload } from "../parts/upload.tsx";
 import { useSession } from "../session.ts";
 import { count, plural } from "../wording.ts";
 
@@ -31,25 +33,27 @@ export function Documents({ tenant }: { tenant: string }) {
     },
   ];
   const show = (all: DocumentListing[]) => {
-    if (all.length === 0)
-      return (
-        <Empty title="No documents yet">
-          Add some with <code>{`tollgate documents import ${tenant} PATH`}</code>.
-        </Empty>
-      );
     const found = all.filter(({ name }) => name.toLowerCase().includes(part.toLowerCase()));
-    const filter = (
-      <input
-        aria-label="Part of a name"
-        placeholder="Part of a name"
-        onInput={({ target }: Event) => setPart((target as HTMLInputElement).value)}
-      />
+    const tools = (
+      <div class="row">
+        <input
+          aria-label="Part of a name"
+          placeholder="Part of a name"
+          hidden={all.length === 0}
+          onInput={({ target }: Event) => setPart((target as HTMLInputElement).value)}
+        />
+        <UploadDocuments tenant={tenant} />
+      </div>
     );
     return (
       <div>
-        <Search tenant={tenant} />
-        <Section title={plural(found.length, "document")} tools={filter}>
-          <Table rows={found.slice(0, MOST_LISTED)} columns={columns} keyOf={({ name }) => name} />
+        <div>{all.length > 0 && <Search tenant={tenant} />}</div>
+        <Section title={all.length > 0 ? plural(found.length, "document") : "Documents"} tools={tools}>
+          {all.length === 0 ? (
+            <Empty title="No documents yet">Upload some, and the assistant answers from them and cites them.</Empty>
+          ) : (
+            <Table rows={found.slice(0, MOST_LISTED)} columns={columns} keyOf={({ name }) => name} />
+          )}
           {found.length > MOST_LISTED && (
             <p class="quiet">The first {MOST_LISTED} are shown. Type part of a name for others.</p>
           )}
@@ -58,6 +62,29 @@ export function Documents({ tenant }: { tenant: string }) {
     );
   };
   return <Loaded from={listed} show={show} />;
+}
+
+function UploadDocuments({ tenant }: { tenant: string }) {
+  const { api } = useSession();
+  const send = async (body: { name: string; base64: string }) => {
+    const { name, blank_pages } = await api.call("uploadDocument", { tenant, body });
+    return `${name} was imported.${blank_pages > 0 ? ` It has ${plural(blank_pages, "page")} with no text, as if scanned.` : ""}`;
+  };
+  return (
+    <Upload
+      what="documents"
+      accept=".pdf,.docx,.odt,.pptx,.odp,.md,.markdown,.mdx,.html,.htm,.xhtml,.txt,.text,.rst,.adoc"
+      mostMib={MAX_UPLOAD_MIB.document}
+      command="tollgate documents import"
+      multiple
+      send={send}
+    >
+      <p>
+        PDF, Word, slides, Markdown, HTML or text. Each replaces any document of its name. Anybody in the tenant's rooms
+        can be told what they say.
+      </p>
+    </Upload>
+  );
 }
 
 function Search({ tenant }: { tenant: string }) {

@@ -10,7 +10,7 @@ import { Badge, Clock, Empty, Loaded, None } from "../parts/basics.tsx";
 import { Field } from "../parts/field.tsx";
 import { type Column, PagedTable, Table } from "../parts/table.tsx";
 import { useSession } from "../session.ts";
-import { between, count, money, speakerOf, words } from "../wording.ts";
+import { between, count, money, numberIn, speakerOf, timeIn, words } from "../wording.ts";
 
 const ENTRIES_A_PAGE = 50;
 const STATES: EntryFilter["state"][] = ["open", "answered", "refused", "failed", "cancelled", "needs-operator"];
@@ -131,16 +131,6 @@ export function Entries({ tenant, query }: { tenant: string; query: Address["que
       <PagedTable from={entries} empty={empty} columns={columnsFor(tenant)} keyOf={({ id }) => id} />
     </div>
   );
-}
-
-/** A time with no zone is the reader's own. */
-function timeIn(typed = ""): string | undefined {
-  return /^\d{4}-/.test(typed) ? (new Date(typed).toJSON() ?? undefined) : undefined;
-}
-
-function numberIn(typed = ""): number | undefined {
-  const [digits] = /\d{1,15}/.exec(typed) ?? [];
-  return digits ? Number(digits) : undefined;
 }
 
 export function Totals({ asked }: { asked: Omit<Totalling, "after"> & { tenant: string } }) {

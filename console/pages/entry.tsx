@@ -23,6 +23,7 @@ export function Entry({ tenant, id }: { tenant: string; id: string }) {
 }
 
 function Detail({ tenant, entry }: Props) {
+  const { customerOf, may } = useSession();
   const { id, kind, resolution, speaker } = entry;
   const usage = entry.usage ?? entry.estimated_usage;
   const only = (facet: Facet, value: string | number, repository?: string | null) => (
@@ -30,7 +31,7 @@ function Detail({ tenant, entry }: Props) {
   );
   const facts = {
     Room: <code>{entry.room}</code>,
-    Speaker: speaker && (
+    Speaker: speaker && !entry.asker && (
       <a href={linkTo(["tenants", tenant], { speaker: speaker.id })}>
         {speaker.name ? `${speaker.name} (${speaker.id})` : speaker.id}
       </a>
@@ -40,6 +41,9 @@ function Detail({ tenant, entry }: Props) {
     "Pull request": entry.pull_request && only("pull_request", entry.pull_request, entry.repository),
     Asker: entry.asker && only("asker", entry.asker),
     Flow: entry.flow && only("flow", entry.flow),
+    History: kind === "turn" && !entry.open && may("searchHistory") && (
+      <a href={linkTo(["tenants", tenant, "history"], { entry: String(id) })}>See what was said</a>
+    ),
     Reason: entry.reason && <code>{entry.reason}</code>,
     Error: errorWords(entry.error),
     Model: entry.model && `${entry.model}${entry.fallback ? ", the fallback" : ""}`,
@@ -83,7 +87,7 @@ function Detail({ tenant, entry }: Props) {
         </Section>
       )}
       {kind === "job" && <JobLog tenant={tenant} entry={entry} />}
-      <Raw entry={entry} />
+      {!customerOf && <Raw entry={entry} />}
     </div>
   );
 }

@@ -12,6 +12,7 @@ import { Credit } from "./credit.tsx";
 import { Documents } from "./documents.tsx";
 import { Entries, Totals } from "./entries.tsx";
 import { Entry } from "./entry.tsx";
+import { History } from "./history.tsx";
 import { Lifecycle } from "./lifecycle.tsx";
 import { Playground } from "./playground.tsx";
 import { TenantSpend } from "./spend.tsx";
@@ -26,6 +27,7 @@ export function Tenant({ tenant, address: { path, query } }: { tenant: string; a
   const status = loading.value;
   const tabs: Record<string, Child> = {
     entries: id ? <Entry tenant={tenant} id={id} /> : <Entries tenant={tenant} query={query} />,
+    history: may("searchHistory") && status?.capabilities !== null && <History tenant={tenant} query={query} />,
     jobs: status?.runs_jobs && <Totals asked={{ tenant, by: "repository" }} />,
     attention: <Loaded from={loading} show={(status) => <TenantAttention status={status} />} />,
     approvals: status?.capabilities?.tools === "confirmed" && <Approvals tenant={tenant} />,

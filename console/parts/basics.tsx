@@ -1,6 +1,8 @@
 import type { Child } from "hono/jsx";
-import { useEffect } from "hono/jsx/dom";
+import { useContext, useEffect, useRef } from "hono/jsx/dom";
+import { forCustomer } from "../advice.ts";
 import { type Loading, refresh } from "../loading.ts";
+import { SessionContext, useSession } from "../session.ts";
 import { ago, clockTime, moment, words } from "../wording.ts";
 
 const TONES = {
@@ -47,8 +49,9 @@ export function Clock({ time }: { time: string }) {
 }
 
 export function Heading({ title, about, children }: { title: string; about?: string; children?: Child }) {
+  const brand = useContext(SessionContext)?.customerOf?.name ?? "Tollgate";
   useEffect(() => {
-    document.title = `${title} · Tollgate`;
+    document.title = `${title} · ${brand}`;
   }, [title]);
   return (
     <header class="heading">
@@ -73,9 +76,11 @@ export function Section({ title, tools, children }: { title: string; tools?: Chi
   );
 }
 
-/** The gateway puts commands and keys between backticks. */
+/** The gateway's own words, as this reader can act on them. It puts commands and keys between backticks. */
 export function Prose({ text }: { text: string }) {
-  return <span>{text.split("`").map((piece, index) => (index % 2 ? <code>{piece}</code> : piece))}</span>;
+  const { customerOf } = useSession();
+  const advice = customerOf ? forCustomer(text, customerOf) : text;
+  return <span>{advice.split("`").map((piece, index) => (index % 2 ? <code>{piece}</code> : piece))}</span>;
 }
 
 /** What happened, and what to do. */
@@ -140,9 +145,31 @@ export function Facts({ facts, as = "facts" }: { facts: Record<string, Child>; a
   );
 }
 
-export function Links({ label, links, here }: { label: string; links: [string, Child][]; here: string }) {
+/** Side by side, each under its name. An empty one is left out. */
+export function Texts({ texts }: { texts: Record<string, string | null> }) {
   return (
-    <nav aria-label={label}>
+    <div class="texts">
+      {Object.entries(texts)
+        .filter(([, body]) => body)
+        .map(([name, body]) => (
+          <figure>
+            <figcaption>{name}</figcaption>
+            <pre>{body}</pre>
+          </figure>
+        ))}
+    </div>
+  );
+}
+
+export function Links({ label, links, here }: { label: string; links: [string, Child][]; here: string }) {
+  const nav = useRef<HTMLElement>(null);
+  // On a phone the links are one row, which scrolls.
+  useEffect(() => {
+    const [row, current] = [nav.current, nav.current?.querySelector<HTMLElement>("[aria-current=page]")];
+    if (row && current) row.scrollLeft = current.offsetLeft - (row.clientWidth - current.clientWidth) / 2;
+  }, [here, links.length]);
+  return (
+    <nav ref={nav} aria-label={label}>
       {links.map(([href, name]) => (
         <a key={href} href={href} aria-current={href === here ? "page" : "false"}>
           {name}

@@ -1,7 +1,7 @@
 import type { Child } from "hono/jsx";
 import { useEffect, useRef, useState } from "hono/jsx/dom";
 import { refresh } from "../loading.ts";
-import { Problem } from "./basics.tsx";
+import { Problem, Prose } from "./basics.tsx";
 
 const TOAST_MS = 8000;
 
@@ -51,7 +51,11 @@ function Dialog({ label, question, children, act, onClose }: Props & { onClose()
       <form class="stack" onSubmit={submitting(submit)}>
         <h2>{question}</h2>
         {children}
-        {attempt instanceof Error && <Problem>{attempt.message}</Problem>}
+        {attempt instanceof Error && (
+          <Problem>
+            <Prose text={attempt.message} />
+          </Problem>
+        )}
         <div class="row end">
           <button type="button" onClick={() => dialog.current?.close()}>
             Not now

@@ -3,7 +3,7 @@ import { useLayoutEffect, useRef } from "hono/jsx/dom";
 interface Props {
   value: string;
   type: "text" | "month" | "datetime-local";
-  onInput(event: Event): void;
+  onInput?(event: Event): void;
   [attribute: string]: unknown;
 }
 

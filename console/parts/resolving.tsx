@@ -5,7 +5,7 @@ import { tenantLink } from "../address.ts";
 import { CALM_MS, useLoad, usePages } from "../loading.ts";
 import { useSession } from "../session.ts";
 import { plural, shortageOf, speakerOf, words } from "../wording.ts";
-import { Badge, Clock, Empty, Explanation } from "./basics.tsx";
+import { Badge, Clock, Empty, Explanation, Texts } from "./basics.tsx";
 import { Confirm } from "./confirm.tsx";
 import { Paged } from "./table.tsx";
 
@@ -112,19 +112,7 @@ function textOf(part: unknown): string {
 
 export function HeldText({ text }: Pick<EntryDetail, "text">) {
   if (!text) return <p class="quiet">Its text cannot be read.</p>;
-  const blocks = Object.entries({ Question: text.question, Reply: text.reply.map(textOf).join("\n\n") });
-  return (
-    <div class="texts">
-      {blocks
-        .filter(([, body]) => body)
-        .map(([name, body]) => (
-          <figure>
-            <figcaption>{name}</figcaption>
-            <pre>{body}</pre>
-          </figure>
-        ))}
-    </div>
-  );
+  return <Texts texts={{ Question: text.question, Reply: text.reply.map(textOf).join("\n\n") }} />;
 }
 
 export function Parked({ tenant }: { tenant: string }) {
@@ -158,6 +146,6 @@ export function Parked({ tenant }: { tenant: string }) {
       )}
     </div>
   );
-  const empty = <Empty title="No entry needs an operator">One whose ending is in doubt waits here for you.</Empty>;
+  const empty = <Empty title="No entry needs an operator">One whose ending is in doubt waits here.</Empty>;
   return <Paged from={parked} empty={empty} show={show} />;
 }

@@ -32,7 +32,7 @@ export const channelOf = (room: string) => splitRoomName(room).channel;
 export function apply(
   store: Store,
   offered: ChannelConfig[],
-  { tenants: offeredPlans, venues, alarms, languages, defaultLanguage }: Omit<Plan, "channels">,
+  { tenants: offeredPlans, venues, alarms, languages, defaultLanguage, operator }: Omit<Plan, "channels">,
   prune: boolean,
 ): Omit<Applied, "removed"> | { faults: Fault[] } {
   const { db } = store;
@@ -78,6 +78,7 @@ export function apply(
     ...(store.putVenues({ ...Object.fromEntries(inUse), ...venues }) ? ["venues"] : []),
     ...(store.putAlertSettings(alarms) ? ["alarms"] : []),
     ...(store.putDefaultLanguage(defaultLanguage) ? ["defaults.language"] : []),
+    ...(store.putOperator(operator) ? ["operator"] : []),
   ];
   // A channel also holds the ids of the repositories that tenants name, and those are no setting of tollgate.toml.
   const edited = [...new Set([...fingerprintsIn(db, channels).keys(), ...wanted.keys()])].filter(

@@ -249,7 +249,14 @@ export class Secrets {
     const channels = store.channelNames().flatMap((name) => store.channel(name) ?? []);
     const languages = Object.fromEntries(store.wordingTags().map((tag) => [tag, store.wording(tag)]));
     const defaultLanguage = store.defaultLanguage().tag;
-    return { channels, venues: store.venues(), alarms: store.alertSettings(), languages, defaultLanguage };
+    return {
+      channels,
+      venues: store.venues(),
+      alarms: store.alertSettings(),
+      languages,
+      defaultLanguage,
+      operator: store.operator(),
+    };
   }
 
   #value(name: string): string | null {

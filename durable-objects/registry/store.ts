@@ -4,6 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import { and, asc, eq, gt, type SQL, sql } from "drizzle-orm";
 import type { SQLiteColumn, SQLiteTable } from "drizzle-orm/sqlite-core";
 import type { ChannelConfig } from "../../shared/channels/index.ts";
+import type { Operator } from "../../shared/config/fields.ts";
 import type { AlertSettings, Service } from "../../shared/config/files.ts";
 import { type TenantConfig, type TenantPlan, withMember } from "../../shared/config/tenant-config.ts";
 import type { Restoration } from "../../shared/domain/entry/resolution.ts";
@@ -126,6 +127,16 @@ export class Store {
   putDefaultLanguage(tag: string): boolean {
     const differs = tag !== this.defaultLanguage().tag;
     if (differs) this.kv.put("language", tag);
+    return differs;
+  }
+
+  operator(): Operator | undefined {
+    return this.kv.get<Operator>("operator");
+  }
+
+  putOperator(operator: Operator | undefined): boolean {
+    const differs = JSON.stringify(operator) !== JSON.stringify(this.operator());
+    if (differs) operator ? this.kv.put("operator", operator) : this.kv.delete("operator");
     return differs;
   }
 

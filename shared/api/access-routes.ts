@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { name } from "../config/fields.ts";
+import { name, operatorSettings } from "../config/fields.ts";
 import { PERIODS } from "../domain/billing/budget.ts";
 import { SCOPES } from "../domain/tenancy/access.ts";
 import { nothing, paged, pageOf, route } from "./route.ts";
@@ -39,7 +39,10 @@ const newToken = z
 export type NewToken = z.output<typeof newToken>;
 
 export const ACCESS_ROUTES = {
-  whoAmI: route("GET /whoami", "any", { summary: "What the caller's token is", reply: callerView }),
+  whoAmI: route("GET /whoami", "any", {
+    summary: "What the caller's token is, and who runs the gateway",
+    reply: callerView.extend({ operator: operatorSettings.nullable() }),
+  }),
   getOpenApi: route("GET /openapi.json", "any", {
     summary: "This API, as OpenAPI 3.1",
     reply: z.looseObject({}),

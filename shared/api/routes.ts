@@ -11,6 +11,7 @@ import { LIVE_ROUTES } from "./live-routes.ts";
 import { METRICS_ROUTES } from "./metrics-routes.ts";
 import { RECORDS_ROUTES } from "./records-routes.ts";
 import { SECRET_ROUTES } from "./secret-routes.ts";
+import { UPLOAD_ROUTES } from "./upload-routes.ts";
 
 /** The whole admin API. The Worker serves this table, the clients call it, and the OpenAPI document is made from it. */
 export const ROUTES = {
@@ -27,6 +28,7 @@ export const ROUTES = {
   ...METRICS_ROUTES,
   ...RECORDS_ROUTES,
   ...SECRET_ROUTES,
+  ...UPLOAD_ROUTES,
 };
 export type Routes = typeof ROUTES;
 

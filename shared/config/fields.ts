@@ -110,3 +110,9 @@ export const historySettings = z.strictObject({
 export const flowName = z
   .string()
   .regex(/^[a-z0-9](?:[a-z0-9_-]{0,62}[a-z0-9])?$/, "Use a skill's name: lower-case letters, digits, _ and -.");
+
+const shortLine = z.string().regex(/^\P{Cc}{1,100}$/u, "Write one line of up to 100 characters.");
+
+/** Who runs the gateway, as its customers know them. */
+export const operatorSettings = z.strictObject({ name: shortLine, contact: shortLine.optional() });
+export type Operator = z.output<typeof operatorSettings>;

@@ -23,6 +23,7 @@ import {
   historySettings,
   model,
   name,
+  operatorSettings,
   roomReference,
   type Secret,
   token,
@@ -79,6 +80,7 @@ export function gatewayFile(secret: Secret) {
     venues: z.record(name, venueSettings(secret)).default({}),
     prices: z.record(z.string(), price).default({}),
     alarms: alertSettings(secret).optional(),
+    operator: operatorSettings.optional(),
   });
 }
 

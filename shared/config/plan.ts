@@ -11,6 +11,7 @@ import { byteLength } from "../domain/util/text.ts";
 import type { VenueSettings } from "../jobs/settings.ts";
 import { findClashes } from "./clashes.ts";
 import { type Fault, GATEWAY_FILE, lookUp, oneOf, type Refuse, servicePath, tenantPath } from "./faults.ts";
+import type { Operator } from "./fields.ts";
 import type { AlertSettings, Deployment, Service, TenantSettings } from "./files.ts";
 import { unknownLanguage, type Wordings } from "./languages.ts";
 import { planBilling } from "./plan-billing.ts";
@@ -26,6 +27,7 @@ export interface Plan {
   alarms: AlertSettings;
   languages: Wordings;
   defaultLanguage: string;
+  operator?: Operator;
   tenants: TenantPlan[];
 }
 
@@ -43,10 +45,10 @@ export function planDeployment(deployment: Deployment): { plan: Plan; warnings: 
     return Array.isArray(planned) ? [] : [planned];
   });
   for (const [name, service] of Object.entries(deployment.services)) faults.push(...serviceFaults(name, service));
-  const { channels, venues, alarms = {}, languages, default_language: defaultLanguage } = deployment;
+  const { channels, venues, alarms = {}, languages, default_language: defaultLanguage, operator } = deployment;
   const unknown = unknownLanguage(defaultLanguage, languages);
   if (unknown) faults.push({ file: GATEWAY_FILE, key: "defaults.language", ...unknown });
-  const plan = { channels, venues, alarms, languages, defaultLanguage, tenants };
+  const plan = { channels, venues, alarms, languages, defaultLanguage, operator, tenants };
   faults.push(...findClashes(plan));
   return faults.length > 0 ? { faults } : { plan, warnings: [...warnings, ...priceWarnings(tenants)] };
 }

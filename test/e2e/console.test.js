@@ -246,7 +246,17 @@ describe.skipIf(lacksBrowser)("the console, in Chromium", () => {
 
   it("fits every page on a phone, with no error", async () => {
     const page = await openAsAdmin({ viewport: { width: 360, height: 740 } });
-    const tabs = ["entries", "entries/1", "attention", "spend", "playground", "lifecycle", "documents", "audit"];
+    const tabs = [
+      "entries",
+      "entries/1",
+      "attention",
+      "spend",
+      "playground",
+      "lifecycle",
+      "documents",
+      "history",
+      "audit",
+    ];
     for (const path of [
       "fleet",
       "attention",

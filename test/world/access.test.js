@@ -14,7 +14,7 @@ const OF_A_TENANT = names(`getTenant listEntries getEntry listJobTotals listPark
 const OF_THE_GATEWAY = names(`listAudit listSecrets countKeys listResiduals getLifecycle getConfinement
   examineTenants examineChannels examineGateway listAlarms metrics version`);
 const IMPORTING = names(`getBook listAccounts beginImport stageImport commitImport advanceImport
-  listTables getTable listRows listDocuments putDocuments`);
+  listTables getTable listRows listDocuments putDocuments uploadTable uploadDocument`);
 
 const mint = async (world, scope, more) =>
   (await world.call("createToken", { body: { name: "tested", scope, ...more } })).token;

@@ -1,8 +1,8 @@
 import { expect, it } from "vitest";
-import { uploadBook, uploadTable } from "../../cli/records/upload.ts";
 import { Book } from "../../durable-objects/book/index.ts";
 import { ApiClient } from "../../shared/api/client.ts";
 import { byteLength } from "../../shared/domain/util/text.ts";
+import { uploadBook, uploadTable } from "../../shared/importing/send-records.ts";
 import { QUERY_RECORDS } from "../../shared/records/query-tool.ts";
 import { simulate } from "./world.js";
 

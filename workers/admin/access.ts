@@ -15,7 +15,7 @@ const CANNOT_ASK = {
 };
 
 export const accessHandlers: Handlers<typeof ACCESS_ROUTES> = {
-  whoAmI: async (_, { caller }) => caller,
+  whoAmI: async (_, { env, caller }) => ({ ...caller, operator: await registry(env).operator() }),
   getOpenApi: async () => openApiDocument({ apply: lastPageSchema(), stagePage: deploymentSchema() }),
   listTokens: ({ after }, { env }) => registry(env).tokens(after, TENANTS_A_PAGE),
 

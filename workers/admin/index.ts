@@ -13,6 +13,7 @@ import { metricsHandlers } from "./metrics.ts";
 import { recordsHandlers } from "./records.ts";
 import { secretHandlers } from "./secrets.ts";
 import { serve } from "./serving.ts";
+import { uploadHandlers } from "./uploads.ts";
 
 export const admin = serve(ROUTES, {
   ...accessHandlers,
@@ -28,4 +29,5 @@ export const admin = serve(ROUTES, {
   ...metricsHandlers,
   ...recordsHandlers,
   ...secretHandlers,
+  ...uploadHandlers,
 });

@@ -51,7 +51,7 @@ export type Handlers<Table extends Record<string, ApiRoute>> = {
 };
 
 type Admin = { Bindings: Env; Variables: { caller: Caller } };
-type AnyHandler = (request: object, context: AdminContext) => Promise<unknown>;
+export type AnyHandler = (request: object, context: AdminContext) => Promise<unknown>;
 
 /** Every route gets its token checked, its scope, its input and its audit here, so that no handler can forget one. */
 export function serve<Table extends Record<string, ApiRoute>>(routes: Table, handlers: Handlers<Table>): Hono<Admin> {

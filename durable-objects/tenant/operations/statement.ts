@@ -5,11 +5,10 @@ import type { Breakdown } from "../../../shared/api/words.ts";
 import { dayOf } from "../../../shared/domain/billing/budget.ts";
 import { addUpLines, type Line, lineOf, linesByModel } from "../../../shared/domain/billing/statement-lines.ts";
 import { isSettled, type Span } from "../../../shared/domain/billing/totals.ts";
-import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { DAY_MS } from "../../../shared/domain/util/limits.ts";
-import { nameOfSpeaker } from "../chat/speakers.ts";
 import type { Transaction } from "../engine/transaction.ts";
 import { aboutOf } from "../jobs/about.ts";
+import { speakerOf } from "./views.ts";
 
 const LOOKED_AT = 1000;
 
@@ -23,16 +22,14 @@ export function statementLines(tx: Transaction, { fromMs, untilMs }: Span, by: B
     lookedAt: LOOKED_AT,
   };
   const lines = tx.history.search(search).flatMap((entry) => {
-    const { bill, billedAtMs = 0, speaker, room } = entry;
+    const { bill, billedAtMs = 0 } = entry;
     if (!bill || !isSettled(bill)) return [];
     const atMs = bill.day * DAY_MS + (billedAtMs % DAY_MS);
     if (atMs < fromMs || atMs >= untilMs) return [];
     if (by === "model") return linesByModel(bill);
-    const { repository, asker } = aboutOf(tx, entry);
-    if (by === "repository") return lineOf(bill, repository);
-    if (entry.workflow === "job") return lineOf(bill, asker && `${splitRoomName(room).channel}:${asker}`);
-    const known = nameOfSpeaker(tx, speaker);
-    return lineOf(bill, known?.id ?? null, known?.displayName);
+    if (by === "repository") return lineOf(bill, aboutOf(tx, entry).repository);
+    const speaker = speakerOf(tx, entry);
+    return lineOf(bill, speaker?.id ?? null, speaker?.name);
   });
   return { items: addUpLines(lines), next: tx.history.lastLookedAt(search) };
 }

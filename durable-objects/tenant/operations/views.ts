@@ -66,12 +66,14 @@ export function viewOf(
   };
 }
 
-function speakerOf(tx: Transaction, entry: Entry): EntryView["speaker"] {
+export function speakerOf(tx: Transaction, entry: Entry): EntryView["speaker"] {
+  const asker = entry.workflow === "job" && aboutOf(tx, entry).asker;
+  if (asker) return { id: `${splitRoomName(entry.room).channel}:${asker}`, name: null };
   const known = entry.workflow === "chat" ? nameOfSpeaker(tx, entry.speaker) : null;
   return known && { id: known.id, name: known.displayName };
 }
 
-function namedViewOf(tx: Transaction, entry: Entry): EntryView {
+export function namedViewOf(tx: Transaction, entry: Entry): EntryView {
   return viewOf(entry, tx.nowMs, aboutOf(tx, entry), speakerOf(tx, entry));
 }
 

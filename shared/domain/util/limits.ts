@@ -45,3 +45,6 @@ export interface Limits {
 
 /** For one credit. Millionths of a dollar then stay exact in any sum. */
 export const MAX_CREDIT_USD = 1_000_000;
+
+/** Of a file that the gateway itself imports. The command line reads larger ones on the operator's machine. */
+export const MAX_UPLOAD_MIB = { table: 2, document: 10 };

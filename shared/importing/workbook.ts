@@ -1,17 +1,16 @@
-import { readFileSync } from "node:fs";
 import readXlsxFile from "read-excel-file/universal";
-import { singular } from "../../shared/domain/records/tables.ts";
-import { UserError } from "../terminal/errors.ts";
+import { singular } from "../domain/records/tables.ts";
+import { UserError } from "../domain/util/errors.ts";
 import { type Grid, LINES_ABOVE_A_HEADER, type Line } from "./grid.ts";
 import { labelKey, listed } from "./rows.ts";
 
 /** The sheet that is asked for, or the one named after the table, or the first that is not empty. */
 export async function workbookGrid(
-  path: string,
+  bytes: Uint8Array,
   table: string,
   wanted?: string,
 ): Promise<{ grid: Grid; remarks: string[] }> {
-  const sheets = await readXlsxFile(new Uint8Array(readFileSync(path)).buffer, { parseNumber: asShown }).catch(() => {
+  const sheets = await readXlsxFile(new Uint8Array(bytes).buffer, { parseNumber: asShown }).catch(() => {
     throw new UserError(
       "It is not an Excel workbook, or it is damaged or has a password. Save it again as .xlsx, with none.",
     );

@@ -1,4 +1,4 @@
-import { ACCOUNT_FIELDS, fieldKey } from "../../shared/domain/records/account.ts";
+import { ACCOUNT_FIELDS, fieldKey } from "../domain/records/account.ts";
 
 /** One row as a file gives it, before it is checked. */
 export interface Row<Value = unknown> {

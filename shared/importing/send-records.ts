@@ -1,8 +1,12 @@
-import type { BookSummary } from "../../shared/api/records-routes.ts";
-import { type AccountRecord, versionOf } from "../../shared/domain/records/account.ts";
-import { ACCOUNTS, type TableRow, versionOfRow } from "../../shared/domain/records/tables.ts";
-import { KIB } from "../../shared/domain/util/limits.ts";
-import { mapConcurrently } from "../../shared/platform/timing.ts";
+// Sends what differs between a file and a tenant's book, in batches, and sees it applied.
+
+import type { ApiClient } from "../api/client.ts";
+import type { BookSummary } from "../api/records-routes.ts";
+import { type AccountRecord, versionOf } from "../domain/records/account.ts";
+import { ACCOUNTS, type TableRow, versionOfRow } from "../domain/records/tables.ts";
+import { Unreachable, UserError } from "../domain/util/errors.ts";
+import { KIB } from "../domain/util/limits.ts";
+import { mapConcurrently } from "../platform/timing.ts";
 import {
   changesIn,
   type ImportBatch,
@@ -10,9 +14,7 @@ import {
   MAX_BATCH_CHANGES,
   splitNotes,
   type TableHeading,
-} from "../../shared/records/importing.ts";
-import { type AdminClient, Unreachable } from "../gateway/client.ts";
-import { UserError } from "../terminal/errors.ts";
+} from "../records/importing.ts";
 
 const BATCH_BYTES = 512 * KIB;
 const BATCHES_AT_ONCE = 4;
@@ -34,7 +36,7 @@ interface Wanted {
 }
 
 export async function uploadBook(
-  admin: AdminClient,
+  admin: ApiClient,
   tenant: string,
   records: AccountRecord[],
   options: Options,
@@ -48,7 +50,7 @@ export async function uploadBook(
 }
 
 export function uploadTable(
-  admin: AdminClient,
+  admin: ApiClient,
   tenant: string,
   heading: TableHeading,
   rows: TableRow[],
@@ -63,7 +65,7 @@ export function uploadTable(
 
 /** Sends only what differs from the book, and sees it applied. */
 async function upload(
-  admin: AdminClient,
+  admin: ApiClient,
   tenant: string,
   table: TableHeading | undefined,
   wanted: Map<string, Wanted>,
@@ -109,7 +111,7 @@ async function upload(
 
 /** Returns once the import that `summary` shows, if any, is all in the book. */
 export async function finishImport(
-  admin: AdminClient,
+  admin: ApiClient,
   tenant: string,
   summary: BookSummary,
   onProgress: OnProgress,

@@ -1,5 +1,5 @@
 import { Parser } from "htmlparser2";
-import type { Block } from "../../shared/domain/documents/passages.ts";
+import type { Block } from "../domain/documents/passages.ts";
 
 const setOf = (names: string) => new Set(names.split(" "));
 /** Not a page's own words. */

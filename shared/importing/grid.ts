@@ -1,10 +1,10 @@
 // Finds a table in the rows of a CSV file or a sheet: its header, and the rows that are not totals or a footer.
 
-import { type Cell, readCell } from "../../shared/domain/records/cells.ts";
-import { ACCOUNTS, idLabelsOf } from "../../shared/domain/records/tables.ts";
-import type { FileSettings } from "../../shared/records/settings.ts";
-import { UserError } from "../terminal/errors.ts";
-import { plural } from "../terminal/output.ts";
+import { type Cell, readCell } from "../domain/records/cells.ts";
+import { ACCOUNTS, idLabelsOf } from "../domain/records/tables.ts";
+import { UserError } from "../domain/util/errors.ts";
+import { plural } from "../domain/util/text.ts";
+import type { FileSettings } from "../records/settings.ts";
 import { labelKey, listed, type Sorter } from "./rows.ts";
 
 export const LINES_ABOVE_A_HEADER = 30;

@@ -1,8 +1,8 @@
 import * as z from "zod";
-import type { Cell } from "../../shared/domain/records/cells.ts";
-import { cellOf, MAX_COLUMNS } from "../../shared/domain/records/tables.ts";
-import { isJson, type Json } from "../../shared/domain/util/text.ts";
-import { UserError } from "../terminal/errors.ts";
+import type { Cell } from "../domain/records/cells.ts";
+import { cellOf, MAX_COLUMNS } from "../domain/records/tables.ts";
+import { UserError } from "../domain/util/errors.ts";
+import { isJson, type Json } from "../domain/util/text.ts";
 import type { Grid } from "./grid.ts";
 import { listed, type Row, type Sorter } from "./rows.ts";
 

@@ -1,8 +1,8 @@
 // Tells the operator how a table's columns were understood, and what a query will leave out.
 
-import type { TableListing } from "../../shared/api/records-routes.ts";
-import { DOUBTS } from "../../shared/domain/records/tables.ts";
-import { plural } from "../terminal/output.ts";
+import type { TableListing } from "../api/records-routes.ts";
+import { DOUBTS } from "../domain/records/tables.ts";
+import { plural } from "../domain/util/text.ts";
 import { listed } from "./rows.ts";
 
 type Column = TableListing["columns"][number];

@@ -1,6 +1,6 @@
 import { CsvError, type Options, parse } from "csv-parse/sync";
-import { MAX_ROWS, tooManyRows } from "../../shared/records/importing.ts";
-import { UserError } from "../terminal/errors.ts";
+import { UserError } from "../domain/util/errors.ts";
+import { MAX_ROWS, tooManyRows } from "../records/importing.ts";
 import { type Grid, LINES_ABOVE_A_HEADER, type Line } from "./grid.ts";
 
 const DELIMITERS = [",", ";", "\t", "|"];
