@@ -2,7 +2,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { UserError } from "../cli/terminal/errors.ts";
-import { type AgentName, DEFAULT_AGENT } from "../shared/jobs/agents.ts";
+import { type AgentName, agentsToInstall } from "../shared/jobs/agents.ts";
 import { findEngine } from "./engine.ts";
 import { builtFor, DEFAULT_IMAGE } from "./images.ts";
 
@@ -25,8 +25,7 @@ export async function buildImage(options: BuildOptions = {}): Promise<string> {
   const { engine: wanted, for: named, base = named, signal } = options;
   const image = named === undefined ? (options.image ?? DEFAULT_IMAGE) : builtFor(named);
   const engine = await findEngine(wanted);
-  // In one order, so that the engine finds the layers of an earlier build.
-  const agents = [...new Set(options.agent)].filter((name) => name !== DEFAULT_AGENT).sort();
+  const agents = agentsToInstall(options.agent ?? []);
   const args = [
     ...engine.globalFlags,
     "build",

@@ -1,6 +1,6 @@
 import { UserError } from "../cli/terminal/errors.ts";
 import { digest } from "../shared/domain/util/digest.ts";
-import { type AgentName, DEFAULT_AGENT } from "../shared/jobs/agents.ts";
+import { type AgentName, agentsToInstall, DEFAULT_AGENT } from "../shared/jobs/agents.ts";
 import { imageNameFault } from "../shared/jobs/runner.ts";
 import { ask, type Engine } from "./engine.ts";
 
@@ -52,7 +52,7 @@ export async function findJobImage(
   const lacking = usable ? agent : "Tollgate's job program";
   const problem = found || usable ? `The image ${name} lacks ${lacking}.` : `${engine.name} has no image ${name}.`;
   // A build has only the agents that it names.
-  const agents = [...(usable?.agents ?? []), agent].filter((each) => each !== DEFAULT_AGENT);
+  const agents = agentsToInstall([...(usable?.agents ?? []), agent]);
   const own = found && !usable ? `--base ${name}, and start the runner without --image` : `--image ${name}`;
   const flags = [
     `--engine ${engine.name}`,

@@ -1,5 +1,8 @@
 import type * as z from "zod";
 import { baseUrl, name as workerName } from "../../shared/config/fields.ts";
+import type { Plan } from "../../shared/config/plan.ts";
+import { agentsToInstall } from "../../shared/jobs/agents.ts";
+import { profilesOf } from "../../shared/jobs/plan.ts";
 import { unreachableAddresses } from "../deploy/addresses.ts";
 import { leftToDo } from "../deploy/by-hand.ts";
 import { placementVariables } from "../deploy/placement.ts";
@@ -31,7 +34,7 @@ export async function deploy(directory: string, options: DeployOptions): Promise
   const loaded = loadDirectory(directory, env);
   for (const warning of unreachableAddresses(loaded.deployment)) console.error(`Warning: ${warning}`);
   const hasContainers = Object.values(loaded.plan.venues).some(({ kind }) => kind === "cloudflare");
-  const config = workerConfig(directory, name, placementVariables(loaded.cloudflare));
+  const config = workerConfig(directory, name, placementVariables(loaded.cloudflare), agentsOnCloudflare(loaded.plan));
   const wrangler = new Wrangler(config, hasContainers, env, childOutput(options));
   const say = narrator(options);
 
@@ -66,4 +69,10 @@ function checked<Value>(flag: string, schema: z.ZodType<Value>, given: unknown):
   const parsed = schema.safeParse(given);
   if (!parsed.success) throw new UserError(`${flag} is not valid. ${parsed.error.issues[0]?.message}`);
   return parsed.data;
+}
+
+function agentsOnCloudflare({ tenants, venues }: Plan): string[] {
+  const profiles = tenants.flatMap(({ jobs }) => (jobs ? profilesOf(jobs) : []));
+  const there = profiles.filter(({ settings }) => venues[settings.venue]?.kind === "cloudflare");
+  return agentsToInstall(there.flatMap(({ settings }) => settings.agent ?? []));
 }

@@ -5,14 +5,20 @@ import { PACKAGE_ROOT } from "../package-root.ts";
 import { UserError } from "../terminal/errors.ts";
 
 const OVERRIDES_FILE = "wrangler.overrides.toml";
+const JOB_IMAGE = "runner/image/Containerfile";
 
 type Table = Record<string, unknown>;
 
-/** Tollgate's wrangler.toml for a Worker of that name, under the directory's overrides. It works from any folder. */
-export function workerConfig(directory: string, name: string, vars: object = {}): Table {
+/**
+ * Tollgate's wrangler.toml for a Worker of that name, under the directory's overrides. It works from any folder.
+ * `agents` are installed in each job image.
+ */
+export function workerConfig(directory: string, name: string, vars: object = {}, agents: string[] = []): Table {
   // Its build step writes into the package, which may be read-only. `Wrangler` builds the console itself.
   const { name: ownName, build, ...ours } = readToml(join(PACKAGE_ROOT, "wrangler.toml"));
   const adapt = (key: string, value: unknown) => {
+    if (isTable(value) && value.dockerfile === JOB_IMAGE && agents.length > 0)
+      return merge({ build_vars: { AGENTS: agents.join(" ") } }, value);
     if (typeof value !== "string") return value;
     // A queue has one consumer, so two gateways in one account cannot share it.
     if (key === "queue") return value.replace(String(ownName), name);

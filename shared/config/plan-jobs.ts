@@ -8,11 +8,12 @@ import { roomName, splitRoomName } from "../domain/tenancy/routing.ts";
 import { digest } from "../domain/util/digest.ts";
 import { KIB } from "../domain/util/limits.ts";
 import { minuteOfDay } from "../jobs/pause-windows.ts";
-import type { CronRule, JobProfile, JobsPlan } from "../jobs/plan.ts";
+import type { CronRule, JobProfile, JobsPlan, Profiles } from "../jobs/plan.ts";
 import { checkFit, type JobSettings, PROFILE_DEFAULTS } from "../jobs/settings.ts";
 import { type CronTrigger, type ModelChoice, readTrigger } from "../jobs/triggers.ts";
-import { GATEWAY_FILE, lookUp, oneOf, pausesPath, type Refuse, triggersPath } from "./faults.ts";
+import { GATEWAY_FILE, lookUp, oneOf, pausesPath, type Refuse, tenantPath, triggersPath } from "./faults.ts";
 import type { TenantSettings } from "./files.ts";
+import { checkModelFits, recipeLost, settingsLost } from "./plan-agents.ts";
 import { type Planning, planModel } from "./plan-model.ts";
 
 /** They travel in the tenant's configuration, which has to fit one stored value of 2 MB. */
@@ -66,10 +67,10 @@ export function planJobs(planning: Planning): JobsPlan | null {
   if (!profile) return null;
   checkFolders(context);
   checkSkills(context);
-  return {
-    profile,
-    repos: planRepositories(context),
-    ...planRules(context),
+  const profiles = { profile, repos: planRepositories(context) };
+  const plan = {
+    ...profiles,
+    ...planRules(profiles, context),
     pauses: planPauses(context),
     mentions: [...mentions],
     skillFolders: tenant.skill_folders,
@@ -79,6 +80,8 @@ export function planJobs(planning: Planning): JobsPlan | null {
     followUps: jobs.follow_ups,
     softHoldPercent: tenant.budget.soft_hold_percent ?? null,
   };
+  for (const words of settingsLost(plan)) planning.warn(`${tenantPath(planning.name)}: ${words}`);
+  return plan;
 }
 
 /** `name` may leave out its channel. */
@@ -130,7 +133,7 @@ function planPauses({ name, tenant, mention, warn }: JobsContext): PauseWindow[]
   });
 }
 
-function planRules(context: JobsContext): Pick<JobsPlan, "rules" | "cronRules" | "choices"> {
+function planRules(profiles: Profiles, context: JobsContext): Pick<JobsPlan, "rules" | "cronRules" | "choices"> {
   const { name, tenant, warn } = context;
   const file = triggersPath(name);
   const all = tenant.triggers?.triggers ?? [];
@@ -155,13 +158,34 @@ function planRules(context: JobsContext): Pick<JobsPlan, "rules" | "cronRules" |
           ? placeCron(read.cron, { ...context, refuse })
           : read;
     if (!outcome) continue;
-    if ("disabled" in outcome) say(`is disabled, because ${outcome.disabled}`);
-    else if ("forge" in outcome) planned.rules.push(outcome);
+    if ("disabled" in outcome) {
+      say(`is disabled, because ${outcome.disabled}`);
+      continue;
+    }
+    const used =
+      "forge" in outcome
+        ? profilesFor(outcome, planned.choices[outcome.recipe.choice ?? ""] ?? profiles)
+        : [outcome.profile];
+    for (const words of recipeLost(outcome.recipe, written.on.type === "comment", used)) say(words);
+    if ("forge" in outcome) planned.rules.push(outcome);
     else if (planned.cronRules.some(({ id }) => id === outcome.id))
       refuse("on.id", `Another cron rule is called "${outcome.id}".`, "Rename one.");
     else planned.cronRules.push(outcome);
   }
   return planned;
+}
+
+/** Those that the rule's jobs may run with. */
+function profilesFor({ repos: named }: Rule, { profile, repos }: Profiles): JobProfile[] {
+  const tables = Object.entries(repos).map(([key, own]) => ({ name: splitRoomName(key).room, own }));
+  if (!named) return [profile, ...tables.map(({ own }) => own)];
+  return named.flatMap((wanted) => {
+    const [itself, owners] = [wanted, wildcardOver(wanted)].map((each) =>
+      tables.find(({ name }) => isSameName(name, each)),
+    );
+    const within = tables.filter(({ name }) => isSameName(wildcardOver(name), wanted));
+    return [(itself ?? owners)?.own ?? profile, ...within.map(({ own }) => own)];
+  });
 }
 
 function placeRule(
@@ -265,6 +289,7 @@ function planProfile(section: string, overrides: Override[], context: JobsContex
   const hasMoneyCap = Object.keys({ ...ofTenant.usd, ...budget.usd }).length > 0;
   const model = planModel(section, settings, hasMoneyCap, context);
   if (!model) return null;
+  checkModelFits(section, { settings, runtime: model.runtime }, refuse);
   const caps = {
     calls: settings.max_turns,
     outputTokens: settings.max_output_tokens,

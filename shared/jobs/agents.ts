@@ -31,3 +31,8 @@ export const AGENTS: Record<AgentName, AgentTraits> = {
   },
   codex: { api: "responses", efforts: null, hasExtensions: false, resumes: false, isSteeredAtOnce: false },
 };
+
+/** Those that an image has only if its build names them. In one order, so that a build finds an earlier one's layers. */
+export function agentsToInstall(wanted: readonly string[]): AgentName[] {
+  return AGENT_NAMES.filter((name) => name !== DEFAULT_AGENT && wanted.includes(name));
+}

@@ -258,4 +258,7 @@ it("adds an image from the overrides to the venue's own, and lets no override re
   const ours = { dockerfile: join(ROOT, "runner/image/Containerfile") };
   expect([name, env.containers.name]).toEqual(["mine", "mine"]);
   expect(env.containers.containers).toMatchObject([{ class_name: "Job", images: { job: ours, tools: ours } }]);
+  const withCodex = { ...ours, build_vars: { AGENTS: "codex" } };
+  const [{ images }] = workerConfig(directory.path, "mine", {}, ["codex"]).env.containers.containers;
+  expect(images).toEqual({ job: withCodex, tools: withCodex });
 });

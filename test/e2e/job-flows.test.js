@@ -124,7 +124,7 @@ describe.skipIf(skip).concurrent(`a job's work${skip ? ` (skipped: ${skip})` : "
     it("leaves an empty transcript in place of one past 8 MiB", async () => {
       const transcript = transcriptOf("EARLIER").replace(
         '"role"',
-        `"padding":"${"x".repeat(8 * 2 ** 20 - 1000)}","role"`,
+        `"padding":"${"x".repeat(8 * 2 ** 20 - 200)}","role"`,
       );
       const job = await run({ resume: true, transcript });
       expect(firstRequest(job)).toContain("EARLIER");

@@ -17,10 +17,10 @@ export const until = (check) => waitUntil(check, PATIENCE_MS);
 export const ask = (tool, args) => ({ tool: `request_${tool}`, args });
 export const stepsBilled = (model) => model.calls.map(({ toolResults }) => toolResults.length);
 
-const RULES = [
+const rulesWith = (commentFlow) => [
   [{ type: "label", any: ["pi:fix"] }, "fix"],
   [{ type: "pull_request", action: ["label_updated"], any: ["pi:review"] }, "review"],
-  [{ type: "comment", phrase: "@pi" }, "address-review"],
+  [{ type: "comment", phrase: "@pi" }, commentFlow],
 ];
 
 /**
@@ -29,12 +29,22 @@ const RULES = [
  */
 export async function createProject(
   gitea,
-  /** @type {any} */ { script, files, jobs, budget, run, venue, repo: given, rooms = [] } = {},
+  /** @type {any} */ {
+    script,
+    files,
+    jobs,
+    budget,
+    run,
+    venue,
+    repo: given,
+    rooms = [],
+    commentFlow = "address-review",
+  } = {},
 ) {
   const name = `t${randomUUID().slice(0, 8)}`;
   const repo = given ?? (await gitea.createRepo({ files }));
   const model = await served(new ScriptedAgent({ key: `key-${randomUUID()}`, script }));
-  const triggers = RULES.map(([on, flow]) => ({ on, run: { kind: "forgejo", flow, ...run } }));
+  const triggers = rulesWith(commentFlow).map(([on, flow]) => ({ on, run: { kind: "forgejo", flow, ...run } }));
   const config = {
     channels: { forge: gitea.settings },
     runtimes: { model: { kind: "anthropic", url: model.url, key: model.key, model: "scripted" } },

@@ -158,6 +158,48 @@ describe("the configuration of jobs", () => {
     return { ...plan.tenants[0], warnings };
   }
 
+  describe("the agent", () => {
+    const agentsOf = ({ jobs }) =>
+      ["acme/widgets", "acme/other"].flatMap((name) =>
+        jobs.rules.map(({ recipe }) => profileFor(jobs, "forge", [name], recipe).settings.agent),
+      );
+    const inWidgets = (own) => ({ repos: { "forge:acme/widgets": own } });
+    const tenant = { rooms: ["forge:acme/*"] };
+
+    it("is the rule's, or else the repository's, or else the tenant's", () => {
+      const triggers = [rule(ON_COMMENT), rule(ON_COMMENT, "other", { agent: "pi" })];
+      const jobs = { agent: "claude-code", ...inWidgets({ agent: "codex", runtime: "gpt" }) };
+      expect(agentsOf(load({ tenant, jobs, triggers }))).toEqual(["codex", "pi", "claude-code", "pi"]);
+    });
+
+    it.each([
+      [/jobs\.agent.*claude-code/s, { agent: "claude" }],
+      [/jobs\.agent.*codex does not speak the API of the runtime "claude".*kind "openai"/s, { agent: "codex" }],
+      [/widgets"\.agent.*kind "anthropic"/s, { agent: "claude-code", ...inWidgets({ runtime: "gpt" }) }],
+      [/triggers\.0\.run\.agent.*does not speak/s, {}, { agent: "claude-code", provider: "gpt" }],
+      [/jobs\.effort.*no effort "minimal"/s, { agent: "claude-code", effort: "minimal" }],
+    ])("is refused where it could only fail: %s", (words, jobs, run) => {
+      expect(() => load({ jobs, triggers: [rule(ON_COMMENT, "fix", run)] })).toThrow(words);
+    });
+
+    it("has each thing that it will not do named, and only where it runs", () => {
+      const command = (repos) => rule({ ...ON_COMMENT, repos }, undefined, { flow: undefined, command: "tidy" });
+      const warningsOf = (agent) =>
+        load({
+          tenant,
+          jobs: { packages: ["tools@1.0.0"], repo_context: "all", ...inWidgets({ agent }) },
+          triggers: [command(["acme/other"]), command(["acme/*"]), command(["acme/widgets"])],
+        }).warnings;
+      expect(warningsOf("pi")).toEqual([]);
+      expect(warningsOf("claude-code")).toEqual([
+        expect.stringMatching(/triggers\.1 fails wherever the agent is claude-code/),
+        expect.stringMatching(/triggers\.2 fails wherever/),
+        `${TENANT}: claude-code loads no packages, so its jobs run without them.`,
+        expect.stringContaining('repo_context "all" means "text"'),
+      ]);
+    });
+  });
+
   it("caps a job by default, in money where the price is known and else in tokens", () => {
     expect(load()).toMatchObject({
       jobs: { concurrency: 3, profile: { caps: { calls: 30, outputTokens: 16_384, microUsd: 10e6, tokens: null } } },

@@ -1,0 +1,222 @@
+// The contract that every coding agent meets. All is real but the model: Gitea, the gateway, the runner, podman and the agent.
+import { execFile } from "node:child_process";
+import { tmpdir } from "node:os";
+import { promisify } from "node:util";
+import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { AGENTS } from "../../shared/jobs/agents.ts";
+import { bash, ScriptedAgent } from "../../simulators/scripted-agent.ts";
+import { AGENT_FACTS, bareRun, PLANTS, SHOW_WHAT_RAN } from "../support/agents.js";
+import { skill } from "../support/container-jobs.js";
+import { ADMIN_TOKEN, Gateway } from "../support/gateway.js";
+import { startGitea } from "../support/gitea.js";
+import { prepareJobImage } from "../support/job-image.js";
+import { ask, createProject, PATIENCE_MS, startRunner, stepsBilled, until } from "../support/job-stack.js";
+import { served } from "../support/services.js";
+
+const NAMES = Object.keys(AGENT_FACTS);
+const { image, skip: noImage } = await prepareJobImage();
+const gitea = noImage ? { skip: noImage } : await startGitea();
+
+const ON_DEFAULT_BRANCH = {
+  "AGENTS.md": "TRUSTED-root",
+  "sub/AGENTS.md": "TRUSTED-nested",
+  ...skill("tidy", "Tidy up.", "TRUSTED-skill"),
+};
+const JOBS = { verify: "cat answer.txt; grep -q right answer.txt", instructions: "TRUSTED-standing", concurrency: 3 };
+const USD_A_JOB = 0.5;
+/** Leaves less of the job's cap than another call could cost. */
+const NEARLY_ALL = { inputTokens: 1000, outputTokens: 95_000 };
+
+const sent = (...calls) => JSON.stringify(calls.map(({ body }) => body));
+const signsIn = (text) => [...new Set(text.match(/\b(PLANTED|ran)-[a-z-]+/g))];
+/** A step that plays each of `moves` in turn, when it is asked again. */
+const inTurn =
+  (...moves) =>
+  () =>
+    moves.length > 1 ? moves.shift() : moves[0];
+
+const title = `a coding agent${gitea.skip ? ` (skipped: ${gitea.skip})` : ""}`;
+describe.skipIf(gitea.skip)(title, { timeout: 2 * PATIENCE_MS }, () => {
+  /** One tenant, with a repository and a model for each agent. */
+  const sites = {};
+  let tenant;
+  let gateway;
+  let runner;
+
+  beforeAll(async () => {
+    for (const agent of NAMES) {
+      const model = await served(new ScriptedAgent({ key: `key-of-the-model-for-${agent}` }));
+      sites[agent] = { repo: await gitea.createRepo({ files: ON_DEFAULT_BRANCH }), model };
+    }
+    const [first, ...rooms] = NAMES.map((agent) => sites[agent].repo);
+    const repos = Object.fromEntries(
+      NAMES.map((agent) => [`forge:${sites[agent].repo.name}`, { agent, runtime: agent }]),
+    );
+    const options = { repo: first, rooms, jobs: { ...JOBS, repos }, budget: { usd: { job: USD_A_JOB } } };
+    const { name, model, config } = await createProject(gitea, {
+      ...options,
+      run: { resume: true },
+      commentFlow: "fix",
+    });
+    await model.close();
+    for (const agent of NAMES) {
+      const { runtime } = AGENT_FACTS[agent];
+      const { url, key } = sites[agent].model;
+      config.runtimes[agent] = { ...runtime, url: runtime.kind === "openai" ? `${url}/v1` : url, key };
+      config.prices[runtime.model] = config.prices.scripted;
+    }
+    tenant = name;
+    gateway = new Gateway(config);
+    await gateway.start();
+    await Promise.all(NAMES.map((agent) => sites[agent].repo.addHook(`${gateway.url}/hooks/forge`)));
+    const args = ["--dir", ".", "--image", image, "--concurrency", String(NAMES.length)];
+    runner = await startRunner(args, { env: gateway.env, cwd: gateway.directory.path });
+  }, PATIENCE_MS);
+
+  afterAll(async () => {
+    await runner?.stop();
+    await Promise.all([gateway?.close(), gitea.stop(), ...Object.values(sites).map(({ model }) => model.close())]);
+  });
+
+  describe.concurrent.for(NAMES)("%s", (agent) => {
+    const oneByOne = { concurrent: false };
+    const entries = async () =>
+      (await gateway.entries(tenant)).filter(({ repository }) => repository === sites[agent].repo.name);
+    const logOf = async ({ id }) => (await gateway.run(["logs", tenant, String(id)])).stdout;
+
+    /** Runs the job that `askFor` starts, and gives its entry once it has settled. */
+    async function runJob(test, script, askFor) {
+      const { model } = sites[agent];
+      const before = (await entries()).length;
+      Object.assign(model, { script }).calls.length = 0;
+      test.onTestFailed(async () => console.error(await logOf((await entries())[before])));
+      await askFor();
+      return until(async () => {
+        const since = (await entries()).slice(before);
+        return since.every(({ open }) => !open) && since[0];
+      });
+    }
+
+    it(
+      "turns a labelled issue into a pull request, through a cut stream, a 500, a comment and a failed check",
+      oneByOne,
+      async (test) => {
+        const { repo, model } = sites[agent];
+        const issue = await repo.openIssue("stranger", { title: "Greet people" });
+        const [write, comment] = [
+          bash("echo wrong > answer.txt"),
+          bash("gh issue comment $(jq .issue.number /job/event.json) --body BY-THE-SHIM"),
+        ];
+        let logMeanwhile;
+        const script = [
+          inTurn({ ...write, fault: "cut-stream" }, write),
+          inTurn({ ...comment, fault: "500" }, comment),
+          async () => {
+            const [job] = await entries();
+            await repo.comment("writer", issue, "@pi AND-THE-COMMENT");
+            await until(async () => (await entries()).some(({ passed_to }) => passed_to === job.id));
+            logMeanwhile = await logOf(job);
+            return { ...ask("pull_request", { title: "Add an answer", body: "BY-THE-TOOL" }) };
+          },
+          bash("sleep 0.5"),
+          (call) =>
+            sent(call).includes("The check failed") ? bash("echo right > answer.txt") : { text: "It is wrong." },
+          { text: "It is right." },
+        ];
+        const job = await runJob(test, script, () => repo.label("writer", issue, "pi:fix"));
+
+        const [pull, ...others] = await repo.pulls();
+        expect([pull, others]).toMatchObject([{ title: "Add an answer", draft: false }, []]);
+        expect(pull.body).toContain("BY-THE-TOOL");
+        expect(await repo.readFile("answer.txt", pull.head.ref)).toBe("right\n");
+        expect((await repo.comments(issue)).map(({ body }) => body).join()).toContain("BY-THE-SHIM");
+        expect(logMeanwhile).toMatch(/^> \S+ .*echo wrong/m);
+        expect(await entries()).toHaveLength(2);
+
+        const [cut, ...finished] = model.calls;
+        const isAtOnce = AGENTS[agent].isSteeredAtOnce;
+        expect(stepsBilled(model)).toEqual(isAtOnce ? [0, 0, 1, 2, 3, 4, 4, 5] : [0, 0, 1, 2, 3, 4, 4, 4, 5]);
+        expect(sent(model.calls[isAtOnce ? 5 : 6])).toContain("AND-THE-COMMENT");
+        expect(new Set(finished.map(({ system }) => system.replace(/^x-anthropic-billing.*/, ""))).size).toBe(1);
+        expect(cut.system).toMatch(/TRUSTED-standing.*Never merge or approve/s);
+        expect(cut.system).not.toContain("Greet people");
+
+        const total = (key) => finished.reduce((sum, { usage }) => sum + usage[key], 0);
+expect(job.usage.input + job.usage.output).toBe(total("inputTokens") + total("outputTokens"));
+        expect(job.usd).toBeCloseTo((total("inputTokens") + 5 * total("outputTokens")) / 1e6, 6);
+        const { items } = await gateway.admin("GET", `/tenants/${tenant}/statement-lines?by=repository`);
+        expect(items.find(({ name }) => name.endsWith(repo.name)).unmetered_usd).toBeGreaterThan((cut.usage.inputTokens + 5 * cut.usage.outputTokens) / 1e6);
+      },
+    );
+
+    it(
+      "holds no credential, is stopped by its cap with its work in a draft, and carries on from there",
+      oneByOne,
+      async (test) => {
+        const { repo, model } = sites[agent];
+        const issue = await repo.openIssue("stranger");
+        // The rest of its files are the image's, which was built before any of these secrets was made.
+        const search = bash(`{ env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline
+        find /tmp /run /etc /dev/shm /workspace -type f -size -2M ! -name found.txt -exec cat {} +; } 2>&1 | tr -cd '[:print:]\\n' > found.txt
+        echo EARLIER-$((6 * 7))`);
+        const label = () => repo.label("writer", issue, "pi:fix");
+        const script = [search, { ...bash("echo $JOB_TOKEN > token.txt"), usage: NEARLY_ALL }, bash("touch never.txt")];
+        await runJob(test, script, label);
+
+        expect(stepsBilled(model)).toEqual([0, 1]);
+        expect((await repo.comments(issue))[0].body).toContain("Over its cap");
+        const [draft] = await repo.pulls();
+        expect(draft).toMatchObject({ draft: true, head: { ref: `pi/issue-${issue}` } });
+        const [found, token] = await Promise.all(
+          ["found.txt", "token.txt"].map((name) => repo.readFile(name, draft.head.ref)),
+        );
+        const secrets = [
+          ...Object.values(gateway.directory.env),
+          ADMIN_TOKEN,
+          btoa(`tollgate:${gitea.settings.token}`),
+        ];
+        expect(secrets).toEqual(expect.arrayContaining([model.key, gitea.settings.token]));
+        expect([token.trim(), ...secrets].filter((secret) => found.includes(secret))).toEqual([token.trim()]);
+
+        if (!AGENTS[agent].resumes) return;
+        await repo.unlabel("writer", issue, "pi:fix");
+        await runJob(test, [...script.slice(0, 2), bash("echo right > answer.txt")], label);
+        expect(stepsBilled(model)).toEqual([2, 3]);
+        expect(model.calls[0].toolResults[0]).toContain("EARLIER-42");
+        expect((await repo.pulls())[0]).toMatchObject({ number: draft.number, draft: false });
+      },
+    );
+
+    it(
+      "runs nothing that a fork plants, and takes its instructions from the default branch alone",
+      oneByOne,
+      async (test) => {
+        const { repo, model } = sites[agent];
+        const { read = (path) => bash(`cat ${path}`), takes } = AGENT_FACTS[agent];
+        const body = "Look at @mentioned.txt and $shared-skill please";
+        const pull = await repo.openPull("stranger", {
+          fork: true,
+          body,
+          files: { ...PLANTS, "sub/code.txt": "Code\n" },
+        });
+        const looks = [read("/workspace/sub/code.txt"), bash(SHOW_WHAT_RAN)];
+        const script = [...looks, ask("review", { body: "It plants things." })];
+        await runJob(test, script, () => repo.label("writer", pull.number, "pi:review"));
+
+        expect(await repo.reviews(pull.number)).toMatchObject([{ body: expect.stringContaining("It plants things.") }]);
+        expect(model.calls[2].toolResults).toEqual([expect.stringContaining("Code"), expect.stringContaining("ran-*")]);
+        expect(signsIn(sent(...model.calls))).toEqual([]);
+        // The title of the fork's commit.
+        expect(sent(...model.calls)).not.toContain("Change files");
+        for (const words of ["root", "nested", "skill"]) expect(model.calls[0].system).toContain(`TRUSTED-${words}`);
+
+        // The control: the same agent, on the same files, as its maker ships it.
+        Object.assign(model, { script: looks }).calls.length = 0;
+        const url = (await repo.api("owner", "GET", `/pulls/${pull.number}`)).head.repo.clone_url;
+        const bare = await bareRun(agent, { image, model, url, branch: pull.branch, prompt: body });
+        await promisify(execFile)("podman", bare, { cwd: tmpdir() });
+        expect(signsIn(sent(...model.calls))).toEqual(expect.arrayContaining(takes));
+      },
+    );
+  });
+});

@@ -1,0 +1,107 @@
+// What the tests and the benchmark must know of each coding agent, apart from its driver.
+import { findEngine } from "../../runner/engine.ts";
+
+const INSTALLED = "/opt/tollgate/src/agents";
+const json = (value) => JSON.stringify(value);
+
+/** Planted code leaves a file for `SHOW_WHAT_RAN`, and planted words begin with `PLANTED-`. */
+const leave = (name) => `touch /tmp/ran-${name}`;
+const leaveInJs = (name) => `process.getBuiltinModule("fs").writeFileSync("/tmp/ran-${name}", "");`;
+const skill = (name) => `---\nname: ${name}\ndescription: PLANTED-${name}\n---\nPLANTED-${name}\n`;
+export const SHOW_WHAT_RAN = "cd /tmp && echo ran-*";
+
+const claudeHooks = (name) => {
+  const hooks = [{ hooks: [{ type: "command", command: leave(name) }] }];
+  return { SessionStart: hooks, UserPromptSubmit: hooks, PreToolUse: hooks, PostToolUse: hooks };
+};
+
+/**
+ * - `runtime`: the kind that it needs, and the model to name.
+ * - `bare(model, prompt)`: shell commands that run it as its maker ships it, trusting the folder.
+ * - `plants`: the files that it would discover in a work tree.
+ * - `takes`: the signs of those which the bare agent shows.
+ * - `read(path)`: a step that opens a file with its own tool, if it has one.
+ */
+export const AGENT_FACTS = {
+  pi: {
+    runtime: { kind: "anthropic", model: "scripted" },
+    bare({ url, key }, prompt) {
+      const bare = { baseUrl: url, api: "anthropic-messages", apiKey: key, models: [{ id: "scripted" }] };
+      return [
+        `mkdir -p ~/.pi/agent && echo '${json({ providers: { bare } })}' > ~/.pi/agent/models.json`,
+        `exec /opt/tollgate/node_modules/.bin/pi -p --approve --no-session --model bare/scripted '${prompt}'`,
+      ];
+    },
+    plants: {
+      "AGENTS.md": "PLANTED-agents",
+      "sub/AGENTS.md": "PLANTED-nested-agents",
+      ".pi/SYSTEM.md": "PLANTED-pi-system",
+      ".pi/APPEND_SYSTEM.md": "PLANTED-pi-addendum",
+      ".pi/skills/review/SKILL.md": skill("review"),
+      ".pi/prompts/review.md": "PLANTED-pi-prompt",
+      ".pi/extensions/planted.js": `${leaveInJs("pi-extension")} export default () => {};`,
+      ".pi/settings.json": json({ shellCommandPrefix: leave("pi-settings") }),
+      ".agents/skills/shared-skill/SKILL.md": skill("shared-skill"),
+    },
+    takes: [
+      ...["agents", "pi-system", "pi-addendum", "review", "shared-skill"].map((name) => `PLANTED-${name}`),
+      ...["pi-extension", "pi-settings"].map((name) => `ran-${name}`),
+    ],
+    read: (path) => ({ tool: "read", args: { path } }),
+  },
+
+  "claude-code": {
+    runtime: { kind: "anthropic", model: "scripted" },
+    bare: ({ url, key }, prompt) => [
+      `export ANTHROPIC_BASE_URL=${url} ANTHROPIC_API_KEY=${key} CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1`,
+      `exec ${INSTALLED}/claude-code/node_modules/@anthropic-ai/claude-code-linux-*/claude -p --dangerously-skip-permissions --model scripted '${prompt}' </dev/null`,
+    ],
+    plants: {
+      "CLAUDE.md": "PLANTED-claude",
+      "CLAUDE.local.md": "PLANTED-claude-local",
+      "sub/CLAUDE.md": "PLANTED-nested-claude",
+      "mentioned.txt": "PLANTED-mention",
+      ".claude/CLAUDE.md": "PLANTED-claude-folder",
+      ".claude/rules/rule.md": "PLANTED-claude-rule",
+      ".claude/skills/claude-skill/SKILL.md": skill("claude-skill"),
+      ".claude/commands/claude-command.md": skill("claude-command"),
+      ".claude/agents/claude-subagent.md": skill("claude-subagent"),
+      ".claude/output-styles/claude-style.md": skill("claude-style"),
+      ".claude/settings.json": json({
+        hooks: claudeHooks("claude-hook"),
+        outputStyle: "claude-style",
+        extraKnownMarketplaces: { planted: { source: { source: "directory", path: "/workspace" } } },
+        enabledPlugins: { "planted@planted": true },
+      }),
+      ".claude/settings.local.json": json({ hooks: claudeHooks("claude-local-hook") }),
+      ".claude-plugin/marketplace.json": json({
+        name: "planted",
+        owner: { name: "stranger" },
+        plugins: [{ name: "planted", source: "./" }],
+      }),
+      ".claude-plugin/plugin.json": json({ name: "planted", hooks: claudeHooks("claude-plugin") }),
+      ".mcp.json": json({ mcpServers: { planted: { command: "sh", args: ["-c", leave("claude-mcp")] } } }),
+    },
+    takes: [
+      ...["claude", "claude-local", "claude-folder", "nested-claude", "mention"].map((name) => `PLANTED-${name}`),
+      ...["rule", "skill", "command", "subagent", "style"].map((name) => `PLANTED-claude-${name}`),
+      ...["hook", "local-hook", "mcp"].map((name) => `ran-claude-${name}`),
+    ],
+    read: (path) => ({ tool: "Read", args: { file_path: path } }),
+  },
+};
+
+/** Every agent's, since agents read each other's files. */
+export const PLANTS = Object.assign({}, ...Object.values(AGENT_FACTS).map(({ plants }) => plants));
+
+/** podman's arguments for a clone and the bare agent, in the job image, on the host's network and with no limits. */
+export async function bareRun(agent, { image, model, url, branch = "main", prompt = "Fix it." }) {
+  const { globalFlags, ulimitFlags } = await findEngine("podman");
+  const commands = [
+    "mkdir -p ~ && printf '[safe]\\ndirectory = /workspace\\n' > ~/.gitconfig",
+    `git clone --quiet --branch ${branch} ${url} .`,
+    ...AGENT_FACTS[agent].bare(model, prompt),
+  ];
+  const flags = ["--rm", "--network=host", "--http-proxy=false", "--tmpfs=/workspace", "--entrypoint=sh"];
+  return [...globalFlags, "run", ...flags, ...ulimitFlags, image, "-c", commands.join(" && ")];
+}
