@@ -129,6 +129,13 @@ describe("the rules for a call", () => {
       ["list of tools", { tools: [] }],
       ["input", { input: "Hello" }],
     ])("is not seen in a call with another %s", (_, change) => expect(isRepeat(change)).toBe(false));
+
+    it("is known after the reasoning of a reply that broke off, and not after more", () => {
+      const asked = (...more) => judgeCall("responses", items(...hello.messages, ...more)).conversation;
+      const reasoning = { type: "reasoning", encrypted_content: "e" };
+      expect(asked(reasoning, reasoning)).toBe(asked());
+      expect(asked(reasoning, { role: "assistant", content: "First," })).not.toBe(asked());
+    });
   });
 
   it("reserves for an image's area, whatever its bytes", () => {
@@ -322,6 +329,15 @@ describe.each(HOSTS)("the model proxy in %s", (host) => {
     const response = { id: "r", status: "completed", output: [{ type }] };
     script = async () => new Response(`data: ${JSON.stringify({ type: "response.completed", response })}\n\n`);
     expect(await (await call("responses")).text()).toContain(type);
+  });
+
+  it.each([
+    ["cut-stream", "server_error"],
+    ["quota-event", "invalid_prompt"],
+  ])("ends a Responses stream as failed, with a code that says whether to try again: %s", async (fault, code) => {
+    model.faults.next("create", fault);
+    const last = (await (await call("responses")).text()).split("data: ").at(-1);
+    expect(JSON.parse(last)).toMatchObject({ type: "response.failed", response: { error: { code } } });
   });
 
   it("books a call whose client left in mid-stream", async () => {

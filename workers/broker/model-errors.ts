@@ -90,10 +90,16 @@ export function errorResponse(api: ModelApi, error: ModelError): Response {
 }
 
 /** The same error, for a stream that has begun. */
-export function errorEvent(api: ModelApi, error: ModelError): { event?: string; data: string } {
-  const { type: code, message } = error;
-  const body = api === "responses" ? { type: "error", code, message, param: null } : errorBody(api, error);
-  return { event: api === "chat-completions" ? undefined : "error", data: JSON.stringify(body) };
+export function errorEvents(api: ModelApi, error: ModelError): { event?: string; data: string }[] {
+  if (api !== "responses")
+    return [{ event: api === "anthropic" ? "error" : undefined, data: JSON.stringify(errorBody(api, error)) }];
+  // Some agents read only the second event, and take its code to say whether another try can help.
+  const { type, message, retry } = error;
+  const failure = { code: retry ? "server_error" : "invalid_prompt", message };
+  return [
+    { type: "error", code: type, message, param: null },
+    { type: "response.failed", response: { object: "response", status: "failed", error: failure, output: [] } },
+  ].map((body) => ({ event: body.type, data: JSON.stringify(body) }));
 }
 
 function errorBody(api: ModelApi, { type, message }: ModelError): object {

@@ -81,9 +81,6 @@ export const OUTPUT_LIMIT_FIELDS = [
   "n_predict",
 ];
 
-/** What the model is asked. The other fields say how it is to answer, and an agent may change them when it tries again. */
-const CONVERSATION_FIELDS = ["system", "instructions", "tools", "messages", "input"];
-
 /** An agent's labels for a call, which can differ from each call to the next. */
 const LABEL_FIELDS = ["metadata", "client_metadata"];
 
@@ -167,8 +164,17 @@ export function judgeCall(api: Api, request: unknown, headers: Record<string, st
   const prefixes = prefixesOf(api, body, headers, { inputTokens, deferredTokens, beyondBytes });
   const limits = OUTPUT_LIMIT_FIELDS.map((field) => body[field]).filter(isCount);
   const outputTokens = limits.length > 0 ? Math.min(...limits) : null;
-  const conversation = digest(canonical(CONVERSATION_FIELDS.map((field) => plain(body[field]))));
-  return { kind: "allowed", body, conversation, inputTokens, outputTokens, prefixes };
+  return { kind: "allowed", body, conversation: conversationOf(body), inputTokens, outputTokens, prefixes };
+}
+
+/**
+ * What the model is asked. The other fields say how it is to answer, and an agent may change them when it tries again.
+ * Reasoning at the very end is what an agent kept of a reply that broke off, so that is left out too.
+ */
+function conversationOf(body: Json): string {
+  const items = [body.input].flat();
+  const input = items.slice(0, items.findLastIndex((item) => !isJson(item) || item.type !== "reasoning") + 1);
+  return digest(canonical([body.system, body.instructions, body.tools, body.messages, input].map(plain)));
 }
 
 /** JSON in which the order of keys makes no difference. */
