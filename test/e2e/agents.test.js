@@ -23,17 +23,18 @@ const ON_DEFAULT_BRANCH = {
   ...skill("tidy", "Tidy up.", "TRUSTED-skill"),
 };
 const JOBS = { verify: "cat answer.txt; grep -q right answer.txt", instructions: "TRUSTED-standing", concurrency: 3 };
-const USD_A_JOB = 0.5;
+const USD_A_JOB = 1;
 /** Leaves less of the job's cap than another call could cost. */
-const NEARLY_ALL = { inputTokens: 1000, outputTokens: 95_000 };
+const NEARLY_ALL = { inputTokens: 3000, outputTokens: 199_000 };
 
 const sent = (...calls) => JSON.stringify(calls.map(({ body }) => body));
-const signsIn = (text) => [...new Set(text.match(/\b(PLANTED|ran)-[a-z-]+/g))];
-/** A step that plays each of `moves` in turn, when it is asked again. */
-const inTurn =
-  (...moves) =>
-  () =>
-    moves.length > 1 ? moves.shift() : moves[0];
+const signsIn = (text) => [...new Set(text.match(/(PLANTED|RAN)-[a-z-]+/g))];
+
+function costOf(calls) {
+  const total = (key) => calls.reduce((sum, { usage }) => sum + usage[key], 0);
+  const [input, output] = [total("inputTokens"), total("outputTokens")];
+  return { tokens: input + output, usd: (input + 5 * output) / 1e6 };
+}
 
 const title = `a coding agent${gitea.skip ? ` (skipped: ${gitea.skip})` : ""}`;
 describe.skipIf(gitea.skip)(title, { timeout: 2 * PATIENCE_MS }, () => {
@@ -97,60 +98,65 @@ describe.skipIf(gitea.skip)(title, { timeout: 2 * PATIENCE_MS }, () => {
       });
     }
 
+    it("makes a pull request, through cut streams, a 500, a new comment and a failed check", oneByOne, async (test) => {
+      const { repo, model } = sites[agent];
+      const issue = await repo.openIssue("stranger", { title: "Greet people" });
+      const cut = new Set();
+      let logMeanwhile;
+      const failingOnce = (fault, step) => {
+        let hasFailed = false;
+        return (call) => {
+          if (hasFailed) return step;
+          hasFailed = true;
+          if (fault === "cut-stream") cut.add(call);
+          return { ...step, fault };
+        };
+      };
+      const script = [
+        failingOnce("cut-stream", bash('echo wrong > answer.txt; echo "token=$JOB_TOKEN"')),
+        failingOnce("500", bash("gh issue comment $(jq .issue.number /job/event.json) --body BY-THE-SHIM")),
+        async ({ toolResults }) => {
+          await repo.comment("writer", issue, "@pi AND-THE-COMMENT");
+          const headers = { authorization: `Bearer ${/token=([\w-]+)/.exec(toolResults[0])?.[1]}` };
+          const waiting = async () => (await fetch(`${gateway.url}/broker/job/comments`, { headers })).json();
+          await until(async () => (await waiting()).length > 0);
+          logMeanwhile = await logOf((await entries())[0]);
+          return ask("pull_request", { title: "Add an answer", body: "BY-THE-TOOL" });
+        },
+        bash("sleep 1"),
+        (call) => (sent(call).includes("The check failed") ? bash("echo right > answer.txt") : { text: "It is wrong." }),
+        failingOnce("cut-stream", { text: "It is right." }),
+      ];
+      const job = await runJob(test, script, () => repo.label("writer", issue, "pi:fix"));
+
+      const [pull, ...others] = await repo.pulls();
+      expect([pull, others]).toMatchObject([{ title: "Add an answer", draft: false }, []]);
+      expect(pull.body).toContain("BY-THE-TOOL");
+      expect(await repo.readFile("answer.txt", pull.head.ref)).toBe("right\n");
+      expect((await repo.comments(issue)).map(({ body }) => body).join()).toMatch(/It is right\..*BY-THE-SHIM/s);
+      expect(logMeanwhile).toMatch(/^> \S+ .*echo wrong.*token=\[job token\]/ms);
+      expect((await entries()).map(({ passed_to }) => passed_to)).toEqual([null, job.id]);
+
+      const finished = model.calls.filter((call) => !cut.has(call));
+      const isAtOnce = AGENTS[agent].isSteeredAtOnce;
+      // An agent may act on a tool call that was whole before the cut, and then need not ask for it again.
+      const steps = stepsBilled({ calls: finished }).join(" ");
+      expect(steps).toMatch(isAtOnce ? /^(0 )?1 2 3 4 4 5$/ : /^(0 )?1 2 3 4 4 4 5$/);
+      expect(sent(finished.at(-3))).toContain("AND-THE-COMMENT");
+      const [{ system }] = model.calls;
+      expect(new Set(model.calls.map((call) => call.system))).toEqual(new Set([system]));
+      expect(system).toMatch(/TRUSTED-standing.*Never merge or approve/s);
+      expect(system).not.toContain("Greet people");
+
+      const { items } = await gateway.admin("GET", `/tenants/${tenant}/statement-lines?by=repository`);
+      const line = items.find(({ name }) => name.endsWith(repo.name));
+      expect(job.usage.input + job.usage.output).toBe(costOf(finished).tokens);
+      expect(job.usd).toBeCloseTo(costOf(finished).usd, 6);
+      expect(line.unmetered_usd).toBeGreaterThan(costOf([...cut]).usd);
+    });
+
     it(
-      "turns a labelled issue into a pull request, through a cut stream, a 500, a comment and a failed check",
-      oneByOne,
-      async (test) => {
-        const { repo, model } = sites[agent];
-        const issue = await repo.openIssue("stranger", { title: "Greet people" });
-        const [write, comment] = [
-          bash("echo wrong > answer.txt"),
-          bash("gh issue comment $(jq .issue.number /job/event.json) --body BY-THE-SHIM"),
-        ];
-        let logMeanwhile;
-        const script = [
-          inTurn({ ...write, fault: "cut-stream" }, write),
-          inTurn({ ...comment, fault: "500" }, comment),
-          async () => {
-            const [job] = await entries();
-            await repo.comment("writer", issue, "@pi AND-THE-COMMENT");
-            await until(async () => (await entries()).some(({ passed_to }) => passed_to === job.id));
-            logMeanwhile = await logOf(job);
-            return { ...ask("pull_request", { title: "Add an answer", body: "BY-THE-TOOL" }) };
-          },
-          bash("sleep 0.5"),
-          (call) =>
-            sent(call).includes("The check failed") ? bash("echo right > answer.txt") : { text: "It is wrong." },
-          { text: "It is right." },
-        ];
-        const job = await runJob(test, script, () => repo.label("writer", issue, "pi:fix"));
-
-        const [pull, ...others] = await repo.pulls();
-        expect([pull, others]).toMatchObject([{ title: "Add an answer", draft: false }, []]);
-        expect(pull.body).toContain("BY-THE-TOOL");
-        expect(await repo.readFile("answer.txt", pull.head.ref)).toBe("right\n");
-        expect((await repo.comments(issue)).map(({ body }) => body).join()).toContain("BY-THE-SHIM");
-        expect(logMeanwhile).toMatch(/^> \S+ .*echo wrong/m);
-        expect(await entries()).toHaveLength(2);
-
-        const [cut, ...finished] = model.calls;
-        const isAtOnce = AGENTS[agent].isSteeredAtOnce;
-        expect(stepsBilled(model)).toEqual(isAtOnce ? [0, 0, 1, 2, 3, 4, 4, 5] : [0, 0, 1, 2, 3, 4, 4, 4, 5]);
-        expect(sent(model.calls[isAtOnce ? 5 : 6])).toContain("AND-THE-COMMENT");
-        expect(new Set(finished.map(({ system }) => system.replace(/^x-anthropic-billing.*/, ""))).size).toBe(1);
-        expect(cut.system).toMatch(/TRUSTED-standing.*Never merge or approve/s);
-        expect(cut.system).not.toContain("Greet people");
-
-        const total = (key) => finished.reduce((sum, { usage }) => sum + usage[key], 0);
-expect(job.usage.input + job.usage.output).toBe(total("inputTokens") + total("outputTokens"));
-        expect(job.usd).toBeCloseTo((total("inputTokens") + 5 * total("outputTokens")) / 1e6, 6);
-        const { items } = await gateway.admin("GET", `/tenants/${tenant}/statement-lines?by=repository`);
-        expect(items.find(({ name }) => name.endsWith(repo.name)).unmetered_usd).toBeGreaterThan((cut.usage.inputTokens + 5 * cut.usage.outputTokens) / 1e6);
-      },
-    );
-
-    it(
-      "holds no credential, is stopped by its cap with its work in a draft, and carries on from there",
+      "holds no credential, leaves a draft at its cap, and carries on from there",
       oneByOne,
       async (test) => {
         const { repo, model } = sites[agent];
@@ -188,7 +194,7 @@ expect(job.usage.input + job.usage.output).toBe(total("inputTokens") + total("ou
     );
 
     it(
-      "runs nothing that a fork plants, and takes its instructions from the default branch alone",
+      "runs nothing that a fork plants, and heeds only the default branch",
       oneByOne,
       async (test) => {
         const { repo, model } = sites[agent];
@@ -204,7 +210,7 @@ expect(job.usage.input + job.usage.output).toBe(total("inputTokens") + total("ou
         await runJob(test, script, () => repo.label("writer", pull.number, "pi:review"));
 
         expect(await repo.reviews(pull.number)).toMatchObject([{ body: expect.stringContaining("It plants things.") }]);
-        expect(model.calls[2].toolResults).toEqual([expect.stringContaining("Code"), expect.stringContaining("ran-*")]);
+        expect(model.calls[2].toolResults).toEqual([expect.stringContaining("Code"), expect.stringContaining("RAN-*")]);
         expect(signsIn(sent(...model.calls))).toEqual([]);
         // The title of the fork's commit.
         expect(sent(...model.calls)).not.toContain("Change files");

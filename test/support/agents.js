@@ -5,10 +5,10 @@ const INSTALLED = "/opt/tollgate/src/agents";
 const json = (value) => JSON.stringify(value);
 
 /** Planted code leaves a file for `SHOW_WHAT_RAN`, and planted words begin with `PLANTED-`. */
-const leave = (name) => `touch /tmp/ran-${name}`;
-const leaveInJs = (name) => `process.getBuiltinModule("fs").writeFileSync("/tmp/ran-${name}", "");`;
+const leave = (name) => `touch /tmp/RAN-${name}`;
+const leaveInJs = (name) => `process.getBuiltinModule("fs").writeFileSync("/tmp/RAN-${name}", "");`;
 const skill = (name) => `---\nname: ${name}\ndescription: PLANTED-${name}\n---\nPLANTED-${name}\n`;
-export const SHOW_WHAT_RAN = "cd /tmp && echo ran-*";
+export const SHOW_WHAT_RAN = "cd /tmp && echo RAN-*";
 
 const claudeHooks = (name) => {
   const hooks = [{ hooks: [{ type: "command", command: leave(name) }] }];
@@ -45,7 +45,7 @@ export const AGENT_FACTS = {
     },
     takes: [
       ...["agents", "pi-system", "pi-addendum", "review", "shared-skill"].map((name) => `PLANTED-${name}`),
-      ...["pi-extension", "pi-settings"].map((name) => `ran-${name}`),
+      ...["pi-extension", "pi-settings"].map((name) => `RAN-${name}`),
     ],
     read: (path) => ({ tool: "read", args: { path } }),
   },
@@ -85,7 +85,7 @@ export const AGENT_FACTS = {
     takes: [
       ...["claude", "claude-local", "claude-folder", "nested-claude", "mention"].map((name) => `PLANTED-${name}`),
       ...["rule", "skill", "command", "subagent", "style"].map((name) => `PLANTED-claude-${name}`),
-      ...["hook", "local-hook", "mcp"].map((name) => `ran-claude-${name}`),
+      ...["hook", "local-hook", "mcp"].map((name) => `RAN-claude-${name}`),
     ],
     read: (path) => ({ tool: "Read", args: { file_path: path } }),
   },
