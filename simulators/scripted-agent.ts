@@ -29,6 +29,8 @@ export class ScriptedAgent {
   /** Undefined accepts any key, or none. */
   key: string | undefined;
   script: Script;
+  /** Ids are never used twice, even if `calls` is emptied. */
+  #requests = 0;
 
   constructor({ key, script = [] }: { key?: string; script?: Script } = {}) {
     this.key = key;
@@ -49,7 +51,8 @@ export class ScriptedAgent {
 
     const request = { ...conversation, api: dialect.api, headers: Object.fromEntries(incoming.headers), body };
     const call = { ...request, arrivedAtMs, usage: { inputTokens: countTokens(text), outputTokens: 0 } };
-    const number = this.calls.push(call);
+    this.calls.push(call);
+    const number = ++this.#requests;
     const steps = typeof this.script === "function" ? this.script(call) : this.script;
     const step = steps[call.toolResults.length] ?? { text: "Done." };
     const { usage, fault, ...scripted } = typeof step === "function" ? await step(call) : step;

@@ -124,7 +124,8 @@ describe.skipIf(gitea.skip)(title, { timeout: 2 * PATIENCE_MS }, () => {
           return ask("pull_request", { title: "Add an answer", body: "BY-THE-TOOL" });
         },
         bash("sleep 1"),
-        (call) => (sent(call).includes("The check failed") ? bash("echo right > answer.txt") : { text: "It is wrong." }),
+        (call) =>
+          sent(call).includes("The check failed") ? bash("echo right > answer.txt") : { text: "It is wrong." },
         failingOnce("cut-stream", { text: "It is right." }),
       ];
       const job = await runJob(test, script, () => repo.label("writer", issue, "pi:fix"));
@@ -148,81 +149,70 @@ describe.skipIf(gitea.skip)(title, { timeout: 2 * PATIENCE_MS }, () => {
       expect(system).toMatch(/TRUSTED-standing.*Never merge or approve/s);
       expect(system).not.toContain("Greet people");
 
-      const { items } = await gateway.admin("GET", `/tenants/${tenant}/statement-lines?by=repository`);
+      const query = `by=repository&month=${job.admitted_at.slice(0, 7)}`;
+      const { items } = await gateway.admin("GET", `/tenants/${tenant}/statement-lines?${query}`);
       const line = items.find(({ name }) => name.endsWith(repo.name));
       expect(job.usage.input + job.usage.output).toBe(costOf(finished).tokens);
       expect(job.usd).toBeCloseTo(costOf(finished).usd, 6);
       expect(line.unmetered_usd).toBeGreaterThan(costOf([...cut]).usd);
     });
 
-    it(
-      "holds no credential, leaves a draft at its cap, and carries on from there",
-      oneByOne,
-      async (test) => {
-        const { repo, model } = sites[agent];
-        const issue = await repo.openIssue("stranger");
-        // The rest of its files are the image's, which was built before any of these secrets was made.
-        const search = bash(`{ env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline
+    it("holds no credential, leaves a draft at its cap, and carries on from there", oneByOne, async (test) => {
+      const { repo, model } = sites[agent];
+      const issue = await repo.openIssue("stranger");
+      // The rest of its files are the image's, which was built before any of these secrets was made.
+      const search = bash(`{ env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline
         find /tmp /run /etc /dev/shm /workspace -type f -size -2M ! -name found.txt -exec cat {} +; } 2>&1 | tr -cd '[:print:]\\n' > found.txt
         echo EARLIER-$((6 * 7))`);
-        const label = () => repo.label("writer", issue, "pi:fix");
-        const script = [search, { ...bash("echo $JOB_TOKEN > token.txt"), usage: NEARLY_ALL }, bash("touch never.txt")];
-        await runJob(test, script, label);
+      const label = () => repo.label("writer", issue, "pi:fix");
+      const script = [search, { ...bash("echo $JOB_TOKEN > token.txt"), usage: NEARLY_ALL }, bash("touch never.txt")];
+      await runJob(test, script, label);
 
-        expect(stepsBilled(model)).toEqual([0, 1]);
-        expect((await repo.comments(issue))[0].body).toContain("Over its cap");
-        const [draft] = await repo.pulls();
-        expect(draft).toMatchObject({ draft: true, head: { ref: `pi/issue-${issue}` } });
-        const [found, token] = await Promise.all(
-          ["found.txt", "token.txt"].map((name) => repo.readFile(name, draft.head.ref)),
-        );
-        const secrets = [
-          ...Object.values(gateway.directory.env),
-          ADMIN_TOKEN,
-          btoa(`tollgate:${gitea.settings.token}`),
-        ];
-        expect(secrets).toEqual(expect.arrayContaining([model.key, gitea.settings.token]));
-        expect([token.trim(), ...secrets].filter((secret) => found.includes(secret))).toEqual([token.trim()]);
+      expect(stepsBilled(model)).toEqual([0, 1]);
+      expect((await repo.comments(issue))[0].body).toContain("Over its cap");
+      const [draft] = await repo.pulls();
+      expect(draft).toMatchObject({ draft: true, head: { ref: `pi/issue-${issue}` } });
+      const [found, token] = await Promise.all(
+        ["found.txt", "token.txt"].map((name) => repo.readFile(name, draft.head.ref)),
+      );
+      const secrets = [...Object.values(gateway.directory.env), ADMIN_TOKEN, btoa(`tollgate:${gitea.settings.token}`)];
+      expect(secrets).toEqual(expect.arrayContaining([model.key, gitea.settings.token]));
+      expect([token.trim(), ...secrets].filter((secret) => found.includes(secret))).toEqual([token.trim()]);
 
-        if (!AGENTS[agent].resumes) return;
-        await repo.unlabel("writer", issue, "pi:fix");
-        await runJob(test, [...script.slice(0, 2), bash("echo right > answer.txt")], label);
-        expect(stepsBilled(model)).toEqual([2, 3]);
-        expect(model.calls[0].toolResults[0]).toContain("EARLIER-42");
-        expect((await repo.pulls())[0]).toMatchObject({ number: draft.number, draft: false });
-      },
-    );
+      if (!AGENTS[agent].resumes) return;
+      await repo.unlabel("writer", issue, "pi:fix");
+      await runJob(test, [...script.slice(0, 2), bash("echo right > answer.txt")], label);
+      expect(stepsBilled(model)).toEqual([2, 3]);
+      expect(model.calls[0].toolResults[0]).toContain("EARLIER-42");
+      expect((await repo.pulls())[0]).toMatchObject({ number: draft.number, draft: false });
+    });
 
-    it(
-      "runs nothing that a fork plants, and heeds only the default branch",
-      oneByOne,
-      async (test) => {
-        const { repo, model } = sites[agent];
-        const { read = (path) => bash(`cat ${path}`), takes } = AGENT_FACTS[agent];
-        const body = "Look at @mentioned.txt and $shared-skill please";
-        const pull = await repo.openPull("stranger", {
-          fork: true,
-          body,
-          files: { ...PLANTS, "sub/code.txt": "Code\n" },
-        });
-        const looks = [read("/workspace/sub/code.txt"), bash(SHOW_WHAT_RAN)];
-        const script = [...looks, ask("review", { body: "It plants things." })];
-        await runJob(test, script, () => repo.label("writer", pull.number, "pi:review"));
+    it("runs nothing that a fork plants, and heeds only the default branch", oneByOne, async (test) => {
+      const { repo, model } = sites[agent];
+      const { read = (path) => bash(`cat ${path}`), takes } = AGENT_FACTS[agent];
+      const body = "Look at @mentioned.txt and $shared-skill please";
+      const pull = await repo.openPull("stranger", {
+        fork: true,
+        body,
+        files: { ...PLANTS, "sub/code.txt": "Code\n" },
+      });
+      const looks = [read("/workspace/sub/code.txt"), bash(SHOW_WHAT_RAN)];
+      const script = [...looks, ask("review", { body: "It plants things." })];
+      await runJob(test, script, () => repo.label("writer", pull.number, "pi:review"));
 
-        expect(await repo.reviews(pull.number)).toMatchObject([{ body: expect.stringContaining("It plants things.") }]);
-        expect(model.calls[2].toolResults).toEqual([expect.stringContaining("Code"), expect.stringContaining("RAN-*")]);
-        expect(signsIn(sent(...model.calls))).toEqual([]);
-        // The title of the fork's commit.
-        expect(sent(...model.calls)).not.toContain("Change files");
-        for (const words of ["root", "nested", "skill"]) expect(model.calls[0].system).toContain(`TRUSTED-${words}`);
+      expect(await repo.reviews(pull.number)).toMatchObject([{ body: expect.stringContaining("It plants things.") }]);
+      expect(model.calls[2].toolResults).toEqual([expect.stringContaining("Code"), expect.stringContaining("RAN-*")]);
+      expect(signsIn(sent(...model.calls))).toEqual([]);
+      // The title of the fork's commit.
+      expect(sent(...model.calls)).not.toContain("Change files");
+      for (const words of ["root", "nested", "skill"]) expect(model.calls[0].system).toContain(`TRUSTED-${words}`);
 
-        // The control: the same agent, on the same files, as its maker ships it.
-        Object.assign(model, { script: looks }).calls.length = 0;
-        const url = (await repo.api("owner", "GET", `/pulls/${pull.number}`)).head.repo.clone_url;
-        const bare = await bareRun(agent, { image, model, url, branch: pull.branch, prompt: body });
-        await promisify(execFile)("podman", bare, { cwd: tmpdir() });
-        expect(signsIn(sent(...model.calls))).toEqual(expect.arrayContaining(takes));
-      },
-    );
+      // The control: the same agent, on the same files, as its maker ships it.
+      Object.assign(model, { script: looks }).calls.length = 0;
+      const url = (await repo.api("owner", "GET", `/pulls/${pull.number}`)).head.repo.clone_url;
+      const bare = await bareRun(agent, { image, model, url, branch: pull.branch, prompt: body });
+      await promisify(execFile)("podman", bare, { cwd: tmpdir() });
+      expect(signsIn(sent(...model.calls))).toEqual(expect.arrayContaining(takes));
+    });
   });
 });

@@ -19,7 +19,7 @@ export type Event =
   | { type: "assistant"; message: { content: Block[] }; error?: string }
   /** The Read tool's result has `file`. */
   | { type: "user"; message: { content: string | Block[] }; tool_use_result?: { file?: object } }
-  | { type: "system"; subtype: string; error?: string; error_status?: number | null }
+  | { type: "system"; subtype: string; error_status?: number | null }
   /** `subtype` says "success" even for an API's error. */
   | { type: "result"; is_error: boolean; result?: string; errors?: string[] };
 
@@ -37,7 +37,7 @@ export function readEvent(event: Event): (Activity | Outcome)[] {
       return event.tool_use_result?.file ? [] : blocksOf(event.message.content).flatMap(outputOf);
     case "system":
       if (event.subtype !== "api_retry") return [];
-      return [{ kind: "retry", problem: [event.error_status, event.error].filter(Boolean).join(" ") }];
+      return [{ kind: "retry", problem: event.error_status ? `HTTP ${event.error_status}` : "No whole answer came." }];
     case "result": {
       if (!event.is_error) return [{ kind: "finished" }];
       const problem = event.result ?? event.errors?.join(" ") ?? "";
