@@ -8,7 +8,7 @@ import { following } from "./sections/following.js";
 import { hops } from "./sections/hops.js";
 import { interfaces } from "./sections/interfaces.js";
 import { isolation } from "./sections/isolation.js";
-import { jobs } from "./sections/jobs.js";
+import { jobStarts, jobs } from "./sections/jobs.js";
 import { kills } from "./sections/kills.js";
 import { latency } from "./sections/latency.js";
 import { limits } from "./sections/limits.js";
@@ -44,6 +44,7 @@ const SECTIONS = {
   files,
   mcp,
   jobs,
+  "job-start": jobStarts,
   events,
   lists,
   apply,

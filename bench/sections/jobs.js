@@ -4,7 +4,7 @@ import { randomBytes } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { findEngine } from "../../runner/engine.ts";
+import { AGENT_FACTS, bareRun, runtimeFor } from "../../test/support/agents.js";
 import { until } from "../../test/support/cli.js";
 import { startGitea } from "../../test/support/gitea.js";
 import { prepareJobImage } from "../../test/support/job-image.js";
@@ -17,7 +17,7 @@ import { interleaved, p50 } from "../sampling.js";
 const STARTS = { warmUp: 2, counted: 9 };
 const CALLS = { warmUp: 30, counted: 100 };
 const REQUEST_KB = [6, 400];
-const START_TARGET = timesFloor(1.3);
+const START_TARGET = timesFloor(1.2);
 const ADDED_TARGET_MS = 15;
 const PUSH_MB = 80;
 const MB = 1e6;
@@ -26,33 +26,47 @@ const PLENTY = { jobs: { day: 1000 }, usd: { job: 1e4, day: 1e6 }, tokens: { day
 
 const run = promisify(execFile);
 
-export async function jobs() {
+export function jobStarts() {
+  const note =
+    "Job start: from the webhook's arrival until the model is called. The floor is podman run, git clone and the agent's own command, in the same image, on the host's network and with no limits.";
+  return withGitea(note, async (gitea, image) => {
+    const rows = [];
+    for (const agent of Object.keys(AGENT_FACTS))
+      rows.push(await withProject(gitea, agent, (project, cleanUps) => starts(project, agent, image, cleanUps)));
+    return rows;
+  });
+}
+
+export function jobs() {
+  const note = "First byte: the floor calls the model directly. Neither side goes through a runner's relay.";
+  return withGitea(note, (gitea) =>
+    withProject(gitea, "pi", async (project, cleanUps) => {
+      const job = await claimJob(project, cleanUps);
+      return [...(await firstBytes(project, job)), ...(await push(project, job))];
+    }),
+  );
+}
+
+async function withGitea(note, measure) {
   const { image, skip } = await prepareJobImage();
   const gitea = skip ? { skip } : await startGitea();
   if (gitea.skip) return { rows: [], notes: [`Jobs were not measured: ${gitea.skip}`] };
   try {
-    return {
-      rows: [
-        ...(await withProject(gitea, (project, cleanUps) => starts(project, image, cleanUps))),
-        ...(await withProject(gitea, async (project, cleanUps) => {
-          const job = await claimJob(project, cleanUps);
-          return [...(await firstBytes(project, job)), ...(await push(project, job))];
-        })),
-      ],
-      notes: [
-        "Job start: from the webhook's arrival until the model is called. The floor is podman run, git clone and pi's CLI, in the same image, on the host's network and with no limits.",
-        "First byte: the floor calls the model directly. Neither side goes through a runner's relay.",
-      ],
-    };
+    return { rows: await measure(gitea, image), notes: [note] };
   } finally {
     await gitea.stop();
   }
 }
 
-function withProject(gitea, measure) {
+function withProject(gitea, agent, measure) {
   return withCleanUps(async (cleanUps) => {
-    const project = await createProject(gitea, { jobs: { max_turns: 1000 }, budget: PLENTY });
+    const project = await createProject(gitea, { jobs: { agent, max_turns: 1000 }, budget: PLENTY });
     cleanUps.push(project.model.close);
+    const runtime = runtimeFor(agent, project.model);
+    Object.assign(project.config, {
+      runtimes: { model: runtime },
+      prices: { [runtime.model]: { input: 1, output: 5 } },
+    });
     const worker = await startWorker({ name: "tollgate", config: project.config, inspect: true }, cleanUps);
     const hooks = await gitea.startReceiver();
     await project.repo.addHook(hooks.url);
@@ -72,12 +86,12 @@ async function labelAnIssue({ repo, hooks, worker }) {
   return { number, sentAtMs };
 }
 
-async function starts(project, image, cleanUps) {
-  const { name, repo, model, worker, config } = project;
+async function starts(project, agent, image, cleanUps) {
+  const { gitea, name, repo, model, worker, config } = project;
   const env = { TOLLGATE_URL: worker.url, TOLLGATE_RUNNER_TOKEN: config.venues[name].token };
   const runner = await startRunner([name, "--image", image], { env });
   cleanUps.push(() => runner.stop());
-  const bare = await bareStart(project, image);
+  const bare = await bareRun(agent, { image, model, url: `${gitea.url}/${repo.name}.git` });
   const calledAtMs = () => {
     assert.equal(model.calls.length, 1, "Each start must call the model once");
     return model.calls.pop().arrivedAtMs;
@@ -96,19 +110,7 @@ async function starts(project, image, cleanUps) {
       return calledAtMs() - sentAtMs;
     },
   });
-  return [row("Job start ms, p50", samples, p50, START_TARGET)];
-}
-
-async function bareStart({ gitea, repo, model }, image) {
-  const { globalFlags, ulimitFlags } = await findEngine("podman");
-  const provider = { baseUrl: model.url, api: "anthropic-messages", apiKey: model.key, models: [{ id: "scripted" }] };
-  const commands = [
-    `git clone --quiet ${gitea.url}/${repo.name}.git .`,
-    `mkdir -p ~/.pi/agent && echo '${JSON.stringify({ providers: { bare: provider } })}' > ~/.pi/agent/models.json`,
-    "exec /opt/tollgate/node_modules/.bin/pi -p --no-session --model bare/scripted 'Fix it.'",
-  ];
-  const flags = ["--rm", "--network=host", "--http-proxy=false", "--tmpfs=/workspace", "--entrypoint=sh"];
-  return [...globalFlags, "run", ...flags, ...ulimitFlags, image, "-c", commands.join(" && ")];
+  return row(`Job start ms, p50: ${agent}`, samples, p50, START_TARGET);
 }
 
 /** Takes a job as a runner would, to use its token with no container. */

@@ -5,7 +5,7 @@ import { promisify } from "node:util";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { AGENTS } from "../../shared/jobs/agents.ts";
 import { bash, ScriptedAgent } from "../../simulators/scripted-agent.ts";
-import { AGENT_FACTS, bareRun, PLANTS, SHOW_WHAT_RAN } from "../support/agents.js";
+import { AGENT_FACTS, bareRun, PLANTS, runtimeFor, SHOW_WHAT_RAN } from "../support/agents.js";
 import { skill } from "../support/container-jobs.js";
 import { ADMIN_TOKEN, Gateway } from "../support/gateway.js";
 import { startGitea } from "../support/gitea.js";
@@ -61,10 +61,8 @@ describe.skipIf(gitea.skip)(title, { timeout: 2 * PATIENCE_MS }, () => {
     });
     await model.close();
     for (const agent of NAMES) {
-      const { runtime } = AGENT_FACTS[agent];
-      const { url, key } = sites[agent].model;
-      config.runtimes[agent] = { ...runtime, url: runtime.kind === "openai" ? `${url}/v1` : url, key };
-      config.prices[runtime.model] = config.prices.scripted;
+      config.runtimes[agent] = runtimeFor(agent, sites[agent].model);
+      config.prices[config.runtimes[agent].model] = config.prices.scripted;
     }
     tenant = name;
     gateway = new Gateway(config);

@@ -91,6 +91,12 @@ export const AGENT_FACTS = {
   },
 };
 
+/** The settings of a runtime that serves `agent` from a scripted model. */
+export function runtimeFor(agent, { url, key }) {
+  const { runtime } = AGENT_FACTS[agent];
+  return { ...runtime, url: runtime.kind === "openai" ? `${url}/v1` : url, key };
+}
+
 /** Every agent's, since agents read each other's files. */
 export const PLANTS = Object.assign({}, ...Object.values(AGENT_FACTS).map(({ plants }) => plants));
 
