@@ -1,4 +1,4 @@
-# The gateway for a server of your own: see docs/self-hosting.md. BASE is any Debian image with Node 22.19 or later and npm.
+# The gateway for a server of your own: see docs/guides/self-hosting.md. BASE is any Debian image with Node 22.19 or later and npm.
 ARG BASE=docker.io/library/node:24-bookworm-slim
 FROM ${BASE}
 

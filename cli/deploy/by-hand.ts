@@ -4,12 +4,12 @@ import type { Plan } from "../../shared/config/plan.ts";
 /** Null where there is nothing to do. Telegram's webhook is the only one that the gateway can set with the rights it has. */
 const WHERE_IT_GOES: Record<ChannelSettings["kind"], string | null> = {
   telegram: null,
-  slack: "the Request URL of the Slack app's events (docs/slack.md)",
-  http: "where your program posts its questions (docs/http.md)",
-  github: "the webhook of the GitHub App, or of each repository (docs/github.md)",
-  gitlab: "a webhook of each project or group (docs/gitlab.md)",
-  forgejo: "a webhook of each repository or organisation (docs/forgejo.md)",
-  azure: "the service hooks of each project (docs/azure.md)",
+  slack: "the Request URL of the Slack app's events (docs/guides/slack.md)",
+  http: "where your program posts its questions (docs/guides/http.md)",
+  github: "the webhook of the GitHub App, or of each repository (docs/guides/github.md)",
+  gitlab: "a webhook of each project or group (docs/guides/gitlab.md)",
+  forgejo: "a webhook of each repository or organisation (docs/guides/forgejo.md)",
+  azure: "the service hooks of each project (docs/guides/azure.md)",
 };
 
 /** What a deploy cannot do for the operator, a line each. */
@@ -19,7 +19,7 @@ export function leftToDo({ channels, venues }: Plan, publicUrl: string): string[
   );
   const runners = Object.entries(venues).flatMap(([name, { kind }]) =>
     kind === "runner"
-      ? [`Keep \`tollgate runner ${name}\` running, with TOLLGATE_URL=${publicUrl} (docs/venues.md)`]
+      ? [`Keep \`tollgate runner ${name}\` running, with TOLLGATE_URL=${publicUrl} (docs/guides/runners.md)`]
       : [],
   );
   return [...hooks, ...runners];

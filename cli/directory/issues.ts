@@ -12,7 +12,10 @@ export function faultsOf(file: string, issue: z.core.$ZodIssue): Fault[] {
   switch (issue.code) {
     case "unrecognized_keys":
       return issue.keys.map((key) =>
-        at("This key is unknown.", "Remove it, or check its spelling in docs/configuration.md.", [...issue.path, key]),
+        at("This key is unknown.", "Remove it, or check its spelling in docs/reference/configuration.md.", [
+          ...issue.path,
+          key,
+        ]),
       );
     case "invalid_type":
       return [at(issue.input === undefined ? MISSING : "It has the wrong type.", issue.message)];

@@ -106,7 +106,7 @@ There are some to start from in ${join(PACKAGE_ROOT, "examples", "starter", "eva
   });
   const faults = reader.faults.map((fault) => ({
     ...fault,
-    fix: fault.fix.replace("configuration.md", "evaluation.md"),
+    fix: fault.fix.replace("docs/reference/configuration.md", "docs/guides/evaluation.md"),
   }));
   if (faults.length > 0) throw new ConfigError(faults);
   return suites;

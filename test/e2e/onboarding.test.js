@@ -162,8 +162,10 @@ it("has the watchdog activate a tenant whose rooms changed after an interrupted 
   }
 });
 
-it("goes from `init` to an answer from a book as docs/records.md says, and adds tenants with no choice", async () => {
-  const [, guide] = /## From nothing to an answer(.*?)\n## /s.exec(readFileSync(join(ROOT, "docs/records.md"), "utf8"));
+it("goes from `init` to an answer from a book as docs/guides/records.md says, and adds tenants with no choice", async () => {
+  const [, guide] = /## From nothing to an answer(.*?)\n## /s.exec(
+    readFileSync(join(ROOT, "docs/guides/records.md"), "utf8"),
+  );
   const cwd = gateway.directory.root;
   const env = { TOLLGATE_MODEL_URL: `${apis.url}/v1`, TOLLGATE_MODEL_KEY: apis.key };
   let printed;

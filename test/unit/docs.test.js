@@ -13,23 +13,47 @@ const anchorsOf = (path) =>
       .replaceAll(" ", "-"),
   );
 
+const filesUnder = (folder) =>
+  readdirSync(join(ROOT, folder), { withFileTypes: true }).flatMap((each) => {
+    const path = join(folder, each.name);
+    if (each.isDirectory()) return /^(\.(?!ci$)|node_modules$|dist$|fixtures$)/.test(each.name) ? [] : filesUnder(path);
+    return each.isFile() ? [path] : [];
+  });
+const pages = filesUnder("docs").filter((path) => path.endsWith(".md"));
+const linksOf = (page) =>
+  [...proseOf(page).matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)].map(([, path, anchor]) => ({
+    page,
+    target: path ? join(dirname(page), path) : page,
+    anchor,
+  }));
+const leadsNowhere = ({ target, anchor }) =>
+  !existsSync(join(ROOT, target)) || (anchor && !anchorsOf(target).includes(anchor));
+
 it("has no link to a page or a heading that does not exist", () => {
-  const pages = readdirSync(join(ROOT, "docs")).flatMap((name) => (name.endsWith(".md") ? `docs/${name}` : []));
-  const links = ["README.md", ...pages].flatMap((page) =>
-    [...proseOf(page).matchAll(/\]\((?!https?:)([^)#]*)#?([^)]*)\)/g)].map(([, path, anchor]) => ({
-      page,
-      target: path ? join(dirname(page), path) : page,
-      anchor,
-    })),
-  );
-  const leadsNowhere = ({ target, anchor }) =>
-    !existsSync(join(ROOT, target)) || (anchor && !anchorsOf(target).includes(anchor));
+  const links = [...readdirSync(ROOT).filter((name) => name.endsWith(".md")), ...pages].flatMap(linksOf);
   expect(links.length).toBeGreaterThan(0);
   expect(links.filter(leadsNowhere)).toEqual([]);
 });
 
-it("names only tests that exist in docs/security.md", () => {
-  const cited = [...read("docs/security.md").matchAll(/\| `([\w/-]+)` "(.+)" \|$/gm)];
+it("names only pages that exist in source, messages, examples and tests", () => {
+  const mentions = filesUnder(".").flatMap((file) =>
+    [...read(file).matchAll(/(?<!\w\/)\b(docs\/[\w/-]+\.md)(?:#([\w-]+))?/g)].map(([, target, anchor]) => ({
+      file,
+      target,
+      anchor,
+    })),
+  );
+  expect(mentions.map(({ file }) => file)).toContain("Containerfile");
+  expect(mentions.filter(leadsNowhere)).toEqual([]);
+});
+
+it("lists every page in the index", () => {
+  const listed = ["docs/README.md", ...linksOf("docs/README.md").map(({ target }) => target)];
+  expect(pages.filter((page) => !listed.includes(page))).toEqual([]);
+});
+
+it("names only tests that exist in docs/internals/security.md", () => {
+  const cited = [...read("docs/internals/security.md").matchAll(/\| `([\w/-]+)` "(.+)" \|$/gm)];
   expect(cited.length).toBeGreaterThan(0);
   expect(cited.filter(([, file, words]) => !read(`test/${file}.test.js`).includes(words)).map(([row]) => row)).toEqual(
     [],

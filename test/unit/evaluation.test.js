@@ -158,7 +158,7 @@ describe("in a directory", () => {
 
   it("reads the example in the manual", () => {
     const [, example] = /```toml\n(.*?)```/s.exec(
-      readFileSync(join(import.meta.dirname, "../../docs/evaluation.md"), "utf8"),
+      readFileSync(join(import.meta.dirname, "../../docs/guides/evaluation.md"), "utf8"),
     );
     expect(open({}, example).suites[1]).toMatchObject({
       judge: "claude",

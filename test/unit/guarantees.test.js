@@ -6,11 +6,11 @@ import { ROOT } from "../support/cli.js";
 const REFERENCE = join(ROOT, "..", "shared", "invariants.txt");
 const GROUPS_BUILT = ["chat turn", "records and rooms", "first job", "lifecycle"];
 
-const rows = [...readFileSync(join(ROOT, "docs", "guarantees.md"), "utf8").matchAll(/^\| ([A-Z]+-[\w-]+) \|/gm)].map(
-  ([, id]) => id,
-);
+const rows = [
+  ...readFileSync(join(ROOT, "docs/internals/guarantees.md"), "utf8").matchAll(/^\| ([A-Z]+-[\w-]+) \|/gm),
+].map(([, id]) => id);
 
-it("has one row in docs/guarantees.md for each id that ends a test's title, and no other", () => {
+it("has one row in docs/internals/guarantees.md for each id that ends a test's title, and no other", () => {
   const files = readdirSync(join(ROOT, "test"), { recursive: true }).filter((file) => file.endsWith(".js"));
   const titles = files.flatMap((file) => [
     ...readFileSync(join(ROOT, "test", file), "utf8").matchAll(/ \[([A-Z]+-[\w-]+)\]["'`]/g),

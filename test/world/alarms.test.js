@@ -211,7 +211,7 @@ it("logs each entry from admission to settlement, and refusals, with no text and
   }));
 
 it("documents every cause with its remedy, and no other", () => {
-  const page = readFileSync(new URL("../../docs/operations.md", import.meta.url), "utf8");
+  const page = readFileSync(new URL("../../docs/guides/operations.md", import.meta.url), "utf8");
   const rows = page.slice(page.indexOf("## Causes")).matchAll(/^\| (`.*?) \|.*\| (.*) \|$/gm);
   const documented = [...rows].flatMap(([, causes, fix]) => causes.match(/[\w-]+/g).map((cause) => [cause, fix]));
   expect(Object.fromEntries(documented)).toEqual(REMEDIES);

@@ -2,7 +2,7 @@ import { github } from "../../../shared/forges/github/index.ts";
 import { GitHubSimulator } from "../../../simulators/github/index.ts";
 import { startSimulatedForge } from "../simulated-forge.js";
 
-/** What docs/github.md asks for. Tests use no more, so that the docs stay true. */
+/** What docs/guides/github.md asks for. Tests use no more, so that the docs stay true. */
 export const APP_PERMISSIONS = {
   metadata: "read",
   contents: "write",
