@@ -66,6 +66,10 @@ export async function bill() {
   ];
   const notes = [
     MARGINAL_NOTE,
+    "Invoice: a month with two idle runners, on the $5 plan with its allowances and Cloudflare's rounding.",
+    `The turns are on Telegram unless they are collected, ${TURNS_A_THREAD} to a thread, and never overlap in an object. The clock is then put forward until all has expired.`,
+    "CPU is the whole process's, which is more than is billed. Object seconds are local, plus 60 ms for each send to the queue.",
+    "Stored: a turn's first year, as the bytes of its rows and its Call object's file. An idle tenant's is its file.",
     `Idle: ${IDLE_MINUTES} runs of the cron trigger, with each tenant evicted between visits. In a large fleet tenants share their calls to the Registry, and cost less.`,
   ];
   return { rows, notes };
