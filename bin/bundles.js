@@ -100,7 +100,7 @@ async function bundleForNode(entry) {
     external: ["esbuild", "miniflare", "@pydantic/genai-prices", "unpdf", "music-metadata", "htmlparser2"],
     tsconfigRaw: { compilerOptions: { verbatimModuleSyntax: true } },
     logOverride: { "empty-import-meta": "error" },
-    plugins: [modulesKnowTheirPlace, zodInEnglish],
+    plugins: [modulesKnowTheirPlace, zodInEnglish, commanderSpawnsLate],
   });
   return { text: outputFiles[0].text, inputs: Object.keys(metafile.inputs) };
 }
@@ -124,5 +124,18 @@ const zodInEnglish = {
   name: "zod-in-english",
   setup({ onLoad }) {
     onLoad({ filter: /zod.v4.locales.index\.js$/ }, () => ({ contents: 'export { default as en } from "./en.js";' }));
+  },
+};
+
+/** It spawns only subcommands that are programs of their own, and Node's module for that is slow to load. */
+const commanderSpawnsLate = {
+  name: "commander-spawns-late",
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^node:child_process$/ }, ({ path, importer }) =>
+      /node_modules.commander./.test(importer) ? { path, namespace: "late" } : null,
+    );
+    onLoad({ filter: /./, namespace: "late" }, () => ({
+      contents: 'export default { spawn: (...args) => process.getBuiltinModule("child_process").spawn(...args) };',
+    }));
   },
 };

@@ -10,6 +10,7 @@ import { Vault } from "../shared/platform/crypto.ts";
 import { orTimeout, withTimeout } from "../shared/platform/timing.ts";
 import { reach } from "../shared/protocol/release.ts";
 import type { Drafting } from "../shared/protocol/tasks.ts";
+import { callTopic } from "../shared/protocol/topics.ts";
 import { type RuntimeTarget, runtimeKind } from "../shared/runtimes/index.ts";
 import { callModel, type ModelCall } from "../shared/runtimes/model-api/call.ts";
 import { LOST } from "../shared/runtimes/model-api/refusals.ts";
@@ -21,6 +22,7 @@ import { Drafts } from "./drafts.ts";
 import type { Env } from "./env.ts";
 import { LiveText } from "./live-text.ts";
 import { sendingFiles } from "./sending-files.ts";
+import { Waiters } from "./waiters.ts";
 
 /** A call's place in its lane. A record or a submission with no `call` is the entry's first. */
 interface Position {
@@ -54,6 +56,8 @@ interface LiveCall extends Position {
  * It allows for two round trips between continents, and a replicated commit.
  */
 const COLLECTED_WITHIN_MS = 2 * SECOND_MS;
+/** A follower that comes just before its call is kept waiting here. Any longer wait is on a socket, which is not billed. */
+const STARTS_WITHIN_MS = SECOND_MS / 4;
 /** Far past any turn's deadline, and long enough for the turns of a conversation to share one alarm. */
 const RECORD_KEPT_MS = DAY_MS;
 
@@ -68,6 +72,7 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
   #record = this.ctx.storage.kv.get<CallRecord>("call");
   /** Of the last call that was started here. One that is picked up after a restart has none. */
   #drafted: (Position & { drafts: Drafts }) | null = null;
+  readonly #waiters = new Waiters(this.ctx);
   #keys: Vault | undefined;
   #nextRecord = Promise.withResolvers<void>();
 
@@ -103,18 +108,30 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
   }
 
   /**
-   * The text of the entry's call, once it is not `length` characters long or `waitMs` have passed. A call that has yet
-   * to start is waited for. Null if it has none running and has had one. It changes nothing, so anybody may ask.
+   * The text of the entry's call, once it is not `length` characters long or `waitMs` have passed. Null if it has none
+   * running and has had one. It changes nothing, so anybody may ask.
    */
-  async draft(entry: number, length: number, waitMs: number): Promise<Draft | null> {
+  async draft(entry: number, length: number, waitMs: number): Promise<Draft | "unstarted" | null> {
     const endMs = Date.now() + waitMs;
+    const startsByMs = Math.min(endMs, Date.now() + STARTS_WITHIN_MS);
     const isAhead = () => (this.#record?.entry ?? -1) < entry;
-    while (isAhead() && Date.now() < endMs) await orTimeout(endMs - Date.now(), this.#nextRecord.promise, undefined);
-    if (isAhead()) return { call: 0, text: "", isOver: false };
+    while (isAhead() && Date.now() < startsByMs)
+      await orTimeout(startsByMs - Date.now(), this.#nextRecord.promise, undefined);
+    if (isAhead()) return "unstarted";
     if (this.#live?.entry !== entry) return null;
     const { call = 0, text } = this.#live;
     await text.changeFrom(length, endMs - Date.now());
     return { call, text: text.text, isOver: text.isOver };
+  }
+
+  /** For a Worker that waits for an entry's next call to start. */
+  override fetch(request: Request): Response {
+    const live = this.#live;
+    return this.#waiters.accept(request, (topic) => live && !live.text.isOver && topic === callTopic(live.entry));
+  }
+
+  override webSocketClose(socket: WebSocket): void {
+    socket.close();
   }
 
   async cancel(turn: Turn, waitMs = 0, target?: RuntimeTarget): Promise<Usage | null> {
@@ -228,6 +245,7 @@ export class Call extends DurableObject<Env> implements CallKeeper<RuntimeTarget
     const collection = Promise.withResolvers<boolean>();
     this.#live = { entry, call, result, finished: null, text, controller, isResumable, collection };
     this.ctx.waitUntil(this.#finish(this.#live));
+    this.#waiters.tell(callTopic(entry), () => true);
     return this.#live;
   }
 

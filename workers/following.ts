@@ -6,9 +6,9 @@ import type { Env } from "../durable-objects/env.ts";
 import type { Reply } from "../shared/domain/chat/notices.ts";
 import { MINUTE_MS, SECOND_MS } from "../shared/domain/util/limits.ts";
 import { orTimeout, sleep } from "../shared/platform/timing.ts";
-import type { Collected, DraftSource } from "../shared/protocol/topics.ts";
+import { type Collected, callTopic, type DraftSource } from "../shared/protocol/topics.ts";
 import { callObject, retryOnce, tenantObject } from "./objects.ts";
-import { collectReply } from "./waiting.ts";
+import { collectReply, hear } from "./waiting.ts";
 
 /** Proxies close a connection that is silent for long, and a caller that has left is noticed only by a write. */
 const QUIET_MS = 15 * SECOND_MS;
@@ -90,15 +90,16 @@ async function endingOf(env: Env, tenant: string, act: string, signal: AbortSign
 /** The text of the entry's running call, each time that it changes. A Call object that fails only costs drafts. */
 async function* draftsOf(env: Env, tenant: string, source: DraftSource | null, signal: AbortSignal) {
   for (let [length, looks] = [0, 0]; source && !signal.aborted; looks++) {
-    const draft = await callObject(env, tenant, source.lane)
-      .draft(source.entry, length, POLL_MS)
-      .catch(() => null);
-    const isWriting = draft !== null && !draft.isOver;
-    const text = draft?.text ?? "";
-    if (text.length === length && isWriting) continue;
+    const call = callObject(env, tenant, source.lane);
+    const draft = await call.draft(source.entry, length, POLL_MS).catch(() => null);
+    const { text = "", isOver = true } = draft === "unstarted" ? {} : (draft ?? {});
+    if (text.length === length && !isOver) continue;
     if (text.length !== length && text !== "") yield text;
     length = text.length;
     const gatherMs = GATHER_MS * 2 ** (looks / LOOKS_TO_HALF_SPEED);
-    await sleep(isWriting ? gatherMs : Math.max(gatherMs, BETWEEN_CALLS_MS), signal);
+    // Most turns end with their call, and then need no socket.
+    if (draft !== "unstarted") await sleep(isOver ? Math.max(gatherMs, BETWEEN_CALLS_MS) : gatherMs, signal);
+    if (isOver && !signal.aborted)
+      await hear(call, callTopic(source.entry), Date.now() + RECHECK_MS, undefined, signal).catch(() => null);
   }
 }

@@ -76,10 +76,12 @@ export function printTable(header: string[], rows: (string | number | null)[][])
 
 export { plural } from "../../shared/domain/util/text.ts";
 
-const DOLLARS = new Intl.NumberFormat("en-US", { style: "currency", currency: "USD", maximumFractionDigits: 6 });
+/** Made on first use, since it would slow every command's start. */
+let dollars: Intl.NumberFormat | undefined;
 
 export function money(usd: number): string {
-  return DOLLARS.format(usd);
+  dollars ??= new Intl.NumberFormat("en-US", { style: "currency", currency: "USD", maximumFractionDigits: 6 });
+  return dollars.format(usd);
 }
 
 export function balanceWords(tenant: string, { prepaid, state, balance_usd, reserved_usd }: BalanceView): string {

@@ -3,12 +3,14 @@
 
 import { MINUTE_MS } from "../../shared/domain/util/limits.ts";
 import { logError } from "../../shared/platform/log.ts";
+import { sleep } from "../../shared/platform/timing.ts";
 import { namesOf, quoted } from "../archive/snapshot.ts";
 import type { Env } from "../env.ts";
 
 const TRIES_LEFT = "scrubs-left";
 /** A try that takes 30 s resets the object, so it must not go on for ever. */
 const MOST_TRIES = 5;
+const PAGES_A_MERGE = 100;
 
 /** Call it in the transaction that removes something. Cloudflare has no file to rewrite. */
 export function needScrub({ storage }: DurableObjectState, env: Env): void {
@@ -19,13 +21,14 @@ export function needScrub({ storage }: DurableObjectState, env: Env): void {
 export async function scrubIfNeeded(ctx: DurableObjectState, { DISK }: Env): Promise<void> {
   const { storage } = ctx;
   if (!DISK || !storage.kv.get(TRIES_LEFT)) return;
+  await mergeIndexes(storage.sql);
   await ctx.blockConcurrencyWhile(async () => {
     const left = storage.kv.get<number>(TRIES_LEFT);
     if (!left) return;
     storage.kv.put(TRIES_LEFT, left - 1);
     await storage.setAlarm(Math.min((await storage.getAlarm()) ?? Number.POSITIVE_INFINITY, Date.now() + MINUTE_MS));
     try {
-      // A search index keeps a deleted row's words until it is merged.
+      // Only what has changed since is left to merge.
       for (const index of namesOf(storage.sql, "virtual").map(quoted))
         storage.sql.exec(`INSERT INTO ${index} (${index}) VALUES ('optimize')`);
       await storage.sync();
@@ -36,4 +39,18 @@ export async function scrubIfNeeded(ctx: DurableObjectState, { DISK }: Env): Pro
       logError("scrub-failed", error);
     }
   });
+}
+
+/** A search index keeps a deleted row's words until it is merged. That goes in parts, since every object waits for each. */
+async function mergeIndexes(sql: SqlStorage): Promise<void> {
+  const changes = () => Number([...sql.exec("SELECT total_changes()").raw()][0]?.[0]);
+  for (const index of namesOf(sql, "virtual").map(quoted)) {
+    // A negative size starts a merge of everything. SQLite counts a part that finds nothing to do as one change.
+    for (let pages = -PAGES_A_MERGE; ; pages = PAGES_A_MERGE) {
+      const before = changes();
+      sql.exec(`INSERT INTO ${index} (${index}, rank) VALUES ('merge', ${pages})`);
+      if (changes() - before < 2) break;
+      await sleep(1);
+    }
+  }
 }

@@ -11,6 +11,9 @@ export interface DraftSource {
   entry: number;
 }
 
+/** At a Call object: a call of this entry has started. */
+export const callTopic = (entry: number) => `call-${entry}`;
+
 /** At a Venue: a job has been offered. */
 export const OFFERS_TOPIC = "offers";
 

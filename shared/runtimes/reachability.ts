@@ -2,12 +2,17 @@
 // only asking something free beforehand can tell that a call never ran.
 
 import type { RunResult } from "../domain/chat/run.ts";
-import { send } from "../platform/http.ts";
+import { KIB } from "../domain/util/limits.ts";
+import { readText, send } from "../platform/http.ts";
+import { orTimeout } from "../platform/timing.ts";
 import { type RuntimeTarget, runtimeKind } from "./index.ts";
 
 /** These are reached over the internet, where Cloudflare answers a failed connection with a status of its own. */
 const VENDORS =
   /(^|\.)(openai\.com|anthropic\.com|cloudflare\.com|openrouter\.ai|googleapis\.com|azure\.com|amazonaws\.com|groq\.com|mistral\.ai|x\.ai|deepseek\.com)$/;
+
+const READ_BYTES = 64 * KIB;
+const READ_MS = 100;
 
 export function isSelfHosted({ url }: RuntimeTarget): boolean {
   return !VENDORS.test(new URL(url).hostname);
@@ -23,8 +28,12 @@ export async function probeServer(target: RuntimeTarget, signal: AbortSignal): P
   const endpoint = runtimeKind(target).wire?.endpoint(target);
   if (!endpoint) return null;
   const url = routeBeside(endpoint.url, "models");
-  const response = await send(url, { headers: endpoint.headers, signal }).catch(() => null);
-  await response?.body?.cancel().catch(() => {});
+  const unread = new AbortController();
+  const request = { headers: endpoint.headers, signal: AbortSignal.any([signal, unread.signal]) };
+  const response = await send(url, request).catch(() => null);
+  // A reply that is read to its end leaves its connection open for the call.
+  await orTimeout(READ_MS, readText(response?.body ?? null, READ_BYTES), null).catch(() => null);
+  unread.abort();
   const status = response?.status ?? null;
   const isDown =
     status === null || status === 502 || status === 504 || (status >= 520 && status <= 530 && status !== 529);

@@ -59,6 +59,7 @@ async function startHeld() {
 it("lets its text be followed from before the call starts, without the reasoning", async () => {
   Object.assign(apis, { turnMs: 1500, firstTokenMs: () => 0 });
   apis.faults.decide = () => "think-tags";
+  expect(await call().draft(1, 0, PATIENT_MS)).toBe("unstarted");
   const first = call().draft(1, 0, PATIENT_MS);
   const result = submit();
   const drafts = [await first];

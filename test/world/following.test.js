@@ -172,6 +172,19 @@ describe("a caller that follows its answer", () => {
     }),
   );
 
+  it("lets the Call object sleep until its call begins, and still has the first words at once", () =>
+    withWriter(async (world) => {
+      await world.call("sweep", { sweep: "drain" });
+      const { events, ended } = await listen(world, await ask(world));
+      await world.run(5 * SECOND);
+      const call = [...world.platform.objects.values()].find(({ kind }) => kind === "Call");
+      expect(call.evict()).toBe(true);
+      await world.call("sweep", { sweep: "resume" });
+      const resumedAtMs = Date.now();
+      await world.finish(ended);
+      expect(events[0].atMs - resumedAtMs).toBeLessThan(FIRST_TOKEN_MS + 300);
+    }));
+
   it("sees nothing of the question ahead of it in its thread", () =>
     withWriter(async (world) => {
       const requests = [await ask(world), await ask(world)];
