@@ -6,9 +6,9 @@ import type { Env } from "../durable-objects/env.ts";
 import type { Reply } from "../shared/domain/chat/notices.ts";
 import { MINUTE_MS, SECOND_MS } from "../shared/domain/util/limits.ts";
 import { orTimeout, sleep } from "../shared/platform/timing.ts";
-import type { Collected, DraftSource } from "../shared/protocol/topics.ts";
+import type { Collected, DraftSource, Followed } from "../shared/protocol/topics.ts";
 import { callObject, retryOnce, tenantObject } from "./objects.ts";
-import { collectReply } from "./waiting.ts";
+import { awaitReply, collectReply } from "./waiting.ts";
 
 /** Proxies close a connection that is silent for long, and a caller that has left is noticed only by a write. */
 const QUIET_MS = 15 * SECOND_MS;
@@ -37,17 +37,16 @@ export type Following = (signal: AbortSignal) => AsyncGenerator<Update, void>;
 
 /** For an act whose caller comes back for its reply. */
 export async function followTurn(env: Env, tenant: string, act: string): Promise<Following | "unknown" | "expired"> {
-  const { found, source } = await retryOnce(() => tenantObject(env, tenant).follow(act));
-  if (found === "unknown" || found === "expired") return found;
-  if (found === "pending") return followPending(env, tenant, act, source);
-  return async function* () {
-    yield { kind: "ending", reply: found };
-  };
+  const followed = await retryOnce(() => tenantObject(env, tenant).follow(act));
+  const { found } = followed;
+  return found === "unknown" || found === "expired" ? found : followFrom(env, tenant, act, followed);
 }
 
-/** For an act that is known to have been admitted. With no `source` there are no drafts. */
-export function followPending(env: Env, tenant: string, act: string, source: DraftSource | null): Following {
+/** From what the journal has just said of the act. With no `source` there are no drafts. */
+export function followFrom(env: Env, tenant: string, act: string, { found, source }: Followed): Following {
   return async function* (signal) {
+    if (typeof found === "object") yield { kind: "ending", reply: found };
+    if (found !== "pending") return;
     const over = new AbortController();
     const stop = AbortSignal.any([signal, over.signal]);
     try {
@@ -82,7 +81,7 @@ async function* merge(drafts: AsyncIterator<string, void>, ending: Promise<Colle
 
 /** Still pending only if `signal` has aborted. */
 async function endingOf(env: Env, tenant: string, act: string, signal: AbortSignal): Promise<Collected> {
-  let found: Collected = "pending";
+  let found = await awaitReply(env, tenant, act, Date.now() + RECHECK_MS, signal);
   while (found === "pending" && !signal.aborted) found = await collectReply(env, tenant, act, RECHECK_MS, signal);
   return found;
 }

@@ -59,10 +59,28 @@ export async function collectReply(
   waitMs: number,
   signal?: AbortSignal,
 ): Promise<Collected> {
-  for (const endMs = Date.now() + waitMs; ; ) {
-    const found = await retryOnce(() => tenantObject(env, tenant).collect(act));
-    if (found !== "pending" || Date.now() >= endMs || signal?.aborted) return found;
+  const endMs = Date.now() + waitMs;
+  const found = await collect(env, tenant, act);
+  return found === "pending" ? awaitReply(env, tenant, act, endMs, signal) : found;
+}
+
+/** The same for an act that was pending a moment ago. A reply that has come since then is not missed. */
+export async function awaitReply(
+  env: Env,
+  tenant: string,
+  act: string,
+  endMs: number,
+  signal?: AbortSignal,
+): Promise<Collected> {
+  let found: Collected = "pending";
+  while (found === "pending" && Date.now() < endMs && !signal?.aborted) {
     const heard = await hear<Reply>(tenantObject(env, tenant), actKey(act), endMs, undefined, signal);
     if (heard !== "cut") return heard === "silence" ? "pending" : heard;
+    found = await collect(env, tenant, act);
   }
+  return found;
+}
+
+function collect(env: Env, tenant: string, act: string): Promise<Collected> {
+  return retryOnce(() => tenantObject(env, tenant).collect(act));
 }

@@ -35,8 +35,8 @@ export async function listTokens(options: ReadOptions): Promise<void> {
   if (tokens.length === 0)
     return console.log("There is no token but the gateway's own. `tollgate token create` makes one.");
   printTable(
-    ["ID", "NAME", "SCOPE", "TENANT", "CREATED", "EXPIRES", "BUDGET"],
-    tokens.map(({ id, name, scope, tenant, created_at, expires_at, budget }) => [
+    ["ID", "NAME", "SCOPE", "TENANT", "CREATED", "EXPIRES", "BUDGET", "SPENT"],
+    tokens.map(({ id, name, scope, tenant, created_at, expires_at, budget, spent }) => [
       id,
       name,
       scope,
@@ -44,6 +44,7 @@ export async function listTokens(options: ReadOptions): Promise<void> {
       toSeconds(created_at),
       toSeconds(expires_at ?? "never"),
       budget && budgetWords(budget),
+      spent && `$${spent.usd.toFixed(4)}, ${spent.turns} turns`,
     ]),
   );
 }

@@ -1,3 +1,6 @@
+ALTER TABLE `repository_usage` RENAME TO `shares`;--> statement-breakpoint
+ALTER TABLE `shares` RENAME COLUMN `repository` TO `share`;--> statement-breakpoint
+ALTER TABLE `shares` RENAME COLUMN `jobs` TO `count`;--> statement-breakpoint
 CREATE TABLE `credits` (
 	`id` integer PRIMARY KEY NOT NULL,
 	`reference` text NOT NULL,

@@ -13,6 +13,12 @@ const tokenBudget = z
   })
   .refine(({ usd, turns }) => usd !== undefined || turns !== undefined, "A budget needs usd, turns or both.");
 
+const tokenSpend = z
+  .object({ usd: z.number(), turns: z.int() })
+  .describe(
+    "Cost and questions in its budget's current period, with what is reserved. Only a token with a budget has it",
+  );
+
 const listedToken = tokenView.extend({ budget: tokenBudget.nullable() });
 export type ListedToken = z.output<typeof listedToken>;
 
@@ -47,7 +53,7 @@ export const ACCESS_ROUTES = {
   listTokens: route("GET /tokens", "admin", {
     summary: "The tokens that have been made, without their values",
     query: paged,
-    reply: pageOf(listedToken),
+    reply: pageOf(listedToken.extend({ spent: tokenSpend.nullable() })),
   }),
   createToken: route("POST /tokens", "admin", {
     summary: "Make a token. Its value is given this once, and only its hash is kept",

@@ -144,6 +144,12 @@ export interface LeasedTask {
   task: Task;
 }
 
+/** An entry whose first task was leased to the caller that admitted it. */
+export interface Started {
+  entry: number;
+  leased: LeasedTask;
+}
+
 export type Report =
   | { kind: "run"; result: RunResult }
   | ({ kind: "cancel"; usage: Usage | null } & DraftsEnd)

@@ -11,6 +11,12 @@ export interface DraftSource {
   entry: number;
 }
 
+/** What a caller needs to follow an act. */
+export interface Followed {
+  found: Collected;
+  source: DraftSource | null;
+}
+
 /** At a Venue: a job has been offered. */
 export const OFFERS_TOPIC = "offers";
 

@@ -107,6 +107,19 @@ it("streams words before the model has finished, and replays them under a key to
   expect([await again, model.billed()]).toEqual([answerTo(question), [question]]);
 });
 
+it("tells a caller of the Responses API what to use instead", async () => {
+  const options = { baseURL: `${gateway.url}/v1`, apiKey };
+  await expect(generateText({ model: createOpenAI(options)("acme"), prompt: "Hello" })).rejects.toThrow(
+    '.chat("acme")',
+  );
+  const responding = new OpenAI(options).responses.create({ model: "acme", input: "Hello" });
+  await expect(responding).rejects.toMatchObject({
+    status: 404,
+    message: expect.stringMatching("chat.completions.create"),
+  });
+  expect(model.runs).toEqual([]);
+});
+
 it("lists the model, takes a picture, reports usage, and gives errors that the SDK knows", async () => {
   const client = new OpenAI({ baseURL: `${gateway.url}/v1`, apiKey });
   expect((await client.models.list()).data.map(({ id }) => id)).toEqual(["acme"]);

@@ -26,6 +26,9 @@ it.each([
   [["api:null"], program, program, false],
   [["api:*"], program, program, true],
   [["token:ops"], person("1"), token, true],
+  [["token:ops"], person("1"), { ...token, id: "ops#7" }, true],
+  [["token:ops#7"], person("1"), { ...token, id: "ops#7" }, true],
+  [["token:ops#6", "token:op"], person("1"), { ...token, id: "ops#7" }, false],
 ])("with the approvers %j, a question of %j and a decision of %j count: %s", (approvers, asker, decider, may) => {
   expect(mayApprove(approvers, asker, decider)).toBe(may);
   if (may) expect(hasApprover(approvers, asker)).toBe(true);

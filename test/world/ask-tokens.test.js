@@ -131,8 +131,14 @@ it("counts a key's turns with its browser tokens', apart from other keys', throu
     world.platform.kill();
     expect([await callsFor(world, key), await callsFor(world, other)]).toEqual([0, 1]);
     expect((await world.entries()).filter(({ reason }) => reason === "over-budget")).toHaveLength(3);
+    expect((await world.status()).alarms).toMatchObject([
+      { cause: "over-budget", subject: expect.stringMatching(`^turns.day from .* of token ${key.id}$`) },
+    ]);
+    await makeKey(world);
+    const turns = async () => (await world.call("listTokens")).items.map(({ spent }) => spent?.turns);
+    expect(await turns()).toEqual([3, 1, undefined]);
     await world.skip(DAY);
-    expect(await callsFor(world, key)).toBe(1);
+    expect([await callsFor(world, key), await turns()]).toEqual([1, [1, 0, undefined]]);
   }));
 
 it("has questions wait for each other's reservations, and never spends past a key's dollars", () =>
@@ -145,6 +151,7 @@ it("has questions wait for each other's reservations, and never spends past a ke
     expect(calls).toBeGreaterThan(5);
     expect(calls).toBeLessThan(60);
     expect(usd).toBeLessThanOrEqual(0.05);
+    expect((await world.call("listTokens")).items[0].spent).toEqual({ usd: expect.closeTo(usd, 6), turns: calls });
   }));
 
 it("keeps no budget in dollars on a model with no price", () =>

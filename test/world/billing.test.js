@@ -1,10 +1,13 @@
 // What a customer pays, and what it may see. Costs are taken from the simulators' bills, never from the journal.
 import { describe, expect, it } from "vitest";
 import * as z from "zod";
+import { ADMIN_PATH } from "../../shared/api/route.ts";
 import { ROUTES } from "../../shared/api/routes.ts";
 import { addUpLines, totalOf } from "../../shared/domain/billing/statement-lines.ts";
 import { mayCall, SCOPES, seesCosts } from "../../shared/domain/tenancy/access.ts";
+import { sleep } from "../../shared/platform/timing.ts";
 import { CUSTOMER_VIEWS } from "../../workers/admin/customer-view.ts";
+import { callerOf, read } from "./api-caller.js";
 import { withSite } from "./jobs/story.js";
 import { restoreInPlace } from "./parking.js";
 import { randomFrom } from "./random.js";
@@ -133,34 +136,64 @@ describe("a fixed price", () => {
 });
 
 describe("a prepaid balance", () => {
-  it.each([1, 2, 3])("is never overdrawn by 200 requests at once, through kills (seed %i)", (seed) => {
-    // The balance pays for about a quarter of them.
-    const rates = { input: 100, output: 15 };
-    const room = { channels: Array(200).fill("http"), prices: { "test-model": rates } };
-    return simulate(selling(PREPAID, room), async (world) => {
-      const random = randomFrom(seed);
-      await credit(world, 1);
-      const requests = world.rooms.map((room, speaker) =>
-        world.ask("question", { room, speaker, turnMs: 1000 + random.below(4000) }),
-      );
-      const { runs } = modelOf(world);
-      const wasAnswered = ({ input }) => world.shown(requests[idIn(input)])[0]?.startsWith("answer-");
-      for (const target of [3, 14, 25]) {
-        await world.until(() => runs.length >= target);
-        await world.run(random.below(2500));
-        const { balance_usd, reserved_usd } = await balance(world);
-        expect(balance_usd).toBeGreaterThanOrEqual(reserved_usd);
-        world.platform.kill();
-      }
-      expect(await world.settle()).toBe(true);
+  /** Each makes a function that asks a question, which gives a function for what the asker was told. */
+  const WAYS = {
+    "an HTTP channel": (world) => (changes) => {
+      const request = world.ask("question", changes);
+      return () => world.shown(request)[0];
+    },
+    async "/v1/chat/completions"(world) {
+      const { post } = await callerOf(world);
+      return ({ speaker, ...changes }) => {
+        const messages = [{ role: "user", content: world.expect("question", changes).text }];
+        const body = { model: "acme", messages, user: `user-${speaker}`, stream: speaker % 2 === 0 };
+        let told;
+        // As an SDK does, with no key.
+        const call = async () => {
+          for (let tries = 0; !told; tries++) {
+            const reply = await post(body, { "x-stainless-retry-count": String(tries) })
+              .then(read)
+              .catch(() => null);
+            if (reply && reply.error?.code !== "gateway_unavailable") told = reply.error?.message ?? reply.content;
+            else await sleep(SECOND);
+          }
+        };
+        world.errand(call());
+        return () => told;
+      };
+    },
+  };
 
-      const [answered, lost] = [runs.filter(wasAnswered), runs.filter((run) => !wasAnswered(run))];
-      const refused = requests.filter((request) => /credit does not cover/.test(world.shown(request)[0]));
-      expect(Math.min(answered.length, lost.length, refused.length)).toBeGreaterThan(0);
-      const owed = 1.3 * costOf(answered, rates);
-      expect([owed > 0.7, owed <= 1]).toEqual([true, true]);
-      expect((await stated(world)).price_usd).toBeCloseTo(owed, 4);
-      expect(await balance(world)).toMatchObject({ balance_usd: expect.closeTo(1 - owed, 4), reserved_usd: 0 });
+  describe.each(Object.entries(WAYS))("over %s", (_way, connect) => {
+    it.each([1, 2, 3])("is never overdrawn by 200 requests at once, through kills (seed %i)", (seed) => {
+      // The balance pays for about a quarter of them.
+      const rates = { input: 100, output: 15 };
+      const room = { channels: Array(200).fill("http"), prices: { "test-model": rates } };
+      return simulate(selling(PREPAID, room), async (world) => {
+        const random = randomFrom(seed);
+        await credit(world, 1);
+        const ask = await connect(world);
+        const told = world.rooms.map((room, speaker) => ask({ room, speaker, turnMs: 1000 + random.below(4000) }));
+        const { runs } = modelOf(world);
+        const wasAnswered = ({ input }) => told[idIn(input)]()?.startsWith("answer-");
+        for (const target of [3, 14, 25]) {
+          await world.until(() => runs.length >= target);
+          await world.run(random.below(2500));
+          const { balance_usd, reserved_usd } = await balance(world);
+          expect(balance_usd).toBeGreaterThanOrEqual(reserved_usd);
+          world.platform.kill();
+        }
+        expect(await world.settle()).toBe(true);
+
+        const [answered, lost] = [runs.filter(wasAnswered), runs.filter((run) => !wasAnswered(run))];
+        const refused = told.filter((text) => /credit does not cover/.test(text()));
+        expect(new Set(runs.map(({ input }) => idIn(input))).size).toBe(runs.length);
+        expect(Math.min(answered.length, lost.length, refused.length)).toBeGreaterThan(0);
+        const owed = 1.3 * costOf(answered, rates);
+        expect([owed > 0.7, owed <= 1]).toEqual([true, true]);
+        expect((await stated(world)).price_usd).toBeCloseTo(owed, 4);
+        expect(await balance(world)).toMatchObject({ balance_usd: expect.closeTo(1 - owed, 4), reserved_usd: 0 });
+      });
     });
   });
 
@@ -193,6 +226,26 @@ describe("a prepaid balance", () => {
       expect((await balance(world)).state).toBe("low");
     }),
   );
+
+  it("is in the metrics for as long as the tenant is prepaid", () =>
+    simulate(selling({ usd_per_turn: 1, prepaid: true }), async (world) => {
+      const gauges = async () => {
+        await world.run(16 * MINUTE);
+        const { token } = await world.call("createToken", { body: { name: "scraper", scope: "read-only" } });
+        const scrape = fetch(`${world.platform.url}${ADMIN_PATH}/metrics`, {
+          headers: { authorization: `Bearer ${token}` },
+        });
+        return (await world.finish(scrape.then((response) => response.text()))).match(
+          /^tollgate_(balance_usd|open_entries).*/gm,
+        );
+      };
+      const open = 'tollgate_open_entries{tenant="acme"} 0';
+      await credit(world, 2.5);
+      await world.converse();
+      expect(await gauges()).toEqual([open, 'tollgate_balance_usd{tenant="acme"} 1.5']);
+      await reprice(world, MARKUP);
+      expect(await gauges()).toEqual([open]);
+    }));
 
   it("stops at zero when usage is more than was reserved", () =>
     simulate({ ...selling(PREPAID), runtimes: { "openai-compatible": { max_output_tokens: 16 } } }, async (world) => {

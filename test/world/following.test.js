@@ -252,7 +252,7 @@ describe("a caller that follows its answer", () => {
   it("is told to come back if the journal cannot be reached", () =>
     withWriter(async (world) => {
       const request = await ask(world);
-      world.faults.losesReply = (label) => label.endsWith(".collect");
+      world.faults.losesReply = (label) => /Tenant .*\.(fetch|collect)$/.test(label);
       expect(shapeOf(await hearAll(world, request))).toBe("pending");
       world.stopFaults();
       expect(shapeOf(await hearAll(world, request))).toMatch(STREAMED);

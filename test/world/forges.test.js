@@ -83,7 +83,7 @@ it("forgets a repository's spending once no cap counts it", () =>
     ask();
     await world.run(MINUTE);
     await world.admin("POST", "/tenants/shop/jobs/1/cancellation");
-    const rowsAfter = (ms) => world.skip(ms).then(() => world.storage("shop").count("repository_usage"));
+    const rowsAfter = (ms) => world.skip(ms).then(() => world.storage("shop").count("shares"));
     expect([await rowsAfter(20 * DAY), await rowsAfter(20 * DAY)]).toEqual([1, 0]);
   }));
 

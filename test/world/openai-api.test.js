@@ -1,44 +1,27 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, it } from "vitest";
 import { accounts, SUM, stock } from "./analyst.js";
+import { callerOf, read } from "./api-caller.js";
+import { restoreInPlace } from "./parking.js";
+import { atSite, creating } from "./tools/site.js";
 import { HOUR, MINUTE, SECOND, simulate } from "./world.js";
 
-const PICTURE = readFileSync(new URL("../fixtures/files/screenshot.png", import.meta.url)).toString("base64");
+const fixture = (name) => readFileSync(new URL(`../fixtures/files/${name}`, import.meta.url)).toString("base64");
+const PICTURE = fixture("screenshot.png");
+const ACME = { tenant: "acme" };
+const keyed = { "idempotency-key": "order-1" };
 const RETRY = { "x-stainless-retry-count": "1" };
 
 /** The tenant has no room. `story` gets a function that makes a request, and one that makes another key. */
 function withApi(story, settings = {}) {
   const tenants = { acme: { runtime: "anthropic", channels: [], ...settings }, globex: { channels: [] } };
-  return simulate({ tenants }, async (world) => {
-    const newKey = async (tenant = "acme", scope = "ask") =>
-      (await world.call("createToken", { body: { name: "app", scope, tenant } })).token;
-    const key = await newKey();
-    const post = (body, headers = {}) =>
-      fetch(`${world.platform.url}/v1/chat/completions`, {
-        method: "POST",
-        headers: { authorization: `Bearer ${key}`, ...headers },
-        body: JSON.stringify(body),
-      });
-    const ask = (body, headers) => world.finish(post(body, headers).then(read));
-    return story({ world, post, ask, newKey });
-  });
+  const prepare = ({ deployment }) => Object.assign(deployment, { prices: { "test-model": { input: 3, output: 15 } } });
+  return simulate({ tenants, prepare }, async (world) => story(await callerOf(world)));
 }
 
 function question(world, turnMs = 0, fields = {}) {
   const { text, answer } = world.expect("long", { room: { tenant: "acme" }, turnMs, firstTokenMs: turnMs / 4 });
   return { text, answer, body: { model: "acme", messages: [{ role: "user", content: text }], ...fields } };
-}
-
-async function read(response) {
-  const { status, headers } = response;
-  const text = await response.text();
-  if (!headers.get("content-type").includes("event-stream")) {
-    const json = JSON.parse(text);
-    return { status, headers, ...json, content: json.choices?.[0].message.content };
-  }
-  const chunks = (text.match(/(?<=^data: )\{.*/gm) ?? []).map((data) => JSON.parse(data));
-  const content = chunks.map(({ choices }) => choices?.[0]?.delta.content ?? "").join("");
-  return { status, chunks, content, id: chunks[0].id, error: chunks.at(-1).error, isDone: text.endsWith("[DONE]\n\n") };
 }
 
 async function leaveInMidStream(world, responding) {
@@ -112,6 +95,41 @@ describe("an answer", () => {
       }
       await world.settle();
       expect(world.storage().count("files")).toBe(0);
+    }));
+
+  it("reads a file part, and says in a note and not in the content that another could not be read", () =>
+    withApi(async ({ world, ask }) => {
+      const { body, text, answer } = question(world);
+      const about = (filename, type, base64) => {
+        const file = { type: "file", file: { filename, file_data: `data:${type};base64,${base64}` } };
+        return ask({ ...body, messages: [{ role: "user", content: [{ type: "text", text }, file] }] });
+      };
+      const readable = await about("stock.csv", "text/csv", btoa("item,count\nwidget,4711"));
+      expect([readable.content, readable.tollgate]).toEqual([answer, undefined]);
+      expect(lastRun(world).rawBody).toMatch(/stock\.csv.*widget,4711/);
+      await about("policy.pdf", "application/pdf", fixture("policy.pdf"));
+      expect(lastRun(world).rawBody).toContain(fixture("policy.pdf"));
+      const locked = await about("locked.pdf", "application/pdf", fixture("locked.pdf"));
+      expect(locked).toMatchObject({ content: answer, tollgate: { notes: [expect.stringMatching(/locked\.pdf/)] } });
+
+      const byId = [{ role: "user", content: [{ type: "file", file: { file_id: "file-1" } }] }];
+      expect((await ask({ ...body, messages: byId })).error.message).toMatch(/file_data: Send the file itself/);
+      await world.settle();
+      expect([world.bills().length, world.storage().count("files")]).toEqual([3, 0]);
+    }));
+
+  it("takes one request to the journal before the model is called", () =>
+    withApi(async ({ world, post, ask }) => {
+      await ask(question(world).body);
+      const crossed = world.platform.trace.length;
+      const answering = post(question(world, SECOND).body);
+      await world.until(() => world.bills().length === 2);
+      const hops = world.platform.trace
+        .slice(crossed)
+        .join("\n")
+        .match(/(?<=hears from Tenant acme\.)\w+/g);
+      expect(hops.filter((hop) => hop !== "fetch")).toEqual(["askOverApi"]);
+      expect((await world.finish(answering)).status).toBe(200);
     }));
 
   it("uses the tenant's tools, streams what was said before them, and adds up the usage", () =>
@@ -209,9 +227,135 @@ describe("a refusal", () => {
     ));
 });
 
-describe("a request with an Idempotency-Key", () => {
-  const keyed = { "idempotency-key": "order-1" };
+describe("a tenant that cannot answer", () => {
+  const refusal = ({ status, error, headers }) => [status, error.code, headers.get("x-should-retry")];
 
+  it("says at once that it is paused or suspended, still replays, and uses no key up", () =>
+    withApi(async ({ world, ask }) => {
+      const [{ body, answer }, later] = [question(world), { "idempotency-key": "order-2" }];
+      const suspend = (suspension) => world.call("suspend", { ...ACME, body: { suspension } });
+      await ask(body, keyed);
+      await suspend("paused");
+      expect(refusal(await ask({ ...body, stream: true }, later))).toEqual([503, "paused", "false"]);
+      expect((await ask(body, keyed)).content).toBe(answer);
+      await suspend("suspended");
+      expect(refusal(await ask(body, later))).toEqual([403, "suspended", "false"]);
+      await suspend(null);
+      await world.settle();
+      expect(world.bills()).toHaveLength(1);
+      expect([(await ask(body, later)).content, world.bills().length]).toEqual([answer, 2]);
+    }));
+
+  it("has no credit as OpenAI has none, with no figure, until some is added", () =>
+    withApi(
+      async ({ world, ask }) => {
+        const { body, answer } = question(world, 0, { stream: true });
+        const refused = await ask(body);
+        expect(refusal(refused)).toEqual([429, "insufficient_quota", "false"]);
+        expect(refused.error).toMatchObject({
+          type: "insufficient_quota",
+          message: expect.stringMatching(/^\D*credit\D*$/),
+        });
+        expect(world.bills()).toEqual([]);
+        await world.call("addCredit", { ...ACME, body: { usd: 5, reference: "paid" } });
+        expect((await ask(body)).content).toBe(answer);
+      },
+      { billing: { markup_percent: 30, prepaid: true } },
+    ));
+
+  it("pays after a restore for nothing that the lost gateway may have paid for", () =>
+    withApi(async ({ world, post, ask }) => {
+      const [kept, running, lost] = [question(world), question(world, MINUTE), question(world)];
+      const [whileRunning, afterBackup] = ["running", "lost"].map((key) => ({ "idempotency-key": key }));
+      await ask(kept.body, keyed);
+      const cut = post(running.body, whileRunning).catch(() => {});
+      await world.run(SECOND);
+      await restoreInPlace(world, "acme", async () => {
+        await ask(lost.body, afterBackup);
+        await ask(lost.body);
+      });
+      await world.finish(cut);
+      await world.run(MINUTE);
+      expect(refusal(await ask(kept.body, keyed))).toEqual([401, "invalid_api_key", "false"]);
+      const renewed = await callerOf(world);
+      for (const [{ body }, headers] of [
+        [kept, keyed],
+        [running, whileRunning],
+        [lost, afterBackup],
+        [lost, RETRY],
+      ])
+        expect(refusal(await renewed.ask(body, headers))).toEqual([422, "before_restore", "false"]);
+      expect(world.bills()).toHaveLength(4);
+      expect((await renewed.ask(lost.body)).content).toBe(lost.answer);
+      await world.skip(25 * HOUR);
+      expect((await renewed.ask(lost.body, afterBackup)).content).toBe(lost.answer);
+    }));
+});
+
+describe("a tool that writes", () => {
+  /** `story` also gets the site, a question that needs the tool, and a way for the operator to decide. */
+  function withTool(approvers, story) {
+    return atSite({ tenants: { acme: { channels: [] } }, server: { approvers } }, async (site) => {
+      const { world } = site;
+      const { token } = await world.call("createToken", { body: { name: "ops", scope: "admin" } });
+      const asked = question(world);
+      world.requests[0].rounds = [[creating("Printer")]];
+      const decide = async ({ id }, decision) => {
+        await world.call("decideApproval", { ...ACME, id, body: { decision } }, token);
+        await world.settle();
+      };
+      return story({ ...(await callerOf(world)), ...asked, site, decide });
+    });
+  }
+
+  it.each([
+    ["approve", keyed, [{ title: "Printer" }], /was carried out/],
+    ["approve", {}, [{ title: "Printer" }], /was carried out/],
+    ["deny", {}, [], /denied/],
+  ])(
+    "waits for an operator to %s it, and then gives the answer under the key (%j)",
+    (decision, headers, created, note) =>
+      withTool(["token:ops"], async ({ ask, body, answer, site, decide }) => {
+        const { content, chunks } = await ask({ ...body, stream: true }, headers);
+        expect(content).toMatch(/create_ticket.* needs an approval/);
+        expect(content).not.toContain("/approve");
+        const { approval } = chunks.at(-1).tollgate;
+        expect([approval.tool, JSON.parse(approval.arguments)]).toEqual(["create_ticket", { title: "Printer" }]);
+        const again = () => ask(body, { "idempotency-key": approval.idempotency_key });
+        expect([(await again()).tollgate.approval, site.server.created]).toEqual([approval, []]);
+
+        const namesake = await site.world.call("createToken", { body: { name: "ops", scope: "read-only" } });
+        expect((await site.world.call("listApprovals", ACME, namesake.token)).items).toMatchObject([
+          { may_decide: false },
+        ]);
+        await decide(approval, decision);
+        const final = await again();
+        expect([final.content, final.tollgate]).toEqual([answer, { notes: [expect.stringMatching(note)] }]);
+        expect([site.server.created, site.runs.length]).toEqual([created, 2]);
+      }),
+  );
+
+  it("is told of in the error, under a status that no SDK retries, if no answer follows it", () =>
+    withTool(["token:ops"], async ({ world, ask, body, site, decide }) => {
+      const { approval } = (await ask(body, keyed)).tollgate;
+      world.runtimes.anthropic.simulator.down = true;
+      await decide(approval, "approve");
+      const { status, error } = await ask(body, keyed);
+      expect([status, error.message, site.server.created.length]).toEqual([
+        424,
+        expect.stringMatching(/was carried out/),
+        1,
+      ]);
+    }));
+
+  it("is not asked for if only the asker may approve, since nobody vouches for a caller's user", () =>
+    withTool(["asker"], async ({ ask, body, answer, site }) => {
+      const { content, tollgate } = await ask({ ...body, user: "ada" });
+      expect([content, tollgate?.approval, site.server.runs]).toEqual([answer, undefined, []]);
+    }));
+});
+
+describe("a request with an Idempotency-Key", () => {
   it("is paid once and replayed for a day, even to a caller that left in mid-stream", () =>
     withApi(async ({ world, post, ask }) => {
       const { body, answer } = question(world, MINUTE, { stream: true });

@@ -1,11 +1,12 @@
 import { randomBytes } from "node:crypto";
-import type { ACCESS_ROUTES } from "../../shared/api/access-routes.ts";
+import type { ACCESS_ROUTES, ListedToken } from "../../shared/api/access-routes.ts";
 import { openApiDocument } from "../../shared/api/openapi.ts";
 import { deploymentSchema } from "../../shared/config/files.ts";
 import { lastPageSchema } from "../../shared/config/pages.ts";
 import { sha256 } from "../../shared/domain/util/digest.ts";
 import { problem } from "../../shared/platform/http.ts";
-import { registry, TENANTS_A_PAGE } from "../objects.ts";
+import { mapConcurrently } from "../../shared/platform/timing.ts";
+import { registry, TENANTS_A_PAGE, TENANTS_AT_ONCE, tenantObject } from "../objects.ts";
 import { type Handlers, noTenant, numberIn, TOKEN_PREFIX } from "./serving.ts";
 
 const CANNOT_ASK = {
@@ -17,7 +18,22 @@ const CANNOT_ASK = {
 export const accessHandlers: Handlers<typeof ACCESS_ROUTES> = {
   whoAmI: async (_, { caller }) => caller,
   getOpenApi: async () => openApiDocument({ apply: lastPageSchema(), stagePage: deploymentSchema() }),
-  listTokens: ({ after }, { env }) => registry(env).tokens(after, TENANTS_A_PAGE),
+
+  async listTokens({ after }, { env }) {
+    const { items, next } = await registry(env).tokens(after, TENANTS_A_PAGE);
+    const withSpend = async (token: ListedToken) => {
+      const { id, tenant, budget } = token;
+      if (!budget || !tenant) return { ...token, spent: null };
+      // A tenant that cannot be reached must not hide the tokens that could be revoked.
+      return {
+        ...token,
+        spent: await tenantObject(env, tenant)
+          .spentByToken({ id, budget })
+          .catch(() => null),
+      };
+    };
+    return { items: await mapConcurrently(items, TENANTS_AT_ONCE, withSpend), next };
+  },
 
   // With 256 random bits there is nothing to guess at, so a plain hash is enough.
   async createToken({ body }, { env }) {

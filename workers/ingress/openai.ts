@@ -20,20 +20,26 @@ import {
   questionUnder,
   readRequest,
 } from "../../shared/channels/openai/request.ts";
-import { apiAct, type Parting, RETRY_WINDOW_MS, type Sameness } from "../../shared/domain/chat/conversation.ts";
+import {
+  apiAct,
+  idempotencyKeyOf,
+  type Parting,
+  RETRY_WINDOW_MS,
+  type Sameness,
+} from "../../shared/domain/chat/conversation.ts";
 import type { Message } from "../../shared/domain/chat/message.ts";
 import { actKey } from "../../shared/domain/entry/admission.ts";
 import type { AskToken } from "../../shared/domain/tenancy/ask-tokens.ts";
 import { digest } from "../../shared/domain/util/digest.ts";
-import { KIB, MAX_FILE_BYTES, SECOND_MS } from "../../shared/domain/util/limits.ts";
+import { KIB, MAX_FILE_BYTES, SECOND_MS, STEP_MS } from "../../shared/domain/util/limits.ts";
 import { parseJson } from "../../shared/platform/http.ts";
 import { log, logError } from "../../shared/platform/log.ts";
 import { chunksOf } from "../../shared/protocol/files.ts";
 import { verifyAskToken } from "../ask-tokens.ts";
 import { eventStream, WAITING } from "../event-stream.ts";
-import { followPending, type Update } from "../following.ts";
+import { followFrom, type Update } from "../following.ts";
 import { retryOnce, tenantObject } from "../objects.ts";
-import { maySkipQueue, startStep } from "../steps/index.ts";
+import { continueStep, maySkipQueue } from "../steps/index.ts";
 
 const MAX_KEY_LENGTH = 256;
 
@@ -68,13 +74,16 @@ export const openAi = new Hono<Api>()
     return c.req.param("model") === token.tenant ? c.json(modelOf(token)) : errorResponse(noSuchModel(token));
   })
   .post("/chat/completions", limitRequest, complete)
-  .all("*", () =>
-    errorResponse({
-      status: 404,
-      code: "unknown_url",
-      message: "This API has POST /v1/chat/completions and GET /v1/models. Set your SDK to use Chat Completions.",
-    }),
-  );
+  .all("/responses/*", (c) =>
+    unknownUrl(
+      `The Responses API is not served, so use Chat Completions: with the Vercel AI SDK, createOpenAI(…).chat("${c.get("token").tenant}"), and with OpenAI's, client.chat.completions.create.`,
+    ),
+  )
+  .all("*", () => unknownUrl("This API has POST /v1/chat/completions and GET /v1/models."));
+
+function unknownUrl(message: string): Response {
+  return errorResponse({ status: 404, code: "unknown_url", message });
+}
 
 function modelOf({ tenant }: AskToken) {
   return { id: tenant, object: "model", created: 0, owned_by: tenant };
@@ -94,17 +103,20 @@ async function complete(c: Context<Api>): Promise<Response> {
 
   const caller = new Caller(c, sameness, message.act);
   try {
-    const admission = await retryOnce(() => tenantObject(env, tenant).askOverApi(message, sameness, maySkipQueue(env)));
+    const stepEndsAtMs = Date.now() + STEP_MS;
+    const stepMs = () => (maySkipQueue(env) ? stepEndsAtMs - Date.now() : null);
+    const admission = await retryOnce(() => tenantObject(env, tenant).askOverApi(message, sameness, stepMs()));
     if (!admission) return errorResponse(UNREACHABLE);
     if (admission.kind !== "following") {
       log("message-refused", { tenant, reason: admission.kind === "declined" ? admission.reason : admission.kind });
       return errorResponse(errorOfAdmission(admission));
     }
-    const { act, claim, source = null, admittedAtMs } = admission;
-    if (claim !== undefined) startStep(env, executionCtx, { tenant, entry: claim });
+    const { act, started, found, source, admittedAtMs } = admission;
+    if (started) continueStep(env, executionCtx, tenant, started, stepEndsAtMs);
     caller.follows(act);
-    const updates = followPending(env, tenant, act, stream && source)(caller.signal);
-    const heading = { id: `chatcmpl-${actKey(act)}`, created: Math.floor(admittedAtMs / SECOND_MS), model: tenant };
+    const updates = followFrom(env, tenant, act, { found, source: stream && source })(caller.signal);
+    const created = Math.floor(admittedAtMs / SECOND_MS);
+    const heading = { id: `chatcmpl-${actKey(act)}`, created, model: tenant, idempotencyKey: idempotencyKeyOf(act) };
     return await (stream
       ? respondInChunks(updates, caller, new Chunks(heading, stream.withUsage))
       : respondWhole(updates, caller, heading));

@@ -27,6 +27,7 @@ import type {
   Report,
   RunTask,
   Standby,
+  Started,
   WakeUp,
 } from "../../shared/protocol/tasks.ts";
 import { type StandbyNews, standbyTopic } from "../../shared/protocol/topics.ts";
@@ -72,6 +73,12 @@ export function startStep(env: Env, ctx: Background, wakeUp: WakeUp | Standby, s
   inBackground(ctx, new Step(env, wakeUp, spare).run(), { tenant, entry });
 }
 
+/** For an invocation that was leased a task as it admitted the entry. Its time runs from when it asked for that. */
+export function continueStep(env: Env, ctx: Background, tenant: string, started: Started, endsAtMs: number): void {
+  const wakeUp = { tenant, entry: started.entry };
+  inBackground(ctx, new Step(env, wakeUp, new SpareConnection(), endsAtMs).run(started.leased), wakeUp);
+}
+
 /** Whether an invocation may take on an entry that it has just woken. */
 export function maySkipQueue(env: Env): boolean {
   return String(env.TOLLGATE_QUEUE_EVERY_STEP) !== "true";
@@ -87,20 +94,27 @@ class Step {
   readonly #env: Env;
   readonly #spare: SpareConnection;
   readonly #isStandby: boolean;
-  readonly #endsAtMs = Date.now() + STEP_MS;
-  readonly #sendByMs = this.#endsAtMs - SEND_NEEDS_MS + TRANSIT_MS;
+  readonly #endsAtMs: number;
+  readonly #sendByMs: number;
   #wakeUp: WakeUp;
 
-  constructor(env: Env, { standby, ...wakeUp }: WakeUp & Partial<Standby>, spare: SpareConnection) {
+  constructor(
+    env: Env,
+    { standby, ...wakeUp }: WakeUp & Partial<Standby>,
+    spare: SpareConnection,
+    endsAtMs = Date.now() + STEP_MS,
+  ) {
     this.#env = env;
+    this.#endsAtMs = endsAtMs;
+    this.#sendByMs = endsAtMs - SEND_NEEDS_MS + TRANSIT_MS;
     this.#wakeUp = wakeUp;
     this.#isStandby = Boolean(standby);
     this.#spare = spare;
   }
 
-  async run(): Promise<void> {
+  async run(first?: LeasedTask): Promise<void> {
     const tidying: Promise<unknown>[] = [];
-    let leased = await (this.#isStandby ? this.#standBy() : this.#claim(this.#wakeUp.entry));
+    let leased = first ?? (await (this.#isStandby ? this.#standBy() : this.#claim(this.#wakeUp.entry)));
     while (leased && this.#leftMs() > REPORT_MS) {
       const { task } = leased;
       const news = await this.#perform(leased);

@@ -3,7 +3,8 @@
 // listed by their content: each whose caller has yet to be given its ending, and the latest whose caller was.
 
 import {
-  type ApiAdmission,
+  type ApiRefusal,
+  type ApiTurn,
   type Parting,
   RETRY_WINDOW_MS,
   type Sameness,
@@ -17,13 +18,19 @@ import { admit } from "./admit.ts";
 
 /** A caller that has been told of its ending no longer listens, and takes a moment to say that it has it. */
 const SERVING_MS = SECOND_MS;
+const FEW_ENTRIES = 16;
 
 /** Whether a Worker waits for the reply to the act with this key. */
 type IsAwaited = (key: string) => boolean;
 
-export function askOverApi(tx: Transaction, message: Message, sameness: Sameness, isAwaited: IsAwaited): ApiAdmission {
+export function askOverApi(
+  tx: Transaction,
+  message: Message,
+  sameness: Sameness,
+  isAwaited: IsAwaited,
+): ApiTurn | ApiRefusal {
   const repeated = sameness.by === "content" ? repeatedAct(tx, sameness, isAwaited) : null;
-  if (repeated) return following(tx, repeated, true);
+  if (repeated) return following(tx, repeated);
 
   const refusal = tx.acts.get(actKey(message.act)) ? null : refusalOf(tx, message);
   if (refusal) return refusal;
@@ -31,7 +38,7 @@ export function askOverApi(tx: Transaction, message: Message, sameness: Sameness
   if (admission.kind === "conflict" || admission.kind === "declined") return admission;
   if (sameness.by === "content" && admission.kind === "accepted")
     tx.apiRequests.put(unserved(tx, sameness.request) + message.act, message.act, tx.nowMs + RETRY_WINDOW_MS);
-  return following(tx, message.act, admission.kind === "duplicate");
+  return following(tx, message.act);
 }
 
 /** For a request with no key. It is safe to repeat. */
@@ -74,22 +81,23 @@ function hasCaller(tx: Transaction, act: string, isAwaited: IsAwaited): boolean 
 
 /**
  * Each lane has a Call object, and making one takes longer than all the rest of a turn. So requests use the same few
- * lanes again. At most half of those that are tried can be taken, so the search is short.
+ * lanes again. Among many, the search starts at random, and is short because at most half of them can be taken.
  */
 function inEmptyLane({ entries }: Transaction, message: Message): Message {
   const lanes = 2 * entries.openCount + 1;
-  for (let number = Number.parseInt(actKey(message.act).slice(0, 8), 16); ; number++) {
+  const first = entries.openCount < FEW_ENTRIES ? 0 : Number.parseInt(actKey(message.act).slice(0, 8), 16);
+  for (let number = first; ; number++) {
     const placed = { ...message, spareLane: number % lanes };
     if (entries.countInLane(laneOf(API_ROOM, placed)) === 0) return placed;
   }
 }
 
-function following(tx: Transaction, act: string, isRepeat: boolean): ApiAdmission {
+function following(tx: Transaction, act: string): ApiTurn {
   tx.apiCallers.set(actKey(act), { arrivedAtMs: tx.nowMs });
-  return { kind: "following", act, admittedAtMs: entryOf(tx, act)?.admittedAtMs ?? tx.nowMs, isRepeat };
+  return { kind: "following", act, admittedAtMs: entryOf(tx, act)?.admittedAtMs ?? tx.nowMs };
 }
 
-function refusalOf({ tenant }: Transaction, { ask }: Message): ApiAdmission | null {
+function refusalOf({ tenant }: Transaction, { ask }: Message): ApiRefusal | null {
   const { chat, suspension } = tenant.config;
   if (!chat) return { kind: "no-assistant" };
   // Its caller would give up long before the pause ended, and the answer would then be bought for nobody.

@@ -8,6 +8,7 @@ import { earn } from "../../../shared/domain/billing/charge.ts";
 import {
   type Actor,
   APPROVAL_KEPT_MS,
+  approvalNotice,
   approvalPrompt,
   type Decision,
   hasApprover,
@@ -30,6 +31,7 @@ import { byteLength } from "../../../shared/domain/util/text.ts";
 import { isoTime } from "../../../shared/domain/util/time.ts";
 import type { ToolServer } from "../../../shared/tools/settings.ts";
 import { rebilled } from "../engine/billing.ts";
+import { API_ROOM } from "../engine/config.ts";
 import { end } from "../engine/delivery.ts";
 import { eraseUnusedFiles } from "../engine/files.ts";
 import type { Transaction } from "../engine/transaction.ts";
@@ -76,7 +78,8 @@ export function askApproval(
   const fits = !request?.isOutdated && byteLength(JSON.stringify(turn)) <= MAX_KEPT_BYTES;
   tx.retries.put(nameOf(entry), fits ? turn : { ...turn, request: undefined }, approvalUntilMs);
   const asked = { ...rebilled(tx, entry, (bill) => closeBill(earn(bill))), approvalUntilMs };
-  return end(tx, asked, { ...approvalPrompt(tx.tenant.words, entry.id, write), ...callsToTell(tx, entry) });
+  const replyOf = entry.room === API_ROOM ? approvalNotice : approvalPrompt;
+  return end(tx, asked, { ...replyOf(tx.tenant.words, entry.id, write), ...callsToTell(tx, entry) });
 }
 
 /** The request that an `/approve` or a `/deny` means, if its speaker may decide it. Otherwise what they are told. */

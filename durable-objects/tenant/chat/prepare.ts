@@ -331,7 +331,7 @@ export function outOfBudget(tx: Transaction, entry: Queued, shortfall: Shortfall
     const progress = { ...entry.progress, held: undefined, blockedSinceMs };
     return waiting(tx, { ...entry, progress }, SECOND_MS + (nowMs - blockedSinceMs) / 4);
   }
-  const { cause } = alertShortfall(tx, shortfall, entry.room);
+  const { cause } = alertShortfall(tx, shortfall, entry);
   const reply = { ...notice(tx, "refused", cause), text: overBudgetNotice(tx.tenant.words, shortfall) };
   // The doubt that a Retry follows is often what filled the budget, and that must not use the question up.
   return entry.standsFor ? end(tx, ...withRetry(tx, entry, reply)) : end(tx, entry, reply);

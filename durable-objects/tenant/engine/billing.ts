@@ -23,6 +23,7 @@ import { budgetWarning } from "../../../shared/domain/chat/notices.ts";
 import { worstTokens } from "../../../shared/domain/chat/sent-files.ts";
 import type { Entry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import type { AlertCause } from "../../../shared/domain/operations/alerts.ts";
+import { shareOf } from "../../../shared/domain/tenancy/ask-tokens.ts";
 import { runtimeKind } from "../../../shared/runtimes/index.ts";
 import type { CommittedRequest } from "../store/payloads.ts";
 import { balanceOf, creditSubject, isBalanceLow } from "./balance.ts";
@@ -87,9 +88,10 @@ export function newBill({ tenant, payloads, nowMs }: Transaction, entry: OpenEnt
 }
 
 /** Raises the alert for work that a shortfall has turned away, and gives the alert's cause and subject. */
-export function alertShortfall(tx: Transaction, shortfall: Shortfall, room: string) {
+export function alertShortfall(tx: Transaction, shortfall: Shortfall, { room, terms }: Entry) {
   if (shortfall.whose === "credit") return raised(tx, "no-credit", creditSubject(tx));
   const period = capSubject(shortfall.cap, dayOf(tx.nowMs));
+  if (shortfall.whose === "token") return raised(tx, "over-budget", `${period} of ${shareOf(terms)}`);
   const subject = shortfall.whose === "repository" ? `${period} in ${room}` : period;
   return raised(tx, shortfall.whose === "soft-hold" ? "soft-hold" : "over-budget", subject);
 }

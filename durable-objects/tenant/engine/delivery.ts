@@ -172,8 +172,10 @@ function keepForCaller(
   askedUnder?: string,
 ): void {
   if (!tenant.collectsReplies(entry.room)) return;
-  const { room, bill } = entry;
-  const completion = room === API_ROOM && { usage: usageOf(bill), mayBeBilled: Boolean(bill?.calls.length) };
+  const { room, bill, decision } = entry;
+  // A turn that follows a decision began with a paid call.
+  const mayBeBilled = Boolean(bill?.calls.length || decision);
+  const completion = room === API_ROOM && { usage: usageOf(bill), mayBeBilled };
   const own = entry.standsFor ?? entry.key;
   for (const key of new Set([own, askedUnder ?? own])) {
     mailbox.put(key, completion ? { ...reply, completion } : reply, nowMs + MAILBOX_KEPT_MS);

@@ -13,7 +13,7 @@ import {
   settle,
 } from "../../../shared/domain/entry/entry.ts";
 import { LEASE_MS, SEND_NEEDS_MS } from "../../../shared/domain/util/limits.ts";
-import type { LeasedTask, Report, Task } from "../../../shared/protocol/tasks.ts";
+import type { LeasedTask, Report, Started, Task } from "../../../shared/protocol/tasks.ts";
 import { leaveToOperator } from "./delivery.ts";
 import { phaseOf } from "./phase.ts";
 import { logEvent, save, type Transaction, wake } from "./transaction.ts";
@@ -29,6 +29,16 @@ export function wakeIfUnclaimed({ acts, entries, effects }: Transaction, key: st
   const act = acts.get(key);
   const entry = act && entries.get(act.entry);
   if (isOpen(entry) && mayClaim(entry)) effects.woken.push(entry);
+}
+
+/** Claims an act's entry for the caller that brought it, which then needs no wake-up and no place in the queue. */
+export function claimAtOnce(tx: Transaction, key: string, leftMs: number): Started | null {
+  const { acts, effects } = tx;
+  const entry = acts.get(key)?.entry;
+  if (entry === undefined) return null;
+  effects.woken = effects.woken.filter(({ id }) => id !== entry);
+  const leased = claim(tx, entry, leftMs);
+  return leased && { entry, leased };
 }
 
 /** The claim was undone, so this is its only trace. */

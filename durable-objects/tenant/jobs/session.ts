@@ -209,7 +209,7 @@ export class JobSession {
       };
       const refused = refuseCall(tx, entry, { kind: "over-cap", budget: { ...reservation, next } });
       if (reservation.kind === "wait") return { kind: "held" };
-      if (reservation.whose === "credit") alertShortfall(tx, reservation, entry.room);
+      if (reservation.whose === "credit") alertShortfall(tx, reservation, entry);
       return refused;
     }
     const { bill, ...grant } = reservation;

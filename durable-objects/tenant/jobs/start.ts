@@ -149,7 +149,7 @@ function refusalOf(survey: Survey, request: JobRequest, jobs: JobsPlan, profile:
 
 /** Each issue is told once in a period, so that another bot cannot be drawn into an exchange. */
 function refuseOnce(tx: Transaction, entry: JobEntry, shortfall: Shortfall): Entry {
-  const { cause: kind, subject } = alertShortfall(tx, shortfall, entry.room);
+  const { cause: kind, subject } = alertShortfall(tx, shortfall, entry);
   const said = actKey(`said:${entry.speaker ?? entry.key}:${subject}`);
   if (tx.acts.get(said) && !hasComment(entry)) return refuseUnseen(tx, entry, kind);
   return endJob(tx, tx.acts.takeOver(said, entry), { kind, shortfall });

@@ -18,7 +18,7 @@ import { LONG_WAIT_MS, type WorkStatus } from "../../../shared/domain/operations
 import type { Figures } from "../../../shared/domain/operations/metrics.ts";
 import { isoTime } from "../../../shared/domain/util/time.ts";
 import { profilesOf } from "../../../shared/jobs/plan.ts";
-import { balanceView } from "../engine/balance.ts";
+import { balanceOf, balanceView } from "../engine/balance.ts";
 import type { ResolvedConfig } from "../engine/config.ts";
 import { scheduleViews } from "../engine/schedules.ts";
 import type { Transaction } from "../engine/transaction.ts";
@@ -61,7 +61,8 @@ function conditionOf(tx: Transaction): Condition {
 }
 
 /** The counters come from what compaction keeps: the newest entry's number, and the daily totals. */
-function figuresOf({ entries, history, ledger }: Transaction): Figures {
+function figuresOf(tx: Transaction): Figures {
+  const { entries, history, ledger, tenant } = tx;
   const days = ledger.daysSince(0);
   const sum = (total: keyof (typeof days)[number]) => days.reduce((all, day) => all + day[total], 0);
   return {
@@ -72,6 +73,7 @@ function figuresOf({ entries, history, ledger }: Transaction): Figures {
     meteredMicroUsd: sum("microUsd") - sum("openMicroUsd") - sum("unmeteredMicroUsd"),
     unmeteredTurns: sum("unmeteredTurns"),
     unmeteredMicroUsd: sum("unmeteredMicroUsd"),
+    ...(tenant.config.billing?.isPrepaid && { balanceMicroUsd: balanceOf(tx).microUsd }),
   };
 }
 

@@ -17,7 +17,7 @@ import type { Entry } from "../../../shared/domain/entry/entry.ts";
 import { shareOf } from "../../../shared/domain/tenancy/ask-tokens.ts";
 import { type Database, given, preparedOnUse } from "../../storage.ts";
 import type { Cache, Caches } from "./caches.ts";
-import { repositoryUsage, speakers, usage } from "./schema.ts";
+import { shares, speakers, usage } from "./schema.ts";
 
 type Charges = Pick<DayTotals, "priceMicroUsd" | "drawnMicroUsd" | "heldMicroUsd">;
 
@@ -123,13 +123,14 @@ export class Ledger {
 
   /** A repository's part of the totals, or a token's. `openBills` are its own, whose calls in flight are not stored apart. */
   daysOfShare(today: number, share: string, openBills: Bill[]): DaySpend[] {
-    const current = and(eq(repositoryUsage.repository, share), gte(repositoryUsage.day, earliestCounted(today)));
-    const rows = this.#db.select().from(repositoryUsage).where(current).all();
+    const current = and(eq(shares.share, share), gte(shares.day, earliestCounted(today)));
+    const rows = this.#db.select().from(shares).where(current).all();
     const open = totalsByDay(openBills);
-    return rows.map((row) => ({
+    return rows.map(({ count, ...row }) => ({
       ...open.find(({ day }) => day === row.day),
       ...row,
-      turns: row.jobs,
+      turns: count,
+      jobs: count,
       speakerCount: 0,
     }));
   }
@@ -154,14 +155,18 @@ export class Ledger {
       this.#sql.addUsage.run({ ...changeAmong(isSettled), quarters: this.#resettle(day, billedAtMs, before, after) });
     const count = change.turns + change.jobs;
     if (speaker !== null && count !== 0) this.#sql.addSpeaker.run({ speaker, day: after.day, count });
-    const repository = entry.workflow === "job" ? entry.repository : shareOf(entry.terms);
-    if (!repository) return;
+    const share = entry.workflow === "job" ? entry.repository : shareOf(entry.terms);
+    if (!share) return;
     const { tokens, microUsd } = change;
-    const set = { jobs: sql`jobs + ${count}`, tokens: sql`tokens + ${tokens}`, microUsd: sql`micro_usd + ${microUsd}` };
+    const set = {
+      count: sql`count + ${count}`,
+      tokens: sql`tokens + ${tokens}`,
+      microUsd: sql`micro_usd + ${microUsd}`,
+    };
     this.#db
-      .insert(repositoryUsage)
-      .values({ repository, day: after.day, jobs: count, tokens, microUsd })
-      .onConflictDoUpdate({ target: [repositoryUsage.repository, repositoryUsage.day], set })
+      .insert(shares)
+      .values({ share, day: after.day, count, tokens, microUsd })
+      .onConflictDoUpdate({ target: [shares.share, shares.day], set })
       .run();
   }
 
@@ -172,8 +177,8 @@ export class Ledger {
       .run();
     // A job counts against the day on which it reserved, and may wait a day for a runner before it works.
     this.#db
-      .delete(repositoryUsage)
-      .where(lt(repositoryUsage.day, earliestCounted(today - 2)))
+      .delete(shares)
+      .where(lt(shares.day, earliestCounted(today - 2)))
       .run();
   }
 

@@ -110,17 +110,18 @@ export const speakers = sqliteTable(
   ({ speaker, day }) => [primaryKey({ columns: [speaker, day] })],
 );
 
-/** The part of the daily totals that is each repository's, or each budgeted token's, whose turns are in `jobs`. Reservations count. */
-export const repositoryUsage = sqliteTable(
-  "repository_usage",
+/** The part of the daily totals that is each repository's, or each budgeted token's. Reservations count. */
+export const shares = sqliteTable(
+  "shares",
   {
-    repository: text().notNull(),
+    share: text().notNull(),
     day: integer().notNull(),
-    jobs: integer().notNull(),
+    /** A repository's jobs, or a token's turns. */
+    count: integer().notNull(),
     tokens: integer().notNull(),
     microUsd: integer().notNull(),
   },
-  ({ repository, day }) => [primaryKey({ columns: [repository, day] })],
+  ({ share, day }) => [primaryKey({ columns: [share, day] })],
 );
 
 export const alerts = sqliteTable(

@@ -9,12 +9,15 @@ export interface Heading {
   id: string;
   created: number;
   model: string;
+  /** Replays the turn, even if its request came with no key. */
+  idempotencyKey: string;
 }
 
-export function wholeCompletion(heading: Heading, reply: Reply) {
+export function wholeCompletion({ idempotencyKey, ...heading }: Heading, reply: Reply) {
   const message = { role: "assistant", content: contentOf(reply), refusal: null };
   const choice = { index: 0, message, logprobs: null, finish_reason: finishOf(reply) };
-  return { ...heading, object: "chat.completion", choices: [choice], usage: usageOf(reply), ...remarksOn(reply) };
+  const remarks = remarksOn(reply, idempotencyKey);
+  return { ...heading, object: "chat.completion", choices: [choice], usage: usageOf(reply), ...remarks };
 }
 
 /** Makes the server-sent events of one stream. */
@@ -48,7 +51,7 @@ export class Chunks {
   }
 
   ending(reply: Reply): string {
-    const finish = this.#delta({}, finishOf(reply), remarksOn(reply));
+    const finish = this.#delta({}, finishOf(reply), remarksOn(reply, this.#heading.idempotencyKey));
     const usage = this.#withUsage ? this.#chunk({ choices: [], usage: usageOf(reply) }) : "";
     return `${finish}${usage}data: [DONE]\n\n`;
   }
@@ -63,7 +66,8 @@ export class Chunks {
 
   #chunk(fields: object): string {
     const usage = this.#withUsage && { usage: null };
-    return event({ ...this.#heading, object: "chat.completion.chunk", ...usage, ...fields });
+    const { idempotencyKey, ...heading } = this.#heading;
+    return event({ ...heading, object: "chat.completion.chunk", ...usage, ...fields });
   }
 }
 
@@ -89,6 +93,7 @@ function usageOf({ completion }: Reply) {
 }
 
 /** Our own words stay apart from the model's, which a program may parse. */
-function remarksOn({ notes, approval }: Reply) {
-  return notes.length > 0 || approval ? { tollgate: { notes, approval } } : {};
+function remarksOn({ notes, approval }: Reply, idempotency_key: string) {
+  if (approval) return { tollgate: { notes, approval: { ...approval, idempotency_key } } };
+  return notes.length > 0 ? { tollgate: { notes } } : {};
 }

@@ -1,7 +1,7 @@
 // Every way in which a request can end without an answer, as an error in OpenAI's format. SDKs retry a 408, 409, 429 or
 // 5xx by themselves, so nothing that may have been paid for has one of those.
 
-import type { ApiAdmission } from "../../domain/chat/conversation.ts";
+import type { ApiRefusal } from "../../domain/chat/conversation.ts";
 import type { Reply } from "../../domain/chat/notices.ts";
 import type { Reason } from "../../domain/entry/entry.ts";
 
@@ -41,7 +41,7 @@ const BY_REASON: Partial<Record<Reason, Omit<ApiError, "message"> & { message?: 
     status: 422,
     code: "before_restore",
     message:
-      "The gateway was restored from a backup, so it cannot tell whether this request was paid for already. To ask it as a new question, send it with no Idempotency-Key.",
+      "The gateway was restored from a backup, so it cannot tell whether this request was paid for already. To ask it as a new question, send it again, with no Idempotency-Key.",
   },
 };
 
@@ -58,7 +58,7 @@ export const UNREACHABLE: ApiError = {
   isPassing: true,
 };
 
-export function errorOfAdmission(admission: Exclude<ApiAdmission, { kind: "following" }>): ApiError {
+export function errorOfAdmission(admission: ApiRefusal): ApiError {
   switch (admission.kind) {
     case "declined":
       return errorFor(admission.reason, admission.notice, false);
@@ -83,9 +83,10 @@ export function errorOfAdmission(admission: Exclude<ApiAdmission, { kind: "follo
 }
 
 /** Null for an answer. One whose limit was used up before its first word is an empty answer, as at OpenAI. */
-export function errorOfReply({ ending, text, completion }: Reply): ApiError | null {
+export function errorOfReply({ ending, text, notes, completion }: Reply): ApiError | null {
   if (ending.reason === null || ending.reason === "output-limit") return null;
-  return errorFor(ending.reason, text, completion?.mayBeBilled ?? true);
+  // A note may be all that tells of a write which was carried out.
+  return errorFor(ending.reason, [text, ...notes].join(" "), completion?.mayBeBilled ?? true);
 }
 
 function errorFor(reason: Reason, message: string, mayBeBilled: boolean): ApiError {

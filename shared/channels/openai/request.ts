@@ -43,8 +43,8 @@ const FIXED: Record<string, [why: string, ...harmless: unknown[]]> = {
 };
 
 const dataUrl = z
-  .string()
-  .regex(DATA_URL, "Send the file itself, as a base64 data: URL. The gateway fetches no address.");
+  .string("Send the file itself, as a base64 data: URL. The gateway fetches no address or file_id.")
+  .regex(DATA_URL);
 const textPart = z.object({ type: z.literal("text"), text: z.string() });
 const userPart = z.discriminatedUnion("type", [
   textPart,

@@ -70,6 +70,8 @@ export interface DecidedWrite extends Write {
 export function mayApprove(approvers: readonly string[], asker: Actor, decider: Actor): boolean {
   const isAsker = asker.isPerson && decider.isPerson && asker.channel === decider.channel && asker.id === decider.id;
   const names = [isAsker && ASKER, `${decider.channel}:*`, decider.id !== null && `${decider.channel}:${decider.id}`];
+  // A token goes by NAME#NUMBER, and may be listed by its name alone.
+  if (decider.channel === TOKEN) names.push(`${TOKEN}:${decider.id?.replace(/#\d+$/, "")}`);
   return approvers.some((approver) => names.includes(approver));
 }
 
@@ -120,6 +122,12 @@ export function approvalPrompt(words: Words, id: number, { server, tool, argumen
     words("approval_how", { approve: literal(`/approve ${id}`), deny: literal(`/deny ${id}`) }),
   ].join("\n\n");
   return { ...answer(text), approval: { id, server, tool, arguments: shown } };
+}
+
+/** For an asker who has no commands, and so can only wait for somebody else to decide. */
+export function approvalNotice(words: Words, id: number, write: Write): Reply {
+  const text = words("approval_elsewhere", { tool: literal(write.tool), server: literal(write.server) });
+  return { ...approvalPrompt(words, id, write), text };
 }
 
 export function writeNote(words: Words, { end, tool, decider }: DecidedWrite): string {

@@ -2,7 +2,6 @@
 
 import type { Usage } from "../billing/price.ts";
 import type { Admission } from "../entry/admission.ts";
-import { digest } from "../util/digest.ts";
 import { KIB, MINUTE_MS } from "../util/limits.ts";
 
 /** As JSON, without its files. A failed question is kept in one row, which holds 2 MB. */
@@ -32,10 +31,14 @@ export type Sameness =
   | { by: "content"; request: string; isRetry: boolean };
 
 /** `act` is that of the turn which answers it. For a repeat that is an earlier request's. */
-export type ApiAdmission =
-  | { kind: "following"; act: string; admittedAtMs: number; isRepeat: boolean }
-  | Extract<Admission, { kind: "conflict" | "declined" }>
-  | { kind: "paused" | "no-assistant" | "no-output-limit" };
+export interface ApiTurn {
+  kind: "following";
+  act: string;
+  admittedAtMs: number;
+}
+
+export type ApiRefusal =
+  Extract<Admission, { kind: "conflict" | "declined" }> | { kind: "paused" | "no-assistant" | "no-output-limit" };
 
 /** Whether a caller was given its ending, or went away before it. */
 export type Parting = "served" | "left";
@@ -47,4 +50,6 @@ export interface Completion {
   mayBeBilled: boolean;
 }
 
-export const apiAct = (owner: string, name: string) => `api:${digest(owner, name)}`;
+/** A request that has no idempotency key is given one. */
+export const apiAct = (owner: string, key: string) => `api:${owner} ${key}`;
+export const idempotencyKeyOf = (act: string) => act.slice(act.indexOf(" ") + 1);

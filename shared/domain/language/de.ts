@@ -129,6 +129,8 @@ export const de: Catalogue = {
 
   // Budgets. Every budget_ noun is neuter, so that one article and one ending fit them all.
   approval_wanted: "Soll {tool} auf {server} genau hiermit ausgeführt werden?",
+  approval_elsewhere:
+    "Um {tool} auf {server} auszuführen, ist eine Freigabe nötig. Bis dahin geschieht nichts, und nach 24 Stunden verfällt die Anfrage.",
   approval_how:
     "Schreiben Sie {approve} oder {deny}. Bis dahin geschieht nichts, und nach 24 Stunden verfällt die Anfrage.",
   approve_button: "Freigeben",

@@ -123,6 +123,8 @@ export const en = {
 
   // Approving a tool that writes
   approval_wanted: "Run {tool} on {server} with exactly this?",
+  approval_elsewhere:
+    "Running {tool} on {server} needs an approval. Nothing is done until then, and this lapses in 24 hours.",
   approval_how: "Write {approve} or {deny}. Nothing is done until then, and this lapses in 24 hours.",
   approve_button: "Approve",
   deny_button: "Deny",

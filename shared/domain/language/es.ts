@@ -124,6 +124,8 @@ export const es: Catalogue = {
 
   // Budgets. Every budget_ noun is masculine, so that one article and one ending fit them all.
   approval_wanted: "¿Ejecutar {tool} en {server} exactamente con esto?",
+  approval_elsewhere:
+    "Ejecutar {tool} en {server} requiere una aprobación. Hasta entonces no se hace nada, y la solicitud caduca en 24 horas.",
   approval_how: "Escriba {approve} o {deny}. Hasta entonces no se hace nada, y la solicitud caduca en 24 horas.",
   approve_button: "Aprobar",
   deny_button: "Rechazar",

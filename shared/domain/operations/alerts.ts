@@ -147,7 +147,7 @@ function each<Cause extends AlertCause>(causes: Cause[], remedy: string) {
 export const REMEDIES: Record<AlertCause, string> = {
   ...each(
     ["over-budget", "budget-warning"],
-    "Raise the tenant's budget, or wait for its next period. If lost calls hold it, see `tollgate release`.",
+    "Raise the tenant's budget, or replace the token if one is named, or wait for the next period. If lost calls hold it, see `tollgate release`.",
   ),
   ...each(["no-credit", "low-credit"], "When the customer has paid, run `tollgate credit add`."),
   ...each(["lane-full", "tenant-full"], "Find out who is sending so much, or raise the tenant's limits."),

@@ -9,6 +9,8 @@ export interface Figures {
   meteredMicroUsd: number;
   unmeteredTurns: number;
   unmeteredMicroUsd: number;
+  /** Only a prepaid tenant has one. */
+  balanceMicroUsd?: number;
 }
 
 export interface Readings {
@@ -22,7 +24,9 @@ type Sample = [labels: Record<string, string>, value: number];
 /** Prometheus's text format, version 0.0.4. */
 export function exposition({ tenants, standing, unsent }: Readings): string {
   const each = (figure: keyof Figures, unit = 1) =>
-    tenants.map(({ tenant, figures }): Sample => [{ tenant }, figures[figure] / unit]);
+    tenants.flatMap(({ tenant, figures: { [figure]: value } }): Sample[] =>
+      value === undefined ? [] : [[{ tenant }, value / unit]],
+    );
   const alarms = standing.map(({ about, cause }): Sample => [{ about, cause }, 1]);
   return [
     family("entries_total", "Questions, commands and jobs admitted.", each("entries")),
@@ -33,6 +37,7 @@ export function exposition({ tenants, standing, unsent }: Readings): string {
     // These fall when a runtime reports late.
     family("unmetered_entries", "Turns and jobs whose usage has not arrived.", each("unmeteredTurns")),
     family("unmetered_usd", "What was reserved for those.", each("unmeteredMicroUsd", 1e6)),
+    family("balance_usd", "What is left of a prepaid tenant's credit.", each("balanceMicroUsd", 1e6)),
     family("alarm_standing", "1 for each cause of alarm that stands.", alarms),
     family("unsent_alarms", "Alarms that a destination has yet to take.", [[{}, unsent]]),
   ].join("");

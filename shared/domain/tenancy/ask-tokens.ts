@@ -17,6 +17,11 @@ export interface TokenBudget {
   per: Period;
 }
 
+export interface TokenSpend {
+  usd: number;
+  turns: number;
+}
+
 /** A token of scope `ask`, as the Registry knows it. */
 export interface ServerToken {
   id: number;
