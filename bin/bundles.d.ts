@@ -4,4 +4,6 @@ export interface Bundle {
   inputs: string[];
 }
 
+export function load<Exports>(entry: string): Promise<Exports>;
+
 export function keptBundle(name: string, make: () => Promise<Bundle>): Promise<string>;

@@ -96,8 +96,16 @@ async function bundleForNode(entry) {
     minifyWhitespace: true,
     lineLimit: 200,
     banner: { js: '"use strict";' },
-    // These are large, and most commands need none of them.
-    external: ["esbuild", "miniflare", "@pydantic/genai-prices", "unpdf", "music-metadata", "htmlparser2"],
+    // These are large, and most commands need none of them. The last cannot be bundled.
+    external: [
+      "esbuild",
+      "miniflare",
+      "@pydantic/genai-prices",
+      "unpdf",
+      "music-metadata",
+      "htmlparser2",
+      "jsonc-parser",
+    ],
     tsconfigRaw: { compilerOptions: { verbatimModuleSyntax: true } },
     logOverride: { "empty-import-meta": "error" },
     plugins: [modulesKnowTheirPlace, zodInEnglish],

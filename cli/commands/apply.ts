@@ -9,7 +9,7 @@ import { AdminClient } from "../gateway/client.ts";
 import { describeObstacle, operatorPass, outlastRateLimit, warnOfModels } from "../gateway/operator.ts";
 import { type Bot, botsOf, checkedPublicUrl, registerWebhooks } from "../setup/telegram.ts";
 import { UserError } from "../terminal/errors.ts";
-import { narrator, plural, report, warn } from "../terminal/output.ts";
+import { narrator, plural, warn as printWarning, report } from "../terminal/output.ts";
 
 interface ApplyOptions {
   env?: Environment;
@@ -18,20 +18,21 @@ interface ApplyOptions {
   /** Warnings to leave out. */
   unsaid?: string[];
   say(line: string): void;
+  warn?(warning: string): void;
 }
 
 export async function apply(directory: string, options: Omit<ApplyOptions, "say"> & { json?: boolean }): Promise<void> {
   const env = environmentOf(directory);
   const [admin, loaded] = [AdminClient.from(env), loadDirectory(directory, env)];
   const applied = await applyLoaded(admin, loaded, { ...options, env, say: narrator(options) });
-  if (isUnheard(loaded.plan.alarms)) warn(`${UNHEARD.problem} ${UNHEARD.fix}`);
+  if (isUnheard(loaded.plan.alarms)) printWarning(`${UNHEARD.problem} ${UNHEARD.fix}`);
   report(options, applied);
 }
 
 export async function sendDirectory(
   admin: AdminClient,
   { deployment }: Loaded,
-  { prune, say, unsaid }: ApplyOptions,
+  { prune, say, unsaid, warn = printWarning }: ApplyOptions,
 ): Promise<Applied> {
   const { earlier, last } = splitDeployment(deployment);
   const receipts: string[] = [];
@@ -47,15 +48,12 @@ export async function sendDirectory(
   if (changed_settings.length > 0) say(`Changed in ${GATEWAY_FILE}: ${changed_settings.join(", ")}.`);
   for (const warning of warnings) if (!unsaid?.includes(warning)) warn(warning);
   for (const tenant of removed)
-    console.error(
-      `Warning: the tenant "${tenant}" was deprovisioned, and was passed over. \`tollgate provision ${tenant}\` starts it afresh.`,
+    warn(
+      `the tenant "${tenant}" was deprovisioned, and was passed over. \`tollgate provision ${tenant}\` starts it afresh.`,
     );
   for (const tenant of missing) {
     if (prune) say(`The tenant "${tenant}" is not in this directory, and is suspended.`);
-    else
-      console.error(
-        `Warning: the tenant "${tenant}" is not in this directory. It was left as it is. --prune would suspend it.`,
-      );
+    else warn(`the tenant "${tenant}" is not in this directory. It was left as it is. --prune would suspend it.`);
   }
   return applied;
 }
@@ -84,7 +82,7 @@ interface Activated {
 }
 
 export async function applyAndActivate(admin: AdminClient, loaded: Loaded, options: ApplyOptions): Promise<Activated> {
-  const { say, env = {} } = options;
+  const { say, warn = printWarning, env = {} } = options;
   const { plan } = loaded;
   const applied = await sendDirectory(admin, loaded, options);
   const { missing } = applied;
@@ -96,7 +94,7 @@ export async function applyAndActivate(admin: AdminClient, loaded: Loaded, optio
       { body: { operator: operatorPass(env, withMembers) } },
     );
   const activations = await outlastRateLimit(activate, (all) => all.map(({ finding }) => finding));
-  warnOfModels(activations);
+  warnOfModels(activations, warn);
   const refusals = activations.flatMap(({ tenant, active, finding }) => {
     if (!finding) return [];
     const obstacle = describeObstacle(tenant, finding);

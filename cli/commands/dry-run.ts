@@ -1,3 +1,4 @@
+import type { Plan } from "../../shared/config/plan.ts";
 import { type Difference, differences, outlinePlan, tenantSubject } from "../../shared/doctor/outlines.ts";
 import { environmentOf } from "../directory/environment.ts";
 import { loadDirectory } from "../directory/load.ts";
@@ -9,21 +10,25 @@ export async function dryRun(directory: string, options: { prune?: boolean; json
   const admin = AdminClient.from(env);
   const { plan, warnings } = loadDirectory(directory, env);
   for (const warning of warnings) warn(warning);
+  const found = await unapplied(admin, plan);
+  report(
+    options,
+    found,
+    ...found.map((each) => describeDifference(each, options.prune)),
+    `${plural(found.length, "difference")}. Nothing was changed.`,
+  );
+}
+
+export async function unapplied(admin: AdminClient, plan: Plan): Promise<Difference[]> {
   const held = await Promise.all([
     admin.all("outlineChannels"),
     admin.all("outlineGateway"),
     admin.all("outlineTenants"),
   ]);
-  const found = differences(outlinePlan(plan), held.flat()).filter(({ kind }) => kind !== "same");
-  report(
-    options,
-    found,
-    ...found.map((each) => describe(each, options.prune)),
-    `${plural(found.length, "difference")}. Nothing was changed.`,
-  );
+  return differences(outlinePlan(plan), held.flat()).filter(({ kind }) => kind !== "same");
 }
 
-function describe({ subject, kind, settings, secrets }: Difference, prune = false): string {
+export function describeDifference({ subject, kind, settings, secrets }: Difference, prune = false): string {
   if (kind === "new") return `+ ${subject}`;
   if (kind === "changed")
     return `~ ${subject}: ${[...settings, ...secrets.map((key) => `the secret ${key}`)].join(", ")}`;

@@ -22,7 +22,7 @@ import { atItsSource, defaultsSchema, mayBeInherited, type Table, valueAt, withD
 import type { Environment } from "./environment.ts";
 import { pathInService, readText } from "./files.ts";
 import { listPrices } from "./prices.ts";
-import { parseJson, Reader } from "./reader.ts";
+import { type Drafts, parseJson, Reader } from "./reader.ts";
 import { following, type ReadSecret, secretsFrom } from "./references.ts";
 
 /** Stands in for a tollgate.toml with faults, so that those of the other files are found too. */
@@ -45,13 +45,16 @@ export interface Loaded {
   warnings: string[];
 }
 
-/** Reads and checks a whole directory, with no network, and with no secret if `env` is null. Throws with every fault that it finds. */
-export function loadDirectory(root: string, env: Environment | ReadSecret | null): Loaded {
+/**
+ * Reads and checks a whole directory, with no network, and with no secret if `env` is null. Throws with every fault that
+ * it finds. `drafts` are read in place of the files that they name.
+ */
+export function loadDirectory(root: string, env: Environment | ReadSecret | null, drafts: Drafts = {}): Loaded {
   if (!existsSync(join(root, GATEWAY_FILE))) {
     const fix = "Name the deployment directory, or make one with `tollgate init DIR`.";
     throw new ConfigError([{ file: GATEWAY_FILE, key: "", problem: `There is none in ${resolve(root)}.`, fix }]);
   }
-  const reader = new Reader(root);
+  const reader = new Reader(root, drafts);
   const secret = secretsFrom(() => reader.current, env);
   const prose = following("Write it as the path of a file, in quotes.", (path) => readText(pathInService(root, path)));
   const [serviceSchema, tenantSchema] = [serviceFile(prose), tenantFile(secret)];

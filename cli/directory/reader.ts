@@ -16,15 +16,20 @@ export function parseJson(text: string): unknown {
   return parsed;
 }
 
+/** The texts of files that have yet to be saved, by their paths in the directory. */
+export type Drafts = Record<string, string>;
+
 /** Reads a directory's files, and collects their faults so that all can be reported at once. */
 export class Reader {
   readonly faults: Fault[] = [];
   /** The file being read, which its references are relative to. */
   current = "";
   readonly #root: string;
+  readonly #drafts: Drafts;
 
-  constructor(root: string) {
+  constructor(root: string, drafts: Drafts = {}) {
     this.#root = root;
+    this.#drafts = drafts;
   }
 
   names(folder: string, counts: (path: string) => boolean, extension = "", valid: z.ZodType = validName): string[] {
@@ -47,7 +52,7 @@ export class Reader {
 
   text(file: string): string | null {
     this.current = isAbsolute(file) ? file : join(this.#root, file);
-    const read = readText(this.current);
+    const read = this.#drafts[file] ?? readText(this.current);
     if (typeof read === "string") return read;
     this.faults.push({ file, key: "", ...read });
     return null;
@@ -63,7 +68,9 @@ export class Reader {
   }
 
   optionalJson<Value>(file: string, schema: z.ZodType<Value>): Value | null | undefined {
-    return existsSync(join(this.#root, file)) ? this.document(file, parseJson, schema) : undefined;
+    return file in this.#drafts || existsSync(join(this.#root, file))
+      ? this.document(file, parseJson, schema)
+      : undefined;
   }
 
   document<Value>(file: string, parse: (text: string) => unknown, schema: z.ZodType<Value>): Value | null {

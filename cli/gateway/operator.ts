@@ -36,12 +36,12 @@ export function describeObstacle(tenant: string, { key, problem, fix }: Omit<Obs
 }
 
 /** Tenants share keys and models, so each problem is told once. */
-export function warnOfModels(activations: Activation[]): void {
+export function warnOfModels(activations: Activation[], tell = warn): void {
   const all = activations.flatMap(({ tenant, warnings = [] }) => warnings.map((warning) => ({ tenant, ...warning })));
   for (const alike of Map.groupBy(all, ({ problem }) => problem).values()) {
     const [first] = alike;
     const others = new Set(alike.map(({ tenant }) => tenant)).size - 1;
     const more = others > 0 ? `\n  The same goes for ${plural(others, "other tenant")}.` : "";
-    if (first) warn(describeObstacle(first.tenant, first) + more);
+    if (first) tell(describeObstacle(first.tenant, first) + more);
   }
 }

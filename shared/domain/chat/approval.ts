@@ -80,16 +80,16 @@ export function hasApprover(approvers: readonly string[], asker: Actor): boolean
   );
 }
 
-/**
- * The model's JSON as it is shown and sent. Parsing leaves one value for a key that was written twice. A character that
- * is invisible, or that reorders its neighbours, is written as its escape.
- */
+/** The model's JSON as it is shown and sent. Parsing leaves one value for a key that was written twice. */
 export function shownArguments(json: string): string {
+  return JSON.stringify(JSON.parse(json), null, 2).split("\n").map(withEscapes).join("\n");
+}
+
+/** A character that is invisible, or that breaks the line or reorders it, is written as its escape. */
+export function withEscapes(line: string): string {
   const escaped = (character: string) =>
     character.split("").map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
-  return JSON.stringify(JSON.parse(json), null, 2).replace(/(?![ \n])[\p{C}\p{Z}\p{DI}]/gu, (character) =>
-    escaped(character).join(""),
-  );
+  return line.replace(/(?! )[\p{C}\p{Z}\p{DI}]/gu, (character) => escaped(character).join(""));
 }
 
 /** Why nobody is asked about this call. `earlier` are the question's other calls. */
