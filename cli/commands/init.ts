@@ -1,38 +1,94 @@
 import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { GATEWAY_FILE } from "../../shared/config/faults.ts";
+import { GATEWAY_FILE, tenantPath } from "../../shared/config/faults.ts";
 import { randomKey } from "../../shared/platform/crypto.ts";
+import { forgeVariable, JOB_STARTER, writeJobStarter } from "../directory/job-starter.ts";
 import { pointServicesAtSchema, writeSchemas } from "../directory/schemas.ts";
-import { runtimeFrom, STARTER_TENANT, writeStarter } from "../directory/starter.ts";
+import { ANTHROPIC, runtimeFrom, STARTER_TENANT, type StarterRuntime, writeStarter } from "../directory/starter.ts";
+import { DEFAULT_PORT } from "../menu/defaults.ts";
+import { FORGE_SETUPS, type ForgeName, repositoryAt } from "../setup/forges.ts";
 import { UserError } from "../terminal/errors.ts";
 import { report } from "../terminal/output.ts";
 
 const LOCAL_SERVER = { kind: "openai-compatible", url: "http://127.0.0.1:8080/v1", model: "local" };
 const TYPED_AS: Record<string, string> = { tollgate: "npm run -s tollgate --", npx: "npx tollgate" };
+const tollgate = TYPED_AS[process.env.npm_lifecycle_event ?? ""] ?? "tollgate";
 
-export function init(directory: string, options: { json?: boolean }): void {
+interface Options {
+  jobs?: boolean;
+  repo?: string;
+  forge?: ForgeName;
+  json?: boolean;
+}
+
+export function init(directory: string, options: Options): void {
   if (existsSync(directory) && readdirSync(directory).some((entry) => entry !== ".git")) {
     throw new UserError(`${directory} is not empty, and nothing in it was changed. Name a new directory.`);
   }
+  if (options.jobs) initJobs(directory, options);
+  else initChat(directory, options);
+}
+
+function initChat(directory: string, options: Options): void {
   const runtime = runtimeFrom(process.env) ?? LOCAL_SERVER;
   writeSchemas(directory);
-  const secrets = {
-    TOLLGATE_KEY: randomKey(),
-    TOLLGATE_ADMIN_TOKEN: randomKey(),
-    ...writeStarter(directory, runtime, process.env),
-  };
+  writeSecrets(directory, writeStarter(directory, runtime, process.env));
   pointServicesAtSchema(directory);
-  const lines = Object.entries(secrets).map(([name, value]) => `${name}=${value}\n`);
-  writeFileSync(join(directory, ".env"), lines.join(""), { mode: 0o600 });
-  writeFileSync(join(directory, ".gitignore"), ".env\n.tollgate/\n");
-  const tollgate = TYPED_AS[process.env.npm_lifecycle_event ?? ""] ?? "tollgate";
   report(
     options,
     { directory, tenant: STARTER_TENANT, model: runtime.model },
-    `Wrote a deployment to ${directory}, with its secrets in .env.
-Its model is "${runtime.model}" at ${runtime.url ?? runtime.kind}. To use another, edit ${GATEWAY_FILE}.
-
-  ${tollgate} dev ${directory}
-  ${tollgate} chat ${STARTER_TENANT} --dir ${directory}`,
+    describe(directory, runtime),
+    `  ${tollgate} dev ${directory}`,
+    `  ${tollgate} chat ${STARTER_TENANT} --dir ${directory}`,
   );
+}
+
+function initJobs(directory: string, options: Options): void {
+  const repository = repositoryAt(options.repo ?? FORGE_SETUPS[options.forge ?? "github"].example, options.forge);
+  const { title, tokens, protection, webhook } = FORGE_SETUPS[repository.forge];
+  const { channel, venue, label, phrase } = JOB_STARTER;
+  const found = runtimeFrom(process.env);
+  const runtime = found ?? ANTHROPIC;
+  const toFill = [...Object.keys(tokens).map(forgeVariable), ...(found ? [] : ["ANTHROPIC_API_KEY"])];
+  writeSchemas(directory);
+  const { tenant, secrets } = writeJobStarter(directory, repository, runtime);
+  writeSecrets(directory, { ...secrets, ...Object.fromEntries(toFill.map((name) => [name, ""])) });
+
+  const [dotEnv, settings] = [join(directory, ".env"), join(directory, tenantPath(tenant))];
+  const server = repository.apiUrl ? `, and your server under api_url in ${GATEWAY_FILE}` : "";
+  const steps = [
+    !options.repo && `Name your repository in place of the capitals in ${join(settings, "..")}${server}.`,
+    ...Object.entries(tokens).map(([key, how]) => `${how} Put it in ${dotEnv}, as ${forgeVariable(key)}.`),
+    !found && `Put your Anthropic key in ${dotEnv}, as ANTHROPIC_API_KEY.`,
+    protection,
+    `In ${settings}, set the commands that install your project and run its tests.`,
+    `Start the gateway:\n  ${tollgate} dev ${directory}`,
+    `In a second terminal, start a runner. It needs Linux, with podman or Docker:\n  ${tollgate} runner build\n  ${tollgate} runner ${venue} --dir ${directory}`,
+    `Add a webhook for GATEWAY/hooks/${channel}. The gateway listens on http://127.0.0.1:${DEFAULT_PORT}, so a forge elsewhere needs a tunnel. ${webhook} is FORGE_WEBHOOK_SECRET, from ${dotEnv}.`,
+    `Label an issue ${label}, or comment ${phrase} on it. To try it with no webhook:\n  ${tollgate} run ${tenant} --repo "${repository.owner}/${repository.name}" --task "Add a CHANGELOG" --follow --dir ${directory}`,
+  ].filter((step) => step !== false);
+  report(
+    options,
+    { directory, tenant, model: runtime.model, forge: repository.forge, unset: toFill, steps },
+    describe(directory, runtime),
+    `To run jobs on ${title}${options.repo || options.forge ? "" : " (--forge names another)"}:\n`,
+    ...steps.map((step, index) => `${`${index + 1}.`.padEnd(4)}${wrapped(step).replaceAll("\n", "\n    ")}`),
+  );
+}
+
+/** Only the first line is prose. The rest are commands, which must stay whole. */
+function wrapped(step: string): string {
+  return step.replace(/^.*/, (prose) => prose.replace(/(.{1,96})(?: |$)/g, "$1\n").trimEnd());
+}
+
+function describe(directory: string, { model, url, kind }: StarterRuntime): string {
+  return `Wrote a deployment to ${directory}, with its secrets in .env.
+Its model is "${model}" at ${url ?? kind}. To use another, edit ${GATEWAY_FILE}.\n`;
+}
+
+function writeSecrets(directory: string, secrets: Record<string, string>): void {
+  const all = { TOLLGATE_KEY: randomKey(), TOLLGATE_ADMIN_TOKEN: randomKey(), ...secrets };
+  const lines = Object.entries(all).map(([name, value]) => `${name}=${value}\n`);
+  writeFileSync(join(directory, ".env"), lines.join(""), { mode: 0o600 });
+  writeFileSync(join(directory, ".gitignore"), ".env\n.tollgate/\n");
 }

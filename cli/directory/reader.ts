@@ -17,7 +17,7 @@ export function parseJson(text: string): unknown {
 }
 
 /** The texts of files that have yet to be saved, by their paths in the directory. */
-export type Drafts = Record<string, string>;
+export type Drafts = Partial<Record<string, string>>;
 
 /** Reads a directory's files, and collects their faults so that all can be reported at once. */
 export class Reader {

@@ -33,6 +33,8 @@ export interface StarterRuntime {
   max_tokens_field?: string;
 }
 
+export const ANTHROPIC = { kind: "anthropic", key: "env:ANTHROPIC_API_KEY", model: "claude-sonnet-5-5" };
+
 /** The model that the environment points to, if any. The files name it exactly, so it never changes by itself. */
 export function runtimeFrom(env: Environment): StarterRuntime | null {
   const model = (otherwise: string) => env.TOLLGATE_MODEL || otherwise;
@@ -45,12 +47,7 @@ export function runtimeFrom(env: Environment): StarterRuntime | null {
       model: model("local"),
     };
   if (env.ANTHROPIC_API_KEY)
-    return {
-      kind: "anthropic",
-      url: env.ANTHROPIC_BASE_URL || undefined,
-      key: key("ANTHROPIC_API_KEY"),
-      model: model("claude-sonnet-5-5"),
-    };
+    return { ...ANTHROPIC, url: env.ANTHROPIC_BASE_URL || undefined, model: model(ANTHROPIC.model) };
   const url = env.OPENAI_BASE_URL;
   const host = URL.parse(url ?? "")?.hostname ?? "";
   if (url && host !== "api.openai.com") {
@@ -104,7 +101,7 @@ export function writeTenant(directory: string, tenant: string, service: string, 
   write(directory, guidancePath(tenant), `${guidanceMarker(tenant, service)}\n${GUIDANCE}`);
 }
 
-function write(directory: string, file: string, text: string): void {
+export function write(directory: string, file: string, text: string): void {
   mkdirSync(dirname(join(directory, file)), { recursive: true });
   writeFileSync(join(directory, file), text);
 }

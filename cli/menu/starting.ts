@@ -1,6 +1,6 @@
 import { InvalidArgumentError, Option } from "commander";
 import type { Command } from "./command.ts";
-import { DEFAULT_HOST, DEFAULT_PORT } from "./defaults.ts";
+import { DEFAULT_HOST, DEFAULT_PORT, FORGE_NAMES } from "./defaults.ts";
 import { DIRECTORY, JSON_OPTION, PUBLIC_URL, port, TENANT } from "./options.ts";
 
 export function addStartingCommands(program: Command): void {
@@ -8,14 +8,29 @@ export function addStartingCommands(program: Command): void {
     .command("demo")
     .description("run a gateway with a demo tenant, and talk to it")
     .option("--state <path>", "where the demo keeps its files", ".tollgate/demo")
-    .example("demo")
-    .action(async (options) => (await import("../commands/demo.ts")).demo(options));
+    .option("--job", "watch an issue become a pull request instead, on a simulated forge with a scripted model")
+    .addOption(new Option("--image <name>", "the job image, if it is not the usual one").implies({ job: true }))
+    .example("demo", "demo --job")
+    .action(async (options) =>
+      options.job
+        ? (await import("../commands/demo-job.ts")).demoJob(options)
+        : (await import("../commands/demo.ts")).demo(options),
+    );
   program
     .command("init")
     .description("write a new deployment directory")
     .argument(...DIRECTORY)
+    .option("--jobs", "one that runs coding jobs, and say what to do on the forge")
+    .addOption(
+      new Option("--repo <address>", "the jobs' repository: its address, or OWNER/NAME").implies({ jobs: true }),
+    )
+    .addOption(
+      new Option("--forge <kind>", "its forge, if the address does not say")
+        .choices(FORGE_NAMES)
+        .implies({ jobs: true }),
+    )
     .option(...JSON_OPTION)
-    .example("init my-gateway")
+    .example("init my-gateway", "init my-gateway --jobs --repo https://github.com/acme/widgets")
     .action(async (dir, options) => (await import("../commands/init.ts")).init(dir, options));
   const onThisMachine = (name: string, description: string) =>
     program
