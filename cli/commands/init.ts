@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { GATEWAY_FILE, tenantPath } from "../../shared/config/faults.ts";
+import { name as validName } from "../../shared/config/fields.ts";
 import { randomKey } from "../../shared/platform/crypto.ts";
 import { forgeVariable, JOB_STARTER, writeJobStarter } from "../directory/job-starter.ts";
 import { pointServicesAtSchema, writeSchemas } from "../directory/schemas.ts";
@@ -45,19 +46,22 @@ function initChat(directory: string, options: Options): void {
 
 function initJobs(directory: string, options: Options): void {
   const repository = repositoryAt(options.repo ?? FORGE_SETUPS[options.forge ?? "github"].example, options.forge);
-  const { title, tokens, protection, webhook } = FORGE_SETUPS[repository.forge];
+  const { title, tokens, protection, webhook, afterword, hasWorkItems } = FORGE_SETUPS[repository.forge];
   const { channel, venue, label, phrase } = JOB_STARTER;
   const found = runtimeFrom(process.env);
   const runtime = found ?? ANTHROPIC;
   const toFill = [...Object.keys(tokens).map(forgeVariable), ...(found ? [] : ["ANTHROPIC_API_KEY"])];
+  const named = options.repo && validName.safeParse(repository.name.toLowerCase().replace(/[^a-z0-9]+/g, "-")).data;
+  const tenant = named || STARTER_TENANT;
   writeSchemas(directory);
-  const { tenant, secrets } = writeJobStarter(directory, repository, runtime);
+  const secrets = writeJobStarter(directory, tenant, repository, runtime);
   writeSecrets(directory, { ...secrets, ...Object.fromEntries(toFill.map((name) => [name, ""])) });
 
   const [dotEnv, settings] = [join(directory, ".env"), join(directory, tenantPath(tenant))];
+  const rules = hasWorkItems ? " and the triggers.json beside it" : "";
   const server = repository.apiUrl ? `, and your server under api_url in ${GATEWAY_FILE}` : "";
   const steps = [
-    !options.repo && `Name your repository in place of the capitals in ${join(settings, "..")}${server}.`,
+    !options.repo && `Name your repository in place of the capitals in ${settings}${rules}${server}.`,
     ...Object.entries(tokens).map(([key, how]) => `${how} Put it in ${dotEnv}, as ${forgeVariable(key)}.`),
     !found && `Put your Anthropic key in ${dotEnv}, as ANTHROPIC_API_KEY.`,
     protection,
@@ -73,6 +77,7 @@ function initJobs(directory: string, options: Options): void {
     describe(directory, runtime),
     `To run jobs on ${title}${options.repo || options.forge ? "" : " (--forge names another)"}:\n`,
     ...steps.map((step, index) => `${`${index + 1}.`.padEnd(4)}${wrapped(step).replaceAll("\n", "\n    ")}`),
+    ...(afterword ? [`\n${wrapped(afterword)}`] : []),
   );
 }
 

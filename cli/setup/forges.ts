@@ -20,7 +20,9 @@ interface ForgeSetup {
   /** Each key of the channel that takes a token, and how to make that token. */
   tokens: Record<string, string>;
   protection: string;
+  /** Which events to choose, and then what the forge calls the secret, to begin a sentence. */
   webhook: string;
+  afterword?: string;
   /** Whether an issue belongs to a project, so that a rule must name the repository. */
   hasWorkItems?: true;
 }
@@ -41,6 +43,8 @@ export const FORGE_SETUPS: Record<ForgeName, ForgeSetup> = {
     protection: "Protect the default branch, and have it require a review.",
     webhook:
       "Choose the events Issues, Issue comments, Pull requests, Pull request reviews and Pull request review comments. Its secret",
+    afterword:
+      "Only an admin's token can have missed deliveries sent again, so with this one the gateway raises the alarm redelivery-refused. An App has no such gap, and needs no account: `tollgate github app` makes one.",
   },
   gitlab: {
     title: "GitLab",
@@ -52,6 +56,8 @@ export const FORGE_SETUPS: Record<ForgeName, ForgeSetup> = {
     protection: "Protect the default branch, and allow only Maintainers to push and merge.",
     webhook:
       "Choose the events Comments, Work items (or Issues) and Merge requests. Give it a signing token, and put that in place of the secret that was made for you. Before GitLab 19.0, its secret token",
+    afterword:
+      "To have missed deliveries sent again, give the channel a Maintainer's token as hook_token. Until then the gateway raises the alarm redelivery-refused.",
   },
   forgejo: {
     title: "Forgejo or Gitea",

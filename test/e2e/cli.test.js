@@ -44,6 +44,20 @@ describe("with no gateway", () => {
     expect(readFileSync(join(dir, ".env"), "utf8")).toBe(secrets);
   });
 
+  it("init --jobs writes all but the secrets that it says to fetch, and prints none", async () => {
+    const dir = join(scratch, "jobs");
+    const address = ["--repo", "https://git.example/acme/My.Widgets"];
+    expect(await tollgate(["init", dir, "--jobs", ...address])).toEqual(failure("with --forge"));
+    const { code, stdout } = await tollgate(["init", dir, ...address, "--forge", "forgejo"]);
+    expect(code).toBe(0);
+    expect(stdout).toMatch(/FORGE_TOKEN.*FORGE_GATE_TOKEN.*ANTHROPIC_API_KEY.*hooks\/forge.*run my-widgets /s);
+    const secrets = readFileSync(join(dir, ".env"), "utf8");
+    expect(secrets.match(/(?<==).+/g).map((secret) => stdout.includes(secret))).toEqual(Array(4).fill(false));
+    expect(await tollgate(["check", dir])).toEqual(failure("FORGE_GATE_TOKEN is not set"));
+    const env = Object.fromEntries(secrets.match(/^\w+(?==$)/gm).map((name) => [name, `value-of-${name}`]));
+    expect(await tollgate(["check", dir], { env })).toMatchObject({ code: 0, stderr: "" });
+  });
+
   it("init points each file at a schema, which takes it and refuses a slip", async () => {
     const dir = join(scratch, "schemas");
     await tollgate(["init", dir]);

@@ -1,9 +1,12 @@
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterAll, expect, it, onTestFinished } from "vitest";
+import { afterAll, describe, expect, it, onTestFinished } from "vitest";
 import { spawnTollgate, tollgate, until } from "../support/cli.js";
+import { prepareJobImage } from "../support/job-image.js";
 import { startModelApis, startTelegram } from "../support/services.js";
+
+const { image } = await prepareJobImage();
 
 // One state for all, as a person has who runs the demo again with other variables.
 const state = mkdtempSync(join(tmpdir(), "tollgate-demo-"));
@@ -80,4 +83,37 @@ it("with a bot token, polls, and answers only the chat that sent the printed cod
   expect(apis.runs.map(({ input }) => input).join()).not.toMatch(/too early|from a stranger/);
   expect(apis.runs).toHaveLength(2);
   expect(telegram.calls.setWebhook).toBe(0);
+});
+
+describe("with --job", () => {
+  function expectPullRequest({ code, stdout, stderr }) {
+    expect({ code, stderr }).toEqual({ code: 0, stderr: "" });
+    expect(stdout).toContain("Forge and model: SIMULATED.");
+    expect(stdout).toMatch(/\[simulated\] Pull request #2, pi\/issue-1 into main.*Closes #1/s);
+    expect(stdout).toMatch(/^--- a\/total\.js\n.*^\+ .*item\.cents \* item\.quantity/ms);
+    expect(stdout).toMatch(/Job 1 · 5 model calls.*was called 5 times/s);
+    expect(readdirSync(state).filter((name) => name.startsWith("job-"))).toEqual([]);
+  }
+
+  it("and no container engine, says that the agent is simulated too, and uses no key that it finds", async () => {
+    const [apis, programs] = [await startModelApis(), join(state, "programs")];
+    onTestFinished(() => apis.close());
+    mkdirSync(programs);
+    for (const name of ["podman", "docker"]) writeFileSync(join(programs, name), "#!/bin/sh\nexit 1", { mode: 0o755 });
+    const env = { PATH: `${programs}:${process.env.PATH}`, ANTHROPIC_BASE_URL: apis.url, ANTHROPIC_API_KEY: apis.key };
+    const run = await tollgate([...DEMO, "--job"], { env });
+    expectPullRequest(run);
+    expect(run.stdout).toContain("Agent and container: SIMULATED.");
+    expect(apis.runs).toEqual([]);
+    expect(await tollgate([...DEMO, "--image", "mine"], { env })).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("Jobs need podman or Docker"),
+    });
+  });
+
+  it.skipIf(!image)("and a job image, has the real agent do the work in a container", async () => {
+    const run = await tollgate([...DEMO, "--job", "--image", image]);
+    expectPullRequest(run);
+    expect(run.stdout).toMatch(/Agent: the real one.*== Running the flow "fix"/s);
+  });
 });

@@ -7,6 +7,7 @@ import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, it } from "vitest";
 import { ROOT } from "../support/cli.js";
+import { hasPi, installPi } from "../support/operators-pi.js";
 import { startModelApis } from "../support/services.js";
 
 const scratch = mkdtempSync(join(tmpdir(), "tollgate-package-"));
@@ -77,6 +78,13 @@ it("once installed, runs init, dev, demo and a dry deploy", { timeout: 300_000 }
   const url = /http\S+/.exec(ready)[0];
   const chat = await tollgate(["chat", "demo", "hello", "--dir", "mine"], { ...model, TOLLGATE_URL: url });
   expect(chat.stdout).toBe("An installed answer.\n");
+  if (hasPi) {
+    const pi = await installPi({ TOLLGATE_URL: url }, join(prefix, "lib", "node_modules", "tollgate"));
+    onTestFinished(() => pi.close());
+    const session = pi.start(["--tollgate", join(cwd, "mine"), "-p", "Go"], [{ tool: "tollgate_status", args: {} }]);
+    session.stdin.end();
+    expect(await session.results()).toEqual([expect.stringContaining('"turns_today":1')]);
+  }
   dev.kill("SIGINT");
 
   expect((await tollgate(["demo"])).stdout).toMatch(/\[simulated\].*Alder Works/s);
