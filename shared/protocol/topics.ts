@@ -11,6 +11,12 @@ export interface DraftSource {
   entry: number;
 }
 
+/** What a caller needs to follow an act. */
+export interface Followed {
+  found: Collected;
+  source: DraftSource | null;
+}
+
 /** At a Call object: a call of this entry has started. */
 export const callTopic = (entry: number) => `call-${entry}`;
 
