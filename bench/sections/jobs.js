@@ -78,7 +78,8 @@ function withProject(gitea, agent, measure) {
 async function labelAnIssue({ repo, hooks, worker }) {
   const number = await repo.openIssue("writer");
   await repo.label("writer", number, "pi:fix");
-  const { headers, body } = await until(() => hooks.deliveries.find(({ json }) => json.issue?.number === number));
+  const isTheLabel = ({ json }) => json.issue?.number === number && json.action === "label_updated";
+  const { headers, body } = await until(() => hooks.deliveries.find(isTheLabel));
   headers.delete("content-length");
   const sentAtMs = Date.now();
   const response = await fetch(`${worker.url}/hooks/forge`, { method: "POST", headers, body });
