@@ -174,15 +174,16 @@ describe("a caller that follows its answer", () => {
 
   it("lets the Call object sleep until its call begins, and still has the first words at once", () =>
     withWriter(async (world) => {
-      await world.call("sweep", { sweep: "drain" });
+      world.faults.latencyMs = (route) => (route === "to Tenant acme.claim" ? 6 * SECOND : 1);
       const { events, ended } = await listen(world, await ask(world));
-      await world.run(5 * SECOND);
+      await world.run(3 * SECOND);
       const call = [...world.platform.objects.values()].find(({ kind }) => kind === "Call");
-      expect(call.evict()).toBe(true);
-      await world.call("sweep", { sweep: "resume" });
-      const resumedAtMs = Date.now();
+      expect([call.evict(), world.bills()]).toEqual([true, []]);
+      world.faults.latencyMs = () => 1;
+      await world.until(() => world.bills().length === 1);
+      const startedAtMs = Date.now();
       await world.finish(ended);
-      expect(events[0].atMs - resumedAtMs).toBeLessThan(FIRST_TOKEN_MS + 300);
+      expect(events[0].atMs - startedAtMs).toBeLessThan(FIRST_TOKEN_MS + 300);
     }));
 
   it("sees nothing of the question ahead of it in its thread", () =>
