@@ -6,8 +6,14 @@ import { UserError } from "../terminal/errors.ts";
 import type { Wrangler } from "./wrangler.ts";
 
 export const placementSettings = z.strictObject({
-  location: z.enum(LOCATIONS).optional(),
-  jurisdiction: z.enum(JURISDICTIONS).optional(),
+  location: z
+    .enum(LOCATIONS)
+    .optional()
+    .describe("A hint for where storage is made. Changing it moves nothing that exists."),
+  jurisdiction: z
+    .enum(JURISDICTIONS)
+    .optional()
+    .describe("Where all stored data must stay. It cannot be changed after the first deploy."),
 });
 export type PlacementSettings = z.output<typeof placementSettings>;
 

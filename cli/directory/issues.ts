@@ -12,7 +12,7 @@ export function faultsOf(file: string, issue: z.core.$ZodIssue): Fault[] {
   switch (issue.code) {
     case "unrecognized_keys":
       return issue.keys.map((key) =>
-        at("This key is unknown.", "Remove it, or check its spelling in docs/reference/configuration.md.", [
+        at("This key is unknown.", "Remove it, or check its spelling in docs/reference/config-keys.md.", [
           ...issue.path,
           key,
         ]),

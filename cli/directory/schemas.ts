@@ -12,29 +12,54 @@ import { HOW_TO_REFER } from "./references.ts";
 
 export type SchemaName = (typeof SCHEMA_NAMES)[number];
 
+const OPT_OUT = "`false` inherits none of it from `[defaults]`.";
 const FOLDER = "schemas";
 const pathOf = (name: SchemaName) => `${FOLDER}/${name}.schema.json`;
 const reference = () =>
   z
     .string()
     .regex(/^(env|file|stored):.+$/)
-    .describe(HOW_TO_REFER);
+    .meta({ title: HOW_TO_REFER });
 
 /** Each file as it is written: secrets are references, and prose is a path. */
 const WRITTEN: Record<SchemaName, () => z.ZodType> = {
   tollgate: () =>
-    gatewayFile(reference).extend({ defaults: shareable.optional(), cloudflare: placementSettings.optional() }),
+    gatewayFile(reference).extend({
+      defaults: shareable
+        .optional()
+        .describe(
+          "What every tenant inherits: any of `language`, `chat`, `budget`, `billing`, `limits` and a built-in `records`, written as in `tenant.toml`.",
+        ),
+      cloudflare: placementSettings
+        .optional()
+        .describe("Where `tollgate deploy` has the data kept. See docs/guides/deploy.md."),
+    }),
   tenant() {
     const file = tenantFile(reference);
     const [builtin, ...otherStores] = file.shape.records.unwrap().options;
     // [defaults] may supply what these leave out.
     return file.extend({
-      chat: file.shape.chat.unwrap().partial().optional(),
-      billing: z.union([z.literal(false), file.shape.billing.unwrap()]).optional(),
-      records: z.union([z.literal(false), builtin.partial(), ...otherStores]).optional(),
+      chat: file.shape.chat
+        .unwrap()
+        .partial()
+        .optional()
+        .describe(
+          `${file.shape.chat.description} \`service\` and \`runtime\` are required, here or in \`[defaults]\`.`,
+        ),
+      billing: z
+        .union([z.literal(false), file.shape.billing.unwrap()])
+        .optional()
+        .describe(`${file.shape.billing.description} ${OPT_OUT}`),
+      records: z
+        .union([z.literal(false), builtin.partial(), ...otherStores])
+        .optional()
+        .describe(`${file.shape.records.description} ${OPT_OUT}`),
     });
   },
-  service: () => serviceFile((path) => path).extend({ $schema: z.string().optional() }),
+  service: () =>
+    serviceFile((path) => path).extend({
+      $schema: z.string().optional().describe("The path of the schema, for an editor."),
+    }),
   language: languageFile,
   triggers: () => followedTriggersFile,
   "pause-windows": () => pauseWindowsFile,

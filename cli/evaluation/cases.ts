@@ -38,13 +38,13 @@ const some = <Item extends z.ZodType>(item: Item, most = 100) =>
 
 const oneCase = z
   .strictObject({
-    name,
-    ask: some(question, MAX_QUESTIONS),
-    contains: some(wanted).optional(),
-    lacks: some(wanted).optional(),
-    calls: some(text).optional(),
-    never_calls: some(text).optional(),
-    rubric: some(text).optional(),
+    name: name.describe("The case's name."),
+    ask: some(question, MAX_QUESTIONS).describe("A question, or a list of them for a conversation."),
+    contains: some(wanted).optional().describe("Text or numbers that the last answer must have."),
+    lacks: some(wanted).optional().describe("Text or numbers that it must not have."),
+    calls: some(text).optional().describe("Tools that the model must use."),
+    never_calls: some(text).optional().describe("Tools that it must not ask for."),
+    rubric: some(text).optional().describe("What the judge must find true of the last answer."),
   })
   .refine((given) => Boolean(given.contains ?? given.lacks ?? given.calls ?? given.never_calls ?? given.rubric), {
     params: { problem: "It checks nothing." },
@@ -52,10 +52,10 @@ const oneCase = z
   });
 export type Case = z.output<typeof oneCase>;
 
-const casesFile = z.strictObject({
-  judge: name.optional(),
-  records: z.record(tableName, text).default({}),
-  documents: some(text).optional(),
+export const casesFile = z.strictObject({
+  judge: name.optional().describe("The runtime that judges rubrics. Default: the tenant's own."),
+  records: z.record(tableName, text).default({}).describe('A file for each table, as in `accounts = "accounts.csv"`.'),
+  documents: some(text).optional().describe("Files or folders of documents, beside this file."),
   case: z
     .array(oneCase, "Begin each case with [[case]].")
     .min(1)
@@ -65,7 +65,10 @@ const casesFile = z.strictObject({
       for (const [index, { name }] of cases.entries())
         if (cases.findIndex((other) => other.name === name) < index)
           context.addIssue({ code: "custom", path: [index, "name"], params, message: "Rename one." });
-    }),
+    })
+    .describe(
+      "The cases. Each needs at least one check, and a list of one may be written without its brackets. See docs/guides/evaluation.md.",
+    ),
 });
 
 /** One file of cases. The paths of its data are absolute. */
@@ -104,11 +107,7 @@ There are some to start from in ${join(PACKAGE_ROOT, "examples", "starter", "eva
     const documents = (read.documents ?? []).map(beside);
     return [{ file, isOfService: ofService.includes(path), judge: read.judge, records, documents, cases: read.case }];
   });
-  const faults = reader.faults.map((fault) => ({
-    ...fault,
-    fix: fault.fix.replace("docs/reference/configuration.md", "docs/guides/evaluation.md"),
-  }));
-  if (faults.length > 0) throw new ConfigError(faults);
+  if (reader.faults.length > 0) throw new ConfigError(reader.faults);
   return suites;
 }
 

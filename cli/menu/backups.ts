@@ -32,6 +32,7 @@ export function addBackupCommands(program: Command): void {
     .argument(...TENANT)
     .option("--out <folder>", "a new or empty folder (default: under DIR/.tollgate/exports)")
     .reporting()
+    .note("See docs/guides/backup.md.")
     .example("export acme --out exports/acme")
     .action(async (tenant, options) => (await import("../commands/export.ts")).exportTenant(tenant, options));
 }

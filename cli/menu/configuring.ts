@@ -10,6 +10,7 @@ export function addConfiguringCommands(program: Command): void {
     .argument(...DIRECTORY)
     .option("--no-secrets", "read no secret, as in CI for a pull request")
     .option(...JSON_OPTION)
+    .note("It lists each error's file, key and fix.")
     .example("check my-gateway", "check --no-secrets --json")
     .action(async (dir, options) => (await import("../commands/check.ts")).check(dir, options));
   program
@@ -24,6 +25,7 @@ export function addConfiguringCommands(program: Command): void {
     .option("--repeat <times>", "run each case this often, and pass it only if it always passes", wholeNumber, 1)
     .option("--parallel <cases>", "how many to run at once", wholeNumber, 4)
     .option(...JSON_OPTION)
+    .note("It uses a temporary gateway, and exits 1 if a case fails. See docs/guides/evaluation.md.")
     .example("eval my-gateway acme", "eval . acme --only planted-budget --repeat 5 --judge claude")
     .action(async (dir, tenant, options) => (await import("../commands/eval.ts")).evaluate(dir, tenant, options));
   program
@@ -34,6 +36,9 @@ export function addConfiguringCommands(program: Command): void {
     .option("--prune", "suspend the tenants that are not in the directory")
     .option("--dry-run", "show how the gateway differs, and change nothing")
     .option(...JSON_OPTION)
+    .note(
+      "It says what changed. A tenant that is not in the directory is reported and keeps serving, unless you give --prune.",
+    )
     .example("apply --dry-run", "apply my-gateway --public-url https://gateway.example.com")
     .action(async (dir, options) =>
       options.dryRun

@@ -14,6 +14,7 @@ export function addDeployCommand(program: Command): void {
     .option("--no-drain", "do not wait for turns in flight, whose model calls may then be lost")
     .option("--no-apply", "stop once the Worker answers, as before a restore")
     .option(...JSON_OPTION)
+    .note("See docs/guides/deploy.md.")
     .example("deploy my-gateway", "deploy --dry-run")
     .action(async (dir, options) => (await import("../commands/deploy.ts")).deploy(dir, options));
   program

@@ -92,6 +92,7 @@ export function addJobCommands(program: Command): void {
     .option("--image <name>", "an image to use in place of the job's")
     .option(...ENGINE)
     .option(...WORKSPACES)
+    .note("It exits with the command's status.")
     .example("sandbox 42", "sandbox 42 -- git log")
     .action(async (job, command, options) => (await import("../commands/sandbox.ts")).sandbox(job, command, options));
 }

@@ -12,10 +12,7 @@ export function addLifecycleCommands(program: Command): void {
       .argument(...TENANT)
       .reporting();
   onTenant("provision", "apply the directory, and take a tenant through the stages that it has not reached")
-    .addHelpText(
-      "after",
-      "\nTo have an IronClaw member minted, set IRONCLAW_OPERATOR_TOKEN. It is used for this call, and not stored.",
-    )
+    .note("To have an IronClaw member minted, set IRONCLAW_OPERATOR_TOKEN. It is used for this call, and not stored.")
     .example("provision acme")
     .action(async (tenant, options) => (await provisioning()).provision(tenant, options));
   onTenant("lifecycle", "show a tenant's org, member and history")
@@ -56,7 +53,7 @@ export function addLifecycleCommands(program: Command): void {
   const residuals = program.command("ledger").description("list the tokens that Tollgate has let go of");
   residuals
     .command("list", { isDefault: true })
-    .description("exit 2 while any is an ACTIVE_RISK")
+    .description("list retired tokens, which may still work. Exits 2 while any is an ACTIVE_RISK")
     .argument("[tenant]", "only this tenant's")
     .option("--probe", "first ask IronClaw whether each still works")
     .reporting()
@@ -79,9 +76,8 @@ export function addLifecycleCommands(program: Command): void {
     .argument("[tenant]", TENANT[1])
     .option("--all", "every member whose token IronClaw rejects")
     .reporting()
-    .addHelpText(
-      "after",
-      "\nTo end every old token: `tollgate pause --all --wait`, change IronClaw's operator token, run this with --all, and `tollgate resume --all`.",
+    .note(
+      "To end every old token: `tollgate pause --all --wait`, change IronClaw's operator token, run this with --all, and `tollgate resume --all`.",
     )
     .example("rotate member acme", "rotate member --all")
     .action(async (tenant, options) => (await provisioning()).rotateMember(tenant, options));

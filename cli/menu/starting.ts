@@ -30,6 +30,7 @@ export function addStartingCommands(program: Command): void {
         .implies({ jobs: true }),
     )
     .option(...JSON_OPTION)
+    .note("The directory has one tenant, the schemas for editors, and its secrets in .env.")
     .example("init my-gateway", "init my-gateway --jobs --repo https://github.com/acme/widgets")
     .action(async (dir, options) => (await import("../commands/init.ts")).init(dir, options));
   const onThisMachine = (name: string, description: string) =>
@@ -47,10 +48,16 @@ export function addStartingCommands(program: Command): void {
       )
       .addOption(new Option("--poll", "poll Telegram, so that no public address is needed").conflicts("publicUrl"));
   onThisMachine("dev", "try the gateway on 127.0.0.1, and apply a directory to it")
+    .note(
+      "It runs the gateway in workerd, prints `ready URL`, and carries on from --state after any kind of stop. When it is asked to stop, or its start fails, it first finishes the turns in flight.",
+    )
     .example("dev my-gateway", "dev --poll --port 9000")
     .action(async (dir, options) => (await import("../commands/serve.ts")).dev(dir, options));
   onThisMachine("serve", "run the gateway on a server of your own, and apply a directory to it")
     .option("--host <address>", "the address to listen on", host, DEFAULT_HOST)
+    .note(
+      "Unlike dev, it must be given TOLLGATE_KEY and TOLLGATE_ADMIN_TOKEN, and prints no token. See docs/guides/self-hosting.md.",
+    )
     .example("serve /etc/tollgate --state /var/lib/tollgate", "serve --host 0.0.0.0 --port 9000")
     .action(async (dir, options) => (await import("../commands/serve.ts")).serve(dir, options));
   program
@@ -64,6 +71,7 @@ export function addStartingCommands(program: Command): void {
       (path: string, paths: string[] = []) => [...paths, path],
     )
     .reporting()
+    .note("At the prompt, `/attach PATH` adds a file to the next question.")
     .example("chat acme", 'chat acme "Which renewals are at risk?"', 'chat acme "Summarise this" --file contract.pdf')
     .action(async (tenant, question, options) => (await import("../commands/chat.ts")).chat(tenant, question, options));
 }

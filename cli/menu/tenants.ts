@@ -7,6 +7,7 @@ export function addTenantCommands(program: Command): void {
     .description("print a one-use code that binds a chat to a tenant")
     .argument(...TENANT)
     .reporting()
+    .note("Send it in the chat as `/join CODE`, within an hour.")
     .example("invite acme")
     .action(async (tenant, options) => (await import("../commands/invite.ts")).invite(tenant, options));
 
@@ -29,6 +30,7 @@ export function addTenantCommands(program: Command): void {
     .argument(...TENANT)
     .argument("<room>", "the room, as `tollgate status` lists it")
     .reporting()
+    .note("If the room's channel is missing from the directory, apply only leaves the room dormant.")
     .example("tenant unbind acme telegram:-1001234567890")
     .action(async (name, room, options) => (await import("../commands/tenant.ts")).unbind(name, room, options));
 

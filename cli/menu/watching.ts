@@ -10,6 +10,7 @@ export function addWatchingCommands(program: Command): void {
     .description("show the fleet, or one tenant's health, spending and alarms")
     .argument("[tenant]", TENANT[1])
     .reporting()
+    .note("With no tenant, it prints a row for each, and any alerts about channels and runner pools.")
     .example("status", "status acme --json")
     .action(async (tenant, options) => (await import("../commands/status.ts")).status(tenant, options));
   program
@@ -49,6 +50,7 @@ export function addWatchingCommands(program: Command): void {
     .argument(...TENANT)
     .option("--last <number>", "how many earlier entries to start with", wholeNumber, 10)
     .reporting()
+    .note("It explains each failure and wait, looks once a second, and waits out a restart.")
     .example("tail acme", "tail acme --json")
     .action(async (tenant, options) => (await import("../commands/tail.ts")).tail(tenant, options));
   program
@@ -56,6 +58,7 @@ export function addWatchingCommands(program: Command): void {
     .description("list what needs an operator. Exits 2 if anything does")
     .argument("[tenant]", "only this tenant's")
     .reporting()
+    .note("It lists entries, stalled or inactive tenants, and paused schedules.")
     .example("attention", "attention acme --json")
     .action(async (tenant, options) => (await import("../commands/attention.ts")).attention(tenant, options));
   program
@@ -79,6 +82,7 @@ export function addWatchingCommands(program: Command): void {
     .argument(...TENANT)
     .requiredOption("--since <date>", "all admitted since this UTC date, or time", moment)
     .reporting()
+    .note("Use it after a provider's outage. See docs/guides/operations.md.")
     .example("release acme --since 2027-01-01")
     .action(async (tenant, options) => (await import("../commands/release.ts")).release(tenant, options));
   program
@@ -110,6 +114,7 @@ export function addWatchingCommands(program: Command): void {
     .option("--room <room>", "with --live: post and edit one message there")
     .option("--yes", "with --live: do not ask")
     .option(...JSON_OPTION)
+    .note("See docs/guides/doctor.md.")
     .example("doctor", "doctor acme --json", "doctor --live --room telegram:-1001234567890")
     .action(async (tenant, options) => (await import("../commands/doctor.ts")).doctor(tenant, options));
 }

@@ -73,38 +73,62 @@ export const roomReference = z
 
 export const amount = z.number().nonnegative();
 
-const periods = (cap: z.ZodNumber) => ({ day: cap.optional(), week: cap.optional(), month: cap.optional() });
+const periods = (cap: z.ZodNumber) => ({
+  day: cap.optional().describe("The cap for a UTC day."),
+  week: cap.optional().describe("The cap for a week, from Monday."),
+  month: cap.optional().describe("The cap for a calendar month."),
+});
 const counts = z.strictObject(periods(whole)).default({});
-const withJob = (cap: z.ZodNumber) => z.strictObject({ ...periods(cap), job: cap.optional() }).default({});
+const withJob = (cap: z.ZodNumber) =>
+  z.strictObject({ ...periods(cap), job: cap.optional().describe("The cap for one job.") }).default({});
 
 /** The caps that one repository can have too. */
-export const spendingCaps = { jobs: counts, tokens: withJob(whole), usd: withJob(amount) };
+export const spendingCaps = {
+  jobs: counts.describe("Jobs started. Default: 25 a day."),
+  tokens: withJob(whole).describe(
+    "Tokens, of questions and jobs together. Default: 10 million a day and 5 million a job, for a model with no known price.",
+  ),
+  usd: withJob(amount).describe(
+    "US dollars, of questions and jobs together. It needs a model with a known price. Default: $50 a day and $10 a job.",
+  ),
+};
 
 export const budgetSettings = z
   .strictObject({
-    turns: counts,
-    turns_per_speaker: counts,
-    jobs_per_issue: counts,
+    turns: counts.describe("Questions. Default: 1,000 a day."),
+    turns_per_speaker: counts.describe("One person's questions. Default: 100 a day."),
+    jobs_per_issue: counts.describe("Jobs on one issue. Default: 5 a day."),
     ...spendingCaps,
-    soft_hold_percent: z.int().min(1).max(99).optional(),
+    soft_hold_percent: z
+      .int()
+      .min(1)
+      .max(99)
+      .optional()
+      .describe("Past this share of a `jobs` cap, only `tollgate run` and `tollgate rerun` start jobs."),
   })
   .prefault({});
 
 const sum = amount.max(MAX_CREDIT_USD);
 
 export const billingSettings = z.strictObject({
-  markup_percent: amount.max(100_000).optional(),
-  usd_per_turn: sum.optional(),
-  usd_per_job: sum.optional(),
-  prepaid: z.boolean().default(false),
-  low_balance_usd: sum.optional(),
+  markup_percent: amount.max(100_000).optional().describe("The price is your cost and this much more. Default: 0."),
+  usd_per_turn: sum.optional().describe("A fixed price for a question, in place of the markup."),
+  usd_per_job: sum.optional().describe("A fixed price for a job, in place of the markup."),
+  prepaid: z
+    .boolean()
+    .default(false)
+    .describe("Whether work is paid for from a balance, and stops when that runs out."),
+  low_balance_usd: sum
+    .optional()
+    .describe("The balance at which to warn. Default: a fifth of the balance after the last credit."),
 });
 
 export const historySettings = z.strictObject({
   keep: z
     .string()
     .refine(parseKeep, `Write it as "30d" or "12h", up to "${LONGEST_KEEP_DAYS}d". To keep nothing, leave it out.`)
-    .optional(),
+    .optional()
+    .describe('How long to keep them, such as `"30d"` or `"12h"`. Default: nothing is kept.'),
 });
 
 export const flowName = z
@@ -114,5 +138,8 @@ export const flowName = z
 const shortLine = z.string().regex(/^\P{Cc}{1,100}$/u, "Write one line of up to 100 characters.");
 
 /** Who runs the gateway, as its customers know them. */
-export const operatorSettings = z.strictObject({ name: shortLine, contact: shortLine.optional() });
+export const operatorSettings = z.strictObject({
+  name: shortLine.describe("Your name, as your customers know it."),
+  contact: shortLine.optional().describe("How they reach you, such as an email address."),
+});
 export type Operator = z.output<typeof operatorSettings>;

@@ -19,11 +19,11 @@ export const cronPattern = z
   );
 
 export const scheduleSettings = z.strictObject({
-  name,
-  cron: cronPattern,
-  time_zone: timeZone,
-  room: roomReference,
-  question: z.string().regex(/\S/, "Write the question to ask."),
+  name: name.describe("A name for the schedule."),
+  cron: cronPattern.describe('When to ask, such as `"0 9 * * MON"`: minute, hour, day of the month, month, weekday.'),
+  time_zone: timeZone.describe('The zone of `cron`, such as `"Europe/Berlin"`.'),
+  room: roomReference.describe("Where the answer goes, as `CHANNEL:ID`. It must be covered by `rooms`."),
+  question: z.string().regex(/\S/, "Write the question to ask.").describe("What to ask."),
 });
 export type ScheduledQuestion = z.output<typeof scheduleSettings>;
 

@@ -206,8 +206,10 @@ export function forgeFields(secret: Secret) {
   const name = headerName.refine((header) => !RESERVED.test(header), "Tollgate sets that header itself.");
   const value = z.string().regex(/^[ -~]+$/, "Use a value of ASCII characters, on one line.");
   return {
-    webhook_secret: secret(token),
-    /** Sent with every call and every git request, for a forge behind a tunnel. */
-    headers: z.record(name, secret(value)).default({}),
+    webhook_secret: secret(token).describe("The secret that you give the forge's webhook."),
+    headers: z
+      .record(name, secret(value))
+      .default({})
+      .describe("Headers for every call and git request, for a forge behind a tunnel."),
   };
 }

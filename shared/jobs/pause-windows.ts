@@ -16,13 +16,21 @@ export function minuteOfDay(written: string): number {
 
 const window = z
   .strictObject({
-    scope: z.string().trim().min(1, 'Name a repository, a folder or "*".'),
-    from: time,
-    to: time,
-    tz: timeZone.default("UTC"),
-    days: z.array(weekday).min(1, "Name a day, or leave the key out.").optional(),
-    dateFrom: date.optional(),
-    dateTo: date.optional(),
+    scope: z
+      .string()
+      .trim()
+      .min(1, 'Name a repository, a folder or "*".')
+      .describe("A repository, `owner/*`, a folder of `jobs.folders`, or `*`."),
+    from: time.describe('The first minute of the window, such as `"22:00"`.'),
+    to: time.describe("The first minute after it. A window may run over midnight."),
+    tz: timeZone.default("UTC").describe("The zone of these times."),
+    days: z
+      .array(weekday)
+      .min(1, "Name a day, or leave the key out.")
+      .optional()
+      .describe('Only windows that start on these days, such as `["fri", "sat"]`.'),
+    dateFrom: date.optional().describe("Only those that start on or after this date, as YYYY-MM-DD."),
+    dateTo: date.optional().describe("Only those that start on or before this date."),
   })
   .refine(({ from, to }) => minuteOfDay(from) !== minuteOfDay(to), {
     path: ["to"],
@@ -34,4 +42,9 @@ const window = z
   });
 
 /** tenants/NAME/pause-windows.json */
-export const pauseWindowsFile = z.looseObject({ windows: z.array(window).max(100) });
+export const pauseWindowsFile = z.looseObject({
+  windows: z
+    .array(window)
+    .max(100)
+    .describe("Times in which no job starts. A job waits for the window's end, with nothing reserved."),
+});

@@ -10,11 +10,16 @@ import { agentName } from "./settings.ts";
 const word = z.string().regex(/\S/, "It must not be blank.");
 const trimmed = z.string().regex(/^\S(.*\S)?$/, "It must not be blank, or start or end with a space.");
 const labels = z.array(word).optional();
-const selector = { any: labels, all: labels, none: labels };
+const selector = {
+  any: labels.describe("Labels of which at least one must be there."),
+  all: labels.describe("Labels that must all be there."),
+  none: labels.describe("Labels that must not be there."),
+};
 const repos = z
   .array(z.string().regex(/^[^:]+\/[^:]+$/, 'Write "owner/name" or "owner/*", with no channel.'))
   .min(1)
-  .optional();
+  .optional()
+  .describe("Only these of the tenant's repositories, each as `owner/name` or `owner/*`.");
 const DEFAULT_ROUNDS = 2;
 const NEEDS_A_LABEL = "Name at least one label under any or all.";
 /** Words of later releases of the format, for acts that Tollgate does not hear. */
@@ -22,76 +27,124 @@ const UNHEARD_ACTIONS = ["close", "closed"];
 
 /** What a rule may say of its agent and model, in place of what `[jobs]` says. */
 const modelChoice = z.object({
-  agent: agentName.optional(),
-  provider: word.optional(),
-  model: model.optional(),
-  maxTurns: count.max(1000).optional(),
-  effort: effort.optional(),
+  agent: agentName.optional().describe("The coding agent, in place of the one under `[jobs]`."),
+  provider: word
+    .optional()
+    .describe("A runtime's name, or a kind that only one runtime has, in place of `jobs.runtime`."),
+  model: model.optional().describe("The model, in place of `jobs.model`."),
+  maxTurns: count.max(1000).optional().describe("The most model calls, in place of `jobs.max_turns`."),
+  effort: effort.optional().describe("How much the model reasons, in place of `jobs.effort`."),
 });
 export type ModelChoice = z.output<typeof modelChoice>;
 
 const sharedRun = {
-  kind: z.string(),
-  flow: flowName.optional(),
-  command: trimmed.regex(/^[^/\p{Cc}]\P{Cc}*$/u, "Write it on one line, without the leading /.").optional(),
-  task: word.optional(),
-  instructions: word.max(2000).optional(),
+  kind: z.string().describe("The forge: `github`, `gitlab`, `forgejo` or `azure`."),
+  flow: flowName.optional().describe("The skill to follow. Give this or `command`. See docs/guides/flows.md."),
+  command: trimmed
+    .regex(/^[^/\p{Cc}]\P{Cc}*$/u, "Write it on one line, without the leading /.")
+    .optional()
+    .describe("An extension's command, as `name args` with no slash. It takes no `task`, `instructions` or `resume`."),
+  task: word.optional().describe("For a cron rule: what the flow should do."),
+  instructions: word.max(2000).optional().describe("For a forge's rule: more for the agent to know."),
   image: z
     .string()
     .refine((name) => imageNameFault(name) === null, { error: ({ input }) => imageNameFault(String(input)) })
-    .optional(),
-  skillsDir: trimmed.optional(),
-  packages: z.boolean().optional(),
-  resume: z.boolean().optional(),
-  replicas: z.int().min(2).max(3).optional(),
+    .optional()
+    .describe("The container's image. See docs/guides/runners.md."),
+  skillsDir: trimmed.optional().describe("A folder of `NAME/SKILL.md`, on the machine that runs `tollgate apply`."),
+  packages: z.boolean().optional().describe("Whether the tenant's pi packages are loaded. Default: `true`."),
+  resume: z
+    .boolean()
+    .optional()
+    .describe("For a forge's rule: whether to carry on the conversation of the branch's last job. Default: `false`."),
+  replicas: z
+    .int()
+    .min(2)
+    .max(3)
+    .optional()
+    .describe(
+      "For a forge's rule: how many jobs run side by side, each on its own branch and at its own cost. Not with `resume`.",
+    ),
   repository: z
     .string()
     .regex(/^[^/]*[^/\s][^/]*$/, "Give the repository's name alone, without its project.")
-    .optional(),
+    .optional()
+    .describe("For Azure's `label` and `comment` rules: the repository to use for a work item."),
   ...modelChoice.shape,
 };
 
 const forgeTrigger = z.strictObject({
-  on: z.discriminatedUnion("type", [
-    z.strictObject({ type: z.literal("label"), repos, ...selector }),
-    z.strictObject({ type: z.literal("comment"), repos, phrase: word.trim() }),
-    z.strictObject({ type: z.literal("check_failed"), repos, rounds: count.max(5).optional() }),
-    z.strictObject({
-      type: z.literal("pull_request"),
-      repos,
-      action: z.array(z.string()).min(1),
-      reviewState: z.array(z.enum(REVIEW_STATES)).min(1).optional(),
-      ...selector,
-    }),
-  ]),
-  run: z.strictObject(sharedRun),
+  on: z
+    .discriminatedUnion("type", [
+      z.strictObject({
+        type: z.literal("label").describe("Somebody adds one of the labels under `any` or `all` to an issue."),
+        repos,
+        ...selector,
+      }),
+      z.strictObject({
+        type: z.literal("comment").describe("A new comment or review has the phrase."),
+        repos,
+        phrase: word.trim().describe('Such as `"@pi"`. It must be a whole word, outside quotes and code.'),
+      }),
+      z.strictObject({
+        type: z.literal("check_failed").describe("A check fails on a pull request that a job opened."),
+        repos,
+        rounds: count
+          .max(5)
+          .optional()
+          .describe(`The most such jobs for one pull request. Default: ${DEFAULT_ROUNDS}.`),
+      }),
+      z.strictObject({
+        type: z.literal("pull_request").describe("Something happens to a pull request."),
+        repos,
+        action: z.array(z.string()).min(1).describe("What happens, in the forge's own words, which its guide lists."),
+        reviewState: z
+          .array(z.enum(REVIEW_STATES))
+          .min(1)
+          .optional()
+          .describe("Only reviews with one of these verdicts."),
+        ...selector,
+      }),
+    ])
+    .describe("When the rule starts a job."),
+  run: z.strictObject(sharedRun).describe("What the job does."),
 });
 
 const cronTrigger = z.strictObject({
-  on: z.strictObject({
-    type: z.literal("cron"),
-    id: z.string().regex(/^[\w.-]{1,176}$/, "Use letters, digits, dots, _ and -."),
-    pattern: cronPattern,
-    tz: timeZone.optional(),
-  }),
-  run: z.strictObject({
-    ...sharedRun,
-    kind: z.literal("local", 'A cron rule has the kind "local".'),
-    folder: trimmed,
-    // Asks for a token in the container. Every job has `gh`, and none has a token.
-    github: z.boolean().optional(),
-  }),
+  on: z
+    .strictObject({
+      type: z.literal("cron").describe("A time comes."),
+      id: z
+        .string()
+        .regex(/^[\w.-]{1,176}$/, "Use letters, digits, dots, _ and -.")
+        .describe("A name for the schedule."),
+      pattern: cronPattern.describe("A cron pattern of five fields, or six with seconds first."),
+      tz: timeZone.optional().describe("The zone of `pattern`. Default: `jobs.time_zone`."),
+    })
+    .describe("When the rule starts a job."),
+  run: z
+    .strictObject({
+      ...sharedRun,
+      kind: z.literal("local", 'A cron rule has the kind "local".').describe("A cron rule is always `local`."),
+      folder: trimmed.describe("A folder that `jobs.folders` maps to a repository."),
+      github: z.boolean().optional().describe("Accepted for pi-dispatch's files, and changes nothing."),
+    })
+    .describe("What the job does."),
 });
 
 /** The rules are read one by one, so that one which Tollgate cannot follow does not refuse the file. */
 export const triggersFile = z.looseObject({
-  version: z.int().min(1).max(2).optional(),
+  version: z.int().min(1).max(2).optional().describe("The version of pi-dispatch's format."),
   triggers: z.array(
     z.looseObject({ on: z.looseObject({ type: z.string() }), run: z.looseObject({ kind: z.string() }) }),
   ),
 });
 /** A file whose every rule Tollgate can follow. */
-export const followedTriggersFile = triggersFile.extend({ triggers: z.array(z.union([forgeTrigger, cronTrigger])) });
+export const followedTriggersFile = triggersFile.extend({
+  triggers: z
+    .array(z.union([forgeTrigger, cronTrigger]))
+    .describe("The rules. The first that matches is used. See docs/guides/triggers.md."),
+});
 export type WrittenTrigger = z.output<typeof triggersFile>["triggers"][number];
 
 type Run = z.output<typeof forgeTrigger>["run"];

@@ -13,13 +13,19 @@ export const tableName = z
 
 /** How a file is read. A table takes what it leaves out from `[records]`, apart from its id column and links. */
 export const fileSettings = z.strictObject({
-  id_column: z.string().min(1).optional(),
-  ignore: z.array(z.string()).default([]),
-  date_order: z.enum(["day-first", "month-first"]).optional(),
-  decimal_mark: z.enum([".", ","]).optional(),
+  id_column: z.string().min(1).optional().describe("The file's column of ids."),
+  ignore: z
+    .array(z.string())
+    .default([])
+    .describe("Columns that an import leaves out. They are never sent to the gateway."),
+  date_order: z.enum(["day-first", "month-first"]).optional().describe("How to read a date such as 03/04/2027."),
+  decimal_mark: z.enum([".", ","]).optional().describe("How to read a number such as 1,250."),
   links: z
     .record(z.string(), z.string().regex(/^\w+(\.name)?$/, 'Name a table, such as "accounts" or "accounts.name".'))
-    .optional(),
+    .optional()
+    .describe(
+      'From a column to the table whose ids it holds, as in `{ Customer = "accounts" }`. Write `"accounts.name"` if it holds names.',
+    ),
 });
 export type FileSettings = z.output<typeof fileSettings> & { name_column?: string };
 
@@ -27,42 +33,57 @@ const common = {
   max_bytes: count
     .min(2 * KIB)
     .max(160 * KIB)
-    .default(96 * KIB),
+    .default(96 * KIB)
+    .describe("The most bytes of records that one question carries. The runtime's own limit may be lower."),
   contributors: z
     .array(
       z.strictObject({
-        name,
-        room: roomReference,
-        actor: z.string().regex(/^[!-~]{1,128}$/, "Use the id that /id shows that person."),
+        name: name.describe("The name on their notes."),
+        room: roomReference.describe(
+          "Their private chat with the bot, as `CHANNEL:ID`. It becomes one of the tenant's rooms.",
+        ),
+        actor: z
+          .string()
+          .regex(/^[!-~]{1,128}$/, "Use the id that /id shows that person.")
+          .describe("Their id. `/id` in that chat shows it."),
       }),
     )
-    .default([]),
+    .default([])
+    .describe("People who may add a note to an account."),
 };
 
 export function recordsSettings(secret: Secret) {
   return z.discriminatedUnion("store", [
     z.strictObject({
-      store: z.literal("builtin"),
+      store: z.literal("builtin").describe("A record store inside the gateway, which you import files into."),
       max_age: z
         .string()
         .regex(/^[1-9]\d*[smhdw]$/, 'Write a number and a unit, such as "36h", "7d" or "2w".')
-        .optional(),
+        .optional()
+        .describe(
+          'Such as `"36h"`, `"7d"` or `"2w"`. Past it, the model is told that the records are out of date, and you get the alert `records-stale`.',
+        ),
       ...fileSettings.shape,
-      name_column: z.string().min(1).optional(),
+      name_column: z
+        .string()
+        .min(1)
+        .optional()
+        .describe("The file's column of accounts' names. It may be the column of ids."),
       tables: z
         .record(
           tableName.refine((table) => table !== ACCOUNTS, "Set these under [records] itself."),
           fileSettings,
         )
-        .optional(),
+        .optional()
+        .describe("How the files of other tables are read. See docs/guides/tables.md."),
       ...common,
     }),
     z.strictObject({
-      store: z.literal("http"),
-      url: baseUrl,
-      org: name,
-      credential: secret(token),
-      append_credential: secret(token).optional(),
+      store: z.literal("http").describe("An account service of your own, which is read on each turn."),
+      url: baseUrl.describe("The service's address."),
+      org: name.describe("The organisation that it must answer for. No two tenants may share one."),
+      credential: secret(token).describe("A token to read with. No two tenants may share one."),
+      append_credential: secret(token).optional().describe("A second token, which contributors need."),
       ...common,
     }),
   ]);

@@ -16,11 +16,17 @@ const approver = z
 
 export function toolServerSettings(secret: Secret) {
   return z.strictObject({
-    url,
-    token: secret(token).optional(),
-    read: toolNames,
-    write: toolNames,
-    approvers: z.array(approver).min(1, "Name somebody, or leave it out for the asker.").default([ASKER]),
+    url: url.describe("The server's Streamable HTTP address."),
+    token: secret(token).optional().describe("Sent as a bearer token, and never shown to a model."),
+    read: toolNames.describe(
+      "Tools that the model may call freely. A call may be repeated, so list only those that change nothing.",
+    ),
+    write: toolNames.describe("Tools that run only after an approval."),
+    approvers: z
+      .array(approver)
+      .min(1, "Name somebody, or leave it out for the asker.")
+      .default([ASKER])
+      .describe("Who may approve: `asker`, a person as `CHANNEL:ID`, or `token:NAME`."),
   });
 }
 export type ToolServerSettings = z.output<ReturnType<typeof toolServerSettings>>;

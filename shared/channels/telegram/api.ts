@@ -44,10 +44,16 @@ const webhookInfo = z.object({
 
 export function telegramSettings(secret: Secret) {
   return z.strictObject({
-    kind: z.literal("telegram"),
-    token: secret(z.string().regex(/^\d+:[\w-]+$/, "Use the token from @BotFather, which looks like 123456:ABC-def.")),
-    webhook_secret: secret(z.string().regex(/^[\w-]{1,256}$/, "Use 1 to 256 letters, digits, _ or -.")),
-    api_url: baseUrl.default("https://api.telegram.org"),
+    kind: z.literal("telegram").describe("A Telegram bot. See docs/guides/telegram.md."),
+    token: secret(
+      z.string().regex(/^\d+:[\w-]+$/, "Use the token from @BotFather, which looks like 123456:ABC-def."),
+    ).describe("The bot's token, from @BotFather."),
+    webhook_secret: secret(z.string().regex(/^[\w-]{1,256}$/, "Use 1 to 256 letters, digits, _ or -.")).describe(
+      "A random value that Telegram sends with each webhook.",
+    ),
+    api_url: baseUrl
+      .default("https://api.telegram.org")
+      .describe("The Bot API's address. Change it for a self-hosted server."),
   });
 }
 export type TelegramSettings = z.output<ReturnType<typeof telegramSettings>>;

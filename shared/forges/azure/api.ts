@@ -21,18 +21,24 @@ export const identityRef = z.object({ id: guid, displayName: text, uniqueName: t
 
 export function azureSettings(secret: Secret) {
   return z.strictObject({
-    kind: z.literal("azure"),
-    /** The organisation's address, or a server's with its collection. */
-    api_url: baseUrl.refine(
-      (url) => !/^https:\/\/dev\.azure\.com(\/[^/]+\/.+)?$/i.test(url),
-      "Name the organisation and no project, as in https://dev.azure.com/acme.",
-    ),
-    token: secret(token),
+    kind: z.literal("azure").describe("Azure DevOps. See docs/guides/azure.md."),
+    api_url: baseUrl
+      .refine(
+        (url) => !/^https:\/\/dev\.azure\.com(\/[^/]+\/.+)?$/i.test(url),
+        "Name the organisation and no project, as in https://dev.azure.com/acme.",
+      )
+      .describe("The organisation's address, such as `https://dev.azure.com/acme`, or a server's with its collection."),
+    token: secret(token).describe("The bot's personal access token."),
     ...forgeFields(secret),
-    /** The header that carries `webhook_secret`. Without it, the secret is the Basic password. */
-    webhook_header: headerName.optional(),
-    /** False where the token may not read access levels, and Stakeholders are denied Contribute instead. */
-    check_access_level: z.boolean().optional(),
+    webhook_header: headerName
+      .optional()
+      .describe("The header that carries `webhook_secret`. Without it, the secret is the Basic password."),
+    check_access_level: z
+      .boolean()
+      .optional()
+      .describe(
+        "Set it to `false` if the token may not read access levels, and deny Stakeholders the right to contribute instead.",
+      ),
   });
 }
 export type AzureSettings = z.output<ReturnType<typeof azureSettings>>;

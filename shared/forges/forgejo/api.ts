@@ -11,13 +11,13 @@ export const sides = z.object({ head: side, base: side });
 
 export function forgejoSettings(secret: Secret) {
   return z.strictObject({
-    kind: z.literal("forgejo"),
-    /** The server's address, with or without /api/v1. */
-    api_url: baseUrl,
-    token: secret(token),
+    kind: z.literal("forgejo").describe("Forgejo or Gitea. See docs/guides/forgejo.md."),
+    api_url: baseUrl.describe("The server's address, with or without `/api/v1`."),
+    token: secret(token).describe("The bot's token."),
     ...forgeFields(secret),
-    /** Only a repository's admin may ask who can write to it. With this, `token` need not be an admin's. */
-    gate_token: secret(token).optional(),
+    gate_token: secret(token)
+      .optional()
+      .describe("A repository admin's token, used only to ask who may write. With it, `token` need not be an admin's."),
   });
 }
 export type ForgejoSettings = z.output<ReturnType<typeof forgejoSettings>>;

@@ -54,12 +54,13 @@ export function addressesOf(apiUrl: string): Addresses {
 export function githubSettings(secret: Secret) {
   return z
     .strictObject({
-      kind: z.literal("github"),
-      /** For Enterprise Server, its address, with or without /api/v3. */
-      api_url: baseUrl.default(PUBLIC_API_URL),
-      token: secret(token).optional(),
-      app_id: count.optional(),
-      private_key: secret(privateKey).optional(),
+      kind: z.literal("github").describe("GitHub, as an App or with a token. See docs/guides/github.md."),
+      api_url: baseUrl
+        .default(PUBLIC_API_URL)
+        .describe("Change it for an Enterprise Server: its address, with or without `/api/v3`."),
+      token: secret(token).optional().describe("The bot's token. Give this, or both `app_id` and `private_key`."),
+      app_id: count.optional().describe("The App's id."),
+      private_key: secret(privateKey).optional().describe("The App's private key, in PEM."),
       ...forgeFields(secret),
     })
     .refine(({ token, app_id, private_key }) => (token ? !app_id && !private_key : app_id && private_key), {

@@ -36,15 +36,22 @@ export const projects = z.object({ source_project_id: z.int().nullable(), target
 export function gitlabSettings(secret: Secret) {
   return z
     .strictObject({
-      kind: z.literal("gitlab"),
-      /** The server's address, with or without /api/v4. */
-      api_url: baseUrl.default("https://gitlab.com"),
-      token: secret(token),
+      kind: z.literal("gitlab").describe("GitLab. See docs/guides/gitlab.md."),
+      api_url: baseUrl.default("https://gitlab.com").describe("The server's address, with or without `/api/v4`."),
+      token: secret(token).describe("The bot's token."),
       ...forgeFields(secret),
-      webhook_secret: secret(webhookSecret),
-      proof: z.enum(["signature", "token"]).optional(),
-      /** Only a Maintainer may read a hook's log and resend from it. With this, `token` can stay a Developer's. */
-      hook_token: secret(token).optional(),
+      webhook_secret: secret(webhookSecret).describe("The webhook's signing token, or its secret token."),
+      proof: z
+        .enum(["signature", "token"])
+        .optional()
+        .describe(
+          'How a webhook is checked. Default: `"signature"` if `webhook_secret` starts with `whsec_`, otherwise `"token"`.',
+        ),
+      hook_token: secret(token)
+        .optional()
+        .describe(
+          "A Maintainer's token, or for a group an Owner's, used only to have missed webhooks sent again. With it, `token` can stay a Developer's.",
+        ),
     })
     .refine(
       ({ proof, webhook_secret }) =>

@@ -10,7 +10,16 @@ const BROWSER = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like
 export const WEBCHAT = "/api/webchat/v2";
 
 export function ironclawSettings() {
-  return z.strictObject({ kind: z.literal("ironclaw"), url: baseUrl, model, requests_per_minute: count.default(30) });
+  return z.strictObject({
+    kind: z
+      .literal("ironclaw")
+      .describe("An IronClaw server, on which each tenant has its own account. See docs/guides/lifecycle.md."),
+    url: baseUrl.describe("The server's address."),
+    model: model.describe("The model's exact name."),
+    requests_per_minute: count
+      .default(30)
+      .describe("The most turns that one tenant may start in a minute. The rest wait."),
+  });
 }
 export type Member = Targeted<z.output<ReturnType<typeof ironclawSettings>>>;
 
