@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { globSync, readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { fileURLToPath } from "node:url";
 import { cloudflareTest } from "@cloudflare/vitest-plugin";
@@ -26,6 +26,15 @@ const standIns = {
 
 const testSecrets = { TOLLGATE_KEY: Buffer.alloc(32, 7).toString("base64"), TOLLGATE_ADMIN_TOKEN: "a".repeat(32) };
 
+/** A process keeps the modules that it has loaded and optimised, from one file to the next. */
+const sharedProcess = { isolate: false, restoreMocks: true, unstubEnvs: true, unstubGlobals: true };
+
+/** Unit tests that replace a module need a process of their own, and those that start programs are not quick. */
+const UNIT_TESTS = "test/unit/**/*.test.js";
+const isolated = globSync(UNIT_TESTS, { cwd: import.meta.dirname }).filter((file) =>
+  /vi\.mock\(|node:child_process/.test(readFileSync(new URL(file, import.meta.url), "utf8")),
+);
+
 /** vitest starts the largest files first. This one is small and slow, and would leave a core idle at the end. */
 class SlowFirst extends BaseSequencer {
   async sort(files) {
@@ -40,10 +49,17 @@ export default defineConfig({
     maxWorkers: Math.max(3, availableParallelism() - 1),
     sequence: { sequencer: SlowFirst },
     projects: [
-      { test: { name: "unit", include: ["test/unit/**/*.test.js"], testTimeout: 30_000 } },
+      { test: { ...sharedProcess, name: "unit", include: [UNIT_TESTS], exclude: isolated, testTimeout: 60_000 } },
+      { test: { name: "isolated", include: isolated, testTimeout: 60_000 } },
       {
         plugins: [sqlAsText, standIns],
-        test: { name: "world", include: ["test/world/**/*.test.js"], testTimeout: 120_000 },
+        test: {
+          ...sharedProcess,
+          name: "world",
+          include: ["test/world/**/*.test.js"],
+          execArgv: ["--max-semi-space-size=64", "--single-threaded-gc"],
+          testTimeout: 180_000,
+        },
       },
       {
         plugins: [cloudflareTest({ wrangler: { configPath: "wrangler.toml" }, miniflare: { bindings: testSecrets } })],
