@@ -14,7 +14,7 @@ import { useSession } from "./session.ts";
 
 const AuditLog = () => (
   <div>
-    <Heading title="Audit log" about="Every change that was asked for, newest first." />
+    <Heading title="Audit log" about="Every change that was asked for, and every search of a history, newest first." />
     <Audit />
   </div>
 );

@@ -13,6 +13,7 @@ function Result({ status }: Pick<AuditView, "status">) {
 
 const described = (detail: AuditView["detail"]) =>
   Object.entries(detail)
+    .filter(([, value]) => value !== null)
     .map(([name, value]) => `${name}=${typeof value === "string" ? value : JSON.stringify(value)}`)
     .join(" ");
 
@@ -28,7 +29,7 @@ const COLUMNS: Column<AuditView>[] = [
   { name: "Who", cell: ({ actor }) => actor },
   { name: "Tenant", cell: ({ tenant }) => (tenant ? <a href={tenantLink(tenant)}>{tenant}</a> : <None />) },
   { name: "When", cell: ({ at }) => <Clock time={at} /> },
-  { name: "Detail", cell: ({ detail }) => <code>{described(detail)}</code> },
+  { name: "Detail", cell: ({ detail }) => (described(detail) ? <code>{described(detail)}</code> : <None />) },
 ];
 
 export function Audit({ tenant }: { tenant?: string }) {

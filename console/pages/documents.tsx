@@ -108,12 +108,7 @@ function Search({ tenant }: { tenant: string }) {
   return (
     <div class="stack">
       <form class="row" onSubmit={submitting((form) => setQuestion(String(form.get("question")).trim()))}>
-        <input
-          class="grow"
-          name="question"
-          aria-label="Question"
-          placeholder="See which passages a question finds. It costs nothing."
-        />
+        <input class="grow" name="question" aria-label="Question" placeholder="Try a question, at no cost" />
         <button type="submit">Search</button>
       </form>
       {question && <Loaded from={found} show={show} />}

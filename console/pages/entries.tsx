@@ -116,7 +116,7 @@ export function Entries({ tenant, query }: { tenant: string; query: Address["que
         <Filter name="reason" tenant={tenant} query={query} />
         <Filter name="since" tenant={tenant} query={query} />
         <Filter name="until" tenant={tenant} query={query} />
-        {!entries.error && <span class="live aside">Live</span>}
+        {!entries.error && <span class="live aside wide">Live</span>}
       </div>
       <details open={startsOpen}>
         <summary>Filter and total jobs</summary>

@@ -58,7 +58,7 @@ export function History({ tenant, query }: { tenant: string; query: Address["que
         )}
       </Empty>
     ) : (
-      <Empty title="Nothing in the history matches">Every word must be found. Older exchanges have been erased.</Empty>
+      <Empty title="Nothing in the history matches">Every word must be found, and a speaker is named in full.</Empty>
     );
   const show = (exchanges: ExchangeView[]) => (
     <div class="stack">
@@ -110,7 +110,7 @@ function Exchange({ tenant, exchange }: { tenant: string; exchange: ExchangeView
       <div class="row">
         <a href={tenantLink(tenant, "entries", entry)}>Turn #{entry}</a>
         <Badge word={outcome} />
-        <span class="quiet">{reason && words(reason)}</span>
+        {reason && <span class="quiet">{words(reason)}</span>}
         {speaker && (
           <a href={linkTo(["tenants", tenant, "history"], { speaker })} title={speaker}>
             {speaker_name ?? speaker}

@@ -39,7 +39,7 @@ export function Lifecycle({ tenant, status }: { tenant: string; status?: TenantS
         <Section title="Now" tools={<Pausing tenant={tenant} state={state} />}>
           <Facts facts={facts} />
         </Section>
-        <Section title="History">
+        <Section title="Timeline">
           {history.length === 0 && <Empty title="Nothing has happened to it yet" />}
           <Timeline events={history.map(({ at, event }) => ({ at, what: words(event) }))} />
         </Section>

@@ -94,7 +94,7 @@ export function Playground({ tenant, isHeld }: { tenant: string; isHeld: boolean
           <button type="button" class="aside" onClick={() => picker.current?.click()}>
             Attach
           </button>
-          <button type="button" class="aside" onClick={startAgain}>
+          <button type="button" onClick={startAgain}>
             New thread
           </button>
           <button type="submit" class="primary">

@@ -1,3 +1,4 @@
+import type { Child } from "hono/jsx";
 import { useState } from "hono/jsx/dom";
 import type { TableListing, TableSummary } from "../../shared/api/records-routes.ts";
 import type { TableUploaded } from "../../shared/api/upload-routes.ts";
@@ -97,9 +98,13 @@ function Remarks({ table, remarks }: TableUploaded) {
 
 type Understood = TableListing["columns"][number];
 
-function troubleWith({ type, doubt, unreadable, unlinked, links_to }: Understood): string | null {
+function troubleWith({ type, doubt, unreadable, unlinked, links_to }: Understood): Child {
   if (doubt)
-    return `Held as text, for doubt about its ${words(doubt).toLowerCase()}. \`tollgate records tables\` says how to settle that.`;
+    return (
+      <Prose
+        text={`Held as text, for doubt about its ${words(doubt).toLowerCase()}. \`tollgate records tables\` says how to settle that.`}
+      />
+    );
   if (unreadable > 0) return `${plural(unreadable, "cell")} with no ${type}, which a query takes as empty.`;
   return unlinked > 0 ? `${plural(unlinked, "cell")} that no one row of ${links_to} matches.` : null;
 }
@@ -108,7 +113,7 @@ const UNDERSTOOD: Column<Understood>[] = [
   { name: "Column", cell: ({ name }) => <code>{name}</code> },
   { name: "Read as", cell: ({ type, unit }) => words(type) + (unit ? ` (${unit})` : "") },
   { name: "Links to", cell: ({ links_to }) => links_to ?? <None /> },
-  { name: "Trouble", cell: (column) => <Prose text={troubleWith(column) ?? "None"} /> },
+  { name: "Trouble", cell: (column) => troubleWith(column) ?? <None /> },
 ];
 
 function Contents({ tenant, table }: { tenant: string; table: string }) {

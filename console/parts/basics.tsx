@@ -29,7 +29,7 @@ export function Badge({ word, tone }: { word: string; tone?: Tone }) {
   return <span class={`badge ${usual ?? tone ?? ""}`}>{words(word)}</span>;
 }
 
-export const None = () => <span class="quiet">–</span>;
+export const None = () => <span class="quiet none">–</span>;
 
 export function When({ time }: { time: string | null }) {
   if (time === null) return <None />;

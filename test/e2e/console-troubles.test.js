@@ -4,8 +4,11 @@ import { lacksBrowser, startBrowser } from "../support/browser.js";
 import { until } from "../support/cli.js";
 import { follow, openPage, parkAnswer, press } from "../support/console.js";
 import { answerTo, startEchoModel } from "../support/echo-model.js";
+import { githubWithToken } from "../support/forges/github.js";
 import { ADMIN_TOKEN, Gateway } from "../support/gateway.js";
+import { sample } from "../support/sample-files.js";
 import { startTelegram } from "../support/services.js";
+import { ClaimedJob } from "../support/stand-in-runner.js";
 
 const TENANTS = {
   capped: { budget: { usd: { month: 0.15 } } },
@@ -19,26 +22,45 @@ const TENANTS = {
   doubtful: { budget: { usd: { month: 5 } } },
   customer: { billing: { usd_per_turn: 0.25, prepaid: true } },
   library: { records: { store: "builtin" } },
+  uploads: { records: { store: "builtin" } },
+  keeper: { history: { keep: "30d" } },
+  client: { billing: { markup_percent: 30, prepaid: true } },
 };
 const chatOf = (tenant) => -1008000 - Object.keys(TENANTS).indexOf(tenant);
+const RUNNER_TOKEN = "the-token-of-the-runner";
 const ADA = { id: 77, first_name: "Ada" };
 
 let browser;
 let telegram;
 let model;
+let forge;
+let repos;
 let gateway;
 
 const configOf = (tenants) => ({
-  channels: { telegram: telegram.settings },
+  operator: { name: "Northwind AI", contact: "help@northwind.example" },
+  channels: { telegram: telegram.settings, github: forge.settings },
+  venues: { runners: { kind: "runner", token: RUNNER_TOKEN } },
   runtimes: { model: { ...model.settings.anthropic, max_output_tokens: 1000 } },
   // The output that a call reserves is worth $0.10.
   prices: { dear: { input: 1, output: 100 } },
-  tenants: Object.fromEntries(
-    Object.entries(tenants).map(([name, own]) => [
-      name,
-      { rooms: [`telegram:${chatOf(name)}`], chat: { runtime: "model", model: "dear" }, ...own },
-    ]),
-  ),
+  tenants: {
+    ...Object.fromEntries(
+      Object.entries(tenants).map(([name, own]) => [
+        name,
+        { rooms: [`telegram:${chatOf(name)}`], chat: { runtime: "model", model: "dear" }, ...own },
+      ]),
+    ),
+    coder: {
+      rooms: repos.map(({ name }) => `github:${name}`),
+      jobs: { runtime: "model", model: "dear", venue: "runners" },
+    },
+  },
+  files: {
+    "tenants/coder/triggers.json": JSON.stringify({
+      triggers: [{ on: { type: "comment", phrase: "@pi" }, run: { kind: "github", flow: "fix" } }],
+    }),
+  },
 });
 
 async function open(path, token = ADMIN_TOKEN, options = {}) {
@@ -58,6 +80,17 @@ async function confirm(page, label) {
   await page.getByRole("dialog").waitFor({ state: "detached" });
 }
 
+async function upload(page, files) {
+  await press(page, "Upload");
+  const chosen = Object.entries(files).map(([name, contents]) => ({
+    name,
+    mimeType: "application/octet-stream",
+    buffer: Buffer.from(contents),
+  }));
+  await page.getByLabel(/of up to \d+ MiB/).setInputFiles(chosen);
+  await press(page.getByRole("dialog"), "Upload");
+}
+
 async function ask(tenant, text, from = ADA) {
   const before = (await gateway.entries(tenant)).length;
   telegram.say({ chat: chatOf(tenant), text: `/ask ${text}`, from });
@@ -71,11 +104,17 @@ async function type(page, question) {
 
 describe.skipIf(lacksBrowser)("the console on a bad day, in Chromium", () => {
   beforeAll(async () => {
-    [browser, telegram, model] = await Promise.all([startBrowser(), startTelegram(), startEchoModel()]);
+    [browser, telegram, model, forge] = await Promise.all([
+      startBrowser(),
+      startTelegram(),
+      startEchoModel(),
+      githubWithToken.start(),
+    ]);
+    repos = [await forge.createRepo({ name: "shop" }), await forge.createRepo({ name: "site" })];
     gateway = await Gateway.start(configOf(TENANTS));
     telegram.connect(gateway);
   }, 120_000);
-  afterAll(() => Promise.all([browser?.close(), gateway?.close(), telegram?.close(), model?.close()]));
+  afterAll(() => Promise.all([browser?.close(), gateway?.close(), telegram?.close(), model?.close(), forge?.stop()]));
 
   it("shows a tenant as out of budget for as long as it refuses, though its cap is not reached", async () => {
     model.scripted.set("much", "word ".repeat(200));
@@ -247,7 +286,9 @@ describe.skipIf(lacksBrowser)("the console on a bad day, in Chromium", () => {
   });
 
   it("leaves no poller behind when a filter changes faster than the page is drawn", async () => {
-    const page = await open("tenants/library");
+    const page = await open("fleet");
+    await page.clock.install();
+    await visit(page, "tenants/library");
     await sees(page, "No entries yet");
     await page.getByLabel("Room").evaluate(async (input) => {
       for (let length = 30; length > 0; length--) {
@@ -261,8 +302,11 @@ describe.skipIf(lacksBrowser)("the console on a bad day, in Chromium", () => {
     await page.getByLabel("Token").waitFor();
     const asked = [];
     page.on("request", (request) => request.url().includes("/admin/") && asked.push(request.url()));
-    await page.waitForTimeout(2500);
-    expect(asked).toEqual([]);
+    await page.clock.runFor(60_000);
+    await page.evaluate(() => document.dispatchEvent(new Event("visibilitychange")));
+    // Requests are reported in order, so any poller's has come before this one.
+    await page.evaluate(() => fetch("/admin/last"));
+    await expect.poll(() => asked).toEqual([`${gateway.url}/admin/last`]);
   });
 
   it("says why Fleet and Spend differ, and gives Spend its totals and budgets", async () => {
@@ -342,5 +386,124 @@ describe.skipIf(lacksBrowser)("the console on a bad day, in Chromium", () => {
     await confirm(page, "Remove");
     await sees(page, "No documents yet");
     expect((await gateway.admin("GET", "/tenants/library/documents")).items).toEqual([]);
+  });
+
+  it("uploads a table, and replaces most of it only when told to", async () => {
+    const page = await open("tenants/uploads/tables");
+    await upload(page, { "Deals.csv": "id;amount;city\nD-1;1200;Köln\nD-2;34;Ely\nD-3;5;Ely" });
+    await sees(page, "deals has 3 rows: 3 added");
+    await follow(page, "deals");
+    await page.getByRole("row", { name: "D-1 1200 Köln" }).waitFor();
+
+    await upload(page, { "deals.csv": "id,amount,city\nD-1,7,Köln" });
+    await sees(page.getByRole("alert"), 'tick "Replace it even so"');
+    expect((await gateway.admin("GET", "/tenants/uploads/records/tables/deals")).rows).toBe(3);
+    await page.getByLabel("Replace it even so").check();
+    await press(page.getByRole("dialog"), "Upload");
+    await page.getByRole("row", { name: "D-1 7 Köln" }).waitFor();
+
+    await upload(page, { "costs.xlsx": sample("costs.xlsx") });
+    await page.getByRole("link", { name: "costs" }).waitFor();
+    await upload(page, { "huge.csv": "x".repeat(3 * 2 ** 20) });
+    await sees(page.getByRole("alert"), "huge.csv is over 2 MiB. Import it with tollgate records import.");
+  });
+
+  it("uploads documents, and names those that it could not read", async () => {
+    const page = await open("tenants/uploads/documents");
+    const files = {
+      "scan.pdf": sample("scan.pdf"),
+      "policy.pdf": sample("policy.pdf"),
+      "returns.md": "# Returns\n\nA parcel takes nine days.",
+    };
+    await upload(page, files);
+    await sees(page.getByRole("alert"), /2 files were imported.*scan.pdf: It has no text/s);
+    await press(page, "Not now");
+    await page.getByRole("row", { name: "policy.pdf" }).waitFor();
+    await type(page, "parcel");
+    await sees(page, "A parcel takes nine days.");
+    const again = await gateway.run([
+      "documents",
+      "import",
+      "uploads",
+      gateway.directory.file("returns.md", files["returns.md"]),
+    ]);
+    expect(again.stdout).toContain("1 unchanged");
+  });
+
+  it("searches the history once for each time that it is asked to, and keeps the words out of the address", async () => {
+    await ask("keeper", "Is a late refund possible?");
+    await ask("keeper", "When is the deadline?", { id: 78, first_name: "Grace" });
+    const page = await open("fleet");
+    await page.clock.install();
+    await visit(page, "tenants/keeper/history");
+    const asked = (...questions) =>
+      expect.poll(() => page.locator("article figure:first-child pre").allInnerTexts()).toEqual(questions);
+    await asked("When is the deadline?", "Is a late refund possible?");
+    await page.getByLabel("Words").fill("REFUND");
+    await page.getByLabel("Speaker").fill("telegram:77");
+    await press(page, "Search");
+    await asked("Is a late refund possible?");
+    await sees(page.getByRole("article"), answerTo("Is a late refund possible?"));
+    expect(await page.evaluate(() => location.href + JSON.stringify(history.state))).not.toMatch(/refund/i);
+    await page.clock.runFor(60_000);
+
+    await visit(page, "tenants/keeper/entries/2");
+    await follow(page, "See what was said");
+    await asked("When is the deadline?");
+    const { items } = await gateway.admin("GET", "/audit?tenant=keeper");
+    expect(items.filter(({ action }) => action === "searchHistory")).toHaveLength(3);
+
+    await visit(page, "tenants/library/history");
+    await sees(page, "library keeps no history");
+  });
+
+  it("shows a customer the operator's name, and only what a customer can do", async () => {
+    await ask("client", "unpaid");
+    const operators = await open("tenants/client/entries/1");
+    await sees(operators.locator(".explanation"), "tollgate credit add");
+
+    const page = await openPage(browser, await linkFor("client"));
+    await page.getByRole("link", { name: "Northwind AI" }).waitFor();
+    await expect.poll(() => page.title()).toBe("client · Northwind AI");
+    for (const [tab, sign] of [
+      ["entries/1", "The prepaid balance did not cover it"],
+      ["attention", "Alarms, past and present"],
+    ]) {
+      await visit(page, `tenants/client/${tab}`);
+      await sees(page, sign);
+      await sees(page, "Ask Northwind AI (help@northwind.example) to add credit.");
+      expect(await page.locator("body").innerText()).not.toMatch(/tollgate/i);
+    }
+    expect(await page.getByRole("link", { name: "History" }).count()).toBe(0);
+  });
+
+  it("totals jobs by repository, and leads from each total to its jobs", async () => {
+    const [shop, site] = repos;
+    for (const repo of repos)
+      await repo.addHook(`${gateway.url}/hooks/github`, { secret: forge.settings.webhook_secret });
+    for (const [index, repo] of [shop, site, shop].entries()) {
+      await repo.comment("writer", await repo.openIssue("stranger"), "@pi");
+      const job = await ClaimedJob.claim(gateway.url, "runners", RUNNER_TOKEN);
+      expect(await job.callModel(`USER MESSAGE: "step ${index}"`)).toBe(200);
+      await job.finish();
+    }
+    const [first] = await gateway.settled("coder", 3);
+    const page = await open("tenants/coder/jobs");
+    await page.getByRole("row", { name: /^acme\/shop 2 [\d,]+ \$0\.\d*[1-9]/ }).waitFor();
+    await page.getByRole("row", { name: /^acme\/site 1 / }).waitFor();
+    await follow(page, "acme/shop");
+    await expect.poll(() => page.locator("td:first-child").allInnerTexts()).toEqual(["Job #3", "Job #1"]);
+    expect((await gateway.admin("GET", `/tenants/coder/jobs/${first.id}`)).entry.speaker).toEqual({
+      id: "github:writer",
+      name: null,
+    });
+  });
+
+  it("keeps a tenant's tabs to one row on a phone, with the open one in sight", async () => {
+    const page = await open("tenants/library/audit", ADMIN_TOKEN, { viewport: { width: 360, height: 740 } });
+    await page.getByRole("link", { name: "Tables" }).waitFor();
+    const [first, last] = [page.locator(".tabs a").first(), page.locator(".tabs a").last()];
+    expect((await last.boundingBox()).y).toBe((await first.boundingBox()).y);
+    await expect.poll(async () => (await last.boundingBox()).x).toBeLessThan(320);
   });
 });
