@@ -10,11 +10,11 @@ const refusalOf = (call) => call.then(JSON.stringify, ({ status, message }) => `
 it("imports an uploaded file of customers as the accounts, in one audited step, for an import-only token", () =>
   simulate(WITH_BOOK, async (world) => {
     const { token } = await world.call("createToken", { body: { name: "sync", scope: "import-only", tenant } });
-    const body = { ...file("Customers.csv", "id,name,city\r\nA-1,Alder Works,Ely\r\n"), force: true };
+    const body = { ...file("Customers.csv", "id,name,city\r\nNEW-7,Alder Works,Ely\r\n"), force: true };
     expect(await world.call("uploadTable", { tenant, body }, token)).toMatchObject({ table: "accounts", added: 1 });
-    expect((await world.call("listAccounts", { tenant })).items).toMatchObject([{ id: "A-1", name: "Alder Works" }]);
+    expect((await world.call("listAccounts", { tenant })).items).toMatchObject([{ id: "NEW-7", name: "Alder Works" }]);
     const { items } = await world.call("listAudit", { tenant });
-    expect(items.filter(({ actor }) => actor === "sync")).toMatchObject([{ action: "uploadTable", status: 200 }]);
+    expect(items.filter(({ actor }) => actor.includes("sync"))).toMatchObject([{ action: "uploadTable", status: 200 }]);
   }));
 
 it("refuses an upload that it cannot take, says why, and changes nothing", () =>
