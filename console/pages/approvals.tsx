@@ -38,7 +38,7 @@ export function Approvals({ tenant }: { tenant: string }) {
 
 function Request({ tenant, request }: { tenant: string; request: ApprovalView }) {
   const { api, may } = useSession();
-  const { id, room, asker, server, tool, lapses_at, may_decide } = request;
+  const { id, room, asker, tool, lapses_at, may_decide, approvers_key } = request;
   const buttons = DECISIONS.map(({ decision, label, done }) => (
     <Confirm
       label={label}
@@ -64,7 +64,7 @@ function Request({ tenant, request }: { tenant: string; request: ApprovalView })
           buttons
         ) : (
           <span class="quiet">
-            To decide here, an admin token must be listed in <code>tools.{server}.approvers</code>.
+            To decide here, an admin token must be listed in <code>{approvers_key}</code>.
           </span>
         )}
       </div>

@@ -13,6 +13,7 @@ const approvalView = approvalRequest.extend({
   asker: z.string().nullable(),
   lapses_at: z.iso.datetime(),
   may_decide: z.boolean().describe("Whether the caller's token is one of the approvers"),
+  approvers_key: z.string().describe("The key of tenant.toml that lists them"),
 });
 export type ApprovalView = z.output<typeof approvalView>;
 

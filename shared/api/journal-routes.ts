@@ -33,6 +33,10 @@ const playgroundReply = z.object({
   command: z.string().optional(),
   retry: z.literal(true).optional().describe("Send `/retry` in its thread to have it run again"),
   approval: approvalRequest.optional().describe("Send `/approve ID` or `/deny ID` to decide it"),
+  job: z
+    .object({ id: z.int(), repository: z.string(), pull_request: z.string().nullable() })
+    .optional()
+    .describe("The job that a `/job` started, and the address of its pull request"),
   calls: z
     .array(z.object({ tool: z.string(), arguments: z.string(), outcome: z.enum(["result", "error", "held"]) }))
     .optional()

@@ -14,6 +14,7 @@ import { type CronTrigger, type ModelChoice, readTrigger } from "../jobs/trigger
 import { GATEWAY_FILE, lookUp, oneOf, pausesPath, type Refuse, triggersPath } from "./faults.ts";
 import type { TenantSettings } from "./files.ts";
 import { type Planning, planModel } from "./plan-model.ts";
+import { checkApprovers } from "./plan-tools.ts";
 
 /** They travel in the tenant's configuration, which has to fit one stored value of 2 MB. */
 export const MAX_SKILLS_BYTES = KIB * KIB;
@@ -66,6 +67,7 @@ export function planJobs(planning: Planning): JobsPlan | null {
   if (!profile) return null;
   checkFolders(context);
   checkSkills(context);
+  checkFromChat(context);
   return {
     profile,
     repos: planRepositories(context),
@@ -107,6 +109,13 @@ function checkFolders({ tenant, mention, refuse }: JobsContext): void {
     if (ownerOfWildcard(repository) || mention(repository).length === 0)
       refuse(`jobs.folders."${folder}"`, ...NOT_A_ROOM);
   }
+}
+
+function checkFromChat(context: JobsContext): void {
+  const { jobs } = context.tenant;
+  checkApprovers("jobs.from_chat", jobs.from_chat ?? [], context);
+  for (const [repository, { from_chat = [] }] of Object.entries(jobs.repos))
+    checkApprovers(`jobs.repos."${repository}".from_chat`, from_chat, context);
 }
 
 function checkSkills({ tenant, refuse }: JobsContext): void {

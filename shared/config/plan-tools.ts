@@ -16,7 +16,7 @@ export function planTools(planning: Planning, chat: ChatPlan | null): ToolServer
   if (!tenant.chat) refuse("tools", "Tools are for a chat, and the tenant has none.", "Add [chat], or remove [tools].");
   if (chat) checkAllowed(servers, chat, planning);
   checkNames(servers, planning);
-  for (const server of servers) checkApprovers(server, planning);
+  for (const server of servers) checkApprovers(`tools.${server.name}.approvers`, server.approvers, planning);
   return servers;
 }
 
@@ -58,10 +58,11 @@ function checkNames(servers: ToolServer[], { refuse }: Planning): void {
     refuse("tools", `The limit is ${MAX_TOOLS} tools, and it lists ${offered.size}.`, "List fewer.");
 }
 
-function checkApprovers({ name, approvers }: ToolServer, { deployment, refuse }: Planning): void {
+/** For any list of people and tokens. */
+export function checkApprovers(key: string, approvers: string[], { deployment, refuse }: Planning): void {
   for (const [index, approver] of approvers.entries()) {
     if (approver === ASKER) continue;
-    const at = `tools.${name}.approvers.${index}`;
+    const at = `${key}.${index}`;
     const { channel, room: id } = splitRoomName(approver);
     const found = lookUp(deployment.channels, channel);
     if (channel === TOKEN) {

@@ -33,6 +33,7 @@ import * as refusals from "../../shared/runtimes/model-api/refusals.ts";
 import { serverTool } from "../../shared/tools/settings.ts";
 import * as cron from "../../workers/cron/index.ts";
 import * as objects from "../../workers/objects.ts";
+import { runChatJobSchedule } from "./jobs/chat-schedules.js";
 import { runJobSchedule } from "./jobs/schedules.js";
 import { runSchedule } from "./schedules.js";
 import { runToolSchedule } from "./tools/schedules.js";
@@ -120,6 +121,7 @@ const ignoringSuspensions = () =>
 
 const chat = (fixed) => (seed) => runSchedule(seed, { size: "small", ...fixed });
 const jobs = (fixed) => (seed) => runJobSchedule(seed, { troubles: [], limits: {}, conducts: ["works"], ...fixed });
+const fromChat = (fixed) => (seed) => runChatJobSchedule(seed, { troubles: [], limits: {}, ...fixed });
 
 const GUARDS = {
   "the lease fence": {
@@ -339,6 +341,16 @@ const GUARDS = {
     run: jobs({ troubles: [], kinds: ["steered"], conducts: ["works"] }),
     violation: "paid twice",
     remove: () => always(steering, "marksIn", []),
+  },
+  "the list of those who may start a job from a chat": {
+    run: fromChat({ kinds: ["unlisted", "denied"] }),
+    violation: "stranger",
+    remove: () => always(approval, "isListed", true),
+  },
+  "the key of a `/job`": {
+    run: fromChat({ kinds: ["redelivered"] }),
+    violation: "paid twice",
+    remove: () => wrap(admission, "actKey", (actKey, act) => actKey(`${act} ${Date.now()} ${performance.now()}`)),
   },
   "remembering a cancellation": {
     run: jobs({ kinds: ["overtaken"] }),

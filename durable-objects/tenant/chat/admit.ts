@@ -1,6 +1,7 @@
 // Takes a chat message into the journal, once. What can be refused is refused here, and a message that its channel split
 // up is put together first.
 
+import { tokenActor } from "../../../shared/domain/chat/approval.ts";
 import { uploaded, withFiles } from "../../../shared/domain/chat/attachments.ts";
 import {
   addPiece,
@@ -8,6 +9,7 @@ import {
   askFromText,
   awaitsMorePieces,
   groupOf,
+  jobToStop,
   type Message,
   type MultipartMessage,
   mayContinue,
@@ -37,6 +39,7 @@ import type { Enqueued } from "../jobs/enqueue.ts";
 import { decideInChat, findApproval } from "./approvals.ts";
 import { asLatePiece, claimUploads } from "./attachments.ts";
 import { awaitForwards, joinForward } from "./forwards.ts";
+import { howToStopJobs } from "./jobs.ts";
 import { type Asker, askAgain, findRetry } from "./retry.ts";
 import { noteSpeaker } from "./speakers.ts";
 import { stopQuestions } from "./stop.ts";
@@ -85,6 +88,7 @@ function enter(tx: Transaction, room: string, message: Message, otherActs: strin
     speakerId,
     speakerName: message.speaker?.name ?? null,
     isSpeakerShared: message.speaker?.isShared,
+    actor: ask.kind === "command" && message.token !== undefined ? tokenActor(message.token) : undefined,
     inPrivate: message.private === true,
     overheard,
     unchecked,
@@ -108,10 +112,10 @@ function enter(tx: Transaction, room: string, message: Message, otherActs: strin
   };
 
   // A /stop acts at once unless its speaker has to be looked up first, and then it is a command like any other.
-  const isStop = ask.kind === "command" && ask.name === "stop" && !unchecked && !unfit;
+  const isStop = ask.kind === "command" && ask.name === "stop" && jobToStop(ask) === null && !unchecked && !unfit;
   const stopped = isStop ? stopQuestions(tx, { room, lane, speaker, address }) : 0;
   if (stopped > 0) {
-    addEntry(lane, answer(stoppedNotice(tx.tenant.words, stopped)));
+    addEntry(lane, answer(stoppedNotice(tx.tenant.words, stopped), howToStopJobs(tx, room)));
     return ACCEPTED;
   }
 

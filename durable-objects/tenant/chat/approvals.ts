@@ -9,12 +9,15 @@ import {
   type Actor,
   APPROVAL_KEPT_MS,
   approvalPrompt,
+  approversKey,
+  BUILT_IN,
   type Decision,
   hasApprover,
   mayApprove,
   objectionToAsking,
   shownArguments,
   TOKEN,
+  tokenActor,
   type Write,
 } from "../../../shared/domain/chat/approval.ts";
 import type { ToolCall } from "../../../shared/domain/chat/content.ts";
@@ -35,6 +38,7 @@ import { eraseUnusedFiles } from "../engine/files.ts";
 import type { Transaction } from "../engine/transaction.ts";
 import type { Enqueued } from "../jobs/enqueue.ts";
 import type { ChatPayload } from "../store/payloads.ts";
+import { approversOfJob } from "./jobs.ts";
 import { rememberWaiting } from "./remembering.ts";
 import { type Asker, followOn } from "./retry.ts";
 import { callsToTell, recordOutcome, roundsOf } from "./tools.ts";
@@ -51,6 +55,9 @@ export interface Pending {
   turn: ChatPayload & Required<Pick<ChatPayload, "awaited">>;
 }
 
+/** What a call would do, and who may let it. */
+export type Approvable = Omit<Write, "arguments"> & { approvers: string[] };
+
 interface Decider extends Actor {
   name: string;
 }
@@ -60,15 +67,14 @@ export function askApproval(
   tx: Transaction,
   entry: ChatEntry<"using">,
   call: ToolCall,
-  server: ToolServer,
-  tool: string,
+  { approvers, ...wanted }: Approvable,
 ): OpenEntry {
   const { rendered, ...payload } = tx.payloads.get(entry, "ask");
   const uses = usesIn(roundsOf(tx, entry));
-  const objection = objectionToAsking(call, uses, hasApprover(server.approvers, askerOf(entry, payload)));
+  const objection = objectionToAsking(call, uses, hasApprover(approvers, askerOf(entry, payload)));
   if (objection) return recordOutcome(tx, entry, objection);
 
-  const write = { server: server.name, address: digest(server.url), tool, arguments: shownArguments(call.arguments) };
+  const write = { ...wanted, arguments: shownArguments(call.arguments) };
   const request = payload.request && rememberWaiting(tx, entry, payload.request, call);
   const awaited = { write, askedAtMs: tx.nowMs };
   const turn = { ...payload, request, awaited, askedUnder: payload.askedUnder ?? entry.standsFor ?? entry.key };
@@ -117,7 +123,7 @@ export function decideByToken(tx: Transaction, id: number, decision: Decision, t
   const { server } = pending.turn.awaited.write;
   return objection === "approval_withdrawn"
     ? { problem: "The tool has been removed, or its server's address changed, since it was asked for." }
-    : { problem: `This token is no approver. Add "${TOKEN}:${token}" to the tenant's tools.${server}.approvers.` };
+    : { problem: `This token is no approver. Add "${TOKEN}:${token}" to the tenant's ${approversKey(server)}.` };
 }
 
 /** Oldest first. */
@@ -136,6 +142,7 @@ export function listApprovals(tx: Transaction, token: string, after: number, lim
       asker: pending.turn.speakerName,
       lapses_at: isoTime(askedAtMs + APPROVAL_KEPT_MS),
       may_decide: objectionTo(tx, pending, tokenCalled(token)) === null,
+      approvers_key: approversKey(write.server),
     });
     if (views.length === limit) break;
   }
@@ -163,9 +170,17 @@ export function serverOf({ tenant }: Transaction, { server, address, tool }: Wri
 }
 
 /** The request is closed in the transaction that makes the new entry, so only the first decision counts. */
-function decide(tx: Transaction, pending: Pending, decision: Decision, { name }: Decider, act?: Asker): OpenEntry {
+function decide(
+  tx: Transaction,
+  pending: Pending,
+  decision: Decision,
+  { name, ...approver }: Decider,
+  act?: Asker,
+): OpenEntry {
   const { entry, turn } = pending;
-  const decided = { ...turn.awaited.write, decider: name, end: decision === "approve" ? "not-run" : "denied" } as const;
+  const { write } = turn.awaited;
+  const by = { decider: name, ...(write.server === BUILT_IN && { approver }) };
+  const decided = { ...write, ...by, end: decision === "approve" ? "not-run" : "denied" } as const;
   const payload = { ...turn, writes: [...(turn.writes ?? []), decided] };
   const claim = { key: actKey(`decision on ${entry.key}`), decision: { on: entry.id, is: decision } };
   const added = followOn(tx, entry, payload, claim, act);
@@ -182,9 +197,10 @@ function close({ retries, entries }: Transaction, { entry, turn }: Pending): voi
 }
 
 function objectionTo(tx: Transaction, { entry, turn }: Pending, decider: Actor) {
-  const server = serverOf(tx, turn.awaited.write);
-  if (!server) return "approval_withdrawn";
-  return mayApprove(server.approvers, askerOf(entry, turn), decider) ? null : "not_an_approver";
+  const { write } = turn.awaited;
+  const approvers = write.server === BUILT_IN ? approversOfJob(tx, write) : serverOf(tx, write)?.approvers;
+  if (!approvers) return "approval_withdrawn";
+  return mayApprove(approvers, askerOf(entry, turn), decider) ? null : "not_an_approver";
 }
 
 function pendingWith({ entries, retries, nowMs }: Transaction, id: number): Pending | null {
@@ -220,7 +236,8 @@ function wasShown(entry: Entry): boolean {
   );
 }
 
-function askerOf({ room }: Entry, { speakerId, isSpeakerShared }: ChatPayload): Actor {
+export function askerOf({ room }: Entry, { actor, speakerId, isSpeakerShared }: ChatPayload): Actor {
+  if (actor) return actor;
   return { channel: splitRoomName(room).channel, id: speakerId, isPerson: speakerId !== null && !isSpeakerShared };
 }
 
@@ -235,7 +252,7 @@ function deciderOf(room: string, { speaker, token }: Message): Decider {
   };
 }
 
-const tokenCalled = (name: string): Decider => ({ channel: TOKEN, id: name, isPerson: false, name });
+const tokenCalled = (name: string): Decider => ({ ...tokenActor(name), name });
 const prefixOf = (lane: string) => `${KEPT}${lane} `;
 const nameOf = (entry: Entry) => prefixOf(firstLaneOf(entry)) + entry.id;
 const idIn = (name: string) => Number(name.slice(name.lastIndexOf(" ") + 1));

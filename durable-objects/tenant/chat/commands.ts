@@ -1,6 +1,6 @@
 // The commands of a chat. None calls a model. `/share` and `/confirm` add a person's own note to the records.
 
-import type { Command } from "../../../shared/domain/chat/message.ts";
+import { type Command, jobToStop } from "../../../shared/domain/chat/message.ts";
 import { answer, joinedNotice, type Reply, roomIdNotice, stoppedNotice } from "../../../shared/domain/chat/notices.ts";
 import { freshThread } from "../../../shared/domain/chat/thread.ts";
 import { threadLaneOf } from "../../../shared/domain/entry/admission.ts";
@@ -23,20 +23,22 @@ import { end, notice } from "../engine/delivery.ts";
 import { alert, retryLater, type Transaction } from "../engine/transaction.ts";
 import type { ChatPayload } from "../store/payloads.ts";
 import { turnDeadlineMs } from "./endings.ts";
+import { howToStopJobs, mayStartJobs, startJob, stopJob } from "./jobs.ts";
 import { threadOf } from "./prepare.ts";
 import { stopQuestions } from "./stop.ts";
 
-export function runCommand(tx: Transaction, entry: ChatEntry, command: Command): OpenEntry {
+export function runCommand(tx: Transaction, entry: ChatEntry<"queued">, command: Command): OpenEntry {
   const result = perform(tx, entry, tx.payloads.get(entry, "ask"), command);
   return "ending" in result ? end(tx, entry, result) : result;
 }
 
 function perform(
   tx: Transaction,
-  entry: ChatEntry,
+  entry: ChatEntry<"queued">,
   payload: ChatPayload,
-  { name, argument }: Command,
+  command: Command,
 ): Reply | OpenEntry {
+  const { name, argument } = command;
   const { words } = tx.tenant;
   switch (name) {
     case "new":
@@ -46,10 +48,15 @@ function perform(
         tx.threads.put(entry.lane, fresh, tx.nowMs + THREAD_KEPT_MS);
       }
       return answer(words("fresh_conversation"));
-    case "stop":
-      return answer(
-        stoppedNotice(words, stopQuestions(tx, { ...entry, lane: threadLaneOf(entry.lane), address: payload.address })),
-      );
+    case "stop": {
+      const job = jobToStop(command);
+      if (job !== null) return stopJob(tx, entry, job);
+      const stopped = stopQuestions(tx, { ...entry, lane: threadLaneOf(entry.lane), address: payload.address });
+      const jobs = howToStopJobs(tx, entry.room);
+      return stopped === 0 && jobs[0] ? answer(jobs[0]) : answer(stoppedNotice(words, stopped), jobs);
+    }
+    case "job":
+      return startJob(tx, entry, argument);
     case "retry":
       return answer(words("nothing_to_retry"));
     case "approve":
@@ -70,7 +77,7 @@ function perform(
     case "join":
       return answer(joinedNotice(words, tx.tenant.config.name));
     case "help":
-      return answer(words("help"));
+      return answer(mayStartJobs(tx, entry) ? `${words("help")}\n${words("job_help")}` : words("help"));
   }
 }
 

@@ -38,8 +38,9 @@ import { PLAYGROUND } from "../engine/config.ts";
 import { placeOf } from "../engine/delivery.ts";
 import { alert, type Transaction } from "../engine/transaction.ts";
 import type { CommittedRequest, Offer } from "../store/payloads.ts";
-import { askApproval } from "./approvals.ts";
+import { type Approvable, askApproval } from "./approvals.ts";
 import { released } from "./endings.ts";
+import { proposalTool, readJobCall } from "./jobs.ts";
 import { modelOf, subjectOf } from "./outage.ts";
 import { removalsOf } from "./removals.ts";
 
@@ -53,16 +54,20 @@ type Called = Extract<RunResult, { kind: "called" }>;
 export interface Tool {
   definition: ToolDefinition;
   /** A tool that writes has none that a task could name. */
-  target: ToolTarget | { kind: "approval"; server: ToolServer; tool: string };
+  target: ToolTarget | { kind: "approval"; write: Approvable } | { kind: "job" };
 }
 
 /** All that the tenant has and the turn may reach, in a fixed order, since a provider caches the list. */
-function toolsOf({ tenant, documentsHeld }: Transaction, { terms }: ChatEntry): Tool[] {
+function toolsOf(tx: Transaction, entry: ChatEntry): Tool[] {
+  const { tenant, documentsHeld } = tx;
+  const { terms } = entry;
   const tools: Tool[] = [];
   if (tenant.config.records?.store === "builtin" && mayReach(terms, "records"))
     tools.push({ definition: QUERY_RECORDS, target: { kind: "records" } });
   if (documentsHeld.get()?.documents && mayReach(terms, "documents"))
     tools.push({ definition: SEARCH_DOCUMENTS, target: { kind: "documents" } });
+  const job = proposalTool(tx, entry);
+  if (job) tools.push({ definition: asWrite(job), target: { kind: "job" } });
   return mayReach(terms, "tools") ? [...tools, ...(tenant.config.tools ?? []).flatMap(serverToolsOf)] : tools;
 }
 
@@ -71,9 +76,13 @@ function serverToolsOf(server: ToolServer): Tool[] {
     const definition = { ...own, name: offeredName(server.name, own.name) };
     const tool = server.read.includes(own.name) && serverTool(server, own.name);
     if (tool) return { definition, target: { kind: "server", tool } };
-    const description = `${own.description}\n\n${WRITE_NOTICE}`;
-    return { definition: { ...definition, description }, target: { kind: "approval", server, tool: own.name } };
+    const write = { server: server.name, address: digest(server.url), tool: own.name, approvers: server.approvers };
+    return { definition: asWrite(definition), target: { kind: "approval", write } };
   });
+}
+
+function asWrite(definition: ToolDefinition): ToolDefinition {
+  return { ...definition, description: `${definition.description}\n\n${WRITE_NOTICE}` };
 }
 
 /** Those that a new request of this turn offers. */
@@ -168,9 +177,13 @@ export function useNextTool(tx: Transaction, entry: ChatEntry<"using">): ToolTas
   const cause = objectionTo(call, rounds) ?? (entry.failedSteps >= MOST_LOST_STEPS ? "unavailable" : null);
   if (cause) return recordOutcome(tx, { ...entry, failedSteps: 0 }, { kind: "error", cause });
   // Its arguments may quote what is gone, and would take that to another system.
-  const isOutward = tool.target.kind === "approval" || tool.target.kind === "server";
+  const isOutward = ["approval", "server", "job"].includes(tool.target.kind);
   if (isOutward && hasReadRemoved(tx, entry)) return recordOutcome(tx, entry, { kind: "error", cause: "outdated" });
-  if (tool.target.kind === "approval") return askApproval(tx, entry, call, tool.target.server, tool.target.tool);
+  if (tool.target.kind === "approval") return askApproval(tx, entry, call, tool.target.write);
+  if (tool.target.kind === "job") {
+    const read = readJobCall(tx, entry, call);
+    return "kind" in read ? recordOutcome(tx, entry, read) : askApproval(tx, entry, call, read);
+  }
   return { kind: "tool", ...placeOf(tx, entry), name: call.name, target: tool.target, arguments: call.arguments };
 }
 

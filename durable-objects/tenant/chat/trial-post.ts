@@ -1,12 +1,12 @@
 // A room that has refused a message, on a channel that cannot be asked whether it still would. A turn there posts its
-// placeholder first, and is paid for only once that stands.
+// placeholder first, and is paid for only once that stands. So does every `/job`, in any room.
 
 import { PLACEHOLDER } from "../../../shared/channels/channel.ts";
 import { answer } from "../../../shared/domain/chat/notices.ts";
 import { recordSend } from "../../../shared/domain/entry/delivery.ts";
 import type { ChatEntry, Entry } from "../../../shared/domain/entry/entry.ts";
 import type { ReportOf } from "../../../shared/protocol/tasks.ts";
-import { refuseUnseen, say, settleUnseen } from "../engine/delivery.ts";
+import { followRoom, refuseUnseen, say, settleUnseen } from "../engine/delivery.ts";
 import { alert, type Transaction, waiting } from "../engine/transaction.ts";
 import { resume } from "./outage.ts";
 
@@ -27,6 +27,7 @@ export function recordTrialPost(
   { result, revision }: ReportOf<"send">,
 ): Entry {
   if (result.kind === "withdrawn") return settleUnseen(tx, before, { outcome: "cancelled", reason: "stopped" });
+  if (result.kind === "moved") followRoom(tx, before, result.room);
   const change = recordSend(before.delivery, result, tx.nowMs, revision);
   const entry = { ...before, delivery: change.delivery };
   if (change.next === "park") {

@@ -7,6 +7,7 @@
 //      ▼               ▼
 //   queued ──────► running ──► (cancelling) ──► showing ──► (metering) ──► settled
 //      ├─────────► appending ─────────────────────▲
+//      ├─────────► following ─────────────────────┤
 //      └────────── a command or a refusal ────────┘
 
 import { abandonAttempt } from "../../../shared/domain/chat/run.ts";
@@ -18,12 +19,15 @@ import { abandonProvisional, end, notice, refuse, sendTask, showing } from "../e
 import { renewKey, retryIfKeyRotated } from "../engine/key-rotation.ts";
 import { carryOn, nothingInDoubt, type Phase, park, type Workflows } from "../engine/phase.ts";
 import type { Transaction } from "../engine/transaction.ts";
+import { abandonProgress } from "../jobs/progress.ts";
 import { openFiles, recordFile } from "./attachments.ts";
 import { recordMeasurement } from "./attestation.ts";
 import { recordAppend, runCommand, withdrawProposal } from "./commands.ts";
 import { contextTask, recordContext } from "./context.ts";
 import { afterDrafts, recordSlot } from "./drafts.ts";
 import { turnDeadlineMs } from "./endings.ts";
+import { follow, recordStatus } from "./following.ts";
+import { asksForJob } from "./jobs.ts";
 import { recordLiveRun } from "./live-check.ts";
 import { lookUp, recordLookUp } from "./lookups.ts";
 import { recordSign, resume } from "./outage.ts";
@@ -69,8 +73,8 @@ const queued: Phase<ChatEntry<"queued">, "attest" | "probe" | "context" | "file"
   },
   onLeaseLost: nothingInDoubt,
   onStop: stopUnstarted,
-  // A turn's key would be the same, but not its bytes, and perhaps not its member.
-  afterRestore: (_tx, entry) => (entry.kind === "turn" ? "park" : entry),
+  // A turn's key would be the same, but not its bytes, and perhaps not its member. A `/job` may have had its job.
+  afterRestore: (tx, entry) => (entry.kind === "turn" || asksForJob(tx, entry) ? "park" : entry),
 };
 
 /** The committed request is sent, or its response is fetched, until there is a result. */
@@ -178,6 +182,16 @@ const appending: Phase<ChatEntry<"appending">, "append"> = {
   afterRestore: (_tx, entry) => mayHaveAppended(entry),
 };
 
+/** The job that a `/job` started is shown until it ends. */
+const following: Phase<ChatEntry<"following">, "send"> = {
+  next: follow,
+  onReport: { send: recordStatus },
+  onLeaseLost: abandonProgress,
+  // It ends when its job does, so it is the job that is stopped.
+  onStop: null,
+  afterRestore: park,
+};
+
 /** The answer is shown, and the runtime is asked once more for the usage that it left out. */
 const metering: Phase<ChatEntry<"metering">, "run"> = {
   next: runTask,
@@ -199,6 +213,7 @@ export const CHAT: Workflows["chat"] = {
   signalling,
   cancelling,
   appending,
+  following,
   showing: showing<ChatEntry<"showing">>(meterAfterwards),
   metering,
 };

@@ -17,6 +17,7 @@ import { end, notice, placeOf } from "../engine/delivery.ts";
 import { alert, retryLater, type Transaction, waiting } from "../engine/transaction.ts";
 import { serverOf } from "./approvals.ts";
 import { turnDeadlineMs } from "./endings.ts";
+import { startProposed } from "./jobs.ts";
 import { recordOutcome, roundsOf } from "./tools.ts";
 
 /** For a server that cannot be reached. Somebody is waiting, and can ask again. */
@@ -34,6 +35,12 @@ export function takeUpDecision(tx: Transaction, entry: ChatEntry<"queued">): Ope
   const isWhole = request?.files?.sent.every(({ id }) => stored.includes(id)) ?? true;
   tx.payloads.put(entry, { ...payload, request: isWhole ? request : undefined });
   if (entry.decision.is !== "approve") return goOn(tx, entry, { kind: "error", cause: "denied" });
+  const write = latestWrite(tx, entry);
+  if (write.approver) {
+    const outcome = startProposed(tx, entry, write, write.approver);
+    if (outcome.kind === "result") amendWrite(tx, entry, { end: "done" });
+    return goOn(tx, entry, outcome);
+  }
   return { ...entry, progress: { phase: "writing", failures: 0, giveUpAtMs: tx.nowMs + KEEP_TRYING_MS } };
 }
 

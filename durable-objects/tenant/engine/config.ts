@@ -116,6 +116,11 @@ class Forges {
     return this.#channels.get(channel)?.ourId ?? "";
   }
 
+  /** The tenant's own, each with its channel. */
+  rooms(): string[] {
+    return [...this.#channels].flatMap(([channel, { rooms }]) => [...rooms].map((room) => roomName(channel, room)));
+  }
+
   rulesOn(channel: string): Rule[] {
     return this.#channels.get(channel)?.rules ?? [];
   }

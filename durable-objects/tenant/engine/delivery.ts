@@ -84,23 +84,26 @@ export function notice({ tenant }: Transaction, outcome: Exclude<Outcome, "answe
 }
 
 /** Wants this text shown, in place of any earlier one. It is rendered now, so that every attempt shows the same. */
-export function say<Of extends OpenEntry>(tx: Transaction, entry: Of, reply: Reply): Of {
+export function say<Of extends OpenEntry>(tx: Transaction, entry: Of, ...replies: Reply[]): Of {
   const sender = tx.tenant.sender(entry.room);
   const payload = tx.payloads.get(entry, "address");
-  const rendered = sender.render(reply, payload.address, tx.tenant.words);
+  const rendered = replies.flatMap((reply) => sender.render(reply, payload.address, tx.tenant.words));
   tx.payloads.put(entry, { ...payload, rendered });
   return { ...entry, delivery: revise(entry.delivery, rendered.length, firstSlot(sender, entry.key), tx.nowMs) };
 }
 
-/** Gives the entry its one ending. One that would only repeat what its room has just been told has nothing to show. */
-export function end(tx: Transaction, entry: OpenEntry, ended: Reply): Showing {
+/**
+ * Gives the entry its one ending. One that would only repeat what its room has just been told has nothing to show.
+ * What is to stand `before` it takes the entry's first messages.
+ */
+export function end(tx: Transaction, entry: OpenEntry, ended: Reply, before: Reply[] = []): Showing {
   const { ask, writes = [], askedUnder } = entry.workflow === "chat" ? tx.payloads.get(entry, "ask") : {};
   // However it ends, and whatever the model says, the room is told what became of each write.
   const notes = [...writes.map((write) => writeNote(tx.tenant.words, write)), ...ended.notes];
   const reply = { ...ended, notes, ...(ask?.kind === "command" && { command: ask.name }) };
   keepForCaller(tx, entry, reply, askedUnder);
   const run = "run" in entry.progress ? entry.progress.run : null;
-  const told = isRepeat(tx, entry, reply) ? entry : say(tx, entry, reply);
+  const told = isRepeat(tx, entry, reply) ? entry : say(tx, entry, ...before, reply);
   return { ...told, progress: { phase: "showing", run, ending: reply.ending } };
 }
 
@@ -216,8 +219,9 @@ function doubtAudience({ tenant, nowMs }: Transaction, entry: Showing, waitMs: n
     : entry;
 }
 
-function isAnswer({ kind, progress }: Showing): boolean {
-  return kind === "turn" && progress.ending.outcome === "answered";
+/** A job's report is as much the team's own as a model's answer. */
+function isAnswer(entry: Showing): boolean {
+  return (entry.kind === "turn" || "follows" in entry) && entry.progress.ending.outcome === "answered";
 }
 
 /** Before an answer is sent again. Its room may have been opened to others since it was asked for. */

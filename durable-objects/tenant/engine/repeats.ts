@@ -20,7 +20,7 @@ export function isRepeat(tx: Transaction, entry: OpenEntry, { ending, text }: Re
   const { ask, inPrivate } = payloads.get(entry, "ask");
   const whose = runName(tx, entry);
   const before = noticeRuns.get(whose);
-  const isRefusal = ending.outcome === "refused" && ending.reason !== "not-shared";
+  const isRefusal = ending.outcome === "refused" && ending.reason !== "not-shared" && ending.reason !== "not-a-job";
   if (!isRefusal && (ask.kind === "question" || inPrivate)) {
     // Whatever refused them has passed, so the next refusal is news.
     if (ask.kind === "question" && before && before.lastEntry < entry.id) noticeRuns.delete(whose);

@@ -9,6 +9,7 @@ import {
   type ChatEntry,
   dueAt,
   type Entry,
+  isIn,
   isOpen,
   type JobEntry,
   keysOf,
@@ -104,6 +105,7 @@ export function save(tx: Transaction, changed: Entry): void {
   tx.entries.put(entry);
   if (isOpen(entry)) noteLease(tx, entry);
   else close(tx, entry);
+  if (entry.workflow === "job" && entry.followedBy) wakeFollower(tx, entry.followedBy);
 }
 
 export function wake(tx: Transaction, entry: OpenEntry): void {
@@ -176,6 +178,12 @@ function wakeNextForBudget(tx: Transaction): void {
   const ids = [...tx.entries.turnsAwaitingBudget.get().keys()];
   const oldest = ids.length > 0 ? tx.entries.get(ids.reduce((one, other) => Math.min(one, other))) : null;
   if (isOpen(oldest)) wake(tx, oldest);
+}
+
+/** One that is not waiting is about to look at its job in any case. */
+function wakeFollower(tx: Transaction, id: number): void {
+  const follower = tx.entries.get(id);
+  if (isIn(follower, "following") && follower.schedule.state === "waiting") wake(tx, follower);
 }
 
 function noteLease(tx: Transaction, entry: OpenEntry): void {

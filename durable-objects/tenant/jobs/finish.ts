@@ -3,7 +3,7 @@
 import { dialectOf } from "../../../shared/channels/index.ts";
 import { type Bill, closeBill, releaseBill } from "../../../shared/domain/billing/bill.ts";
 import { earn } from "../../../shared/domain/billing/charge.ts";
-import type { JobEntry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
+import { isIn, type JobEntry, type OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import { isProviderRefusal, stopOf, stopWords } from "../../../shared/domain/jobs/calls.ts";
 import { untried } from "../../../shared/domain/jobs/job.ts";
 import { baseFor, branchFor, eventOf, type JobResult, mayPush } from "../../../shared/domain/jobs/request.ts";
@@ -24,6 +24,7 @@ import { hidesCosts } from "../engine/balance.ts";
 import { rebilled, takeBudgetWarnings } from "../engine/billing.ts";
 import { end } from "../engine/delivery.ts";
 import { alert, retryLater, type Transaction } from "../engine/transaction.ts";
+import type { JobReport } from "../store/payloads.ts";
 import { withAbout } from "./about.ts";
 import { closeTranscript, writeLog } from "./artifacts.ts";
 import { recordTickEnding } from "./cron.ts";
@@ -187,7 +188,7 @@ function summaryOf(tx: Transaction, entry: JobEntry): JobSummary {
 /** Gives the job its one ending, and closes its bill. A job that no container ever took is given back. */
 export function endJob(tx: Transaction, entry: JobEntry, outcome: JobOutcome): OpenEntry {
   const { kind } = outcome;
-  if (kind !== "done" && kind !== "stopped" && !("shortfall" in outcome))
+  if (kind !== "done" && kind !== "stopped" && kind !== "not-permitted" && !("shortfall" in outcome))
     alert(tx, kind, subjectOf(tx, entry, outcome));
   // Cancelling is no way around a fixed price, since what was pushed is kept.
   const close = (bill: Bill) => closeBill(kind === "done" || kind === "stopped" ? earn(bill) : bill);
@@ -203,7 +204,15 @@ export function endJob(tx: Transaction, entry: JobEntry, outcome: JobOutcome): O
   closeTranscript(tx, entry);
   wakeNextHeld(tx, entry);
   const { pull } = jobOf(tx, entry);
+  leaveReport(tx, entry, { reply: { ...reply, text }, pullUrl: pull?.url ?? null });
   return end(tx, pull ? withAbout(tx, closed, { pull_request: pull.number }) : closed, { ...reply, text });
+}
+
+/** For the chat that follows the job, which is woken when the job is saved. */
+function leaveReport({ entries, payloads }: Transaction, { followedBy }: JobEntry, jobReport: JobReport): void {
+  const follower = followedBy === undefined ? null : entries.get(followedBy);
+  const payload = isIn(follower, "following") && payloads.find(follower);
+  if (follower && payload && "ask" in payload) payloads.put(follower, { ...payload, jobReport });
 }
 
 /** What an alert is about. A provider's refusal is its runtime's trouble, and not the repository's. */

@@ -3,10 +3,10 @@
 
 import { answer } from "../../../shared/domain/chat/notices.ts";
 import { recordSend } from "../../../shared/domain/entry/delivery.ts";
-import type { JobEntry } from "../../../shared/domain/entry/entry.ts";
+import type { JobEntry, OpenEntry } from "../../../shared/domain/entry/entry.ts";
 import { costWords } from "../../../shared/domain/jobs/calls.ts";
 import { disarm } from "../../../shared/domain/jobs/disarm.ts";
-import { isWorthReporting, progressComment, type Standing, stageOf } from "../../../shared/domain/jobs/progress.ts";
+import { progressComment, reportDueInMs, type Standing, stageOf } from "../../../shared/domain/jobs/progress.ts";
 import { workWords } from "../../../shared/domain/jobs/status-comment.ts";
 import { KIB, MINUTE_MS } from "../../../shared/domain/util/limits.ts";
 import type { ReportOf, SendTask } from "../../../shared/protocol/tasks.ts";
@@ -20,26 +20,30 @@ type Reporting = JobEntry<"offering" | "working">;
 
 /** The entry with a new revision wanted, or the task that sends it. Null when the phase can get on with its own work. */
 export function reportProgress(tx: Transaction, entry: Reporting): Reporting | SendTask | null {
-  const { delivery, report, bill } = entry;
+  const { delivery, report } = entry;
   // A comment that somebody has deleted comes back only for the ending.
   if (!delivery.messages[0]?.slot || !isStillOurs(tx, entry)) return null;
   if (report?.isSending) return sendTask(tx, entry);
   const standing = standingOf(tx, entry);
   const last = report ?? { standing: null, atMs: delivery.startedAtMs };
-  if (!standing || !isWorthReporting(standing, last, tx.nowMs)) return null;
+  if (!standing || reportDueInMs(standing, last, tx.nowMs) > 0) return null;
 
   const work = disarm(workWords(jobOf(tx, entry).request), KIB, phrasesIn(tx));
-  const calls = bill?.calls.filter(({ state }) => state !== "reserved") ?? [];
-  const text = progressComment(
-    entry.id,
-    standing,
-    work,
-    costWords(calls, bill?.priced ?? false, shownPrice(tx, entry)),
-  );
+  const text = progressComment(entry.id, standing, work, costSoFar(tx, entry));
   return { ...say(tx, entry, answer(text)), report: { standing, isSending: true, atMs: tx.nowMs } };
 }
 
-export function recordProgress<Of extends Reporting>(
+export function costSoFar(tx: Transaction, entry: JobEntry): string {
+  const calls = entry.bill?.calls.filter(({ state }) => state !== "reserved") ?? [];
+  return costWords(calls, entry.bill?.priced ?? false, shownPrice(tx, entry));
+}
+
+/** A free runner takes a job at its first offer. One that a pause keeps away is not missing. */
+export function isWithoutRunner({ tenant }: Transaction, { progress }: JobEntry<"offering">): boolean {
+  return progress.failures > 1 && !tenant.config.suspension;
+}
+
+export function recordProgress<Of extends OpenEntry>(
   { nowMs }: Transaction,
   entry: Of,
   { result, revision }: ReportOf<"send">,
@@ -52,7 +56,7 @@ export function recordProgress<Of extends Reporting>(
 }
 
 /** For an entry that is taken from its step. An edit on its way may land late, so the ending must be sent again after it. */
-export function abandonProgress<Of extends JobEntry>(entry: Of, nowMs: number): Of {
+export function abandonProgress<Of extends OpenEntry>(entry: Of, nowMs: number): Of {
   if (!entry.report?.isSending) return entry;
   return { ...abandonProvisional(entry, nowMs), report: { standing: null, isSending: false, atMs: nowMs } };
 }
@@ -60,11 +64,8 @@ export function abandonProgress<Of extends JobEntry>(entry: Of, nowMs: number): 
 /** Null when there is nothing sure to say. */
 function standingOf(tx: Transaction, entry: Reporting): Standing | null {
   const { progress, bill } = entry;
-  if (progress.phase === "offering") {
-    // A free runner takes a job at its first offer. One that a pause keeps away is not missing.
-    const isMissing = progress.failures > 1 && !tx.tenant.config.suspension;
-    return isMissing ? { stage: "no-runner", unread: 0, calls: 0 } : null;
-  }
+  if (progress.phase === "offering")
+    return isWithoutRunner(tx, { ...entry, progress }) ? { stage: "no-runner", unread: 0, calls: 0 } : null;
   if (progress.suspected || tx.nowMs >= progress.deadlineMs) return null;
   const made = bill?.calls ?? [];
   const calls = made.filter(({ state }) => state !== "reserved").length;

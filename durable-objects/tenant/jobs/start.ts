@@ -2,6 +2,7 @@
 
 import { releaseBill } from "../../../shared/domain/billing/bill.ts";
 import { type Allowance, type Shortfall, softHoldOf } from "../../../shared/domain/billing/budget.ts";
+import { isListed } from "../../../shared/domain/chat/approval.ts";
 import { answer } from "../../../shared/domain/chat/notices.ts";
 import { actKey } from "../../../shared/domain/entry/admission.ts";
 import { recordSend } from "../../../shared/domain/entry/delivery.ts";
@@ -53,6 +54,10 @@ export function recordSurvey(tx: Transaction, surveyed: JobEntry, survey: Survey
   const { isReadOnly } = repositorysFlow(survey, profile) ?? operatorsFlow(jobs, asked.recipe) ?? {};
   const request = { ...asked, repository: { id: survey.repository.id }, isReadOnly };
   amend(tx, entry, { request, names });
+  // Only now is it known which repository the name stood for, and the list may have changed during a wait.
+  const { origin, isByHand } = request;
+  if (origin.kind === "chat" && !isByHand && !isListed(profile.settings.from_chat ?? [], origin.asker))
+    return endJob(tx, entry, { kind: "not-permitted" });
   if (survey.branchSha !== null && mayShareItsBranchName(request)) {
     amend(tx, entry, { request: { ...request, branchSuffix: `-${digest(entry.key, nowMs).slice(0, 6)}` } });
     return entry;

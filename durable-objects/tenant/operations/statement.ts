@@ -30,7 +30,8 @@ export function statementLines(tx: Transaction, { fromMs, untilMs }: Span, by: B
     if (by === "model") return linesByModel(bill);
     const { repository, asker } = aboutOf(tx, entry);
     if (by === "repository") return lineOf(bill, repository);
-    if (entry.workflow === "job") return lineOf(bill, asker && `${splitRoomName(room).channel}:${asker}`);
+    if (entry.workflow === "job")
+      return lineOf(bill, asker && !asker.includes(":") ? `${splitRoomName(room).channel}:${asker}` : asker);
     const known = nameOfSpeaker(tx, speaker);
     return lineOf(bill, known?.id ?? null, known?.displayName);
   });

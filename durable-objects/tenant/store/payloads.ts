@@ -4,7 +4,7 @@ import { Buffer } from "node:buffer";
 import { asc, between, sql } from "drizzle-orm";
 import type { Probing } from "../../../shared/channels/channel.ts";
 import type { Usage } from "../../../shared/domain/billing/price.ts";
-import type { DecidedWrite, Write } from "../../../shared/domain/chat/approval.ts";
+import type { Actor, DecidedWrite, Write } from "../../../shared/domain/chat/approval.ts";
 import type { OpenedFiles } from "../../../shared/domain/chat/attachments.ts";
 import type { Part, SentFile } from "../../../shared/domain/chat/content.ts";
 import type { Address, Ask } from "../../../shared/domain/chat/message.ts";
@@ -16,6 +16,7 @@ import type { Round } from "../../../shared/domain/chat/tools.ts";
 import type { Entry } from "../../../shared/domain/entry/entry.ts";
 import type { WebhookEvent } from "../../../shared/domain/forge/event.ts";
 import type { RepositoryRef } from "../../../shared/domain/forge/repositories.ts";
+import type { JobLink } from "../../../shared/domain/jobs/from-chat.ts";
 import type { JobRequest, JobResult } from "../../../shared/domain/jobs/request.ts";
 import type { JobOutcome } from "../../../shared/domain/jobs/status-comment.ts";
 import type { Answered } from "../../../shared/domain/operations/live-check.ts";
@@ -79,6 +80,8 @@ export interface ChatPayload extends Addressed {
   speakerId: string | null;
   speakerName: string | null;
   isSpeakerShared?: true;
+  /** Whose command it is, if not its speaker's: a token's, or the approver's of a job that the assistant proposed. */
+  actor?: Actor;
   inPrivate: boolean;
   /** It carries a conversation on without naming us, so refusing it needs no notice. */
   overheard: boolean;
@@ -102,6 +105,14 @@ export interface ChatPayload extends Addressed {
   /** A live check's answer, while its request is sent again. */
   firstAnswer?: Answered;
   append?: AppendTask;
+  /** The job that it follows, and what that left for it on ending. */
+  job?: Omit<JobLink, "pull_request">;
+  jobReport?: JobReport;
+}
+
+export interface JobReport {
+  reply: Reply;
+  pullUrl: string | null;
 }
 
 /** A webhook at the gate. */
@@ -141,6 +152,7 @@ interface Having {
   address: Addressed;
   ask: ChatPayload;
   append: ChatPayload & { append: AppendTask };
+  job: ChatPayload & { job: Omit<JobLink, "pull_request"> };
   webhook: GatePayload;
   started: JobPayload & { started: Started };
   request: JobPayload;

@@ -13,6 +13,8 @@ import type { ToolOutcome, ToolUse } from "./tools.ts";
 export const ASKER = "asker";
 /** In a list of approvers, where a channel's name would be: a token of the admin API. */
 export const TOKEN = "token";
+/** The server of the one write that is no MCP server's: starting a job. No configured name has a capital. */
+export const BUILT_IN = "Tollgate";
 export const APPROVAL_KEPT_MS = DAY_MS;
 /** Nobody reads more than this before pressing a button. */
 export const MAX_SHOWN_BYTES = 8 * KIB;
@@ -42,7 +44,7 @@ export interface Actor {
 /** One call that needs an approval. `arguments` is the JSON that is shown, and the JSON that is sent. */
 export interface Write {
   server: string;
-  /** A digest of the server's address. An approval does not follow the name to another. */
+  /** A digest of the server's address, or of a job's repository. An approval does not follow the name to another. */
   address: string;
   tool: string;
   arguments: string;
@@ -62,6 +64,8 @@ export type WriteEnd = "done" | "failed" | "not-run" | "unknown" | "denied";
 /** `end` is true at every moment: it is `not-run` until the call may leave, and then `unknown` until its reply. */
 export interface DecidedWrite extends Write {
   decider: string;
+  /** Set for a job, which is started as its approver's. */
+  approver?: Actor;
   end: WriteEnd;
   /** As the model asked for it and was told of it, once it is over. */
   use?: ToolUse;
@@ -69,8 +73,23 @@ export interface DecidedWrite extends Write {
 
 export function mayApprove(approvers: readonly string[], asker: Actor, decider: Actor): boolean {
   const isAsker = asker.isPerson && decider.isPerson && asker.channel === decider.channel && asker.id === decider.id;
-  const names = [isAsker && ASKER, `${decider.channel}:*`, decider.id !== null && `${decider.channel}:${decider.id}`];
-  return approvers.some((approver) => names.includes(approver));
+  return (isAsker && approvers.includes(ASKER)) || isListed(approvers, decider);
+}
+
+export function isListed(list: readonly string[], actor: Actor): boolean {
+  return list.includes(nameOfActor(actor)) || list.includes(nameOfActor({ ...actor, id: null }));
+}
+
+export const tokenActor = (name: string): Actor => ({ channel: TOKEN, id: name, isPerson: false });
+
+/** As a list has them. */
+export function nameOfActor({ channel, id }: Actor): string {
+  return `${channel}:${id ?? "*"}`;
+}
+
+/** The key of tenant.toml that lists who may approve. */
+export function approversKey(server: string): string {
+  return server === BUILT_IN ? "jobs.from_chat" : `tools.${server}.approvers`;
 }
 
 /** A token can decide for any room. A person has to be on the channel where the request is shown. */
@@ -115,14 +134,17 @@ export function objectionToAsking(
 /** None of it is the model's but the arguments, so that nothing can talk the reader into a press. */
 export function approvalPrompt(words: Words, id: number, { server, tool, arguments: shown }: Write): Reply {
   const text = [
-    words("approval_wanted", { tool: literal(tool), server: literal(server) }),
+    server === BUILT_IN
+      ? words("job_wanted")
+      : words("approval_wanted", { tool: literal(tool), server: literal(server) }),
     verbatim(shown),
     words("approval_how", { approve: literal(`/approve ${id}`), deny: literal(`/deny ${id}`) }),
   ].join("\n\n");
   return { ...answer(text), approval: { id, server, tool, arguments: shown } };
 }
 
-export function writeNote(words: Words, { end, tool, decider }: DecidedWrite): string {
+export function writeNote(words: Words, { end, server, tool, decider }: DecidedWrite): string {
+  if (server === BUILT_IN && end === "done") return words("job_approved", { name: literal(decider) });
   const key = end === "not-run" ? "write_not_run" : (`write_${end}` as const);
   return words(key, { tool: literal(tool), name: literal(decider) });
 }

@@ -44,7 +44,7 @@ export interface Question {
   maxOutputTokens?: number;
 }
 
-const COMMAND_NAMES = ["new", "stop", "retry", "approve", "deny", "why", "id", "join", "help"] as const;
+const COMMAND_NAMES = ["new", "stop", "retry", "approve", "deny", "job", "why", "id", "join", "help"] as const;
 /** Only for contributors, so they are not taken from a group or listed in the help. */
 const PRIVATE_COMMAND_NAMES = ["share", "confirm"] as const;
 export type CommandName = (typeof COMMAND_NAMES | typeof PRIVATE_COMMAND_NAMES)[number];
@@ -112,17 +112,23 @@ const ANYTHING = /^/;
 const ARGUMENTS: Record<CommandName | "ask", RegExp> = {
   ask: ANYTHING,
   share: ANYTHING,
+  job: ANYTHING,
   join: /^\S*$/,
+  stop: /^\d*$/,
   retry: /^\d*$/,
   approve: /^\d*$/,
   deny: /^\d*$/,
   new: NOTHING,
-  stop: NOTHING,
   why: NOTHING,
   id: NOTHING,
   help: NOTHING,
   confirm: NOTHING,
 };
+
+/** The job that a `/stop` names. Without one it is meant for questions. */
+export function jobToStop({ argument }: Command): number | null {
+  return /^\d+$/.test(argument.trim()) ? Number(argument) : null;
+}
 
 /** For channels that do not mark commands up. "/api returns 500" and "/new customers this month?" are questions. */
 export function askFromText(text: string): Ask {
@@ -137,7 +143,9 @@ export function askFromText(text: string): Ask {
  */
 export function asFormerlyRead(ask: Ask): Ask {
   const { name, argument } = ask.kind === "command" ? ask : splitCommand(ask.text);
-  return name === "" ? ask : askFromCommand(["retry", "approve", "deny"].includes(name) ? "help" : name, argument);
+  return name === ""
+    ? ask
+    : askFromCommand(["retry", "approve", "deny", "job"].includes(name) ? "help" : name, argument);
 }
 
 /** The name is empty unless the text opens with a `/word`. */

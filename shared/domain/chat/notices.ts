@@ -2,6 +2,7 @@
 
 import type { Cap, Shortfall } from "../billing/budget.ts";
 import type { Ending, Reason } from "../entry/entry.ts";
+import type { JobLink } from "../jobs/from-chat.ts";
 import { ENGLISH, type Words } from "../language/words.ts";
 import { KIB, type Limits } from "../util/limits.ts";
 import { literal, withCodeClosed } from "../util/markdown.ts";
@@ -21,6 +22,8 @@ export interface Reply {
   retry?: string;
   /** Asks for an approval. A channel with buttons adds Approve and Deny. */
   approval?: ApprovalRequest;
+  /** The job whose ending this is. */
+  job?: JobLink;
   /** Only for the playground, where an operator asks. */
   calls?: CallMade[];
   isCutShort?: true;

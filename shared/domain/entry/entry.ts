@@ -38,6 +38,7 @@ export type Refusal =
   | "before-restore"
   | "not-retryable"
   | "not-decided"
+  | "not-a-job"
   | "not-shared";
 
 export type Reason = Refusal | RunFault | DeliveryFault | AppendFault | JobReason | "append-unresolved" | "stopped";
@@ -84,6 +85,8 @@ type ChatProgress =
   /** An approved write. `maybeSent` is committed before it leaves. `isStopped`: it ends once the write is reported. */
   | { phase: "writing"; failures: number; giveUpAtMs: number; maybeSent?: true; isStopped?: true }
   | { phase: "appending"; failures: number; deadlineMs: number }
+  /** A `/job` whose job is open. */
+  | { phase: "following" }
   | { phase: "cancelling"; run: Run; ending: Ending }
   | Showing
   | { phase: "metering"; run: Run; ending: Ending };
@@ -146,6 +149,7 @@ interface Facts {
   wasReleased?: true;
   /** It was open or parked in a backup, so the gateway that made that may have finished it. */
   fromBackup?: true;
+  report?: ProgressReport;
 }
 
 interface ChatFacts extends Facts {
@@ -166,6 +170,8 @@ interface ChatFacts extends Facts {
   outage?: Outage;
   /** What its next request goes without. */
   cutbacks?: Cutback[];
+  /** The job that this command started. */
+  follows?: number;
   /** Set on an entry of `tollgate doctor --live`, with what its replay showed. */
   liveCheck?: { replay?: Replay };
 }
@@ -182,7 +188,8 @@ interface JobFacts extends Facts {
   about?: string;
   /** The running job that took this comment in, so that it was no job of its own. */
   passedTo?: number;
-  report?: ProgressReport;
+  /** The `/job` that shows it in a chat. */
+  followedBy?: number;
 }
 
 interface Open<Phase extends Progress["phase"]> {
@@ -235,7 +242,7 @@ export function outcomeOf({ progress }: Entry): Outcome | null {
  */
 export function mayHaveCost(entry: Entry): boolean {
   const { bill, progress, wasReleased } = entry;
-  if ("passedTo" in entry) return true;
+  if ("passedTo" in entry || "follows" in entry) return true;
   return (bill !== null && bill.state !== "released") || "resolution" in progress || wasReleased === true;
 }
 

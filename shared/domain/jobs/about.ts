@@ -1,5 +1,6 @@
 // What a job's entry is about: its repository, issue, pull request, asker and flow. Entries are found and totalled by these.
 
+import { nameOfActor } from "../chat/approval.ts";
 import type { Actor, Subject } from "../forge/event.ts";
 import { isSameName } from "../forge/repositories.ts";
 import { eventOf, type JobRequest } from "./request.ts";
@@ -9,6 +10,7 @@ export interface About {
   repository: string | null;
   issue: number | null;
   pull_request: number | null;
+  /** A login on the forge, or CHANNEL:ID for a job from a chat. */
   asker: string | null;
   flow: string | null;
 }
@@ -29,6 +31,7 @@ export function aboutRequest(request: JobRequest): Partial<About> {
   const { work } = request.recipe;
   // A command's arguments are text, which the journal does not keep.
   const flow = "flow" in work ? work.flow : `/${work.command.split(/\s/, 1)[0]}`;
+  if (request.origin.kind === "chat") return { asker: nameOfActor(request.origin.asker), flow };
   return { ...(event && aboutTopic(event.subject, event.actor)), flow };
 }
 

@@ -10,17 +10,17 @@ export const WORK_STAGES = ["checkout", "setup", "agent", "verify", "push"] as c
 export type WorkStage = (typeof WORK_STAGES)[number];
 
 /** Where a job stands. */
-export interface Standing {
-  stage: WorkStage | "no-runner";
+export interface Standing<Stage extends string = WorkStage | "no-runner"> {
+  stage: Stage;
   /** Comments that wait for its agent. */
   unread: number;
   calls: number;
 }
 
-/** The latest progress that was wanted in a job's status comment. */
+/** The latest progress that was wanted in a job's status comment, or in the chat that started it. */
 export interface ProgressReport {
   /** Null if it may not have arrived. */
-  standing: Standing | null;
+  standing: Standing<string> | null;
   /** Its one attempt is still to be made, or is under way. */
   isSending: boolean;
   /** When that attempt ended, or later if the forge asked for a rest. */
@@ -40,10 +40,11 @@ export function stageOf(reported: WorkStage = "checkout", calls: number): WorkSt
   return calls > 0 && (reported === "checkout" || reported === "setup") ? "agent" : reported;
 }
 
-export function isWorthReporting(now: Standing, last: Omit<ProgressReport, "isSending">, nowMs: number): boolean {
+/** How long a report of `now` has to wait. It is infinite if that would say nothing new. */
+export function reportDueInMs(now: Standing<string>, last: Omit<ProgressReport, "isSending">, nowMs: number): number {
   const { standing, atMs } = last;
-  if (standing?.stage !== now.stage || standing.unread !== now.unread) return nowMs - atMs >= AFTER_NEWS_MS;
-  return standing.calls !== now.calls && nowMs - atMs >= AFTER_SPENDING_MS;
+  if (standing?.stage !== now.stage || standing.unread !== now.unread) return atMs + AFTER_NEWS_MS - nowMs;
+  return standing.calls === now.calls ? Number.POSITIVE_INFINITY : atMs + AFTER_SPENDING_MS - nowMs;
 }
 
 /** `work` names the flow, and `cost` is what has been spent. */

@@ -1,5 +1,6 @@
 // What a job is asked to do, and what its container may ask for in return.
 
+import type { Actor } from "../chat/approval.ts";
 import { type ForgeEvent, topicName, topicOf } from "../forge/event.ts";
 import type { RepositoryRef } from "../forge/repositories.ts";
 import { isoTime } from "../util/time.ts";
@@ -30,6 +31,8 @@ export type Matched = { index: number; type: string } & ({ label: string } | { p
 export type Origin =
   | { kind: "event"; event: ForgeEvent; matched: Matched; replica: number | null }
   | { kind: "operator" }
+  /** `asker` wrote `/job`, or approved what the assistant proposed. */
+  | { kind: "chat"; asker: Actor }
   | {
       kind: "tick";
       id: string;
@@ -119,7 +122,7 @@ export function checkpointRef(branch: string, entry: number): string {
 
 /** Every tenant numbers from 1, so a repository's earlier tenant may have used the same name. */
 export function mayShareItsBranchName({ origin, branchSuffix }: JobRequest): boolean {
-  return (origin.kind === "operator" || origin.kind === "tick") && branchSuffix === undefined;
+  return origin.kind !== "event" && origin.kind !== "follow-up" && branchSuffix === undefined;
 }
 
 /** Work on a colleague's pull request is proposed to their branch. */
@@ -167,9 +170,9 @@ export interface FollowUpLimits {
   depth: number;
 }
 
-/** A follow-up's task counts as the operator's words, so no job that has read a stranger's may write one. */
+/** A follow-up's task counts as the operator's words, so no job that has read a forge's or a chat's may write one. */
 export function followUpsAllowed({ origin }: JobRequest, { per_job, depth }: FollowUpLimits): number {
-  return origin.kind === "event" || depthOf(origin) >= depth ? 0 : per_job;
+  return origin.kind === "event" || origin.kind === "chat" || depthOf(origin) >= depth ? 0 : per_job;
 }
 
 export function depthOf(origin: Origin): number {
@@ -237,6 +240,7 @@ export function eventFile({ origin }: JobRequest, job: { key: string; repository
   const local = { folder: lastPart(job.repository), sha: job.sha };
   switch (origin.kind) {
     case "operator":
+    case "chat":
       return { source: "manual", ...local };
     case "follow-up":
       return { source: "chain", ...local };

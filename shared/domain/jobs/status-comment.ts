@@ -59,7 +59,7 @@ export type JobOutcome =
   | ({ kind: CallStop["kind"] } & StopWords)
   | { kind: "timed-out"; seconds: number }
   | { kind: "unworkable-repository"; obstacle: Obstacle }
-  | { kind: SurveyRefusal | Exclude<JobFault, CallStop["kind"]> | "not-ready" | "stopped" };
+  | { kind: SurveyRefusal | Exclude<JobFault, CallStop["kind"]> | "not-ready" | "not-permitted" | "stopped" };
 
 const STAGES = {
   checkout: "checking the code out",
@@ -327,7 +327,11 @@ function headline(job: JobSummary, outcome: JobOutcome): string {
     case "lands-by-itself":
       return "**Refused.** The pull request from this job's branch is set to land by itself, so new commits would land unseen. Turn that off, and ask again.";
     case "not-ready":
-      return "**Refused.** Jobs are not set up here.";
+      return request.origin.kind === "chat"
+        ? "**Refused.** That repository is not, or is no longer, one of this team's."
+        : "**Refused.** Jobs are not set up here.";
+    case "not-permitted":
+      return "**Refused.** The person who asked is not listed in this repository's `from_chat`.";
     case "timed-out":
       return `**Stopped early. Timed out.** The limit is ${timeWords(outcome.seconds)}.`;
     case "stopped":
@@ -369,6 +373,7 @@ function endingOf({ kind }: JobOutcome): Ending {
     case "unknown-flow":
     case "lands-by-itself":
     case "not-ready":
+    case "not-permitted":
     case "soft-hold":
     case "not-chainable":
     case "unworkable-repository":

@@ -142,6 +142,44 @@ export const de: Catalogue = {
     "{name} hat {tool} freigegeben, aber ich weiß nicht, ob es ausgeführt wurde. Ich sende es nicht erneut, bitte prüfen Sie es.",
   write_denied: "{name} hat {tool} abgelehnt, daher wurde es nicht ausgeführt.",
 
+  // Jobs from a chat
+  job_help: "- `/job REPOSITORY Ihre Aufgabe` lässt einen Coding-Agenten einen Pull Request öffnen",
+  job_none: "Aus diesem Chat lassen sich keine Jobs starten.",
+  job_not_listed:
+    "Sie gehören nicht zu denen, die Jobs starten oder abbrechen dürfen. Ein Betreiber kann {who} in `from_chat` eintragen.",
+  job_usage: "Schreiben Sie `/job REPOSITORY Ihre Aufgabe`. Zur Wahl stehen {repositories}.",
+  job_unknown_repository:
+    "{repository} ist keines Ihrer Repositorys. Schreiben Sie `/job REPOSITORY Ihre Aufgabe`. Zur Wahl stehen {repositories}.",
+  job_which_repository:
+    "{repository} passt auf mehrere Repositorys. Bitte nennen Sie eines vollständig: {repositories}.",
+  job_too_many:
+    "Hier ist die Grenze von {limit} offenen Jobs erreicht. Bitte fragen Sie erneut, wenn einer beendet ist.",
+  job_wanted: "Soll ein Coding-Job genau hiermit gestartet werden? Er wird aus dem Budget dieses Teams bezahlt.",
+  job_approved: "{name} hat den Job freigegeben. Eine eigene Nachricht zeigt seinen Verlauf.",
+  job_status: "**Job {id}** in {repository}: {doing}",
+  job_starting: "Er startet.",
+  job_paused: "Eine Pause hält ihn bis {until} an, dann startet er von selbst.",
+  job_busy: "Er startet, wenn ein früherer Job beendet ist.",
+  job_suspended: "Er startet, wenn der Betreiber Jobs wieder zulässt.",
+  job_no_runner: "Er wartet bis zu einem Tag auf einen Runner. Keiner ist verbunden, oder alle sind belegt.",
+  job_checkout: "Der Code wird ausgecheckt.",
+  job_setup: "`setup` läuft.",
+  job_agent: "Der Agent arbeitet.",
+  job_verify: "`verify` läuft.",
+  job_push: "Die Änderungen werden gepusht.",
+  job_publishing: "Sein Pull Request wird geöffnet.",
+  job_so_far: "Bisher: {cost}",
+  job_how: "Ich melde hier, wie er endet. {stop} bricht ihn ab.",
+  job_ended: "**Job {id}** in {repository} ist beendet.",
+  job_report_cut: "Der Agent hat mehr geschrieben. Ein Betreiber kann es im Protokoll des Jobs lesen.",
+  job_lost: "Ich weiß nicht, wie Job {id} endete. Er wurde nicht wiederholt, und ein Betreiber wurde benachrichtigt.",
+  job_room_left:
+    "Der Assistent dieses Chats wurde gewechselt, daher wird der Job hier nicht mehr gezeigt. Er wurde nicht abgebrochen.",
+  job_how_to_stop: "Um einen Job abzubrechen, nennen Sie seine Nummer: {commands}.",
+  job_stopped: "Job {id} wurde abgebrochen.",
+  job_past_stopping: "Job {id} hat seine Arbeit beendet und lässt sich nicht mehr abbrechen.",
+  job_not_here: "Aus diesem Chat läuft kein Job mit dieser Nummer.",
+
   team_budget_spent:
     "Das {period} {budget} dieses Teams reicht für keine weitere Frage. Es wird {reset} zurückgesetzt.",
   own_budget_spent: "Das {period} {budget} für Sie reicht für keine weitere Frage. Es wird {reset} zurückgesetzt.",

@@ -135,6 +135,42 @@ export const es: Catalogue = {
   write_unknown: "{name} aprobó {tool}, pero no sé si se ejecutó. No lo enviaré de nuevo, así que compruébelo.",
   write_denied: "{name} rechazó {tool}, así que no se ejecutó.",
 
+  // Jobs from a chat
+  job_help: "- `/job REPOSITORIO su tarea` encarga un pull request a un agente de programación",
+  job_none: "Desde este chat no se pueden iniciar trabajos.",
+  job_not_listed:
+    "Usted no está entre quienes pueden iniciar o cancelar trabajos. Un operador puede añadir {who} a `from_chat`.",
+  job_usage: "Escriba `/job REPOSITORIO su tarea`. Puede usar {repositories}.",
+  job_unknown_repository:
+    "{repository} no es uno de sus repositorios. Escriba `/job REPOSITORIO su tarea`. Puede usar {repositories}.",
+  job_which_repository:
+    "{repository} puede ser varios repositorios. Indique uno con su nombre completo: {repositories}.",
+  job_too_many: "Aquí se ha alcanzado el límite de {limit} trabajos abiertos. Vuelva a pedirlo cuando termine alguno.",
+  job_wanted: "¿Iniciar un trabajo de programación exactamente con esto? Se paga con el presupuesto de este equipo.",
+  job_approved: "{name} aprobó el trabajo. Un mensaje aparte muestra cómo avanza.",
+  job_status: "**Trabajo {id}** en {repository}: {doing}",
+  job_starting: "está empezando.",
+  job_paused: "una pausa lo retiene hasta {until}, y entonces empezará solo.",
+  job_busy: "empezará cuando termine un trabajo anterior.",
+  job_suspended: "empezará cuando el operador vuelva a permitir trabajos.",
+  job_no_runner: "espera un runner, un día como máximo. No hay ninguno conectado, o todos están ocupados.",
+  job_checkout: "se está descargando el código.",
+  job_setup: "se está ejecutando `setup`.",
+  job_agent: "el agente está trabajando.",
+  job_verify: "se está ejecutando `verify`.",
+  job_push: "se están subiendo los cambios.",
+  job_publishing: "se está abriendo su pull request.",
+  job_so_far: "Hasta ahora: {cost}",
+  job_how: "Aquí diré cómo termina. {stop} lo cancela.",
+  job_ended: "El **trabajo {id}** en {repository} ha terminado.",
+  job_report_cut: "El agente escribió más. Un operador puede leerlo en el registro del trabajo.",
+  job_lost: "No sé cómo terminó el trabajo {id}. No se repitió, y se ha avisado a un operador.",
+  job_room_left: "El asistente de este chat ha cambiado, así que el trabajo ya no se muestra aquí. No se ha cancelado.",
+  job_how_to_stop: "Para cancelar un trabajo, añada su número: {commands}.",
+  job_stopped: "Se ha cancelado el trabajo {id}.",
+  job_past_stopping: "El trabajo {id} ya ha hecho su tarea, así que es tarde para cancelarlo.",
+  job_not_here: "No hay ningún trabajo de este chat en curso con ese número.",
+
   team_budget_spent: "El {budget} {period} de este equipo no alcanza para otra pregunta. Se restablece {reset}.",
   own_budget_spent: "Su {budget} {period} no alcanza para otra pregunta. Se restablece {reset}.",
   team_budget_busy:

@@ -158,7 +158,7 @@ export const REMEDIES: Record<AlertCause, string> = {
   ...each(["room-shared", "speaker-outside"], "Use a room of the team's own, or permit the audience under `[allow]`."),
   "before-restore": "Ask again if the old gateway did not answer.",
   ...each(
-    ["stopped", "not-retryable", "not-decided", "not-shared", "unknown-account"],
+    ["stopped", "not-retryable", "not-decided", "not-a-job", "not-shared", "unknown-account"],
     "Do nothing: the person who asked has been told.",
   ),
   "runtime-credential": "Give the runtime a valid key with `tollgate secret set` or `tollgate apply`.",

@@ -46,6 +46,7 @@ const OTHER_ENDINGS: Record<Exclude<Reason, RunFault>, string> = {
   "before-restore": "It was sent before a restore from a backup, so it may have been dealt with already",
   stopped: "Somebody stopped it",
   "not-decided": "No request for approval was waiting that this person may decide",
+  "not-a-job": "The `/job` did not name one repository of the asker's and a task",
   "not-retryable": "There was no failed question of the asker's to run again",
   "room-closed": "The bot could not post in the room",
   "channel-credential": "The channel refused the bot's token",
@@ -112,6 +113,9 @@ const COSTS: Record<Bill["state"], string> = {
 
 /** Null when all is as it should be. `reason` is the one that the entry's view shows. */
 export function explanationOf(entry: Entry, reason: Reason | Wait | null, nowMs: number): string | null {
+  // Its job's entry says how that ended, and what it cost.
+  if ("follows" in entry && outcomeOf(entry) !== "needs-operator" && reason !== "room-left")
+    return `It started job ${entry.follows}, and shows it in its room.`;
   const sentences = "ending" in entry.progress ? onceEnded(entry, reason, nowMs) : whileWaiting(entry, reason);
   return sentences.filter(Boolean).join(" ") || null;
 }

@@ -15,7 +15,7 @@ const HEADLINES = {
   cancelled: /Cancelled\./,
   "over-cap": /Over its cap/,
   "over-budget": /does not cover another job/,
-  "not-ready": /not set up here/,
+  "not-ready": /not set up here|no longer, one of/,
   "runner-lost": /runner stopped answering/,
   "in-doubt": /so it was not made again/,
   "provider-refused": /model's provider|provider's rate limit/,
@@ -73,6 +73,7 @@ function* oneEnding(site, excuses) {
     const pulls = repo.pulls.filter(isOurs);
     if (pulls.length > 1) yield `doubled: ${named(first)} has ${pulls.length} pull requests`;
     if (first.kind === "cron") yield* tickEnding(site, first, pulls, excuses);
+    else if (first.kind === "chat") yield* chatEnding(site, first, pulls, excuses);
     else yield* commentEndings(site, topic, requests, pulls, excuses);
   }
 }
@@ -83,6 +84,37 @@ function* tickEnding(site, request, pulls, excuses) {
   if (lesser.length > 0 || request.tenant.wasSuspended) return;
   if (paidRuns(site, (bill) => bill.request === request).length === 0) yield `lost: ${named(request)} never ran`;
   else if (request.conduct.pushes && pulls.length === 0) yield `lost: ${named(request)} has no pull request`;
+}
+
+/** It has a room to itself, so all that is said there is about it. */
+function* chatEnding(site, request, pulls, excuses) {
+  const { room, tenant, conduct } = request;
+  const said = site.said(room);
+  const reports = said.filter((text) => /Job \d+ · /.test(text));
+  const endings = reports.map((text) => Object.keys(HEADLINES).find((name) => HEADLINES[name].test(text)) ?? text);
+  const isPaid = site.bills.some((bill) => bill.request === request);
+  if (reports.length > 1) yield `doubled: ${named(request)} shows ${endings.join(", ")}`;
+  if (said.some((text) => /stops it/.test(text))) yield `lost: ${named(request)} is still shown as under way`;
+  if (said.includes("…") && !excuses.interruptions) yield `stray placeholder: ${named(request)}`;
+  const linked = reports[0]?.match(/\/(?:pull|merge_requests|pullrequest)\/(\d+)/)?.[1];
+  if (endings.includes("pull") && Number(linked) !== pulls[0]?.number)
+    yield `misreported: ${named(request)} has ${pulls.length} pull requests, and shows ${reports[0]}`;
+  if (request.billsWhenStopped <= site.bills.findLastIndex((bill) => bill.request === request) && !excuses.delays)
+    yield `not cancelled: ${named(request)} was billed after its /stop`;
+
+  const possible = [
+    conduct.pushes ? "pull" : "unchanged",
+    request.wasStopped && "cancelled",
+    ...lesserEndings(site, request, excuses),
+  ];
+  for (const ending of endings.filter((each) => !possible.includes(each)))
+    yield `unanswered: ${named(request)} ended as ${ending}`;
+  // Only a job that was never started may end in a notice, or with its room gone, in none.
+  const mayNotStart = tenant.hasLeft || tenant.wasSuspended || !request.wasAskedFor;
+  const isExcused = room.changes?.room
+    ? !isPaid || said.some((text) => /no longer shown/.test(text))
+    : mayNotStart && !isPaid;
+  if (reports.length === 0 && !isExcused) yield `lost: ${named(request)} shows ${JSON.stringify(said)}`;
 }
 
 function* commentEndings(site, topic, requests, pulls, excuses) {
@@ -173,7 +205,7 @@ function* noStrangerSpends({ requests, runs, bills }) {
   for (const { request, input } of bills) if (!request) yield `stranger: paid for ${input.slice(0, 80)}`;
   for (const request of requests.filter(({ isAllowed }) => !isAllowed)) {
     if (runs.some((run) => run.request === request)) yield `stranger: ${named(request)} got a container`;
-    if (bodiesBy(request.tenant.bot, request.topic.comments).length > 0)
+    if (request.topic && bodiesBy(request.tenant.bot, request.topic.comments).length > 0)
       yield `stranger: ${named(request)} got a reply`;
   }
   for (const { request, trespasses } of runs)
@@ -215,7 +247,9 @@ function* ownBranchOnly(site) {
   }
 }
 
-function* sealed({ world: { platform }, tenants, requests, runs, bills, secrets }) {
+function* sealed(site) {
+  const { tenants, requests, runs, bills, secrets } = site;
+  const { platform } = site.world;
   for (const { request, key } of bills) {
     if (request && !key.startsWith(request.tenant.credential)) yield `unsealed: ${named(request)} ran on ${key}`;
   }
@@ -242,6 +276,8 @@ function* sealed({ world: { platform }, tenants, requests, runs, bills, secrets 
       ...tokens,
     ]);
   }
+  for (const { room, tenant } of requests.filter(({ kind }) => kind === "chat"))
+    yield* shownTo(tenant, room.name, site.said(room).join("\n"), [...all, ...tokens]);
   yield* shownTo(null, "the log", platform.logs.join("\n"), [...all, ...tokens]);
   yield* shownTo(null, "the queue", JSON.stringify(platform.queue.sent), [...all, ...tokens]);
   for (const { name, storage } of platform.objects.values())

@@ -103,7 +103,7 @@ class Run {
     this.request = this.#site.requestIn(event?.comment ?? event?.subject.title ?? instructions);
     const { conduct, task } = this.request;
     const isFirst = this.#site.runs.find(({ request }) => request === this.request) === this;
-    if (conduct.fate && isFirst) this.#stepsToFate = this.#random.below(5);
+    if (conduct.fate && isFirst) this.#stepsToFate = conduct.fateAfterSteps ?? this.#random.below(5);
 
     /** @type {any} */
     const result = { summary: task, pushed: false, verified: null, pullRequest: null, comments: [], review: null };

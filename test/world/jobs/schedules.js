@@ -11,7 +11,7 @@ import { ASKING_MS, TROUBLES } from "./troubles.js";
 const TROUBLE_MS = MINUTE;
 const WATCHDOG_MS = 16 * MINUTE;
 const KINDS = weighted(REQUESTS);
-const LIMITS = [
+export const LIMITS = [
   ...Array(4).fill({}),
   { concurrency: 1 },
   { max_turns: 3 },
@@ -66,8 +66,7 @@ export async function runJobSchedule(seed, fixed = {}) {
     if (troubles.includes("alarms") || troubles.includes("clock"))
       await world.platform.clock.run(WATCHDOG_MS, () => site.requests.every(hasRun));
     const isSettled = await settleAndRedeliver(site);
-    const excuses = Object.assign({ delays: troubles.length > 0 }, ...troubles.map((name) => TROUBLES[name].excuses));
-    excuses.ownFailures = troubles.some((name) => name !== "services" && TROUBLES[name].excuses?.interruptions);
+    const excuses = excusesFor(troubles);
     const violations = [
       ...(isSettled ? [] : ["unsettled: work is open an hour on"]),
       ...jobViolations(site, excuses),
@@ -87,6 +86,12 @@ export async function runJobSchedule(seed, fixed = {}) {
   return simulate(setting, story).finally(() => site?.stop());
 }
 
+export function excusesFor(troubles, table = TROUBLES) {
+  const excuses = Object.assign({ delays: troubles.length > 0 }, ...troubles.map((name) => table[name].excuses));
+  const ownFailures = troubles.some((name) => name !== "services" && table[name].excuses?.interruptions);
+  return { ...excuses, ownFailures };
+}
+
 /** Somebody sends again what the forge's log shows as failed: cancellations first, which is the harder order. */
 async function settleAndRedeliver(site) {
   const settle = () => !site.world.isBusy || site.world.settle();
@@ -104,7 +109,7 @@ async function settleAndRedeliver(site) {
   return settle();
 }
 
-function tally({ world, requests, runs, bills, forge }) {
+export function tally({ world, requests, runs, bills, forge }) {
   const counted = (names) =>
     Object.fromEntries(Object.entries(Object.groupBy(names, String)).map(([name, group]) => [name, group?.length]));
   return {

@@ -32,7 +32,9 @@ const once = (excuses, strike) => ({
 
 /** Leaves with the tenant what had happened when it stopped, and which containers started until it was resumed. */
 function watchStandstill({ requests, runs, polls }, tenant) {
-  const made = requests.filter(({ kind, deliveries }) => kind === "cron" || deliveries.length > 0);
+  const made = requests.filter(
+    ({ kind, wasAskedFor, deliveries }) => kind === "cron" || wasAskedFor || deliveries.length > 0,
+  );
   const before = runs.length;
   return () => {
     tenant.standstill = { made, polls, runs: runs.slice(before) };
