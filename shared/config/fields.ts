@@ -1,6 +1,7 @@
 // The schemas of values that several configuration files use: secrets, names, URLs and spending caps.
 
 import * as z from "zod";
+import { LONGEST_KEEP_DAYS, parseKeep } from "../domain/chat/history.ts";
 import { MAX_CREDIT_USD } from "../domain/util/limits.ts";
 
 /**
@@ -99,6 +100,19 @@ export const billingSettings = z.strictObject({
   low_balance_usd: sum.optional(),
 });
 
+export const historySettings = z.strictObject({
+  keep: z
+    .string()
+    .refine(parseKeep, `Write it as "30d" or "12h", up to "${LONGEST_KEEP_DAYS}d". To keep nothing, leave it out.`)
+    .optional(),
+});
+
 export const flowName = z
   .string()
   .regex(/^[a-z0-9](?:[a-z0-9_-]{0,62}[a-z0-9])?$/, "Use a skill's name: lower-case letters, digits, _ and -.");
+
+const shortLine = z.string().regex(/^\P{Cc}{1,100}$/u, "Write one line of up to 100 characters.");
+
+/** Who runs the gateway, as its customers know them. */
+export const operatorSettings = z.strictObject({ name: shortLine, contact: shortLine.optional() });
+export type Operator = z.output<typeof operatorSettings>;

@@ -14,7 +14,7 @@ const OF_A_TENANT = names(`getTenant listEntries getEntry listJobTotals listPark
 const OF_THE_GATEWAY = names(`listAudit listSecrets countKeys listResiduals getLifecycle getConfinement
   examineTenants examineChannels examineGateway listAlarms metrics version`);
 const IMPORTING = names(`getBook listAccounts beginImport stageImport commitImport advanceImport
-  listTables getTable listRows listDocuments putDocuments`);
+  listTables getTable listRows listDocuments putDocuments uploadTable uploadDocument`);
 
 const mint = async (world, scope, more) =>
   (await world.call("createToken", { body: { name: "tested", scope, ...more } })).token;
@@ -88,6 +88,7 @@ it.each([
     null,
     names("apply stagePage activate registerWebhook getRestore outlineTenants outlineChannels outlineGateway"),
   ],
+  ["history", "acme", [...FLEET_WIDE, ...OF_A_TENANT, "searchHistory"]],
   ["import-only", null, IMPORTING],
   ["import-only", "acme", IMPORTING],
   ["import-only", "globex", []],

@@ -41,7 +41,7 @@ import { asLatePiece, claimUploads } from "./attachments.ts";
 import { awaitForwards, joinForward } from "./forwards.ts";
 import { howToStopJobs } from "./jobs.ts";
 import { type Asker, askAgain, findRetry } from "./retry.ts";
-import { noteSpeaker } from "./speakers.ts";
+import { keyOfSpeaker, noteSpeaker } from "./speakers.ts";
 import { stopQuestions } from "./stop.ts";
 
 const ACCEPTED: Admission = { kind: "accepted" };
@@ -166,7 +166,11 @@ function sequelOf(tx: Transaction, from: Pick<Entry, "room" | "lane" | "speaker"
   if (name !== "approve" && name !== "deny") return null;
   const pending = findApproval(tx, from.room, from.lane, message, argument);
   if (typeof pending === "string") return { reason: "not-decided", notice: pending };
-  const start = (asker: Asker) => decideInChat(tx, pending, name, { ...from, message }, asker);
+  const start = (asker: Asker) => {
+    // A job is put down to its approver.
+    noteSpeaker(tx, from.speaker, from.room, message);
+    decideInChat(tx, pending, name, { ...from, message }, asker);
+  };
   return { of: pending.entry, notice: words(name === "approve" ? "approved" : "denied"), start };
 }
 
@@ -235,9 +239,8 @@ function keepPieces(tx: Transaction, name: string, multipart: MultipartMessage):
   return ACCEPTED;
 }
 
-/** By channel and not by room, so that an allowance follows its person from room to room. */
-function speakerKey({ vault }: Transaction, room: string, { speaker }: Message): string | null {
-  return speaker && vault.fingerprint([splitRoomName(room).channel, speaker.id]);
+function speakerKey(tx: Transaction, room: string, { speaker }: Message): string | null {
+  return speaker && keyOfSpeaker(tx, `${splitRoomName(room).channel}:${speaker.id}`);
 }
 
 function fingerprint({ vault }: Transaction, { ask, address, speaker }: Message): string {

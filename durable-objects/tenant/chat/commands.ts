@@ -1,10 +1,11 @@
 // The commands of a chat. None calls a model. `/share` and `/confirm` add a person's own note to the records.
 
+import { helpText } from "../../../shared/domain/chat/history.ts";
 import { type Command, jobToStop } from "../../../shared/domain/chat/message.ts";
 import { answer, joinedNotice, type Reply, roomIdNotice, stoppedNotice } from "../../../shared/domain/chat/notices.ts";
 import { freshThread } from "../../../shared/domain/chat/thread.ts";
 import { threadLaneOf } from "../../../shared/domain/entry/admission.ts";
-import { type ChatEntry, type OpenEntry, outcomeOf } from "../../../shared/domain/entry/entry.ts";
+import { type ChatEntry, type Entry, type OpenEntry, outcomeOf } from "../../../shared/domain/entry/entry.ts";
 import {
   appendedNotice,
   appendFailure,
@@ -75,18 +76,20 @@ function perform(
         roomIdNotice(words, roomName(splitRoomName(entry.room).channel, payload.address.room), payload.speakerId, true),
       );
     case "join":
-      return answer(joinedNotice(words, tx.tenant.config.name));
+      return answer(joinedNotice(words, tx.tenant.config.name, helpOf(tx, entry)));
     case "help":
-      return answer(mayStartJobs(tx, entry) ? `${words("help")}\n${words("job_help")}` : words("help"));
+      return answer(helpOf(tx, entry));
   }
 }
 
-const proposerOf = ({ room, speaker }: OpenEntry) => `${room} ${speaker}`;
+const helpOf = (tx: Transaction, entry: ChatEntry) =>
+  helpText(tx.tenant.words, tx.tenant.config.historyMs, mayStartJobs(tx, entry));
+const proposerOf = ({ room, speaker }: Entry) => `${room} ${speaker}`;
 const declined = (text: string): Reply => ({ ending: { outcome: "refused", reason: "not-shared" }, text, notes: [] });
 
 function share(tx: Transaction, entry: ChatEntry, payload: ChatPayload, argument: string): Reply {
   const right = rightToAppend(tx, entry, payload);
-  if (!right) return answer(tx.tenant.words("help"));
+  if (!right) return answer(helpOf(tx, entry));
   if (!tx.tenant.verified) return notice(tx, "refused", "not-ready");
   const parsed = parseShare(tx.tenant.words, argument);
   if ("problem" in parsed) return declined(parsed.problem);
@@ -105,7 +108,7 @@ function share(tx: Transaction, entry: ChatEntry, payload: ChatPayload, argument
 function confirm(tx: Transaction, entry: ChatEntry, payload: ChatPayload, argument: string): Reply | OpenEntry {
   const { proposals, entries, nowMs, tenant } = tx;
   const right = rightToAppend(tx, entry, payload);
-  if (!right) return answer(tenant.words("help"));
+  if (!right) return answer(helpOf(tx, entry));
   if (!tenant.verified) return notice(tx, "refused", "not-ready");
   if (argument.trim() !== "") return declined(tenant.words("confirm_alone"));
   const proposal = proposals.get(proposerOf(entry), nowMs);
@@ -156,7 +159,7 @@ export function recordAppend(
 }
 
 /** Even a share that fails takes the place of the last, so that /confirm never reaches back to an older note. */
-export function withdrawProposal({ proposals }: Transaction, entry: ChatEntry): void {
+export function withdrawProposal({ proposals }: Transaction, entry: Entry): void {
   proposals.delete(proposerOf(entry));
 }
 

@@ -38,7 +38,8 @@ export function followersIn({ entries }: Transaction, room: string): Following[]
 export function startFollowing(tx: Transaction, entry: ChatEntry, job: Omit<JobLink, "pull_request">): Following {
   const { entries, payloads } = tx;
   const started = entries.get(job.id);
-  if (isOpen(started) && started.workflow === "job") entries.put({ ...started, followedBy: entry.id });
+  if (isOpen(started) && started.workflow === "job")
+    entries.put({ ...started, followedBy: entry.id, askedBy: entry.speaker ?? undefined });
   payloads.put(entry, { ...payloads.get(entry, "ask"), job });
   const { goesAhead, ...rest } = entry;
   const following: Following = {

@@ -4,7 +4,14 @@
 import { channelKind } from "../../../shared/channels/index.ts";
 import { takesNothingIn } from "../../../shared/config/tenant-config.ts";
 import type { Write } from "../../../shared/domain/chat/approval.ts";
-import { type Actor, BUILT_IN, hasApprover, isListed, nameOfActor } from "../../../shared/domain/chat/approval.ts";
+import {
+  type Actor,
+  BUILT_IN,
+  hasApprover,
+  isListed,
+  nameOfActor,
+  TOKEN,
+} from "../../../shared/domain/chat/approval.ts";
 import type { ToolCall, ToolDefinition } from "../../../shared/domain/chat/content.ts";
 import { answer, type Reply } from "../../../shared/domain/chat/notices.ts";
 import type { ToolOutcome } from "../../../shared/domain/chat/tools.ts";
@@ -36,6 +43,7 @@ import { append, type Transaction } from "../engine/transaction.ts";
 import { enqueue } from "../jobs/enqueue.ts";
 import { type Approvable, askerOf } from "./approvals.ts";
 import { followersIn, startFollowing } from "./following.ts";
+import { keyOfSpeaker } from "./speakers.ts";
 import { startTrialPost } from "./trial-post.ts";
 
 const MOST_SUGGESTED = 10;
@@ -140,7 +148,8 @@ export function startProposed(tx: Transaction, entry: ChatEntry, write: Write, a
   const found = proposedIn(tx, write);
   if (!found || !isListed(found.listed, approver)) return { kind: "error", cause: "not-run" };
   const { address, conversational, inPrivate, speakerId } = tx.payloads.get(entry, "ask");
-  const place = { room: entry.room, lane: besideLane(firstLaneOf(entry)), speaker: null };
+  const speaker = approver.channel === TOKEN ? null : keyOfSpeaker(tx, nameOfActor(approver));
+  const place = { room: entry.room, lane: besideLane(firstLaneOf(entry)), speaker };
   const key = actKey(`proposal of ${entry.key}`);
   const added = append(tx, { workflow: "chat", kind: "command", key, ...place, progress: NEWLY_QUEUED });
   const ask = { kind: "command", name: "job", argument: `${found.name} ${found.task}` } as const;

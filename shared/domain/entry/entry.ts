@@ -190,6 +190,8 @@ interface JobFacts extends Facts {
   passedTo?: number;
   /** The `/job` that shows it in a chat. */
   followedBy?: number;
+  /** That command's `speaker`. Their id is not in `about`, so that forgetting them makes the job anonymous too. */
+  askedBy?: string;
 }
 
 interface Open<Phase extends Progress["phase"]> {

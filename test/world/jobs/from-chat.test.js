@@ -124,6 +124,37 @@ it("says what a job waits for, in the tenant's language", () =>
     },
   ));
 
+it("forgets a person's jobs with them: the one under way is stopped, and each loses its asker, task and log", () =>
+  atChatSite({}, async (site) => {
+    const { world } = site;
+    site.order(site.expectJob(), { speaker: COLLEAGUE });
+    await world.run(5 * SECOND);
+    await underWay(site);
+    await world.settle();
+    await underWay(site);
+    for (const _ of [1, 2]) {
+      await world.call("forgetSpeaker", { tenant: "acme", body: { speaker: `telegram:${LISTED}` } });
+      await world.settle();
+    }
+    const jobs = await jobsOf(site);
+    expect(jobs).toMatchObject([
+      { asker: "telegram:2", speaker: { id: "telegram:2" } },
+      { asker: null, speaker: null, outcome: "answered" },
+      { asker: null, speaker: null, outcome: "cancelled" },
+    ]);
+    const left = [];
+    for (const { id } of jobs) {
+      const { log } = await world.call("getJob", { tenant: "acme", id });
+      const rerun = world.call("rerunJob", { tenant: "acme", id, body: { request_id: `again-${id}` } });
+      left.push([log !== "", await rerun.then(Boolean, () => false)]);
+    }
+    expect(left).toEqual([
+      [true, true],
+      [false, false],
+      [false, false],
+    ]);
+  }));
+
 describe("the repository", () => {
   it.each(["shop", "ACME/Shop", "`acme/shop`", "forge-acme:acme/shop", "acme/shop:"])("may be written as %s", (name) =>
     atChatSite({}, async (site) => {
