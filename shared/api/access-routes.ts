@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { name } from "../config/fields.ts";
+import { name, operatorSettings } from "../config/fields.ts";
 import { PERIODS } from "../domain/billing/budget.ts";
 import { SCOPES } from "../domain/tenancy/access.ts";
 import { nothing, paged, pageOf, route } from "./route.ts";
@@ -25,10 +25,11 @@ const newToken = z
     budget: tokenBudget.nullable().default(null),
   })
   .refine(
-    ({ scope, tenant }) => scope === "import-only" || (scope === "tenant" || scope === "ask") === (tenant !== null),
+    ({ scope, tenant }) =>
+      scope === "import-only" || ["tenant", "history", "ask"].includes(scope) === (tenant !== null),
     {
       path: ["tenant"],
-      error: "A token of scope tenant or ask names its tenant, an import-only one may, and no other does.",
+      error: "A token of scope tenant, history or ask names its tenant, an import-only one may, and no other does.",
     },
   )
   .refine(({ scope, budget }) => scope === "ask" || budget === null, {
@@ -38,7 +39,10 @@ const newToken = z
 export type NewToken = z.output<typeof newToken>;
 
 export const ACCESS_ROUTES = {
-  whoAmI: route("GET /whoami", "any", { summary: "What the caller's token is", reply: callerView }),
+  whoAmI: route("GET /whoami", "any", {
+    summary: "What the caller's token is, and who runs the gateway",
+    reply: callerView.extend({ operator: operatorSettings.nullable() }),
+  }),
   getOpenApi: route("GET /openapi.json", "any", {
     summary: "This API, as OpenAPI 3.1",
     reply: z.looseObject({}),

@@ -20,8 +20,10 @@ import {
   billingSettings,
   budgetSettings,
   count,
+  historySettings,
   model,
   name,
+  operatorSettings,
   roomReference,
   type Secret,
   token,
@@ -78,6 +80,7 @@ export function gatewayFile(secret: Secret) {
     venues: z.record(name, venueSettings(secret)).default({}),
     prices: z.record(z.string(), price).default({}),
     alarms: alertSettings(secret).optional(),
+    operator: operatorSettings.optional(),
   });
 }
 
@@ -108,6 +111,7 @@ export function tenantFile(secret: Secret) {
     jobs: jobSettings(secret).optional(),
     budget: budgetSettings,
     billing: billingSettings.optional(),
+    history: historySettings.optional(),
     limits: z
       .strictObject({
         question_bytes: count.max(128 * KIB).default(32 * KIB),

@@ -5,6 +5,7 @@ import { backupHandlers } from "./backup.ts";
 import { billingHandlers } from "./billing.ts";
 import { doctorHandlers } from "./doctor.ts";
 import { documentsHandlers } from "./documents.ts";
+import { historyHandlers } from "./history.ts";
 import { journalHandlers } from "./journal.ts";
 import { lifecycleHandlers } from "./lifecycle.ts";
 import { liveHandlers } from "./live.ts";
@@ -12,6 +13,7 @@ import { metricsHandlers } from "./metrics.ts";
 import { recordsHandlers } from "./records.ts";
 import { secretHandlers } from "./secrets.ts";
 import { serve } from "./serving.ts";
+import { uploadHandlers } from "./uploads.ts";
 
 export const admin = serve(ROUTES, {
   ...accessHandlers,
@@ -19,6 +21,7 @@ export const admin = serve(ROUTES, {
   ...billingHandlers,
   ...doctorHandlers,
   ...documentsHandlers,
+  ...historyHandlers,
   ...journalHandlers,
   ...approvalHandlers,
   ...lifecycleHandlers,
@@ -26,4 +29,5 @@ export const admin = serve(ROUTES, {
   ...metricsHandlers,
   ...recordsHandlers,
   ...secretHandlers,
+  ...uploadHandlers,
 });
