@@ -74,10 +74,12 @@ describe("the egress proxy", () => {
 });
 
 describe("the relay", () => {
-  it.each(["/broker/job", "/broker/job/images/1", "/broker/job/git/info/refs?service=git-upload-pack", "/broker/job/npm/@acme%2fgreeting"])(
-    "passes %s",
-    (path) => expect(relayedPath(path)).toBe(path),
-  );
+  it.each([
+    "/broker/job",
+    "/broker/job/images/1",
+    "/broker/job/git/info/refs?service=git-upload-pack",
+    "/broker/job/npm/@acme%2fgreeting",
+  ])("passes %s", (path) => expect(relayedPath(path)).toBe(path));
 
   it.each([
     "/admin/v1/tenants",
