@@ -29,5 +29,5 @@ export const AGENTS: Record<AgentName, AgentTraits> = {
     resumes: true,
     isSteeredAtOnce: true,
   },
-  codex: { api: "responses", efforts: null, hasExtensions: false, resumes: false, isSteeredAtOnce: false },
+  codex: { api: "responses", efforts: null, hasExtensions: false, resumes: true, isSteeredAtOnce: true },
 };
