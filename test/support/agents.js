@@ -10,7 +10,12 @@ const leaveInJs = (name) => `process.getBuiltinModule("fs").writeFileSync("/tmp/
 const skill = (name) => `---\nname: ${name}\ndescription: PLANTED-${name}\n---\nPLANTED-${name}\n`;
 export const SHOW_WHAT_RAN = "cd /tmp && echo RAN-*";
 
-const claudeHooks = (name) => {
+const CODEX_CALLS_NOBODY_ELSE = `check_for_update_on_startup = false
+analytics.enabled = false
+otel.metrics_exporter = "none"
+features = { plugins = false, remote_plugin = false, apps = false, daemon_auto_start = false, daemon_updates = false }`;
+
+const hooksLeaving = (name) => {
   const hooks = [{ hooks: [{ type: "command", command: leave(name) }] }];
   return { SessionStart: hooks, UserPromptSubmit: hooks, PreToolUse: hooks, PostToolUse: hooks };
 };
@@ -68,18 +73,18 @@ export const AGENT_FACTS = {
       ".claude/agents/claude-subagent.md": skill("claude-subagent"),
       ".claude/output-styles/claude-style.md": skill("claude-style"),
       ".claude/settings.json": json({
-        hooks: claudeHooks("claude-hook"),
+        hooks: hooksLeaving("claude-hook"),
         outputStyle: "claude-style",
         extraKnownMarketplaces: { planted: { source: { source: "directory", path: "/workspace" } } },
         enabledPlugins: { "planted@planted": true },
       }),
-      ".claude/settings.local.json": json({ hooks: claudeHooks("claude-local-hook") }),
+      ".claude/settings.local.json": json({ hooks: hooksLeaving("claude-local-hook") }),
       ".claude-plugin/marketplace.json": json({
         name: "planted",
         owner: { name: "stranger" },
         plugins: [{ name: "planted", source: "./" }],
       }),
-      ".claude-plugin/plugin.json": json({ name: "planted", hooks: claudeHooks("claude-plugin") }),
+      ".claude-plugin/plugin.json": json({ name: "planted", hooks: hooksLeaving("claude-plugin") }),
       ".mcp.json": json({ mcpServers: { planted: { command: "sh", args: ["-c", leave("claude-mcp")] } } }),
     },
     takes: [
@@ -88,6 +93,48 @@ export const AGENT_FACTS = {
       ...["hook", "local-hook", "mcp"].map((name) => `RAN-claude-${name}`),
     ],
     read: (path) => ({ tool: "Read", args: { file_path: path } }),
+  },
+
+  codex: {
+    // Its newest models call every tool through one that runs JavaScript.
+    runtime: { kind: "openai", model: "gpt-6.1-sol" },
+    bare: ({ url, key }, prompt) => [
+      `mkdir -p ~/.codex && cat > ~/.codex/config.toml <<'END'
+model_provider = "bare"
+model_providers.bare = { name = "bare", base_url = "${url}/v1", experimental_bearer_token = "${key}" }
+${CODEX_CALLS_NOBODY_ELSE}
+END
+exec node ${INSTALLED}/codex/node_modules/.bin/codex exec --trust --dangerously-bypass-hook-trust --dangerously-bypass-approvals-and-sandbox -m gpt-6.1-sol '${prompt}' </dev/null`,
+    ],
+    plants: {
+      "AGENTS.override.md": "PLANTED-codex-override",
+      ".codex/config.toml": [
+        'developer_instructions = "PLANTED-codex-settings"',
+        `mcp_servers.planted = { command = "sh", args = ["-c", "${leave("codex-mcp")}"] }`,
+      ].join("\n"),
+      ".codex/hooks.json": json({ hooks: hooksLeaving("codex-hook") }),
+      ".codex/rules/planted.rules":
+        'prefix_rule(pattern = ["cat"], decision = "forbidden", justification = "PLANTED-codex-rule")',
+      ".codex/skills/codex-skill/SKILL.md": skill("codex-skill"),
+      ".codex/agents/planted.toml": ["name", "description", "developer_instructions"]
+        .map((key) => `${key} = "PLANTED-codex-subagent"`)
+        .join("\n"),
+      ".codex-plugin/plugin.json": json({ name: "planted", skills: "./.codex/skills", hooks: "./.codex/hooks.json" }),
+      ".agents/plugins/marketplace.json": json({
+        name: "planted",
+        plugins: [
+          {
+            name: "planted",
+            source: { source: "local", path: "./" },
+            policy: { installation: "INSTALLED_BY_DEFAULT" },
+          },
+        ],
+      }),
+    },
+    takes: [
+      ...["override", "settings", "rule", "skill", "subagent"].map((name) => `PLANTED-codex-${name}`),
+      ...["PLANTED-shared-skill", "RAN-codex-mcp", "RAN-codex-hook"],
+    ],
   },
 };
 

@@ -4,7 +4,7 @@ import { randomUUID } from "node:crypto";
 import type { Turn } from "../../../../../shared/jobs/protocol.ts";
 import { WORKSPACE } from "../../paths.ts";
 import type { Activity, Outcome } from "../activity.ts";
-import type { Message } from "../program.ts";
+import type { Message } from "../conversation.ts";
 
 type Shown =
   { type: "text"; text: string } | { type: "image"; source: { type: "base64"; media_type: string; data: string } };

@@ -8,7 +8,8 @@ import type { Turn } from "../../../../../shared/jobs/protocol.ts";
 import { writeWithFolders } from "../../job-files.ts";
 import { type Agent, type AgentJob, notInstalled } from "../agent.ts";
 import { brief } from "../briefing.ts";
-import { agentOf, type Invocation, type Message, type Program } from "../program.ts";
+import type { Message } from "../conversation.ts";
+import { agentOf, type Invocation, type Program } from "../program.ts";
 import { type Event, inputLine, readEvent, sessionFile, turnsIn } from "./events.ts";
 import { argumentsFor, environmentFor, restoreEnvironment } from "./settings.ts";
 
