@@ -188,7 +188,8 @@ describe.skipIf(gitea.skip)(title, { timeout: 2 * PATIENCE_MS }, () => {
     it("runs nothing that a fork plants, and heeds only the default branch", oneByOne, async (test) => {
       const { repo, model } = sites[agent];
       const { read = (path) => bash(`cat ${path}`), takes } = AGENT_FACTS[agent];
-      const body = "Look at @mentioned.txt and $shared-skill please";
+      // Each is a way to name a file, which some agent then loads. Codex puts the planted plugin's name before a skill's.
+      const body = "Look at @mentioned.txt and $planted:shared-skill or $planted:codex-skill please";
       const pull = await repo.openPull("stranger", {
         fork: true,
         body,
