@@ -1,10 +1,12 @@
 import { printMachine, printReport } from "./report.js";
 import { apply } from "./sections/apply.js";
 import { bill } from "./sections/bill.js";
+import { chatJobs } from "./sections/chat-jobs.js";
 import { documents } from "./sections/documents.js";
 import { events } from "./sections/events.js";
 import { files } from "./sections/files.js";
 import { following } from "./sections/following.js";
+import { history } from "./sections/history.js";
 import { hops } from "./sections/hops.js";
 import { interfaces } from "./sections/interfaces.js";
 import { isolation } from "./sections/isolation.js";
@@ -45,8 +47,10 @@ const SECTIONS = {
   mcp,
   jobs,
   "job-start": jobStarts,
+  "chat-jobs": chatJobs,
   events,
   lists,
+  history,
   apply,
   limits,
   interfaces,

@@ -12,7 +12,10 @@ export function addAccessCommands(program: Command): void {
     .description("make a token, and print it this once")
     .argument("<name>", "what the audit log will call it")
     .addOption(new Option("--scope <scope>", "what it may do").choices(SCOPES).makeOptionMandatory())
-    .option("--tenant <name>", "its one tenant: needed for the scopes tenant and ask, and allowed for import-only")
+    .option(
+      "--tenant <name>",
+      "its one tenant: needed for the scopes tenant, history and ask, and allowed for import-only",
+    )
     .option("--expires <hours>", "how long it works (default: until it is revoked)", wholeNumber)
     .option("--budget <usd>", "for the scope ask: the most that its questions may cost", dollars)
     .option("--turns <number>", "for the scope ask: the most questions that it may ask", wholeNumber)

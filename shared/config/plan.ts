@@ -3,6 +3,7 @@
 import { type ChannelSettings, channelKind, dialectOf } from "../channels/index.ts";
 import type { Budget } from "../domain/billing/budget.ts";
 import type { Price } from "../domain/billing/price.ts";
+import { parseKeep } from "../domain/chat/history.ts";
 import { withoutFrontMatter } from "../domain/chat/instructions.ts";
 import { everyRoomOf, isEveryRoom, Rooms, splitRoomName } from "../domain/tenancy/routing.ts";
 import { MAX_TENANTS } from "../domain/util/limits.ts";
@@ -10,6 +11,7 @@ import { byteLength } from "../domain/util/text.ts";
 import type { VenueSettings } from "../jobs/settings.ts";
 import { findClashes } from "./clashes.ts";
 import { type Fault, GATEWAY_FILE, lookUp, oneOf, type Refuse, servicePath, tenantPath } from "./faults.ts";
+import type { Operator } from "./fields.ts";
 import type { AlertSettings, Deployment, Service, TenantSettings } from "./files.ts";
 import { unknownLanguage, type Wordings } from "./languages.ts";
 import { planBilling } from "./plan-billing.ts";
@@ -25,6 +27,7 @@ export interface Plan {
   alarms: AlertSettings;
   languages: Wordings;
   defaultLanguage: string;
+  operator?: Operator;
   tenants: TenantPlan[];
 }
 
@@ -42,10 +45,10 @@ export function planDeployment(deployment: Deployment): { plan: Plan; warnings: 
     return Array.isArray(planned) ? [] : [planned];
   });
   for (const [name, service] of Object.entries(deployment.services)) faults.push(...serviceFaults(name, service));
-  const { channels, venues, alarms = {}, languages, default_language: defaultLanguage } = deployment;
+  const { channels, venues, alarms = {}, languages, default_language: defaultLanguage, operator } = deployment;
   const unknown = unknownLanguage(defaultLanguage, languages);
   if (unknown) faults.push({ file: GATEWAY_FILE, key: "defaults.language", ...unknown });
-  const plan = { channels, venues, alarms, languages, defaultLanguage, tenants };
+  const plan = { channels, venues, alarms, languages, defaultLanguage, operator, tenants };
   faults.push(...findClashes(plan));
   return faults.length > 0 ? { faults } : { plan, warnings: [...warnings, ...priceWarnings(tenants)] };
 }
@@ -80,6 +83,7 @@ function planTenant(
   const tools = planTools(planning, chat);
   const jobs = planJobs(planning);
   const billing = planBilling(settings, { chat, jobs }, refuse);
+  const historyMs = parseKeep(settings.history?.keep ?? "");
   checkSchedules(settings, deployment, refuse);
   if (faults.length > 0) return faults;
   const prices = modelsOf({ chat, jobs }).map(({ price }) => price);
@@ -96,6 +100,7 @@ function planTenant(
     limits,
     budget: withDefaults(settings.budget, prices),
     ...(billing && { billing }),
+    ...(historyMs && { historyMs }),
   };
 }
 
