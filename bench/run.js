@@ -1,6 +1,7 @@
 import { printMachine, printReport } from "./report.js";
 import { apply } from "./sections/apply.js";
 import { bill } from "./sections/bill.js";
+import { chatJobs } from "./sections/chat-jobs.js";
 import { documents } from "./sections/documents.js";
 import { events } from "./sections/events.js";
 import { files } from "./sections/files.js";
@@ -46,6 +47,7 @@ const SECTIONS = {
   mcp,
   jobs,
   "job-start": jobStarts,
+  "chat-jobs": chatJobs,
   events,
   lists,
   history,

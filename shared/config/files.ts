@@ -200,7 +200,9 @@ export function tenantFile(secret: Secret) {
           .max(128 * KIB)
           .default(32 * KIB)
           .describe("The longest question."),
-        open_per_lane: count.default(20).describe("The most open entries in one thread."),
+        open_per_lane: count
+          .default(20)
+          .describe("The most open entries in one thread, and the most open jobs from one room."),
         open_per_tenant: count.default(10_000).describe("The most open entries in the tenant."),
         // A Durable Object is only kept alive for 15 minutes by a call that it is waiting on.
         turn_seconds: count
@@ -247,7 +249,7 @@ export function serviceFile(prose: (value: typeof text) => z.ZodType<string, str
           .enum(["none", "read", "confirmed"])
           .optional()
           .describe(
-            'Which tools of MCP servers it may use. `confirmed` adds those that write, each call after an approval. Default: `"none"`.',
+            'Which tools of MCP servers it may use. `confirmed` adds those that write and proposing a job, each after an approval. Default: `"none"`.',
           ),
       })
       .refine(({ runtime_tools, egress }) => runtime_tools !== "sandbox" || egress !== "none", {

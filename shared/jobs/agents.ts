@@ -29,7 +29,7 @@ export const AGENTS: Record<AgentName, AgentTraits> = {
     resumes: true,
     isSteeredAtOnce: true,
   },
-  codex: { api: "responses", efforts: null, hasExtensions: false, resumes: false, isSteeredAtOnce: false },
+  codex: { api: "responses", efforts: null, hasExtensions: false, resumes: true, isSteeredAtOnce: true },
 };
 
 /** Those that an image has only if its build names them. In one order, so that a build finds an earlier one's layers. */

@@ -67,9 +67,9 @@ export function viewOf(
 }
 
 export function speakerOf(tx: Transaction, entry: Entry): EntryView["speaker"] {
-  const asker = entry.workflow === "job" && aboutOf(tx, entry).asker;
+  const asker = entry.workflow === "job" && !entry.askedBy && aboutOf(tx, entry).asker;
   if (asker) return { id: `${splitRoomName(entry.room).channel}:${asker}`, name: null };
-  const known = entry.workflow === "chat" ? nameOfSpeaker(tx, entry.speaker) : null;
+  const known = nameOfSpeaker(tx, entry.workflow === "chat" ? entry.speaker : (entry.askedBy ?? null));
   return known && { id: known.id, name: known.displayName };
 }
 

@@ -43,9 +43,10 @@ export function erasableUpTo(keepMs: number, nowMs: number): number {
   return nowMs - keepMs + Math.min(HOUR_MS, Math.floor(keepMs / 100));
 }
 
-export function helpText(words: Words, keepMs: number | undefined): string {
-  if (!keepMs) return words("help");
-  return `${words("help")}\n\n${words("history_kept", { count: Math.ceil(keepMs / DAY_MS) })}`;
+export function helpText(words: Words, keepMs: number | undefined, mayStartJobs = false): string {
+  const commands = mayStartJobs ? `${words("help")}\n${words("job_help")}` : words("help");
+  if (!keepMs) return commands;
+  return `${commands}\n\n${words("history_kept", { count: Math.ceil(keepMs / DAY_MS) })}`;
 }
 
 export function keptText(text: string): string {
