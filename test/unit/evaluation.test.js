@@ -169,7 +169,7 @@ describe("in a directory", () => {
   it.each([
     ["", /case\n {2}It is missing.*\[\[case\]\]/s],
     ['[[case]]\nname = "a"\nask = "Hi"', /case\.0\n {2}It checks nothing/],
-    [`${ONE}contain = "x"`, /case\.0\.contain\n {2}This key is unknown.*evaluation\.md/s],
+    [`${ONE}contain = "x"`, /case\.0\.contain\n {2}This key is unknown.*config-keys\.md/s],
     [`${ONE}lacks = "**"`, /case\.0\.lacks\.0/],
     [`${ONE}lacks = []`, /case\.0\.lacks\n {2}It is too small/],
     [ONE + ONE, /case\.1\.name\n {2}Another case has this name/],
