@@ -17,6 +17,9 @@ export interface Followed {
   source: DraftSource | null;
 }
 
+/** At a Call object: a call of this entry has started. */
+export const callTopic = (entry: number) => `call-${entry}`;
+
 /** At a Venue: a job has been offered. */
 export const OFFERS_TOPIC = "offers";
 
