@@ -4,10 +4,11 @@
 import { Buffer } from "node:buffer";
 import type { Entry, JobEntry } from "../../../shared/domain/entry/entry.ts";
 import { ABOUT_NOTHING, type About } from "../../../shared/domain/jobs/about.ts";
+import { nameOfSpeaker } from "../chat/speakers.ts";
 import type { Transaction } from "../engine/transaction.ts";
 
 /** A value that cannot be read must not keep an operator from seeing its entry. */
-export function aboutOf({ vault }: Transaction, entry: Entry): About {
+function storedAbout({ vault }: Transaction, entry: Entry): About {
   if (entry.workflow !== "job" || !entry.about) return ABOUT_NOTHING;
   try {
     return vault.decrypt(`about ${entry.key}`, Buffer.from(entry.about, "base64"));
@@ -16,7 +17,12 @@ export function aboutOf({ vault }: Transaction, entry: Entry): About {
   }
 }
 
+export function aboutOf(tx: Transaction, entry: Entry): About {
+  const speaker = entry.workflow === "job" && entry.askedBy ? nameOfSpeaker(tx, entry.askedBy) : null;
+  return speaker ? { ...storedAbout(tx, entry), asker: speaker.id } : storedAbout(tx, entry);
+}
+
 export function withAbout<Of extends JobEntry>(tx: Transaction, entry: Of, learned: Partial<About>): Of {
-  const ciphertext = tx.vault.encrypt(`about ${entry.key}`, { ...aboutOf(tx, entry), ...learned });
+  const ciphertext = tx.vault.encrypt(`about ${entry.key}`, { ...storedAbout(tx, entry), ...learned });
   return { ...entry, about: Buffer.from(ciphertext).toString("base64") };
 }
