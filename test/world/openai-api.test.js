@@ -118,6 +118,17 @@ describe("an answer", () => {
       expect([world.bills().length, world.storage().count("files")]).toEqual([3, 0]);
     }));
 
+  it("keeps no file of a request that was a repeat, or was turned away", () =>
+    withApi(async ({ world, ask }) => {
+      const { body, text, answer } = question(world);
+      const image = { type: "image_url", image_url: { url: `data:image/png;base64,${PICTURE}` } };
+      const about = (text) => ({ ...body, messages: [{ role: "user", content: [{ type: "text", text }, image] }] });
+      for (const headers of [{}, RETRY]) expect((await ask(about(text), headers)).content).toBe(answer);
+      expect((await ask(about("x".repeat(500_000)), keyed)).error.code).toBe("context_length_exceeded");
+      await world.settle();
+      expect([world.bills().length, world.storage().count("file_chunks")]).toEqual([1, 0]);
+    }));
+
   it("takes one request to the journal before the model is called", () =>
     withApi(async ({ world, post, ask }) => {
       await ask(question(world).body);
@@ -426,6 +437,64 @@ describe("a repeat with no key", () => {
       expect([(await ask(body)).content, world.bills().length]).toEqual([answer, 1]);
     }),
   );
+
+  it.each([1, 2])("joins it too when %i of the journal's replies to the repeat are lost", (lost) =>
+    withApi(async ({ world, post, ask }) => {
+      const { body, answer } = question(world, 20 * SECOND, { stream: true });
+      await leaveInMidStream(world, post(body));
+      let toLose = lost;
+      world.platform.faults.losesReply = (label) => label.endsWith("askOverApi") && toLose-- > 0;
+      if (lost === 2) {
+        expect((await ask(body)).error.code).toBe("gateway_unavailable");
+        await world.run(SECOND);
+      }
+      expect([(await ask(body)).content, world.bills().length]).toEqual([answer, 1]);
+    }),
+  );
+
+  it("joins the turn of a Worker that died before it could wait for the reply", () =>
+    withApi(async ({ world, post, ask }) => {
+      const { body, answer } = question(world, 20 * SECOND);
+      world.platform.faults.losesReply = (label) => {
+        if (label.endsWith("askOverApi")) world.platform.kill("fetch");
+        return false;
+      };
+      expect(await world.finish(post(body).catch(() => "cut"))).toBe("cut");
+      world.stopFaults();
+      await world.run(2 * SECOND);
+      expect((await ask(body)).content).toBe(answer);
+      await world.settle();
+      expect(world.bills()).toHaveLength(1);
+    }));
+
+  it("joins a turn that outlasts the ten minutes for which an SDK waits", () =>
+    withApi(
+      async ({ world, post, ask }) => {
+        const { body, answer } = question(world, 12 * MINUTE, { stream: true });
+        const reader = (await world.finish(post(body))).body.getReader();
+        await world.run(10 * MINUTE);
+        await world.finish(reader.cancel());
+        await world.run(SECOND / 2);
+        expect([(await ask(body, RETRY)).content, world.bills().length]).toEqual([answer, 1]);
+      },
+      { limits: { turn_seconds: 840 } },
+    ));
+
+  it("is told that an erased answer is gone, as is a caller that was waiting for it, and may then ask anew", () =>
+    withApi(async ({ world, post, ask }) => {
+      const { body, answer } = question(world, 20 * SECOND, { user: "ada" });
+      const forget = () => world.call("forgetSpeaker", { ...ACME, body: { speaker: "_api:ada" } });
+      const waiting = post(body).then(read);
+      await world.run(SECOND);
+      await forget();
+      expect((await world.finish(waiting)).error).toBeDefined();
+      await leaveInMidStream(world, post({ ...body, stream: true }));
+      await world.settle();
+      await forget();
+      const gone = await ask({ ...body, stream: true });
+      expect([gone.status, gone.error.message]).toEqual([410, expect.stringContaining("erased")]);
+      expect((await ask({ ...body, stream: true })).content).toBe(answer);
+    }));
 
   it("replays a failure that may have been paid for, whose status no SDK retries", () =>
     withApi(async ({ world, ask }) => {

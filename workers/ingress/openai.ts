@@ -180,13 +180,19 @@ async function respondWhole(updates: Updates, caller: Caller, heading: Heading):
     if (error) return errorResponse(error);
     return Response.json(wholeCompletion(heading, update.reply), { headers: { "cache-control": "no-store" } });
   }
+  return respondGone(caller);
+}
+
+/** That is an ending too, so the same question with no key is then a new one. */
+async function respondGone(caller: Caller): Promise<Response> {
+  await caller.serve();
   return errorResponse(KEY_EXPIRED);
 }
 
 /** Sends nothing until there is news. Until then a refusal can have its own status, and an SDK retries a cut by itself. */
 async function respondInChunks(updates: Updates, caller: Caller, chunks: Chunks): Promise<Response> {
   const { value: first } = await updates.next();
-  if (!first) return errorResponse(KEY_EXPIRED);
+  if (!first) return respondGone(caller);
   const error = first.kind === "ending" && errorOfReply(first.reply);
   if (error) {
     await Promise.all([updates.return(), caller.serve()]);

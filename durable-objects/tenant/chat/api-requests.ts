@@ -1,5 +1,5 @@
 // Admits a request of the OpenAI-compatible API, or finds the turn that it repeats. One with an idempotency key is an act
-// like any other. One without is a new question unless it is an SDK's retry, so the requests of the last ten minutes are
+// like any other. One without is a new question unless it is an SDK's retry, so the requests that may yet be retried are
 // listed by their content: each whose caller has yet to be given its ending, and the latest whose caller was.
 
 import {
@@ -11,13 +11,20 @@ import {
 } from "../../../shared/domain/chat/conversation.ts";
 import type { Message } from "../../../shared/domain/chat/message.ts";
 import { actKey, laneOf } from "../../../shared/domain/entry/admission.ts";
-import { LEASE_MS, SECOND_MS } from "../../../shared/domain/util/limits.ts";
+import type { Entry } from "../../../shared/domain/entry/entry.ts";
+import { MAILBOX_KEPT_MS, MINUTE_MS, SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import { API_ROOM } from "../engine/config.ts";
 import type { Transaction } from "../engine/transaction.ts";
 import { admit } from "./admit.ts";
+import { dropUploads } from "./attachments.ts";
 
-/** A caller that has been told of its ending no longer listens, and takes a moment to say that it has it. */
-const SERVING_MS = SECOND_MS;
+/**
+ * A Worker takes a moment to start listening for a reply, and another to say that its caller has it. An SDK that does not
+ * mark its retries waits longer than this before one, so a Worker's death in either moment is not paid for.
+ */
+const UNHEARD_MS = SECOND_MS;
+/** An SDK gives up on a slow turn just as the ten minutes run out, so they last until this long after its end. */
+const LAST_RETRY_MS = MINUTE_MS;
 const FEW_ENTRIES = 16;
 
 /** Whether a Worker waits for the reply to the act with this key. */
@@ -29,16 +36,23 @@ export function askOverApi(
   sameness: Sameness,
   isAwaited: IsAwaited,
 ): ApiTurn | ApiRefusal {
-  const repeated = sameness.by === "content" ? repeatedAct(tx, sameness, isAwaited) : null;
-  if (repeated) return following(tx, repeated);
+  const turn = turnFor(tx, message, sameness, isAwaited);
+  // A request that costs nothing could otherwise fill the store, and push out the files of every thread.
+  dropUploads(tx, message.ask);
+  return turn;
+}
+
+function turnFor(tx: Transaction, message: Message, sameness: Sameness, isAwaited: IsAwaited): ApiTurn | ApiRefusal {
+  const repeated = sameness.by === "content" ? repeatedAct(tx, message.act, sameness, isAwaited) : null;
+  if (repeated) return following(tx, repeated, message.act);
 
   const refusal = tx.acts.get(actKey(message.act)) ? null : refusalOf(tx, message);
   if (refusal) return refusal;
   const admission = admit(tx, API_ROOM, inEmptyLane(tx, message));
   if (admission.kind === "conflict" || admission.kind === "declined") return admission;
   if (sameness.by === "content" && admission.kind === "accepted")
-    tx.apiRequests.put(unserved(tx, sameness.request) + message.act, message.act, tx.nowMs + RETRY_WINDOW_MS);
-  return following(tx, message.act);
+    tx.apiRequests.put(unserved(tx, sameness.request) + message.act, message.act, tx.nowMs + MAILBOX_KEPT_MS);
+  return following(tx, message.act, message.act);
 }
 
 /** For a request with no key. It is safe to repeat. */
@@ -46,37 +60,47 @@ export function recordParting(tx: Transaction, request: string, act: string, par
   const { apiRequests, apiCallers } = tx;
   const entry = entryOf(tx, act);
   if (!entry) return;
-  const untilMs = entry.admittedAtMs + RETRY_WINDOW_MS;
   if (parting === "left") {
     apiCallers.set(actKey(act), "left");
-    apiRequests.put(unserved(tx, request) + act, act, untilMs);
+    apiRequests.put(unserved(tx, request) + act, act, entry.admittedAtMs + MAILBOX_KEPT_MS);
   } else {
     apiCallers.delete(actKey(act));
     apiRequests.delete(unserved(tx, request) + act);
-    apiRequests.put(served(tx, request), act, untilMs);
+    apiRequests.put(served(tx, request), act, retriesEndAtMs(entry, tx.nowMs));
   }
 }
 
-/** Of several requests that are alike, a retry is taken for the latest that has nobody waiting. */
+function retriesEndAtMs({ admittedAtMs, progress }: Entry, nowMs: number): number {
+  const endedAtMs = progress.phase === "settled" ? progress.settledAtMs : nowMs;
+  return Math.max(admittedAtMs + RETRY_WINDOW_MS, endedAtMs + LAST_RETRY_MS);
+}
+
+/** Of several requests that are alike, a retry is taken for the latest that has nobody waiting. `own` is its own act. */
 function repeatedAct(
   tx: Transaction,
+  own: string,
   { request, isRetry }: Extract<Sameness, { by: "content" }>,
   isAwaited: IsAwaited,
 ): string | null {
   const { apiRequests, nowMs } = tx;
   const prefix = unserved(tx, request);
-  const acts = apiRequests.unexpired(nowMs, prefix).map((name) => name.slice(prefix.length));
-  const abandoned = acts.findLast((act) => !hasCaller(tx, act, isAwaited));
+  const acts = apiRequests.names(prefix).flatMap((name) => {
+    const act = name.slice(prefix.length);
+    const entry = entryOf(tx, act);
+    return entry && nowMs < retriesEndAtMs(entry, nowMs) ? act : [];
+  });
+  const abandoned = acts.findLast((act) => !hasAnotherCaller(tx, act, own, isAwaited));
   return abandoned ?? (isRetry ? (acts.at(-1) ?? apiRequests.find(served(tx, request), nowMs)) : null);
 }
 
 /** A Worker that dies says nothing, so a caller counts as gone unless something shows that it is there. */
-function hasCaller(tx: Transaction, act: string, isAwaited: IsAwaited): boolean {
+function hasAnotherCaller(tx: Transaction, act: string, own: string, isAwaited: IsAwaited): boolean {
   const caller = tx.apiCallers.get(actKey(act));
-  if (caller === "left") return false;
-  if ((caller && tx.nowMs < caller.arrivedAtMs + LEASE_MS) || isAwaited(actKey(act))) return true;
+  // A Worker that did not hear our reply asks again at once.
+  if (caller === "left" || caller?.act === own) return false;
+  if ((caller && tx.nowMs < caller.arrivedAtMs + UNHEARD_MS) || isAwaited(actKey(act))) return true;
   const progress = entryOf(tx, act)?.progress;
-  return progress?.phase === "settled" && tx.nowMs < progress.settledAtMs + SERVING_MS;
+  return progress?.phase === "settled" && tx.nowMs < progress.settledAtMs + UNHEARD_MS;
 }
 
 /**
@@ -92,8 +116,8 @@ function inEmptyLane({ entries }: Transaction, message: Message): Message {
   }
 }
 
-function following(tx: Transaction, act: string): ApiTurn {
-  tx.apiCallers.set(actKey(act), { arrivedAtMs: tx.nowMs });
+function following(tx: Transaction, act: string, own: string): ApiTurn {
+  tx.apiCallers.set(actKey(act), { act: own, arrivedAtMs: tx.nowMs });
   return { kind: "following", act, admittedAtMs: entryOf(tx, act)?.admittedAtMs ?? tx.nowMs };
 }
 

@@ -72,6 +72,14 @@ export function claimUploads({ files }: Transaction, entry: Entry, ask: Ask): vo
     if (source.kind === "upload") files.give(files.idOf(source.name), ownedBy(entry));
 }
 
+/** Erases those of its uploads that no entry has claimed. */
+export function dropUploads({ files }: Transaction, ask: Ask): void {
+  for (const { source } of filesOf(ask)) {
+    const stored = source.kind === "upload" ? files.find(files.idOf(source.name)) : null;
+    if (stored?.entry === null) files.erase(stored);
+  }
+}
+
 /** A piece of an album that has been asked about already. It is no question of its own, so its sender is only told. */
 export function asLatePiece(message: Message): Message {
   const own = filesOf(message.ask).filter(({ isQuoted }) => !isQuoted);

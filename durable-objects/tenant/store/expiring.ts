@@ -102,11 +102,6 @@ export class ExpiringStore<Value> {
     return this.#sql.expiring.all({ byMs, first: prefix, last: `${prefix}~` }).map(({ name }) => name);
   }
 
-  unexpired(nowMs: number, prefix: string): string[] {
-    const all = this.#sql.expiring.all({ byMs: Number.MAX_SAFE_INTEGER, first: prefix, last: `${prefix}~` });
-    return all.flatMap(({ name, expiresAtMs }) => (expiresAtMs > nowMs ? name : []));
-  }
-
   nextExpiryMs(): number | null {
     return (
       this.#db

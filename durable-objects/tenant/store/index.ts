@@ -65,8 +65,8 @@ export function openStores(db: Database, kv: SyncKvStorage, vault: Vault) {
     multiparts: new ExpiringStore<MultipartMessage>(db, tables.multiparts, vault),
     /** The acts of the API's latest requests, by their content. They share the mailbox's table, and expire with it. */
     apiRequests: new ExpiringStore<string>(db, tables.mailbox, vault),
-    /** What is known of each act's API caller, while its Worker is not listening for the reply. */
-    apiCallers: caches.hints<{ arrivedAtMs: number } | "left">(),
+    /** What is known of each act's API caller, while its Worker is not listening for the reply. `act` is that request's own. */
+    apiCallers: caches.hints<{ act: string; arrivedAtMs: number } | "left">(),
     entries,
     payloads,
     files: new FileStore(db, vault, caches),

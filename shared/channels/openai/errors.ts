@@ -48,7 +48,8 @@ const BY_REASON: Partial<Record<Reason, Omit<ApiError, "message"> & { message?: 
 export const KEY_EXPIRED: ApiError = {
   status: 410,
   code: "idempotency_key_expired",
-  message: "That Idempotency-Key was used over 24 hours ago, and its answer is gone. Use a new key to ask again.",
+  message:
+    "This request was made before, and its answer is over 24 hours old or has been erased. To ask again, send it anew, with no Idempotency-Key or a new one.",
 };
 
 export const UNREACHABLE: ApiError = {
