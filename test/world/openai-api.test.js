@@ -159,6 +159,18 @@ describe("an answer", () => {
       { store: "builtin" },
     ));
 
+  it("streams a short answer that is also the start of what was said before a tool", () =>
+    withApi(
+      async ({ world, ask }) => {
+        await stock(world, accounts(10));
+        const { body } = question(world, 8 * SECOND, { stream: true });
+        const useTools = (made) => (made === 0 ? { text: "Now adding up.", calls: [SUM] } : undefined);
+        Object.assign(world.requests[0], { useTools, answer: "No" });
+        expect((await ask(body)).content).toMatch(/^Now.*\n\nNo$/);
+      },
+      { store: "builtin" },
+    ));
+
   it("ends with the reason length when it was cut short", () =>
     withApi(async ({ world, ask }) => {
       for (const fault of ["length", "reasoning-only"]) {

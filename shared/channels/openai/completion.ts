@@ -40,14 +40,16 @@ export class Chunks {
   draft(whole: string): string {
     const [text, sent] = [whole.trimStart(), this.#sent.trimStart()];
     if (sent.startsWith(text)) return "";
-    const content = sent === "" ? whole : text.startsWith(sent) ? text.slice(sent.length) : `\n\n${text}`;
-    this.#sent = whole;
-    return this.#delta({ content });
+    return this.#send(whole, sent === "" ? whole : text.startsWith(sent) ? text.slice(sent.length) : `\n\n${text}`);
   }
 
   /** The words of the answer that no draft had. */
   rest(reply: Reply): string {
-    return this.draft(contentOf(reply));
+    const whole = contentOf(reply);
+    const [text, sent] = [whole.trim(), this.#sent.trim()];
+    // "No" is not the start of "Now I will look", which came before a tool.
+    const isAnother = !reply.isCutShort && text !== "" && text.length < sent.length;
+    return isAnother ? this.#send(whole, `\n\n${whole.trimStart()}`) : this.draft(whole);
   }
 
   ending(reply: Reply): string {
@@ -58,6 +60,11 @@ export class Chunks {
 
   failure(error: ApiError): string {
     return event(errorBody(error));
+  }
+
+  #send(whole: string, content: string): string {
+    this.#sent = whole;
+    return this.#delta({ content });
   }
 
   #delta(delta: object, finish_reason: string | null = null, more: object = {}): string {
