@@ -1,10 +1,10 @@
 import { createContext, useContext } from "hono/jsx/dom";
 import { ApiClient, ApiError } from "../shared/api/client.ts";
+import { inPlainWords } from "../shared/api/plain-words.ts";
 import { ROUTES, type Routes } from "../shared/api/routes.ts";
 import type { Operator } from "../shared/config/fields.ts";
 import { type Caller, mayCall } from "../shared/domain/tenancy/access.ts";
 import type { Chats } from "./chats.ts";
-import { inPlainWords } from "./wording.ts";
 
 const TOKEN_KEY = "tollgate-token";
 const OTHER_TABS_MS = 150;

@@ -21,17 +21,6 @@ export function clockTime(time: string): string {
   return isToday ? clock.format(date) : `${days.format(date)}, ${clock.format(date)}`;
 }
 
-/** The gateway lists each fault of a request as "✖ problem", with "→ at field" below it. */
-export function inPlainWords(refusal: string): string {
-  return refusal.replace(/✖ (.*?)\.?(?:\n\s*→ at (.*))?$/gm, (_, problem: string, field = "request") => {
-    const [, most] = /^Too big: expected string to have <=(\d+)/.exec(problem) ?? [];
-    const name = words(field).toLowerCase();
-    return most
-      ? `The ${name} is too long. Shorten it to ${count(Number(most))} characters.`
-      : `Check the ${name}. ${problem}.`;
-  });
-}
-
 /** A turn often costs less than a cent. */
 export function money(usd: number): string {
   if (usd > 0 && usd < 0.0001) return "<$0.0001";
@@ -42,6 +31,16 @@ export function money(usd: number): string {
 export function totalCost(usd: number, unpricedTokens: number): string {
   if (unpricedTokens === 0) return money(usd);
   return usd === 0 ? "Unpriced" : `${money(usd)} + unpriced`;
+}
+
+export function entryCost({ kind, usd, billing }: Pick<EntryView, "kind" | "usd" | "billing">): string | null {
+  if (billing === null || billing === "released") return null;
+  if (usd === null) return "Unpriced";
+  // A job is charged call by call, and a turn reserves its most at the start.
+  if (billing === "reserved" && kind === "job") return `${money(usd)} so far`;
+  if (usd === 0) return money(0);
+  if (billing === "estimated") return `about ${money(usd)}`;
+  return billing === "metered" ? money(usd) : `≤ ${money(usd)}`;
 }
 
 export const amount = (meter: string, value: number) => (meter === "usd" ? money(value) : count(value));
@@ -83,7 +82,9 @@ export function shortageOf({ out_of_budget: cap, balance }: TenantStatus): strin
     const budget = `The ${cap.period}'s budget${cap.meter === "usd" ? "" : ` of ${cap.meter}`}`;
     return `${budget} has too little left for the most that a request may take, so requests are refused. ${REMEDIES["over-budget"]}`;
   }
-  return balance?.state === "out" ? `The credit has run out, so requests are refused. ${REMEDIES["no-credit"]}` : null;
+  return balance?.state === "out"
+    ? `The credit does not cover the most that a request may cost, so requests are refused. ${REMEDIES["no-credit"]}`
+    : null;
 }
 
 /** The last alarm of each cause that was raised within a day, and that nothing since has shown to be over. */

@@ -68,8 +68,11 @@ async function makeBrowserToken(c: Context<{ Bindings: Env }>): Promise<Response
   if (verified.browser)
     return errorResponse({ status: 403, code: "insufficient_scope", message: "A browser token cannot make another." });
   const wanted = wantedToken.safeParse(parseJson(await c.req.text()));
-  if (!wanted.success)
-    return errorResponse({ status: 400, code: "invalid_value", message: z.prettifyError(wanted.error) });
+  if (!wanted.success) {
+    const { issues } = wanted.error;
+    const message = issues.map(({ path, message }) => `${path.join(".") || "The body"}: ${message}`).join("\n");
+    return errorResponse({ status: 400, code: "invalid_value", param: issues[0]?.path.join(".") || null, message });
+  }
 
   const { expires_in_seconds, ...terms } = wanted.data;
   const expiresAtMs = Math.min(Date.now() + expires_in_seconds * SECOND_MS, verified.expiresAtMs ?? Infinity);

@@ -1,5 +1,6 @@
 import type { TenantStatus } from "../../shared/api/views.ts";
-import { type AlertCause, REMEDIES } from "../../shared/domain/operations/alerts.ts";
+import type { AlertCause } from "../../shared/domain/operations/alerts.ts";
+import { remedyFor, whomToAsk } from "../../shared/domain/operations/customer-advice.ts";
 import { HOUR_MS } from "../../shared/domain/util/limits.ts";
 import { adminOf } from "../gateway/client.ts";
 import type { ReadOptions } from "../menu/options.ts";
@@ -26,10 +27,14 @@ export async function attention(only: string | undefined, options: ReadOptions):
   const isQuiet = troubles.length + entries.length === 0;
   if (!isQuiet) process.exitCode = NEEDS_ATTENTION;
   if (options.json) return printJson({ troubles, entries });
-  const refusals = fleet.flatMap(({ tenant, status }) => refusalsIn(status).map((line) => `${tenant}: ${line}`));
+  const customerOf = await admin.customerOf();
+  const refusals = fleet.flatMap(({ tenant, status }) =>
+    refusalsIn(status).map(({ what, cause }) => `${tenant}: ${what} ${remedyFor(cause, customerOf)}`),
+  );
   for (const line of refusals) console.log(line);
   if (isQuiet) return console.log(`Nothing ${refusals.length > 0 ? "else " : ""}needs an operator.`);
-  for (const { tenant, problem, fix } of troubles) console.log(`${tenant}: ${problem} Run \`${fix}\`.`);
+  for (const { tenant, problem, fix } of troubles)
+    console.log(`${tenant}: ${problem} ${customerOf ? `Tell ${whomToAsk(customerOf)}.` : `Run \`${fix}\`.`}`);
   if (entries.length === 0) return;
   printTable(
     ["TENANT", "ID", "ADMITTED", "ROOM", "REASON", "ACTIONS"],
@@ -48,14 +53,18 @@ export async function attention(only: string | undefined, options: ReadOptions):
     const others = alike.length > named.length ? ` and ${alike.length - named.length} more` : "";
     if (explanation) console.log(`\n${named.join(", ")}${others}: ${oneLine(explanation)}`);
   }
-  console.log("\n`tollgate entry TENANT ID` shows one, and `tollgate resolve TENANT ACTION ID` clears it.");
+  const clears = customerOf ? `${whomToAsk(customerOf)} can clear` : "`tollgate resolve TENANT ACTION ID` clears";
+  console.log(`\n\`tollgate entry TENANT ID\` shows one, and ${clears} it.`);
 }
 
 /** These park nothing, and may have been mended since, so they are told and not counted. */
-function refusalsIn(status: TenantStatus | null): string[] {
-  return (status?.alarms ?? [])
+function refusalsIn(status: TenantStatus | null): { what: string; cause: AlertCause }[] {
+  const refusals = (status?.alarms ?? [])
     .filter(({ cause, last_at }) => LASTING.includes(cause) && Date.now() - Date.parse(last_at) < HOUR_MS)
-    .map(({ cause, subject, last_at }) => `${subject} refused a call at ${toSeconds(last_at)}. ${REMEDIES[cause]}`);
+    .map(({ cause, subject, last_at }) => ({ what: `${subject} refused a call at ${toSeconds(last_at)}.`, cause }));
+  if (status?.balance?.state === "out") refusals.push({ what: "It is out of credit.", cause: "no-credit" });
+  if (status?.out_of_budget) refusals.push({ what: "It is out of budget.", cause: "over-budget" });
+  return refusals;
 }
 
 function troublesOf(tenant: string, status: TenantStatus | null): { problem: string; fix: string }[] {

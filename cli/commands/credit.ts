@@ -28,7 +28,7 @@ export async function list(tenant: string, options: ReadOptions): Promise<void> 
   const admin = adminOf(options);
   const [balance, credits] = [await admin.call("getBalance", { tenant }), await admin.all("listCredits", { tenant })];
   if (options.json) return printJson({ tenant, balance, credits });
-  console.log(balanceWords(tenant, balance));
+  console.log(balanceWords(tenant, balance, await admin.customerOf()));
   if (credits.length > 0)
     printTable(
       ["AT", "AMOUNT", "BALANCE AFTER", "REFERENCE"],

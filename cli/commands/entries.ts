@@ -46,8 +46,10 @@ function printTotals(by: Facet, totals: Total[]): void {
 }
 
 export async function entry(tenant: string, id: number, options: ReadOptions): Promise<void> {
-  const found = await adminOf(options).call("getEntry", { tenant, id });
+  const admin = adminOf(options);
+  const found = await admin.call("getEntry", { tenant, id });
   if (options.json) return printJson(found);
+  const mayResolve = found.actions.length > 0 && !(await admin.customerOf());
   const facts = {
     Entry: `${id}, a ${found.kind} in ${found.room}`,
     Repo: found.repository,
@@ -67,7 +69,7 @@ export async function entry(tenant: string, id: number, options: ReadOptions): P
     Delivery: found.delivery.join(", "),
     "Rerun as": found.resolution?.entry,
     Question: found.text?.question,
-    Resolve: found.actions.length > 0 && `tollgate resolve ${tenant} ${found.actions.join("|")} ${id}`,
+    Resolve: mayResolve && `tollgate resolve ${tenant} ${found.actions.join("|")} ${id}`,
   };
   for (const [name, fact] of Object.entries(facts)) if (fact) console.log(name.padEnd(10) + oneLine(String(fact)));
   if (found.timeline.length === 0) return;

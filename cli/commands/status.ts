@@ -16,7 +16,8 @@ function totalCost(today: TenantStatus["today"]): string {
 
 export async function status(tenant: string | undefined, options: ReadOptions): Promise<void> {
   if (tenant === undefined) return fleet(options);
-  const found = await adminOf(options).call("getTenant", { tenant });
+  const admin = adminOf(options);
+  const found = await admin.call("getTenant", { tenant });
   if (options.json) return printJson(found);
   const { open, needs_operator, today, instructions, alarms } = found;
   say(`${tenant}: ${standing(found)}, ${open} open, ${needs_operator} needing an operator`);
@@ -25,7 +26,7 @@ export async function status(tenant: string | undefined, options: ReadOptions): 
   );
   for (const { meter, period, spent, limit } of found.budget) say(`Budget, ${meter} a ${period}: ${spent} of ${limit}`);
   if (found.billing) say(`Charged today (UTC): ${money(today.priceMicroUsd / 1e6)}`);
-  if (found.balance) say(balanceWords(tenant, found.balance));
+  if (found.balance) say(balanceWords(tenant, found.balance, await admin.customerOf()));
   say(`Rooms: ${found.rooms.join(", ") || "none"}`);
   if (found.attestation)
     say(`Member: ${found.attestation.verdict} at ${new Date(found.attestation.atMs).toISOString()}`);
@@ -77,7 +78,7 @@ async function printFleet(tenants: { tenant: string; status: TenantStatus | null
 async function printGatewayAlerts(options: ReadOptions): Promise<void> {
   const admin = adminOf(options);
   // Channels and venues may be shared, so a tenant's token is not told of them.
-  if ((await admin.call("whoAmI")).tenant !== null) return;
+  if (await admin.customerOf()) return;
   for (const { about, cause, last_at, fix } of await admin.all("listAlarms"))
     say(`Alarm ${cause}, about ${about}, last at ${toSeconds(last_at)}. ${fix}`);
 }

@@ -1,9 +1,10 @@
 import { once } from "node:events";
 import { type IncomingMessage, request } from "node:http";
 import { ApiClient, type ApiError, type ApiRequest, replyFrom, type Transport } from "../../shared/api/client.ts";
+import { inPlainWords } from "../../shared/api/plain-words.ts";
 import type { Page } from "../../shared/api/route.ts";
 import { ROUTES } from "../../shared/api/routes.ts";
-import { baseUrl, url as safeUrl, name as validName } from "../../shared/config/fields.ts";
+import { baseUrl, type Operator, url as safeUrl, name as validName } from "../../shared/config/fields.ts";
 import type { GatewayReader } from "../../shared/doctor/examine.ts";
 import { Unreachable } from "../../shared/domain/util/errors.ts";
 import { MINUTE_MS } from "../../shared/domain/util/limits.ts";
@@ -49,6 +50,12 @@ export class AdminClient extends ApiClient {
     return new AdminClient(gatewayUrl(env), token);
   }
 
+  /** The operator whose customer this token's holder is. Null for the operator's own token. */
+  async customerOf(): Promise<Partial<Operator> | null> {
+    const { tenant, operator } = await this.call("whoAmI");
+    return tenant === null ? null : (operator ?? {});
+  }
+
   protected override explained(error: ApiError): Error {
     return forAUser(error);
   }
@@ -61,6 +68,7 @@ export function adminOf({ dir }: { dir: string }): AdminClient {
 function forAUser({ status, message, faults }: ApiError): UserError {
   if (faults) return new ConfigError(faults);
   if (status === null) return new Unreachable(`${message} Start one with \`tollgate dev\`, or set TOLLGATE_URL.`);
+  if (status === 400) return new UserError(inPlainWords(message));
   const advised = message.endsWith("as a gateway does.") ? `${message} Check TOLLGATE_URL.` : message;
   return status >= 500 ? new Unreachable(advised) : new UserError(advised);
 }

@@ -1,6 +1,8 @@
 import { stripVTControlCharacters } from "node:util";
 import type { BalanceView, EntryView } from "../../shared/api/views.ts";
+import type { Operator } from "../../shared/config/fields.ts";
 import { totalTokens } from "../../shared/domain/billing/price.ts";
+import { remedyFor } from "../../shared/domain/operations/customer-advice.ts";
 
 /** Text from a model or a chat must not be able to drive the terminal. */
 export function printable(text: string): string {
@@ -82,10 +84,16 @@ export function money(usd: number): string {
   return DOLLARS.format(usd);
 }
 
-export function balanceWords(tenant: string, { prepaid, state, balance_usd, reserved_usd }: BalanceView): string {
+export function balanceWords(
+  tenant: string,
+  { prepaid, state, balance_usd, reserved_usd }: BalanceView,
+  customerOf: Partial<Operator> | null = null,
+): string {
   const balance = `Balance: ${money(balance_usd)}${reserved_usd > 0 ? `, of which ${money(reserved_usd)} is reserved` : ""}.`;
-  if (!prepaid) return `${balance} Nothing draws on it until ${tenant} has prepaid = true under [billing].`;
-  if (state === "out") return `${balance} Work is refused until \`tollgate credit add\` adds more.`;
+  if (!prepaid)
+    return `${balance} Nothing draws on it${customerOf ? "" : ` until ${tenant} has prepaid = true under [billing]`}.`;
+  if (state === "out")
+    return `${balance} Work is refused, since that does not cover the most that a request may cost. ${remedyFor("no-credit", customerOf)}`;
   return state === "low" ? `${balance} That is low.` : balance;
 }
 

@@ -1,5 +1,6 @@
 import type { ApprovalView } from "../../shared/api/approval-routes.ts";
 import type { ApprovalRequest } from "../../shared/domain/chat/approval.ts";
+import { whomToAsk } from "../../shared/domain/operations/customer-advice.ts";
 import { tenantLink } from "../address.ts";
 import { CALM_MS, useLoad } from "../loading.ts";
 import { Empty, Loaded, When } from "../parts/basics.tsx";
@@ -63,7 +64,7 @@ function Request({ tenant, request }: { tenant: string; request: ApprovalView })
         {may_decide && may("decideApproval") ? (
           buttons
         ) : customerOf ? (
-          <span class="quiet">An approver can decide it in the room.</span>
+          <span class="quiet">It waits for an approver. To learn who that is, ask {whomToAsk(customerOf)}.</span>
         ) : (
           <span class="quiet">
             To decide here, an admin token must be listed in <code>tools.{server}.approvers</code>.

@@ -10,7 +10,7 @@ import { Badge, Clock, Empty, Loaded, None } from "../parts/basics.tsx";
 import { Field } from "../parts/field.tsx";
 import { type Column, PagedTable, Table } from "../parts/table.tsx";
 import { useSession } from "../session.ts";
-import { between, count, money, numberIn, speakerOf, timeIn, words } from "../wording.ts";
+import { between, count, entryCost, money, numberIn, speakerOf, timeIn, words } from "../wording.ts";
 
 const ENTRIES_A_PAGE = 50;
 const STATES: EntryFilter["state"][] = ["open", "answered", "refused", "failed", "cancelled", "needs-operator"];
@@ -20,15 +20,6 @@ export function EntryState({ entry: { open, phase, outcome, resolution } }: { en
   if (open) return <Badge word={phase} tone="busy" />;
   if (resolution) return <Badge word={resolution.entry ? "run-again" : "resolved"} />;
   return <Badge word={outcome ?? phase} />;
-}
-
-export function costOf({ kind, usd, billing }: EntryView): string | null {
-  if (billing === null || billing === "released") return null;
-  if (usd === null) return "Unpriced";
-  // A job is charged call by call, and a turn reserves its most at the start.
-  if (billing === "reserved" && kind === "job") return `${money(usd)} so far`;
-  if (billing === "estimated") return `about ${money(usd)}`;
-  return billing === "metered" ? money(usd) : `≤ ${money(usd)}`;
 }
 
 function Where({ entry }: { entry: EntryView }) {
@@ -71,7 +62,7 @@ const columnsFor = (tenant: string): Column<EntryView>[] => [
     isNumber: true,
     cell: ({ usage }) => (usage ? count(Object.values(usage).reduce((sum, tokens) => sum + tokens)) : <None />),
   },
-  { name: "Cost", isNumber: true, cell: (entry) => costOf(entry) ?? <None /> },
+  { name: "Cost", isNumber: true, cell: (entry) => entryCost(entry) ?? <None /> },
 ];
 
 /** The filters are kept in the address, so that a view can be sent to a colleague. */

@@ -8,8 +8,8 @@ import { Empty, Explanation, Facts, Loaded, Section, Timeline } from "../parts/b
 import { Confirm } from "../parts/confirm.tsx";
 import { HeldText, Resolve } from "../parts/resolving.tsx";
 import { useSession } from "../session.ts";
-import { between, count, moment, words } from "../wording.ts";
-import { costOf, EntryState } from "./entries.tsx";
+import { between, count, entryCost, moment, words } from "../wording.ts";
+import { EntryState } from "./entries.tsx";
 
 interface Props {
   tenant: string;
@@ -48,7 +48,7 @@ function Detail({ tenant, entry }: Props) {
     Error: errorWords(entry.error),
     Model: entry.model && `${entry.model}${entry.fallback ? ", the fallback" : ""}`,
     "Retry until": entry.retry_until && moment(entry.retry_until),
-    Cost: costOf(entry),
+    Cost: entryCost(entry),
     Billing: entry.billing && words(entry.billing),
     Tokens: usage && `${count(usage.input)} in, ${count(usage.output)} out`,
     Cache: usage && `${count(usage.cacheRead)} read, ${count(usage.cacheWrite)} written`,

@@ -1,6 +1,6 @@
 import type { Child } from "hono/jsx";
 import { useContext, useEffect, useRef } from "hono/jsx/dom";
-import { forCustomer } from "../advice.ts";
+import { forCustomer } from "../../shared/domain/operations/customer-advice.ts";
 import { type Loading, refresh } from "../loading.ts";
 import { SessionContext, useSession } from "../session.ts";
 import { ago, clockTime, moment, words } from "../wording.ts";

@@ -5,7 +5,10 @@ import { OUTCOMES } from "./words.ts";
 const speaker = z
   .string()
   .max(512)
-  .regex(/^[^:]+:[\s\S]+$/, 'Write a speaker as "CHANNEL:ID", such as "telegram:123456789".');
+  .regex(
+    /^[^:]+:[\s\S]+$/,
+    'Write a speaker as "CHANNEL:ID", such as "telegram:123456789", or "_api:USER" for a user of the API.',
+  );
 
 const exchangeView = z.object({
   entry: z.int(),

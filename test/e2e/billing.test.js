@@ -74,8 +74,23 @@ it("never overdraws $1 with 200 requests at once, and states what was billed, th
     statement.price_usd,
   ]);
   expect((await gateway.status("acme")).balance).toMatchObject({ balance_usd: expect.closeTo(1 - owed, 4) });
-  expect(await printed("status acme")).toMatch(/^acme: out of credit.*Work is refused until/s);
+  expect(await printed("status acme")).toMatch(/^acme: out of credit.*the most that a request may cost/s);
 }, 240_000);
+
+it("tells the operator how to mend an empty balance, and the customer whom to ask", async () => {
+  const { token } = await gateway.admin("POST", "/tokens", { name: "customer", scope: "tenant", tenant: "acme" });
+  const env = { ...gateway.env, TOLLGATE_ADMIN_TOKEN: token };
+  const firstWith = async (reason) =>
+    (await gateway.admin("GET", `/tenants/acme/entries?reason=${reason}`)).items[0].id;
+  const asCustomer = async (line) => (await gateway.run(line.split(" "), { env })).stdout;
+  for (const line of ["status acme", "credit list acme", "attention", `entry acme ${await firstWith("no-credit")}`]) {
+    expect(await printed(line)).toContain("run `tollgate credit add`");
+    expect(await asCustomer(line)).toContain("Ask the operator to add credit.");
+  }
+  const lost = `entry acme ${await firstWith("call-lost")}`;
+  expect(await printed(lost)).toContain("tollgate resolve");
+  expect(await asCustomer(lost)).toMatch(/^Entry(?!.*tollgate)/s);
+}, 60_000);
 
 it("writes a loss as a number, and a speaker's name so that no spreadsheet runs it", async () => {
   telegram.say({ chat: CHAT + 1, from: { id: 7, first_name: "=1+1" }, text: "/ask question-999." });

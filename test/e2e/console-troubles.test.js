@@ -327,7 +327,7 @@ describe.skipIf(lacksBrowser)("the console on a bad day, in Chromium", () => {
 
   it("adds credit, and shows a customer its month at its own price, in any tab", async () => {
     const page = await open("tenants/customer/credit");
-    await sees(page, "The credit has run out");
+    await sees(page, "The credit does not cover");
     await press(page, "Add credit");
     await page.getByLabel("Dollars").fill("10");
     await press(page.getByRole("dialog"), "Add credit");

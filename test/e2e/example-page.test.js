@@ -20,7 +20,7 @@ async function startSite(base, key) {
       headers: { authorization: `Bearer ${key}` },
       body: JSON.stringify({ speaker: "ann", origin: site.tokensFor }),
     });
-    return response.writeHead(made.status).end(await made.text());
+    return response.writeHead(made.ok ? 200 : 502).end(await made.text());
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => void server.close());
@@ -57,4 +57,10 @@ it.skipIf(lacksBrowser)("holds a conversation in the example page, and shows why
   expect(apis.runs).toHaveLength(2);
   expect(apis.runs[1].rawBody).toMatch(/First question.*as it is.*Second question/s);
   expect(faults).toEqual([]);
+
+  site.tokensFor = "no site at all";
+  expect(await ask("With no token")).toBe("The chat is not available. Try again later.");
+  site.tokensFor = site.url;
+  await page.route("**/chat/completions", (route) => route.abort());
+  expect(await ask("With no gateway")).toBe("The connection was lost. Ask again.");
 });

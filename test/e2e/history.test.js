@@ -55,6 +55,6 @@ it("says when a tenant keeps nothing, and when a speaker is unknown or misspelt"
   expect((await gateway.run(["forget", "acme", "telegram:7"])).stdout).toContain("holds nothing of telegram:7");
   expect(await gateway.run(["forget", "acme", "100"])).toMatchObject({
     code: 1,
-    stderr: expect.stringContaining("CHANNEL:ID"),
+    stderr: expect.stringMatching(/^Check the speaker\. .*CHANNEL:ID.*_api:USER.*\n$/),
   });
 });

@@ -69,6 +69,11 @@ it.skipIf(lacksBrowser)("decides in the console, for a room and in the playgroun
   await page.goto(`${gateway.url}/console#token=${ADMIN_TOKEN}`);
   for (const name of ["acme", "Approvals"]) await page.getByRole("link", { name, exact: true }).click();
   await page.getByText('"title": "listed"').waitFor();
+  const { token } = await gateway.admin("POST", "/tokens", { name: "customer", scope: "tenant", tenant: "acme" });
+  const { page: customers } = await openTab(browser);
+  await customers.goto(`${gateway.url}/console#token=${token}`);
+  await customers.getByRole("link", { name: "Approvals", exact: true }).click();
+  await customers.getByText("To learn who that is, ask the operator.").waitFor();
   await button("Approve").click();
   await button("Approve", page.getByRole("dialog")).click();
   await page.getByText("Nothing waits for approval").waitFor();

@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
-import { forCustomer } from "../../console/advice.ts";
 import { REMEDIES } from "../../shared/domain/operations/alerts.ts";
+import { forCustomer } from "../../shared/domain/operations/customer-advice.ts";
 
 const OPERATORS_OWN = /tollgate|\w_\w|provider|runtime|token|tenant's/i;
 

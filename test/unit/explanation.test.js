@@ -83,6 +83,11 @@ it.each(ENDINGS)("explains the ending %s with %j", (reason, facts, explanation) 
   expect(explanationOf(ended(reason, facts), reason, NOW)).toBe(explanation);
 });
 
+it.each(["call-lost", "run-failed", null])("offers a caller of the API no button to press after %s", (reason) => {
+  const entry = ended(reason, { ...OFFERED, room: "_api:completions" });
+  expect(explanationOf(entry, /** @type {any} */ (reason), NOW)).toMatch(/asker can send it as a new request\.$/);
+});
+
 it("gives no advice on what has been resolved, and the alert's on what is parked", () => {
   const explain = (progress) => explanationOf(ended("call-lost", OFFERED, progress), "call-lost", NOW);
   expect(explain({ resolution: { action: "rerun", entry: 7 } })).toMatch(/repeated\. It was run again as entry 7\.$/);

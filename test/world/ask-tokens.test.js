@@ -99,11 +99,11 @@ it("makes browser tokens only for a key on a server, and says what is wrong with
       { ...made, token: made.token.slice(0, -4) },
       { token: "tgb_" },
     ];
-    for (const other of others) expect(await refusalOf(other)).toMatch(/401 .*--scope ask/);
+    for (const other of others) expect(await refusalOf(other)).toMatch(/401 .*operator can make one.*--scope ask/);
     for (const origin of ["*", "null", `${SITE}/`, "https://*.example.com"])
       expect(await refusalOf(key, { origin })).toMatch(/400 .*one site/);
-    expect(await refusalOf(key, { expires_in_seconds: 3601 })).toMatch(/400 .*3600.*expires_in_seconds/s);
-    expect(await refusalOf(key, { grants: ["all"] })).toMatch(/400 .*records.*grants/s);
+    expect(await refusalOf(key, { expires_in_seconds: 3601 })).toMatch(/^400 expires_in_seconds: .*3600/);
+    expect(await refusalOf(key, { grants: ["all"] })).toMatch(/^400 grants.0: .*records/);
     expect(await refusalOf(key, { speaker: "x".repeat(5000) })).toMatch(/413 .*4 KiB/);
     await expect(world.call("whoAmI", {}, made.token)).rejects.toMatchObject({ status: 401 });
   }));

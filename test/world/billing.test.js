@@ -6,7 +6,7 @@ import { ROUTES } from "../../shared/api/routes.ts";
 import { addUpLines, totalOf } from "../../shared/domain/billing/statement-lines.ts";
 import { mayCall, SCOPES, seesCosts } from "../../shared/domain/tenancy/access.ts";
 import { sleep } from "../../shared/platform/timing.ts";
-import { CUSTOMER_VIEWS } from "../../workers/admin/customer-view.ts";
+import { CUSTOMER_ADVICE, CUSTOMER_VIEWS } from "../../workers/admin/customer-view.ts";
 import { callerOf, read } from "./api-caller.js";
 import { withSite } from "./jobs/story.js";
 import { restoreInPlace } from "./parking.js";
@@ -370,15 +370,32 @@ describe("a customer's token", () => {
     return numbers;
   }
 
-  it("has a view of every reply with money in it that it can ask for", () => {
+  /** The routes that a customer may call, and whose reply has such a field. */
+  function routesWith(field) {
     const customers = SCOPES.map((scope) => ({ name: "", scope, ...ACME })).filter((caller) => !seesCosts(caller));
-    const withMoney = Object.entries(ROUTES).filter(
+    const found = Object.entries(ROUTES).filter(
       ([, { access, reply }]) =>
         customers.some((caller) => mayCall(caller, access, "acme")) &&
-        /"\w*(usd|cost|margin)\w*":/i.test(JSON.stringify(z.toJSONSchema(reply, { unrepresentable: "any" }))),
+        field.test(JSON.stringify(z.toJSONSchema(reply, { unrepresentable: "any" }))),
     );
-    expect(withMoney.map(([name]) => name).sort()).toEqual(Object.keys(CUSTOMER_VIEWS).sort());
+    return found.map(([name]) => name).sort();
+  }
+
+  it("has a view of every reply with money or advice in it that it can ask for", () => {
+    expect(routesWith(/"\w*(usd|cost|margin)\w*":/i)).toEqual(Object.keys(CUSTOMER_VIEWS).sort());
+    expect(routesWith(/"explanation":/)).toEqual(Object.keys(CUSTOMER_ADVICE).sort());
   });
+
+  it("is told whom to ask where the operator is told what to change, even with no prices", () =>
+    simulate(selling(undefined, { budget: { turns: { day: 1 } } }), async (world) => {
+      await world.converse();
+      await world.converse();
+      const adviceTo = async (token) => (await world.call("listEntries", ACME, token)).items[1].explanation;
+      expect(await adviceTo(undefined)).toContain("tollgate release");
+      expect(await adviceTo(await customerOf(world))).toBe(
+        "The budget did not cover it. Wait for the budget's next period, or ask the operator to raise it.",
+      );
+    }));
 
   it("sees prices, and no cost, margin, markup or cap on cost, even once [billing] is gone", () =>
     simulate(selling({ markup_percent: 37.5 }, { budget: { usd: { day: 43.21 } } }), async (world) => {

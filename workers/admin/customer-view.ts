@@ -1,11 +1,14 @@
 // What a customer's token is shown of a tenant that has prices. Each `usd` holds the price, and all else that tells of the
 // operator's costs is taken out. serving.ts applies this table, and a test fails for a reply with money that is not in it.
+// With or without prices, an entry's advice is put as a customer can act on it.
 
 import { mapPage, type Page, type ReplyOf } from "../../shared/api/route.ts";
 import type { Routes } from "../../shared/api/routes.ts";
 import type { EntryView, TenantStatus } from "../../shared/api/views.ts";
+import type { Operator } from "../../shared/config/fields.ts";
 import { addUp } from "../../shared/domain/billing/job-totals.ts";
 import { addUpLines } from "../../shared/domain/billing/statement-lines.ts";
+import { forCustomer } from "../../shared/domain/operations/customer-advice.ts";
 
 const BLANKS = { unmetered_usd: 0, estimated_usd: 0, unpriced_tokens: 0, margin_usd: null };
 
@@ -33,7 +36,11 @@ const totalsAtPrice = <Totals extends Parameters<typeof atPrice>[0]>(page: Page<
 const entriesAtPrice = <Entry extends EntryView>(page: Page<Entry>) => mapPage(page, entryAtPrice);
 const onlyPrices = <Reply>(reply: Reply) => reply;
 
-export const CUSTOMER_VIEWS: { [Name in keyof Routes]?: (reply: ReplyOf<Routes[Name]>) => ReplyOf<Routes[Name]> } = {
+type Views<Also extends unknown[] = []> = {
+  [Name in keyof Routes]?: (reply: ReplyOf<Routes[Name]>, ...also: Also) => ReplyOf<Routes[Name]>;
+};
+
+export const CUSTOMER_VIEWS: Views = {
   getTenant: statusAtPrice,
   listFleet: (page) => mapPage(page, ({ tenant, status }) => ({ tenant, status: status && statusAtPrice(status) })),
   getEntry: entryAtPrice,
@@ -48,4 +55,18 @@ export const CUSTOMER_VIEWS: { [Name in keyof Routes]?: (reply: ReplyOf<Routes[N
   listStatementLines: ({ items, next }) => ({ items: addUpLines(items.map(atPrice)), next }),
   getBalance: onlyPrices,
   listCredits: onlyPrices,
+};
+
+function advised<Entry extends EntryView>(entry: Entry, operator: Partial<Operator>): Entry {
+  return { ...entry, explanation: entry.explanation && forCustomer(entry.explanation, operator) };
+}
+
+const allAdvised = <Entry extends EntryView>(page: Page<Entry>, operator: Partial<Operator>) =>
+  mapPage(page, (entry) => advised(entry, operator));
+
+export const CUSTOMER_ADVICE: Views<[Partial<Operator>]> = {
+  getEntry: advised,
+  getJob: (job, operator) => ({ ...job, entry: advised(job.entry, operator) }),
+  listEntries: allAdvised,
+  listParked: allAdvised,
 };

@@ -20,7 +20,7 @@ import type { Refused } from "../../shared/protocol/backup.ts";
 import { RouteCache } from "../ingress/route-cache.ts";
 import { registry, TENANTS_A_PAGE, TENANTS_AT_ONCE, tenantObject } from "../objects.ts";
 import { bearerOf, bodyOf, limitBody } from "../requests.ts";
-import { CUSTOMER_VIEWS } from "./customer-view.ts";
+import { CUSTOMER_ADVICE, CUSTOMER_VIEWS } from "./customer-view.ts";
 
 /** What the Registry is sent must fit one RPC, which carries 32 MiB. */
 const MAX_BODY_BYTES = 24 * KIB * KIB;
@@ -126,10 +126,15 @@ async function answer(c: Context<Admin>, action: string, route: ApiRoute, handle
   return response;
 }
 
+type AnyView = ((reply: unknown, operator?: unknown) => unknown) | undefined;
+
 async function asShownTo(env: Env, caller: Caller, action: string, reply: unknown): Promise<unknown> {
-  const view = CUSTOMER_VIEWS[action as keyof typeof CUSTOMER_VIEWS] as ((reply: unknown) => unknown) | undefined;
-  if (!view || seesCosts(caller) || reply instanceof Response) return reply;
-  return caller.tenant === null || (await tenantObject(env, caller.tenant).hidesCosts()) ? view(reply) : reply;
+  if (seesCosts(caller) || reply instanceof Response) return reply;
+  const name = action as keyof typeof CUSTOMER_VIEWS;
+  const [advise, atPrice] = [CUSTOMER_ADVICE[name] as AnyView, CUSTOMER_VIEWS[name] as AnyView];
+  const shown = advise ? advise(reply, (await registry(env).operator()) ?? {}) : reply;
+  if (!atPrice) return shown;
+  return caller.tenant === null || (await tenantObject(env, caller.tenant).hidesCosts()) ? atPrice(shown) : shown;
 }
 
 function picked(body: unknown, fields: string[]): object {

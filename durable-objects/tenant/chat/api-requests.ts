@@ -11,8 +11,8 @@ import {
 } from "../../../shared/domain/chat/conversation.ts";
 import type { Message } from "../../../shared/domain/chat/message.ts";
 import { actKey, laneOf } from "../../../shared/domain/entry/admission.ts";
+import { API_ROOM } from "../../../shared/domain/tenancy/routing.ts";
 import { LEASE_MS, SECOND_MS } from "../../../shared/domain/util/limits.ts";
-import { API_ROOM } from "../engine/config.ts";
 import type { Transaction } from "../engine/transaction.ts";
 import { admit } from "./admit.ts";
 

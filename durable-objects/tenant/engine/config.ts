@@ -17,7 +17,7 @@ import {
 import type { Rule } from "../../../shared/domain/jobs/triggers.ts";
 import { DEFAULT_LANGUAGE, type Words, wordsIn } from "../../../shared/domain/language/words.ts";
 import { type Expected, policyFor } from "../../../shared/domain/tenancy/member.ts";
-import { everyRoomOf, Rooms, roomName, splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
+import { API_ROOM, everyRoomOf, Rooms, roomName, splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import type { Repository } from "../../../shared/forges/forge.ts";
 import { ourIdOf, repositoriesOf } from "../../../shared/forges/kind.ts";
 import { membershipOf } from "../../../shared/runtimes/index.ts";
@@ -28,7 +28,6 @@ function builtInChannel(name: string): ChannelConfig {
   return { name, settings: { kind: "http", webhook_secret: "" }, identity: {} };
 }
 export const PLAYGROUND = roomName("_console", "playground");
-export const API_ROOM = roomName("_api", "completions");
 /** Every tenant has these. */
 const BUILT_IN_ROOMS = [PLAYGROUND, API_ROOM];
 

@@ -31,9 +31,9 @@ import {
   type SettledEntry,
   settle,
 } from "../../../shared/domain/entry/entry.ts";
+import { API_ROOM } from "../../../shared/domain/tenancy/routing.ts";
 import { MAILBOX_KEPT_MS, MINUTE_MS } from "../../../shared/domain/util/limits.ts";
 import type { Place, ProbeTask, SendTask } from "../../../shared/protocol/tasks.ts";
-import { API_ROOM } from "./config.ts";
 import { keepExchange } from "./history.ts";
 import { carryOn, type Phase } from "./phase.ts";
 import { isRepeat } from "./repeats.ts";

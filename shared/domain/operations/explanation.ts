@@ -6,6 +6,7 @@ import type { ProviderError, RunFault } from "../chat/run.ts";
 import { type Entry, outcomeOf, type Reason, type TurnHold } from "../entry/entry.ts";
 import { isWorthRetrying } from "../entry/resolution.ts";
 import type { Hold } from "../jobs/job.ts";
+import { API_ROOM } from "../tenancy/routing.ts";
 import { REMEDIES } from "./alerts.ts";
 
 /** What an open entry waits for. It is `retrying` while a provider turns its question away. */
@@ -155,7 +156,7 @@ function onceEnded(entry: Entry, reason: Reason | Wait | null, nowMs: number): s
       ? `It asked for an approval, which ${nowMs < approvalUntilMs ? "is still awaited" : "has lapsed"}.`
       : "",
     entry.isOnFallback ? "The tenant's runtime turned the question away, so its fallback answered." : "",
-    mayRetry(entry, nowMs) ? "The answer broke off, so the asker can press Retry." : "",
+    mayRetry(entry, nowMs) ? `The answer broke off, so the asker can ${howToRetry(entry)}.` : "",
   ];
 }
 
@@ -184,11 +185,12 @@ function whatToDo(entry: Entry, reason: Reason, nowMs: number): string {
   if (resolution?.entry) return `It was run again as entry ${resolution.entry}.`;
   if (resolution) return "An operator has closed it.";
   const isOffered = isCallFault(reason) && isWorthRetrying(reason) && mayRetry(entry, nowMs);
+  const retry = `The asker can ${howToRetry(entry)}.`;
   // A lost call that is not parked leaves an operator nothing to mend.
   if (reason === "call-lost" && outcomeOf(entry) !== "needs-operator")
-    return isOffered ? "The asker can press Retry." : "Retry is not on offer, so the question must be asked again.";
+    return isOffered ? retry : "Retry is not on offer, so the question must be asked again.";
   const remedy = REMEDIES[entry.workflow === "job" && reason === "timed-out" ? "over-cap" : reason];
-  return isOffered ? `${remedy} The asker can press Retry.` : remedy;
+  return isOffered ? `${remedy} ${retry}` : remedy;
 }
 
 /** A code of ours is put into words. A provider's is quoted. */
@@ -228,4 +230,8 @@ function errorOf(entry: Entry): ProviderError | undefined {
 
 function mayRetry(entry: Entry, nowMs: number): boolean {
   return entry.workflow === "chat" && nowMs < (entry.retryUntilMs ?? 0) && !("resolution" in entry.progress);
+}
+
+function howToRetry({ room }: Entry): string {
+  return room === API_ROOM ? "send it as a new request" : "press Retry";
 }

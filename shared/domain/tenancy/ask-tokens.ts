@@ -71,7 +71,7 @@ export const UNKNOWN_TOKEN: TokenRefusal = {
   status: 401,
   code: "invalid_api_key",
   message:
-    "The API key is missing, wrong, expired or revoked. `tollgate token create NAME --scope ask --tenant TENANT` makes one.",
+    "The API key is missing, wrong, expired or revoked. The gateway's operator can make one, with `tollgate token create NAME --scope ask --tenant TENANT`.",
 };
 
 /** `origin` is the request's header. Only a browser is held to it, so it guards against other sites, and not against theft. */

@@ -13,6 +13,9 @@ export function roomName(channel: string, room: string): string {
   return `${channel}:${room}`;
 }
 
+/** Where questions to the OpenAI-compatible API are entered. */
+export const API_ROOM = roomName("_api", "completions");
+
 export function splitRoomName(name: string): { channel: string; room: string } {
   const colon = name.indexOf(":");
   return { channel: name.slice(0, colon), room: name.slice(colon + 1) };
