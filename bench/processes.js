@@ -7,7 +7,14 @@ const MS_A_CLOCK_TICK = 10;
 const children = [];
 subscribe("child_process", ({ process: child }) => children.push(child));
 
-export const newestWorkerdPid = () => children.findLast((child) => child.spawnfile?.includes("workerd"))?.pid;
+let starting = Promise.resolve();
+
+/** Gives the id of the workerd that `start` starts. Starts take turns, or one could be given another's. */
+export function pidOfWorkerd(start) {
+  const pid = starting.then(start).then(() => children.findLast((child) => child.spawnfile?.includes("workerd"))?.pid);
+  starting = pid.catch(() => {});
+  return pid;
+}
 
 /** NaN where there is no /proc, which leaves the row out of the table. */
 function fromProc(pid, file, read) {

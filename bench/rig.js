@@ -8,7 +8,7 @@ import { Directory } from "../test/support/directory.js";
 import { SMALL } from "./inputs.js";
 import { Outside } from "./outside.js";
 import { startPeer, whyNoPeer } from "./peer.js";
-import { cpuMsOf, newestWorkerdPid } from "./processes.js";
+import { cpuMsOf, pidOfWorkerd } from "./processes.js";
 import { acceptRichMessages, startThink } from "./think.js";
 
 /** Another checkout of Tollgate, installed. Its Worker takes the place of the floor, so each ratio is to that. */
@@ -90,15 +90,16 @@ export async function startWorker({ name, main, config, inspect, variables, onLo
   const secrets = isBare ? bareSettings(config) : { TOLLGATE_KEY: randomKey(), TOLLGATE_ADMIN_TOKEN: adminToken };
   const worker = { directory, adminToken, storage: join(directory.root, "state"), cpuMs: () => cpuMsOf(worker.pid) };
   const start = async (port) => {
-    worker.miniflare = await startWorkerd({
-      port,
-      inspectorPort: inspect ? 0 : undefined,
-      storage: worker.storage,
-      main: main && resolve(import.meta.dirname, "workers", main),
-      secrets: { ...variables, ...secrets },
-      onLog: onLog ?? ((line) => console.error(`${name}: ${line}`)),
+    worker.pid = await pidOfWorkerd(async () => {
+      worker.miniflare = await startWorkerd({
+        port,
+        inspectorPort: inspect ? 0 : undefined,
+        storage: worker.storage,
+        main: main && resolve(import.meta.dirname, "workers", main),
+        secrets: { ...variables, ...secrets },
+        onLog: onLog ?? ((line) => console.error(`${name}: ${line}`)),
+      });
     });
-    worker.pid = newestWorkerdPid();
     worker.url = (await worker.miniflare.ready).origin;
     worker.admin = new AdminClient(worker.url, adminToken);
     worker.inspector = inspect && (await worker.miniflare.getInspectorURL());

@@ -22,7 +22,7 @@ import { readers } from "./sections/readers.js";
 import { records } from "./sections/records.js";
 import { startup } from "./sections/startup.js";
 import { streaming } from "./sections/streaming.js";
-import { summary } from "./sections/summary.js";
+import { SUMMARY } from "./sections/summary.js";
 import { throughput } from "./sections/throughput.js";
 import { tools } from "./sections/tools.js";
 import { writes } from "./sections/writes.js";
@@ -59,21 +59,24 @@ const SECTIONS = {
   interfaces,
 };
 
-/** It repeats parts of the others, so it runs only when it is asked for. */
-const ALL = { ...SECTIONS, summary };
+const NAMES = ["summary", ...Object.keys(SECTIONS)];
 
 const asked = process.argv.slice(2);
-const unknown = asked.find((name) => !Object.hasOwn(ALL, name));
+const unknown = asked.find((name) => !NAMES.includes(name));
 if (unknown !== undefined) {
-  console.error(`There is no section "${unknown}". Choose from: ${Object.keys(ALL).join(", ")}.`);
+  console.error(`There is no section "${unknown}". Choose from: ${NAMES.join(", ")}.`);
   process.exit(2);
 }
+// The summary repeats parts of the others, so it runs only when it is asked for.
+const chosen = (asked.length > 0 ? asked : Object.keys(SECTIONS)).flatMap((name) =>
+  name === "summary" ? Object.entries(SUMMARY) : [[name, SECTIONS[name]]],
+);
 
 printMachine();
-for (const name of asked.length > 0 ? asked : Object.keys(SECTIONS)) {
+for (const [name, measure] of chosen) {
   console.log(`\n# ${name}\n`);
   try {
-    printReport(await ALL[name]());
+    printReport(await measure());
   } catch (error) {
     console.error(error);
     process.exitCode = 1;

@@ -6,7 +6,7 @@ import { build } from "esbuild";
 import { convertV4MiniflareOptions, Miniflare, NoOpLog } from "miniflare";
 import { wranglerConfig } from "../cli/local/workerd.ts";
 import { whyNotInstalled } from "./peer.js";
-import { cpuMsOf, newestWorkerdPid } from "./processes.js";
+import { cpuMsOf, pidOfWorkerd } from "./processes.js";
 
 const FOLDER = join(import.meta.dirname, "think");
 
@@ -34,10 +34,11 @@ export async function startThink(settings, cleanUps) {
   let miniflare;
   let pid;
   const start = async (port) => {
-    miniflare = new Miniflare(convertV4MiniflareOptions({ ...options, port }));
-    const url = await miniflare.ready;
-    pid = newestWorkerdPid();
-    return url;
+    pid = await pidOfWorkerd(() => {
+      miniflare = new Miniflare(convertV4MiniflareOptions({ ...options, port }));
+      return miniflare.ready;
+    });
+    return miniflare.ready;
   };
   const { origin, port } = await start(0);
   cleanUps.push(() => miniflare.dispose());

@@ -7,7 +7,7 @@ import { gzipSync } from "node:zlib";
 import { convertV4MiniflareOptions, Miniflare } from "miniflare";
 import { wranglerConfig } from "../../cli/local/workerd.ts";
 import { ROOT } from "../../test/support/cli.js";
-import { mainThreadMsOf, newestWorkerdPid } from "../processes.js";
+import { mainThreadMsOf, pidOfWorkerd } from "../processes.js";
 import { atMost, figure, row } from "../report.js";
 import { withCleanUps } from "../rig.js";
 import { interleaved, p50, timed } from "../sampling.js";
@@ -79,8 +79,7 @@ async function cpuMsToStart(modulesRoot, modules) {
   const options = { modulesRoot, modules, compatibilityDate, compatibilityFlags, host: "127.0.0.1", cf: false };
   const miniflare = new Miniflare(convertV4MiniflareOptions(options));
   try {
-    await miniflare.ready;
-    return mainThreadMsOf(newestWorkerdPid());
+    return mainThreadMsOf(await pidOfWorkerd(() => miniflare.ready));
   } finally {
     await miniflare.dispose();
   }

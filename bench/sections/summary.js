@@ -4,11 +4,11 @@ import { burst, latencyBesideThink } from "./peers.js";
 import { workerStart } from "./startup.js";
 import { writes } from "./writes.js";
 
-/** The figures that Tollgate is judged by, from one run. */
-export async function summary() {
-  const timed = [await burst(), await latencyBesideThink(), await workerStart()];
-  // These are counts, and spend their time waiting.
-  const counted = await Promise.all([killsOf(["model-api", "openai-resumable"]), writes(), billOfLongTurns()]);
-  const parts = [...timed, ...counted];
-  return { rows: parts.flatMap(({ rows }) => rows), notes: [...new Set(parts.flatMap(({ notes }) => notes))] };
+/** The figures that Tollgate is judged by, as sections that run one after another. */
+export const SUMMARY = { burst, latency: latencyBesideThink, startup: workerStart, counts };
+
+/** These spend their time waiting, so they run together. */
+async function counts() {
+  const parts = await Promise.all([killsOf(["model-api", "openai-resumable"]), writes(), billOfLongTurns()]);
+  return { rows: parts.flatMap(({ rows }) => rows), notes: parts.flatMap(({ notes }) => notes) };
 }

@@ -270,7 +270,7 @@ describe("on a bad day", () => {
       const { world } = site;
       site.order();
       await world.run(5 * SECOND);
-      world.storage().rows("DELETE FROM spool WHERE id / 64 = 2");
+      world.storage().rows("UPDATE entries SET payload = NULL WHERE id = 2");
       world.platform.kill();
       await world.settle();
       expect(lastSaid(site)).toMatch(/cannot tell how job 2 ended/);
