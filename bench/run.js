@@ -1,6 +1,7 @@
 import { printMachine, printReport } from "./report.js";
 import { apply } from "./sections/apply.js";
 import { bill } from "./sections/bill.js";
+import { chatJobs } from "./sections/chat-jobs.js";
 import { documents } from "./sections/documents.js";
 import { events } from "./sections/events.js";
 import { files } from "./sections/files.js";
@@ -9,17 +10,19 @@ import { history } from "./sections/history.js";
 import { hops } from "./sections/hops.js";
 import { interfaces } from "./sections/interfaces.js";
 import { isolation } from "./sections/isolation.js";
-import { jobs } from "./sections/jobs.js";
+import { jobStarts, jobs } from "./sections/jobs.js";
 import { kills } from "./sections/kills.js";
 import { latency } from "./sections/latency.js";
 import { limits } from "./sections/limits.js";
 import { lists } from "./sections/lists.js";
 import { mcp } from "./sections/mcp.js";
 import { callers, openai } from "./sections/openai.js";
+import { burst } from "./sections/peers.js";
 import { readers } from "./sections/readers.js";
 import { records } from "./sections/records.js";
 import { startup } from "./sections/startup.js";
 import { streaming } from "./sections/streaming.js";
+import { SUMMARY } from "./sections/summary.js";
 import { throughput } from "./sections/throughput.js";
 import { tools } from "./sections/tools.js";
 import { writes } from "./sections/writes.js";
@@ -33,6 +36,7 @@ const SECTIONS = {
   openai,
   isolation,
   throughput,
+  burst,
   callers,
   kills,
   writes,
@@ -45,6 +49,8 @@ const SECTIONS = {
   files,
   mcp,
   jobs,
+  "job-start": jobStarts,
+  "chat-jobs": chatJobs,
   events,
   lists,
   history,
@@ -53,18 +59,24 @@ const SECTIONS = {
   interfaces,
 };
 
+const NAMES = ["summary", ...Object.keys(SECTIONS)];
+
 const asked = process.argv.slice(2);
-const unknown = asked.find((name) => !Object.hasOwn(SECTIONS, name));
+const unknown = asked.find((name) => !NAMES.includes(name));
 if (unknown !== undefined) {
-  console.error(`There is no section "${unknown}". Choose from: ${Object.keys(SECTIONS).join(", ")}.`);
+  console.error(`There is no section "${unknown}". Choose from: ${NAMES.join(", ")}.`);
   process.exit(2);
 }
+// The summary repeats parts of the others, so it runs only when it is asked for.
+const chosen = (asked.length > 0 ? asked : Object.keys(SECTIONS)).flatMap((name) =>
+  name === "summary" ? Object.entries(SUMMARY) : [[name, SECTIONS[name]]],
+);
 
 printMachine();
-for (const name of asked.length > 0 ? asked : Object.keys(SECTIONS)) {
+for (const [name, measure] of chosen) {
   console.log(`\n# ${name}\n`);
   try {
-    printReport(await SECTIONS[name]());
+    printReport(await measure());
   } catch (error) {
     console.error(error);
     process.exitCode = 1;

@@ -7,7 +7,7 @@ import { gzipSync } from "node:zlib";
 import { convertV4MiniflareOptions, Miniflare } from "miniflare";
 import { wranglerConfig } from "../../cli/local/workerd.ts";
 import { ROOT } from "../../test/support/cli.js";
-import { mainThreadMsOf, newestWorkerdPid } from "../processes.js";
+import { mainThreadMsOf, pidOfWorkerd } from "../processes.js";
 import { atMost, figure, row } from "../report.js";
 import { withCleanUps } from "../rig.js";
 import { interleaved, p50, timed } from "../sampling.js";
@@ -18,7 +18,19 @@ const MODULE_TYPES = { ".js": "ESModule", ".sql": "Text" };
 
 const node = (args, env) => promisify(execFile)(process.execPath, args, { cwd: ROOT, env: { ...process.env, ...env } });
 
-export function startup() {
+export async function startup() {
+  const worker = await workerStart();
+  const help = await interleaved(COMMANDS, {
+    floor: () => timed(() => node(["--eval", ""])),
+    tollgate: () => timed(() => node(["bin/tollgate.js", "--help"])),
+  });
+  return {
+    rows: [...worker.rows, row("tollgate --help ms, p50", help, p50, atMost(150))],
+    notes: [...worker.notes, "The floor of --help is Node with nothing to run."],
+  };
+}
+
+export function workerStart() {
   return withCleanUps(async (cleanUps) => {
     const folder = mkdtempSync(join(tmpdir(), "tollgate-bundle-"));
     cleanUps.push(() => rmSync(folder, { recursive: true }));
@@ -34,20 +46,15 @@ export function startup() {
       empty: () => cpuMsToStart(folder, [empty]),
       ours: () => cpuMsToStart(folder, modules),
     });
-    const help = await interleaved(COMMANDS, {
-      floor: () => timed(() => node(["--eval", ""])),
-      tollgate: () => timed(() => node(["bin/tollgate.js", "--help"])),
-    });
     return {
       rows: [
         figure("Worker bundle, KiB gzipped", gzippedKib(worker), atMost(400)),
         figure("File readers, KiB gzipped", gzippedKib(readers)),
         figure("MCP client, KiB gzipped", gzippedKib(mcp)),
         figure("Worker start-up ms", p50(starts.ours) - p50(starts.empty), atMost(100)),
-        row("tollgate --help ms, p50", help, p50, atMost(150)),
       ],
       notes: [
-        "Bundle: what `wrangler deploy --dry-run` would upload, less the readers and the MCP client, which load on first use. The floor of --help is Node with nothing to run.",
+        "Bundle: what `wrangler deploy --dry-run` would upload, less the readers and the MCP client, which load on first use.",
         `Start-up: the CPU time of a new workerd's main thread until it listens, less that with an empty Worker, each the median of ${STARTS.counted}.`,
         "That is parsing, compiling and the global scope. No clock runs in the global scope, so it cannot time itself.",
       ],
@@ -72,8 +79,7 @@ async function cpuMsToStart(modulesRoot, modules) {
   const options = { modulesRoot, modules, compatibilityDate, compatibilityFlags, host: "127.0.0.1", cf: false };
   const miniflare = new Miniflare(convertV4MiniflareOptions(options));
   try {
-    await miniflare.ready;
-    return mainThreadMsOf(newestWorkerdPid());
+    return mainThreadMsOf(await pidOfWorkerd(() => miniflare.ready));
   } finally {
     await miniflare.dispose();
   }

@@ -172,6 +172,20 @@ describe("a caller that follows its answer", () => {
     }),
   );
 
+  it("lets the Call object sleep until its call begins, and still has the first words at once", () =>
+    withWriter(async (world) => {
+      world.faults.latencyMs = (route) => (route === "to Tenant acme.claim" ? 6 * SECOND : 1);
+      const { events, ended } = await listen(world, await ask(world));
+      await world.run(3 * SECOND);
+      const call = [...world.platform.objects.values()].find(({ kind }) => kind === "Call");
+      expect([call.evict(), world.bills()]).toEqual([true, []]);
+      world.faults.latencyMs = () => 1;
+      await world.until(() => world.bills().length === 1);
+      const startedAtMs = Date.now();
+      await world.finish(ended);
+      expect(events[0].atMs - startedAtMs).toBeLessThan(FIRST_TOKEN_MS + 300);
+    }));
+
   it("sees nothing of the question ahead of it in its thread", () =>
     withWriter(async (world) => {
       const requests = [await ask(world), await ask(world)];

@@ -14,6 +14,7 @@ import { keyOfSpeaker } from "../chat/speakers.ts";
 import { eraseUnusedFiles } from "../engine/files.ts";
 import { stop } from "../engine/phase.ts";
 import type { Transaction } from "../engine/transaction.ts";
+import { eraseLog } from "../jobs/artifacts.ts";
 
 const ROWS_A_PAGE = 10_000;
 const OWN_ENTRIES_A_PAGE = 500;
@@ -42,7 +43,8 @@ function stopWork(tx: Transaction, speaker: string, _after: string, counts: Forg
   // Last first, and each read afresh, because ending one may wake another.
   for (const { id } of tx.entries.ofSpeaker(speaker).toReversed()) {
     const entry = tx.entries.get(id);
-    if (isOpen(entry) && entry.kind === "turn") stop(tx, entry);
+    const work = entry?.kind === "turn" ? entry : entry && jobStartedBy(tx, entry);
+    if (isOpen(work)) stop(tx, work);
   }
   tx.speakerNames.delete(speaker);
   counts.open = tx.entries.ofSpeaker(speaker).length;
@@ -85,9 +87,19 @@ function eraseText(tx: Transaction, entry: Entry): void {
   tx.mailbox.delete(entry.key);
   if (entry.standsFor) tx.mailbox.delete(entry.standsFor);
   if (entry.kind === "command") withdrawProposal(tx, entry);
+  const job = jobStartedBy(tx, entry);
+  if (job) {
+    tx.jobRequests.delete(String(job.id));
+    eraseLog(tx, job.id);
+    eraseText(tx, job);
+  }
   if (isOpen(entry)) return;
   const isKept = outcomeOf(entry) === "needs-operator" || entry.retryUntilMs !== undefined;
   if (isKept) markResolved(tx, entry, "abandon", null);
+}
+
+function jobStartedBy({ entries }: Transaction, entry: Entry): Entry | null {
+  return entry.workflow === "chat" && entry.follows ? entries.get(entry.follows) : null;
 }
 
 /** Other people's requests repeat the thread as it was, so what is kept of those goes too. */
