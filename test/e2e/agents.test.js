@@ -3,6 +3,7 @@ import { execFile } from "node:child_process";
 import { tmpdir } from "node:os";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { judgeCall } from "../../shared/domain/broker/model-policy.ts";
 import { AGENTS } from "../../shared/jobs/agents.ts";
 import { bash, ScriptedAgent } from "../../simulators/scripted-agent.ts";
 import { AGENT_FACTS, bareRun, PLANTS, runtimeFor, SHOW_WHAT_RAN } from "../support/agents.js";
@@ -28,6 +29,8 @@ const USD_A_JOB = 1;
 const NEARLY_ALL = { inputTokens: 3000, outputTokens: 199_000 };
 
 const sent = (...calls) => JSON.stringify(calls.map(({ body }) => body));
+const conversationOf = ({ api, body }) => /** @type {any} */ (judgeCall(api, body)).conversation;
+const lengthOf = ({ body }) => (body.messages ?? body.input).length;
 const signsIn = (text) => [...new Set(text.match(/(PLANTED|RAN)-[a-z-]+/g))];
 
 function costOf(calls) {
@@ -142,6 +145,11 @@ describe.skipIf(gitea.skip)(title, { timeout: 2 * PATIENCE_MS }, () => {
       const steps = stepsBilled({ calls: finished }).join(" ");
       expect(steps).toMatch(isAtOnce ? /^(0 )?1 2 3 4 4 5$/ : /^(0 )?1 2 3 4 4 4 5$/);
       expect(sent(finished.at(-3))).toContain("AND-THE-COMMENT");
+      // The broker must know a repeat, however the agent spells it. One that kept part of the reply has asked for more.
+      for (const lost of cut) {
+        const again = model.calls[model.calls.indexOf(lost) + 1];
+        expect(conversationOf(again) === conversationOf(lost)).toBe(lengthOf(again) === lengthOf(lost));
+      }
       const [{ system }] = model.calls;
       expect(new Set(model.calls.map((call) => call.system))).toEqual(new Set([system]));
       expect(system).toMatch(/TRUSTED-standing.*Never merge or approve/s);

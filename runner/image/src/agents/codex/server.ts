@@ -43,6 +43,8 @@ export class Server {
 
   /** Its commands end with it. */
   async end(): Promise<void> {
+    // It lingers while its input is open.
+    this.#process.stdin.end();
     this.#process.end();
     await this.#gone.catch(() => {});
   }
