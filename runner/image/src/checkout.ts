@@ -3,6 +3,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import type { JobSpec } from "../../../shared/jobs/protocol.ts";
 import type { Broker } from "./broker.ts";
+import { earlierCheckpoints } from "./checkpoints.ts";
 import { git, gitOverNetwork } from "./git.ts";
 import { LFS_SETTINGS, lfsSettingsOfClone, pullLfsFiles } from "./lfs.ts";
 import { BASE_REF, HOOK_SETTINGS, WORKSPACE } from "./paths.ts";
@@ -59,9 +60,10 @@ export async function checkOut(spec: JobSpec, broker: Broker): Promise<void> {
     await git("config", "--global", `user.${key}`, value);
   const base = `+refs/heads/${event?.subject.pull?.baseRef ?? defaultBranch.name}:${BASE_REF}`;
   const main = `+refs/heads/${defaultBranch.name}:refs/remotes/origin/${defaultBranch.name}`;
+  const refs = [main, base, TAGS, ...(spec.isReadOnly ? [] : [earlierCheckpoints(spec)])];
   await Promise.all([
     // A pull request with conflicts may have no ref. Its commit is then fetched by its name.
-    fetchRefs(main, base, TAGS, `+${checkout.ref}:refs/tollgate/latest`).catch(() => fetchRefs(main, base, TAGS)),
+    fetchRefs(...refs, `+${checkout.ref}:refs/tollgate/latest`).catch(() => fetchRefs(...refs)),
     git("config", "tollgate.branch", branch),
   ]);
   await Promise.all([

@@ -17,6 +17,9 @@ const KEPT_MS = 14 * 24 * 60 * 60 * 1000;
 /** The log holds 200,000 characters that it has yet to send. */
 const MAX_PATCH_CHARACTERS = 150_000;
 
+/** The checkout fetches earlier jobs' checkpoints with all else, which spares the agent a wait. */
+export const earlierCheckpoints = ({ checkpoint }: JobSpec) => `+${posix.dirname(checkpoint.ref)}/*:${FETCHED}/*`;
+
 export class Checkpoints {
   readonly #spec: JobSpec;
   readonly #log: Log;
@@ -40,7 +43,6 @@ export class Checkpoints {
   async findEarlier(): Promise<string[]> {
     const { checkout, mergedTip } = this.#spec;
     try {
-      await gitOverNetwork("fetch", "--quiet", "--no-tags", "origin", `+${this.#onForge("*")}:${FETCHED}/*`);
       const format = "--format=%(refname:lstrip=3) %(committerdate:unix)";
       const listed = await git("for-each-ref", "--sort=-committerdate", format, FETCHED);
       this.#earlier = [...listed.matchAll(/^(job-\d+) (\d+)$/gm)].map(([, name = "", at]) => ({

@@ -1,9 +1,22 @@
-// Serves the request tools over MCP's stdio transport, to agents that are programs. Its argument is the job's most follow-ups.
-// Every job's first model call waits for this to start, so it loads no library.
+// Serves the request tools over MCP, to agents that are programs.
+//
+// An agent starts a stdio server, and waits for it before its first model call. Another Node would be most of that
+// wait. So the job's own process answers, and what the agent starts is only a pipe to it.
 
+import { once } from "node:events";
+import { createServer, type Server } from "node:net";
 import { createInterface } from "node:readline";
 import { requestTools } from "./request-tools.ts";
 import { NOTED } from "./requests.ts";
+
+/** Beside those of the bridges. */
+const PORT = 18792;
+
+/** What an agent is told to start. */
+export const MCP_SERVER = {
+  command: "bash",
+  args: ["-c", `exec 3<>/dev/tcp/127.0.0.1/${PORT} || exit; cat <&3 & cat >&3; kill $!`],
+};
 
 /** Newest first. The tools' part of the protocol is the same in each. */
 const VERSIONS = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
@@ -16,9 +29,9 @@ interface Call {
 }
 type Answer = { result: object } | { error: { code: number; message: string } };
 
-const tools = requestTools(Number(process.argv[2] ?? 0));
+type Tools = ReturnType<typeof requestTools>;
 
-function answer({ method, params = {} }: Call): Answer {
+function answer({ method, params = {} }: Call, tools: Tools): Answer {
   switch (method) {
     case "initialize": {
       const protocolVersion = VERSIONS.find((version) => version === params.protocolVersion) ?? VERSIONS[0];
@@ -45,19 +58,26 @@ function answer({ method, params = {} }: Call): Answer {
   }
 }
 
-function replyTo(line: string): object | undefined {
+function replyTo(line: string, tools: Tools): object | undefined {
   try {
     const call: Call = JSON.parse(line);
-    return call.id === undefined ? undefined : { id: call.id, ...answer(call) };
+    return call.id === undefined ? undefined : { id: call.id, ...answer(call, tools) };
   } catch {
     return { id: null, error: { code: PARSE_ERROR, message: "That is not a JSON-RPC message." } };
   }
 }
 
-// The image's build imports this file too, to have it compiled.
-if (import.meta.main) {
-  for await (const line of createInterface({ input: process.stdin })) {
-    const reply = line.trim() && replyTo(line);
-    if (reply) process.stdout.write(`${JSON.stringify({ jsonrpc: "2.0", ...reply })}\n`);
-  }
+export async function serveRequestTools(maxFollowUps: number): Promise<Server> {
+  const tools = requestTools(maxFollowUps);
+  const server = createServer({ noDelay: true }, (socket) => {
+    // An agent that has been stopped resets its connection.
+    const lines = createInterface({ input: socket }).on("error", () => {});
+    socket.on("error", () => {});
+    lines.on("line", (line) => {
+      const reply = line.trim() && replyTo(line, tools);
+      if (reply) socket.write(`${JSON.stringify({ jsonrpc: "2.0", ...reply })}\n`);
+    });
+  });
+  await once(server.listen(PORT, "127.0.0.1"), "listening");
+  return server;
 }

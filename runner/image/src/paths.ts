@@ -6,8 +6,6 @@ export const TRUSTED_FILES = "/tmp/default-branch";
 export const OPERATOR_SKILLS = "/tmp/operator-skills";
 export const GUARDRAILS = join(import.meta.dirname, "../guardrails.md");
 export const SHIPPED_FLOWS = join(import.meta.dirname, "../flows");
-/** Takes the job's most follow-ups as its argument. */
-export const MCP_SERVER = join(import.meta.dirname, "mcp-server.ts");
 
 /** The root is read-only, so the image's `/job` and `/outbox` are links to these folders. */
 export const EVENT_FILE = "/tmp/job/event.json";

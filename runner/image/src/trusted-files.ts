@@ -24,9 +24,9 @@ const isNested = (path: string) =>
 export async function extractTrustedFiles(spec: JobSpec): Promise<void> {
   if (spec.repoContext === "none") return;
   const all = await gitList("ls-tree", "-r", "-z", spec.defaultBranch.sha);
-  const nested = all.filter((entry) => isNested(entry.slice(entry.indexOf("\t") + 1)));
-  await extractTrusted(spec, [...CONTEXT_FILES, SKILLS]);
-  await extract(nested.sort(byDepth).slice(0, MAX_NESTED_FILES));
+  const where = (test: (path: string) => boolean) => all.filter((entry) => test(entry.slice(entry.indexOf("\t") + 1)));
+  const named = where((path) => CONTEXT_FILES.includes(path) || path.startsWith(`${SKILLS}/`));
+  await extract([...named, ...where(isNested).sort(byDepth).slice(0, MAX_NESTED_FILES)]);
 }
 
 /** `paths` are files or folders. */

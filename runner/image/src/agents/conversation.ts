@@ -2,6 +2,7 @@
 
 import type { Turn } from "../../../../shared/jobs/protocol.ts";
 import { fetchImages, type Image } from "../images.ts";
+import { serveRequestTools } from "../mcp-server.ts";
 import { type Flow, promptFor } from "../prompt.ts";
 import type { Ending } from "../result.ts";
 import { Steering } from "../steering.ts";
@@ -39,7 +40,11 @@ export async function agentIn(conversation: Conversation, flow: Flow, job: Agent
   const { memory } = conversation;
   const steering = new Steering(job);
   const transcripts = spec.resume && memory ? new Transcripts(job, memory.version) : null;
-  const [images] = await Promise.all([fetchImages(spec, broker, log), transcripts?.load(memory?.contextTokens ?? 0)]);
+  const [images] = await Promise.all([
+    fetchImages(spec, broker, log),
+    transcripts?.load(memory?.contextTokens ?? 0),
+    serveRequestTools(spec.maxFollowUps),
+  ]);
   if (transcripts) memory?.begin(transcripts.earlier);
 
   let hasReplied = false;

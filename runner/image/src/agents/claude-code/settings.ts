@@ -1,7 +1,7 @@
 // How Claude Code is set up for a job. It discovers nothing, and makes no call but those of its one conversation.
 
 import type { JobSpec } from "../../../../../shared/jobs/protocol.ts";
-import { MCP_SERVER } from "../../paths.ts";
+import { MCP_SERVER } from "../../mcp-server.ts";
 import type { AgentJob } from "../agent.ts";
 
 /** Subagents and the web tools are left out. */
@@ -34,8 +34,7 @@ const LIMITS = {
 
 const isOfApi = (name: string) => name.startsWith("ANTHROPIC_");
 
-export function argumentsFor({ model, maxFollowUps }: JobSpec, systemFile: string): string[] {
-  const tollgate = { command: process.execPath, args: [MCP_SERVER, String(maxFollowUps)] };
+export function argumentsFor({ model }: JobSpec, systemFile: string): string[] {
   return [
     "--print",
     "--verbose",
@@ -51,7 +50,7 @@ export function argumentsFor({ model, maxFollowUps }: JobSpec, systemFile: strin
     "--setting-sources=",
     "--disable-slash-commands",
     "--strict-mcp-config",
-    `--mcp-config=${JSON.stringify({ mcpServers: { tollgate } })}`,
+    `--mcp-config=${JSON.stringify({ mcpServers: { tollgate: MCP_SERVER } })}`,
     `--append-system-prompt-file=${systemFile}`,
   ];
 }

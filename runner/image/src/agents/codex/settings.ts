@@ -4,7 +4,8 @@ import { mkdtempSync } from "node:fs";
 import { join } from "node:path";
 import type { JobSpec } from "../../../../../shared/jobs/protocol.ts";
 import { writeWithFolders } from "../../job-files.ts";
-import { MCP_SERVER, WORKSPACE } from "../../paths.ts";
+import { MCP_SERVER } from "../../mcp-server.ts";
+import { WORKSPACE } from "../../paths.ts";
 import type { AgentJob } from "../agent.ts";
 
 const SWITCHED_OFF = [
@@ -47,8 +48,7 @@ function settingsFor({ spec, broker }: AgentJob) {
     },
     model_reasoning_summary: "none",
     "mcp_servers.tollgate": {
-      command: process.execPath,
-      args: [MCP_SERVER, String(spec.maxFollowUps)],
+      ...MCP_SERVER,
       required: true,
       // Some models would have to search for the tools, at the price of a call.
       omit_tools_from: ["deferred"],
