@@ -150,8 +150,9 @@ describe.skipIf(gitea.skip)(title, { timeout: 2 * PATIENCE_MS }, () => {
       const query = `by=repository&month=${job.admitted_at.slice(0, 7)}`;
       const { items } = await gateway.admin("GET", `/tenants/${tenant}/statement-lines?${query}`);
       const line = items.find(({ name }) => name.endsWith(repo.name));
-      expect(job.usage.input + job.usage.output).toBe(costOf(finished).tokens);
-      expect(job.usd).toBeCloseTo(costOf(finished).usd, 6);
+      const counted = `${model.calls.length} model calls · ${costOf(finished).tokens.toLocaleString("en")} tokens`;
+      expect((await repo.comments(issue))[0].body).toContain(counted);
+      expect(line.usd).toBeCloseTo(costOf(finished).usd, 6);
       expect(line.unmetered_usd).toBeGreaterThan(costOf([...cut]).usd);
     });
 

@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeEach, describe, expect, it, vi } from "vitest";
+import { earlierCheckpoints } from "../../runner/image/src/checkpoints.ts";
 import { HandIn } from "../../runner/image/src/hand-in.ts";
 import { stoppedBy } from "../../runner/image/src/result.ts";
 import { WorkTree } from "../../runner/image/src/work-tree.ts";
@@ -82,6 +83,7 @@ async function run({ turns, isStopped, setup, ...spec }) {
     workTree,
     stop: new AbortController().signal,
   };
+  workspace(`git fetch -q origin '${earlierCheckpoints(parts.spec)}'`);
   return { result: await new HandIn(parts).run(), told, log: logged.join("\n") };
 }
 

@@ -4,7 +4,7 @@
 
 import { posix } from "node:path";
 import type { JobSpec } from "../../../shared/jobs/protocol.ts";
-import { git, gitBytes, gitOverNetwork, isAncestor, succeeds } from "./git.ts";
+import { git, gitBytes, isAncestor, succeeds } from "./git.ts";
 import type { Log } from "./log.ts";
 import { aboutEarlierWork } from "./messages.ts";
 import type { Snapshot } from "./work-tree.ts";

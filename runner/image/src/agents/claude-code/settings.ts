@@ -23,7 +23,7 @@ const SWITCHED_OFF = [
 ];
 
 const LIMITS = {
-  // The pauses outlast a restart of the gateway. The broker decides what is sent again.
+  // The most that it takes. The pauses add up to five minutes, which outlasts a restart of the gateway.
   CLAUDE_CODE_MAX_RETRIES: "15",
   // The job's own deadline is the limit that matters.
   BASH_DEFAULT_TIMEOUT_MS: "600000",
