@@ -312,6 +312,28 @@ describe("on a bad day", () => {
       expect(site.said()).toEqual([like(PULL)]);
     }));
 
+  it("follows a group that becomes a supergroup, and can be stopped there", () =>
+    atChatSite(SLOW, async (site) => {
+      const [room] = site.world.rooms;
+      const moved = { ...room, id: -1009999 };
+      const id = await underWay(site);
+      site.world.telegram.migrate(room.id, moved.id);
+      await site.world.run(5 * SECOND);
+      site.type(`/stop ${id}`, { room: moved });
+      await site.world.settle();
+      expect(site.said(moved)).toEqual(expect.arrayContaining([`Stopped job ${id}.`, like(/^Cancelled\./)]));
+    }));
+
+  it("posts no report in a Slack channel once the job's thread has been deleted", () =>
+    atChatSite(on("slack"), async (site) => {
+      const [{ id, thread }] = site.world.rooms;
+      await underWay(site);
+      site.world.slack.deleteMessage({ channel: id, ts: thread });
+      await site.world.settle();
+      const inChannel = site.world.slack.botMessages().filter((message) => message.thread === undefined);
+      expect([inChannel, pullsOf(site).length]).toEqual([[], 1]);
+    }));
+
   it("shows nothing of a job in a room that has gone to another tenant, where its message starts no second one", () =>
     atChatSite({ ...SLOW, tenants: { acme: {}, globex: {} } }, async (site) => {
       const { world } = site;
