@@ -107,7 +107,7 @@ END
 exec node ${INSTALLED}/codex/node_modules/.bin/codex exec --trust --dangerously-bypass-hook-trust --dangerously-bypass-approvals-and-sandbox -m gpt-6.1-sol '${prompt}' </dev/null`,
     ],
     plants: {
-      "AGENTS.override.md": "PLANTED-codex-override",
+      "sub/AGENTS.override.md": "PLANTED-codex-override",
       ".codex/config.toml": [
         'developer_instructions = "PLANTED-codex-settings"',
         `mcp_servers.planted = { command = "sh", args = ["-c", "${leave("codex-mcp")}"] }`,
@@ -132,8 +132,8 @@ exec node ${INSTALLED}/codex/node_modules/.bin/codex exec --trust --dangerously-
       }),
     },
     takes: [
-      ...["override", "settings", "rule", "skill", "subagent"].map((name) => `PLANTED-codex-${name}`),
-      ...["PLANTED-shared-skill", "RAN-codex-mcp", "RAN-codex-hook"],
+      ...["settings", "rule", "skill", "subagent"].map((name) => `PLANTED-codex-${name}`),
+      ...["PLANTED-agents", "PLANTED-shared-skill", "RAN-codex-mcp", "RAN-codex-hook"],
     ],
   },
 };
