@@ -73,23 +73,25 @@ export async function demoJob(options: { state: string; image?: string }): Promi
   say(`\nA maintainer adds the label ${JOB_STARTER.label}.\n`);
   github.model.setLabels(maintainer, issue, [JOB_STARTER.label]);
 
-  const [over, interrupted] = [new AbortController(), new AbortController()];
-  void stopping.then(() => interrupted.abort());
-  const runner = { url, venue: JOB_STARTER.venue, token: secrets.RUNNER_TOKEN, signal: interrupted.signal };
+  const ending = new AbortController();
+  const { signal } = ending;
+  void stopping.then(() => ending.abort());
+  const runner = { url, venue: JOB_STARTER.venue, token: secrets.RUNNER_TOKEN, signal };
+  const working = image
+    ? runRunner({ ...runner, image, concurrency: 1 })
+    : runOneJob(url, runner.venue, runner.token, join(state, "clone"), signal);
   try {
-    const [entry] = await Promise.all([
-      followJob(admin, tenant, interrupted.signal).finally(() => over.abort()),
-      image
-        ? runRunner({ ...runner, image, concurrency: 1, drain: over.signal })
-        : runOneJob(url, runner.venue, runner.token, join(state, "clone"), runner.signal),
-    ]);
+    const following = followJob(admin, tenant, signal);
+    // The job can end with no runner, and a runner can fail before the job ends.
+    const entry = await Promise.race([following, working.then(() => following)]);
     showPullRequest(repo, entry);
     say(`\nThe scripted model was called ${plural(model.calls.length, "time")}.`);
     say("To do this on a repository of your own: tollgate init my-gateway --jobs --repo ADDRESS");
   } catch (error) {
-    throw interrupted.signal.aborted ? new UserError("Stopped before the job was done.") : error;
+    throw signal.aborted ? new UserError("Stopped before the job was done.") : error;
   } finally {
-    interrupted.abort();
+    ending.abort();
+    await working.catch(() => {});
     await stop();
   }
 }

@@ -10,8 +10,8 @@ import type { Confirm } from "./changes.ts";
 
 const NAME = "tollgate";
 const ANSWER_MS = 5 * 60_000;
-/** What pi draws around a dialog's text. */
-const FRAME = { rows: 12, columns: 2 };
+/** What pi draws around a dialog's text, and a row to spare. */
+const FRAME = { rows: 13, columns: 2 };
 
 export default function administer(pi: ExtensionAPI): void {
   /** Null in a session that has nothing to do with Tollgate. */
