@@ -1,6 +1,7 @@
 // Takes a chat message into the journal, once. What can be refused is refused here, and a message that its channel split
 // up is put together first.
 
+import { tokenActor } from "../../../shared/domain/chat/approval.ts";
 import { uploaded, withFiles } from "../../../shared/domain/chat/attachments.ts";
 import {
   addPiece,
@@ -8,6 +9,7 @@ import {
   askFromText,
   awaitsMorePieces,
   groupOf,
+  jobToStop,
   type Message,
   type MultipartMessage,
   mayContinue,
@@ -37,8 +39,9 @@ import type { Enqueued } from "../jobs/enqueue.ts";
 import { decideInChat, findApproval } from "./approvals.ts";
 import { asLatePiece, claimUploads } from "./attachments.ts";
 import { awaitForwards, joinForward } from "./forwards.ts";
+import { howToStopJobs } from "./jobs.ts";
 import { type Asker, askAgain, findRetry } from "./retry.ts";
-import { noteSpeaker } from "./speakers.ts";
+import { keyOfSpeaker, noteSpeaker } from "./speakers.ts";
 import { stopQuestions } from "./stop.ts";
 
 const ACCEPTED: Admission = { kind: "accepted" };
@@ -85,6 +88,7 @@ function enter(tx: Transaction, room: string, message: Message, otherActs: strin
     speakerId,
     speakerName: message.speaker?.name ?? null,
     isSpeakerShared: message.speaker?.isShared,
+    actor: ask.kind === "command" && message.token !== undefined ? tokenActor(message.token) : undefined,
     inPrivate: message.private === true,
     overheard,
     unchecked,
@@ -108,10 +112,10 @@ function enter(tx: Transaction, room: string, message: Message, otherActs: strin
   };
 
   // A /stop acts at once unless its speaker has to be looked up first, and then it is a command like any other.
-  const isStop = ask.kind === "command" && ask.name === "stop" && !unchecked && !unfit;
+  const isStop = ask.kind === "command" && ask.name === "stop" && jobToStop(ask) === null && !unchecked && !unfit;
   const stopped = isStop ? stopQuestions(tx, { room, lane, speaker, address }) : 0;
   if (stopped > 0) {
-    addEntry(lane, answer(stoppedNotice(tx.tenant.words, stopped)));
+    addEntry(lane, answer(stoppedNotice(tx.tenant.words, stopped), howToStopJobs(tx, room)));
     return ACCEPTED;
   }
 
@@ -162,7 +166,11 @@ function sequelOf(tx: Transaction, from: Pick<Entry, "room" | "lane" | "speaker"
   if (name !== "approve" && name !== "deny") return null;
   const pending = findApproval(tx, from.room, from.lane, message, argument);
   if (typeof pending === "string") return { reason: "not-decided", notice: pending };
-  const start = (asker: Asker) => decideInChat(tx, pending, name, { ...from, message }, asker);
+  const start = (asker: Asker) => {
+    // A job is put down to its approver.
+    noteSpeaker(tx, from.speaker, from.room, message);
+    decideInChat(tx, pending, name, { ...from, message }, asker);
+  };
   return { of: pending.entry, notice: words(name === "approve" ? "approved" : "denied"), start };
 }
 
@@ -231,9 +239,8 @@ function keepPieces(tx: Transaction, name: string, multipart: MultipartMessage):
   return ACCEPTED;
 }
 
-/** By channel and not by room, so that an allowance follows its person from room to room. */
-function speakerKey({ vault }: Transaction, room: string, { speaker }: Message): string | null {
-  return speaker && vault.fingerprint([splitRoomName(room).channel, speaker.id]);
+function speakerKey(tx: Transaction, room: string, { speaker }: Message): string | null {
+  return speaker && keyOfSpeaker(tx, `${splitRoomName(room).channel}:${speaker.id}`);
 }
 
 function fingerprint({ vault }: Transaction, { ask, address, speaker }: Message): string {

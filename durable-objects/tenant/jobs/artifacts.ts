@@ -40,6 +40,10 @@ export function readLog({ jobLogs, nowMs }: Transaction, entry: number): string 
   return jobLogs.joined(prefixOf(entry), nowMs);
 }
 
+export function eraseLog({ jobLogs }: Transaction, entry: number): void {
+  for (const name of jobLogs.names(prefixOf(entry))) jobLogs.delete(name);
+}
+
 function nameOf(entry: JobEntry, part: number | "cut" | "exit" | "ending"): string {
   const place = typeof part === "number" ? String(part).padStart(8, "0") : { cut: "a", exit: "b", ending: "c" }[part];
   return `${prefixOf(entry.id)}${entry.work?.claims ?? 0} ${place}`;
