@@ -80,13 +80,11 @@ export async function demoJob(options: { state: string; image?: string }): Promi
   const working = image
     ? runRunner({ ...runner, image, concurrency: 1 })
     : runOneJob(url, runner.venue, runner.token, join(state, "clone"), signal);
+  let entry: EntryView;
   try {
     const following = followJob(admin, tenant, signal);
     // The job can end with no runner, and a runner can fail before the job ends.
-    const entry = await Promise.race([following, working.then(() => following)]);
-    showPullRequest(repo, entry);
-    say(`\nThe scripted model was called ${plural(model.calls.length, "time")}.`);
-    say("To do this on a repository of your own: tollgate init my-gateway --jobs --repo ADDRESS");
+    entry = await Promise.race([following, working.then(() => following)]);
   } catch (error) {
     throw signal.aborted ? new UserError("Stopped before the job was done.") : error;
   } finally {
@@ -94,6 +92,9 @@ export async function demoJob(options: { state: string; image?: string }): Promi
     await working.catch(() => {});
     await stop();
   }
+  showPullRequest(repo, entry);
+  say(`\nThe scripted model was called ${plural(model.calls.length, "time")}.`);
+  say("To do this on a repository of your own: tollgate init my-gateway --jobs --repo ADDRESS");
 }
 
 /** Null where there is no engine, or the usual image was never built. An image that was asked for must be there. */
