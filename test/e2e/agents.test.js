@@ -88,7 +88,13 @@ describe.skipIf(gitea.skip)(title, { timeout: 2 * PATIENCE_MS }, () => {
       const { model } = sites[agent];
       const before = (await entries()).length;
       Object.assign(model, { script }).calls.length = 0;
-      test.onTestFailed(async () => console.error(await logOf((await entries())[before])));
+      test.onTestFailed(async () => {
+        const since = (await entries()).slice(before);
+        const timelines = since.map(({ id, phase, reason, timeline }) =>
+          JSON.stringify({ id, phase, reason, timeline }),
+        );
+        console.error(timelines.join("\n"), since[0] && (await logOf(since[0])), gateway.log);
+      });
       await askFor();
       return until(async () => {
         const since = (await entries()).slice(before);
