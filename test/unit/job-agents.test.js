@@ -37,7 +37,7 @@ it.each(agentsToInstall(AGENT_NAMES))("installs one exact version of %s [CONST-P
   for (const { integrity, resolved } of Object.values(locked))
     expect([integrity, resolved]).toEqual([expect.any(String), undefined]);
   expect(readFileSync(inImage("Containerfile"), "utf8")).toContain(`RUN sh install-agent ${agent}\n`);
-  expect(readFileSync(new URL("../../docs/agents.md", import.meta.url), "utf8")).toContain(`| ${version} |`);
+  expect(readFileSync(new URL("../../docs/guides/agents.md", import.meta.url), "utf8")).toContain(`| ${version} |`);
 });
 
 it("takes requests from MCP's own client over stdio, and tells the model what is wrong with one", async () => {
