@@ -12,8 +12,8 @@ import {
 import type { Message } from "../../../shared/domain/chat/message.ts";
 import { actKey, laneOf } from "../../../shared/domain/entry/admission.ts";
 import type { Entry } from "../../../shared/domain/entry/entry.ts";
+import { API_ROOM } from "../../../shared/domain/tenancy/routing.ts";
 import { MAILBOX_KEPT_MS, MINUTE_MS, SECOND_MS } from "../../../shared/domain/util/limits.ts";
-import { API_ROOM } from "../engine/config.ts";
 import type { Transaction } from "../engine/transaction.ts";
 import { admit } from "./admit.ts";
 import { dropUploads } from "./attachments.ts";
