@@ -1,4 +1,4 @@
-import { printMachine, printReport } from "./report.js";
+import { coldJobStarts, printMachine, printReport } from "./report.js";
 import { apply } from "./sections/apply.js";
 import { bill } from "./sections/bill.js";
 import { chatJobs } from "./sections/chat-jobs.js";
@@ -50,6 +50,7 @@ const SECTIONS = {
   mcp,
   jobs,
   "job-start": jobStarts,
+  "cold-job-start": coldJobStarts,
   "chat-jobs": chatJobs,
   events,
   lists,

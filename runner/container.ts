@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { PassThrough, type Readable } from "node:stream";
+import { DEFAULT_AGENT } from "../shared/jobs/agents.ts";
 import type { Assignment, ContainerExit } from "../shared/jobs/protocol.ts";
 import { orTimeout } from "../shared/platform/timing.ts";
 import { ask, type Engine } from "./engine.ts";
@@ -47,6 +48,8 @@ echo "${mark} $status" >&2
 cd /workspace && find . -mindepth 1 -maxdepth 1 -print0 | tar --create --sparse --ignore-failed-read --null --files-from=-
 `;
 
+const nameOf = (job: Assignment) => `tollgate-job-${job.id}`;
+
 export const lifetimeSeconds = (job: Assignment) => Math.ceil(job.timeoutSeconds) + OVERTIME_SECONDS;
 
 /** Starts the arguments for any container of a job. The labels let `sweep` find it. */
@@ -72,19 +75,20 @@ export class JobContainer {
   /** The status of the engine's client. */
   readonly closed: Promise<number | null>;
   readonly #engine: Engine;
-  readonly #name: string;
+  #name: string;
+  #renamed: Promise<void> = Promise.resolve();
 
   constructor(site: Site, job: Assignment, image: Omit<JobImage, "agents">, folder: string) {
     const { engine } = site;
     const isKept = site.workspaces?.isKeeping ?? false;
     const mark = randomUUID();
     this.#engine = engine;
-    this.#name = `tollgate-job-${job.id}`;
+    this.#name = nameOf(job);
     const args = [
       ...containerFlags(site, job, this.#name, folder),
       socketsMount(folder),
       // With no value it is copied from the engine's environment, which keeps it out of the process list.
-      "--env=JOB_TOKEN",
+      job.token ? "--env=JOB_TOKEN" : `--env=WAITING_AGENT=${job.agent ?? DEFAULT_AGENT}`,
       ...(isKept ? ["--entrypoint=sh", image.id, "-c", runThenArchive(mark), "sh", ...image.entrypoint] : [image.id]),
     ];
     const client = spawn(engine.name, args, {
@@ -121,6 +125,16 @@ export class JobContainer {
     });
   }
 
+  /** For the operator's sake, so the job neither waits for it nor depends on it. */
+  renameFor(job: Assignment): void {
+    this.#renamed = ask(this.#engine, "rename", this.#name, nameOf(job)).then(
+      () => {
+        this.#name = nameOf(job);
+      },
+      () => {},
+    );
+  }
+
   /** Tells the job's program to push its work and report. A container that is still being created cannot hear that yet. */
   async askToStop(ended: AbortSignal): Promise<void> {
     while (!ended.aborted) {
@@ -134,6 +148,7 @@ export class JobContainer {
 
   /** Ends the job's program, in a way that leaves the workspace to be read if the container allows it. */
   async stop(): Promise<void> {
+    await this.#renamed;
     if (this.archive) {
       await ask(this.#engine, "kill", "--signal=USR1", this.#name).catch(() => {});
       if (await orTimeout(STOP_PATIENCE_MS, this.ended, null)) return;
@@ -143,6 +158,7 @@ export class JobContainer {
 
   async remove(): Promise<void> {
     this.archive?.destroy();
+    await this.#renamed;
     await removeUntilClosed(this.#engine, this.#name, this.closed);
   }
 }

@@ -28,11 +28,27 @@ function presents(token: string, { authorization = "", "x-api-key": key }: Incom
   return secret === token || key === token;
 }
 
-/** A container's way to the gateway. It serves one job, so another job's token is worth nothing here. */
-export function createRelay(gatewayUrl: string, token: string, verify?: RequestListener): Server {
+interface Served {
+  token: string;
+  verify?: RequestListener;
+}
+
+/**
+ * A container's way to the gateway. It serves one job, so another job's token is worth nothing here.
+ * Every request waits until there is a job, and only one that came before then is told its token.
+ */
+export function createRelay(gatewayUrl: string, served: Served | Promise<Served>, onWaiting?: () => void): Server {
+  let hasJob = false;
+  const job = Promise.resolve(served).finally(() => {
+    hasJob = true;
+  });
   const send = gatewayUrl.startsWith("https:") ? httpsRequest : httpRequest;
   // A large push takes as long as it takes, and the job has its own deadline.
-  return createServer({ requestTimeout: 0, keepAliveTimeout: 0 }, (request, response) => {
+  return createServer({ requestTimeout: 0, keepAliveTimeout: 0 }, async (request, response) => {
+    const isWaiting = !hasJob && request.url === "/runner/token";
+    if (isWaiting) onWaiting?.();
+    const { token, verify } = await job;
+    if (isWaiting) return void response.end(token);
     const isVerify = request.method === "POST" && request.url === "/runner/verify";
     if (verify && isVerify && presents(token, request.headers)) return verify(request, response);
     const path = relayedPath(request.url ?? "");

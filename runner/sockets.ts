@@ -16,7 +16,7 @@ const mountedPart = (folder: string) => join(folder, "sockets");
 export const socketsMount = (folder: string) =>
   `--mount=type=bind,source=${mountedPart(folder)},target=/run/tollgate,readonly`;
 
-interface JobSockets {
+export interface JobSockets {
   folder: string;
   /** Lets nothing more through, and still shows that the runner is alive. */
   cut(): void;

@@ -1,15 +1,12 @@
 import { printable } from "../cli/terminal/output.ts";
 import type { Assignment, ContainerExit } from "../shared/jobs/protocol.ts";
 import { withTimeout } from "../shared/platform/timing.ts";
-import { JobContainer, lifetimeSeconds, type Site } from "./container.ts";
-import { judge } from "./egress-policy.ts";
-import { createEgressProxy, systemResolver } from "./egress-proxy.ts";
+import { lifetimeSeconds, type Site } from "./container.ts";
 import type { Gateway } from "./gateway.ts";
 import { findJobImage, type JobImage } from "./images.ts";
+import { type Launched, launch } from "./launch.ts";
 import { pause } from "./pause.ts";
-import { createRelay } from "./relay.ts";
-import { openSockets } from "./sockets.ts";
-import { Verifier } from "./verifier.ts";
+import type { Spare } from "./spare.ts";
 
 const HEARTBEAT_MS = 5000;
 /** Longer than a restart of the gateway. */
@@ -26,12 +23,12 @@ interface Supervision {
   cleared: Promise<void>;
 }
 
-export function supervise(site: Site, gateway: Gateway, job: Assignment, stop: AbortSignal): Supervision {
+export function supervise(site: Site, gateway: Gateway, job: Assignment, spare: Spare, stop: AbortSignal): Supervision {
   console.log(`job ${job.id} started`);
   const ended = Promise.withResolvers<ContainerExit>();
   return {
     reported: ended.promise.then((exit) => report(gateway, job, exit, stop)),
-    cleared: runIsolated(site, gateway, job, stop, ended.resolve).catch((error) =>
+    cleared: runIsolated(site, gateway, job, spare, stop, ended.resolve).catch((error) =>
       ended.resolve({ code: null, output: error.message }),
     ),
   };
@@ -41,33 +38,17 @@ async function runIsolated(
   site: Site,
   gateway: Gateway,
   job: Assignment,
+  spare: Spare,
   stop: AbortSignal,
   onEnd: (exit: ContainerExit) => void,
 ): Promise<void> {
-  // The venue's image may have been given the agent since the runner started.
-  const isKnownToFit = job.image === null && (!job.agent || site.agents.includes(job.agent));
-  const named = isKnownToFit ? null : await findJobImage(site, job.image, job.agent);
-  const verifier = job.verify && new Verifier(site, job, job.verify, named?.id ?? site.image);
-  const sockets = await openSockets({
-    broker: createRelay(
-      gateway.url,
-      job.token,
-      verifier && ((request, response) => verifier.serve(request, response, sockets.folder)),
-    ),
-    ...(job.egress.length > 0 && {
-      egress: createEgressProxy((host, port) => judge(host, port, job.egress, systemResolver)),
-    }),
-  });
+  const launched = (await spare.take(job)) ?? (await launchAnew(site, gateway, job));
+  const { container, sockets } = launched;
   try {
-    const container = new JobContainer(
-      site,
-      job,
-      named ?? { id: site.image, entrypoint: site.entrypoint },
-      sockets.folder,
-    );
+    launched.serve(job);
     const ended = new AbortController();
     const exit = container.ended.finally(() => ended.abort());
-    const lookedUp = named ?? lookUpOwnImage(site, ended.signal);
+    const lookedUp = launched.image ?? lookUpOwnImage(site, ended.signal);
     await heartbeatUntilOver(gateway, job, AbortSignal.any([stop, ended.signal]));
     if (stop.aborted && !ended.signal.aborted) {
       // The job still needs its way to the gateway, and must not be taken for lost meanwhile.
@@ -87,10 +68,16 @@ async function runIsolated(
         (error) => console.error(`job ${job.id}: its workspace is not kept: ${error.message}`),
       );
     }
-    await Promise.all([container.remove(), verifier?.cleared]);
+    await Promise.all([container.remove(), launched.verified()]);
   } finally {
     await sockets.close();
   }
+}
+
+async function launchAnew(site: Site, gateway: Gateway, job: Assignment): Promise<Launched> {
+  // The venue's image may have been given the agent since the runner started.
+  const isKnownToFit = job.image === null && (!job.agent || site.agents.includes(job.agent));
+  return launch(site, gateway.url, job, isKnownToFit ? null : await findJobImage(site, job.image, job.agent));
 }
 
 /** Asking the engine first would delay every start. The answer is needed only to keep a workspace, or to explain a failure. */

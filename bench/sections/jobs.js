@@ -26,13 +26,19 @@ const PLENTY = { jobs: { day: 1000 }, usd: { job: 1e4, day: 1e6 }, tokens: { day
 
 const run = promisify(execFile);
 
-export function jobStarts() {
+export const jobStarts = () => timeStarts(true);
+/** As for a runner's first job, or one that comes before the next spare container is ready. */
+export const coldJobStarts = () => timeStarts(false);
+
+function timeStarts(hasSpare) {
   const note =
     "Job start: from the webhook's arrival until the model is called. The floor is podman run, git clone and the agent's own command, in the same image, on the host's network and with no limits.";
   return withGitea(note, async (gitea, image) => {
     const rows = [];
-    for (const agent of Object.keys(AGENT_FACTS))
-      rows.push(await withProject(gitea, agent, (project, cleanUps) => starts(project, agent, image, cleanUps)));
+    for (const agent of Object.keys(AGENT_FACTS)) {
+      const measure = (project, cleanUps) => starts(project, { agent, image, hasSpare }, cleanUps);
+      rows.push(await withProject(gitea, agent, measure));
+    }
     return rows;
   });
 }
@@ -87,10 +93,10 @@ async function labelAnIssue({ repo, hooks, worker }) {
   return { number, sentAtMs };
 }
 
-async function starts(project, agent, image, cleanUps) {
+async function starts(project, { agent, image, hasSpare }, cleanUps) {
   const { gitea, name, repo, model, worker, config } = project;
   const env = { TOLLGATE_URL: worker.url, TOLLGATE_RUNNER_TOKEN: config.venues[name].token };
-  const runner = await startRunner([name, "--image", image], { env });
+  const runner = await startRunner([name, "--image", image, ...(hasSpare ? [] : ["--no-spare"])], { env });
   cleanUps.push(() => runner.stop());
   const bare = await bareRun(agent, { image, model, url: `${gitea.url}/${repo.name}.git` });
   const calledAtMs = () => {
@@ -108,10 +114,12 @@ async function starts(project, agent, image, cleanUps) {
       await until(() => model.calls.length);
       await until(async () => (await repo.comments(number))[0].body.includes("No change needed"));
       await until(() => containersOf(name).length === 0);
+      // Its start must not take the CPU from the floor.
+      if (hasSpare) await until(() => runner.stdout.endsWith("waiting for the next job\n"));
       return calledAtMs() - sentAtMs;
     },
   });
-  return row(`Job start ms, p50: ${agent}`, samples, p50, START_TARGET);
+  return row(`Job start ms, p50: ${agent}${hasSpare ? "" : ", no spare container"}`, samples, p50, START_TARGET);
 }
 
 /** Takes a job as a runner would, to use its token with no container. */

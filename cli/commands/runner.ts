@@ -19,6 +19,7 @@ interface EngineOptions {
 interface StartOptions extends EngineOptions {
   dir: string;
   concurrency: number;
+  spare: boolean;
   selinuxUnconfined?: boolean;
   workspaces?: string;
   keepHours: number;

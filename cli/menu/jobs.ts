@@ -64,6 +64,7 @@ export function addJobCommands(program: Command): void {
     .option("--concurrency <number>", "jobs at once", wholeNumber, 2)
     .option("--keep-hours <number>", "how long a finished job's workspace is kept. 0 keeps none", hours, 24)
     .option("--keep-mb <number>", "the most that kept workspaces take up, compressed", wholeNumber, 10_240)
+    .option("--no-spare", "keep no container started for the next job, which saves its memory")
     .option("--selinux-unconfined", "run jobs outside SELinux's confinement, which keeps them from the broker")
     .option(...WORKSPACES)
     .option(...ENGINE)

@@ -344,6 +344,34 @@ describe.skipIf(skip)(`a job in a container${skip ? ` (skipped: ${skip})` : ""}`
     expect(printed).toHaveBeenCalledWith(expect.stringContaining("Still trying"));
   });
 
+  it("gives the next job a container that was started for it, unless its limits differ, and leaves none", async () => {
+    const own = await ownBroker();
+    const said = vi.spyOn(console, "log").mockImplementation(() => {});
+    const running = startRunner(own, { spare: true });
+    onTestFinished(running.stop);
+    const spareId = async () => {
+      await until(() => said.mock.lastCall?.[0].includes("spare container"));
+      return podman("ps", "--quiet", `--filter=label=tollgate.venue=${own.venue}`, "--filter=name=spare");
+    };
+    const script = [bash("hostname; printenv JOB_TOKEN | grep -q . && echo token: set; touch work.txt")];
+    const shownBy = async (options) => {
+      const job = await own.queue({ script, ...options }).ended.promise;
+      expect(job.result).toMatchObject({ status: "done", pushed: true });
+      return resultsOf(job).join();
+    };
+    await shownBy();
+    const first = await spareId();
+    expect(podman("inspect", "--format={{.Config.Env}}", first)).not.toContain("JOB_TOKEN");
+    expect(await shownBy()).toMatch(new RegExp(`${first}.*token: set`, "s"));
+
+    const second = await spareId();
+    expect(second).not.toBe(first);
+    expect(await shownBy({ assignment: { memoryMb: 777 } })).not.toContain(second);
+    await spareId();
+    await running.stop();
+    expect(podman("ps", "--all", "--quiet", `--filter=label=tollgate.venue=${own.venue}`)).toBe("");
+  }, 120_000);
+
   it("sweeps a dead runner's container, spares a live runner's, and ends its own jobs when stopped", async () => {
     const own = await ownBroker();
     const options = JSON.stringify({ url: own.url, venue: own.venue, token: own.token, image, concurrency: 1 });

@@ -131,7 +131,12 @@ export async function startStack({ onTestFinished, onTestFailed }, options) {
   return stack;
 }
 
-export function containersOf(venue) {
-  const args = ["ps", "--all", "--quiet", `--filter=label=tollgate.venue=${venue}`];
+function namesIn(venue) {
+  const args = ["ps", "--all", "--format={{.Names}}", `--filter=label=tollgate.venue=${venue}`];
   return execFileSync("podman", args, { encoding: "utf8" }).split("\n").filter(Boolean);
 }
+const isSpare = (name) => name.startsWith("tollgate-job-spare-");
+
+/** Those that have, or had, a job. */
+export const containersOf = (venue) => namesIn(venue).filter((name) => !isSpare(name));
+export const sparesOf = (venue) => namesIn(venue).filter(isSpare);

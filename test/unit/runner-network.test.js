@@ -102,7 +102,7 @@ it.each([
     return `http://127.0.0.1:${server.address().port}`;
   };
   const gateway = createServer((_, reply) => reply.write("first"));
-  const relay = createRelay(await listen(gateway), "token");
+  const relay = createRelay(await listen(gateway), { token: "token" });
   const url = `${await listen(relay)}/broker/job/${route}`;
   const [atGateway, atRelay] = [once(gateway, "request"), once(relay, "request")];
   const sent = request(url, { method: "POST", headers: { authorization: "Bearer token" } }).end("{}");
