@@ -1,4 +1,4 @@
-import { coldJobStarts, printMachine, printReport } from "./report.js";
+import { printMachine, printReport } from "./report.js";
 import { apply } from "./sections/apply.js";
 import { bill } from "./sections/bill.js";
 import { chatJobs } from "./sections/chat-jobs.js";
@@ -10,7 +10,7 @@ import { history } from "./sections/history.js";
 import { hops } from "./sections/hops.js";
 import { interfaces } from "./sections/interfaces.js";
 import { isolation } from "./sections/isolation.js";
-import { jobStarts, jobs } from "./sections/jobs.js";
+import { coldJobStarts, jobStarts, jobs } from "./sections/jobs.js";
 import { kills } from "./sections/kills.js";
 import { latency } from "./sections/latency.js";
 import { limits } from "./sections/limits.js";
