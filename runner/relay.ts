@@ -46,12 +46,13 @@ export function createRelay(gatewayUrl: string, served: Served | Promise<Served>
   // A large push takes as long as it takes, and the job has its own deadline.
   return createServer({ requestTimeout: 0, keepAliveTimeout: 0 }, async (request, response) => {
     const isWaiting = !hasJob && request.url === "/runner/token";
+    const isVerify = request.method === "POST" && request.url === "/runner/verify";
+    const path = relayedPath(request.url ?? "");
+    if (!path && !isWaiting && !isVerify) return refuse(response, 403, NOT_A_CONTAINER_ROUTE);
     if (isWaiting) onWaiting?.();
     const { token, verify } = await job;
     if (isWaiting) return void response.end(token);
-    const isVerify = request.method === "POST" && request.url === "/runner/verify";
     if (verify && isVerify && presents(token, request.headers)) return verify(request, response);
-    const path = relayedPath(request.url ?? "");
     if (!path) return refuse(response, 403, NOT_A_CONTAINER_ROUTE);
     if (!presents(token, request.headers)) {
       response.setHeader("www-authenticate", 'Basic realm="tollgate"');

@@ -6,6 +6,8 @@ const BRIEF_TIMEOUT_MS = 5000;
 
 class Refusal extends Error {}
 
+export const jobUrl = (origin: string) => `${origin.replace(/\/$/, "")}/broker/job`;
+
 export class Broker {
   /** Of this job's routes. */
   readonly url: string;
@@ -14,7 +16,7 @@ export class Broker {
   #stages: Promise<unknown> = Promise.resolve();
 
   constructor(origin: string, token: string) {
-    this.url = `${origin.replace(/\/$/, "")}/broker/job`;
+    this.url = jobUrl(origin);
     this.token = token;
   }
 

@@ -7,7 +7,7 @@ import { earlierCheckpoints } from "./checkpoints.ts";
 import { git, gitOverNetwork } from "./git.ts";
 import { LFS_SETTINGS, lfsSettingsOfClone, pullLfsFiles } from "./lfs.ts";
 import { BASE_REF, HOOK_SETTINGS, WORKSPACE } from "./paths.ts";
-import { checkOutSubmodules } from "./submodules.ts";
+import { checkOutSubmodules, submodulePaths } from "./submodules.ts";
 import { extractTrustedFiles } from "./trusted-files.ts";
 
 const SECRETS_NOTES = {
@@ -18,19 +18,19 @@ const SHA256_DIGITS = 64;
 /** Builds take their version from `git describe`. */
 const TAGS = "+refs/tags/*:refs/tags/*";
 
-export async function createRepository(broker: Broker): Promise<void> {
-  const { url, token } = broker;
+const userSettings = () => join(homedir(), ".gitconfig");
+
+export async function createRepository(url: string): Promise<void> {
   const settings = [
     "[user]\nname = Tollgate\nemail = tollgate@noreply.invalid",
     `[safe]\ndirectory = ${WORKSPACE}`,
     "[fetch]\nrecurseSubmodules = false",
     LFS_SETTINGS,
-    `[http "${url}/git"]\nextraHeader = Authorization: Bearer ${token}`,
   ];
   mkdirSync(homedir(), { recursive: true });
-  writeFileSync(join(homedir(), ".gitconfig"), `${settings.join("\n")}\n`);
+  writeFileSync(userSettings(), `${settings.join("\n")}\n`);
   process.env.GIT_TERMINAL_PROMPT = "0";
-  await initialise(broker, "sha1");
+  await initialise(url, "sha1");
   // The environment outranks the clone's own settings, where tools such as husky name their hooks.
   Object.assign(process.env, {
     GIT_CONFIG_COUNT: "1",
@@ -39,14 +39,18 @@ export async function createRepository(broker: Broker): Promise<void> {
   });
 }
 
-async function initialise(broker: Broker, objectFormat: "sha1" | "sha256"): Promise<void> {
+export function giveGitToken({ url, token }: Broker): void {
+  appendFileSync(userSettings(), `[http "${url}/git"]\nextraHeader = Authorization: Bearer ${token}\n`);
+}
+
+async function initialise(url: string, objectFormat: "sha1" | "sha256"): Promise<void> {
   rmSync(join(WORKSPACE, ".git"), { recursive: true, force: true });
   await git("init", "--quiet", `--object-format=${objectFormat}`);
   const settings = [
     // What `git push` and `--force-with-lease` expect of a clone.
-    `[remote "origin"]\nurl = ${broker.url}/git\nfetch = +refs/heads/*:refs/remotes/origin/*`,
+    `[remote "origin"]\nurl = ${url}/git\nfetch = +refs/heads/*:refs/remotes/origin/*`,
     "[push]\ndefault = current\nautoSetupRemote = true",
-    lfsSettingsOfClone(broker),
+    lfsSettingsOfClone(url),
   ];
   appendFileSync(join(WORKSPACE, ".git/config"), `${settings.join("\n")}\n`);
 }
@@ -55,9 +59,7 @@ async function initialise(broker: Broker, objectFormat: "sha1" | "sha256"): Prom
 export async function checkOut(spec: JobSpec, broker: Broker): Promise<void> {
   const { defaultBranch, checkout, branch, event } = spec;
   // The repository was made before the job was known, to save time.
-  if (checkout.sha.length === SHA256_DIGITS) await initialise(broker, "sha256");
-  for (const [key, value] of Object.entries(spec.committer ?? {}))
-    await git("config", "--global", `user.${key}`, value);
+  if (checkout.sha.length === SHA256_DIGITS) await initialise(broker.url, "sha256");
   const base = `+refs/heads/${event?.subject.pull?.baseRef ?? defaultBranch.name}:${BASE_REF}`;
   const main = `+refs/heads/${defaultBranch.name}:refs/remotes/origin/${defaultBranch.name}`;
   const refs = [main, base, TAGS, ...(spec.isReadOnly ? [] : [earlierCheckpoints(spec)])];
@@ -65,6 +67,7 @@ export async function checkOut(spec: JobSpec, broker: Broker): Promise<void> {
     // A pull request with conflicts may have no ref. Its commit is then fetched by its name.
     fetchRefs(...refs, `+${checkout.ref}:refs/tollgate/latest`).catch(() => fetchRefs(...refs)),
     git("config", "tollgate.branch", branch),
+    setCommitter(spec),
   ]);
   await Promise.all([
     withCommit(checkout.sha, () => git("checkout", "--quiet", "-B", branch, checkout.sha)),
@@ -72,9 +75,14 @@ export async function checkOut(spec: JobSpec, broker: Broker): Promise<void> {
   ]);
 }
 
+async function setCommitter({ committer }: JobSpec): Promise<void> {
+  for (const [key, value] of Object.entries(committer ?? {})) await git("config", "--global", `user.${key}`, value);
+}
+
 /** Adds LFS files, submodules and `env`. Gives what the log and the agent must be told of the workspace. */
 export async function completeWorkspace({ env, verifySecrets }: JobSpec, broker: Broker): Promise<string[]> {
-  const notes = [...(await pullLfsFiles()), ...(await checkOutSubmodules(broker))];
+  const [aboutLfs, paths] = await Promise.all([pullLfsFiles(), submodulePaths()]);
+  const notes = [...aboutLfs, ...(await checkOutSubmodules(broker, paths))];
   Object.assign(process.env, env);
   return verifySecrets ? [...notes, SECRETS_NOTES[verifySecrets]] : notes;
 }

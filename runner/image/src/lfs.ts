@@ -1,4 +1,3 @@
-import type { Broker } from "./broker.ts";
 import { git, gitList, gitOverNetwork, succeeds } from "./git.ts";
 
 /** For every repository in the container. Only the job's own can download, so the rest keep their pointers. */
@@ -6,7 +5,7 @@ export const LFS_SETTINGS =
   '[filter "lfs"]\nclean = git-lfs clean -- %f\nsmudge = git-lfs smudge --skip -- %f\nprocess = git-lfs filter-process --skip';
 
 /** Outranks a `.lfsconfig`. A pointer whose object the job never had must not keep its work from being pushed. */
-export const lfsSettingsOfClone = ({ url }: Broker) =>
+export const lfsSettingsOfClone = (url: string) =>
   `[lfs]\nurl = ${url}/git/info/lfs\npushurl = ${url}/git/info/lfs\nlocksverify = false\nskipdownloaderrors = true\nallowincompletepush = true`;
 
 /** Replaces pointers with their files, in batches. Gives a note if some stay pointers. */

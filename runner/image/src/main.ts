@@ -4,8 +4,8 @@ import { text } from "node:stream/consumers";
 import type { AgentName } from "../../../shared/jobs/protocol.ts";
 import { loadDriver } from "./agents/agent.ts";
 import { openBridges } from "./bridge.ts";
-import { Broker } from "./broker.ts";
-import { createRepository } from "./checkout.ts";
+import { Broker, jobUrl } from "./broker.ts";
+import { createRepository, giveGitToken } from "./checkout.ts";
 import { runJob } from "./job.ts";
 import { Log } from "./log.ts";
 import { BROKER_SOCKET } from "./paths.ts";
@@ -14,12 +14,9 @@ async function main({ BROKER_URL, JOB_TOKEN, WAITING_AGENT }: NodeJS.ProcessEnv)
   if (!BROKER_URL || !(JOB_TOKEN || WAITING_AGENT)) {
     throw new Error("This image runs one job, and needs BROKER_URL and JOB_TOKEN. Start it with `tollgate runner`.");
   }
-  const connected = Promise.all([openBridges(BROKER_URL), loadFetch()]);
-  const broker = new Broker(
-    BROKER_URL,
-    JOB_TOKEN || (await connected.then(() => waitForJob(WAITING_AGENT as AgentName))),
-  );
-  await Promise.all([connected, createRepository(broker)]);
+  await Promise.all([openBridges(BROKER_URL), createRepository(jobUrl(BROKER_URL)), loadFetch()]);
+  const broker = new Broker(BROKER_URL, JOB_TOKEN || (await waitForJob(BROKER_URL, WAITING_AGENT as AgentName)));
+  giveGitToken(broker);
   // The cache is read-only, and no use to the repository's own programs.
   delete process.env.NODE_COMPILE_CACHE;
 
@@ -30,8 +27,9 @@ async function main({ BROKER_URL, JOB_TOKEN, WAITING_AGENT }: NodeJS.ProcessEnv)
 }
 
 /** In a container that the runner started ahead of its job. If the runner dies, this fails and the container goes. */
-async function waitForJob(agent: AgentName): Promise<string> {
-  await loadDriver(agent);
+async function waitForJob(brokerUrl: string, agent: AgentName): Promise<string> {
+  // The runner refuses this request, which is made only to load the HTTP client.
+  await Promise.all([loadDriver(agent), fetch(brokerUrl).then((reply) => reply.text())]);
   const [reply] = await once(get({ socketPath: BROKER_SOCKET, path: "/runner/token", agent: false }), "response");
   delete process.env.WAITING_AGENT;
   process.env.JOB_TOKEN = await text(reply);

@@ -5,9 +5,7 @@ import { clip } from "./log.ts";
 const MAX_SUBMODULES = 100;
 
 /** Each is tried, and the broker decides. Gives a note on each, for the log and the prompt. */
-export async function checkOutSubmodules({ url }: Broker): Promise<string[]> {
-  const paths = await submodulePaths();
-  if (paths.length === 0) return [];
+export async function checkOutSubmodules({ url }: Broker, paths: string[]): Promise<string[]> {
   const notes: string[] = [];
   for (const path of paths.slice(0, MAX_SUBMODULES)) {
     const key = await keyOfSubmodule(path);
