@@ -3,7 +3,7 @@ import { ApiClient, ApiError } from "../shared/api/client.ts";
 import { inPlainWords } from "../shared/api/plain-words.ts";
 import { ROUTES, type Routes } from "../shared/api/routes.ts";
 import type { Operator } from "../shared/config/fields.ts";
-import { type Caller, mayCall } from "../shared/domain/tenancy/access.ts";
+import { type Caller, mayCall, seesCosts } from "../shared/domain/tenancy/access.ts";
 import type { Chats } from "./chats.ts";
 
 const TOKEN_KEY = "tollgate-token";
@@ -14,6 +14,8 @@ export interface Session {
   caller: Caller;
   /** Null for the operator's own tokens. */
   customerOf: Partial<Operator> | null;
+  /** What each `usd` is. A customer whose tenant has prices is shown those in place of costs. */
+  usdName: "Cost" | "Price";
   chats: Chats;
   /** Only decides what to show. The gateway decides what is allowed. */
   may(route: keyof Routes): boolean;
@@ -87,5 +89,21 @@ export async function openSession(token: string, onRefused: () => void): Promise
   const may = (route: keyof Routes) => mayCall(caller, ROUTES[route].access, undefined);
   if (!may("listFleet")) throw new Error(`A token that is ${caller.scope} cannot view anything. Use another.`);
   sessionStorage.setItem(TOKEN_KEY, token);
-  return { api, caller, customerOf: caller.tenant === null ? null : (operator ?? {}), may, chats: new Map() };
+  const customerOf = caller.tenant === null ? null : (operator ?? {});
+  return {
+    api,
+    caller,
+    customerOf,
+    usdName: (await seesPrices(api, caller)) ? "Price" : "Cost",
+    may,
+    chats: new Map(),
+  };
+}
+
+async function seesPrices(api: ApiClient, caller: Caller): Promise<boolean> {
+  if (seesCosts(caller)) return false;
+  if (caller.tenant === null) return true;
+  // A tenant that gives no status has no figures to name, and its page says why.
+  const status = await api.call("getTenant", { tenant: caller.tenant }).catch(() => null);
+  return status?.billing !== null;
 }

@@ -17,8 +17,10 @@ export async function attention(only: string | undefined, options: ReadOptions):
     only === undefined
       ? await admin.all("listFleet")
       : [{ tenant: only, status: await admin.call("getTenant", { tenant: only }) }];
+  const customerOf = await admin.customerOf();
+  const tell = customerOf && `Tell ${whomToAsk(customerOf)}.`;
   const troubles = fleet.flatMap(({ tenant, status }) =>
-    troublesOf(tenant, status).map((each) => ({ tenant, ...each })),
+    troublesOf(tenant, status).map(({ problem, fix }) => ({ tenant, problem, fix: tell ?? fix })),
   );
   const entries = [];
   for (const { tenant } of fleet.filter(({ status }) => status?.needs_operator))
@@ -27,14 +29,12 @@ export async function attention(only: string | undefined, options: ReadOptions):
   const isQuiet = troubles.length + entries.length === 0;
   if (!isQuiet) process.exitCode = NEEDS_ATTENTION;
   if (options.json) return printJson({ troubles, entries });
-  const customerOf = await admin.customerOf();
   const refusals = fleet.flatMap(({ tenant, status }) =>
     refusalsIn(status).map(({ what, cause }) => `${tenant}: ${what} ${remedyFor(cause, customerOf)}`),
   );
   for (const line of refusals) console.log(line);
   if (isQuiet) return console.log(`Nothing ${refusals.length > 0 ? "else " : ""}needs an operator.`);
-  for (const { tenant, problem, fix } of troubles)
-    console.log(`${tenant}: ${problem} ${customerOf ? `Tell ${whomToAsk(customerOf)}.` : `Run \`${fix}\`.`}`);
+  for (const { tenant, problem, fix } of troubles) console.log(`${tenant}: ${problem} ${tell ?? `Run \`${fix}\`.`}`);
   if (entries.length === 0) return;
   printTable(
     ["TENANT", "ID", "ADMITTED", "ROOM", "REASON", "ACTIONS"],

@@ -4,10 +4,9 @@ import { TomlError } from "smol-toml";
 import type * as z from "zod";
 import { type Fault, tenantPath } from "../../shared/config/faults.ts";
 import { name as validName } from "../../shared/config/fields.ts";
-import { typeFix } from "../../shared/config/type-fix.ts";
 import type { SkillFile } from "../../shared/jobs/protocol.ts";
 import { readText } from "./files.ts";
-import { faultsOf, syntaxFault } from "./issues.ts";
+import { checked, syntaxFault } from "./issues.ts";
 import { readSkills } from "./skills.ts";
 
 /** `$schema` is for editors, and is no setting. */
@@ -78,9 +77,9 @@ export class Reader {
     const text = this.text(file);
     if (text === null) return null;
     try {
-      const parsed = schema.safeParse(parse(text), { reportInput: true, error: typeFix });
-      this.faults.push(...(parsed.error?.issues.flatMap((issue) => faultsOf(file, issue)) ?? []));
-      return parsed.data ?? null;
+      const { value, faults } = checked(file, schema, parse(text));
+      this.faults.push(...faults);
+      return value;
     } catch (error) {
       if (!(error instanceof TomlError || error instanceof SyntaxError)) throw error;
       this.faults.push(syntaxFault(file, error));

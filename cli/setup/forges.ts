@@ -44,7 +44,7 @@ export const FORGE_SETUPS: Record<ForgeName, ForgeSetup> = {
     webhook:
       "Choose the events Issues, Issue comments, Pull requests, Pull request reviews and Pull request review comments. Its secret",
     afterword:
-      "Only an admin's token can have missed deliveries sent again, so with this one the gateway raises the alarm redelivery-refused. An App has no such gap, and needs no account: `tollgate github app` makes one.",
+      "Only an admin's token can have missed deliveries sent again, so with this one an event that comes while the gateway is down starts no job. An App has no such gap, and needs no account: `tollgate github app` makes one.",
   },
   gitlab: {
     title: "GitLab",
@@ -57,7 +57,7 @@ export const FORGE_SETUPS: Record<ForgeName, ForgeSetup> = {
     webhook:
       "Choose the events Comments, Work items (or Issues) and Merge requests. Give it a signing token, and put that in place of the secret that was made for you. Before GitLab 19.0, its secret token",
     afterword:
-      "To have missed deliveries sent again, give the channel a Maintainer's token as hook_token. Until then the gateway raises the alarm redelivery-refused.",
+      "To have missed deliveries sent again, give the channel a Maintainer's token as hook_token. Without it, an event that comes while the gateway is down starts no job.",
   },
   forgejo: {
     title: "Forgejo or Gitea",

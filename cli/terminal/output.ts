@@ -3,6 +3,7 @@ import type { BalanceView, EntryView } from "../../shared/api/views.ts";
 import type { Operator } from "../../shared/config/fields.ts";
 import { totalTokens } from "../../shared/domain/billing/price.ts";
 import { remedyFor } from "../../shared/domain/operations/customer-advice.ts";
+import { money } from "../../shared/domain/util/text.ts";
 
 /** Text from a model or a chat must not be able to drive the terminal. */
 export function printable(text: string): string {
@@ -76,15 +77,7 @@ export function printTable(header: string[], rows: (string | number | null)[][])
   );
 }
 
-export { plural } from "../../shared/domain/util/text.ts";
-
-/** Made on first use, since it would slow every command's start. */
-let dollars: Intl.NumberFormat | undefined;
-
-export function money(usd: number): string {
-  dollars ??= new Intl.NumberFormat("en-US", { style: "currency", currency: "USD", maximumFractionDigits: 6 });
-  return dollars.format(usd);
-}
+export { money, plural } from "../../shared/domain/util/text.ts";
 
 export function balanceWords(
   tenant: string,

@@ -36,7 +36,7 @@ function Where({ entry }: { entry: EntryView }) {
   );
 }
 
-const columnsFor = (tenant: string): Column<EntryView>[] => [
+const columnsFor = (tenant: string, usdName: string): Column<EntryView>[] => [
   {
     name: "Entry",
     cell: ({ id, kind }) => <a href={tenantLink(tenant, "entries", id)}>{`${words(kind)} #${id}`}</a>,
@@ -62,7 +62,7 @@ const columnsFor = (tenant: string): Column<EntryView>[] => [
     isNumber: true,
     cell: ({ usage }) => (usage ? count(Object.values(usage).reduce((sum, tokens) => sum + tokens)) : <None />),
   },
-  { name: "Cost", isNumber: true, cell: (entry) => entryCost(entry) ?? <None /> },
+  { name: usdName, isNumber: true, cell: (entry) => entryCost(entry) ?? <None /> },
 ];
 
 /** The filters are kept in the address, so that a view can be sent to a colleague. */
@@ -83,7 +83,7 @@ export function Entries({ tenant, query }: { tenant: string; query: Address["que
   };
   const by = FACETS.find((facet) => facet === query.total_by);
   const [startsOpen] = useState([...FACETS, "total_by"].some((name) => query[name]));
-  const { api } = useSession();
+  const { api, usdName } = useSession();
   const entries = usePages(
     (after) => api.call("listEntries", { tenant, after, order: "newest", limit: ENTRIES_A_PAGE, ...filter }),
     [tenant, filter],
@@ -119,13 +119,13 @@ export function Entries({ tenant, query }: { tenant: string; query: Address["que
         </div>
       </details>
       {by && <Totals asked={{ tenant, by, ...filter }} />}
-      <PagedTable from={entries} empty={empty} columns={columnsFor(tenant)} keyOf={({ id }) => id} />
+      <PagedTable from={entries} empty={empty} columns={columnsFor(tenant, usdName)} keyOf={({ id }) => id} />
     </div>
   );
 }
 
 export function Totals({ asked }: { asked: Omit<Totalling, "after"> & { tenant: string } }) {
-  const { api } = useSession();
+  const { api, usdName } = useSession();
   const totals = useLoad(() => api.all("listJobTotals", asked).then(addUp), [asked]);
   const entriesOf = (name: string) => {
     const [repository, number] = name.split("#");
@@ -135,7 +135,11 @@ export function Totals({ asked }: { asked: Omit<Totalling, "after"> & { tenant: 
     { name: words(asked.by), cell: ({ name }) => (name ? <a href={entriesOf(name)}>{name}</a> : <None />) },
     { name: "Jobs", isNumber: true, cell: ({ jobs }) => count(jobs) },
     { name: "Tokens", isNumber: true, cell: ({ tokens }) => count(tokens) },
-    { name: "Cost", isNumber: true, cell: ({ usd, unmetered_usd }) => `${unmetered_usd > 0 ? "≤ " : ""}${money(usd)}` },
+    {
+      name: usdName,
+      isNumber: true,
+      cell: ({ usd, unmetered_usd }) => `${unmetered_usd > 0 ? "≤ " : ""}${money(usd)}`,
+    },
   ];
   const show = (rows: Total[]) =>
     rows.length > 0 ? (

@@ -23,7 +23,7 @@ export function Entry({ tenant, id }: { tenant: string; id: string }) {
 }
 
 function Detail({ tenant, entry }: Props) {
-  const { customerOf, may } = useSession();
+  const { customerOf, may, usdName } = useSession();
   const { id, kind, resolution, speaker } = entry;
   const usage = entry.usage ?? entry.estimated_usage;
   const only = (facet: Facet, value: string | number, repository?: string | null) => (
@@ -48,7 +48,7 @@ function Detail({ tenant, entry }: Props) {
     Error: errorWords(entry.error),
     Model: entry.model && `${entry.model}${entry.fallback ? ", the fallback" : ""}`,
     "Retry until": entry.retry_until && moment(entry.retry_until),
-    Cost: entryCost(entry),
+    [usdName]: entryCost(entry),
     Billing: entry.billing && words(entry.billing),
     Tokens: usage && `${count(usage.input)} in, ${count(usage.output)} out`,
     Cache: usage && `${count(usage.cacheRead)} read, ${count(usage.cacheWrite)} written`,

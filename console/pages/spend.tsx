@@ -7,22 +7,17 @@ import { CapMeter, DailyChart, TightestCap } from "../parts/charts.tsx";
 import { Field } from "../parts/field.tsx";
 import { type Column, Paged, Table } from "../parts/table.tsx";
 import { useSession } from "../session.ts";
-import { count, money, plural, totalCost } from "../wording.ts";
+import { count, money, plural, totalCost, words } from "../wording.ts";
 
 const DAYS = 30;
-const CHARTS = [
-  ["usd", "Cost"],
-  ["tokens", "Tokens"],
-  ["turns", "Turns"],
-  ["jobs", "Jobs"],
-] as const;
+const CHARTS = ["usd", "tokens", "turns", "jobs"] as const;
 
 const dateOf = (daysAgo: number) => new Date(Date.now() - daysAgo * DAY_MS).toISOString().slice(0, 10);
 const sumOf = (days: UsageView[], meter: Exclude<keyof UsageView, "date">) =>
   days.reduce((sum, day) => sum + day[meter], 0);
 
 export function TenantSpend({ status, query }: { status: TenantStatus; query: Address["query"] }) {
-  const { api, caller } = useSession();
+  const { api, caller, usdName } = useSession();
   const { tenant } = status;
   // A tenant has caps on jobs whether or not it runs any.
   const budget = status.budget.filter(({ meter }) => status.runs_jobs || meter !== "jobs");
@@ -30,7 +25,7 @@ export function TenantSpend({ status, query }: { status: TenantStatus; query: Ad
   const usage = useLoad(() => api.all("listUsage", { tenant, since: dates[0] }), [tenant], CALM_MS);
   const show = (days: UsageView[]) => (
     <div class="halves">
-      {CHARTS.filter(([meter]) => status.runs_jobs || meter !== "jobs").map(([meter, name]) => {
+      {CHARTS.filter((meter) => status.runs_jobs || meter !== "jobs").map((meter) => {
         const bars = dates.map((date) => {
           const day = days.find((day) => day.date === date);
           return {
@@ -42,7 +37,7 @@ export function TenantSpend({ status, query }: { status: TenantStatus; query: Ad
         const limit = budget.find((cap) => cap.meter === meter && cap.period === "day")?.limit;
         return (
           <figure class="card">
-            <figcaption>{name}</figcaption>
+            <figcaption>{meter === "usd" ? usdName : words(meter)}</figcaption>
             <p class="title">
               {meter === "usd"
                 ? totalCost(sumOf(days, "usd"), sumOf(days, "unpriced_tokens"))
@@ -93,15 +88,18 @@ type Figures = Omit<Statement, "tenant" | "deprovisioned_at">;
 
 /** A customer's statements come with the price as their cost, and with no margin. */
 function Sums({ of: statements }: { of: Figures[] }) {
+  const { usdName } = useSession();
   const sum = (figure: keyof Figures) => statements.reduce((total, statement) => total + (statement[figure] ?? 0), 0);
   const isSold = statements.some(({ margin_usd }) => margin_usd !== null);
+  // A statement keeps what is in doubt apart. Here it is counted in, as in the charts and the budget.
+  const jobs = sum("jobs") + sum("unmetered_jobs");
   const facts = {
-    Turns: count(sum("turns")),
-    Jobs: sum("jobs") > 0 && count(sum("jobs")),
-    Cost: totalCost(sum("usd"), sum("unpriced_tokens")),
+    Turns: count(sum("turns") + sum("unmetered_turns")),
+    "Turns in doubt": sum("unmetered_turns") > 0 && count(sum("unmetered_turns")),
+    Jobs: jobs > 0 && count(jobs),
+    [usdName]: totalCost(sum("usd"), sum("unpriced_tokens")),
     "In doubt, at most": sum("unmetered_usd") > 0 && money(sum("unmetered_usd")),
-    Price: isSold && money(sum("price_usd")),
-    Margin: isSold && money(sum("margin_usd")),
+    ...(isSold && { Price: money(sum("price_usd")), Margin: money(sum("margin_usd")) }),
   };
   return <Facts as="figures" facts={facts} />;
 }
@@ -129,8 +127,8 @@ const COLUMNS: Column<Row>[] = [
         <a href={tenantLink(tenant, "spend")}>{tenant}</a>
       ),
   },
-  { name: "Turns", isNumber: true, cell: ({ turns }) => count(turns) },
-  { name: "Jobs", isNumber: true, cell: ({ jobs }) => count(jobs) },
+  { name: "Turns", isNumber: true, cell: ({ turns, unmetered_turns }) => count(turns + unmetered_turns) },
+  { name: "Jobs", isNumber: true, cell: ({ jobs, unmetered_jobs }) => count(jobs + unmetered_jobs) },
   { name: "Tokens", isNumber: true, cell: ({ tokens }) => count(tokens) },
   { name: "Cost", isNumber: true, cell: ({ usd, unpriced_tokens }) => totalCost(usd, unpriced_tokens) },
   {

@@ -9,7 +9,7 @@ export const crediting = z.strictObject({
     .number()
     .refine(
       (usd) => usd !== 0 && Math.abs(usd) <= MAX_CREDIT_USD && Number(usd.toFixed(6)) === usd,
-      `Give an amount of up to ${MAX_CREDIT_USD} dollars, other than 0, with at most six decimal places.`,
+      `Give an amount of up to $${MAX_CREDIT_USD / 1e6} million, other than 0, with at most six decimal places.`,
     )
     .describe("Below 0 to take credit back"),
   reference: z

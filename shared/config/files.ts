@@ -202,7 +202,9 @@ export function tenantFile(secret: Secret) {
           .describe("The longest question."),
         open_per_lane: count
           .default(20)
-          .describe("The most open entries in one thread, and the most open jobs from one room."),
+          .describe(
+            "The most open entries in one thread or from one speaker of the OpenAI-compatible API, and the most open jobs from one room.",
+          ),
         open_per_tenant: count.default(10_000).describe("The most open entries in the tenant."),
         // A Durable Object is only kept alive for 15 minutes by a call that it is waiting on.
         turn_seconds: count

@@ -3,6 +3,7 @@ import type { Page, ReplyOf } from "../api/route.ts";
 import { type ReadingName, ROUTES, type Routes } from "../api/routes.ts";
 import type { Plan } from "../config/plan.ts";
 import { UNHEARD } from "../domain/operations/alerts.ts";
+import { whomToAsk } from "../domain/operations/customer-advice.ts";
 import {
   about,
   blocked,
@@ -38,7 +39,7 @@ type ItemOf<Name extends List> = ReplyOf<Routes[Name]>["items"][number];
 export async function examine(gateway: GatewayReader, scope: ExamScope = {}): Promise<Result[]> {
   const { tenant, publicUrl, plan, onProgress } = scope;
   const common = await readAll(gateway, "examineGateway");
-  if (common.failure) return unread(common, CHECKS);
+  if (common.failure) return unread(common, CHECKS, await adviceForCustomer(gateway));
   const [tenants, channels, ledger] = await Promise.all([
     readAll(gateway, "examineTenants", { tenant }, onProgress),
     readAll(gateway, "examineChannels", { tenant, public_url: publicUrl }),
@@ -100,9 +101,19 @@ async function readAll<Name extends List>(
   }
 }
 
-function unread({ failure }: Read<unknown>, checks: readonly Check[]): Result[] {
+/** Nothing unless the token is a customer's, which may run no check. */
+async function adviceForCustomer(gateway: GatewayReader): Promise<string | undefined> {
+  const caller = ROUTES.whoAmI.reply.safeParse(await gateway.read("whoAmI", {}).catch(() => null)).data;
+  if (!caller?.tenant) return undefined;
+  return `Only ${whomToAsk(caller.operator ?? {})} can run these checks.`;
+}
+
+function unread(
+  { failure }: Read<unknown>,
+  checks: readonly Check[],
+  fix = "Check TOLLGATE_URL and TOLLGATE_ADMIN_TOKEN, and that the gateway is up and of this release.",
+): Result[] {
   if (!failure) return [];
-  const fix = "Check TOLLGATE_URL and TOLLGATE_ADMIN_TOKEN, and that the gateway is up and of this release.";
   return checks.map((check) => ({ check, subject: "gateway", ...blocked(failure, fix) }));
 }
 

@@ -90,6 +90,9 @@ it("tells the operator how to mend an empty balance, and the customer whom to as
   const lost = `entry acme ${await firstWith("call-lost")}`;
   expect(await printed(lost)).toContain("tollgate resolve");
   expect(await asCustomer(lost)).toMatch(/^Entry(?!.*tollgate)/s);
+  const { findings } = JSON.parse(await asCustomer("doctor --json"));
+  const fixes = findings.filter(({ subject }) => subject === "gateway").map(({ fix }) => fix);
+  expect(new Set(fixes)).toEqual(new Set(["Only the operator can run these checks."]));
 }, 60_000);
 
 it("writes a loss as a number, and a speaker's name so that no spreadsheet runs it", async () => {

@@ -323,6 +323,11 @@ describe.skipIf(lacksBrowser)("the console on a bad day, in Chromium", () => {
     await sees(row, `1 entry, at most ${today}`);
     await row.locator("progress").waitFor();
     expect(await page.locator(".figures").innerText()).toMatch(/Cost\s+\$[\d.]+\s+In doubt, at most\s+\$/);
+
+    await visit(page, "tenants/doubtful/spend");
+    await page.locator(".chart").first().waitFor();
+    const counts = (await page.locator("main").innerText()).match(/(?<=^Turns\s+)\d+$/gm);
+    expect(counts).toEqual(["1", "1"]);
   });
 
   it("adds credit, and shows a customer its month at its own price, in any tab", async () => {
@@ -339,10 +344,11 @@ describe.skipIf(lacksBrowser)("the console on a bad day, in Chromium", () => {
     await page.getByLabel("Token").fill(await linkFor("customer"));
     await press(page, "Sign in");
     await sees(page.getByRole("row", { name: "Turn #1" }), "$0.25");
+    await page.getByRole("columnheader", { name: "Price" }).waitFor();
     await follow(page, "Spend");
     await sees(page.locator(".figures"), "$0.25");
     await page.locator(".chart").first().waitFor();
-    expect(await page.locator("main").innerText()).not.toMatch(/jobs|margin/i);
+    expect(await page.locator("main").innerText()).not.toMatch(/jobs|margin|cost/i);
 
     const [tab] = await Promise.all([
       page.context().waitForEvent("page"),

@@ -53,7 +53,7 @@ it.skipIf(lacksBrowser)("holds a conversation in the example page, and shows why
   expect(await ask("From the wrong site")).toBe("This token works only on https://app.example.com.");
   site.tokensFor = site.url;
   expect(await ask("Second question")).toBe(ANSWER);
-  expect(await ask("One too many")).toMatch(/^Your monthly question budget does not cover/);
+  expect(await ask("One too many")).toMatch(/^This app's monthly question budget does not cover/);
   expect(apis.runs).toHaveLength(2);
   expect(apis.runs[1].rawBody).toMatch(/First question.*as it is.*Second question/s);
   expect(faults).toEqual([]);

@@ -122,7 +122,9 @@ describe("a directory", () => {
   // biome-ignore format: one fault a line
   it.each([
     [GATEWAY, "tollgate init", remove(GATEWAY)],
-    [`${GATEWAY}: chanels`, "unknown", append(GATEWAY, "[chanels.x]")],
+    [`${GATEWAY}: chanels`, "Did you mean channels?", append(GATEWAY, "[chanels.x]")],
+    [`${BETA}: billing.markup`, "Did you mean markup_percent? See docs/reference/config-keys.md.", append(BETA, "[billing]\nmarkup = 30")],
+    [`${BETA}: billing.fee`, "use one of: markup_percent, usd_per_turn", append(BETA, "[billing]\nfee = 30")],
     [`${GATEWAY}: channels.bot.tokn`, "unknown", swap(GATEWAY, "token", "tokn")],
     [`${GATEWAY}: channels.bot.token`, '"env:NAME"', swap(GATEWAY, 'token = "env:BOT"', "")],
     [`${GATEWAY}: channels.bot.token`, "@BotFather", setEnv({ BOT: "not-a-token" })],

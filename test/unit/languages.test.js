@@ -94,6 +94,7 @@ describe("a directory", () => {
 
   it.each([
     ['ask_agian = "x"', "ask_agian: This key is unknown."],
+    ['ask_agian = "x"', "Did you mean ask_again? See docs/guides/languages.md."],
     ['too_long = "Max {size}"', "too_long: The placeholder {size} is unknown. This sentence can use {limit}."],
     ['help = "Hi {name}"', "help: The placeholder {name} is unknown. This sentence takes no placeholder."],
     ['minutes = "{n} min"', "minutes: The placeholder {n} is unknown."],

@@ -43,7 +43,7 @@ async function callsFor(world, ...bearers) {
   const endings = await world.finish(Promise.all(bearers.map((bearer) => ask(world, bearer))));
   const calls = world.bills().length - before;
   const refusals = endings.filter((ending) => ending !== "answered");
-  expect(refusals).toEqual(Array(bearers.length - calls).fill(expect.stringMatching(/^429 Your .* It resets/)));
+  expect(refusals).toEqual(Array(bearers.length - calls).fill(expect.stringMatching(/^429 This app's .* It resets/)));
   return calls;
 }
 
@@ -196,3 +196,16 @@ it.each([[[]], [["records"]], [["documents"]], [["tools"]], [null]])("gives the 
     expect(Object.keys(reached).filter((each) => reached[each])).toEqual(grants ?? Object.keys(reached));
   }),
 );
+
+it("lets one visitor have no more open than a thread may, and goes on answering the others", () =>
+  simulate({ ...PRICED, tenants: { acme: { ...ACME, limits: { open_per_tenant: 25 } } } }, async (world) => {
+    const key = await makeKey(world);
+    const [ann, bob] = [await forBrowser(world, key), await forBrowser(world, key, { speaker: "bob" })];
+    const flood = Promise.all(Array.from({ length: 30 }, () => ask(world, ann, { turnMs: 20 * SECOND })));
+    await world.run(5 * SECOND);
+    expect(await world.finish(ask(world, bob))).toBe("answered");
+    const refusals = (await world.finish(flood)).filter((ending) => ending !== "answered");
+    expect(refusals).toEqual(Array(10).fill(expect.stringMatching(/^429 The limit of 20 waiting/)));
+    expect(world.bills()).toHaveLength(21);
+    expect(await world.finish(ask(world, ann))).toBe("answered");
+  }));

@@ -268,12 +268,12 @@ describe("a prepaid balance", () => {
       const first = await credit(world, 2.5, "inv 1");
       world.platform.kill();
       expect([first.repeated, await credit(world, 2.5, "inv 1")]).toEqual([false, { ...first, repeated: true }]);
-      await expect(credit(world, 25, "inv 1")).rejects.toThrow("used for another amount, 2.5 dollars");
+      await expect(credit(world, 25, "inv 1")).rejects.toThrow("used for another amount, $2.50.");
       for (const usd of [0, 1e-7, 2e6]) await expect(credit(world, usd)).rejects.toThrow("Give an amount");
 
       world.ask("slow");
       await world.run(SECOND);
-      await expect(credit(world, -2.5)).rejects.toThrow("neither spent nor reserved");
+      await expect(credit(world, -2.5)).rejects.toThrow(/Only \$\d\.\d\d+ is neither spent nor reserved/);
       expect((await credit(world, -1)).balance.balance_usd).toBe(1.5);
       expect((await world.call("listCredits", ACME)).items.map(({ usd }) => usd)).toEqual([-1, 2.5]);
       const { items } = await world.call("listAudit");

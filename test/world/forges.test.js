@@ -22,6 +22,26 @@ it.each(["repo", "owner"])("has the cron trigger, and nothing else, redeliver wh
   }),
 );
 
+it("raises no alert for a token that may never read the hooks, and one when a token loses that right", () =>
+  withForge({}, async (world, _, model) => {
+    const causes = async () => (await world.call("listAlarms")).items.map(({ cause }) => cause);
+    const { hub } = world.deployment.channels;
+    const [repo] = model.repos.values();
+    const bot = model.addAccount("least");
+    repo.grants.set(bot, "write");
+    world.deployment.channels.least = { ...hub, token: model.addToken(bot), webhook_secret: "secret-of-the-least" };
+    world.deployment.tenants.shop.rooms = ["least:acme/shop"];
+    await world.apply();
+    await world.run(HOUR);
+    expect(await causes()).toEqual([]);
+
+    for (const role of ["admin", "write"]) {
+      repo.grants.set(bot, role);
+      await world.run(HOUR);
+    }
+    expect(await causes()).toEqual(["redelivery-refused"]);
+  }));
+
 it("audits a redelivery before the forge is asked for it, and not one that finds nothing", () =>
   withForge("repo", async (world, ask, { faults }) => {
     world.faults.dropsCron = () => true;

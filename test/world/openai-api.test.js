@@ -519,3 +519,18 @@ describe("a repeat with no key", () => {
       expect((await ask(body)).status).toBe(200);
     }));
 });
+
+it("lets no operator pay again for a failed request, whose answer would reach nobody", () =>
+  withApi(async ({ world, ask }) => {
+    world.runtimes.anthropic.simulator.faults.decide = () => "cut-stream";
+    expect((await ask(question(world, SECOND).body)).status).toBe(424);
+    world.stopFaults();
+    await world.run(MINUTE);
+    const [{ id, actions }] = await world.entries("acme");
+    expect(actions).toEqual(["abandon"]);
+    const resolve = (action) => world.call("resolveEntry", { ...ACME, id, body: { action, accept_cost: true } });
+    await expect(resolve("rerun")).rejects.toThrow("nobody would get the answer");
+    await resolve("abandon");
+    await world.run(MINUTE);
+    expect(world.bills()).toHaveLength(1);
+  }));

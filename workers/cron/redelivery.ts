@@ -97,6 +97,7 @@ class Sweep {
     this.#read.add(key);
     const attempts = await deliveries.attempts(owner, `/hooks/${this.#channel.name}`, sinceMs);
     if (attempts.kind !== "ok") return this.#isFinal(owner, attempts);
+    if (owner.kind === "repository") this.mark = { ...this.mark, hasRead: true };
     if (attempts.isPartial) this.troubles.set("redelivery-incomplete", owner.kind);
     for (const { delivery, handle } of missed(attempts.value, this.mark)) {
       if (this.resent >= RESENDS_A_SWEEP) return false;
@@ -113,8 +114,9 @@ class Sweep {
   #isFinal({ kind: hooksOf }: HookOwner, result: ForgeResult<unknown>): boolean {
     if (result.kind !== "refused") return false;
     log("redelivery-refused", { channel: this.#channel.name, hooksOf, cause: result.cause });
-    // A repository's token is seldom allowed to read its owner's hooks, and need not be.
-    if (hooksOf !== "owner") this.troubles.set("redelivery-refused", result.cause);
+    // A token with the least rights reads no hooks, and few read an owner's. An App can always read its own.
+    if (hooksOf === "channel" || (hooksOf === "repository" && this.mark.hasRead))
+      this.troubles.set("redelivery-refused", result.cause);
     return true;
   }
 }

@@ -31,7 +31,7 @@ import {
 import { type Entry, NEWLY_QUEUED, type OpenEntry, type Refusal } from "../../../shared/domain/entry/entry.ts";
 import { asBystander, FLOOD } from "../../../shared/domain/entry/flood.ts";
 import { predates } from "../../../shared/domain/entry/resolution.ts";
-import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
+import { API_ROOM, splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { PLAYGROUND } from "../engine/config.ts";
 import { notice, refuse, refuseUnseen } from "../engine/delivery.ts";
 import { alert, append, save, type Transaction, wakeBy } from "../engine/transaction.ts";
@@ -124,7 +124,9 @@ function enter(tx: Transaction, room: string, message: Message, otherActs: strin
   const inTenant = tx.entries.openCount;
   const inLane = tx.entries.countInLane(home);
   const bystander = speaker === null ? null : bystanderIn(tx, home, inLane, speaker);
-  const crowded = crowdingRefusal({ inLane: bystander ? 0 : inLane, inTenant }, limits);
+  // An API request has a lane to itself, so all that its speaker has open counts as its lane.
+  const ofSpeaker = room === API_ROOM && speaker !== null ? tx.entries.countOfSpeaker(speaker) : 0;
+  const crowded = crowdingRefusal({ inLane: bystander ? 0 : Math.max(inLane, ofSpeaker), inTenant }, limits);
   const refusal = unfit ?? crowded;
   if (refusal && (channel.collection || message.isPress)) {
     return { kind: "declined", reason: refusal, notice: notice(tx, "refused", refusal).text };

@@ -3,6 +3,7 @@
 import type { Credited, Crediting, CreditView } from "../../../shared/api/billing-routes.ts";
 import type { Page } from "../../../shared/api/route.ts";
 import { toMicroUsd } from "../../../shared/domain/billing/charge.ts";
+import { money } from "../../../shared/domain/util/text.ts";
 import { isoTime } from "../../../shared/domain/util/time.ts";
 import { balanceOf, balanceView } from "../engine/balance.ts";
 import type { Transaction } from "../engine/transaction.ts";
@@ -14,14 +15,13 @@ export function addCredit(tx: Transaction, { usd, reference }: Crediting): Credi
   const microUsd = toMicroUsd(usd);
   const known = tx.credits.find(reference);
   if (known && known.microUsd !== microUsd)
-    return { problem: `That reference was used for another amount, ${known.microUsd / 1e6} dollars. Nothing changed.` };
+    return { problem: `That reference was used for another amount, ${money(known.microUsd / 1e6)}. Nothing changed.` };
   if (known) return { credit: viewOf(known), repeated: true, balance: balanceView(tx) };
 
   if (tx.tenant.config.isLeaving) return { problem: "The tenant is being deprovisioned." };
   const balance = balanceOf(tx);
   const free = Math.max(0, balance.microUsd - balance.heldMicroUsd);
-  if (-microUsd > free)
-    return { problem: `Only ${free / 1e6} dollars are neither spent nor reserved. Nothing changed.` };
+  if (-microUsd > free) return { problem: `Only ${money(free / 1e6)} is neither spent nor reserved. Nothing changed.` };
   const balanceAfterMicroUsd = balance.microUsd + microUsd;
   const added = tx.credits.add({ reference, microUsd, balanceAfterMicroUsd, atMs: tx.nowMs });
   return { credit: viewOf(added), repeated: false, balance: balanceView(tx) };

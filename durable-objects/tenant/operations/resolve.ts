@@ -13,7 +13,7 @@ import {
   type OpenEntry,
   type SettledEntry,
 } from "../../../shared/domain/entry/entry.ts";
-import { actionsFor, mayBeSeenTwice, mayRelease } from "../../../shared/domain/entry/resolution.ts";
+import { actionsFor, hasNobodyToAnswer, mayBeSeenTwice, mayRelease } from "../../../shared/domain/entry/resolution.ts";
 import { untried } from "../../../shared/domain/jobs/job.ts";
 import { splitRoomName } from "../../../shared/domain/tenancy/routing.ts";
 import { askAgain, keptQuestion, markResolved, rerunAct } from "../chat/retry.ts";
@@ -30,6 +30,10 @@ export function resolve(tx: Transaction, id: number, asked: Resolving): Resolved
   const actions = entry ? actionsFor(entry, tx.nowMs) : [];
   if (!entry || isOpen(entry) || actions.length === 0) return refused("There is no such entry that needs an operator.");
   const { action } = asked;
+  if (action === "rerun" && hasNobodyToAnswer(entry))
+    return refused(
+      "It came through the OpenAI-compatible API, so nobody would get the answer. Its caller must ask again.",
+    );
   if (!actions.includes(action)) return refused(`This entry allows only: ${actions.join(", ")}.`);
   if ((action === "resend" || action === "rerun") && !(tx.payloads.find(entry) ?? keptQuestion(tx, entry)))
     return refused("Its text cannot be read, so it can only be put to rest.");
@@ -49,7 +53,10 @@ export function resolveSince(tx: Transaction, after: number, sinceMs: number, as
     asked.action === "rerun" || (asked.action === "abandon" && asked.release_budget)
       ? tx.history.admittedSince(sinceMs, after)
       : parkedAfter(tx, after, RESOLVED_A_PAGE);
-  const isWanted = (entry: Entry) => entry.admittedAtMs >= sinceMs && actionsFor(entry, tx.nowMs).length > 0;
+  const isWanted = (entry: Entry) =>
+    entry.admittedAtMs >= sinceMs &&
+    actionsFor(entry, tx.nowMs).length > 0 &&
+    !(asked.action === "rerun" && hasNobodyToAnswer(entry));
   // Or a repeat of this request, or a later page of it, would pay again for each rerun that has failed in its turn.
   const resolveOne = ({ id, standsFor }: Entry): Resolved =>
     asked.action === "rerun" && standsFor

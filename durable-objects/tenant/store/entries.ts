@@ -179,6 +179,12 @@ export class Entries {
     return this.#open(eq(speakerOf, speaker));
   }
 
+  countOfSpeaker(speaker: string): number {
+    let count = 0;
+    for (const each of this.speakers.get().values()) if (each === speaker) count++;
+    return count;
+  }
+
   countInLane(lane: string): number {
     return this.openCount === 0 ? 0 : (this.#sql.countInLane.get({ lane })?.count ?? 0);
   }

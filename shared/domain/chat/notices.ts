@@ -98,7 +98,7 @@ export function noticeFor(words: Words, reason: Reason, limits: Limits): string 
 export function overBudgetNotice(words: Words, shortfall: Shortfall): string {
   if (shortfall.whose === "credit") return words(shortfall.kind === "wait" ? "credit_busy" : "credit_spent");
   const { kind, cap } = shortfall;
-  const whose = shortfall.whose === "token" || cap.meter === "turns_per_speaker" ? "own" : "team";
+  const whose = shortfall.whose === "token" ? "app" : cap.meter === "turns_per_speaker" ? "own" : "team";
   return kind === "wait"
     ? words(`${whose}_budget_busy`, capValues(words, cap))
     : words(`${whose}_budget_spent`, { ...capValues(words, cap), reset: resetWords(cap, words) });

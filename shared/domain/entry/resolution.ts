@@ -1,6 +1,7 @@
 // What an operator may do with an entry that could not be finished, and what a restore from a backup means for the
 // journal.
 
+import { API_ROOM } from "../tenancy/routing.ts";
 import { DAY_MS } from "../util/limits.ts";
 import { type Delivery, mayHaveBeenSeen } from "./delivery.ts";
 import type { Entry, Reason, SettledEntry } from "./entry.ts";
@@ -20,17 +21,24 @@ export function isWorthRetrying(reason: Reason | null): boolean {
   return reason !== "output-limit" && reason !== "over-rate-limit";
 }
 
+/** A caller of the OpenAI-compatible API was given the failure and has gone, so a second answer would reach nobody. */
+export function hasNobodyToAnswer({ room }: Entry): boolean {
+  return room === API_ROOM;
+}
+
 /**
  * None unless it needs an operator, or failed and is still kept. An answer that has been paid for is sent again, and never
  * bought again. What was refused or stopped is not bought at all, just because its notice could not be shown.
  */
-export function actionsFor({ kind, progress, retryUntilMs = 0 }: Entry, nowMs: number): Action[] {
+export function actionsFor(entry: Entry, nowMs: number): Action[] {
+  const { kind, progress, retryUntilMs = 0 } = entry;
   if (progress.phase !== "settled" || progress.resolution) return [];
   const { undelivered, ending } = progress;
   // The only refusal that keeps its question is that of a rerun for which there was no money.
   const isKept = (ending.outcome === "failed" || ending.outcome === "refused") && nowMs < retryUntilMs;
   if (!undelivered && ending.outcome !== "needs-operator" && !isKept) return [];
-  const mayRerun = kind !== "command" && (isKept || ending.outcome === "failed" || ending.outcome === "needs-operator");
+  const isUnanswered = isKept || ending.outcome === "failed" || ending.outcome === "needs-operator";
+  const mayRerun = kind !== "command" && isUnanswered && !hasNobodyToAnswer(entry);
   return ACTIONS.filter((action) => (action === "rerun" ? mayRerun : action === "abandon" || undelivered !== null));
 }
 

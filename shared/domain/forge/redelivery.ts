@@ -25,6 +25,8 @@ export interface RedeliveryMark {
   firstAtMs: number;
   sweptAtMs: number;
   resent: [delivery: string, times: number][];
+  /** The token has been let read a repository's log, so a refusal now is a right that was lost. */
+  hasRead?: true;
   /** Until then a run is at work on it, and no other starts. */
   leasedUntilMs?: number;
   /** A sweep that one run had no time to finish. It has dealt with the rooms up to `after`, by name. */

@@ -194,6 +194,9 @@ export const de: Catalogue = {
     "Das {period} {budget} dieses Teams reicht für keine weitere Frage, solange so viel anderes läuft. Bitte fragen Sie in ein paar Minuten noch einmal.",
   own_budget_busy:
     "Das {period} {budget} für Sie reicht für keine weitere Frage, solange so viel anderes läuft. Bitte fragen Sie in ein paar Minuten noch einmal.",
+  app_budget_spent: "Das {period} {budget} dieser App reicht für keine weitere Frage. Es wird {reset} zurückgesetzt.",
+  app_budget_busy:
+    "Das {period} {budget} dieser App reicht für keine weitere Frage, solange so viel anderes läuft. Bitte fragen Sie in ein paar Minuten noch einmal.",
   team_budget_warning: "Das {period} {budget} dieses Teams ist zu 80 % verbraucht.",
   credit_spent:
     "Das Guthaben dieses Teams reicht für keine weitere Frage. Bitte fragen Sie noch einmal, wenn es aufgeladen wurde.",

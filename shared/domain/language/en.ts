@@ -183,6 +183,10 @@ export const en = {
     "This team's {period} {budget} does not cover another question while so much else is running. Please ask again in a few minutes.",
   own_budget_busy:
     "Your {period} {budget} does not cover another question while so much else is running. Please ask again in a few minutes.",
+  // The budget of an API key, which all of its visitors share.
+  app_budget_spent: "This app's {period} {budget} does not cover another question. It resets {reset}.",
+  app_budget_busy:
+    "This app's {period} {budget} does not cover another question while so much else is running. Please ask again in a few minutes.",
   team_budget_warning: "This team has used 80% of its {period} {budget}.",
   credit_spent: "This team's credit does not cover another question. Please ask again when more has been added.",
   credit_busy:

@@ -184,6 +184,9 @@ export const es: Catalogue = {
     "El {budget} {period} de este equipo no alcanza para otra pregunta mientras haya tanto en curso. Vuelva a preguntar en unos minutos.",
   own_budget_busy:
     "Su {budget} {period} no alcanza para otra pregunta mientras haya tanto en curso. Vuelva a preguntar en unos minutos.",
+  app_budget_spent: "El {budget} {period} de esta aplicación no alcanza para otra pregunta. Se restablece {reset}.",
+  app_budget_busy:
+    "El {budget} {period} de esta aplicación no alcanza para otra pregunta mientras haya tanto en curso. Vuelva a preguntar en unos minutos.",
   team_budget_warning: "Este equipo ha usado el 80 % de su {budget} {period}.",
   credit_spent: "El saldo de este equipo no alcanza para otra pregunta. Vuelva a preguntar cuando se haya recargado.",
   credit_busy:

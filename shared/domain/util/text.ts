@@ -40,3 +40,11 @@ export function plural(count: number, noun: string, many = `${noun}s`): string {
 export function savedText(bytes: Uint8Array): string {
   return new TextDecoder("utf-8", { fatal: true, ignoreBOM: false }).decode(bytes).replace(/\r\n?/g, "\n");
 }
+
+/** Made on first use, since it would slow every command's start. */
+let dollars: Intl.NumberFormat | undefined;
+
+export function money(usd: number): string {
+  dollars ??= new Intl.NumberFormat("en-US", { style: "currency", currency: "USD", maximumFractionDigits: 6 });
+  return dollars.format(usd);
+}
