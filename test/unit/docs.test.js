@@ -52,10 +52,16 @@ it("lists every page in the index", () => {
   expect(pages.filter((page) => !listed.includes(page))).toEqual([]);
 });
 
-it("names only tests that exist in docs/internals/security.md", () => {
-  const cited = [...read("docs/internals/security.md").matchAll(/\| `([\w/-]+)` "(.+)" \|$/gm)];
+it("names only tests that exist in the guarantees", () => {
+  const cited = [...read("docs/internals/guarantees.md").matchAll(/\| `([\w/-]+)` "(.+)" \|$/gm)];
   expect(cited.length).toBeGreaterThan(0);
   expect(cited.filter(([, file, words]) => !read(`test/${file}.test.js`).includes(words)).map(([row]) => row)).toEqual(
     [],
   );
+});
+
+it("names only test files that exist", () => {
+  const named = [...pages, "CONTRIBUTING.md"].flatMap((page) => read(page).match(/\btest\/[\w/-]+\.test\.js/g) ?? []);
+  expect(named.length).toBeGreaterThan(0);
+  expect(named.filter((path) => !existsSync(join(ROOT, path)))).toEqual([]);
 });

@@ -7,7 +7,7 @@ const REFERENCE = join(ROOT, "..", "shared", "invariants.txt");
 const GROUPS_BUILT = ["chat turn", "records and rooms", "first job", "lifecycle"];
 
 const rows = [
-  ...readFileSync(join(ROOT, "docs/internals/guarantees.md"), "utf8").matchAll(/^\| ([A-Z]+-[\w-]+) \|/gm),
+  ...readFileSync(join(ROOT, "docs/internals/guarantees.md"), "utf8").matchAll(/\| `\[([A-Z]+-[\w-]+)\]` \|$/gm),
 ].map(([, id]) => id);
 
 it("has one row in docs/internals/guarantees.md for each id that ends a test's title, and no other", () => {
