@@ -58,7 +58,9 @@ export function addWatchingCommands(program: Command): void {
     .description("list what needs an operator. Exits 2 if anything does")
     .argument("[tenant]", "only this tenant's")
     .reporting()
-    .note("It lists entries, stalled or inactive tenants, and paused schedules.")
+    .note(
+      "It lists entries, stalled or inactive tenants, and paused schedules. It also names tenants that are out of credit or budget.",
+    )
     .example("attention", "attention acme --json")
     .action(async (tenant, options) => (await import("../commands/attention.ts")).attention(tenant, options));
   program
