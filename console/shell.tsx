@@ -23,7 +23,7 @@ const PAGES = [
   { path: "fleet", name: "Fleet", needs: "listFleet", Page: Fleet },
   { path: "attention", name: "Attention", needs: "listFleet", Page: Attention },
   { path: "spend", name: "Spend", needs: "listStatements", Page: Statements },
-  { path: "ledger", name: "Ledger", needs: "listResiduals", Page: Ledger },
+  { path: "ledger", name: "Retired tokens", needs: "listResiduals", Page: Ledger },
   { path: "audit", name: "Audit", needs: "listAudit", Page: AuditLog },
 ] as const;
 

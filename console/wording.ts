@@ -1,6 +1,7 @@
 import type { AlarmView, EntryView, TenantStatus } from "../shared/api/views.ts";
 import { REMEDIES } from "../shared/domain/operations/alerts.ts";
 import { sentenceFor } from "../shared/domain/operations/explanation.ts";
+import { labelOf } from "../shared/domain/operations/labels.ts";
 import { DAY_MS } from "../shared/domain/util/limits.ts";
 
 const counts = new Intl.NumberFormat("en");
@@ -47,8 +48,15 @@ export const amount = (meter: string, value: number) => (meter === "usd" ? money
 
 /** `needs-operator`, `member_minted` and `resolveEntry` as words. */
 export function words(code: string): string {
-  const spaced = code.replace(/([a-z])([A-Z])/g, "$1 $2").replace(/[-_]/g, " ");
-  return spaced.charAt(0).toUpperCase() + spaced.slice(1).toLowerCase();
+  const label = labelOf(code);
+  const spaced =
+    label === code
+      ? code
+          .replace(/([a-z])([A-Z])/g, "$1 $2")
+          .replace(/[-_]/g, " ")
+          .toLowerCase()
+      : label;
+  return spaced.charAt(0).toUpperCase() + spaced.slice(1);
 }
 
 export function duration(ms: number): string {

@@ -40,7 +40,7 @@ export class Gateway {
     if (status === 200) return assignmentSchema.parse(JSON.parse(text));
     if (status !== 401 && status !== 403) throw new Error(`status ${status}`);
     throw new UserError(
-      `The gateway refused this runner. Check that its configuration has the venue "${venue}", and that this is that venue's token.`,
+      `The gateway refused this runner. Check that its configuration has the runner pool "${venue}", and that this is that pool's token.`,
     );
   }
 

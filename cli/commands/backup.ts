@@ -19,7 +19,7 @@ export async function backup(folder: string, options: ReadOptions): Promise<void
     "It opens only with today's TOLLGATE_KEY, so keep that too, somewhere else.",
     ...(verified.isEncrypted
       ? []
-      : ["The gateway's release does not encrypt books in a backup, so encrypt the folder."]),
+      : ["The gateway's release does not encrypt record stores in a backup, so encrypt the folder."]),
   );
 }
 
@@ -43,7 +43,7 @@ export async function restore(folder: string, { dir, json, state }: ReadOptions 
       `Start it with \`tollgate serve DIR --state ${state}\`, under the same TOLLGATE_KEY. DIR is your deployment directory.`,
     );
   console.log(
-    "`tollgate attention` shows what was parked, and `tollgate resolve` clears it. Budgets do not count what was spent after the backup.",
+    "`tollgate attention` shows what needs an operator, and `tollgate resolve` clears it. Budgets do not count what was spent after the backup.",
   );
   console.log("Once the old gateway is stopped for good, run `tollgate resume --all`.");
 }

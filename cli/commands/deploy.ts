@@ -57,7 +57,7 @@ export async function deploy(directory: string, options: DeployOptions): Promise
 
   const publicUrl = hooksAt ?? reach.TOLLGATE_URL;
   const applied = await applyLoaded(AdminClient.from(process.env), loaded, { env, publicUrl, say }).catch((error) => {
-    throw new UserError(`${explain(error)}\n\nThe Worker is deployed. Mend the above, and run this again.`);
+    throw new UserError(`${explain(error)}\n\nThe Worker is deployed. Fix the above, and run this again.`);
   });
   const chores = leftToDo(loaded.plan, publicUrl);
   if (chores.length > 0) say(`\nTo do by hand, once:\n${chores.map((chore) => `  - ${chore}\n`).join("")}`);

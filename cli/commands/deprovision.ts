@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { labelOf } from "../../shared/domain/operations/labels.ts";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { environmentOf } from "../directory/environment.ts";
 import { AdminClient } from "../gateway/client.ts";
@@ -30,11 +31,11 @@ export async function deprovision(tenant: string, options: DeprovisionOptions): 
       () => admin.call("deprovision", { tenant, body }),
       (departure) => [departure.obstacle],
     );
-    for (const stage of reached.slice(shown)) console.error(`done  ${stage}`);
+    for (const stage of reached.slice(shown)) console.error(`done  ${labelOf(stage)}`);
     shown = reached.length;
     if (obstacle)
       throw new UserError(
-        `${describeObstacle(tenant, obstacle)}\n  With --force, what cannot be deleted is left to the ledger.`,
+        `${describeObstacle(tenant, obstacle)}\n  With --force, what cannot be deleted is listed with the retired tokens.`,
       );
     if (waiting_for === null) break;
     if (waiting_for === "export") {

@@ -35,7 +35,7 @@ export async function doctorLive(
     ["CHECK", "OF", "STATUS", "DETAIL"],
     report.results.map(({ check, subject, status, detail }) => [check, subject, status, detail]),
   );
-  console.log(`\n${report.verdict}. Booked: ${report.spent.tokens} tokens, $${report.spent.usd.toFixed(4)}.`);
+  console.log(`\n${report.verdict}. Spent: ${report.spent.tokens} tokens, $${report.spent.usd.toFixed(4)}.`);
 }
 
 function namesIn({ turns }: LivePlan): string {

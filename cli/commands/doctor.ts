@@ -13,6 +13,7 @@ import {
   reportOf,
   warn,
 } from "../../shared/domain/operations/doctor.ts";
+import { labelOf } from "../../shared/domain/operations/labels.ts";
 import { type Environment, environmentOf, redact } from "../directory/environment.ts";
 import { loadDirectory } from "../directory/load.ts";
 import { readOnlyClient } from "../gateway/client.ts";
@@ -26,7 +27,7 @@ const MOST_NAMED = 5;
 
 const VERDICTS: Record<DoctorReport["verdict"], string> = {
   PASS: "every check ran, and none failed.",
-  FAIL: "something above needs mending.",
+  FAIL: "something above needs fixing.",
   BLOCKED: "nothing failed, but some checks could not run.",
   NOT_READY: "nothing failed, but something is not serving yet.",
 };
@@ -88,14 +89,17 @@ function checkDirectory(dir: string, env: Environment): { plan?: Plan; results: 
 /** One outage is one paragraph, however many tenants and checks it touches. */
 function print({ checks, findings }: DoctorReport): void {
   const alike = Map.groupBy(findings, ({ status, problem, fix }) => JSON.stringify([status, problem, fix]));
-  for (const [kind, groups] of Map.groupBy(alike.values(), ([first]) => `${first?.status} ${first?.check}`)) {
+  for (const [kind, groups] of Map.groupBy(
+    alike.values(),
+    ([first]) => `${first?.status} ${labelOf(first?.check ?? "")}`,
+  )) {
     for (const group of groups.slice(0, MOST_SHOWN)) console.log(printable(describe(group)));
     const hidden = groups.slice(MOST_SHOWN).flat().length;
     if (hidden > 0) console.log(`${kind}: ${hidden} more. --json lists them all.\n`);
   }
   printTable(
     ["CHECK", "STATUS", "PASS", "WARN", "FAIL", "BLOCKED"],
-    checks.map((row) => [row.check, row.status, row.pass, row.warn, row.fail, row.blocked]),
+    checks.map((row) => [labelOf(row.check), row.status, row.pass, row.warn, row.fail, row.blocked]),
   );
   console.log();
 }
@@ -105,5 +109,5 @@ function describe(group: Finding[]): string {
   const subjects = distinct("subject");
   const more = subjects.length > MOST_NAMED ? ` and ${subjects.length - MOST_NAMED} more` : "";
   const { status, problem, fix } = group[0] ?? {};
-  return `${status} ${distinct("check").join(", ")}: ${subjects.slice(0, MOST_NAMED).join(", ")}${more}\n  ${problem}\n  Fix: ${fix}\n`;
+  return `${status} ${distinct("check").map(labelOf).join(", ")}: ${subjects.slice(0, MOST_NAMED).join(", ")}${more}\n  ${problem}\n  Fix: ${fix}\n`;
 }

@@ -2,6 +2,7 @@ import type { EntryFilter } from "../../shared/api/journal-routes.ts";
 import { addUp, type Total } from "../../shared/domain/billing/job-totals.ts";
 import type { Facet } from "../../shared/domain/jobs/about.ts";
 import { errorWords } from "../../shared/domain/operations/explanation.ts";
+import { labelOf } from "../../shared/domain/operations/labels.ts";
 import { adminOf, firstOf } from "../gateway/client.ts";
 import type { ReadOptions } from "../menu/options.ts";
 import { costOf, money, oneLine, printEntries, printJson, printTable, stateOf } from "../terminal/output.ts";
@@ -63,7 +64,7 @@ export async function entry(tenant: string, id: number, options: ReadOptions): P
     Error: errorWords(found.error),
     Retry: found.retry_until && `until ${found.retry_until}`,
     Admitted: found.admitted_at,
-    Settled: found.settled_at,
+    Ended: found.settled_at,
     Billing: [found.billing, costOf(found)].filter(Boolean).join(", "),
     Price: found.price_usd !== null && money(found.price_usd),
     Delivery: found.delivery.join(", "),
@@ -76,6 +77,6 @@ export async function entry(tenant: string, id: number, options: ReadOptions): P
   console.log();
   printTable(
     ["AT", "TASK", "RESULT", "TIMES"],
-    found.timeline.map(({ at, task, result, times }) => [at, task, result, times]),
+    found.timeline.map(({ at, task, result, times }) => [at, labelOf(task), result, times]),
   );
 }

@@ -88,7 +88,7 @@ async function prepare(
   const accountService =
     records?.store === "http" && data.accounts ? await serveAccounts(records.org, data.accounts) : undefined;
   if (records?.store === "builtin" && Object.keys(suite.records).length === 0)
-    warn(`${suite.file} names no [records], so its cases meet an empty book.`);
+    warn(`${suite.file} names no [records], so its cases meet an empty record store.`);
   const trial = planTrial(loaded, tenant, suite, { ...choices, accountService });
   const tools = toolNamesIn(trial, data.documents.size > 0);
   refuseUnknownTools(suite, tools);
@@ -108,7 +108,7 @@ async function refuseUnlessReachable(
   if (faults.length > 0) throw new ConfigError(faults);
   if (plan.tenants.some((each) => memberRuntimeOf(each)?.credential === null) && !env.IRONCLAW_OPERATOR_TOKEN)
     throw new UserError(
-      "An evaluation does not use the tenant's own member. Set IRONCLAW_OPERATOR_TOKEN to have one made and then deleted, or put a spare member's token in TOLLGATE_EVAL_MEMBER.",
+      "An evaluation does not use the tenant's own IronClaw account. Set IRONCLAW_OPERATOR_TOKEN to have one made and then deleted, or put a spare IronClaw account's token in TOLLGATE_EVAL_MEMBER.",
     );
   for (const { runtime } of plan.tenants.flatMap(modelsOf)) {
     const trouble = await checkModel(runtime, AbortSignal.timeout(CHECK_MS));

@@ -78,7 +78,7 @@ export async function forget(tenant: string, speaker: string, options: ReadOptio
   );
   if (open > 0)
     throw new UserError(
-      `That is not all: ${plural(open, "entry is", "entries are")} still open. Run this again once \`tollgate entries ${tenant} --state open\` shows that they have settled.`,
+      `That is not all: ${plural(open, "entry is", "entries are")} still open. Run this again once \`tollgate entries ${tenant} --state open\` shows that they have ended.`,
     );
 }
 

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import { labelOf } from "../../shared/domain/operations/labels.ts";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { adminOf } from "../gateway/client.ts";
 import type { ReadOptions } from "../menu/options.ts";
@@ -32,7 +33,7 @@ export async function cancel(tenant: string, job: number, options: ReadOptions):
 
 export async function resumeSchedule(tenant: string, id: string, options: ReadOptions): Promise<void> {
   await adminOf(options).call("resumeSchedule", { tenant, id });
-  report(options, { id }, `The schedule ${id} will run at its next tick.`);
+  report(options, { id }, `The schedule ${id} will run at its next scheduled time.`);
 }
 
 /** When following, exits 1 unless the job ends well. */
@@ -44,7 +45,7 @@ export async function logs(tenant: string, job: number, options: FollowOptions):
     shown = log;
     if (options.follow && entry.open) continue;
     if (options.json) printJson({ id: job, entry, log });
-    console.error(`Job ${job}: ${[entry.outcome ?? entry.phase, entry.reason].filter(Boolean).join(", ")}.`);
+    console.error(`Job ${job}: ${[entry.outcome ?? labelOf(entry.phase), entry.reason].filter(Boolean).join(", ")}.`);
     if (options.follow && entry.outcome !== "answered") process.exitCode = 1;
     return;
   }

@@ -1,3 +1,4 @@
+import { labelOf } from "../../shared/domain/operations/labels.ts";
 import { environmentOf } from "../directory/environment.ts";
 import { AdminClient } from "../gateway/client.ts";
 import type { ReadOptions } from "../menu/options.ts";
@@ -15,20 +16,20 @@ export async function ledger(
   if (tenant !== undefined) await admin.call("getLifecycle", { tenant });
   const unanswered = probe ? await admin.all("probeResiduals") : [];
   if (unanswered.length > 0)
-    console.error(`IronClaw did not answer for entries ${unanswered.join(", ")}. They stand as they were.`);
+    console.error(`IronClaw did not answer for the tokens ${unanswered.join(", ")}. They stand as they were.`);
   const entries = (await admin.all("listResiduals")).filter((entry) => entry.tenant === (tenant ?? entry.tenant));
   const risks = entries.filter(({ classification }) => classification === "ACTIVE_RISK").length;
   if (risks > 0) process.exitCode = AT_RISK;
   if (json) return printJson(entries);
-  if (entries.length === 0) return console.log("The ledger is empty.");
+  if (entries.length === 0) return console.log("There are no retired tokens.");
   printTable(
-    ["ID", "TENANT", "CLASS", "MEMBER", "WHY", "DELETED", "EXPIRES", "WAIVER"],
+    ["ID", "TENANT", "STANDING", "ACCOUNT", "WHY", "DELETED", "EXPIRES", "WAIVER"],
     entries.map(({ id, tenant, classification, user_id, why, provenance, deleted_at, expires_at, waiver }) => [
       id,
       tenant,
-      classification,
+      labelOf(classification),
       `${user_id} (${provenance})`,
-      why,
+      labelOf(why),
       deleted_at?.slice(0, 10) ?? "no",
       expires_at.slice(0, 10),
       waiver,
@@ -45,6 +46,6 @@ export async function waive(id: number, { dir, json, reason }: ReadOptions & { r
   report(
     { json },
     entry,
-    `Entry ${id} is ${entry.classification}. It stays in the ledger, and expires on ${entry.expires_at.slice(0, 10)}.`,
+    `Retired token ${id} is waived. It stays listed, and expires on ${entry.expires_at.slice(0, 10)}.`,
   );
 }

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Activation, LifecycleView } from "../../shared/api/views.ts";
 import { GATEWAY_FILE, tenantPath } from "../../shared/config/faults.ts";
+import { labelOf } from "../../shared/domain/operations/labels.ts";
 import { STAGES } from "../../shared/domain/tenancy/stages.ts";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { type Environment, environmentOf } from "../directory/environment.ts";
@@ -51,7 +52,7 @@ export async function rotateMember(
   const withMembers = views.filter(({ member, departure }) => member && departure.length === 0);
   if (withMembers.length === 0)
     throw new UserError(
-      `${tenant ? `${tenant} has no` : "No tenant has a"} member to replace. Only a tenant on IronClaw has one.`,
+      `${tenant ? `${tenant} has no` : "No tenant has a"} IronClaw account to replace. Only a tenant on IronClaw has one.`,
     );
   if (new Set(withMembers.map(({ runtime_url }) => runtime_url)).size > 1)
     throw new UserError(
@@ -66,13 +67,13 @@ export async function rotateMember(
     const replaced = member?.user_id !== before?.user_id;
     results.push({ tenant: name, replaced, finding });
     if (finding) console.error(describeObstacle(name, finding));
-    else if (replaced && !options.json) console.log(`${name} now has the member ${member?.user_id}.`);
+    else if (replaced && !options.json) console.log(`${name} now has the IronClaw account ${member?.user_id}.`);
   }
   if (options.json) printJson(results);
   const isNothingDone = results.every(({ replaced, finding }) => !replaced && !finding);
   if (isNothingDone)
     throw new UserError(
-      "IronClaw accepts every member's token, so none was replaced. If they have been already, go on with `tollgate resume --all`. Otherwise change its operator token first, which ends them all.",
+      "IronClaw accepts every account's token, so none was replaced. If they have been already, go on with `tollgate resume --all`. Otherwise change its operator token first, which ends them all.",
     );
   if (results.some(({ finding }) => finding)) process.exitCode = 1;
   else console.error("`tollgate ledger --probe` says whether the old tokens still work.");
@@ -84,7 +85,7 @@ export async function attest(tenant: string, { dir, json }: ReadOptions): Promis
   await admin.call("getLifecycle", { tenant });
   const { attestation } = await admin.call("attest", { tenant });
   if (attestation === "no-member")
-    throw new UserError(`${tenant} has no active member. Only a tenant on IronClaw has one.`);
+    throw new UserError(`${tenant} has no active IronClaw account. Only a tenant on IronClaw has one.`);
   process.exitCode = attestation === "unreachable" ? 3 : Number(attestation.verdict !== "verified");
   if (json) return printJson(attestation);
   if (attestation === "unreachable") console.log("BLOCKED: IronClaw did not answer, so nothing was measured.");
@@ -122,10 +123,10 @@ async function pursue(
 }
 
 async function outlastOldTurns(admin: AdminClient, env: Environment, tenant: string): Promise<void> {
-  console.error(`Waiting for the old member's turns, before deleting it. New questions go to the new one.`);
+  console.error(`Waiting for the old IronClaw account's turns, before deleting it. New questions go to the new one.`);
   for (const endMs = Date.now() + OLD_TURNS_MS; Date.now() < endMs; await sleep(2 * SECOND_MS))
     if ((await pursue(admin, env, tenant, "provision")).old_members_in_use === 0) return;
-  console.error(`The old member is still in use. \`tollgate provision ${tenant}\` deletes it later.`);
+  console.error(`The old IronClaw account is still in use. \`tollgate provision ${tenant}\` deletes it later.`);
 }
 
 async function report(admin: AdminClient, activation: Activation, { json }: ReadOptions): Promise<void> {
@@ -134,7 +135,7 @@ async function report(admin: AdminClient, activation: Activation, { json }: Read
   warnOfModels([activation]);
   if (json) printJson({ ...view, finding });
   else {
-    for (const stage of STAGES) console.log(`${stages.includes(stage) ? "done" : "    "}  ${stage}`);
+    for (const stage of STAGES) console.log(`${stages.includes(stage) ? "done" : "    "}  ${labelOf(stage)}`);
     console.log(authorities(view).join("\n"));
   }
   if (finding)
@@ -148,6 +149,6 @@ function authorities({ org, member }: LifecycleView): string[] {
   const expiry = member && `${member.expiry_known ? "on" : "by"} ${member.expires_at.slice(0, 10)}`;
   return [
     org && `Org: ${org.id} (${org.provenance})`,
-    member && `Member: ${member.user_id} (${member.provenance}), whose token expires ${expiry}`,
+    member && `IronClaw account: ${member.user_id} (${member.provenance}), whose token expires ${expiry}`,
   ].filter((line) => line !== null);
 }

@@ -63,14 +63,14 @@ export async function build(options: BuildOptions): Promise<void> {
 function venueOf(name: string | undefined, dir: string, env: Environment): { venue: string; token: string } {
   const token = env.TOLLGATE_RUNNER_TOKEN?.trim();
   if (token && name) return { venue: name, token };
-  if (token) throw new UserError("Name the venue: tollgate runner VENUE.");
+  if (token) throw new UserError("Name the runner pool: tollgate runner VENUE.");
   const { venues } = loadDirectory(dir, env).plan;
   const names = Object.keys(venues).filter((each) => venues[each]?.kind === "runner");
   const venue = name ?? (names.length === 1 ? names[0] : undefined);
   const found = venue === undefined ? undefined : lookUp(venues, venue);
   if (venue === undefined || !found)
-    throw new UserError(`Name a venue. ${oneOf(names, `Add [venues.NAME] to ${GATEWAY_FILE}`)}`);
-  if (found.kind !== "runner") throw new UserError(`The venue "${venue}" is on Cloudflare, and takes no runner.`);
+    throw new UserError(`Name a runner pool. ${oneOf(names, `Add [venues.NAME] to ${GATEWAY_FILE}`)}`);
+  if (found.kind !== "runner") throw new UserError(`The runner pool "${venue}" is on Cloudflare, and takes no runner.`);
   if (storedName(found.token)) {
     throw new UserError(
       `The token of "${venue}" is ${found.token}, which the gateway never gives back. Put its value in TOLLGATE_RUNNER_TOKEN, and run \`tollgate runner ${venue}\`.`,

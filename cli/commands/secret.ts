@@ -73,7 +73,9 @@ export async function endOverlap(holder: string | undefined, options: ReadOption
   report(
     options,
     { ended },
-    ended.length > 0 ? `Only the current secret is taken now: ${ended.join(", ")}.` : "There was no overlap.",
+    ended.length > 0
+      ? `Only the current secret is taken now: ${ended.join(", ")}.`
+      : "No old secret was in its grace period.",
   );
 }
 
@@ -91,9 +93,9 @@ export async function reseal(options: ReadOptions): Promise<void> {
   const { count } = await admin.call("countKeys");
   if (count < 2)
     throw new UserError("The gateway's TOLLGATE_KEY has one key. Give it NEW,OLD first, and then run this again.");
-  const tenants = await admin.allWithProgress((done) => console.error(`Resealed ${done} …`), "reseal");
+  const tenants = await admin.allWithProgress((done) => console.error(`Re-encrypted ${done} …`), "reseal");
   narrator(options)(
-    `The Registry and ${plural(tenants.length, "tenant")} are sealed under the first key of TOLLGATE_KEY.`,
+    `The Registry and ${plural(tenants.length, "tenant")} are encrypted under the first key of TOLLGATE_KEY.`,
   );
   const busy = tenants.filter(({ waitingFor }) => waitingFor > 0);
   if (busy.length > 0) {

@@ -1,8 +1,18 @@
 import type { TenantStatus } from "../../shared/api/views.ts";
+import { labelOf } from "../../shared/domain/operations/labels.ts";
 import { adminOf } from "../gateway/client.ts";
 import type { ReadOptions } from "../menu/options.ts";
 import { UserError } from "../terminal/errors.ts";
-import { balanceWords, money, oneLine, plural, printJson, printTable, toSeconds } from "../terminal/output.ts";
+import {
+  balanceWords,
+  explainCodes,
+  money,
+  oneLine,
+  plural,
+  printJson,
+  printTable,
+  toSeconds,
+} from "../terminal/output.ts";
 
 const say = (line: string) => console.log(oneLine(line));
 const standing = ({ suspension, active, health, balance }: TenantStatus) =>
@@ -29,16 +39,17 @@ export async function status(tenant: string | undefined, options: ReadOptions): 
   if (found.balance) say(balanceWords(tenant, found.balance, await admin.customerOf()));
   say(`Rooms: ${found.rooms.join(", ") || "none"}`);
   if (found.attestation)
-    say(`Member: ${found.attestation.verdict} at ${new Date(found.attestation.atMs).toISOString()}`);
+    say(`IronClaw account: ${labelOf(found.attestation.verdict)} at ${new Date(found.attestation.atMs).toISOString()}`);
   if (instructions) say(`Instructions: ${instructions.label}`);
   for (const { id, paused, failures, next_at } of found.schedules)
     say(`Schedule ${id}: ${paused ? `paused after ${plural(failures, "failure")}` : `next at ${next_at}`}`);
   for (const [what, count] of Object.entries(found.ignored_deliveries)) say(`Ignored deliveries, ${what}: ${count}`);
   if (alarms.length > 0)
     printTable(
-      ["ALARM", "ABOUT", "TIMES", "LAST"],
+      ["ALERT", "ABOUT", "TIMES", "LAST"],
       alarms.map(({ cause, subject, count, last_at }) => [cause, subject, count, last_at]),
     );
+  explainCodes(alarms.map(({ cause }) => cause));
 }
 
 async function fleet(options: ReadOptions): Promise<void> {
@@ -55,7 +66,7 @@ async function fleet(options: ReadOptions): Promise<void> {
 async function printFleet(tenants: { tenant: string; status: TenantStatus | null }[], options: ReadOptions) {
   if (tenants.length === 0) return say("The gateway has no tenants. `tollgate apply DIR` gives it some.");
   printTable(
-    ["TENANT", "STATE", "OPEN", "NEED OPERATOR", "ALARMS", "TURNS TODAY", "JOBS TODAY", "USD TODAY", "LAST REQUEST"],
+    ["TENANT", "STATE", "OPEN", "NEED OPERATOR", "ALERTS", "TURNS TODAY", "JOBS TODAY", "USD TODAY", "LAST REQUEST"],
     tenants.map(({ tenant, status }) => {
       if (!status) return [tenant, "no status"];
       const { open, needs_operator, alarms, today, last_admitted_at: last } = status;
@@ -80,5 +91,5 @@ async function printGatewayAlerts(options: ReadOptions): Promise<void> {
   // Channels and venues may be shared, so a tenant's token is not told of them.
   if (await admin.customerOf()) return;
   for (const { about, cause, last_at, fix } of await admin.all("listAlarms"))
-    say(`Alarm ${cause}, about ${about}, last at ${toSeconds(last_at)}. ${fix}`);
+    say(`Alert ${cause}, about ${about}, last at ${toSeconds(last_at)}. ${fix}`);
 }

@@ -62,7 +62,9 @@ export async function withGateway<Result>(
       throw new UserError(trial.judge ? told.replaceAll(`${tenantPath(trial.judge)}: chat`, "The judge") : told);
     return await work({ admin, ask: (...asked) => ask(admin, stop.signal, ...asked) });
   } finally {
-    await deleteMintedMember(admin, trial, env).catch((error) => warn(`A member may be left: ${error.message}`));
+    await deleteMintedMember(admin, trial, env).catch((error) =>
+      warn(`An IronClaw account may be left: ${error.message}`),
+    );
     await miniflare.dispose();
   }
 }

@@ -111,7 +111,7 @@ async function answerOf({ gateway, stop }: Setting, tenant: string, thread: stri
   const cost = costOf(entry);
   if (answer !== null) return { answer, calls, notes, cost };
   if (entry.reason === "stopped") return { problem: `Cut short. ${stop.signal.reason}`, cost };
-  if (LASTING.includes(entry.reason)) stop.abort(`Another question met a lasting fault (${entry.reason}).`);
+  if (LASTING.includes(entry.reason)) stop.abort(`Another question met a lasting error (${entry.reason}).`);
   return { problem: whyUnanswered(asked), cost };
 }
 

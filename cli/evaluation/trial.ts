@@ -58,7 +58,9 @@ export function planTrial({ deployment }: Loaded, tenant: string, suite: Suite, 
   // The tenant's own member is never used, since activating it here would change its settings.
   if (hasMembers(deployment, answering.runtime)) {
     if (choices.member !== undefined && choices.member === settings.chat.credential)
-      throw new UserError("TOLLGATE_EVAL_MEMBER is the tenant's own member, which is in use. Give a spare one.");
+      throw new UserError(
+        "TOLLGATE_EVAL_MEMBER is the tenant's own IronClaw account, which is in use. Give a spare one.",
+      );
     answering.credential = choices.member;
   }
 

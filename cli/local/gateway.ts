@@ -114,7 +114,7 @@ export async function startGateway(loaded: Loaded, env: Environment, options: Lo
       const { refusals, isAnyActive, bots } = await applyAndActivate(admin, loaded, { env, ...voice });
       if (refusals.length > 0) {
         if (!isAnyActive) throw new UserError(describeRefusals(refusals));
-        warn(`${describeRefusals(refusals)} The others are served. Mend the above, and run \`tollgate apply\`.`);
+        warn(`${describeRefusals(refusals)} The others are served. Fix the above, and run \`tollgate apply\`.`);
       }
       if (!publicUrl) return;
       const registered = takeBots(bots, (bot) => registerPersistently(admin, bot, publicUrl, stopped.signal));

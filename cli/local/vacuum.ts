@@ -23,7 +23,7 @@ const VACUUM = `
 /** The request's path is the object's id. It runs in a thread, because this one may be serving requests. */
 export async function vacuum(folder: string, url: string): Promise<{ status: number; text: string }> {
   const workerData = join(folder, `${basename(url)}.sqlite`);
-  if (!existsSync(workerData)) return { status: 404, text: "The book's file was not found" };
+  if (!existsSync(workerData)) return { status: 404, text: "The record store's file was not found" };
   try {
     await once(new Worker(VACUUM, { eval: true, workerData, execArgv: ["--no-warnings"] }), "exit");
     return { status: 200, text: "" };

@@ -73,7 +73,7 @@ const adminFor = ({ directory }: Session) => adminOf({ dir: directory });
 export const TOOLS: Tool[] = [
   tool(
     "status",
-    "Show how Tollgate's tenants are doing. With no tenant, a line for each and the gateway's alarms. With one, its rooms, alarms, schedules, and each cap with what has been spent.",
+    "Show how Tollgate's tenants are doing. With no tenant, a line for each and the gateway's alerts. With one, its rooms, alerts, schedules, and each cap with what has been spent.",
     { tenant: tenant.optional() },
     async ({ tenant }, session) => {
       const admin = adminFor(session);

@@ -3,6 +3,8 @@ import type { BalanceView, EntryView } from "../../shared/api/views.ts";
 import type { Operator } from "../../shared/config/fields.ts";
 import { totalTokens } from "../../shared/domain/billing/price.ts";
 import { remedyFor } from "../../shared/domain/operations/customer-advice.ts";
+import { sentenceFor } from "../../shared/domain/operations/explanation.ts";
+import { labelOf } from "../../shared/domain/operations/labels.ts";
 import { money } from "../../shared/domain/util/text.ts";
 
 /** Text from a model or a chat must not be able to drive the terminal. */
@@ -93,7 +95,9 @@ export function balanceWords(
 }
 
 export function stateOf({ outcome, phase, reason, resolution }: EntryView): string {
-  return [outcome ?? phase, reason, resolution && `resolved by ${resolution.action}`].filter(Boolean).join(", ");
+  return [outcome ?? labelOf(phase), reason, resolution && `resolved by ${resolution.action}`]
+    .filter(Boolean)
+    .join(", ");
 }
 
 export function costOf({ usage: reported, estimated_usage, usd }: EntryView): string | null {
@@ -122,7 +126,7 @@ export function printEntries(entries: EntryView[]): void {
         toSeconds(admitted_at),
         kind,
         room,
-        resolution ? `resolved (${resolution.action})` : (outcome ?? phase),
+        resolution ? `resolved (${resolution.action})` : (outcome ?? labelOf(phase)),
         reason,
         usage ? totalTokens(usage) : billing,
         usd?.toFixed(4) ?? null,
@@ -130,4 +134,14 @@ export function printEntries(entries: EntryView[]): void {
       ],
     ),
   );
+  explainCodes(entries.map(({ reason }) => reason));
+}
+
+/** A table keeps each reason's code, since `--reason` takes it. What they mean goes beside it, and not into a pipe. */
+export function explainCodes(codes: (string | null)[]): void {
+  const lines = [...new Set(codes)].flatMap((code) => {
+    const sentence = code && sentenceFor(code);
+    return sentence ? `${code}: ${sentence}.` : [];
+  });
+  if (lines.length > 0) console.error(`\n${lines.join("\n")}`);
 }

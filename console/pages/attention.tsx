@@ -65,7 +65,7 @@ export function Attention() {
         {troubled.length > MOST_LISTED && ` The ${MOST_LISTED} most urgent are shown.`}
       </p>
       {alarms.length > 0 && (
-        <Section title="Channels and venues">
+        <Section title="Channels and runner pools">
           <Table rows={alarms} columns={GATEWAY_COLUMNS} keyOf={({ cause, about }) => `${cause} ${about}`} />
         </Section>
       )}
@@ -129,7 +129,7 @@ export function TenantAttention({ status }: { status: TenantStatus }) {
       <Concerns status={status} />
       <Parked tenant={tenant} />
       {alarms.length > 0 && (
-        <Section title="Alarms, past and present">
+        <Section title="Alerts, past and present">
           <Table rows={alarms} columns={ALARM_COLUMNS} keyOf={({ cause, subject }) => `${cause} ${subject}`} />
         </Section>
       )}

@@ -54,7 +54,7 @@ function Detail({ tenant, entry }: Props) {
     Cache: usage && `${count(usage.cacheRead)} read, ${count(usage.cacheWrite)} written`,
     Delivery: deliveryOf(entry),
     Response: entry.response_id && <code>{entry.response_id}</code>,
-    Confinement: entry.attestation && <code>{entry.attestation.policy}</code>,
+    Restrictions: entry.attestation && <code>{entry.attestation.policy}</code>,
     "Run again as": resolution?.entry ? (
       <a href={tenantLink(tenant, "entries", resolution.entry)}>#{resolution.entry}</a>
     ) : null,
@@ -134,7 +134,7 @@ function eventsOf({ admitted_at, settled_at, outcome, timeline, resolution }: En
     ...timeline.map(({ at, task, result, times }) =>
       after(at, task, resultOf(result) + (times > 1 ? `, ${times} times` : "")),
     ),
-    ...(settled_at ? [after(settled_at, "settled", resultOf(outcome ?? ""))] : []),
+    ...(settled_at ? [after(settled_at, "ended", resultOf(outcome ?? ""))] : []),
     ...(resolution ? [after(resolution.at, "operator", resolution.action)] : []),
   ];
 }

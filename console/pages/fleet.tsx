@@ -15,7 +15,7 @@ export interface Member {
 function progressOf(status: TenantStatus): string {
   const { open, oldest_open_at } = status;
   if (oldest_open_at) return `${count(open)} open, the oldest from ${ago(oldest_open_at)}`;
-  return shortageOf(status) ? "Refusing requests" : "All settled";
+  return shortageOf(status) ? "Refusing requests" : "Nothing open";
 }
 
 const COLUMNS: Column<Member>[] = [

@@ -29,10 +29,10 @@ export function Lifecycle({ tenant, status }: { tenant: string; status?: TenantS
       Instructions: status?.instructions?.label,
       "Last stage": words(departure.at(-1) ?? stages.at(-1) ?? ""),
       Runtime: runtime_url,
-      Member: member && `${member.user_id} (${member.provenance})`,
+      "IronClaw account": member && `${member.user_id} (${member.provenance})`,
       "Token expires": member && `${member.expiry_known ? "" : "By "}${moment(member.expires_at)}`,
-      Confinement: certificate && <code>{certificate.policy}</code>,
-      Measured: status?.attestation && <Badge word={status.attestation.verdict} />,
+      Restrictions: certificate && <code>{certificate.policy}</code>,
+      "Last check": status?.attestation && <Badge word={status.attestation.verdict} />,
     };
     return (
       <div class="halves">
@@ -76,7 +76,7 @@ const COLUMNS: Column<ResidualView>[] = [
   { name: "Tenant", cell: ({ tenant }) => <a href={tenantLink(tenant, "lifecycle")}>{tenant}</a> },
   { name: "Standing", cell: ({ classification }) => <Badge word={classification} /> },
   { name: "Why", cell: ({ why, waiver }) => (waiver ? `${words(why)}. Waived: ${waiver}` : words(why)) },
-  { name: "Member", cell: ({ user_id, url }) => <code>{`${user_id} at ${url}`}</code> },
+  { name: "IronClaw account", cell: ({ user_id, url }) => <code>{`${user_id} at ${url}`}</code> },
   { name: "Recorded", cell: ({ recorded_at }) => <When time={recorded_at} /> },
   { name: "Expires", cell: ({ expires_at }) => <When time={expires_at} /> },
 ];
@@ -85,12 +85,12 @@ export function Ledger() {
   const { api } = useSession();
   const residuals = usePages((after) => api.call("listResiduals", { after }), [], CALM_MS);
   const empty = (
-    <Empty title="No token has been let go of">One is entered when a member is replaced or deprovisioned.</Empty>
+    <Empty title="No retired tokens">One is listed when an IronClaw account is replaced or deprovisioned.</Empty>
   );
   return (
     <div>
       <Heading
-        title="Ledger"
+        title="Retired tokens"
         about="Runtime tokens that the gateway no longer uses, and whether each may still work."
       />
       <PagedTable from={residuals} empty={empty} columns={COLUMNS} keyOf={({ id }) => id} />

@@ -102,7 +102,7 @@ function troubleWith({ type, doubt, unreadable, unlinked, links_to }: Understood
   if (doubt)
     return (
       <Prose
-        text={`Held as text, for doubt about its ${words(doubt).toLowerCase()}. \`tollgate records tables\` says how to settle that.`}
+        text={`Held as text, for doubt about its ${words(doubt).toLowerCase()}. \`tollgate records tables\` says how to resolve that.`}
       />
     );
   if (unreadable > 0) return `${plural(unreadable, "cell")} with no ${type}, which a query takes as empty.`;

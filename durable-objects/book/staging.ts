@@ -65,7 +65,7 @@ export class Staging {
     }
     const grown = batches.reduce((sum, batch) => sum + batch.growth, size);
     if (grown !== accounts)
-      return `The book would hold ${grown} ${nounOf(table)}s and not ${accounts}, so nothing was changed.`;
+      return `The record store would hold ${grown} ${nounOf(table)}s and not ${accounts}, so nothing was changed.`;
     return batches.length;
   }
 

@@ -71,12 +71,12 @@ export function findClashes({ channels, tenants, alarms }: Pick<Plan, "channels"
         );
     }
     const token = memberRuntimeOf(tenant)?.credential;
-    const sharer = token && claim(`secret ${token}`, `the member token of "${name}"`);
+    const sharer = token && claim(`secret ${token}`, `the IronClaw token of "${name}"`);
     if (sharer)
       refuse(
         "chat.credential",
         `It is the same as ${sharer}, and whoever holds that could read this tenant's threads.`,
-        "Give each tenant an IronClaw member of its own.",
+        "Give each tenant an IronClaw account of its own.",
       );
     for (const [index, { room, actor }] of (records?.contributors ?? []).entries()) {
       const other = claim(`actor ${splitRoomName(room).channel} ${actor}`, name);
@@ -93,13 +93,13 @@ export function findClashes({ channels, tenants, alarms }: Pick<Plan, "channels"
     if (reader)
       refuse(
         "records.org",
-        `The tenant "${reader}" reads the same org, so two audiences would hear one book.`,
+        `The tenant "${reader}" reads the same org, so two audiences would hear the same records.`,
         "Give each tenant its own org, or make them one tenant.",
       );
   }
   const other = alarms.webhook_secret && claim(`secret ${alarms.webhook_secret}`, "alarms");
   if (other) {
-    const problem = `It is the same as ${other}, and whoever holds that could forge alarms.`;
+    const problem = `It is the same as ${other}, and whoever holds that could forge alerts.`;
     faults.push({ file: GATEWAY_FILE, key: "alarms.webhook_secret", problem, fix: "Give it one of its own." });
   }
   return [...faults, ...alertRoomFaults(alarms, channels, ownerOf)];
@@ -121,6 +121,6 @@ function alertRoomFaults(
     return refuse(`That is not the id of a room on "${channel}".`, `Write it like "${channel}:${example}".`);
   const owner = ownerOf(name);
   return owner
-    ? refuse(`It belongs to "${owner}", who would see other tenants' alarms.`, "Use a room that is only for operators.")
+    ? refuse(`It belongs to "${owner}", who would see other tenants' alerts.`, "Use a room that is only for operators.")
     : [];
 }

@@ -90,7 +90,7 @@ export function alertSettings(secret: Secret) {
         .describe("A URL that is called every 5 minutes while the gateway can work."),
     })
     .refine(({ webhook_url, webhook_secret }) => (webhook_url === undefined) === (webhook_secret === undefined), {
-      error: "Give webhook_url and webhook_secret together: every alarm is signed.",
+      error: "Give webhook_url and webhook_secret together: every alert is signed.",
     });
 }
 export type AlertSettings = z.output<ReturnType<typeof alertSettings>>;

@@ -45,7 +45,7 @@ export function planJobs(planning: Planning): JobsPlan | null {
       refuse(
         "jobs",
         "There is a triggers.json, and nothing to run its jobs.",
-        "Add [jobs] with a runtime and a venue.",
+        "Add [jobs] with a runtime and a venue, which names its runner pool.",
       );
     return null;
   }
@@ -205,7 +205,7 @@ function placeRule(
 ): Rule | Disabled | null {
   const { rooms, mention, tenant } = context;
   const channels = new Set(rooms.flatMap(({ forge, channel }) => (forge === rule.forge ? [channel] : [])));
-  if (channels.size === 0) return { disabled: `the tenant has no room on a "${rule.forge}" channel` };
+  if (channels.size === 0) return { disabled: `the tenant has no repository on a "${rule.forge}" forge` };
   for (const repository of rule.repos ?? [])
     if ([...channels].flatMap((channel) => mention(roomName(channel, repository))).length === 0)
       say(`names "${repository}", which is none of the tenant's repositories`);
@@ -292,7 +292,7 @@ function planProfile(section: string, overrides: Override[], context: JobsContex
 
   if (!lookUp(deployment.venues, settings.venue)) {
     const fix = oneOf(Object.keys(deployment.venues), `Add [venues.${settings.venue}] to ${GATEWAY_FILE}`);
-    refuse(`${section}.venue`, `There is no venue "${settings.venue}".`, fix);
+    refuse(`${section}.venue`, `There is no runner pool "${settings.venue}".`, fix);
   }
   checkFit(section, settings, lookUp(deployment.venues, settings.venue), refuse);
   const hasMoneyCap = Object.keys({ ...ofTenant.usd, ...budget.usd }).length > 0;

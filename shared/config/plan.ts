@@ -74,7 +74,11 @@ function planTenant(
     );
   }
   if (!settings.jobs && !settings.triggers && dialects.some((dialect) => dialect !== null)) {
-    refuse("jobs", "It is missing, and a room is a repository.", "Add [jobs] with a runtime and a venue.");
+    refuse(
+      "jobs",
+      "It is missing, and a room is a repository.",
+      "Add [jobs] with a runtime and a venue, which names its runner pool.",
+    );
   }
   const unknown = language && unknownLanguage(language, deployment.languages);
   if (unknown) refuse("language", unknown.problem, unknown.fix);

@@ -154,7 +154,7 @@ function judgeRetiredTokens(entries: ItemOf<"listResiduals">[], only: string | u
   );
   const ledger = risks.map(({ id, tenant, expires_at }) =>
     warn(
-      `Entry ${id}, a former token of "${tenant}", may work until ${expires_at.slice(0, 10)}.`,
+      `Retired token ${id}, of "${tenant}", may work until ${expires_at.slice(0, 10)}.`,
       `Change IronClaw's operator token (\`tollgate rotate member --help\`) and run \`tollgate ledger --probe\`, or run \`tollgate ledger waive ${id} --reason TEXT\`.`,
     ),
   );

@@ -131,7 +131,7 @@ function renumbering(removed: string[], added: string[]): string | null {
   gone.delete(null);
   const mangled = gone.size > 0 && added.find((id) => gone.has(asNumber(id)));
   if (!mangled) return null;
-  return `The book's id "${gone.get(asNumber(mangled))}" is "${mangled}" in the file, as if a spreadsheet had read it as a number. Keep that column as text, or pass --force.`;
+  return `The stored id "${gone.get(asNumber(mangled))}" is "${mangled}" in the file, as if a spreadsheet had read it as a number. Keep that column as text, or pass --force.`;
 }
 
 function inBatches(changes: Partial<ImportBatch>[]): ImportBatch[] {

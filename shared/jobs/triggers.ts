@@ -237,7 +237,7 @@ function forgeFaults({ on, run }: z.output<typeof forgeTrigger>, when: Rule["on"
   const needsLabel = when.type === "label" || (when.type === "pull" && when.actions.includes("labelled"));
   return [
     run.task && fault("run.task", "It is for cron rules. Use instructions."),
-    when.type === "check" && run.replicas && fault("run.replicas", "Remove it: one job at a time mends a check."),
+    when.type === "check" && run.replicas && fault("run.replicas", "Remove it: one job at a time fixes a check."),
     needsRepository && !run.repository && fault("run.repository", "Name the repository: a work item has none."),
     !needsRepository &&
       run.repository &&

@@ -77,7 +77,7 @@ export class Vault {
       }
       return clear;
     }
-    throw new KeyError(`${NO_KEY_OPENS}. Add the key that sealed it to the list.`);
+    throw new KeyError(`${NO_KEY_OPENS}. Add the key that encrypted it to the list.`);
   }
 
   /** A digest that cannot be tested against guesses without the key. */

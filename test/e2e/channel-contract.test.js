@@ -222,7 +222,7 @@ describe.each(Object.entries(channelDrivers))("the %s channel", (_name, startDri
     model.faults.next("create", "bad-request");
     expect(await ask("doomed")).toEqual([
       expect.stringMatching(
-        /^The assistant is unavailable at the moment: the model's provider refused it, and its operator has to mend that\. Write `?\/retry/,
+        /^The assistant is unavailable at the moment: the model's provider refused it, and its operator has to fix that\. Write `?\/retry/,
       ),
     ]);
     expect(await entries()).toMatchObject([{ outcome: "failed", reason: "runtime-rejected" }]);

@@ -473,7 +473,7 @@ describe.skipIf(lacksBrowser)("the console on a bad day, in Chromium", () => {
     await expect.poll(() => page.title()).toBe("client · Northwind AI");
     for (const [tab, sign] of [
       ["entries/1", "The prepaid balance did not cover it"],
-      ["attention", "Alarms, past and present"],
+      ["attention", "Alerts, past and present"],
     ]) {
       await visit(page, `tenants/client/${tab}`);
       await sees(page, sign);

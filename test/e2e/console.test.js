@@ -107,7 +107,7 @@ describe.skipIf(lacksBrowser)("the console, in Chromium", () => {
 
     await watch.keyboard.press("j");
     await watch.keyboard.press("Enter");
-    expect(await watch.locator(".timeline").innerText()).toMatch(/Admitted.*Running.*Settled answered/s);
+    expect(await watch.locator(".timeline").innerText()).toMatch(/Admitted.*Running.*Ended answered/s);
     await watch.goBack();
     await watch.getByLabel("State").selectOption("failed");
     await follow(watch, "Clear the filters");
@@ -280,7 +280,7 @@ describe.skipIf(lacksBrowser)("the console, in Chromium", () => {
     const page = await openAsAdmin();
     await follow(page, "Attention");
     await page.getByRole("row", { name: /channel-uninstalled.*channels\.slack.*Install the app/ }).waitFor();
-    expect((await gateway.run(["status"])).stdout).toMatch("Alarm channel-uninstalled, about channels.slack");
+    expect((await gateway.run(["status"])).stdout).toMatch("Alert channel-uninstalled, about channels.slack");
   });
 
   it("says when the gateway cannot be reached, keeps what it had, and recovers", async () => {

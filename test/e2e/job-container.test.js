@@ -395,7 +395,7 @@ describe.skipIf(skip)(`a job in a container${skip ? ` (skipped: ${skip})` : ""}`
   });
 
   it.each([
-    [{ token: "wrong" }, "that venue's token"],
+    [{ token: "wrong" }, "that pool's token"],
     [{ image: "localhost/missing:1" }, "tollgate runner build"],
     [{ engine: "other" }, "podman or docker"],
   ])("names the fix when started with %o", async (options, words) => {

@@ -151,7 +151,7 @@ it("exports usage, records and a reply that is stuck, in private files that no l
   expect(gateway.log).not.toContain(claw.operatorToken);
 
   const { id } = (await ledger()).at(-1);
-  expect(await succeeds("ledger", "waive", String(id), "--reason", "A test server")).toContain("TEST_RESIDUAL");
+  expect(await succeeds("ledger", "waive", String(id), "--reason", "A test server")).toContain("is waived");
 });
 
 it("replaces a member once, when the rate limit stops both the mint and the old one's deletion", async () => {

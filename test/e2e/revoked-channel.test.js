@@ -31,7 +31,7 @@ it("starts again and answers the other tenants after one tenant's bot token is r
   await until(() => kept.botMessages().some(({ text }) => text === answerTo("question-1")));
 
   // The revoked channel's alarm would reach nobody, and `apply` says so until there is a room for it.
-  const unheard = expect.stringContaining("Nothing is set to receive alarms");
+  const unheard = expect.stringContaining("Nothing is set to receive alerts");
   expect(await gateway.apply(config)).toMatchObject({ code: 0, stderr: unheard });
   const heard = await gateway.apply({ ...config, alarms: { room: "telegram:-1009" } });
   expect(heard.code).toBe(0);

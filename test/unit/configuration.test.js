@@ -168,7 +168,7 @@ describe("a directory", () => {
     for (const [change, at, says] of [
       [swap(BETA, "bot:-2", "bot:-1"), `${BETA}: rooms`, 'belongs to the tenant "acme"'],
       [swap(BETA, "bot:-2", "api:other"), `${BETA}: rooms`, 'already serves "acme"'],
-      [betaOnClaw("ACME"), `${BETA}: chat.credential`, 'member token of "acme"'],
+      [betaOnClaw("ACME"), `${BETA}: chat.credential`, 'IronClaw token of "acme"'],
       [setEnv({ IRONCLAW_OPERATOR_TOKEN: ENV.ACME }), `${ACME}: chat.credential`, "operator's credential"],
       [setEnv({ KEY: ENV.ACME }), `${ACME}: chat.credential`, 'model key of "beta"'],
       [setEnv({ HOOK: ENV.ACME }), `${ACME}: chat.credential`, "channels.bot"],
@@ -390,7 +390,7 @@ describe("records, schedules and exposure", () => {
     [`${BETA}: records.contributors.0`, 'contributes to "acme"', both(builtin(ACME, bound("bot:5")), builtin(BETA, bound("bot:6")))],
     [`${ACME}: records.append_credential`, "Contributors need it", both(service(ACME), append(ACME, bound("bot:5")))],
     [`${ACME}: records.append_credential`, "each use", both(service(ACME), append(ACME, 'append_credential = "env:BOOK"'))],
-    [`${ACME}: records.credential`, 'member token of "acme"', service(ACME, "ACME")],
+    [`${ACME}: records.credential`, 'IronClaw token of "acme"', service(ACME, "ACME")],
     [`${BETA}: records.credential`, 'records.credential of "acme"', both(service(ACME), service(BETA, "BOOK", "other"))],
     [`${BETA}: records.org`, "same org", both(service(ACME), service(BETA, "BETA"))],
     [`${ACME}: schedules.0.cron`, "0 9 * * MON", schedule({ cron: "Mondays at nine" })],

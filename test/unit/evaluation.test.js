@@ -216,7 +216,7 @@ describe("in a directory", () => {
     const { trial } = open({ chat: { runtime: "claw", credential: "live-member" } });
     expect(modelsOf(trial({ judge: "gpt" }))[0]).toBe("model-c null");
     expect(modelsOf(trial({ judge: "gpt", member: "spare" }))[0]).toBe("model-c spare");
-    expect(() => trial({ judge: "gpt", member: "live-member" })).toThrow("is the tenant's own member");
+    expect(() => trial({ judge: "gpt", member: "live-member" })).toThrow("is the tenant's own IronClaw account");
     expect(() => trial()).toThrow("--judge");
   });
 

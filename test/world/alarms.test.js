@@ -122,7 +122,7 @@ it("refuses a tenant's room, an unsigned webhook and an unsafe URL, stored or no
       return world.apply();
     };
     const store = (value) => world.admin("PUT", "/secrets/pager", JSON.stringify({ value }));
-    await expect(applyWith({ room: world.rooms[0].name })).rejects.toThrow(/other tenants' alarms/);
+    await expect(applyWith({ room: world.rooms[0].name })).rejects.toThrow(/other tenants' alerts/);
     await expect(applyWith({ room: "nowhere:1" })).rejects.toThrow(/Telegram or Slack/);
     await expect(applyWith({ webhook_secret: undefined })).rejects.toThrow(/together/);
     await expect(applyWith({ heartbeat_url: "http://monitor.test/" })).rejects.toThrow(/https/);

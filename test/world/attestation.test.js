@@ -93,7 +93,7 @@ describe("confinement", () => {
     withFreshMember(async (world, operator) => {
       operator.tools().setAutoApprove(true);
       expect(await operator.attest()).toMatchObject({ verdict: "drifted" });
-      expect((await confine(operator)).finding.problem).toMatch(/needs a new member/);
+      expect((await confine(operator)).finding.problem).toMatch(/needs a new IronClaw account/);
       world.ask();
       await world.run(MINUTE);
       expect(world.bills()).toEqual([]);

@@ -326,7 +326,7 @@ describe("rotating members", () => {
       const refused = await operator.provision("acme", { aim: "replace" });
       expect(refused).toMatchObject({
         active: true,
-        finding: { problem: "The directory names this tenant's member." },
+        finding: { problem: "The directory names this tenant's IronClaw account." },
       });
       const { token, userId } = world.ironclaw.addMember({ confined: false });
       world.deployment.tenants.acme.chat.credential = token;

@@ -179,7 +179,7 @@ describe("a tenant that has slack:*", () => {
     [({ tenants }) => tenants.beta.rooms.push("telegram:*"), "Anybody can reach the bot"],
     [({ tenants }) => tenants.acme.schedules.push({ ...tick, room: "slack:*" }), "It stands for many rooms"],
     [({ tenants }) => tenants.acme.schedules.push({ ...tick, room: "slack:general" }), "not the id of a room"],
-    [(deployment) => Object.assign(deployment, { alarms: { room: "slack:C50" } }), "would see other tenants' alarms"],
+    [(deployment) => Object.assign(deployment, { alarms: { room: "slack:C50" } }), "would see other tenants' alerts"],
   ])("cannot be applied beside what contradicts it (%#)", (change, fault) =>
     whole(async (world) => {
       change(world.deployment);

@@ -45,7 +45,7 @@ import type { Handlers } from "./serving.ts";
 const EXAMINED_A_PAGE = 48;
 const CHANNELS_A_PAGE = 24;
 const CALL_MS = 10 * SECOND_MS;
-const UNANSWERED = blocked("The service did not say.", "Mend what the identity check found, or try again.");
+const UNANSWERED = blocked("The service did not say.", "Fix what the identity check found, or try again.");
 
 type Site = Omit<HookTarget, "path">;
 

@@ -96,7 +96,7 @@ export const lifecycleHandlers: Handlers<typeof LIFECYCLE_ROUTES> = {
     const waived = await registry(env).waive(numberIn(id), body.reason);
     return waived
       ? viewOfRetiredToken(waived)
-      : problem(422, "A waiver needs the number of an entry in the ledger, and a reason.");
+      : problem(422, "A waiver needs the number of a retired token, and a reason.");
   },
 
   async invite({ tenant }, { env }) {

@@ -46,7 +46,7 @@ async function remove(book: Book, table: string, ids: string[]): Promise<Respons
   const unknown = await book.remove(ids, table);
   if ("refusal" in unknown) return problem(409, unknown.refusal);
   if (unknown.length === 0) return null;
-  const lacks = table === ACCOUNTS ? "The book has no account" : `The table ${table} has no row`;
+  const lacks = table === ACCOUNTS ? "The record store has no account" : `The table ${table} has no row`;
   return problem(404, `${lacks} ${unknown.map((id) => JSON.stringify(id)).join(", ")}. Nothing was removed.`);
 }
 
@@ -54,7 +54,7 @@ async function noTable(book: Book, table: string): Promise<Response> {
   const names = (await book.listTables()).map(({ name }) => name).join(", ");
   return problem(
     404,
-    `The book has no table ${JSON.stringify(table)}. ${names ? `It has: ${names}.` : "It is empty."}`,
+    `The record store has no table ${JSON.stringify(table)}. ${names ? `It has: ${names}.` : "It is empty."}`,
   );
 }
 

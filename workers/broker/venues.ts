@@ -20,7 +20,7 @@ const CLAIM_WAIT_MS = 20 * SECOND_MS;
 export const venues = new Hono<{ Bindings: Env }>().post("/:venue/claims", async (c) => {
   const venue = c.req.param("venue");
   if (!(await isRunner(c.env, venue, bearerOf(c))))
-    return problem(401, "There is no such venue, or its token is wrong.");
+    return problem(401, "There is no such runner pool, or its token is wrong.");
   for (const endMs = Date.now() + CLAIM_WAIT_MS; Date.now() < endMs; ) {
     const offer = await venueObject(c.env, venue).next();
     if (!offer) {

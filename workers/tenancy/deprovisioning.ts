@@ -84,5 +84,5 @@ async function checkOperator(run: ProvisioningRun): Promise<void> {
   const { member, activation } = run.lifecycle;
   const created = [activation?.member, member].find((each) => each?.provenance === "created");
   const url = (created ?? doubtfulMint(run.lifecycle))?.url;
-  if (url) await acceptedOperator(run, url, "delete the tenant's member");
+  if (url) await acceptedOperator(run, url, "delete the tenant's IronClaw account");
 }

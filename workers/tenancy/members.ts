@@ -79,7 +79,7 @@ export async function adopt(run: ProvisioningRun, url: string, token: string): P
 
 /** A mint cannot be repeated safely, so the name that it asks for is saved first, and its reply at once. */
 export async function mint(run: ProvisioningRun, url: string): Promise<HeldMember> {
-  const { operator, runtimeTenant } = await acceptedOperator(run, url, "mint the tenant's member");
+  const { operator, runtimeTenant } = await acceptedOperator(run, url, "create the tenant's IronClaw account");
   const fresh = { name: `tollgate-${run.config.name}-${randomUUID().slice(0, 8)}`, asked: 0, saved: 0 };
   const before = run.lifecycle.mint ?? fresh;
   const { name, asked, saved } = before;
@@ -91,7 +91,7 @@ export async function mint(run: ProvisioningRun, url: string): Promise<HeldMembe
     if (error instanceof Throttled) run.lifecycle = { ...run.lifecycle, mint: { ...intent, asked } };
     throw error;
   });
-  if (!made) throw unanswered("mint a member");
+  if (!made) throw unanswered("create an account");
 
   const held = { member: created(url, runtimeTenant, made), token: made.token };
   run.members = { ...run.members, candidate: held };
@@ -114,9 +114,13 @@ export async function mint(run: ProvisioningRun, url: string): Promise<HeldMembe
 export async function retireOrphans(run: ProvisioningRun): Promise<void> {
   const intent = doubtfulMint(run.lifecycle);
   if (!intent) return;
-  const { operator, runtimeTenant } = await acceptedOperator(run, intent.url, "look for a member whose token was lost");
+  const { operator, runtimeTenant } = await acceptedOperator(
+    run,
+    intent.url,
+    "look for an account whose token was lost",
+  );
   const found = await operator.named(intent.name);
-  if (!found) throw unanswered("list its members");
+  if (!found) throw unanswered("list its accounts");
   const held = Object.values(run.members).map((each) => each?.member.userId);
   for (const orphan of found.filter(({ userId }) => !held.includes(userId)))
     run.retire(created(intent.url, runtimeTenant, orphan), null, "orphaned");
@@ -134,7 +138,7 @@ export async function confine(run: ProvisioningRun, held: HeldMember, policy: Po
   for (const change of changesFor(policy, before.catalogue)) {
     const result = await storedMembership.change({ url: held.member.url, credential: held.token }, change, run.signal);
     if (result === "throttled") throw new Throttled();
-    if (result === "failed") throw unanswered("take a change to the member's settings");
+    if (result === "failed") throw unanswered("take a change to the account's settings");
     if (result === "ignored")
       throw needsNewMember(run, held, change.kind === "tool" ? change.id : "Automatic approval");
   }
@@ -162,9 +166,9 @@ function needsNewMember(run: ProvisioningRun, { member }: HeldMember, setting: s
   const fix =
     member.provenance === "created"
       ? `Run \`tollgate rotate member ${run.config.name}\`.`
-      : "Give the tenant another member's token, or leave `credential` out to have one minted.";
+      : "Give the tenant another IronClaw account's token, or leave `credential` out to have one created.";
   return new Hopeless(
-    `${setting} was switched back on, and IronClaw will not switch it off again. The tenant needs a new member.`,
+    `${setting} was switched back on, and IronClaw will not switch it off again. The tenant needs a new IronClaw account.`,
     fix,
   );
 }
@@ -233,7 +237,7 @@ export async function deleteRetired(run: ProvisioningRun): Promise<number> {
         if (why === "replaced" && !isLeaving && (await tenantObject(env, config.name).hasTurnsOfAnotherMember()))
           inUse++;
         else if (await operator.remove(member.userId)) await registry(env).recordDeletion(id);
-        else throw unanswered("delete a member that is no longer used");
+        else throw unanswered("delete an account that is no longer used");
       }
     },
   );

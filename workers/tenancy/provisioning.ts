@@ -110,11 +110,11 @@ export class Provisioning {
       throw new Stopped(
         "refused",
         "chat.credential",
-        "The directory names this tenant's member.",
-        "Put another member's token there, or leave `credential` out to have one minted. Then apply.",
+        "The directory names this tenant's IronClaw account.",
+        "Put another IronClaw account's token there, or leave `credential` out to have one created. Then apply.",
       );
     // Checked before anything is noted, so that a wrong token leaves no replacement pending.
-    await acceptedOperator(run, serving.member.url, "mint the tenant's member");
+    await acceptedOperator(run, serving.member.url, "create the tenant's IronClaw account");
     if (!run.members.candidate) run.lifecycle = { ...backTo(run.lifecycle, "member_minted"), member: null };
   }
 
@@ -124,7 +124,7 @@ export class Provisioning {
     switch (stage) {
       case "preflight_passed":
         if (this.#url && run.configured === null && !this.#usable(this.#url))
-          await acceptedOperator(run, this.#url, "mint the tenant's member");
+          await acceptedOperator(run, this.#url, "create the tenant's IronClaw account");
         break;
       case "org_registered": {
         const id = await this.#measureOrg();
@@ -236,7 +236,7 @@ export class Provisioning {
   }
 
   #notAsCertified(): Stopped {
-    const problem = "The member's settings changed while they were being checked.";
+    const problem = "The IronClaw account's settings changed while they were being checked.";
     return new Stopped(
       "unreachable",
       "chat.credential",

@@ -112,7 +112,7 @@ export function rerunRequest(tx: Transaction, requestId: string, id: number): En
   const earlier = tx.entries.get(id);
   const request = tx.jobRequests.get(String(id), tx.nowMs);
   if (!earlier || !request)
-    return { problem: "There is no such job to run again. One that passed the gate is kept for 14 days." };
+    return { problem: "There is no such job to run again. One that passed the permission check is kept for 14 days." };
   if (earlier.progress.phase !== "settled") return { problem: "That job has not ended. Cancel it first." };
   if (!tx.tenant.rooms.has(earlier.room)) return { problem: "Its repository is no longer one of the tenant's rooms." };
   return { entry: enqueue(tx, operatorAct(requestId), earlier.room, { ...request, isByHand: true }) };

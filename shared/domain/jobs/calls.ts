@@ -94,7 +94,7 @@ const PROVIDER_WORDS: Record<ProviderRefusal["kind"], [cause: string, when: stri
   "runtime-credential": ["The model's provider refused the gateway's key", "When an operator has replaced the key"],
   "runtime-region": [
     "The model's provider does not serve the region that the call came from",
-    "When an operator has moved the job's venue",
+    "When an operator has moved the job's runner pool",
   ],
   "runtime-rejected": [
     "The model's provider rejected a request",

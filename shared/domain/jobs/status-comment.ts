@@ -91,7 +91,7 @@ export const OUTDATED: Reply = {
 
 export function noRoundsLeft(rounds: number, [phrase]: string[]): Reply {
   const had = `This pull request has had its ${rounds} automatic ${rounds === 1 ? "round" : "rounds"}, so no job was started.`;
-  const next = phrase ? `To have it worked on, write a comment with ${literal(phrase)}.` : "A person has to mend it.";
+  const next = phrase ? `To have it worked on, write a comment with ${literal(phrase)}.` : "A person has to fix it.";
   return {
     ending: { outcome: "refused", reason: "no-rounds-left" },
     text: `**A check failed again.** ${had} ${next}`,

@@ -104,11 +104,11 @@ export const en = {
   over_rate_limit:
     "That is more than the model's provider takes in one request. Please ask more briefly, or start again with `/new`.",
   provider_refused:
-    "The assistant is unavailable at the moment: the model's provider refused it, and its operator has to mend that.",
+    "The assistant is unavailable at the moment: the model's provider refused it, and its operator has to fix that.",
 
   // Notes under an answer
   cut_short: "This answer reached the length limit and was cut short.",
-  broken_off: "This answer was cut short by a fault at the model's provider, so it may be incomplete or wrong.",
+  broken_off: "This answer was cut short by an error at the model's provider, so it may be incomplete or wrong.",
   restarted_for_records:
     "The records are available now, so I started a fresh conversation. Please repeat anything from before that still matters.",
 
@@ -223,7 +223,7 @@ export const en = {
   why_unsearched: "The documents could not be searched for that question.",
   why_page: "page {page}",
   why_no_answer: "No answer in this conversation has been given any records.",
-  why_none_sent: "The last answer was given 0 records with its question.",
+  why_none_sent: "No records were sent with the last question.",
   why_sent: {
     one: "The last answer was given {count} record with its question:",
     other: "The last answer was given {count} records with its question:",
@@ -237,8 +237,8 @@ export const en = {
   why_list_cut: "The store lists only its first 50 accounts.",
   why_unread: "The records could not be read for that question.",
   why_read: "The records were read at {read}.",
-  why_imported: "The records were read at {read}, from a book imported at {imported}.",
-  why_stale: "The records were read at {read}, from a book imported at {imported}, which is out of date.",
+  why_imported: "The records were read at {read}, from an import at {imported}.",
+  why_stale: "The records were read at {read}, from an import at {imported}, which is out of date.",
 
   // /share and /confirm
   share_usage: "Write `/share ACCOUNT_ID your note`.",

@@ -120,7 +120,7 @@ export function alertText({ alarms }: AlertBatch): string {
   const paragraphs = [...Map.groupBy(alarms, ({ cause }) => cause)].map(([cause, all]) => {
     const named = all.slice(0, MOST_NAMED).map(({ about }) => `\`${about}\``);
     const others = all.length > named.length ? ` and ${all.length - named.length} more` : "";
-    return `Alarm \`${cause}\`: ${named.join(", ")}${others}\n${REMEDIES[cause]}`;
+    return `Alert \`${cause}\`: ${named.join(", ")}${others}\n${REMEDIES[cause]}`;
   });
   return paragraphs.join("\n\n");
 }
@@ -164,7 +164,7 @@ export const REMEDIES: Record<AlertCause, string> = {
   "runtime-credential": "Give the runtime a valid key with `tollgate secret set` or `tollgate apply`.",
   "runtime-unavailable": "Check the provider's status, or that the server is up. Questions wait and are tried again.",
   "runtime-region":
-    "The key is not at fault. Put the gateway in a country that the provider serves: on Cloudflare, set `location`.",
+    "The key is not the cause. Put the gateway in a country that the provider serves: on Cloudflare, set `location`.",
   "runtime-quota": "Add credit with the provider.",
   "runtime-rejected": "Check the model's name and the runtime's settings.",
   "tool-credential": "Give the MCP server a valid token with `tollgate secret set` or `tollgate apply`.",
@@ -182,15 +182,15 @@ export const REMEDIES: Record<AlertCause, string> = {
   "timed-out": "Check the runtime, or raise `turn_seconds`.",
   ...each(
     ["run-parked", "key-conflict", "response-missing"],
-    "Check the runtime, then settle what `tollgate attention` lists. A rerun is paid for again.",
+    "Check the runtime, then resolve what `tollgate attention` lists. A rerun is paid for again.",
   ),
   ...each(
     ["member-drifted", "member-unverifiable"],
-    "Turns are held. `tollgate doctor` says what differs and how to confine the member again.",
+    "Turns are held. `tollgate doctor` says what differs and how to restrict the IronClaw account again.",
   ),
-  ...each(["member-rejected", "member-unsealed"], "Turns are held. Give the tenant a new, ordinary member."),
+  ...each(["member-rejected", "member-unsealed"], "Turns are held. Give the tenant a new, ordinary IronClaw account."),
   "member-unreachable": "Bring IronClaw back. Waiting turns then go on.",
-  "member-expiring": "Give the tenant a new member before then.",
+  "member-expiring": "Give the tenant a new IronClaw account before then.",
   ...each(
     ["room-closed", "channel-credential", "send-refused", "channel-down"],
     "Restore the bot's access or token, then resend what `tollgate attention` lists.",
@@ -206,7 +206,7 @@ export const REMEDIES: Record<AlertCause, string> = {
   "records-wrong-org": "Check the account service's token and org.",
   "records-unavailable": "Check the store with `tollgate doctor`.",
   "records-stale": "Import the records again.",
-  ...each(["record-missing", "record-unreadable"], "Mend the row that `tollgate status` names."),
+  ...each(["record-missing", "record-unreadable"], "Fix the row that `tollgate status` names."),
   ...each(["append-refused", "append-conflict"], "Check the store's `append_credential` and its log."),
   "append-unresolved": "Have the contributor send `/confirm` again, which is safe.",
   ...each(["forge-refused", "forge-down"], "Check the forge and its token with `tollgate doctor`."),
@@ -231,10 +231,10 @@ export const REMEDIES: Record<AlertCause, string> = {
   "empty-repository": "Push a first commit, and ask again.",
   ...each(["unworkable-repository"], "Do what the job's comment or log says, and ask again."),
   ...each(["no-such-repository", "unknown-flow", "not-chainable"], "Correct the rule or the flow."),
-  "schedule-paused": "Read its jobs' logs, mend the cause, and resume the schedule.",
+  "schedule-paused": "Read its jobs' logs, fix the cause, and resume the schedule.",
   ...each(
     ["no-runner", "runner-lost", "runner-shut-down"],
-    "Start `tollgate runner` for the venue, and run the job again.",
+    "Start `tollgate runner` for its pool, and run the job again.",
   ),
   "containers-not-deployed": "Run `tollgate deploy`, which adds them.",
   ...each(["over-cap", "job-failed"], "Read the job's log, which says which cap or what failed."),
@@ -243,8 +243,8 @@ export const REMEDIES: Record<AlertCause, string> = {
   "publish-failed": "Open the pull request by hand, and check the token's rights.",
   stalled: "Check that the queue has its consumer and is not paused.",
   "tenant-unreachable": "Look for `watch-failed` in the log, and check `TOLLGATE_KEY`.",
-  wedged: "Look for `step-failed` in the log, then settle what `tollgate attention` lists.",
-  restored: "Look in the room, then settle what `tollgate attention` lists.",
+  wedged: "Look for `step-failed` in the log, then resolve what `tollgate attention` lists.",
+  restored: "Look in the room, then resolve what `tollgate attention` lists.",
 };
 
 /** A heartbeat is no destination: it says only that something has stopped. */
@@ -253,6 +253,6 @@ export function isUnheard({ room, webhook_url }: { room?: string; webhook_url?: 
 }
 
 export const UNHEARD = {
-  problem: "Nothing is set to receive alarms, so nobody is told when a tenant is stuck or an answer needs an operator.",
+  problem: "Nothing is set to receive alerts, so nobody is told when a tenant is stuck or an answer needs an operator.",
   fix: "Add a room or a webhook_url under [alarms] in tollgate.toml.",
 };

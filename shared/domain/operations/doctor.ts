@@ -200,7 +200,10 @@ export function judgeProgress(standing: Standing, work: WorkStatus | null): Judg
         `Check that the queue's consumer and the cron trigger are deployed. ${entries} shows what is open.`,
       ),
     unattested > 0 &&
-      warn(`Questions held until its member is attested: ${unattested}.`, `Run \`tollgate confine ${name}\`.`),
+      warn(
+        `Questions held until its IronClaw account is verified: ${unattested}.`,
+        `Run \`tollgate confine ${name}\`.`,
+      ),
     needsOperator > 0 &&
       warn(
         `Entries that need an operator: ${needsOperator}.`,
@@ -210,7 +213,7 @@ export function judgeProgress(standing: Standing, work: WorkStatus | null): Judg
     ...pausedSchedules.map((id) =>
       warn(
         `The schedule "${id}" kept failing, and paused itself.`,
-        `Mend its rule, or run \`tollgate schedule resume ${name} ${id}\`.`,
+        `Fix its rule, or run \`tollgate schedule resume ${name} ${id}\`.`,
       ),
     ),
   ]);
@@ -220,26 +223,33 @@ export function judgeMember(tenant: string, observation: Observation, activated:
   if (observation.kind !== "seen") return unconfirmed(observation);
   return !activated || isSameMember(activated, observation.member)
     ? PASS
-    : fail("Its token now belongs to another member than the one that was activated.", replacing(tenant, activated));
+    : fail(
+        "Its token now belongs to another IronClaw account than the one that was activated.",
+        replacing(tenant, activated),
+      );
 }
 
 export function judgeConfinement(observation: Observation, expected: Expected, nowMs: number): Judgement {
   const found = observation.kind === "seen" ? attest(observation, expected, nowMs) : null;
-  if (!found) return blocked("The member's settings could not be read.", "Mend what the identity check found first.");
+  if (!found)
+    return blocked("The IronClaw account's settings could not be read.", "Fix what the identity check found first.");
   if (found.verdict === "verified") return PASS;
   return (found.verdict === "unverifiable" ? blocked : fail)(found.problem, found.fix);
 }
 
 export function judgeExpiry(tenant: string, member: Member, nowMs: number): Judgement {
   const when = `${member.isExpiryKnown ? "on" : "by"} ${isoDate(member.expiresAtMs)}`;
-  if (member.expiresAtMs <= nowMs) return fail(`Its member's token expired ${when}.`, replacing(tenant, member));
-  return expiresSoon(member, nowMs) ? warn(`Its member's token expires ${when}.`, replacing(tenant, member)) : PASS;
+  if (member.expiresAtMs <= nowMs)
+    return fail(`Its IronClaw account's token expired ${when}.`, replacing(tenant, member));
+  return expiresSoon(member, nowMs)
+    ? warn(`Its IronClaw account's token expires ${when}.`, replacing(tenant, member))
+    : PASS;
 }
 
 function replacing(tenant: string, { provenance }: Member): string {
   return provenance === "created"
     ? `Run \`tollgate rotate member ${tenant}\`.`
-    : "Put a new member's token in chat.credential, and run `tollgate apply`.";
+    : "Put a new IronClaw account's token in chat.credential, and run `tollgate apply`.";
 }
 
 /** A runner with no free place stops asking for work, so a job that is being worked on shows a runner too. */

@@ -140,7 +140,10 @@ function whileWaiting(entry: Entry, reason: Reason | Wait | null): string[] {
     case "activating":
       return ["It waits for the tenant to be activated.", REMEDIES["not-ready"]];
     case "unattested":
-      return ["It waits because the tenant's member has not passed its check.", REMEDIES["member-unverifiable"]];
+      return [
+        "It waits because the tenant's IronClaw account has not passed its check.",
+        REMEDIES["member-unverifiable"],
+      ];
     default:
       return [];
   }

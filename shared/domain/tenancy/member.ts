@@ -113,9 +113,10 @@ export function assess(policy: Policy, catalogue: Catalogue): Assessment {
   const unverifiable = (problem: string, fix = "Use a version of IronClaw whose settings are as in 1.4.") =>
     ({ verdict: "unverifiable", problem, fix }) as const;
   const has = (id: string) => tools.some((tool) => tool.id === id);
-  if (!has(WITNESS)) return unverifiable(`The member's tools do not list ${WITNESS}, so it cannot be shown to be off.`);
+  if (!has(WITNESS))
+    return unverifiable(`The IronClaw account's tools do not list ${WITNESS}, so it cannot be shown to be off.`);
   if (approvesAll === null)
-    return unverifiable("The member's settings do not say whether tools are approved automatically.");
+    return unverifiable("The IronClaw account's settings do not say whether tools are approved automatically.");
   if (!policy.allowed.every(has))
     return unverifiable(
       "The service asks for a sandbox, and this IronClaw has none.",
@@ -133,7 +134,7 @@ export function assess(policy: Policy, catalogue: Catalogue): Assessment {
   const more = changes.length > 3 ? ` and ${changes.length - 3} more` : "";
   return {
     verdict: "drifted",
-    problem: `The member's settings are outside its policy: ${changes.slice(0, 3).join(", ")}${more}.`,
+    problem: `The IronClaw account's settings are outside its policy: ${changes.slice(0, 3).join(", ")}${more}.`,
   };
 }
 
@@ -153,7 +154,7 @@ export function attest(observation: Observation, expected: Expected, atMs: numbe
         of,
         atMs,
         verdict: "drifted",
-        problem: "The member's catalogue of tools is not the one that was certified.",
+        problem: "The IronClaw account's catalogue of tools is not the one that was certified.",
         fix,
       };
 }

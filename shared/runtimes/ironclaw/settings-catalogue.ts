@@ -6,7 +6,7 @@ import { asMember, bodyIf, session, WEBCHAT } from "./client.ts";
 
 const TOOLS = `${WEBCHAT}/settings/tools`;
 const APPROVAL = "agent.auto_approve_tools";
-const USE_A_MEMBER = "Give the tenant the token of an IronClaw member of its own, with the role `member`.";
+const USE_A_MEMBER = "Give the tenant the token of an IronClaw account of its own, with the role `member`.";
 
 const forbidden = z.object({ error: z.literal("forbidden") });
 const toolRow = z.object({
@@ -28,7 +28,7 @@ export async function observe(member: Bearer, signal: AbortSignal): Promise<Obse
     return {
       kind: "rejected",
       problem: "IronClaw does not accept the token.",
-      fix: `${USE_A_MEMBER} For one that was minted, run \`tollgate rotate member\`.`,
+      fix: `${USE_A_MEMBER} For one that Tollgate created, run \`tollgate rotate member\`.`,
     };
   const who = bodyIf(identity, 200, session);
   if (!who) return unreachable("say whose the token is", identity);
@@ -38,14 +38,14 @@ export async function observe(member: Bearer, signal: AbortSignal): Promise<Obse
   if (who.capabilities.operator_webui_config || users?.status === 200)
     return {
       kind: "unsealed",
-      problem: "The token is an operator's or an admin's, not a sealed member's.",
+      problem: "The token is an operator's or an admin's, not an ordinary account's.",
       fix: USE_A_MEMBER,
     };
-  if (!bodyIf(users, 403, forbidden)) return unreachable("show that the token is a sealed member's", users);
+  if (!bodyIf(users, 403, forbidden)) return unreachable("show that the token is an ordinary account's", users);
 
   const settings = await get(TOOLS);
   const rows = bodyIf(settings, 200, catalogue)?.entries;
-  if (!rows) return unreachable("list the member's tools", settings);
+  if (!rows) return unreachable("list the IronClaw account's tools", settings);
   const tools = rows
     .flatMap((row) => toolRow.safeParse(row).data ?? [])
     .map(({ key, value }) => ({ id: key.slice("tool.".length), state: value.state, isLocked: value.locked }));
