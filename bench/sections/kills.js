@@ -10,8 +10,8 @@ const TURNS_A_KILL = 20;
 const MODEL_MS = 1000;
 /** Longer than a turn, so that a kill finds turns at every stage: just sent, being answered, being shown, and done. */
 const ASKING_MS = 1200;
-/** Longer than a lease. */
-const PATIENCE_MS = 45_000;
+/** Longer than a lease, and than the minute that Think's recovery can take. */
+const PATIENCE_MS = 90_000;
 
 const RESUMABLE = { "openai-resumable": "OpenAI, resuming", "llama-resumable": "llama.cpp, resuming" };
 const KINDS = { ...RUNTIMES, ...RESUMABLE };
@@ -27,7 +27,8 @@ function sidesOn(runtime) {
   return ["tollgate", !whyNoPeer() && "peer", runtime === "model-api" && !whyNoThink() && "think"].filter(Boolean);
 }
 
-export async function killsOf(runtimes) {
+/** `meanwhile` starts after the last kill, which is when other work can no longer change the result. */
+export async function killsOf(runtimes, meanwhile = async () => {}) {
   const tallies = Object.fromEntries(runtimes.map((runtime) => [runtime, {}]));
   await withCleanUps(async (cleanUps) => {
     // The waits for what never comes are all served together.
@@ -38,7 +39,7 @@ export async function killsOf(runtimes) {
         waits.push({ runtime, name, side, replies: await askAndKill(side) });
       }
     }
-    await Promise.all(waits.flatMap(({ replies }) => replies));
+    await Promise.all([meanwhile(), ...waits.flatMap(({ replies }) => replies)]);
     for (const { runtime, name, side } of waits) tallies[runtime][name] = side.outside.tally();
   });
 

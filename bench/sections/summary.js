@@ -5,16 +5,14 @@ import { workerStart } from "./startup.js";
 import { writes } from "./writes.js";
 
 /** The figures that Tollgate is judged by, as sections that run one after another. */
-export const SUMMARY = {
-  burst,
-  latency: latencyBesideThink,
-  startup: workerStart,
-  kills: () => killsOf(["model-api", "openai-resumable"]),
-  counts,
-};
+export const SUMMARY = { burst, latency: latencyBesideThink, startup: workerStart, counts };
 
-/** These spend their time waiting, so they run together. */
+/** These spend most of their time waiting, so they wait together. */
 async function counts() {
-  const parts = await Promise.all([writes(), billOfLongTurns()]);
+  const parts = [];
+  const meanwhile = async () => {
+    parts.push(...(await Promise.all([writes(), billOfLongTurns()])));
+  };
+  parts.unshift(await killsOf(["model-api", "openai-resumable"], meanwhile));
   return { rows: parts.flatMap(({ rows }) => rows), notes: parts.flatMap(({ notes }) => notes) };
 }
