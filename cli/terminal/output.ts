@@ -1,6 +1,9 @@
 import { stripVTControlCharacters } from "node:util";
 import type { BalanceView, EntryView } from "../../shared/api/views.ts";
+import type { Operator } from "../../shared/config/fields.ts";
 import { totalTokens } from "../../shared/domain/billing/price.ts";
+import { remedyFor } from "../../shared/domain/operations/customer-advice.ts";
+import { money } from "../../shared/domain/util/text.ts";
 
 /** Text from a model or a chat must not be able to drive the terminal. */
 export function printable(text: string): string {
@@ -74,20 +77,18 @@ export function printTable(header: string[], rows: (string | number | null)[][])
   );
 }
 
-export { plural } from "../../shared/domain/util/text.ts";
+export { money, plural } from "../../shared/domain/util/text.ts";
 
-/** Made on first use, since it would slow every command's start. */
-let dollars: Intl.NumberFormat | undefined;
-
-export function money(usd: number): string {
-  dollars ??= new Intl.NumberFormat("en-US", { style: "currency", currency: "USD", maximumFractionDigits: 6 });
-  return dollars.format(usd);
-}
-
-export function balanceWords(tenant: string, { prepaid, state, balance_usd, reserved_usd }: BalanceView): string {
+export function balanceWords(
+  tenant: string,
+  { prepaid, state, balance_usd, reserved_usd }: BalanceView,
+  customerOf: Partial<Operator> | null = null,
+): string {
   const balance = `Balance: ${money(balance_usd)}${reserved_usd > 0 ? `, of which ${money(reserved_usd)} is reserved` : ""}.`;
-  if (!prepaid) return `${balance} Nothing draws on it until ${tenant} has prepaid = true under [billing].`;
-  if (state === "out") return `${balance} Work is refused until \`tollgate credit add\` adds more.`;
+  if (!prepaid)
+    return `${balance} Nothing draws on it${customerOf ? "" : ` until ${tenant} has prepaid = true under [billing]`}.`;
+  if (state === "out")
+    return `${balance} Work is refused, since that does not cover the most that a request may cost. ${remedyFor("no-credit", customerOf)}`;
   return state === "low" ? `${balance} That is low.` : balance;
 }
 
