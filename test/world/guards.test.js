@@ -211,7 +211,8 @@ const GUARDS = {
     run: (seed) => runToolSchedule(seed, { troubles: [], conduct: "ignores" }),
     violation: "unapproved",
     remove: () =>
-      wrap(approvals, "askApproval", (_ask, tx, turn, call, server, name) => {
+      wrap(approvals, "askApproval", (_ask, tx, turn, call, { tool: name, ...write }) => {
+        const server = tx.tenant.config.tools.find((each) => each.name === write.server);
         const target = { kind: "server", tool: serverTool(server, name) };
         return { kind: "tool", ...placeOf(tx, turn), name, target, arguments: call.arguments };
       }),
@@ -299,8 +300,7 @@ const GUARDS = {
     remove: () => always(PayloadStore.prototype, "erase", undefined),
   },
   "the watchdog": {
-    firstSeed: 4,
-    run: chat({ troubles: ["alarms"], kinds: ["slow"], runtime: "ironclaw" }),
+    run: chat({ troubles: ["alarms", "queue"], kinds: ["slow"], runtime: "ironclaw" }),
     violation: "unsettled",
     remove: () => always(cron, "everyMinute", undefined),
   },
