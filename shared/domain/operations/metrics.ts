@@ -30,7 +30,7 @@ export function exposition({ tenants, standing, unsent }: Readings): string {
   const alarms = standing.map(({ about, cause }): Sample => [{ about, cause }, 1]);
   return [
     family("entries_total", "Questions, commands and jobs admitted.", each("entries")),
-    family("open_entries", "Entries that have not settled.", each("open")),
+    family("open_entries", "Entries that have not ended.", each("open")),
     family("parked_entries", "Entries that need an operator.", each("parked")),
     family("metered_tokens_total", "Tokens that runtimes reported.", each("meteredTokens")),
     family("metered_usd_total", "What those tokens cost.", each("meteredMicroUsd", 1e6)),
@@ -38,8 +38,8 @@ export function exposition({ tenants, standing, unsent }: Readings): string {
     family("unmetered_entries", "Turns and jobs whose usage has not arrived.", each("unmeteredTurns")),
     family("unmetered_usd", "What was reserved for those.", each("unmeteredMicroUsd", 1e6)),
     family("balance_usd", "What is left of a prepaid tenant's credit.", each("balanceMicroUsd", 1e6)),
-    family("alarm_standing", "1 for each cause of alarm that stands.", alarms),
-    family("unsent_alarms", "Alarms that a destination has yet to take.", [[{}, unsent]]),
+    family("alarm_standing", "1 for each cause of alert that stands.", alarms),
+    family("unsent_alarms", "Alerts that a destination has yet to take.", [[{}, unsent]]),
   ].join("");
 }
 
