@@ -3,6 +3,7 @@ import { execFile } from "node:child_process";
 import { tmpdir } from "node:os";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { judgeCall } from "../../shared/domain/broker/model-policy.ts";
 import { AGENTS } from "../../shared/jobs/agents.ts";
 import { bash, ScriptedAgent } from "../../simulators/scripted-agent.ts";
 import { AGENT_FACTS, bareRun, PLANTS, runtimeFor, SHOW_WHAT_RAN } from "../support/agents.js";
@@ -28,6 +29,8 @@ const USD_A_JOB = 1;
 const NEARLY_ALL = { inputTokens: 3000, outputTokens: 199_000 };
 
 const sent = (...calls) => JSON.stringify(calls.map(({ body }) => body));
+const conversationOf = ({ api, body }) => /** @type {any} */ (judgeCall(api, body)).conversation;
+const lengthOf = ({ body }) => (body.messages ?? body.input).length;
 const signsIn = (text) => [...new Set(text.match(/(PLANTED|RAN)-[a-z-]+/g))];
 
 function costOf(calls) {
@@ -88,7 +91,13 @@ describe.skipIf(gitea.skip)(title, { timeout: 2 * PATIENCE_MS }, () => {
       const { model } = sites[agent];
       const before = (await entries()).length;
       Object.assign(model, { script }).calls.length = 0;
-      test.onTestFailed(async () => console.error(await logOf((await entries())[before])));
+      test.onTestFailed(async () => {
+        const since = (await entries()).slice(before);
+        const timelines = since.map(({ id, phase, reason, timeline }) =>
+          JSON.stringify({ id, phase, reason, timeline }),
+        );
+        console.error(timelines.join("\n"), since[0] && (await logOf(since[0])), gateway.log);
+      });
       await askFor();
       return until(async () => {
         const since = (await entries()).slice(before);
@@ -142,6 +151,11 @@ describe.skipIf(gitea.skip)(title, { timeout: 2 * PATIENCE_MS }, () => {
       const steps = stepsBilled({ calls: finished }).join(" ");
       expect(steps).toMatch(isAtOnce ? /^(0 )?1 2 3 4 4 5$/ : /^(0 )?1 2 3 4 4 4 5$/);
       expect(sent(finished.at(-3))).toContain("AND-THE-COMMENT");
+      // The broker must know a repeat, however the agent spells it. One that kept part of the reply has asked for more.
+      for (const lost of cut) {
+        const again = model.calls[model.calls.indexOf(lost) + 1];
+        expect(conversationOf(again) === conversationOf(lost)).toBe(lengthOf(again) === lengthOf(lost));
+      }
       const [{ system }] = model.calls;
       expect(new Set(model.calls.map((call) => call.system))).toEqual(new Set([system]));
       expect(system).toMatch(/TRUSTED-standing.*Never merge or approve/s);
@@ -150,8 +164,10 @@ describe.skipIf(gitea.skip)(title, { timeout: 2 * PATIENCE_MS }, () => {
       const query = `by=repository&month=${job.admitted_at.slice(0, 7)}`;
       const { items } = await gateway.admin("GET", `/tenants/${tenant}/statement-lines?${query}`);
       const line = items.find(({ name }) => name.endsWith(repo.name));
-      expect(job.usage.input + job.usage.output).toBe(costOf(finished).tokens);
-      expect(job.usd).toBeCloseTo(costOf(finished).usd, 6);
+      expect(line.tokens).toBe(costOf(finished).tokens);
+      const counted = `${model.calls.length} model calls · ${costOf(finished).tokens.toLocaleString("en")} tokens`;
+      expect((await repo.comments(issue))[0].body).toContain(counted);
+      expect(line.usd).toBeCloseTo(costOf(finished).usd, 6);
       expect(line.unmetered_usd).toBeGreaterThan(costOf([...cut]).usd);
     });
 
