@@ -298,7 +298,7 @@ describe("the configuration of jobs", () => {
   const second = (written) => ({ triggers: [cron(), written] });
 
   it("loads the triggers.json of the guide", () => {
-    const guide = readFileSync(join(ROOT, "docs/guides/jobs.md"), "utf8");
+    const guide = readFileSync(join(ROOT, "docs/guides/triggers.md"), "utf8");
     const { jobs, warnings } = load({ files: { [TRIGGERS]: /```json\n(.*?)```/s.exec(guide)[1] } });
     expect([jobs.rules.length, warnings]).toEqual([2, []]);
   });
