@@ -58,9 +58,9 @@ export async function followTutorial({ expect, onTestFinished }, page, options) 
           if (!skip.includes(line)) await type(line, shown);
         }
       } else if (kind === "chat") {
-        const [, message, shown] = /^You: (.*?)\nBot: (.*)/s.exec(block);
+        const [, message, shown] = /^You: (.*?)\nBot: (.*)/s.exec(block) ?? [];
         check(message, shown, await say(message));
-      } else reader.save([...lead.matchAll(/`(\S*\.\w+)`/g)].at(-1)[1], block);
+      } else reader.save([...lead.matchAll(/`(\S*\.\w+)`/g)].at(-1)?.[1], block);
     }
     const [heading] = section.split("\n");
     unused.delete(heading);
@@ -73,6 +73,7 @@ class Reader {
   #home = mkdtempSync(join(tmpdir(), "tollgate-tutorial-"));
   #running = [];
   cwd = this.#home;
+  url = "";
 
   constructor(env) {
     this.env = { PATH: process.env.PATH, ...env };
@@ -85,7 +86,8 @@ class Reader {
     if (program !== "tollgate") return this.#inShell(line);
     const args = [...words, ...flags];
     if (args[0] === "dev" || args[0] === "runner") return this.#leaveRunning(args);
-    const { code, stdout, stderr } = await tollgate(args, { cwd: this.cwd, env: this.env, input });
+    const options = { cwd: this.cwd, env: this.env, input };
+    const { code, stdout, stderr } = await tollgate(args, options);
     if (code !== 0) throw new Error(`${line} exited with ${code}:\n${stderr}${stdout}`);
     return stderr + stdout;
   }
@@ -113,7 +115,7 @@ class Reader {
   #inShell(line) {
     const script = `${line}\npwd\nenv -0`;
     const after = execFileSync("sh", ["-ec", script], { cwd: this.cwd, env: this.env, encoding: "utf8" });
-    const [, cwd, variables] = /^(.*?)\n(.*)\0$/s.exec(after);
+    const [, cwd, variables] = /^(.*?)\n(.*)\0$/s.exec(after) ?? [];
     this.cwd = cwd;
     this.env = Object.fromEntries(variables.split("\0").map((each) => each.split(/=(.*)/s, 2)));
     return "";
@@ -128,7 +130,7 @@ class Reader {
       if (run.child.exitCode !== null) throw new Error(`tollgate ${args[0]} exited:\n${run.stderr}`);
       return /^ready.*\n/m.test(run.stdout);
     }, 60_000);
-    if (isGateway) this.url = /^ready (\S+)/m.exec(run.stdout)[1];
+    if (isGateway) [, this.url] = /^ready (\S+)/m.exec(run.stdout) ?? [];
     this.env = { ...this.firstEnv, TOLLGATE_URL: this.url };
     return (run.stderr + run.stdout).replaceAll(this.url, USUAL_ADDRESS);
   }
