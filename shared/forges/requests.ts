@@ -136,12 +136,16 @@ async function survey(
   repository: Repository,
   { branch, flow, pull }: RequestOf<"survey">,
 ): Promise<Survey> {
+  // By itself, since it may have to make the token that the others use.
   const defaultBranch = await must(forge.branch(repository, repository.defaultBranch));
-  const skill = flow && defaultBranch && (await must(forge.readFile(repository, defaultBranch.sha, flowPath(flow))));
-  const own = await must(forge.branch(repository, branch));
+  const [skill, own, namesake] = await Promise.all([
+    flow && defaultBranch && must(forge.readFile(repository, defaultBranch.sha, flowPath(flow))),
+    must(forge.branch(repository, branch)),
+    must(forge.branch(repository, branch.replace(/\/.*/, ""))),
+  ]);
   const open = own ? await must(forge.pullRequestsFrom(repository, branch)) : [];
   // Git keeps no branch `pi/a` beside a branch `pi`.
-  const isNameTaken = !own && (await must(forge.branch(repository, branch.replace(/\/.*/, "")))) !== null;
+  const isNameTaken = !own && namesake !== null;
   // An outage is waited out, since a push under the wrong name could be refused after the job is paid for.
   const committer = forge.committer(repository);
   const isWithheld = (await committer).kind === "refused";
