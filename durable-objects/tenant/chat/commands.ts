@@ -1,7 +1,7 @@
 // The commands of a chat. None calls a model. `/share` and `/confirm` add a person's own note to the records.
 
 import { helpText } from "../../../shared/domain/chat/history.ts";
-import type { Command } from "../../../shared/domain/chat/message.ts";
+import { type Command, jobToStop } from "../../../shared/domain/chat/message.ts";
 import { answer, joinedNotice, type Reply, roomIdNotice, stoppedNotice } from "../../../shared/domain/chat/notices.ts";
 import { freshThread } from "../../../shared/domain/chat/thread.ts";
 import { threadLaneOf } from "../../../shared/domain/entry/admission.ts";
@@ -24,20 +24,22 @@ import { end, notice } from "../engine/delivery.ts";
 import { alert, retryLater, type Transaction } from "../engine/transaction.ts";
 import type { ChatPayload } from "../store/payloads.ts";
 import { turnDeadlineMs } from "./endings.ts";
+import { howToStopJobs, mayStartJobs, startJob, stopJob } from "./jobs.ts";
 import { threadOf } from "./prepare.ts";
 import { stopQuestions } from "./stop.ts";
 
-export function runCommand(tx: Transaction, entry: ChatEntry, command: Command): OpenEntry {
+export function runCommand(tx: Transaction, entry: ChatEntry<"queued">, command: Command): OpenEntry {
   const result = perform(tx, entry, tx.payloads.get(entry, "ask"), command);
   return "ending" in result ? end(tx, entry, result) : result;
 }
 
 function perform(
   tx: Transaction,
-  entry: ChatEntry,
+  entry: ChatEntry<"queued">,
   payload: ChatPayload,
-  { name, argument }: Command,
+  command: Command,
 ): Reply | OpenEntry {
+  const { name, argument } = command;
   const { words } = tx.tenant;
   switch (name) {
     case "new":
@@ -47,10 +49,15 @@ function perform(
         tx.threads.put(entry.lane, fresh, tx.nowMs + THREAD_KEPT_MS);
       }
       return answer(words("fresh_conversation"));
-    case "stop":
-      return answer(
-        stoppedNotice(words, stopQuestions(tx, { ...entry, lane: threadLaneOf(entry.lane), address: payload.address })),
-      );
+    case "stop": {
+      const job = jobToStop(command);
+      if (job !== null) return stopJob(tx, entry, job);
+      const stopped = stopQuestions(tx, { ...entry, lane: threadLaneOf(entry.lane), address: payload.address });
+      const jobs = howToStopJobs(tx, entry.room);
+      return stopped === 0 && jobs[0] ? answer(jobs[0]) : answer(stoppedNotice(words, stopped), jobs);
+    }
+    case "job":
+      return startJob(tx, entry, argument);
     case "retry":
       return answer(words("nothing_to_retry"));
     case "approve":
@@ -69,19 +76,20 @@ function perform(
         roomIdNotice(words, roomName(splitRoomName(entry.room).channel, payload.address.room), payload.speakerId, true),
       );
     case "join":
-      return answer(joinedNotice(words, tx.tenant.config.name, helpOf(tx)));
+      return answer(joinedNotice(words, tx.tenant.config.name, helpOf(tx, entry)));
     case "help":
-      return answer(helpOf(tx));
+      return answer(helpOf(tx, entry));
   }
 }
 
-const helpOf = ({ tenant }: Transaction) => helpText(tenant.words, tenant.config.historyMs);
+const helpOf = (tx: Transaction, entry: ChatEntry) =>
+  helpText(tx.tenant.words, tx.tenant.config.historyMs, mayStartJobs(tx, entry));
 const proposerOf = ({ room, speaker }: Entry) => `${room} ${speaker}`;
 const declined = (text: string): Reply => ({ ending: { outcome: "refused", reason: "not-shared" }, text, notes: [] });
 
 function share(tx: Transaction, entry: ChatEntry, payload: ChatPayload, argument: string): Reply {
   const right = rightToAppend(tx, entry, payload);
-  if (!right) return answer(helpOf(tx));
+  if (!right) return answer(helpOf(tx, entry));
   if (!tx.tenant.verified) return notice(tx, "refused", "not-ready");
   const parsed = parseShare(tx.tenant.words, argument);
   if ("problem" in parsed) return declined(parsed.problem);
@@ -100,7 +108,7 @@ function share(tx: Transaction, entry: ChatEntry, payload: ChatPayload, argument
 function confirm(tx: Transaction, entry: ChatEntry, payload: ChatPayload, argument: string): Reply | OpenEntry {
   const { proposals, entries, nowMs, tenant } = tx;
   const right = rightToAppend(tx, entry, payload);
-  if (!right) return answer(helpOf(tx));
+  if (!right) return answer(helpOf(tx, entry));
   if (!tenant.verified) return notice(tx, "refused", "not-ready");
   if (argument.trim() !== "") return declined(tenant.words("confirm_alone"));
   const proposal = proposals.get(proposerOf(entry), nowMs);

@@ -9,6 +9,7 @@ export interface About {
   repository: string | null;
   issue: number | null;
   pull_request: number | null;
+  /** A login on the forge, or CHANNEL:ID for a job from a chat. */
   asker: string | null;
   flow: string | null;
 }
