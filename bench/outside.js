@@ -36,6 +36,7 @@ export class Outside {
 
   /** By room, how long after its newest question the first draft was seen. */
   firstDraftMs = new Map();
+  drafts = 0;
 
   static async start() {
     const outside = new Outside();
@@ -44,6 +45,7 @@ export class Outside {
       turnMs: (input) => turnOf(input).modelMs,
       firstTokenMs: (input) => turnOf(input).firstTokenMs,
       answer: (input) => turnOf(input).answer,
+      useTools: (input, { rounds }) => turnOf(input).rounds[rounds.length],
     };
     outside.telegram = await startTelegram();
     outside.slack = await startSlack();
@@ -96,7 +98,10 @@ export class Outside {
 
   tally() {
     const rooms = this.#turns.map(({ room }) => room);
-    return tally(rooms, this.#shown(), this.#billed());
+    const later = this.apis.runs.filter(({ tools }) => tools.rounds.length > 0);
+    const repeated =
+      later.length - new Set(later.map((run) => `${ticketIn(run.input)} ${run.tools.rounds.length}`)).size;
+    return { ...tally(rooms, this.#shown(), this.#billed()), laterRounds: later.length, laterRoundsRepeated: repeated };
   }
 
   checkEachAnsweredAndBilledOnce() {
@@ -149,6 +154,7 @@ export class Outside {
 
   #see({ id, room, text }) {
     if (isDraft(text)) {
+      this.drafts++;
       const { startMs } = this.#turns.findLast((turn) => turn.room === room);
       if (!this.firstDraftMs.has(room)) this.firstDraftMs.set(room, performance.now() - startMs);
       return;
@@ -161,7 +167,16 @@ export class Outside {
 
   #send(
     room,
-    { question, answer, file, modelMs = 0, firstTokenMs = undefined, collects = false, overApi = undefined },
+    {
+      question,
+      answer,
+      file,
+      modelMs = 0,
+      firstTokenMs = undefined,
+      rounds = [],
+      collects = false,
+      overApi = undefined,
+    },
   ) {
     const ticket = ticketOf(this.#turns.length);
     const { promise, resolve, reject } = Promise.withResolvers();
@@ -170,7 +185,7 @@ export class Outside {
     const text = `${isGroup ? "@toll_bot " : ""}${question} ${ticket}`;
     const startMs = performance.now();
     const seen = () => resolve(performance.now() - startMs - modelMs);
-    this.#turns.push({ room, answer: `${answer} ${ticket}`, modelMs, firstTokenMs, startMs, seen });
+    this.#turns.push({ room, answer: `${answer} ${ticket}`, modelMs, firstTokenMs, rounds, startMs, seen });
     this.firstDraftMs.delete(room);
     if (overApi) this.#complete(room, text, startMs, overApi).catch(reject);
     else if (file) this.telegram.say({ chat: Number(id), text, file });

@@ -3,27 +3,27 @@ import { MINUTE_MS } from "../../shared/domain/util/limits.ts";
 import { sleep } from "../../shared/platform/timing.ts";
 import { until } from "../../test/support/cli.js";
 import { collectMiniflaresGarbage, liveHeapOf } from "../heap.js";
-import { SMALL } from "../inputs.js";
 import { residentBytesOf } from "../processes.js";
-import { atMost, figure, isMissed, printMachine, printReport } from "../report.js";
+import { atLeast, atMost, figure, isMissed, printMachine, printReport } from "../report.js";
 import { startSide, withCleanUps } from "../rig.js";
 import { p50 } from "../sampling.js";
 import { injectFaults } from "./faults.js";
 import { flood, floodTenants } from "./flood.js";
 import { readJournals } from "./journals.js";
+import { Mix } from "./mix.js";
 
 const DEFAULTS = { turns: 100_000, tenants: 1000, kills: 5, flood: 3000 };
 /** The kills come first, so that the rest of the turns are one life of the process. */
 const SHARE_WITH_KILLS = 0.2;
 const AT_ONCE = 200;
 const TURNS_A_CONVERSATION = 10;
-const LONGEST_MODEL_MS = 400;
 const PATIENCE_MS = 5 * MINUTE_MS;
 const PROGRESS_MS = 15_000;
 const MEMORY_SAMPLES = 12;
 const MOST_GROWTH = 1.2;
 const MB = 1e6;
 const NONE = atMost(0, "0");
+const SOME = atLeast(1);
 
 const RUNTIMES = ["ironclaw", "model-api", "ironclaw", "anthropic", "ironclaw", "openai", "ironclaw"];
 const ROOMS = [
@@ -63,6 +63,7 @@ async function soak(cleanUps) {
     runtime: RUNTIMES[index % RUNTIMES.length],
     rooms: [ROOMS[index % ROOMS.length](index + 1)],
   }));
+  const mix = new Mix(askers);
   const tenants = {
     ...Object.fromEntries(askers.map((each, index) => [`tenant-${index}`, each])),
     ...floodTenants(size.flood),
@@ -75,7 +76,8 @@ async function soak(cleanUps) {
   say(`Applying ${size.tenants} tenants …`);
   const side = await startSide({ name: "tollgate", tenants, inspect: true, onLog }, cleanUps);
   const { outside } = side;
-  keepOnlyInputs(outside);
+  await mix.stock(side.admin, tenants);
+  keepOnlyInputs(outside, mix);
   // Without this Slack gives an event up in seconds, since its retries are sped up and a restart is not.
   outside.slack.delayedEvents = true;
   const faults = injectFaults(outside);
@@ -87,7 +89,7 @@ async function soak(cleanUps) {
   cleanUps.push(() => timers.map(clearInterval));
 
   const rooms = askers.map(({ rooms }) => rooms[0]);
-  const [, memory] = await Promise.all([converse(outside, rooms, progress), killAndThenWatch(side, progress)]);
+  const [, memory] = await Promise.all([converse(outside, rooms, mix, progress), killAndThenWatch(side, progress)]);
   faults.stop();
   await settled(side);
   say("Flooding …");
@@ -95,7 +97,7 @@ async function soak(cleanUps) {
   await settled(side);
   await side.stop();
 
-  const { answered, notices, lost, doubled, billedTwice } = outside.tally();
+  const { answered, notices, lost, doubled, billedTwice, laterRounds, laterRoundsRepeated } = outside.tally();
   const journals = readJournals(side.storage);
   const onIronClaw = new Set(
     Object.values(tenants).flatMap(({ runtime, rooms }) => (runtime === "ironclaw" ? rooms : [])),
@@ -109,7 +111,10 @@ async function soak(cleanUps) {
       figure("Ended by a notice: IronClaw", avoidable.length, NONE),
       figure("Lost", lost, NONE),
       figure("Doubled", doubled, NONE),
-      figure("Billed twice", billedTwice, NONE),
+      figure("Billed twice", billedTwice + laterRoundsRepeated, NONE),
+      figure("Drafts shown", outside.drafts, SOME),
+      figure("Calls that carried a tool's result", laterRounds, SOME),
+      figure("Attachments that reached a model", mix.filesSeen, SOME),
       ...growth("Isolate MB after a collection", memory.heap),
       ...growth("Process MB resident", memory.resident),
       figure(
@@ -134,9 +139,12 @@ async function soak(cleanUps) {
 }
 
 /** A simulator keeps each request whole, which for this many would be a gigabyte. */
-function keepOnlyInputs({ claw, apis }) {
+function keepOnlyInputs({ claw, apis }, mix) {
   claw.onRun = (run) => Object.assign(run, { rawBody: "", message: "", instructions: null });
-  apis.onRun = (run) => Object.assign(run, { rawBody: "", body: null, headers: {} });
+  apis.onRun = (run) => {
+    mix.countFilesIn(run);
+    Object.assign(run, { rawBody: "", body: null, headers: {}, files: [] });
+  };
 }
 
 /** A kill may cut it off, as it could in production. */
@@ -148,14 +156,14 @@ function runCron({ miniflare }) {
 }
 
 /** The rooms take turns at having a conversation, and their objects are evicted in between. */
-function converse(outside, rooms, progress) {
+function converse(outside, rooms, mix, progress) {
   const length = Math.min(TURNS_A_CONVERSATION, Math.ceil(size.turns / size.tenants));
   let asked = 0;
   const keepAsking = async () => {
     while (asked < size.turns) {
       const room = rooms.shift();
       for (let turn = 0; turn < length && asked++ < size.turns; turn++) {
-        await outside.attempt(room, { ...SMALL, modelMs: Math.random() * LONGEST_MODEL_MS }, PATIENCE_MS);
+        await outside.attempt(room, mix.turnIn(room), PATIENCE_MS);
         progress.ended++;
       }
       rooms.push(room);

@@ -56,7 +56,7 @@ export function responsesRoutes(server: Server, responses: Responses, streams: E
     const key = headers.get("idempotency-key") ?? undefined;
     const isReplay = responses.isReplay(userId, key);
     const needsNewRun = (fault: string) => ["capacity-429", ...runFaults].includes(fault);
-    const fault = server.faults.take("create", (fault) => !(isReplay && needsNewRun(fault)));
+    const fault = server.faults.take("create", (fault) => !(isReplay && needsNewRun(fault)), bytes.toString());
     if (fault === "hang-up-before-run") throw new HangUp();
     if (fault === "boot-503") throw stillBooting();
     if (fault === "plain-429") throw rateLimited(server.retryAfterSeconds);

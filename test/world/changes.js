@@ -48,11 +48,22 @@ export const CHANGES = {
   "room removed": { make: (world, room) => passOn(world, room) },
   pause: { make: (world, room, random) => suspend(world, room, random, "paused") },
   suspension: { make: (world, room, random) => suspend(world, room, random, "suspended") },
+  // A payment's webhook comes twice.
+  credit: {
+    async make(world, { tenant }) {
+      const record = recorded(world.tenants[tenant], "credit", { usd: 0.25 });
+      for (const _ of [1, 2])
+        await insist(world, "POST", `/tenants/${tenant}/credits`, { usd: 0.25, reference: "more" });
+      return record;
+    },
+  },
+  forgetting: { make: forget },
   "key rotation": {
     excuses: { interruptions: true },
     async make(world) {
       const deploy = (...keys) => {
         world.platform.secrets.TOLLGATE_KEY = keys.map(keyOf).join(",");
+        world.suffer("call killed");
         world.platform.kill();
       };
       deploy(2, 1);
@@ -91,6 +102,18 @@ function passOn(world, room, to) {
   // While a sender is still trying, there is no telling which of its requests have been stored.
   const firstRequestUnheard = world.channels[room.driver].busy ? 0 : world.requests.length;
   return recorded(room, "room", { to, firstRequestUnheard });
+}
+
+/** What had been paid for when this began must go. Whatever else the speaker asks before it is done may. */
+async function forget(world, { tenant, channel, driver }, random) {
+  const speaker = 1 + random.below(3);
+  const paidFor = world.bills().flatMap((bill) => (bill.tenant === tenant ? bill.request : []));
+  const erased = paidFor.filter((request) => request.speaker === speaker && request.room.channel === channel);
+  const record = recorded(world.tenants[tenant], "forgetting", { channel, speaker, erased });
+  const body = { speaker: `${channel}:${world.channels[driver].actor(speaker)}` };
+  // So small a journal is one page.
+  while ((await insist(world, "POST", `/tenants/${tenant}/erasures`, body)).open > 0) await sleep(RETRY_MS);
+  return record;
 }
 
 /** `watch` is called once the tenant has stopped, and what it gives just before the tenant is resumed. */

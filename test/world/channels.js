@@ -2,6 +2,7 @@ import { hash } from "node:crypto";
 import { Webhook } from "standardwebhooks";
 import { SCOPES } from "../../shared/channels/slack/api.ts";
 import { actKey } from "../../shared/domain/entry/admission.ts";
+import { readAnswerEvents } from "../../shared/protocol/answer-events.ts";
 import { CallbackReceiver } from "../../simulators/callback-receiver.ts";
 import { downloadFaults } from "../../simulators/files.ts";
 import { SlackSimulator, slackFaults } from "../../simulators/slack/index.ts";
@@ -220,6 +221,20 @@ function http({ network, url }) {
     return fetch(`${url}/hooks/${channel}/answers/${idOf(request)}/stream`, { headers });
   }
 
+  /** Connects until it has the ending or is refused. It leaves its first connection after `leavesAfterMs`, if that is set. */
+  async function follow(request) {
+    request.drafts = [];
+    for (let { leavesAfterMs } = request; ; leavesAfterMs = undefined) {
+      const response = await insist(() => stream(request));
+      if (!response.ok) return;
+      const signal = leavesAfterMs && AbortSignal.timeout(leavesAfterMs);
+      const events = response.body.pipeThrough(new TransformStream(), { signal });
+      const ending = await readAnswerEvents(events, (text) => request.drafts.push(text));
+      if (ending) return collected.set(request, ending);
+      await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+    }
+  }
+
   function upload(request, body, { secret = secretOf(request.room.channel), sha256 = hash("sha256", body) } = {}) {
     const headers = signed(request, secret, sha256);
     return fetch(`${url}/hooks/${request.room.channel}/files/${sha256}`, { method: "PUT", headers, body });
@@ -237,7 +252,8 @@ function http({ network, url }) {
     );
     if (request.pressed && !response.ok) request.told = (await response.json()).detail;
     else if (response.status === 403) request.declined = (await response.json()).reason;
-    while (collects && response.status === 202) response = await insist(() => collect(request, 25));
+    if (request.follows && response.status === 202) await follow(request);
+    else while (collects && response.status === 202) response = await insist(() => collect(request, 25));
     if (response.status === 200) collected.set(request, await response.json());
     sending--;
   }

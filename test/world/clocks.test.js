@@ -1,4 +1,5 @@
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, vi } from "vitest";
+import * as transaction from "../../durable-objects/tenant/engine/transaction.ts";
 import { DAY, HOUR, MINUTE, SECOND, simulate } from "./world.js";
 
 const minuteOf = (ms) => new Date(ms).toISOString().slice(5, 16);
@@ -196,3 +197,28 @@ it.each([
     expect(world.bills()).toHaveLength(bills);
   }),
 );
+
+it("answers a question that is waiting for room in its budget when the clock is set back", () =>
+  simulate(
+    {
+      tenants: {
+        acme: { runtime: "anthropic", channels: ["telegram", "telegram"], budget: { tokens: { day: 8000 } } },
+      },
+    },
+    async (world) => {
+      const { waiting } = transaction;
+      // A loop that never waits would hang the test, and not fail it.
+      const waits = vi.spyOn(transaction, "waiting").mockImplementation((...given) => {
+        expect(waits.mock.calls.length).toBeLessThan(1000);
+        return waiting(...given);
+      });
+      const requests = world.rooms.map((room) => world.ask("slow", { room }));
+      await world.run(5 * SECOND);
+      expect(world.bills()).toHaveLength(1);
+      world.platform.jumpClock(-MINUTE);
+      expect(await world.verdict()).toEqual([]);
+      expect(requests.map((request) => world.shown(request)[0])).toEqual(
+        requests.map(({ answer }) => expect.stringContaining(answer)),
+      );
+    },
+  ));

@@ -1,12 +1,16 @@
 import { afterEach, expect, it, vi } from "vitest";
 import { Book } from "../../durable-objects/book/index.ts";
 import { Call } from "../../durable-objects/call.ts";
+import * as apiRequests from "../../durable-objects/tenant/chat/api-requests.ts";
 import * as approvals from "../../durable-objects/tenant/chat/approvals.ts";
+import * as context from "../../durable-objects/tenant/chat/context.ts";
 import { threadOf } from "../../durable-objects/tenant/chat/prepare.ts";
 import * as turnRun from "../../durable-objects/tenant/chat/run.ts";
+import * as tokenBudget from "../../durable-objects/tenant/chat/token-budget.ts";
 import { placeOf } from "../../durable-objects/tenant/engine/delivery.ts";
 import { Tenant } from "../../durable-objects/tenant/index.ts";
 import * as cancelling from "../../durable-objects/tenant/jobs/cancel.ts";
+import { ExchangeStore } from "../../durable-objects/tenant/store/exchanges.ts";
 import { ExpiringStore } from "../../durable-objects/tenant/store/expiring.ts";
 import { Ledger } from "../../durable-objects/tenant/store/ledger.ts";
 import { PayloadStore } from "../../durable-objects/tenant/store/payloads.ts";
@@ -14,8 +18,11 @@ import { callTelegram, classifyFailure } from "../../shared/channels/telegram/ap
 import { telegram } from "../../shared/channels/telegram/index.ts";
 import * as bills from "../../shared/domain/billing/bill.ts";
 import * as budget from "../../shared/domain/billing/budget.ts";
+import * as charge from "../../shared/domain/billing/charge.ts";
 import * as push from "../../shared/domain/broker/git-push.ts";
 import * as approval from "../../shared/domain/chat/approval.ts";
+import * as conversation from "../../shared/domain/chat/conversation.ts";
+import * as forgetting from "../../shared/domain/chat/forgetting.ts";
 import * as outage from "../../shared/domain/chat/outage.ts";
 import * as admission from "../../shared/domain/entry/admission.ts";
 import * as delivery from "../../shared/domain/entry/delivery.ts";
@@ -23,6 +30,7 @@ import * as entry from "../../shared/domain/entry/entry.ts";
 import * as calls from "../../shared/domain/jobs/calls.ts";
 import * as job from "../../shared/domain/jobs/job.ts";
 import * as steering from "../../shared/domain/jobs/steering.ts";
+import * as askTokens from "../../shared/domain/tenancy/ask-tokens.ts";
 import * as limits from "../../shared/domain/util/limits.ts";
 import * as marks from "../../shared/forges/marks.ts";
 import * as questions from "../../shared/forges/requests.ts";
@@ -32,10 +40,14 @@ import * as ironclaw from "../../shared/runtimes/ironclaw/client.ts";
 import * as refusals from "../../shared/runtimes/model-api/refusals.ts";
 import { serverTool } from "../../shared/tools/settings.ts";
 import * as cron from "../../workers/cron/index.ts";
+import { RouteCache } from "../../workers/ingress/route-cache.ts";
 import * as objects from "../../workers/objects.ts";
+import { accountViolations, PRICES, prepay, TARIFFS } from "./accounts.js";
+import { callerOf } from "./api-caller.js";
+import { carryOut } from "./changes.js";
 import { runChatJobSchedule } from "./jobs/chat-schedules.js";
 import { runJobSchedule } from "./jobs/schedules.js";
-import { runSchedule } from "./schedules.js";
+import { randomFrom, runSchedule } from "./schedules.js";
 import { runToolSchedule } from "./tools/schedules.js";
 import { simulate } from "./world.js";
 
@@ -108,6 +120,48 @@ const deletedInDoubt = () =>
     return { violations: answers().length > 1 ? ["doubled: the answer was shown again"] : [] };
   });
 
+/** The provider bills far more than was reserved, and more than the balance holds. */
+function overbilled() {
+  const tariff = TARIFFS.find(({ billing, usd }) => billing.markup_percent && usd > 1);
+  const tenants = { acme: { runtime: "anthropic", billing: tariff.billing } };
+  const prepare = ({ deployment }) => Object.assign(deployment, { prices: PRICES });
+  return simulate({ tenants, prepare, reuseStorage: true }, async (world) => {
+    await prepay(world, "acme", tariff);
+    world.runtimes.anthropic.simulator.onRun = ({ usage }) => Object.assign(usage, { outputTokens: 1e8 });
+    await world.converse();
+    return { violations: await accountViolations(world) };
+  });
+}
+
+/** A key that may ask once asks twice. */
+const askedPastItsBudget = () =>
+  simulate({ tenants: { acme: { channels: [] } }, reuseStorage: true }, async (world) => {
+    const { ask } = await callerOf(world);
+    const body = { name: "app", scope: "ask", tenant: "acme", budget: { turns: 1 } };
+    const authorization = `Bearer ${(await world.call("createToken", { body })).token}`;
+    for (const content of ["One?", "Two?"])
+      await ask({ model: "acme", messages: [{ role: "user", content }] }, { authorization });
+    return { violations: world.bills().length === 1 ? [] : [`over budget: ${world.bills().length} were paid for`] };
+  });
+
+/** A Slack thread goes on after its room has passed to another tenant. */
+const movedInMidThread = () =>
+  simulate({ tenants: { acme: { channels: ["slack"] }, globex: {} }, reuseStorage: true }, async (world) => {
+    await world.converse();
+    await world.finish(carryOut(world, "room moved", world.rooms[0], randomFrom(1)));
+    await world.converse();
+    return { violations: await world.verdict() };
+  });
+
+/** Somebody else asks in a thread, after its first speaker has been forgotten. */
+const forgottenInMidThread = () =>
+  simulate({ tenants: { acme: { runtime: "anthropic" } }, reuseStorage: true }, async (world) => {
+    await world.converse("question", { speaker: 1 });
+    await world.finish(carryOut(world, "forgetting", world.rooms[0], { below: () => 0 }));
+    await world.converse("question", { speaker: 2 });
+    return { violations: await world.verdict() };
+  });
+
 /** Caps are still checked, but against a ledger that learns of work only when it is over. */
 function countingOnlyWhatHasEnded() {
   const unlessReserved = (bill) => (bill?.state === "reserved" ? bills.releaseBill(bill) : bill);
@@ -120,6 +174,15 @@ const ignoringSuspensions = () =>
   wrap(Tenant.prototype, "configure", (configure, config) => configure({ ...config, suspension: null }));
 
 const chat = (fixed) => (seed) => runSchedule(seed, { size: "small", ...fixed });
+const api = (fixed) => chat({ troubles: [], channels: ["api"], kinds: ["question"], ...fixed });
+const leaving = (knownBy) => api({ kinds: ["streamed"], habits: { knownBy, leavesAfterMs: 1000 } });
+const forgotten = chat({
+  troubles: [],
+  changes: ["forgetting"],
+  history: true,
+  kinds: ["question"],
+  runtime: "openai",
+});
 const jobs = (fixed) => (seed) => runJobSchedule(seed, { troubles: [], limits: {}, conducts: ["works"], ...fixed });
 const fromChat = (fixed) => (seed) => runChatJobSchedule(seed, { troubles: [], limits: {}, ...fixed });
 
@@ -351,6 +414,97 @@ const GUARDS = {
     run: fromChat({ kinds: ["redelivered"] }),
     violation: "paid twice",
     remove: () => wrap(admission, "actKey", (actKey, act) => actKey(`${act} ${Date.now()} ${performance.now()}`)),
+  },
+  "a caller's idempotency key": {
+    run: leaving("key"),
+    violation: "paid twice",
+    remove: () => wrap(conversation, "apiAct", (act, owner) => act(owner, crypto.randomUUID())),
+  },
+  "an idempotency key's belonging to its token": {
+    run: api({ habits: { knownBy: "key" } }),
+    violation: "unanswered",
+    remove: () => wrap(conversation, "apiAct", (act, _owner, key) => act("anybody", key)),
+  },
+  "joining an SDK's retry to its turn": {
+    run: leaving("count"),
+    violation: "paid twice",
+    remove: () =>
+      wrap(apiRequests, "askOverApi", (ask, tx, message, _, ...rest) => ask(tx, message, { by: "key" }, ...rest)),
+  },
+  "a browser token's origin": {
+    run: api({ kinds: ["other site"] }),
+    violation: "stranger",
+    remove: () =>
+      wrap(askTokens, "admitToken", (admit, key, browser, origin, nowMs) =>
+        admit(key, browser, browser?.origin ?? origin, nowMs),
+      ),
+  },
+  "refusing a key that a page sends": {
+    run: api({ kinds: ["key in a page"] }),
+    violation: "stranger",
+    remove: () =>
+      wrap(askTokens, "admitToken", (admit, key, browser, _origin, nowMs) => admit(key, browser, null, nowMs)),
+  },
+  "a browser token's expiry": {
+    run: api({ kinds: ["expired"] }),
+    violation: "stranger",
+    remove: () => wrap(askTokens, "admitToken", (admit, key, browser, origin) => admit(key, browser, origin, 0)),
+  },
+  "a browser token's grants": {
+    run: api({ store: "builtin", runtime: "ironclaw", habits: { grants: [] } }),
+    violation: "ungranted",
+    remove: () => always(askTokens, "mayReach", true),
+  },
+  "looking a key up again": {
+    run: api({ kinds: ["revoked"] }),
+    violation: "stranger",
+    remove() {
+      const known = new Map();
+      wrap(RouteCache.prototype, "serverToken", async (find, hash) => {
+        if (!known.has(hash)) known.set(hash, await find(hash));
+        return known.get(hash);
+      });
+    },
+  },
+  "a key's own budget": {
+    run: askedPastItsBudget,
+    violation: "over budget",
+    remove: () => always(tokenBudget, "tokenAllowances", []),
+  },
+  "the check of a prepaid balance": {
+    run: api({ tariff: TARIFFS[0] }),
+    violation: "overdrawn",
+    remove: () => always(charge, "creditShortfall", null),
+  },
+  "what a call holds of the balance": {
+    run: api({ tariff: TARIFFS[0] }),
+    violation: "overdrawn",
+    remove: () =>
+      wrap(charge, "creditShortfall", (check, balance, wanted) => check({ ...balance, heldMicroUsd: 0 }, wanted)),
+  },
+  "the balance's floor": {
+    run: overbilled,
+    violation: "overdrawn",
+    remove: () => wrap(charge, "recharge", (recharge, before, bill) => recharge(before, bill, () => Infinity)),
+  },
+  "erasing a forgotten speaker from the history": {
+    run: forgotten,
+    violation: "remembered",
+    remove: () => always(ExchangeStore.prototype, "eraseOf", { erased: 0, next: null }),
+  },
+  "erasing a forgotten speaker from a thread": {
+    run: forgottenInMidThread,
+    violation: "remembered",
+    remove: () => wrap(forgetting, "withoutSpeaker", (_erase, thread) => thread),
+  },
+  "leaving another tenant's turns out of a moved room's quotes": {
+    run: movedInMidThread,
+    violation: "unsealed",
+    remove: () =>
+      wrap(context, "recordContext", (record, tx, entry, report) => {
+        for (const quotation of report.fetched.context.quotations ?? []) quotation.entryKey = undefined;
+        return record(tx, entry, report);
+      }),
   },
   "remembering a cancellation": {
     run: jobs({ kinds: ["overtaken"] }),

@@ -25,18 +25,19 @@ export function violations(world, excuses) {
     greetedOnce,
     noStrangerSpends,
     sealed,
+    keptApart,
     nothingLeft,
   ];
   return [...checks.flatMap((check) => [...check(world, seen, excuses)]), ...new Set(world.platform.breaches)];
 }
 
 export const isDraft = (text) => /\s…$/.test(text);
-const named = ({ kind, id, room }) => `${kind} ${id} in ${room.name}`;
+export const named = ({ kind, id, room }) => `${kind} ${id} in ${room.name}`;
 /** Whether a change can have met the request: it was not yet complete when the request was made. */
-const isBefore = (request, change) => change !== undefined && request.id < change.firstRequestAfter;
+export const isBefore = (request, change) => change !== undefined && request.id < change.firstRequestAfter;
 
 /** The tenants that the request's room can have had. */
-function ownersOf(request) {
+export function ownersOf(request) {
   const { tenant, changes } = request.room;
   const moved = changes?.room;
   if (!moved) return [tenant];
@@ -50,6 +51,20 @@ function mayBeUnheard(request, { tenants }) {
   if (removed && !removed.to && id >= removed.firstRequestUnheard) return true;
   const { suspended } = tenants[room.tenant].changes;
   return suspended !== undefined && (kind === "tick" || (declined === "suspended" && isBefore(request, suspended)));
+}
+
+/** Whether its speaker was forgotten while it may have been held. */
+export function mayBeForgotten(request, { tenants }) {
+  return ownersOf(request).some((name) => {
+    const { forgetting } = tenants[name].changes;
+    const { speaker, room } = request;
+    return isBefore(request, forgetting) && forgetting.speaker === speaker && forgetting.channel === room.channel;
+  });
+}
+
+/** An ending that waits for its caller is erased with its speaker, and so is a message whose parts are still coming. */
+function mayBeErased(request, world) {
+  return mayBeForgotten(request, world) && (request.collects || request.kind === "paste");
 }
 
 /** An answer is collected through the channel's rooms. */
@@ -101,6 +116,7 @@ function* oneEnding(world, { shown, bills }, excuses) {
     const all = shown.filter((each) => each.request === request).map(({ text }) => text);
     const bill = bills.find((each) => each.request === request);
     if (all.length === 0 && ((!bill && mayBeUnheard(request, world)) || isOutOfReach(request, world))) continue;
+    if (all.length === 0 && (mayBeErased(request, world) || (request.gaveUp && excuses.lateness))) continue;
     const texts = all.filter((text) => text !== null);
     if (all.length === 0 && isToldWithOthers(request, bill, world, shown, excuses)) continue;
     if (all.length > texts.length && !excuses.interruptions) yield `stray placeholder: ${named(request)}`;
@@ -131,7 +147,7 @@ function* oneEnding(world, { shown, bills }, excuses) {
 /** In a chat, one message stands for a person's stopped flood, repeated refusal, or sixth like reply to a command. */
 function isToldWithOthers(request, bill, world, shown, excuses) {
   const { room, speaker, kind } = request;
-  if (room.driver === "http" || speaker === null) return false;
+  if (["http", "api"].includes(room.driver) || speaker === null) return false;
   const inRoom = shown.filter((each) => each.request?.room === room && each.text !== null);
   const asked = world.requests.filter((each) => each.room === room && each.speaker === speaker && idIn(each.text) >= 0);
   const stopsFlood = ({ text }) => Math.min(asked.length, Number(/^Stopped (\d+)/.exec(text)?.[1])) >= 5;
@@ -142,13 +158,19 @@ function isToldWithOthers(request, bill, world, shown, excuses) {
   return !bill && (told.some(({ text }) => REFUSALS.test(text)) || (!asked.includes(request) && told.length >= 5));
 }
 
-function mayEndIn(notice, request, bill, { requests, tenants, runtimes }, { failures, interruptions, lateness }) {
+function mayEndIn(notice, request, bill, world, { failures, interruptions, lateness }) {
+  const { requests, tenants, runtimes } = world;
   const owners = ownersOf(request).map((name) => tenants[name]);
   if (/still trying|Let me look/.test(notice)) return false;
   if (/assistant was changed/.test(notice))
     return (!bill || request.useTools) && isBefore(request, request.room.changes?.room);
   if (/switched off/.test(notice)) return !bill && owners.some(({ changes }) => isBefore(request, changes.suspended));
-  if (/was stopped/.test(notice)) return requests.some(({ kind, room }) => kind === "stop" && room === request.room);
+  if (/is paused/.test(notice)) return !bill && owners.some(({ changes }) => isBefore(request, changes.paused));
+  if (/answer is gone/.test(notice)) return mayBeForgotten(request, world);
+  if (/was stopped/.test(notice))
+    return (
+      mayBeForgotten(request, world) || requests.some(({ kind, room }) => kind === "stop" && room === request.room)
+    );
   // A store that fails while the tenant is activated again leaves it unverified, until that is tried once more.
   if (["share", "confirm"].includes(request.kind) && /unavailable at the moment/.test(notice))
     return (failures || lateness) && isBefore(request, owners[0].changes.activation);
@@ -157,6 +179,7 @@ function mayEndIn(notice, request, bill, { requests, tenants, runtimes }, { fail
     return true;
   if (request.owed === "reply")
     return request.reply.test(notice) || ((failures || lateness) && request.lesser?.test(notice));
+  if (/credit does not cover/.test(notice)) return (!bill || request.useTools) && owners.some(({ prepaid }) => prepaid);
   if (/does not cover/.test(notice)) return !bill && owners.some(({ budget, changes }) => budget ?? changes.budget?.to);
   if (failures || (lateness && /No answer came in time/.test(notice))) return true;
   const used = bill
@@ -248,9 +271,31 @@ function* sealed({ requests, platform, secrets }, { bills }) {
     // A Book must be searched, so it alone keeps records and notes in clear.
     const records = place.startsWith("Book ") ? [] : ["record-of", ...(text.match(NOTES) ?? [])];
     const words = [...secrets, ...records, "guidance-of", "Member "];
-    const found = (text.match(MARKS) ?? text.match(/member-\d+/))?.[0] ?? words.find((each) => text.includes(each));
+    // The audit log names whoever was forgotten, so that it can be done again after a restore.
+    const speakers = place.startsWith("Registry ") ? /(?<!speaker\W+[\w-]+:)member-\d+/ : /member-\d+/;
+    const found = (text.match(MARKS) ?? text.match(speakers))?.[0] ?? words.find((each) => text.includes(each));
     if (found) yield `in clear: ${place} holds ${found}`;
   }
+}
+
+/** What must stay out of a call or a draft, even within one tenant. */
+function* keptApart({ requests, tenants }, { bills }) {
+  for (const { request, tenant, body } of bills.filter((bill) => bill.request)) {
+    const others = [...body.matchAll(MARKS)].map(([, id]) => requests[id]).filter((each) => each !== request);
+    if (request.room.driver === "api" && others.length > 0)
+      yield `unsealed: ${named(request)} was sent with ${named(others[0])}`;
+    if (request.habits?.grants?.includes("records") === false && body.includes("record-of"))
+      yield `ungranted: ${named(request)} was sent with records`;
+    // Slack still has the thread, and a question there quotes it.
+    const { forgetting } = tenants[tenant].changes;
+    const erased = others.find((each) => forgetting?.erased.includes(each));
+    if (erased && !isBefore(request, forgetting) && request.room.driver !== "slack")
+      yield `remembered: ${named(request)} was sent with ${named(erased)}`;
+  }
+  for (const request of requests)
+    for (const draft of request.drafts ?? [])
+      if (![request.answer, request.useTools?.(0).text].some((whole) => whole?.startsWith(draft)))
+        yield `draft: ${named(request)} was shown "${draft.slice(-40)}"`;
 }
 
 function* nothingLeft(world) {

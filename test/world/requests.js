@@ -37,7 +37,10 @@ const textFileOf = (id) => ({ name: `${questionOf(id)}txt`, bytes: Buffer.from(`
 export const speechOf = (id) => `The sound of ${questionOf(id)}`;
 
 const question = { weight: 1, via: "send", owed: "answer", words: questionOf, turnMs: 1000, paragraphs: 1 };
-const command = (text, reply) => ({ weight: 1, via: "send", owed: "reply", words: () => text, reply });
+const command = (text, reply) => ({ weight: 1, via: "send", owed: "reply", words: () => text, reply, needsRoom: true });
+const streamed = { ...question, turnMs: 4000, firstTokenMs: 200 };
+const followed = { ...streamed, only: "http", collects: true, follows: true };
+const trespass = { ...question, only: "api", owed: "nothing" };
 const unwelcome = (speaker) => ({
   ...question,
   speaker,
@@ -48,7 +51,8 @@ const unwelcome = (speaker) => ({
 
 /**
  * The kinds of request. `owed` is what each must get, and `weight` how often a random burst makes one.
- * `only` names the one channel that has it, and `lesser` is a reply that will do where a service failed.
+ * `only` names the one channel that has it, and `lesser` is a reply that will do where a service failed. The
+ * OpenAI-compatible API has no kind that `needsRoom`.
  */
 export const REQUESTS = {
   question: { ...question, weight: 6 },
@@ -58,7 +62,7 @@ export const REQUESTS = {
   slow: { ...question, weight: 2, turnMs: 55_000 },
   long: { ...question, paragraphs: 9 },
   // On a model API their words come one by one.
-  streamed: { ...question, weight: 3, turnMs: 4000, firstTokenMs: 200 },
+  streamed: { ...streamed, weight: 3 },
   pondered: { ...question, turnMs: 30_000, firstTokenMs: 14_000, paragraphs: 5 },
   // Where they are offered a tool, they are several calls.
   analysis: { ...question, weight: 3, useTools: (round) => (round < 2 ? { calls: [QUERY] } : undefined) },
@@ -71,13 +75,19 @@ export const REQUESTS = {
   paste: { ...question, words: (id) => questionOf(id) + FILLER.repeat(900) },
   picture: { ...question, fileOf: pictureOf },
   document: { ...question, fileOf: textFileOf },
-  voice: { ...question, fileOf: (id) => voiceNoteOf(speechOf(id)) },
+  voice: { ...question, needsRoom: true, fileOf: (id) => voiceNoteOf(speechOf(id)) },
   redelivered: { ...question, sentTwice: true },
   collected: { ...question, only: "http", collects: true },
+  followed,
+  "followed twice": { ...followed, paragraphs: 3, leavesAfterMs: 1500 },
+  revoked: { ...trespass, needsSteadyClock: true },
+  expired: { ...trespass, needsSteadyClock: true },
+  "other site": trespass,
+  "key in a page": trespass,
   stop: command("/stop", /^Stopped \d|nothing to stop/),
   new: command("/new", /fresh conversation/),
   forged: { ...question, via: "forge", owed: "nothing" },
-  unbound: { ...question, elsewhere: true, owed: "nothing" },
+  unbound: { ...question, needsRoom: true, elsewhere: true, owed: "nothing" },
   guest: unwelcome("guest"),
   outsider: unwelcome("outsider"),
   tick: { ...question, weight: 0, speaker: null },

@@ -5,9 +5,9 @@ import { roundOf } from "./requests.js";
 /**
  * The paid side. A driver has:
  * - `settings`, and `enrol(tenant)`, which gives the tenant a new credential;
- * - `bills()`: every time a question was paid for, as `{ tenant, input, body }`, with its `round` if it may have several;
+ * - `bills()`: every time a question was paid for, as `{ tenant, input, body, tokens }`, with its `round` if it may have several;
  * - `replayable`: whether a call that a crash cut off can still be answered;
- * - `misbehave(choose)`, as for a channel.
+ * - `misbehave(choose)`, as for a channel. `choose` is also given the body of a request that creates a call.
  */
 export const RUNTIMES = {
   ironclaw,
@@ -22,6 +22,8 @@ export const RUNTIMES = {
 
 export const MODEL_APIS = Object.keys(RUNTIMES).filter((name) => name !== "ironclaw");
 
+const tokensIn = (usage) => Object.values(usage ?? {}).reduce((sum, tokens) => sum + tokens, 0);
+
 function ironclaw({ network }, model) {
   const simulator = new IronClawSimulator(model);
   const tenants = new Map();
@@ -35,16 +37,17 @@ function ironclaw({ network }, model) {
       return token;
     },
     bills: () =>
-      simulator.runs.flatMap(({ member, input, steered, rawBody }) =>
+      simulator.runs.flatMap(({ member, input, steered, rawBody, usage }) =>
         [input, ...steered].map((each) => ({
           tenant: tenants.get(member),
           input: each,
           round: roundOf(each, { rounds: [] }),
           body: rawBody,
+          tokens: tokensIn(usage),
         })),
       ),
     misbehave(choose) {
-      simulator.faults.decide = (operation) => choose(ironClawFaults[operation]);
+      simulator.faults.decide = (operation, body) => choose(ironClawFaults[operation], body);
     },
   };
 }
@@ -75,14 +78,15 @@ function modelApi(kind, path, more, host = kind) {
         return key;
       },
       bills: () =>
-        simulator.runs.map((/** @type {any} */ { key, input, tools, rawBody }) => ({
+        simulator.runs.map((/** @type {any} */ { key, input, tools, rawBody, usage }) => ({
           tenant: key.slice(PREFIX.length).split(".")[0],
           input,
           round: roundOf(input, tools),
           body: rawBody,
+          tokens: tokensIn(usage),
         })),
       misbehave(choose) {
-        simulator.faults.decide = () => choose(modelApiFaults);
+        simulator.faults.decide = (_, body) => choose(modelApiFaults, body);
         simulator.pollFaults.decide = () => choose(pollFaults);
       },
     };

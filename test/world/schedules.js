@@ -1,3 +1,5 @@
+import { accountViolations, PRICES, prepay, TARIFFS } from "./accounts.js";
+import { unexplainedNotices } from "./causes.js";
 import { BUDGETS, CHANGES, carryOut } from "./changes.js";
 import { CHANNELS } from "./channels.js";
 import { randomFrom } from "./random.js";
@@ -10,6 +12,7 @@ import { DAY, HOUR, MINUTE, SECOND, simulate } from "./world.js";
 export { randomFrom, TROUBLES };
 
 const TENANTS = ["acme", "globex", "initech"];
+const DRIVERS = [...Object.keys(CHANNELS), "api"];
 const WATCHDOG_MS = 16 * MINUTE;
 const KINDS = Object.entries(REQUESTS).flatMap(([kind, { weight }]) => Array(weight).fill(kind));
 /** About as many as one quick turn crosses. */
@@ -19,12 +22,12 @@ const BOUNDARIES_A_TURN = 50;
 const SIZES = {
   small: (random) => ({
     tenants: random.pick([1, 1, 1, 1, 2]),
-    channels: () => Array(random.pick([1, 1, 1, 2])).fill(random.pick(Object.keys(CHANNELS))),
+    channels: () => Array(random.pick([1, 1, 1, 2])).fill(random.pick(DRIVERS)),
     storeShare: 0.15,
     tickShare: 0.12,
-    bursts: 1,
-    mostInBurst: 3,
-    spreadMs: random.pick([1, 3 * SECOND]),
+    bursts: 2,
+    mostInBurst: 4,
+    spreadMs: random.pick([1, 3 * SECOND, 8 * SECOND]),
     troubleMs: random.pick([10 * SECOND, 45 * SECOND, 2 * MINUTE]),
     troubleShare: 0.12,
     changeShare: 0.25,
@@ -33,7 +36,7 @@ const SIZES = {
   }),
   large: (random) => ({
     tenants: 3,
-    channels: () => [...Object.keys(CHANNELS), random.pick(Object.keys(CHANNELS))],
+    channels: () => [...DRIVERS, random.pick(Object.keys(CHANNELS))],
     storeShare: 0.67,
     tickShare: 0.2,
     bursts: 5,
@@ -48,8 +51,9 @@ const SIZES = {
 };
 
 /**
- * Everything follows from the seed, unless `fixed` names the size, troubles, changes, runtime, store, kinds of request
- * or number of notes. One whose troubles are named is large and has no changes, unless those are named too.
+ * Everything follows from the seed, unless `fixed` names the size, troubles, changes, runtime, store, channels, tariff,
+ * history, kinds of request, habits of the API's callers, or number of notes.
+ * One whose troubles are named is large and has no changes, unless those are named too.
  */
 export function runSchedule(seed, fixed = {}) {
   const random = randomFrom(seed);
@@ -60,20 +64,26 @@ export function runSchedule(seed, fixed = {}) {
     runtime: fixed.runtime ?? (random.chance(0.3) ? "ironclaw" : random.pick(Object.keys(RUNTIMES))),
     fallback: !fixed.runtime && random.chance(0.25) ? random.pick(MODEL_APIS) : undefined,
     transcription: "openai",
-    channels: size.channels(),
+    channels: fixed.channels ?? size.channels(),
     store: fixed.store ?? (random.chance(size.storeShare) ? random.pick(Object.keys(STORES)) : undefined),
     // Past a full lane's one notice, a message is owed nothing.
     limits: { open_per_lane: 100 },
     budget: random.chance(0.35) ? random.pick(BUDGETS) : undefined,
+    history: (fixed.history ?? random.chance(changes.includes("forgetting") ? 0.8 : 0.2)) ? { keep: "30d" } : undefined,
   });
   const names = TENANTS.slice(0, Math.max(size.tenants, changes.includes("room moved") ? 2 : 1));
   const tenants = Object.fromEntries(names.map((name) => [name, tenant()]));
+  const isSold = () => fixed.tariff || random.chance(changes.includes("credit") ? 0.9 : 0.2);
+  const tariffs = names.filter(isSold).map((name) => ({ name, ...(fixed.tariff ?? random.pick(TARIFFS)) }));
   function prepare(world) {
-    for (const room of world.rooms)
+    if (tariffs.length > 0) world.deployment.prices = PRICES;
+    for (const { name, billing } of tariffs) world.deployment.tenants[name].billing = billing;
+    for (const room of world.rooms.filter(({ driver }) => driver !== "api"))
       if (random.chance(size.tickShare)) world.schedule(room, 5 * SECOND + random.below(size.spreadMs));
   }
 
   return simulate({ tenants, prepare, reuseStorage: true, queueEveryStep: fixed.queueEveryStep }, async (world) => {
+    for (const tariff of tariffs) await prepay(world, tariff.name, tariff);
     const ticksEndAtMs = Date.now() + 6 * SECOND + size.spreadMs;
     const awaitsTick = () => world.requests.some((each) => each.kind === "tick" && world.shown(each).length === 0);
     const spareIdleCron = () => {
@@ -82,7 +92,7 @@ export function runSchedule(seed, fixed = {}) {
     world.faults.latencyMs = () => random.below(30);
     for (const name of troubles) TROUBLES[name].begin(world, random, size.density);
     spareIdleCron();
-    const asked = planRequests(world, random, size, fixed);
+    const asked = planRequests(world, random, size, { ...fixed, troubles: [...troubles, ...changes] });
     const makeChanges = planChanges(world, random, changes, asked);
     await world.run(size.troubleMs);
     world.stopFaults();
@@ -96,6 +106,7 @@ export function runSchedule(seed, fixed = {}) {
     const causes = [...troubles.map((name) => TROUBLES[name]), ...changes.map((name) => CHANGES[name])];
     const excuses = Object.assign({}, ...causes.map((cause) => cause.excuses));
     const violations = await world.verdict(excuses);
+    violations.push(...unexplainedNotices(world), ...(await accountViolations(world)));
     if (violations.length === 0) violations.push(...(await mendAfterwards(world, excuses, random, troubles)));
     const { trace, logs } = world.platform;
     return {
@@ -133,15 +144,20 @@ function planRequests(world, random, { bursts, mostInBurst, spreadMs }, fixed) {
     const [startMs, lengthMs] = [random.below(spreadMs), random.pick([1, 2 * SECOND, Math.max(1, spreadMs / 3)])];
     for (let left = 1 + random.below(mostInBurst); left > 0; left--) {
       const roomsFor = (kind) => {
-        const { only } = REQUESTS[kind];
-        return only ? world.rooms.filter(({ driver }) => driver === only) : rooms;
+        const { only, needsRoom, needsSteadyClock } = REQUESTS[kind];
+        if (needsSteadyClock && fixed.troubles.includes("clock")) return [];
+        if (only) return world.rooms.filter(({ driver }) => driver === only);
+        return rooms.filter(({ driver }) => !needsRoom || driver !== "api");
       };
       // A burst opens with something to pay for, so that a command has work to meet.
       const fits = (kind) => roomsFor(kind).length > 0 && (asked.length > 0 || REQUESTS[kind].owed === "answer");
-      const kind = random.pick(fixed.kinds ?? KINDS.filter(fits));
+      const kind = random.pick(fixed.kinds?.filter((each) => roomsFor(each).length > 0) ?? KINDS.filter(fits));
+      if (!kind) continue;
       const { speaker = 1 + random.below(3) } = REQUESTS[kind];
       const [room, afterMs] = [random.pick(roomsFor(kind)), startMs + random.below(lengthMs)];
-      setTimeout(() => world.ask(kind, { room, speaker }), afterMs);
+      const habits =
+        room.driver === "api" ? { ...chooseHabits(random, kind, fixed.troubles), ...fixed.habits } : undefined;
+      setTimeout(() => world.ask(kind, { room, speaker, habits }), afterMs);
       asked.push({ room, afterMs });
     }
   }
@@ -149,11 +165,29 @@ function planRequests(world, random, { bursts, mostInBurst, spreadMs }, fixed) {
     for (let left = fixed.notes ?? 1 + random.below(2); left > 0; left--)
       await world.contribute(desk, random.pick([null, {}, {}, { sentTwice: true }]));
   }
-  for (const { desks } of Object.values(world.tenants).filter(({ store }) => store)) {
+  for (const { desks } of Object.values(world.tenants).filter(({ desks }) => desks.length > 0)) {
     const desk = random.pick(desks);
     setTimeout(() => contribute(desk), random.below(spreadMs));
   }
   return asked;
+}
+
+/**
+ * A retry with no key is known by the clock. One with no mark at all is known only if word of its caller's leaving came
+ * before the answer, which a fault of the platform can prevent.
+ */
+function chooseHabits(random, kind, troubles) {
+  const leavesAfterMs = random.chance(0.4) ? 1 + random.below(random.pick([100, 800, 3 * SECOND, 20 * SECOND])) : 0;
+  const isCalm = !troubles.some((name) => ["clock", "crashes", "stalls", "replies", "key rotation"].includes(name));
+  const marks = ["key"];
+  if (!troubles.includes("clock")) marks.push("count");
+  if (isCalm && !troubles.includes("services") && leavesAfterMs < REQUESTS[kind].turnMs) marks.push("nothing");
+  return {
+    streams: random.chance(0.5),
+    knownBy: random.pick(marks),
+    leavesAfterMs,
+    grants: random.pick([undefined, undefined, undefined, [], ["records"]]),
+  };
 }
 
 /** They begin at a boundary, so in mid-turn. Gives a function that begins them if that boundary was never reached. */

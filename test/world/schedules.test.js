@@ -5,7 +5,7 @@ import { runSeed } from "./seeds.js";
 const { WORLD_SEED } = process.env;
 const seeds = WORLD_SEED ? [Number(WORLD_SEED)] : Array.from({ length: 100 }, (_, index) => index + 1);
 
-it.each(seeds)("keeps the four promises, and settles once the faults stop, with WORLD_SEED=%i", async (seed) => {
+it.each(seeds)("keeps the five promises, and settles once the faults stop, with WORLD_SEED=%i", async (seed) => {
   const { troubles, violations, trace } = await runSeed(seed);
   if (WORLD_SEED) console.log(trace.join("\n"));
   expect(violations, `with ${troubles.join(", ")}: ${violations[0]}`).toEqual([]);

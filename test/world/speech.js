@@ -1,6 +1,8 @@
 import { ModelApiSimulator, modelApiFaults } from "../../simulators/model-apis/index.ts";
 import { wavOf } from "../support/sample-files.js";
 
+/** Stands for the body of a request to transcribe, which the simulator does not hand on. */
+export const SPEECH = "speech";
 const KEY_OF = "secret-speech-key-of-";
 const HEADER_BYTES = 44;
 const BYTES_A_SECOND = 1000;
@@ -42,7 +44,11 @@ export function speech({ network }) {
     bills: () => simulator.transcriptions.runs.map(({ key, text }) => ({ tenant: key?.slice(KEY_OF.length), text })),
     misbehave(choose) {
       // An empty transcript could not be traced to its request.
-      simulator.faults.decide = () => choose(modelApiFaults.filter((fault) => fault !== "empty-answer"));
+      simulator.faults.decide = () =>
+        choose(
+          modelApiFaults.filter((fault) => fault !== "empty-answer"),
+          SPEECH,
+        );
     },
   };
 }

@@ -1,7 +1,11 @@
 import { LEASE_MS } from "../../shared/domain/util/limits.ts";
 import { passingFaults } from "../../simulators/model-apis/index.ts";
+import { idIn } from "./requests.js";
 import { MODEL_APIS } from "./runtimes.js";
+import { SPEECH } from "./speech.js";
 import { MINUTE, SECOND } from "./world.js";
+
+const MODEL_CALLS = /^fetch (?!ironclaw|telegram|slack|files|http-|accounts)/;
 
 /**
  * What can go wrong. `excuses` is what the checker must then let pass.
@@ -17,8 +21,12 @@ export const TROUBLES = {
         if (!random.chance(Math.min(rate, 0.06))) return;
         const isAlone = random.chance(0.8);
         count(world, isAlone ? "crash" : "restart");
+        const kinds = isAlone
+          ? [actor.kind]
+          : random.pick([[], ["Tenant"], ["Call"], ["Registry"], ["queue", "fetch"]]);
+        if (kinds.length === 0 || kinds.includes("Call")) world.suffer("call killed");
         if (isAlone) actor.kill();
-        else world.platform.kill(...random.pick([[], ["Tenant"], ["Call"], ["Registry"], ["queue", "fetch"]]));
+        else world.platform.kill(...kinds);
       });
     },
   },
@@ -57,8 +65,8 @@ export const TROUBLES = {
     excuses: { interruptions: true, failures: true },
     begin(world, random, density = 1) {
       const rate = Math.min(0.35, density * random.pick([0.05, 0.25]));
-      world.misbehave((faults) =>
-        random.chance(rate) && count(world, "service fault") ? random.pick(faults) : undefined,
+      world.misbehave((faults, body) =>
+        random.chance(rate) && count(world, "service fault") ? meet(world, body, random.pick(faults)) : undefined,
       );
     },
   },
@@ -70,8 +78,8 @@ export const TROUBLES = {
       const faults = passingFaults.filter((fault) => fault !== "500");
       for (const { faults: planned } of modelApis(world, random)) {
         const { decide } = planned;
-        planned.decide = (operation) =>
-          random.chance(rate) && count(world, "provider overloaded") ? random.pick(faults) : decide?.(operation);
+        planned.decide = (operation, body) =>
+          random.chance(rate) && count(world, "provider overloaded") ? random.pick(faults) : decide?.(operation, body);
       }
     },
   },
@@ -101,7 +109,8 @@ export const TROUBLES = {
     excuses: { interruptions: true, lateness: true },
     begin(world, random, density = 1) {
       const rate = density * random.pick([0.01, 0.04]);
-      world.faults.losesReply = () => random.chance(rate) && count(world, "reply lost");
+      world.faults.losesReply = (label) =>
+        random.chance(rate) && count(world, MODEL_CALLS.test(label) ? "model's reply lost" : "reply lost");
       world.faults.replyDelayMs = () =>
         random.chance(2 * rate) && count(world, "reply slow") ? random.below(random.pick([10, 40]) * SECOND) : 0;
     },
@@ -151,6 +160,14 @@ export const TROUBLES = {
   },
 };
 
+/** Notes a provider's fault on the question whose call it meets, and gives it back. */
+function meet({ requests }, body, fault) {
+  const met =
+    body === SPEECH ? requests.filter(({ kind }) => kind === "voice") : [requests[idIn(body ?? "")] ?? []].flat();
+  for (const request of met) request.faults = [...(request.faults ?? []), fault];
+  return fault;
+}
+
 /** Most of them, so that a tenant's fallback may be spared or not. */
 function modelApis({ runtimes }, random) {
   return MODEL_APIS.filter(() => random.chance(0.75)).map((name) => runtimes[name].simulator);
@@ -167,6 +184,7 @@ export function atBoundary({ faults }, action) {
 
 /** Counts a fault, unless it met nothing. It is always true, so that it can stand in a condition. */
 export function count(world, kind) {
+  world.suffer(kind);
   if (world.isBusy) world.injected[kind] = (world.injected[kind] ?? 0) + 1;
   return true;
 }

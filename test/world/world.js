@@ -8,6 +8,7 @@ import { ROUTES } from "../../shared/api/routes.ts";
 import * as worker from "../../workers/index.ts";
 import { mapValues } from "../support/map-values.js";
 import { SERVICE } from "../support/service.js";
+import { apiCallers } from "./api-callers.js";
 import { CHANNELS } from "./channels.js";
 import { noFaults, Platform } from "./fake/index.js";
 import { violations } from "./promises.js";
@@ -80,6 +81,8 @@ class World {
   deployment = { channels: {}, runtimes: {}, services: { assistant: SERVICE }, tenants: {} };
   /** How many faults of each kind came while work was in flight. */
   injected = {};
+  /** The faults that can cost a question its answer, each as `{ kind, firstRequestAfter }`. */
+  mishaps = [];
   #rooms = 0;
   #errands = 0;
   #credentials = [];
@@ -93,7 +96,7 @@ class World {
       answer: (input) => this.requests[idIn(input)]?.answer ?? "Nobody asked that.",
       useTools: (input, tools) => this.requests[idIn(input)]?.useTools?.(roundOf(input, tools), tools),
     };
-    this.channels = mapValues(CHANNELS, (connect) => connect(platform));
+    this.channels = mapValues({ ...CHANNELS, api: apiCallers }, (connect) => connect(platform, this));
     this.runtimes = mapValues(RUNTIMES, (connect) => connect(platform, model));
     this.speech = speech(platform);
     this.stores = mapValues(STORES, (connect) => connect(platform));
@@ -143,6 +146,10 @@ class World {
   enrol(tenant, runtime) {
     this.#credentials.push(this.runtimes[runtime].enrol(tenant));
     return this.#credentials.at(-1);
+  }
+
+  suffer(kind) {
+    this.mishaps.push({ kind, firstRequestAfter: this.requests.length });
   }
 
   /** The world is busy until `work` is done. */
@@ -313,14 +320,16 @@ class World {
     const rooms = channels.map((driver) => this.#room(driver, name));
     const credential = this.enrol(name, runtime);
     const speaker = 100 + this.#rooms;
-    const desks = store ? [...new Set(channels)].map((driver) => ({ ...this.#room(driver, name, true), speaker })) : [];
+    const bound = rooms.filter(({ settings }) => settings);
+    const drivers = store ? [...new Set(bound.map(({ driver }) => driver))] : [];
+    const desks = drivers.map((driver) => ({ ...this.#room(driver, name, true), speaker }));
     const contributors = desks.map((desk) => ({
       name: "one",
       room: desk.name,
       actor: this.channels[desk.driver].actor(speaker),
     }));
     this.tenants[name] = { rooms, desks, store, runtime, fallback, credential, budget: settings.budget, changes: {} };
-    for (const { channel, settings } of rooms) this.deployment.channels[channel] = settings;
+    for (const { channel, settings } of bound) this.deployment.channels[channel] = settings;
     // A fallback has the key of its runtime, and a bill is traced to its tenant by the key.
     const spare = fallback && `fallback-of-${name}`;
     if (spare)
@@ -331,7 +340,7 @@ class World {
       schedules: [],
       records: store && { ...this.stores[store].enrol(name), contributors },
       ...settings,
-      rooms: rooms.map((room) => room.name),
+      rooms: bound.map((room) => room.name),
       chat: { service: "assistant", runtime, credential, fallback: spare, transcription: ears },
       guidance: `<!-- tenant-guidance v1 slug: ${name} service: assistant -->\n${`Follow guidance-of-${name}. `.repeat(20)}`,
     };

@@ -77,7 +77,7 @@ export function holdTurn(tx: Transaction, entry: Queued): OpenEntry | AttestTask
     return { ...entry, isOnFallback: true, progress: NEWLY_QUEUED };
   const isOverdue = !isOperators && nowMs >= turnDeadlineMs(tx, sinceMs);
   if (!isBeingMeasured && (config.isLeaving || isOverdue)) return refuse(tx, entry, "not-ready");
-  const waitMs = isOperators ? DAY_MS : Math.min(MINUTE_MS, MEASURE_AGAIN_MS + (nowMs - sinceMs) / 4);
+  const waitMs = isOperators ? DAY_MS : Math.min(MINUTE_MS, growingWaitMs(MEASURE_AGAIN_MS, sinceMs, nowMs));
   // It books a new start time afterwards, or all that waited would pass the rate limit together.
   const held = { ...progress, paced: false, blockedSinceMs: undefined, held: { why, sinceMs } };
   return waiting(tx, { ...entry, outage: isOperators ? undefined : entry.outage, progress: held }, waitMs);
@@ -332,12 +332,17 @@ export function outOfBudget(tx: Transaction, entry: Queued, shortfall: Shortfall
   const { blockedSinceMs = nowMs } = entry.progress;
   if (shortfall.kind === "wait" && nowMs < turnDeadlineMs(tx, blockedSinceMs)) {
     const progress = { ...entry.progress, held: undefined, blockedSinceMs };
-    return waiting(tx, { ...entry, progress }, SECOND_MS + (nowMs - blockedSinceMs) / 4);
+    return waiting(tx, { ...entry, progress }, growingWaitMs(SECOND_MS, blockedSinceMs, nowMs));
   }
   const { cause } = alertShortfall(tx, shortfall, entry);
   const reply = { ...notice(tx, "refused", cause), text: overBudgetNotice(tx.tenant.words, shortfall) };
   // The doubt that a Retry follows is often what filled the budget, and that must not use the question up.
   return entry.standsFor ? end(tx, ...withRetry(tx, entry, reply)) : end(tx, entry, reply);
+}
+
+/** The clock may have been set back, and with no wait at all the turn would be looked at again without end. */
+function growingWaitMs(leastMs: number, sinceMs: number, nowMs: number): number {
+  return leastMs + Math.max(0, nowMs - sinceMs) / 4;
 }
 
 function takeStartTime({ pace, nowMs }: Transaction, perMinute: number | undefined): number {

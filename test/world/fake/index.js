@@ -60,7 +60,7 @@ export class Platform {
     this.#module = module;
     this.secrets = secrets;
     this.clock = new Clock(startMs);
-    this.url = this.network.serve("gateway.test", { fetch: (request) => this.#invoke("fetch", request) });
+    this.url = this.network.serve("gateway.test", { fetch: (request) => this.serve(request) });
     this.#replace(Date, { now: () => this.clock.nowMs });
     this.#replace(globalThis, {
       fetch: this.network.fetch,
@@ -135,6 +135,11 @@ export class Platform {
     return new Promise((resolve) => this.clock.after(this.faults.latencyMs(route), resolve));
   }
 
+  /** `left` says that the client has closed its connection. */
+  serve(request, left) {
+    return this.#invoke("fetch", request, left);
+  }
+
   consume(messages) {
     this.#invoke("queue", { messages }).catch(() => {});
   }
@@ -178,7 +183,7 @@ export class Platform {
   }
 
   /** Gives the handler's result. The invocation goes on until its background work is done. */
-  #invoke(handler, event) {
+  #invoke(handler, event, left) {
     const number = this.#invocations++;
     this.#isolates[number % ISOLATES] ??= this.newEnv();
     const env = this.#isolates[number % ISOLATES];
@@ -187,6 +192,14 @@ export class Platform {
     const ctx = { waitUntil: (work) => background.push(work.catch((error) => this.noteThrown(actor, error))) };
     return new Promise((resolve, reject) => {
       actor.onDeath(reject);
+      if (left) {
+        const told = new AbortController();
+        event = new Request(event, { signal: told.signal });
+        left.addEventListener("abort", () => {
+          reject(left.reason);
+          this.cross(actor, "loses its client").then(() => actor.run(() => told.abort()));
+        });
+      }
       actor.run(async () => {
         try {
           await this.cross(actor, "starts");

@@ -1,5 +1,7 @@
 import { CALL_FAULTS, REVISIONS } from "../../support/ticket-server.js";
+import { mayGoUnanswered } from "../causes.js";
 import { CHANNELS } from "../channels.js";
+import { named } from "../promises.js";
 import { randomFrom } from "../random.js";
 import { MODEL_APIS } from "../runtimes.js";
 import { count, TROUBLES } from "../troubles.js";
@@ -78,9 +80,30 @@ export function runToolSchedule(seed, fixed = {}) {
     const isSettled = await world.settle(2 * HOUR);
     await world.run(2 * MINUTE);
 
-    const violations = [...(isSettled ? [] : ["unsettled: work is open two hours on"]), ...site.violations()];
+    const violations = [
+      ...(isSettled ? [] : ["unsettled: work is open two hours on"]),
+      ...site.violations(),
+      ...paidAndAnsweredOnce(site),
+    ];
     const { trace, logs } = world.platform;
     const tally = { faults: world.injected, writes: { "asked for": seen.size, run: server.created.length } };
     return { troubles, violations, trace, logs, bills: site.runs.length, tally };
   });
+}
+
+/** A question is answered after its write is decided. Nobody here presses Retry, so no call may be made twice. */
+function* paidAndAnsweredOnce(site) {
+  const { world, decisions, runs } = site;
+  if (new Set(runs.map(({ rawBody }) => rawBody)).size < runs.length) yield "paid twice: a call was made again";
+  for (const request of world.requests.filter(({ rounds }) => rounds)) {
+    const { length: times } = site.said(request.room).filter(({ text }) => text.includes(request.answer));
+    const prompt = site.prompts(request.room).findLast(({ title }) => title === titleOf(request));
+    const isDecided = decisions.some(
+      (each) => each.prompt.id === prompt?.id && each.prompt.room === request.room && each.speaker === 1,
+    );
+    const mayBeStopped = world.requests.some(({ text, room }) => text === "/stop" && room === request.room);
+    if (times > 1) yield `doubled: ${named(request)} was answered ${times} times`;
+    if (times === 0 && (!prompt || isDecided) && !mayBeStopped && !mayGoUnanswered(request, world))
+      yield `unanswered: ${named(request)} met no fault`;
+  }
 }
