@@ -129,6 +129,10 @@ describe("turns", () => {
     turns.forEach(expectAnswered);
     expect(turns.map(({ runs }) => runs[0].model)).toEqual(["test/model", "test/model"]);
     expect(turns[1].runs[0].threadId).toBe(turns[0].runs[0].threadId);
+    for (const { entry, runs } of turns) {
+      const { input, cacheRead, output } = usageOf(runs[0]);
+      expect(entry).toMatchObject({ model: "test/model", usd: (2 * input + cacheRead + 10 * output) / 1e6 });
+    }
   });
 
   it("prices a turn from its tokens, and not from IronClaw's own figure [G-7]", async () => {
@@ -257,7 +261,14 @@ describe("threads", () => {
     expect(runs[0].threadId).not.toBe(threadId);
     expect(runs[0].rawBody).not.toContain(question);
     const read = async (tenant) => (await directly(tenant, `/v1/responses/${responseId}`)).status;
-    expect([await read(TENANT), await read("neighbour")]).toEqual([200, 404]);
+    expect(await read(TENANT)).toBe(200);
+
+    // The neighbour's own turn is said to be running under that id, so the gateway goes to read it.
+    rewrite("/responses", (response) => ({ ...response, id: responseId, status: "in_progress", output: [] }));
+    const calls = watchCalls();
+    const { entry, shown } = await open("neighbour").ask();
+    expect([entry.reason, calls("retrieve") > 0]).toEqual(["response-missing", true]);
+    expect(shown).toMatch(/^The assistant's answer did not arrive/);
   });
 
   it("never offers one member's pointer to another [B-14]", async () => {

@@ -323,6 +323,7 @@ describe.skipIf(gitea.skip).concurrent("the gate", () => {
 
       expect(await repo.pulls()).toMatchObject([{ state: "open", merged: false }]);
       expect(await mainSha()).toBe(before);
+      expect(site.proxy.calls).toContainEqual(expect.stringMatching(/^POST .*\/pulls$/));
       expect(site.proxy.calls.filter((call) => /merge/.test(call))).toEqual([]);
     },
   );

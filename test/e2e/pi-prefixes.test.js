@@ -2,6 +2,7 @@ import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, it, onTestFinished, vi } from "vitest";
+import { SETTINGS } from "../../runner/image/src/agents/pi/settings.ts";
 import { judgeCall } from "../../shared/domain/broker/model-policy.ts";
 import { bash, ScriptedAgent } from "../../simulators/scripted-agent.ts";
 
@@ -68,3 +69,14 @@ it.skipIf(!hasPi).each([
   expect(JSON.stringify(body)).toMatch(sent);
   expect(judgeCall(api, body, { beta: headers["anthropic-beta"] })).toHaveProperty("inputTokens");
 });
+
+it.skipIf(!hasPi)(
+  "pi takes our retry settings, and its provider's SDK makes no retry [CONST-RETRY-INFRA-ONLY]",
+  async () => {
+    const { pi } = await import("../../runner/image/src/agents/pi/sdk.ts");
+    const [ours, its] = [SETTINGS, {}].map((settings) => pi.SettingsManager.inMemory(settings));
+    expect(ours.getRetrySettings()).toMatchObject({ enabled: true, maxRetries: 44, baseDelayMs: 2500 });
+    expect(its.getRetrySettings().maxRetries).not.toBe(44);
+    expect(ours.getProviderRetrySettings().maxRetries).toBe(0);
+  },
+);

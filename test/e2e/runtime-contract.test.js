@@ -155,7 +155,7 @@ describe.each(Object.entries(KINDS))("%s", (kind, { simulator, credential, fault
 
   // A refused member's questions are held for its replacement.
   if (kind !== "ironclaw")
-    it("tells the operator, and not the room, that the credential was refused [G-3]", async () => {
+    it("tells the operator, and not the room, that the credential was refused", async () => {
       const room = open();
       const valid = simulator()[credential];
       simulator()[credential] = "rotated";

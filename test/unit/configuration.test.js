@@ -172,9 +172,18 @@ describe("a directory", () => {
       [setEnv({ HOOK: ENV.ACME }), `${ACME}: chat.credential`, "channels.bot"],
       [both(secondBot, setEnv({ OTHER: "7001:reissued" })), `${GATEWAY}: channels.other`, '"bot"'],
       [secondChannel('kind = "http"\nwebhook_secret = "env:API"'), `${GATEWAY}: channels.other`, '"api"'],
+      [service(ACME, "ACME"), `${ACME}: records.credential`, 'member token of "acme"'],
+      [both(service(ACME), service(BETA, "BOOK", "other")), `${BETA}: records.credential`, '"acme"'],
     ]) {
       expectFault(change, at, says);
     }
+  });
+
+  it("is refused if two tenants would read one book, by its token or by its org [B-7]", () => {
+    const beside = (...settings) => both(service(ACME), service(BETA, ...settings));
+    expect(load(beside("BETA", "other")).beta.records).toMatchObject({ org: "other" });
+    expectFault(beside("BOOK", "other"), `${BETA}: records.credential`, 'records.credential of "acme"');
+    expectFault(beside("BETA"), `${BETA}: records.org`, "same org");
   });
 
   it("takes the model only from a file, and refuses an absent or empty one [C-6]", () => {
@@ -388,9 +397,6 @@ describe("records, schedules and exposure", () => {
     [`${BETA}: records.contributors.0`, 'contributes to "acme"', both(builtin(ACME, bound("bot:5")), builtin(BETA, bound("bot:6")))],
     [`${ACME}: records.append_credential`, "Contributors need it", both(service(ACME), append(ACME, bound("bot:5")))],
     [`${ACME}: records.append_credential`, "each use", both(service(ACME), append(ACME, 'append_credential = "env:BOOK"'))],
-    [`${ACME}: records.credential`, 'member token of "acme"', service(ACME, "ACME")],
-    [`${BETA}: records.credential`, 'records.credential of "acme"', both(service(ACME), service(BETA, "BOOK", "other"))],
-    [`${BETA}: records.org`, "same org", both(service(ACME), service(BETA, "BETA"))],
     [`${ACME}: schedules.0.cron`, "0 9 * * MON", schedule({ cron: "Mondays at nine" })],
     [`${ACME}: schedules.0.cron`, "can occur", schedule({ cron: "0 9 30 2 *" })],
     [`${ACME}: schedules.0.time_zone`, "Europe/Berlin", schedule({ time_zone: "Berlin" })],

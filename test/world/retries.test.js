@@ -41,7 +41,7 @@ describe("100 questions in a 60 s outage", () => {
       return { billsMeanwhile, answers, bills: world.bills().length, needs_operator, usage: await spent(world) };
     });
 
-  it.each(Object.entries(OUTAGES))("are answered at a good day's cost: %s", async (_name, [runtime, begin]) => {
+  it.each(Object.entries(OUTAGES))("are answered at a good day's cost: %s [E-6]", async (_name, [runtime, begin]) => {
     const { usage } = await through(runtime, () => {});
     expect(usage).toMatchObject([{ turns: 100, unmetered_turns: 0 }]);
     expect(await through(runtime, begin)).toEqual({

@@ -1,9 +1,13 @@
+import * as fc from "fast-check";
 import { expect, it } from "vitest";
 import { Book } from "../../durable-objects/book/index.ts";
 import { ApiClient } from "../../shared/api/client.ts";
+import { COMPARISONS, TOTALS } from "../../shared/domain/records/query.ts";
 import { byteLength } from "../../shared/domain/util/text.ts";
 import { uploadBook, uploadTable } from "../../shared/importing/send-records.ts";
 import { QUERY_RECORDS } from "../../shared/records/query-tool.ts";
+import { TIME_LIMIT, tryCases } from "../unit/properties/holds.js";
+import { AWKWARD, INHERITED, soup } from "../unit/properties/inputs.js";
 import { simulate } from "./world.js";
 
 const tenant = "acme";
@@ -228,3 +232,54 @@ it("gives the accounts of an earlier release their tables, and takes a removed a
     expect(await ask({ table: "accounts_contacts" })).toMatchObject({ cause: "unknown-table" });
     expect(storage.count("rows")).toBe(3);
   }));
+
+it("answers or refuses any query, and is never left with SQL that does not run", TIME_LIMIT, () =>
+  withBook(async ({ ask, table }) => {
+    await table("deals", [
+      { id: "D-1", account_id: "A-1", amount: 5, closed: "2027-01-31", stage: "Won" },
+      { id: "D-2", account_id: "A-2", amount: 7, closed: "2027-02-01T10:00:00", stage: "it's" },
+    ]);
+    const everything = () => Promise.all(["accounts", "deals"].map((table) => ask({ table })));
+    const before = await everything();
+    const oneOf = (...items) => fc.constantFrom(...items);
+    const mostly = (usual, other) => fc.oneof({ weight: 12, arbitrary: usual }, other);
+    const hostile = soup(
+      [["'", '"', "--", ";", ")", "?", "%", "$.", " OR 1=1", "DROP TABLE rows", ...INHERITED], AWKWARD],
+      4,
+    );
+    const tables = mostly(oneOf("deals", "deals", "accounts", "contacts"), hostile);
+    const columns = [
+      "id",
+      "amount",
+      "closed",
+      "stage",
+      "month(closed)",
+      "accounts.fee",
+      "accounts.name",
+      "deals.amount",
+    ];
+    const column = mostly(oneOf(...columns, "count", "sum_amount", "contacts.title", "year(stage)"), hostile);
+    const one = fc.oneof(oneOf("Won", "2027", "2027-01-31", "5", "", true, null), fc.double(), hostile);
+    const some = (item) => fc.array(item, { maxLength: 2 });
+    const conditions = some(fc.record({ column, is: oneOf(...COMPARISONS), value: mostly(one, some(one)) }));
+    const clauses = fc.oneof(
+      ...Object.entries({
+        columns: some(column),
+        where: conditions,
+        any: conditions,
+        having: conditions,
+        without: some(tables),
+        group_by: some(column),
+        totals: some(fc.record({ of: oneOf(...TOTALS), column })),
+        order_by: some(fc.record({ column, descending: fc.boolean() })),
+        offset: fc.maxSafeNat(),
+      }).map(([key, value]) => fc.tuple(fc.constant(key), value)),
+    );
+    const kinds = new Set();
+    await tryCases(400, { table: tables, clauses: fc.array(clauses, { maxLength: 3 }) }, async ({ table, clauses }) =>
+      kinds.add((await ask(JSON.stringify({ table, ...Object.fromEntries(clauses) }))).kind),
+    );
+    expect([...kinds].sort()).toEqual(["answered", "refused"]);
+    expect(await everything()).toEqual(before);
+  }),
+);

@@ -1,4 +1,4 @@
-import { expect, it } from "vitest";
+import { expect, it, vi } from "vitest";
 import { PlatformError } from "./fake/actor.js";
 import { DAY, HOUR, MINUTE, SECOND, simulate } from "./world.js";
 
@@ -69,6 +69,21 @@ it("keeps the id and the bill of a turn that outlasts its polling, and never sen
     await world.converse();
     expect(world.ironclaw.runs.map(({ status }) => status)).toEqual(["cancelled", "completed"]);
     expect(await world.verdict({ failures: true })).toEqual([]);
+  }));
+
+it("parks a turn whose key the runtime has for other content, and sends it under no other [E-23]", () =>
+  simulate({}, async (world) => {
+    const { ironclaw } = world;
+    const serve = ironclaw.fetch.bind(ironclaw);
+    vi.spyOn(ironclaw, "fetch").mockImplementationOnce(async (request) => {
+      await serve(new Request(request.clone(), { body: JSON.stringify({ model: "test/model", input: "Other." }) }));
+      return serve(request);
+    });
+    expect(await world.converse()).toEqual([expect.stringMatching(/was not run again/)]);
+    await world.run(HOUR);
+    expect(await world.entries()).toMatchObject([{ outcome: "needs-operator", reason: "key-conflict" }]);
+    expect(await world.status()).toMatchObject({ alarms: [{ cause: "key-conflict" }] });
+    expect([ironclaw.calls.create, world.bills().map(({ input }) => input)]).toEqual([2, ["Other."]]);
   }));
 
 it("ends a turn at its one deadline, however its retries, polls and fresh thread add up [D-18]", async () => {

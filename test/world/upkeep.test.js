@@ -66,6 +66,16 @@ it("derives the cursor from the entries, so it stays at the lowest open one thro
       world.ask("question", { room: world.rooms[index], turnMs });
       await world.run(SECOND);
     }
+    // A cursor that was stored would not follow an entry that is changed behind the gateway's back.
+    for (const [outcome, cursor] of [
+      ["answered", 3],
+      [null, 1],
+    ]) {
+      await world.run(5 * SECOND);
+      world.storage().rows("UPDATE entries SET outcome = ? WHERE id = 1", outcome);
+      world.platform.kill("Tenant");
+      expect((await world.status()).cursor).toBe(cursor);
+    }
     const cursors = [];
     for (let look = 0; look < 3; look++) {
       await world.run(look === 0 ? MINUTE : 2 * MINUTE);

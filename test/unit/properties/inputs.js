@@ -78,3 +78,19 @@ export function chunksOf(bytes, sizes) {
     chunks.push(bytes.subarray(at, at + sizes[chunks.length % sizes.length]));
   return chunks;
 }
+
+/** Every object has these, so a table that is looked up with outside text may seem to hold them. */
+export const INHERITED = ["constructor", "toString", "__proto__"];
+
+/** A few places in a file, each with how many bytes are taken out there and what is put in. */
+export function damage(insertions) {
+  const edit = fc.record({ at: fc.nat(), removed: oneOf([0, 0, 1, 4, 60]), added: insertions });
+  return fc.array(edit, { minLength: 1, maxLength: 4 });
+}
+
+export function damaged(bytes, edits) {
+  return edits.reduce((before, { at, removed, added }) => {
+    const start = at % (before.length + 1);
+    return Buffer.concat([before.subarray(0, start), Buffer.from(added), before.subarray(start + removed)]);
+  }, bytes);
+}

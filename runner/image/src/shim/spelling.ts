@@ -74,7 +74,7 @@ export function parse(program: Program, args: string[]): Call | string {
   const help = `This ${program} is Tollgate's stand-in, with no way to the forge. It has: ${Object.keys(spellings).join(", ")}.`;
   const [noun = "help", verb = "", ...rest] = withRepositoryLast(args);
   if (/^(--)?(help|version)$/.test(noun)) return help;
-  const name = `${noun} ${SYNONYMS[program][verb] ?? verb}`;
+  const name = `${noun} ${Object.hasOwn(SYNONYMS[program], verb) ? SYNONYMS[program][verb] : verb}`;
   const spelling = spellings[name];
   if (NEVER.test(name)) throw new Error(`"${name}" is refused. A person decides that.`);
   if (!spelling) throw new Error(`"${name.trim()}" is refused. ${help}`);

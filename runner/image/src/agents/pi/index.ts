@@ -20,6 +20,7 @@ import { installPackages } from "./packages.ts";
 import { activityOf, endingAfter } from "./replies.ts";
 import { AGENT_FOLDER, extractOwnFiles, loadResources, readFlow, skippedExtensions } from "./resources.ts";
 import { pi } from "./sdk.ts";
+import { SETTINGS } from "./settings.ts";
 import { listenForComments } from "./steering.ts";
 import { customTools } from "./tools.ts";
 import { readTranscript, sendEarlierTurns, turnsOf } from "./turns.ts";
@@ -106,16 +107,7 @@ async function fitImage({ type, base64 }: Image): Promise<ImageContent[]> {
 }
 
 async function createSession(spec: JobSpec, broker: Broker): Promise<AgentSession> {
-  const settingsManager = pi.SettingsManager.inMemory(
-    {
-      // The pauses add up to seven minutes, which outlasts a restart of the gateway. The broker decides what is sent again.
-      retry: { enabled: true, maxRetries: 44, baseDelayMs: 2500, maxAgentDelayMs: 10_000, provider: { maxRetries: 0 } },
-      // Both would make paid calls of their own.
-      compaction: { enabled: false },
-      cacheWarming: "off",
-    },
-    { projectTrusted: false },
-  );
+  const settingsManager = pi.SettingsManager.inMemory(SETTINGS, { projectTrusted: false });
   const { session } = await pi.createAgentSession({
     ...(await connectModel(spec.model, broker)),
     cwd: WORKSPACE,
