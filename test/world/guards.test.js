@@ -274,8 +274,14 @@ const GUARDS = {
     run: (seed) => runToolSchedule(seed, { troubles: [], conduct: "ignores" }),
     violation: "unapproved",
     remove: () =>
-      wrap(approvals, "askApproval", (_ask, tx, turn, call, server, name) => {
-        const target = { kind: "server", tool: serverTool(server, name) };
+      wrap(approvals, "askApproval", (_ask, tx, turn, call, { server, tool: name }) => {
+        const target = {
+          kind: "server",
+          tool: serverTool(
+            tx.tenant.config.tools.find((each) => each.name === server),
+            name,
+          ),
+        };
         return { kind: "tool", ...placeOf(tx, turn), name, target, arguments: call.arguments };
       }),
   },
