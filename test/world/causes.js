@@ -33,7 +33,7 @@ const CAUSES = [
   ],
   [/No answer came in time/, ({ met, after }) => met("gate-stuck", "stall") || after(...DELAYS)],
   [/question (allowance|budget) does not cover/, ({ isAllowanceUsed }) => isAllowanceUsed()],
-  [/credit does not cover|was stopped|switched off|is paused|answer is gone|assistant was changed/, () => true],
+  [/credit does not cover|was stopped|switched off|is paused|has been erased|assistant was changed/, () => true],
   [
     /^The assistant is unavailable at the moment\. /,
     ({ after, metActivation }) => metActivation && after("clock forward"),

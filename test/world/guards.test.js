@@ -3,7 +3,6 @@ import { Book } from "../../durable-objects/book/index.ts";
 import { Call } from "../../durable-objects/call.ts";
 import * as apiRequests from "../../durable-objects/tenant/chat/api-requests.ts";
 import * as approvals from "../../durable-objects/tenant/chat/approvals.ts";
-import * as context from "../../durable-objects/tenant/chat/context.ts";
 import { threadOf } from "../../durable-objects/tenant/chat/prepare.ts";
 import * as turnRun from "../../durable-objects/tenant/chat/run.ts";
 import * as tokenBudget from "../../durable-objects/tenant/chat/token-budget.ts";
@@ -122,7 +121,7 @@ const deletedInDoubt = () =>
 
 /** The provider bills far more than was reserved, and more than the balance holds. */
 function overbilled() {
-  const tariff = TARIFFS.find(({ billing, usd }) => billing.markup_percent && usd > 1);
+  const tariff = { billing: { prepaid: true, markup_percent: 30 }, usd: 1 };
   const tenants = { acme: { runtime: "anthropic", billing: tariff.billing } };
   const prepare = ({ deployment }) => Object.assign(deployment, { prices: PRICES });
   return simulate({ tenants, prepare, reuseStorage: true }, async (world) => {
@@ -188,7 +187,7 @@ const fromChat = (fixed) => (seed) => runChatJobSchedule(seed, { troubles: [], l
 
 const GUARDS = {
   "the lease fence": {
-    firstSeed: 76,
+    firstSeed: 87,
     run: chat({ troubles: ["stalls"], kinds: ["long"] }),
     violation: "lost",
     remove: () => always(entry, "holdsLease", true),
@@ -210,7 +209,7 @@ const GUARDS = {
     remove: () => wrap(delivery, "recordSend", forgettingEvidence),
   },
   "the budget reservation of a turn": {
-    firstSeed: 244,
+    firstSeed: 266,
     run: chat({ troubles: [], kinds: ["question"] }),
     violation: "over budget",
     remove: countingOnlyWhatHasEnded,
@@ -240,7 +239,7 @@ const GUARDS = {
     remove: () => always(push, "objectionToPush", null),
   },
   "the Call object's record": {
-    firstSeed: 10,
+    firstSeed: 14,
     run: chat({ troubles: ["crashes"], runtime: "openai" }),
     violation: "paid twice",
     remove: () =>
@@ -252,6 +251,7 @@ const GUARDS = {
       }),
   },
   "the rule that a call in doubt is not tried again": {
+    firstSeed: 27,
     run: chat({ troubles: ["services"], runtime: "anthropic", kinds: ["question"] }),
     violation: "paid twice",
     remove: () => always(refusals, "judgeFailure", { kind: "deferred" }),
@@ -300,23 +300,25 @@ const GUARDS = {
     },
   },
   "the commit before a write is sent": {
+    firstSeed: 8,
     run: (seed) => runToolSchedule(seed, { troubles: ["crashes"], conduct: "approves" }),
     violation: "acted twice",
     remove: () => always(Tenant.prototype, "commitToSend", true),
   },
   "the slot before the text": {
-    firstSeed: 32,
+    firstSeed: 33,
     run: chat({ troubles: ["crashes"] }),
     violation: "doubled",
     remove: () => wrap(telegram, "connect", postingAtOnce),
   },
   "the repeat of an ending that a draft may have landed on": {
+    firstSeed: 10,
     run: chat({ troubles: ["late drafts"], runtime: "openai", kinds: ["streamed"] }),
     violation: "draft",
     remove: () => wrap(delivery, "endDrafts", (end, before) => end(before, true)),
   },
   "the rule that only a woken entry is claimed": {
-    firstSeed: 37,
+    firstSeed: 47,
     run: chat({ troubles: ["queue"] }),
     violation: "stray placeholder",
     remove: () => always(entry, "mayClaim", true),
@@ -328,7 +330,7 @@ const GUARDS = {
     remove: () => always(budget, "findShortfall", null),
   },
   "a chat webhook's secret": {
-    firstSeed: 5,
+    firstSeed: 6,
     run: chat({ troubles: [], kinds: ["forged"] }),
     violation: "stranger",
     remove: () => always(sealing, "isSameSecret", true),
@@ -368,7 +370,7 @@ const GUARDS = {
     remove: () => always(PayloadStore.prototype, "erase", undefined),
   },
   "the watchdog": {
-    firstSeed: 4,
+    firstSeed: 103,
     run: chat({ troubles: ["alarms"], kinds: ["slow"], runtime: "ironclaw" }),
     violation: "unsettled",
     remove: () => always(cron, "everyMinute", undefined),
@@ -389,7 +391,7 @@ const GUARDS = {
     remove: () => always(job, "mayOfferAgain", true),
   },
   "the mark in a status comment": {
-    firstSeed: 25,
+    firstSeed: 31,
     run: jobs({ troubles: ["services"], kinds: ["comment"], conducts: ["idles"] }),
     violation: "doubled",
     remove: () => always(marks, "isOurs", false),
@@ -507,9 +509,9 @@ const GUARDS = {
     run: movedInMidThread,
     violation: "unsealed",
     remove: () =>
-      wrap(context, "recordContext", (record, tx, entry, report) => {
-        for (const quotation of report.fetched.context.quotations ?? []) quotation.entryKey = undefined;
-        return record(tx, entry, report);
+      wrap(Tenant.prototype, "report", (report, id, epoch, news, ...rest) => {
+        for (const quotation of news.fetched?.context.quotations ?? []) quotation.entryKey = undefined;
+        return report(id, epoch, news, ...rest);
       }),
   },
   "remembering a cancellation": {

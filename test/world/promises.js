@@ -166,7 +166,7 @@ function mayEndIn(notice, request, bill, world, { failures, interruptions, laten
     return (!bill || request.useTools) && isBefore(request, request.room.changes?.room);
   if (/switched off/.test(notice)) return !bill && owners.some(({ changes }) => isBefore(request, changes.suspended));
   if (/is paused/.test(notice)) return !bill && owners.some(({ changes }) => isBefore(request, changes.paused));
-  if (/answer is gone/.test(notice)) return mayBeForgotten(request, world);
+  if (/has been erased/.test(notice)) return mayBeForgotten(request, world);
   if (/was stopped/.test(notice))
     return (
       mayBeForgotten(request, world) || requests.some(({ kind, room }) => kind === "stop" && room === request.room)

@@ -34,6 +34,7 @@ import { digest } from "../../shared/domain/util/digest.ts";
 import { KIB, MAX_FILE_BYTES, SECOND_MS, STEP_MS } from "../../shared/domain/util/limits.ts";
 import { parseJson } from "../../shared/platform/http.ts";
 import { log, logError } from "../../shared/platform/log.ts";
+import { orTimeout } from "../../shared/platform/timing.ts";
 import { chunksOf } from "../../shared/protocol/files.ts";
 import { verifyAskToken } from "../ask-tokens.ts";
 import { eventStream, WAITING } from "../event-stream.ts";
@@ -254,7 +255,7 @@ class Caller {
 
   leave(): void {
     this.#left.abort();
-    if (!this.#hasParted) this.#c.executionCtx.waitUntil(this.#part("left"));
+    if (!this.#hasParted) this.#c.executionCtx.waitUntil(orTimeout(STEP_MS, this.#part("left"), undefined));
   }
 
   async serve(): Promise<void> {

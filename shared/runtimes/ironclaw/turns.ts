@@ -117,7 +117,9 @@ async function reveal(member: Member, submission: Submission, signal: AbortSigna
 
 function readAnswer({ json }: HttpReply): RunResult {
   const response = responseObject.safeParse(json).data;
-  return response ? readResponse(response) : { kind: "unknown", error: { status: 200, code: "unreadable" } };
+  if (!response) return { kind: "unknown", error: { status: 200, code: "unreadable" } };
+  // Its `model` is an echo of the request's at first, and the word "reborn" when it is read again.
+  return readResponse({ ...response, model: undefined });
 }
 
 function errorOf(answer: HttpReply | null): ProviderError {
