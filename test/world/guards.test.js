@@ -274,14 +274,9 @@ const GUARDS = {
     run: (seed) => runToolSchedule(seed, { troubles: [], conduct: "ignores" }),
     violation: "unapproved",
     remove: () =>
-      wrap(approvals, "askApproval", (_ask, tx, turn, call, { server, tool: name }) => {
-        const target = {
-          kind: "server",
-          tool: serverTool(
-            tx.tenant.config.tools.find((each) => each.name === server),
-            name,
-          ),
-        };
+      wrap(approvals, "askApproval", (_ask, tx, turn, call, { tool: name, ...write }) => {
+        const server = tx.tenant.config.tools.find((each) => each.name === write.server);
+        const target = { kind: "server", tool: serverTool(server, name) };
         return { kind: "tool", ...placeOf(tx, turn), name, target, arguments: call.arguments };
       }),
   },
@@ -370,8 +365,7 @@ const GUARDS = {
     remove: () => always(PayloadStore.prototype, "erase", undefined),
   },
   "the watchdog": {
-    firstSeed: 103,
-    run: chat({ troubles: ["alarms"], kinds: ["slow"], runtime: "ironclaw" }),
+    run: chat({ troubles: ["alarms", "queue"], kinds: ["slow"], runtime: "ironclaw" }),
     violation: "unsettled",
     remove: () => always(cron, "everyMinute", undefined),
   },
