@@ -9,6 +9,7 @@ import * as tokenBudget from "../../durable-objects/tenant/chat/token-budget.ts"
 import { placeOf } from "../../durable-objects/tenant/engine/delivery.ts";
 import { Tenant } from "../../durable-objects/tenant/index.ts";
 import * as cancelling from "../../durable-objects/tenant/jobs/cancel.ts";
+import { Credits } from "../../durable-objects/tenant/store/credits.ts";
 import { ExchangeStore } from "../../durable-objects/tenant/store/exchanges.ts";
 import { ExpiringStore } from "../../durable-objects/tenant/store/expiring.ts";
 import { Ledger } from "../../durable-objects/tenant/store/ledger.ts";
@@ -488,6 +489,14 @@ const GUARDS = {
     run: overbilled,
     violation: "overdrawn",
     remove: () => wrap(charge, "recharge", (recharge, before, bill) => recharge(before, bill, () => Infinity)),
+  },
+  "a credit's reference": {
+    run: api({ tariff: TARIFFS[1], changes: ["credit"] }),
+    violation: "mischarged",
+    remove() {
+      let credits = 0;
+      wrap(Credits.prototype, "add", (add, credit) => add({ ...credit, reference: `credit-${credits++}` }));
+    },
   },
   "erasing a forgotten speaker from the history": {
     run: forgotten,
