@@ -168,13 +168,13 @@ describe("a directory", () => {
     for (const [change, at, says] of [
       [swap(BETA, "bot:-2", "bot:-1"), `${BETA}: rooms`, 'belongs to the tenant "acme"'],
       [swap(BETA, "bot:-2", "api:other"), `${BETA}: rooms`, 'already serves "acme"'],
-      [betaOnClaw("ACME"), `${BETA}: chat.credential`, 'member token of "acme"'],
+      [betaOnClaw("ACME"), `${BETA}: chat.credential`, 'IronClaw token of "acme"'],
       [setEnv({ IRONCLAW_OPERATOR_TOKEN: ENV.ACME }), `${ACME}: chat.credential`, "operator's credential"],
       [setEnv({ KEY: ENV.ACME }), `${ACME}: chat.credential`, 'model key of "beta"'],
       [setEnv({ HOOK: ENV.ACME }), `${ACME}: chat.credential`, "channels.bot"],
       [both(secondBot, setEnv({ OTHER: "7001:reissued" })), `${GATEWAY}: channels.other`, '"bot"'],
       [secondChannel('kind = "http"\nwebhook_secret = "env:API"'), `${GATEWAY}: channels.other`, '"api"'],
-      [service(ACME, "ACME"), `${ACME}: records.credential`, 'member token of "acme"'],
+      [service(ACME, "ACME"), `${ACME}: records.credential`, 'IronClaw token of "acme"'],
       [both(service(ACME), service(BETA, "BOOK", "other")), `${BETA}: records.credential`, '"acme"'],
     ]) {
       expectFault(change, at, says);

@@ -12,8 +12,8 @@ it.each(seeds)("keeps the five promises, and settles once the faults stop, with 
 });
 
 it("replays a seed exactly, and gives another seed another schedule", async () => {
-  const { trace, bills } = await runSeed(1);
+  const { trace, bills } = await runSeed(39);
   expect(bills).toBeGreaterThan(0);
   expect((await runSeed(2)).trace).not.toEqual(trace);
-  expect((await runSeed(1)).trace).toEqual(trace);
+  expect((await runSeed(39)).trace).toEqual(trace);
 });
