@@ -74,7 +74,7 @@ export async function awaitReply(
 ): Promise<Collected> {
   let found: Collected = "pending";
   while (found === "pending" && Date.now() < endMs && !signal?.aborted) {
-    const heard = await hear<Reply>(tenantObject(env, tenant), actKey(act), endMs, undefined, signal);
+    const heard = await hear<Reply | "expired">(tenantObject(env, tenant), actKey(act), endMs, undefined, signal);
     if (heard !== "cut") return heard === "silence" ? "pending" : heard;
     found = await collect(env, tenant, act);
   }

@@ -149,5 +149,6 @@ function textOf(reply) {
   if (reply.error) return reply.error.message;
   const { choices, tollgate } = reply.chunks?.at(-1) ?? reply;
   if (choices[0].finish_reason !== "length") return [reply.content, ...(tollgate?.notes ?? [])].join("\n\n");
-  return reply.content.includes("answer-") ? `${reply.content}\n\nIt was cut short.` : "It used up its output limit.";
+  // What a model said before it used a tool stays in a stream, and is no part of the answer.
+  return `${/answer.*/s.exec(reply.content)?.[0] ?? ""}\n\nIt was cut short.`;
 }

@@ -6,7 +6,8 @@ import { PARAGRAPHS } from "./requests.js";
 
 const BROKEN_STREAMS = ["error-in-stream", "abnormal-finish", "no-finish-reason", "unreadable-chunk"];
 const MOST_SERVER_ERRORS = 3;
-const CUTS = ["call killed", "model's reply lost", "provider down"];
+/** A clock that jumps forward makes a provider seem to have been silent. */
+const CUTS = ["call killed", "model's reply lost", "provider down", "clock forward"];
 const DELAYS = ["alarm dropped", "clock forward"];
 
 /**
@@ -25,6 +26,7 @@ const CAUSES = [
     ({ met, times }) =>
       met("failed", "parked", "empty-answer", ...BROKEN_STREAMS) || times("500") >= MOST_SERVER_ERRORS,
   ],
+  [/was cut short/, ({ met }) => met("length", "reasoning-only", ...BROKEN_STREAMS)],
   [/declined to answer/, ({ met }) => met("refusal")],
   [/used up its output limit/, ({ met }) => met("reasoning-only", "length")],
   [

@@ -466,3 +466,15 @@ describe("the OpenAI-compatible API", () => {
       }));
   });
 });
+
+it("tells a caller that is waiting when its speaker is forgotten that the reply is gone", () =>
+  simulate(on({ channels: ["http"] }), async (world) => {
+    world.ask("slow", { speaker: 2 });
+    await world.run(SECOND);
+    const queued = world.ask("question", { speaker: 1 });
+    await world.run(SECOND);
+    const waiting = world.channels.http.collect(queued, 25);
+    await world.run(SECOND);
+    await forget(world, 1);
+    expect([(await world.finish(waiting)).status, world.platform.breaches]).toEqual([410, []]);
+  }));

@@ -508,6 +508,18 @@ describe("a repeat with no key", () => {
       expect((await ask({ ...body, stream: true })).content).toBe(answer);
     }));
 
+  it("is paid once when a retry overtakes the attempt that it repeats", () =>
+    withApi(async ({ world, post, ask }) => {
+      const { body, answer } = question(world, 20 * SECOND);
+      world.faults.latencyMs = (route) => (route.endsWith("askOverApi") ? 10 * SECOND : 1);
+      const first = post(body);
+      await world.run(2 * SECOND);
+      world.stopFaults();
+      expect((await ask(body, RETRY)).content).toBe(answer);
+      expect([(await world.finish(first)).status, world.bills().length]).toEqual([200, 1]);
+      expect([(await ask(body)).content, world.bills().length]).toEqual([answer, 2]);
+    }));
+
   it("replays a failure that may have been paid for, whose status no SDK retries", () =>
     withApi(async ({ world, ask }) => {
       const { body } = question(world, SECOND);

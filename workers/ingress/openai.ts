@@ -44,7 +44,7 @@ import { continueStep, maySkipQueue } from "../steps/index.ts";
 
 const MAX_KEY_LENGTH = 256;
 
-type Api = { Bindings: Env; Variables: { token: AskToken } };
+type Api = { Bindings: Env; Variables: { token: AskToken; arrivedAtMs: number } };
 type Updates = AsyncGenerator<Update, void>;
 
 const limitRequest = bodyLimit({
@@ -64,6 +64,7 @@ export const openAi = new Hono<Api>()
   })
   // Before the body is read, so a stranger's is never held.
   .use(async (c, next) => {
+    c.set("arrivedAtMs", Date.now());
     const token = await verifyAskToken(c.env, c.req.raw.headers);
     if ("status" in token) return errorResponse(token);
     c.set("token", token);
@@ -142,7 +143,12 @@ async function receive(c: Context<Api>) {
   const isRetry = Number(c.req.header("x-stainless-retry-count")) > 0;
   const sameness: Sameness = key
     ? { by: "key" }
-    : { by: "content", request: digest(token.owner, speaker, request.stream, questionUnder("", request)), isRetry };
+    : {
+        by: "content",
+        request: digest(token.owner, speaker, request.stream, questionUnder("", request)),
+        isRetry,
+        arrivedAtMs: c.get("arrivedAtMs"),
+      };
   const message: Message = {
     act,
     // A repeat does not say when it was first sent, so after a restore it is taken to be as old as it can be.

@@ -50,8 +50,10 @@ function turnFor(tx: Transaction, message: Message, sameness: Sameness, isAwaite
   if (refusal) return refusal;
   const admission = admit(tx, API_ROOM, inEmptyLane(tx, message));
   if (admission.kind === "conflict" || admission.kind === "declined") return admission;
-  if (sameness.by === "content" && admission.kind === "accepted")
+  if (sameness.by === "content" && admission.kind === "accepted") {
     tx.apiRequests.put(unserved(tx, sameness.request) + message.act, message.act, tx.nowMs + MAILBOX_KEPT_MS);
+    if (sameness.isRetry) tx.apiRequests.put(early(tx, sameness.request), message.act, tx.nowMs + RETRY_WINDOW_MS);
+  }
   return following(tx, message.act, message.act);
 }
 
@@ -79,7 +81,7 @@ function retriesEndAtMs({ admittedAtMs, progress }: Entry, nowMs: number): numbe
 function repeatedAct(
   tx: Transaction,
   own: string,
-  { request, isRetry }: Extract<Sameness, { by: "content" }>,
+  { request, isRetry, arrivedAtMs }: Extract<Sameness, { by: "content" }>,
   isAwaited: IsAwaited,
 ): string | null {
   const { apiRequests, nowMs } = tx;
@@ -90,7 +92,17 @@ function repeatedAct(
     return entry && nowMs < retriesEndAtMs(entry, nowMs) ? act : [];
   });
   const abandoned = acts.findLast((act) => !hasAnotherCaller(tx, act, own, isAwaited));
-  return abandoned ?? (isRetry ? (acts.at(-1) ?? apiRequests.find(served(tx, request), nowMs)) : null);
+  if (abandoned) return abandoned;
+  return isRetry
+    ? (acts.at(-1) ?? apiRequests.find(served(tx, request), nowMs))
+    : overtakenBy(tx, request, arrivedAtMs);
+}
+
+/** A first attempt that was held up on its way here can come after its own retry, which found nothing to repeat. */
+function overtakenBy(tx: Transaction, request: string, arrivedAtMs: number): string | null {
+  const act = tx.apiRequests.find(early(tx, request), tx.nowMs);
+  const entry = act && entryOf(tx, act);
+  return entry && arrivedAtMs < entry.admittedAtMs ? act : null;
 }
 
 /** A Worker that dies says nothing, so a caller counts as gone unless something shows that it is there. */
@@ -137,4 +149,5 @@ function entryOf({ acts, entries }: Transaction, act: string) {
 
 // Under the tenant's key, or a name would let a guess at a question be checked.
 const unserved = ({ vault }: Transaction, request: string) => `unserved ${vault.fingerprint([request])} `;
+const early = ({ vault }: Transaction, request: string) => `early ${vault.fingerprint([request])}`;
 const served = ({ vault }: Transaction, request: string) => `served ${vault.fingerprint([request])}`;

@@ -65,8 +65,9 @@ export class Committer {
     for (const run of this.#pending.splice(0)) run();
     const effects = this.#effects.splice(0);
     this.#arm(effects.reduce((soonest, { dueAtMs }) => Math.min(soonest, dueAtMs), Number.POSITIVE_INFINITY));
+    // Forgetting a speaker ends their question and erases its reply in one commit.
     for (const key of effects.flatMap(({ collectable }) => collectable))
-      this.#waiters.tell(key, () => this.#journal.mailbox.get(key, Date.now()) ?? null);
+      this.#waiters.tell(key, () => this.#journal.mailbox.get(key, Date.now()) ?? "expired");
     for (const [event, identifiers] of effects.flatMap(({ logged }) => logged))
       if (this.#env.TOLLGATE_LOG_ENTRIES || !("entry" in identifiers)) log(event, identifiers);
     const sending = this.wakeUps.dispatch(this.#journal.tenant.config.name, effects);

@@ -28,7 +28,7 @@ export interface Conversation {
 export type Sameness =
   | { by: "key" }
   /** `request` is a digest of the token's owner, the speaker and the body. `isRetry`: its SDK says that it is one. */
-  | { by: "content"; request: string; isRetry: boolean };
+  | { by: "content"; request: string; isRetry: boolean; arrivedAtMs: number };
 
 /** `act` is that of the turn which answers it. For a repeat that is an earlier request's. */
 export interface ApiTurn {
