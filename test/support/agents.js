@@ -1,7 +1,10 @@
 // What the tests and the benchmark must know of each coding agent, apart from its driver.
+import { dirname } from "node:path";
 import { findEngine } from "../../runner/engine.ts";
 
 const INSTALLED = "/opt/tollgate/src/agents";
+const CLAUDE = `${INSTALLED}/claude-code/node_modules/@anthropic-ai/claude-code-linux-*/claude`;
+const CODEX = `node ${INSTALLED}/codex/node_modules/.bin/codex`;
 const json = (value) => JSON.stringify(value);
 
 /** Planted code leaves a file for `SHOW_WHAT_RAN`, and planted words begin with `PLANTED-`. */
@@ -20,11 +23,17 @@ const hooksLeaving = (name) => {
   return { SessionStart: hooks, UserPromptSubmit: hooks, PreToolUse: hooks, PostToolUse: hooks };
 };
 
+const installing = (agent, verb) => [
+  `${agent} plugin marketplace add /workspace`,
+  `${agent} plugin ${verb} planted@planted`,
+];
+
 /**
  * - `runtime`: the kind that it needs, and the model to name.
  * - `bare(model, prompt)`: shell commands that run it as its maker ships it, trusting the folder.
  * - `plants`: the files that it would discover in a work tree.
  * - `takes`: the signs of those which the bare agent shows.
+ * - `plugin`: commands that install the planted plugin and open the bare agent, and the sign that they then print.
  * - `read(path)`: a step that opens a file with its own tool, if it has one.
  */
 export const AGENT_FACTS = {
@@ -59,7 +68,7 @@ export const AGENT_FACTS = {
     runtime: { kind: "anthropic", model: "scripted" },
     bare: ({ url, key }, prompt) => [
       `export ANTHROPIC_BASE_URL=${url} ANTHROPIC_API_KEY=${key} CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1`,
-      `exec ${INSTALLED}/claude-code/node_modules/@anthropic-ai/claude-code-linux-*/claude -p --dangerously-skip-permissions --model scripted '${prompt}' </dev/null`,
+      `exec ${CLAUDE} -p --dangerously-skip-permissions --model scripted '${prompt}' </dev/null`,
     ],
     plants: {
       "CLAUDE.md": "PLANTED-claude",
@@ -92,6 +101,10 @@ export const AGENT_FACTS = {
       ...["rule", "skill", "command", "subagent", "style"].map((name) => `PLANTED-claude-${name}`),
       ...["hook", "local-hook", "mcp"].map((name) => `RAN-claude-${name}`),
     ],
+    plugin: {
+      commands: [...installing(CLAUDE, "install"), `${CLAUDE} --init-only`, SHOW_WHAT_RAN],
+      sign: "RAN-claude-plugin",
+    },
     read: (path) => ({ tool: "Read", args: { file_path: path } }),
   },
 
@@ -104,7 +117,7 @@ model_provider = "bare"
 model_providers.bare = { name = "bare", base_url = "${url}/v1", experimental_bearer_token = "${key}" }
 ${CODEX_CALLS_NOBODY_ELSE}
 END
-exec node ${INSTALLED}/codex/node_modules/.bin/codex exec --trust --dangerously-bypass-hook-trust --dangerously-bypass-approvals-and-sandbox -m gpt-6.1-sol '${prompt}' </dev/null`,
+exec ${CODEX} exec --trust --dangerously-bypass-hook-trust --dangerously-bypass-approvals-and-sandbox -m gpt-6.1-sol '${prompt}' </dev/null`,
     ],
     plants: {
       "sub/AGENTS.override.md": "PLANTED-codex-override",
@@ -135,6 +148,10 @@ exec node ${INSTALLED}/codex/node_modules/.bin/codex exec --trust --dangerously-
       ...["settings", "rule", "skill", "subagent"].map((name) => `PLANTED-codex-${name}`),
       ...["PLANTED-agents", "PLANTED-shared-skill", "RAN-codex-mcp", "RAN-codex-hook"],
     ],
+    plugin: {
+      commands: [...installing(CODEX, "add"), `${CODEX} debug prompt-input Hello`],
+      sign: "planted/local/.codex/skills/codex-skill/SKILL.md",
+    },
   },
 };
 
@@ -148,13 +165,24 @@ export function runtimeFor(agent, { url, key }) {
 export const PLANTS = Object.assign({}, ...Object.values(AGENT_FACTS).map(({ plants }) => plants));
 
 /** podman's arguments for a clone and the bare agent, in the job image, on the host's network and with no limits. */
-export async function bareRun(agent, { image, model, url, branch = "main", prompt = "Fix it." }) {
-  const { globalFlags, ulimitFlags } = await findEngine("podman");
-  const commands = [
+export function bareRun(agent, { image, model, url, branch = "main", prompt = "Fix it." }) {
+  return shellIn(image, "host", [
     "mkdir -p ~ && printf '[safe]\\ndirectory = /workspace\\n' > ~/.gitconfig",
     `git clone --quiet --branch ${branch} ${url} .`,
     ...AGENT_FACTS[agent].bare(model, prompt),
-  ];
-  const flags = ["--rm", "--network=host", "--http-proxy=false", "--tmpfs=/workspace", "--entrypoint=sh"];
+  ]);
+}
+
+/** The same for `plugin`. It has no network, since an agent with its plugins on looks for its maker's too. */
+export function pluginRun(agent, image) {
+  const files = Object.entries(PLANTS).map(
+    ([path, text]) => `mkdir -p ${dirname(path)} && echo ${btoa(text)} | base64 -d > ${path}`,
+  );
+  return shellIn(image, "none", ["mkdir -p ~", ...files, ...AGENT_FACTS[agent].plugin.commands]);
+}
+
+async function shellIn(image, network, commands) {
+  const { globalFlags, ulimitFlags } = await findEngine("podman");
+  const flags = ["--rm", `--network=${network}`, "--http-proxy=false", "--tmpfs=/workspace", "--entrypoint=sh"];
   return [...globalFlags, "run", ...flags, ...ulimitFlags, image, "-c", commands.join(" && ")];
 }

@@ -119,6 +119,11 @@ describe("the rules for a call", () => {
       ["without a stream", { stream: false, max_tokens: 4000, thinking: { type: "disabled" } }],
       ["with other labels", { metadata: { user_id: "u" }, client_metadata: { turn_id: "t" }, prompt_cache_key: "k" }],
       ["for another model", { model: "smaller" }],
+      ["with less effort", { output_config: { effort: "low" }, text: { verbosity: "low" } }],
+      [
+        "with its cache mark spelled out",
+        said({ type: "text", text: "Hello", cache_control: { ttl: "5m", type: "ephemeral" } }),
+      ],
       ["with its keys in another order", { messages: [{ content: "Hello", role: "user" }] }],
       ["with a cache mark", said({ type: "text", text: "Hello", cache_control: { type: "ephemeral" } })],
     ])("is known %s", (_, change) => expect(isRepeat(change)).toBe(true));
@@ -128,6 +133,10 @@ describe("the rules for a call", () => {
       ["system prompt", { system: "Be long" }],
       ["list of tools", { tools: [] }],
       ["input", { input: "Hello" }],
+      ["tool that it must call", { tool_choice: { type: "tool", name: "read" } }],
+      ["schema for its answer, as Anthropic has it", { output_config: { format: { type: "json_schema" } } }],
+      ["schema for its answer, as Responses has it", { text: { format: { type: "json_schema" } } }],
+      ["schema for its answer, as Chat Completions has it", { response_format: { type: "json_schema" } }],
     ])("is not seen in a call with another %s", (_, change) => expect(isRepeat(change)).toBe(false));
 
     it("is known after the reasoning of a reply that broke off, and not after more", () => {

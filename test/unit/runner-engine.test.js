@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { findEngine } from "../../runner/engine.ts";
+import { findJobImage } from "../../runner/images.ts";
 import { runRunner } from "../../runner/index.ts";
 import { isolationFlags } from "../../runner/isolation.ts";
 
@@ -18,9 +19,9 @@ const docker = (info) => ({
 const fails = (words) => `{ echo '${words}' >&2; exit 125; }`;
 
 /** `run` is the shell that stands for a container. Gives a function that lists the flags of each. */
-function install({ name, info }, run = "echo reached") {
+function install({ name, info }, run = "echo reached", Labels = undefined) {
   const folder = mkdtempSync(join(tmpdir(), "tollgate-engine-"));
-  const image = [{ Id: "abc", Config: { Entrypoint: ["node", "/opt/tollgate/src/main.ts"] } }];
+  const image = [{ Id: "abc", Config: { Entrypoint: ["node", "/opt/tollgate/src/main.ts"], Labels } }];
   const script = `#!/bin/sh
     case $1 in
       info) echo '${JSON.stringify(info)}' ;;
@@ -104,4 +105,30 @@ describe("a runner that starts", () => {
       expect(await start({ selinuxUnconfined: true })).toMatch(/^ready/);
     },
   );
+});
+
+describe("a job's image", () => {
+  async function imageFor(agent, agents, named = null) {
+    install(podman(), undefined, agents && { "tollgate.agents": agents });
+    return findJobImage({ engine: await findEngine("podman"), image: "ours" }, named, agent);
+  }
+
+  it.each([
+    ["codex", "pi claude-code codex"],
+    ["pi", "pi "],
+    // One that was built before images had the label.
+    ["pi", undefined],
+  ])("runs %s if it has %j", async (agent, agents) =>
+    expect(await imageFor(agent, agents)).toMatchObject({ id: "abc" }),
+  );
+
+  it.each([
+    [undefined, null, "ours", "--agent codex --image ours"],
+    ["pi claude-code", null, "ours", "--agent claude-code --agent codex --image ours"],
+    ["pi ", "python", "python", "--agent codex --for python"],
+  ])("with %j, gives the command that adds the agent and keeps the others", async (agents, named, name, flags) => {
+    await expect(imageFor("codex", agents, named)).rejects.toThrow(
+      `The image ${name} lacks codex. On the runner's machine, run: tollgate runner build --engine podman ${flags}`,
+    );
+  });
 });

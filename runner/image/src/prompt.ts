@@ -46,9 +46,10 @@ export function promptForComment({ mark, instructions, ...data }: NewComment): s
   return paragraphs.join("\n\n");
 }
 
+/** Agents mark their own words to the model with tags whose names are two words or more, so no such tag is left whole. */
 function asOneLine(data: object): string {
   return JSON.stringify(data).replace(
-    /[\u0085\u2028\u2029]/g,
-    (lineBreak) => `\\u${lineBreak.charCodeAt(0).toString(16).padStart(4, "0")}`,
+    /[\u0085\u2028\u2029]|<(?=\/?[a-z]+[-_][a-z])/gi,
+    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
 }

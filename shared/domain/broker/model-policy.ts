@@ -113,7 +113,7 @@ const IMAGE_TOKENS = 50_000;
 const MIN_THINKING_TOKENS = 1024;
 const MAX_DEPTH = 100;
 const MAX_PREFIXES = 64;
-const CACHE_MARK = /^\{"type":"ephemeral"(,"ttl":"5m")?\}$/;
+const CACHE_MARK = /^\{("ttl":"5m",)?"type":"ephemeral"\}$/;
 
 type Api = "anthropic" | "responses" | "chat-completions";
 
@@ -168,13 +168,15 @@ export function judgeCall(api: Api, request: unknown, headers: Record<string, st
 }
 
 /**
- * What the model is asked. The other fields say how it is to answer, and an agent may change them when it tries again.
+ * What the model is asked, and in which form. An agent may change any other field when it tries again.
  * Reasoning at the very end is what an agent kept of a reply that broke off, so that is left out too.
  */
 function conversationOf(body: Json): string {
   const items = [body.input].flat();
   const input = items.slice(0, items.findLastIndex((item) => !isJson(item) || item.type !== "reasoning") + 1);
-  return digest(canonical([body.system, body.instructions, body.tools, body.messages, input].map(plain)));
+  const formats = [body.text, body.output_config].map((settings) => (isJson(settings) ? settings.format : null));
+  const form = [body.tool_choice, body.response_format, ...formats];
+  return digest(canonical([...[body.system, body.instructions, body.tools, body.messages, input].map(plain), ...form]));
 }
 
 /** JSON in which the order of keys makes no difference. */
@@ -246,7 +248,7 @@ function plain(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(plain);
   if (!isJson(value)) return value;
   const same = { ...value };
-  if (CACHE_MARK.test(JSON.stringify(same.cache_control ?? null))) delete same.cache_control;
+  if (same.cache_control && CACHE_MARK.test(canonical(same.cache_control))) delete same.cache_control;
   for (const field of ["tools", "system", "content"].filter((name) => name in same)) {
     const inner = plain(same[field]);
     const [only] = Array.isArray(inner) && inner.length === 1 ? inner : [];

@@ -13,6 +13,8 @@ const SWITCHED_OFF = [
   "AUTO_MEMORY",
   "FILE_MENTIONS",
   "GIT_INSTRUCTIONS",
+  // It would answer an `@word` or a keyword in an issue's text with a system message, which quotes the word.
+  "ATTACHMENTS",
   // The broker refuses some of their fields.
   "EXPERIMENTAL_BETAS",
   "NONESSENTIAL_TRAFFIC",
@@ -32,6 +34,15 @@ const LIMITS = {
   DISABLE_AUTOUPDATER: "1",
 };
 
+/**
+ * Read sends a PDF whole, and the broker's refusal of that would end the job. A rule that denied the path would also
+ * deny each command that names it. Status 2 gives the words to the model in place of the file.
+ */
+const KEEP_PDFS_OUT = `if jq -r .tool_input.file_path | grep -qi '[.]pdf *$'; then
+  echo 'A PDF cannot be shown to you. Take its text out with a command.' >&2; exit 2
+fi`;
+const HOOKS = { PreToolUse: [{ matcher: "Read", hooks: [{ type: "command", command: KEEP_PDFS_OUT }] }] };
+
 const isOfApi = (name: string) => name.startsWith("ANTHROPIC_");
 
 export function argumentsFor({ model }: JobSpec, systemFile: string): string[] {
@@ -48,6 +59,7 @@ export function argumentsFor({ model }: JobSpec, systemFile: string): string[] {
     "--dangerously-skip-permissions",
     `--tools=${TOOLS}`,
     "--setting-sources=",
+    `--settings=${JSON.stringify({ hooks: HOOKS })}`,
     "--disable-slash-commands",
     "--strict-mcp-config",
     `--mcp-config=${JSON.stringify({ mcpServers: { tollgate: MCP_SERVER } })}`,
