@@ -23,7 +23,7 @@ export function Entry({ tenant, id }: { tenant: string; id: string }) {
 }
 
 function Detail({ tenant, entry }: Props) {
-  const { customerOf, may } = useSession();
+  const { customerOf, may, usdName } = useSession();
   const { id, kind, resolution, speaker } = entry;
   const usage = entry.usage ?? entry.estimated_usage;
   const only = (facet: Facet, value: string | number, repository?: string | null) => (
@@ -48,13 +48,13 @@ function Detail({ tenant, entry }: Props) {
     Error: errorWords(entry.error),
     Model: entry.model && `${entry.model}${entry.fallback ? ", the fallback" : ""}`,
     "Retry until": entry.retry_until && moment(entry.retry_until),
-    Cost: entryCost(entry),
+    [usdName]: entryCost(entry),
     Billing: entry.billing && words(entry.billing),
     Tokens: usage && `${count(usage.input)} in, ${count(usage.output)} out`,
     Cache: usage && `${count(usage.cacheRead)} read, ${count(usage.cacheWrite)} written`,
     Delivery: deliveryOf(entry),
     Response: entry.response_id && <code>{entry.response_id}</code>,
-    Confinement: entry.attestation && <code>{entry.attestation.policy}</code>,
+    Restrictions: entry.attestation && <code>{entry.attestation.policy}</code>,
     "Run again as": resolution?.entry ? (
       <a href={tenantLink(tenant, "entries", resolution.entry)}>#{resolution.entry}</a>
     ) : null,
@@ -134,7 +134,7 @@ function eventsOf({ admitted_at, settled_at, outcome, timeline, resolution }: En
     ...timeline.map(({ at, task, result, times }) =>
       after(at, task, resultOf(result) + (times > 1 ? `, ${times} times` : "")),
     ),
-    ...(settled_at ? [after(settled_at, "settled", resultOf(outcome ?? ""))] : []),
+    ...(settled_at ? [after(settled_at, "ended", resultOf(outcome ?? ""))] : []),
     ...(resolution ? [after(resolution.at, "operator", resolution.action)] : []),
   ];
 }
