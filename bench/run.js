@@ -10,7 +10,7 @@ import { history } from "./sections/history.js";
 import { hops } from "./sections/hops.js";
 import { interfaces } from "./sections/interfaces.js";
 import { isolation } from "./sections/isolation.js";
-import { jobStarts, jobs } from "./sections/jobs.js";
+import { coldJobStarts, jobStarts, jobs } from "./sections/jobs.js";
 import { kills } from "./sections/kills.js";
 import { latency } from "./sections/latency.js";
 import { limits } from "./sections/limits.js";
@@ -50,6 +50,7 @@ const SECTIONS = {
   mcp,
   jobs,
   "job-start": jobStarts,
+  "cold-job-start": coldJobStarts,
   "chat-jobs": chatJobs,
   events,
   lists,
