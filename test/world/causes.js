@@ -6,8 +6,8 @@ import { PARAGRAPHS } from "./requests.js";
 
 const BROKEN_STREAMS = ["error-in-stream", "abnormal-finish", "no-finish-reason", "unreadable-chunk"];
 const MOST_SERVER_ERRORS = 3;
-/** A clock that jumps forward makes a provider seem to have been silent. */
-const CUTS = ["call killed", "model's reply lost", "provider down", "clock forward"];
+/** After a jump forward a provider seems to have been silent. After one back it is, since a simulator shares the clock. */
+const CUTS = ["call killed", "model's reply lost", "provider down", "clock forward", "clock back"];
 const DELAYS = ["alarm dropped", "clock forward"];
 
 /**
