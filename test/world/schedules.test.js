@@ -5,15 +5,15 @@ import { runSeed } from "./seeds.js";
 const { WORLD_SEED } = process.env;
 const seeds = WORLD_SEED ? [Number(WORLD_SEED)] : Array.from({ length: 100 }, (_, index) => index + 1);
 
-it.each(seeds)("keeps the four promises, and settles once the faults stop, with WORLD_SEED=%i", async (seed) => {
+it.each(seeds)("keeps the five promises, and settles once the faults stop, with WORLD_SEED=%i", async (seed) => {
   const { troubles, violations, trace } = await runSeed(seed);
   if (WORLD_SEED) console.log(trace.join("\n"));
   expect(violations, `with ${troubles.join(", ")}: ${violations[0]}`).toEqual([]);
 });
 
 it("replays a seed exactly, and gives another seed another schedule", async () => {
-  const { trace, bills } = await runSeed(1);
+  const { trace, bills } = await runSeed(39);
   expect(bills).toBeGreaterThan(0);
   expect((await runSeed(2)).trace).not.toEqual(trace);
-  expect((await runSeed(1)).trace).toEqual(trace);
+  expect((await runSeed(39)).trace).toEqual(trace);
 });
