@@ -21,12 +21,14 @@ export function needScrub({ storage }: DurableObjectState, env: Env): void {
 export async function scrubIfNeeded(ctx: DurableObjectState, { DISK }: Env): Promise<void> {
   const { storage } = ctx;
   if (!DISK || !storage.kv.get(TRIES_LEFT)) return;
-  await mergeIndexes(storage.sql);
+  await comeBackSoon(storage);
+  // The try below merges whatever this leaves, and counts its failures.
+  await mergeIndexes(storage.sql).catch((error) => logError("scrub-failed", error));
   await ctx.blockConcurrencyWhile(async () => {
     const left = storage.kv.get<number>(TRIES_LEFT);
     if (!left) return;
     storage.kv.put(TRIES_LEFT, left - 1);
-    await storage.setAlarm(Math.min((await storage.getAlarm()) ?? Number.POSITIVE_INFINITY, Date.now() + MINUTE_MS));
+    await comeBackSoon(storage);
     try {
       // Only what has changed since is left to merge.
       for (const index of namesOf(storage.sql, "virtual").map(quoted))
@@ -39,6 +41,10 @@ export async function scrubIfNeeded(ctx: DurableObjectState, { DISK }: Env): Pro
       logError("scrub-failed", error);
     }
   });
+}
+
+async function comeBackSoon(storage: DurableObjectStorage): Promise<void> {
+  await storage.setAlarm(Math.min((await storage.getAlarm()) ?? Number.POSITIVE_INFINITY, Date.now() + MINUTE_MS));
 }
 
 /** A search index keeps a deleted row's words until it is merged. That goes in parts, since every object waits for each. */

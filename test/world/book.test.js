@@ -1,5 +1,6 @@
 import { expect, it } from "vitest";
 import { Book } from "../../durable-objects/book/index.ts";
+import { needScrub, scrubIfNeeded } from "../../durable-objects/book/scrubbing.ts";
 import { NAME_KEYS_VERSION, nameKeys } from "../../shared/domain/records/name-index.ts";
 import { digest } from "../../shared/domain/util/digest.ts";
 import { Storage } from "./fake/storage.js";
@@ -48,3 +49,36 @@ it("makes a book's name keys again, a part at a time, when another version made 
     await world.run(MINUTE);
     expect(keys()).toEqual(current);
   }));
+
+/** A book on an operator's own machine, from which something has just been removed. */
+function bookToScrub() {
+  const book = { alarmAtMs: null, rewrites: 0, storage: new Storage() };
+  const storage = Object.assign(book.storage, {
+    getAlarm: async () => book.alarmAtMs,
+    setAlarm: async (atMs) => Object.assign(book, { alarmAtMs: atMs }),
+    sync: async () => {},
+  });
+  storage.sql.exec("CREATE VIRTUAL TABLE words USING fts5(text)");
+  const ctx = /** @type {any} */ ({ storage, blockConcurrencyWhile: (work) => work() });
+  const env = /** @type {any} */ ({ DISK: { fetch: async () => new Response(String(++book.rewrites)) } });
+  needScrub(ctx, env);
+  return Object.assign(book, { scrub: () => scrubIfNeeded(ctx, env) });
+}
+
+it("has an alarm to finish a scrub, should the gateway die while an index is merged", async () => {
+  const book = bookToScrub();
+  const alarms = [];
+  book.storage.onStatement = (query) => query.includes("'merge'") && alarms.push(book.alarmAtMs);
+  await book.scrub();
+  expect(alarms).toEqual([expect.any(Number)]);
+  expect(book.rewrites).toBe(1);
+});
+
+it("neither fails a removal nor gives up its scrub when a merge in parts fails", async () => {
+  const book = bookToScrub();
+  book.storage.onStatement = (query) => {
+    if (query.includes("'merge'")) throw new Error("The disk failed");
+  };
+  await book.scrub();
+  expect(book.rewrites).toBe(1);
+});
