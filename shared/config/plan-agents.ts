@@ -51,16 +51,8 @@ export function settingsLost(plan: JobsPlan): string[] {
 }
 
 /** What a rule asks for and will not get from the agents of `profiles`, in words that follow the rule's name. */
-export function recipeLost({ work, resume }: Recipe, isByComment: boolean, profiles: JobProfile[]): string[] {
-  return [...new Set(profiles.map(agentOf))].flatMap((agent) => {
-    const { hasExtensions, resumes, isSteeredAtOnce } = AGENTS[agent];
-    if ("command" in work && !hasExtensions)
-      return `fails wherever the agent is ${agent}, which runs flows and no commands`;
-    return [
-      ...(resume && !resumes ? [`starts afresh each time with ${agent}, which does not resume`] : []),
-      ...(isByComment && !isSteeredAtOnce
-        ? [`gives a new comment to a running ${agent} only when it has finished`]
-        : []),
-    ];
-  });
+export function recipeLost({ work }: Recipe, profiles: JobProfile[]): string[] {
+  return [...new Set(profiles.map(agentOf))]
+    .filter((agent) => "command" in work && !AGENTS[agent].hasExtensions)
+    .map((agent) => `fails wherever the agent is ${agent}, which runs flows and no commands`);
 }

@@ -175,7 +175,7 @@ function planRules(profiles: Profiles, context: JobsContext): Pick<JobsPlan, "ru
       "forge" in outcome
         ? profilesFor(outcome, planned.choices[outcome.recipe.choice ?? ""] ?? profiles)
         : [outcome.profile];
-    for (const words of recipeLost(outcome.recipe, written.on.type === "comment", used)) say(words);
+    for (const words of recipeLost(outcome.recipe, used)) say(words);
     if ("forge" in outcome) planned.rules.push(outcome);
     else if (planned.cronRules.some(({ id }) => id === outcome.id))
       refuse("on.id", `Another cron rule is called "${outcome.id}".`, "Rename one.");

@@ -15,21 +15,16 @@ export interface AgentTraits {
   efforts: Effort[] | null;
   /** It loads `packages` and the repository's extensions, and runs a rule's `command`. */
   hasExtensions: boolean;
-  resumes: boolean;
-  /** A new comment reaches it between two model calls. Otherwise it is given the comment when it has finished. */
-  isSteeredAtOnce: boolean;
 }
 
 export const AGENTS: Record<AgentName, AgentTraits> = {
-  pi: { api: null, efforts: null, hasExtensions: true, resumes: true, isSteeredAtOnce: true },
+  pi: { api: null, efforts: null, hasExtensions: true },
   "claude-code": {
     api: "anthropic",
     efforts: ["none", "low", "medium", "high", "xhigh", "max"],
     hasExtensions: false,
-    resumes: true,
-    isSteeredAtOnce: true,
   },
-  codex: { api: "responses", efforts: null, hasExtensions: false, resumes: true, isSteeredAtOnce: true },
+  codex: { api: "responses", efforts: null, hasExtensions: false },
 };
 
 /** Those that an image has only if its build names them. In one order, so that a build finds an earlier one's layers. */
