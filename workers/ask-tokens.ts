@@ -93,12 +93,7 @@ async function verify(env: Env, headers: Headers) {
 function credentialsIn(env: Env, bearer: string): Credentials | null {
   if (bearer.startsWith(TOKEN_PREFIX)) return { hash: sha256(bearer), browser: null };
   if (!bearer.startsWith(BROWSER_PREFIX)) return null;
-  const vault = vaultOf(env);
-  try {
-    return vault.decrypt("token", Buffer.from(bearer.slice(BROWSER_PREFIX.length), "base64url"));
-  } catch {
-    return null;
-  }
+  return vaultOf(env).tryDecrypt("token", Buffer.from(bearer.slice(BROWSER_PREFIX.length), "base64url"));
 }
 
 function vaultOf(env: Env): Vault {

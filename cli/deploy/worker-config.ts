@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { parse as parseToml } from "smol-toml";
+import { isJson } from "../../shared/domain/util/text.ts";
 import { PACKAGE_ROOT } from "../package-root.ts";
 import { UserError } from "../terminal/errors.ts";
 
@@ -17,7 +18,7 @@ export function workerConfig(directory: string, name: string, vars: object = {},
   // Its build step writes into the package, which may be read-only. `Wrangler` builds the console itself.
   const { name: ownName, build, ...ours } = readToml(join(PACKAGE_ROOT, "wrangler.toml"));
   const adapt = (key: string, value: unknown) => {
-    if (isTable(value) && value.dockerfile === JOB_IMAGE && agents.length > 0)
+    if (isJson(value) && value.dockerfile === JOB_IMAGE && agents.length > 0)
       return merge({ build_vars: { AGENTS: agents.join(" ") } }, value);
     if (typeof value !== "string") return value;
     // A queue has one consumer, so two gateways in one account cannot share it.
@@ -41,13 +42,9 @@ function readToml(path: string): Table {
 function merge(under: Table, over: Table): Table {
   const merged = Object.entries(over).map(([key, value]) => {
     const old = under[key];
-    if (!isTable(value)) return [key, value];
-    if (Array.isArray(old) && old.length === 1 && isTable(old[0])) return [key, [merge(old[0], value)]];
-    return [key, isTable(old) ? merge(old, value) : value];
+    if (!isJson(value)) return [key, value];
+    if (Array.isArray(old) && old.length === 1 && isJson(old[0])) return [key, [merge(old[0], value)]];
+    return [key, isJson(old) ? merge(old, value) : value];
   });
   return { ...under, ...Object.fromEntries(merged) };
-}
-
-function isTable(value: unknown): value is Table {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }

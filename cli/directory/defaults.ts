@@ -3,6 +3,7 @@ import { type Fault, GATEWAY_FILE } from "../../shared/config/faults.ts";
 import { resolvedSecret } from "../../shared/config/fields.ts";
 import { tenantFile } from "../../shared/config/files.ts";
 import { typeFix } from "../../shared/config/type-fix.ts";
+import { isJson } from "../../shared/domain/util/text.ts";
 
 export type Table = Record<string, unknown>;
 
@@ -66,15 +67,11 @@ function merge(own: Table, defaults: Table): Table {
   const merged = new Map(Object.entries(defaults));
   for (const [key, value] of Object.entries(own)) {
     const inherited = merged.get(key);
-    merged.set(key, isTable(value) && isTable(inherited) ? merge(value, inherited) : value);
+    merged.set(key, isJson(value) && isJson(inherited) ? merge(value, inherited) : value);
   }
   return Object.fromEntries(merged);
 }
 
 export function valueAt(table: Table, path: string): unknown {
-  return path.split(".").reduce<unknown>((value, key) => (isTable(value) ? value[key] : undefined), table);
-}
-
-function isTable(value: unknown): value is Table {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
+  return path.split(".").reduce<unknown>((value, key) => (isJson(value) ? value[key] : undefined), table);
 }

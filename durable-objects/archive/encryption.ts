@@ -63,9 +63,5 @@ export function openHead(env: Env, object: BackedUpObject, head: DumpHead): Open
 export function decryptPage({ pageKey }: OpenHead, number: number, page: DumpPage): PageContents | null {
   if (!("encrypted" in page)) return pageKey ? null : page;
   if (!pageKey) return null;
-  try {
-    return Vault.fromOwnKeys(pageKey).decrypt(placeOfPage(number, page), Buffer.from(page.encrypted, "base64"));
-  } catch {
-    return null;
-  }
+  return Vault.fromOwnKeys(pageKey).tryDecrypt(placeOfPage(number, page), Buffer.from(page.encrypted, "base64"));
 }

@@ -314,7 +314,6 @@ export type TenantStatus = z.output<typeof tenantStatus>;
 
 export const callerView = z.object({ name: z.string(), scope: z.enum(SCOPES), tenant: z.string().nullable() });
 export const tokenView = callerView.extend({ id: z.int(), created_at: time, expires_at: time.nullable() });
-export type TokenView = z.output<typeof tokenView>;
 
 export const auditView = z.object({
   id: z.int(),

@@ -59,6 +59,15 @@ export class Vault {
     return JSON.parse(this.decryptBytes(place, ciphertext).toString());
   }
 
+  /** Null where `decrypt` would throw: for a ciphertext that may be made up, or damaged. */
+  tryDecrypt<Value>(place: string, ciphertext: Uint8Array): Value | null {
+    try {
+      return this.decrypt(place, ciphertext);
+    } catch {
+      return null;
+    }
+  }
+
   encryptBytes(place: string, clear: Uint8Array): Buffer {
     const nonce = randomBytes(NONCE_BYTES);
     const cipher = createCipheriv("aes-256-gcm", this.#newest, nonce).setAAD(Buffer.from(place));

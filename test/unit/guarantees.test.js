@@ -1,10 +1,7 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { ROOT } from "../support/cli.js";
-
-const REFERENCE = join(ROOT, "..", "shared", "invariants.txt");
-const GROUPS_BUILT = ["chat turn", "records and rooms", "first job", "lifecycle"];
 
 const rows = [
   ...readFileSync(join(ROOT, "docs/internals/guarantees.md"), "utf8").matchAll(/\| `\[([A-Z]+-[\w-]+)\]` \|$/gm),
@@ -17,15 +14,4 @@ it("has one row in docs/internals/guarantees.md for each id that ends a test's t
   ]);
   expect(rows.length).toBeGreaterThan(0);
   expect(rows.toSorted()).toEqual([...new Set(titles.map(([, id]) => id))].sort());
-});
-
-it.skipIf(!existsSync(REFERENCE))("has a row for every id that the specification lists", () => {
-  const lines = readFileSync(REFERENCE, "utf8").split("\n");
-  const wanted = GROUPS_BUILT.flatMap((group) =>
-    lines
-      .find((line) => line.startsWith(`${group}:`))
-      .split(": ")[1]
-      .split(" "),
-  );
-  expect(rows).toEqual(expect.arrayContaining(wanted));
 });

@@ -201,9 +201,7 @@ function decide(
 /** Its name stays, to show that the thread has had another request. */
 function close({ retries, entries }: Transaction, { entry, turn }: Pending): void {
   retries.put(nameOf(entry), null, turn.awaited.askedAtMs + APPROVAL_KEPT_MS);
-  const closed = { ...entry, approvalUntilMs: undefined };
-  if (isOpen(closed)) entries.put(closed);
-  else entries.amend(closed);
+  entries.update({ ...entry, approvalUntilMs: undefined });
 }
 
 function objectionTo(tx: Transaction, { entry, turn }: Pending, decider: Actor) {

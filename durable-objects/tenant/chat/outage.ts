@@ -92,11 +92,12 @@ export function recordSign(
 
 /** Null if the turn may start. While a runtime is held for its doubts, one turn at a time tries it. */
 export function holdForDoubts(tx: Transaction, entry: ChatEntry<"queued">, runtime: RuntimeTarget): OpenEntry | null {
-  const doubts = tx.doubts.get()?.[nameOf(runtime)];
+  const name = nameOf(runtime);
+  const doubts = tx.doubts.get()?.[name];
   if (!isHolding(doubts)) return null;
   const isBeingTried = doubts.trial !== null && tx.entries.runningTurns.get().has(doubts.trial);
   if (isBeingTried || tx.nowMs < nextTrialAtMs(doubts)) return afterRefusal(tx, entry, runtime, { kind: "deferred" });
-  keepDoubts(tx, runtime, { ...doubts, trial: entry.id });
+  keepDoubts(tx, name, { ...doubts, trial: entry.id });
   return null;
 }
 
@@ -109,10 +110,10 @@ export function noteResult(tx: Transaction, runtime: RuntimeTarget, result: RunR
   const mayBeDown = kind === "stuck" || (kind === "deferred" && result.cause === "unreachable");
   if (error || hasRun) tx.memory.replies.set(name, mayBeDown ? "none" : tx.nowMs);
   const doubts = tx.doubts.get()?.[name];
-  if (hasRun && doubts) keepDoubts(tx, runtime, undefined);
+  if (hasRun && doubts) keepDoubts(tx, name, undefined);
   // Our own restart comes with no error, and says nothing of the server.
   if (isOverdue || (kind === "stuck" && error))
-    keepDoubts(tx, runtime, { count: (doubts?.count ?? 0) + 1, lastAtMs: tx.nowMs, trial: null });
+    keepDoubts(tx, name, { count: (doubts?.count ?? 0) + 1, lastAtMs: tx.nowMs, trial: null });
 }
 
 /** A refused connection throws as a cut one does, so a server that may be down is first asked something free. */
@@ -146,8 +147,8 @@ function wantsSign({ tenant, payloads }: Transaction, entry: Asking): boolean {
   return isAwaited && entry.delivery.messages.length === 0 && tenant.sender(entry.room).delivery === "edit";
 }
 
-function keepDoubts({ doubts }: Transaction, runtime: RuntimeTarget, kept: Doubts | undefined): void {
-  doubts.set({ ...doubts.get(), [nameOf(runtime)]: kept });
+function keepDoubts({ doubts }: Transaction, name: string, kept: Doubts | undefined): void {
+  doubts.set({ ...doubts.get(), [name]: kept });
 }
 
 /** An address may hold a secret, and this is stored in clear. */

@@ -70,8 +70,7 @@ export function withdrawRetries({ retries, entries }: Transaction): void {
   for (const name of retries.names()) {
     retries.delete(name);
     const entry = entries.get(Number(idIn(name)));
-    if (isOpen(entry)) entries.put({ ...entry, retryUntilMs: undefined, approvalUntilMs: undefined });
-    else if (entry) entries.amend({ ...entry, retryUntilMs: undefined, approvalUntilMs: undefined });
+    if (entry) entries.update({ ...entry, retryUntilMs: undefined, approvalUntilMs: undefined });
   }
 }
 

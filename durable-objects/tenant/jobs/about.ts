@@ -10,11 +10,7 @@ import type { Transaction } from "../engine/transaction.ts";
 /** A value that cannot be read must not keep an operator from seeing its entry. */
 function storedAbout({ vault }: Transaction, entry: Entry): About {
   if (entry.workflow !== "job" || !entry.about) return ABOUT_NOTHING;
-  try {
-    return vault.decrypt(`about ${entry.key}`, Buffer.from(entry.about, "base64"));
-  } catch {
-    return ABOUT_NOTHING;
-  }
+  return vault.tryDecrypt<About>(`about ${entry.key}`, Buffer.from(entry.about, "base64")) ?? ABOUT_NOTHING;
 }
 
 export function aboutOf(tx: Transaction, entry: Entry): About {

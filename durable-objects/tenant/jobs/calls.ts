@@ -1,7 +1,7 @@
 // The journal's record of how a job's model calls ended, by which a lost one may be made again and a finished one may not.
 
 import { type CallOutcome, callsInFlight, settleCall } from "../../../shared/domain/billing/bill.ts";
-import { type Entry, isOpen, type JobEntry } from "../../../shared/domain/entry/entry.ts";
+import type { Entry, JobEntry } from "../../../shared/domain/entry/entry.ts";
 import { CALL_SILENCE_MS, type CallEnd, silenceAt } from "../../../shared/domain/jobs/calls.ts";
 import type { JobWork } from "../../../shared/domain/jobs/job.ts";
 import type { JobPass } from "../../../shared/jobs/token.ts";
@@ -18,9 +18,7 @@ export function settleJobCall(
 ): void {
   const entry = tx.entries.get(id);
   if (entry?.workflow !== "job" || entry.work?.claim !== claim) return;
-  const settled = withCallEnded(tx, { ...entry, work: entry.work }, call, outcome, end);
-  if (isOpen(settled)) tx.entries.put(settled);
-  else tx.entries.amend(settled);
+  tx.entries.update(withCallEnded(tx, { ...entry, work: entry.work }, call, outcome, end));
 }
 
 export function hearOfCall({ memory }: Transaction, entry: number, call: number): void {

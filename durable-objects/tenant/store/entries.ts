@@ -273,6 +273,12 @@ export class Entries {
     this.#openCount.drop();
   }
 
+  /** For a change that leaves an entry open or settled, as it was. */
+  update(entry: Entry): void {
+    if (isOpen(entry)) this.put(entry);
+    else this.amend(entry);
+  }
+
   markParkedAsFromBackup(): void {
     const state = sql`json_set(state, '$.fromBackup', json('true'))`;
     this.db.update(entries).set({ state }).where(sql`outcome = 'needs-operator'`).run();

@@ -3,6 +3,7 @@
 import * as z from "zod";
 import { committerFrom } from "../../domain/forge/committer.ts";
 import type { Actor } from "../../domain/forge/event.ts";
+import { isSameName } from "../../domain/forge/repositories.ts";
 import { type Api, text } from "../api.ts";
 import type { Forge, ForgeResult, Repository } from "../forge.ts";
 import { isNotFound, mapResult, ok, refused } from "../results.ts";
@@ -50,8 +51,6 @@ const accessLists = values(
   }),
 );
 
-const isSame = (one: string, other: string) => one.toLowerCase() === other.toLowerCase();
-
 /** Whether an account's access level keeps it from code, whatever its groups allow. */
 type IsStakeholder = (id: string) => Promise<ForgeResult<boolean>>;
 
@@ -65,7 +64,7 @@ export function stakeholderCheck(settings: AzureSettings, signal: AbortSignal): 
     const found = await api.get(`/_apis/userentitlements/${id}`, entitlement);
     // A server of one's own has no such route. On the hosted service, it is the person who has no access level.
     if (isNotFound(found)) return ok(url !== settings.api_url);
-    return mapResult(found, ({ accessLevel }) => isSame(accessLevel.accountLicenseType, "stakeholder"));
+    return mapResult(found, ({ accessLevel }) => isSameName(accessLevel.accountLicenseType, "stakeholder"));
   };
 }
 
@@ -106,7 +105,7 @@ export function identityCalls(api: Api, directory: Api, isStakeholder: IsStakeho
     const lists = await api.get(`/_apis/accesscontrollists/${GIT_REPOSITORIES}${about}`, accessLists);
     if (lists.kind !== "ok") return lists;
     const [, entry] =
-      Object.entries(lists.value[0]?.acesDictionary ?? {}).find(([key]) => isSame(key, descriptor)) ?? [];
+      Object.entries(lists.value[0]?.acesDictionary ?? {}).find(([key]) => isSameName(key, descriptor)) ?? [];
     // Either they have no rights there, or the token cannot see the repository.
     if (!entry) return mapResult(await api.get(repoPath(repo), identified), () => false);
     const { effectiveAllow, effectiveDeny } = entry.extendedInfo;
@@ -129,7 +128,8 @@ export async function actorAt(directory: Api, address: string): Promise<ForgeRes
   const search = query({ searchFilter: "General", filterValue: address });
   return mapResult(await directory.get(`/_apis/identities${search}`, identities), (found) => {
     const [only, another] = found.filter(
-      ({ properties: { Account, Domain } }) => isSame(Account, address) || isSame(`${Domain}\\${Account}`, address),
+      ({ properties: { Account, Domain } }) =>
+        isSameName(Account, address) || isSameName(`${Domain}\\${Account}`, address),
     );
     return only && !another ? asActor(only) : nobody(address);
   });
