@@ -3,11 +3,10 @@ import { randomUUID } from "node:crypto";
 import { PassThrough, type Readable } from "node:stream";
 import { DEFAULT_AGENT } from "../shared/jobs/agents.ts";
 import type { Assignment, ContainerExit } from "../shared/jobs/protocol.ts";
-import { orTimeout } from "../shared/platform/timing.ts";
+import { orTimeout, sleep } from "../shared/platform/timing.ts";
 import { ask, type Engine } from "./engine.ts";
 import type { JobImage } from "./images.ts";
 import { isolationFlags } from "./isolation.ts";
-import { pause } from "./pause.ts";
 import { BROKER_URL } from "./relay.ts";
 import { isAbandoned, removeFolder, socketsMount } from "./sockets.ts";
 import type { Workspaces } from "./workspaces.ts";
@@ -141,7 +140,7 @@ export class JobContainer {
       try {
         return void (await ask(this.#engine, "kill", "--signal=TERM", this.#name));
       } catch {
-        await pause(AGAIN_MS, ended);
+        await sleep(AGAIN_MS, ended);
       }
     }
   }

@@ -3,10 +3,10 @@
 
 import { randomUUID } from "node:crypto";
 import type { Assignment } from "../shared/jobs/protocol.ts";
+import { sleep } from "../shared/platform/timing.ts";
 import type { Site } from "./container.ts";
 import { findJobImage } from "./images.ts";
 import { type Launched, launch } from "./launch.ts";
-import { pause } from "./pause.ts";
 
 /** Jobs that are already queued start first. */
 const DELAY_MS = 2000;
@@ -75,7 +75,7 @@ export class Spare {
   }
 
   async #keep(like: Assignment, signal: AbortSignal): Promise<void> {
-    await pause(DELAY_MS, signal);
+    await sleep(DELAY_MS, signal);
     // A program that ends by itself, as that of an older image does, is not tried again before the next job.
     for (let isFirst = true; !signal.aborted; isFirst = false)
       if (!(await this.#keepOne(like, signal, isFirst))) return;
@@ -88,7 +88,7 @@ export class Spare {
     const launched = await launch(this.#site, this.#url, blank, await findJobImage(this.#site, like.image, like.agent));
     const ended = new AbortController();
     void launched.container.ended.then(() => ended.abort());
-    const over = pause(LIFE_SECONDS * 1000, AbortSignal.any([signal, ended.signal]));
+    const over = sleep(LIFE_SECONDS * 1000, AbortSignal.any([signal, ended.signal]));
     if (await Promise.race([launched.isWaiting.then(() => true), over])) {
       this.#ready = launched;
       if (isFirst) console.log("a spare container is waiting for the next job");

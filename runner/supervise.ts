@@ -1,11 +1,10 @@
 import { printable } from "../cli/terminal/output.ts";
 import type { Assignment, ContainerExit } from "../shared/jobs/protocol.ts";
-import { withTimeout } from "../shared/platform/timing.ts";
+import { sleep, withTimeout } from "../shared/platform/timing.ts";
 import { lifetimeSeconds, type Site } from "./container.ts";
 import type { Gateway } from "./gateway.ts";
 import { findJobImage, type JobImage } from "./images.ts";
 import { type Launched, launch } from "./launch.ts";
-import { pause } from "./pause.ts";
 import type { Spare } from "./spare.ts";
 
 const HEARTBEAT_MS = 5000;
@@ -82,13 +81,13 @@ async function launchAnew(site: Site, gateway: Gateway, job: Assignment): Promis
 
 /** Asking the engine first would delay every start. The answer is needed only to keep a workspace, or to explain a failure. */
 async function lookUpOwnImage(site: Site, ended: AbortSignal): Promise<JobImage | Error> {
-  await pause(HEARTBEAT_MS, ended);
+  await sleep(HEARTBEAT_MS, ended);
   return findJobImage(site, null).catch((error: Error) => error);
 }
 
 async function heartbeatUntilOver(gateway: Gateway, job: Assignment, signal: AbortSignal): Promise<void> {
   const endsAtMs = Date.now() + lifetimeSeconds(job) * 1000;
-  do await pause(HEARTBEAT_MS, signal);
+  do await sleep(HEARTBEAT_MS, signal);
   while (!signal.aborted && Date.now() < endsAtMs && !(await gateway.isOver(job)));
 }
 
@@ -96,7 +95,7 @@ async function report(gateway: Gateway, job: Assignment, { code, output }: Conta
   const exit = { code, output: stop.aborted ? `${output}\nThe runner was stopped.` : output };
   const giveUpAtMs = Date.now() + REPORT_PATIENCE_MS;
   while (!(await gateway.reportExit(job, exit)) && !stop.aborted && Date.now() < giveUpAtMs)
-    await pause(RETRY_MS, stop);
+    await sleep(RETRY_MS, stop);
   if (code !== null) console.log(`job ${job.id} ended with status ${code}`);
   else console.error(`job ${job.id} could not run: ${printable(exit.output).trim()}`);
 }
