@@ -77,7 +77,7 @@ export function ago(time: string): string {
 
 export const speakerOf = ({ speaker }: EntryView) => speaker && (speaker.name ?? speaker.id);
 
-export function standingOf(status: TenantStatus | null): string {
+export function statusWordOf(status: TenantStatus | null): string {
   if (!status) return "no-status";
   const { suspension, active, health } = status;
   if (suspension || !active || health === "stalled") return suspension ?? (active ? health : "inactive");
@@ -132,7 +132,7 @@ export function timeIn(typed = ""): string | undefined {
   return /^\d{4}-/.test(typed) ? (new Date(typed).toJSON() ?? undefined) : undefined;
 }
 
-export function numberIn(typed = ""): number | undefined {
+export function typedNumber(typed = ""): number | undefined {
   const [digits] = /\d{1,15}/.exec(typed) ?? [];
   return digits ? Number(digits) : undefined;
 }

@@ -3,7 +3,7 @@ import { createServer, request as httpRequest, type Server } from "node:http";
 import { connect, isIP, type Socket } from "node:net";
 import { pipeline } from "node:stream";
 import type { Resolve, Verdict } from "./egress-policy.ts";
-import { forward, headersToForward, refuse } from "./forward.ts";
+import { forward, headersToForward, sendRefusal } from "./forward.ts";
 
 export const systemResolver: Resolve = async (host) =>
   (await lookup(host, { all: true })).map(({ address }) => address);
@@ -23,9 +23,9 @@ function dial({ addresses, port }: Extract<Verdict, { kind: "allowed" }>): Socke
 export function createEgressProxy(decide: (host: string, port: number) => Promise<Verdict>): Server {
   const server = createServer({ requestTimeout: 0 }, async (request, response) => {
     const url = URL.parse(request.url ?? "");
-    if (url?.protocol !== "http:") return refuse(response, 400, "Ask for an http:// address, or use CONNECT.");
+    if (url?.protocol !== "http:") return sendRefusal(response, 400, "Ask for an http:// address, or use CONNECT.");
     const verdict = await decide(url.hostname, Number(url.port || 80));
-    if (verdict.kind === "refused") return refuse(response, 403, verdict.reason);
+    if (verdict.kind === "refused") return sendRefusal(response, 403, verdict.reason);
     if (response.destroyed) return;
     const headers = { ...headersToForward(request), host: url.host };
     const path = url.pathname + url.search;

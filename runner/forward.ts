@@ -11,7 +11,7 @@ export function headersToForward({ headers }: IncomingMessage): IncomingHttpHead
   return { ...endToEnd(headers), ...(headers["transfer-encoding"] && { "transfer-encoding": "chunked" }) };
 }
 
-export function refuse(response: ServerResponse, status: number, reason: string): void {
+export function sendRefusal(response: ServerResponse, status: number, reason: string): void {
   response.writeHead(status, { "content-type": "text/plain" }).end(`${reason}\n`);
 }
 
@@ -36,7 +36,7 @@ export function forward(
     response.on("close", () => reply.unpipe(response).resume());
   });
   upstream.on("error", (error) => {
-    if (!response.headersSent) refuse(response, 502, `Connection error: ${error.message}`);
+    if (!response.headersSent) sendRefusal(response, 502, `Connection error: ${error.message}`);
   });
   // A client that is refused early may read the refusal only once it has sent everything.
   upstream.on("close", () => request.unpipe(upstream).resume());

@@ -7,7 +7,7 @@ import {
 } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { isContainerRoute, NOT_A_CONTAINER_ROUTE } from "../shared/jobs/runner.ts";
-import { forward, headersToForward, refuse } from "./forward.ts";
+import { forward, headersToForward, sendRefusal } from "./forward.ts";
 
 /** What the container calls the broker. Its entry program listens there, on a port that a project's tests are unlikely to want. */
 export const BROKER_URL = "http://127.0.0.1:18790";
@@ -48,15 +48,15 @@ export function createRelay(gatewayUrl: string, served: Served | Promise<Served>
     const isWaiting = !hasJob && request.url === "/runner/token";
     const isVerify = request.method === "POST" && request.url === "/runner/verify";
     const path = relayedPath(request.url ?? "");
-    if (!path && !isWaiting && !isVerify) return refuse(response, 403, NOT_A_CONTAINER_ROUTE);
+    if (!path && !isWaiting && !isVerify) return sendRefusal(response, 403, NOT_A_CONTAINER_ROUTE);
     if (isWaiting) onWaiting?.();
     const { token, verify } = await job;
     if (isWaiting) return void response.end(token);
     if (verify && isVerify && presents(token, request.headers)) return verify(request, response);
-    if (!path) return refuse(response, 403, NOT_A_CONTAINER_ROUTE);
+    if (!path) return sendRefusal(response, 403, NOT_A_CONTAINER_ROUTE);
     if (!presents(token, request.headers)) {
       response.setHeader("www-authenticate", 'Basic realm="tollgate"');
-      return refuse(response, 401, "Send this job's token.");
+      return sendRefusal(response, 401, "Send this job's token.");
     }
     const { "x-api-key": _, ...passed } = headersToForward(request);
     const headers = { ...passed, authorization: `Bearer ${token}`, "x-broker-origin": BROKER_URL };

@@ -6,7 +6,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { pipeline } from "node:stream/promises";
 import type { Assignment, SecretVerify } from "../shared/jobs/protocol.ts";
 import { containerFlags, removeUntilClosed, type Site } from "./container.ts";
-import { refuse } from "./forward.ts";
+import { sendRefusal } from "./forward.ts";
 import { masked } from "./mask.ts";
 import { egressMount } from "./sockets.ts";
 
@@ -32,7 +32,7 @@ export class Verifier {
   /** The request's body is the files, and nothing else of it is used. One container runs at a time. */
   serve(request: IncomingMessage, response: ServerResponse, folder: string): void {
     if (++this.#runs > MAX_RUNS) {
-      refuse(response, 429, `A job may run verify ${MAX_RUNS} times at most.`);
+      sendRefusal(response, 429, `A job may run verify ${MAX_RUNS} times at most.`);
       return;
     }
     this.#latest = this.#latest.then(() => this.#run(request, response, folder)).catch(() => void response.destroy());

@@ -1,7 +1,7 @@
 import type { Period } from "../../shared/domain/billing/budget.ts";
 import type { Scope } from "../../shared/domain/tenancy/access.ts";
 import type { TokenBudget } from "../../shared/domain/tenancy/ask-tokens.ts";
-import { adminOf, firstOf } from "../gateway/client.ts";
+import { adminOf, firstItems } from "../gateway/client.ts";
 import type { ReadOptions } from "../menu/options.ts";
 import { UserError } from "../terminal/errors.ts";
 import { printJson, printTable, report, toSeconds } from "../terminal/output.ts";
@@ -59,7 +59,7 @@ export async function revokeToken(id: number, options: ReadOptions): Promise<voi
 }
 
 export async function audit(tenant: string | undefined, options: ReadOptions & { last: number }): Promise<void> {
-  const changes = await firstOf(options.last, (limit) => adminOf(options).pages("listAudit", { tenant, limit }));
+  const changes = await firstItems(options.last, (limit) => adminOf(options).pages("listAudit", { tenant, limit }));
   if (options.json) return printJson(changes);
   if (changes.length === 0) return console.log("No change has been recorded.");
   printTable(

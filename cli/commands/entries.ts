@@ -3,7 +3,7 @@ import { addUp, type Total } from "../../shared/domain/billing/job-totals.ts";
 import type { Facet } from "../../shared/domain/jobs/about.ts";
 import { errorWords } from "../../shared/domain/operations/explanation.ts";
 import { labelOf } from "../../shared/domain/operations/labels.ts";
-import { adminOf, firstOf } from "../gateway/client.ts";
+import { adminOf, firstItems } from "../gateway/client.ts";
 import type { ReadOptions } from "../menu/options.ts";
 import { costOf, money, oneLine, printEntries, printJson, printTable, stateOf } from "../terminal/output.ts";
 
@@ -27,7 +27,9 @@ export async function entries(
     return json ? printJson(totals) : printTotals(totalBy, totals);
   }
   const newest = (limit: number) => admin.pages("listEntries", { tenant, ...filter, order: "newest", limit });
-  const found = last ? (await firstOf(last, newest)).reverse() : await admin.all("listEntries", { tenant, ...filter });
+  const found = last
+    ? (await firstItems(last, newest)).reverse()
+    : await admin.all("listEntries", { tenant, ...filter });
   if (json) return printJson(found);
   if (found.length > 0) return printEntries(found);
   console.log(`${tenant} has no entries ${Object.keys(filter).length > 0 ? "that match" : "yet"}.`);

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ExchangeView, Forgotten, HistoryPage, HistorySearch } from "../../shared/api/history-routes.ts";
 import { MINUTE_MS, SECOND_MS } from "../../shared/domain/util/limits.ts";
-import { type AdminClient, adminOf, firstOf } from "../gateway/client.ts";
+import { type AdminClient, adminOf, firstItems } from "../gateway/client.ts";
 import type { ReadOptions } from "../menu/options.ts";
 import { UserError } from "../terminal/errors.ts";
 import { oneLine, plural, printable, printJson, report, toSeconds, warn } from "../terminal/output.ts";
@@ -15,7 +15,7 @@ export async function history(tenant: string, words: string[], options: HistoryO
   // The shell has taken the quotes off a phrase.
   const text = words.map((word) => `"${word.replaceAll('"', " ").trim()}"`).join(" ");
   let isKept = true;
-  const found = await firstOf(last + 1, async function* (limit) {
+  const found = await firstItems(last + 1, async function* (limit) {
     const body = { text, speaker, room, entry, since, before, limit };
     for (let after: number | null = 0; after !== null; ) {
       const page: HistoryPage = await admin.call("searchHistory", { tenant, after, body });

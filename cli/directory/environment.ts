@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { parseEnv } from "node:util";
 import { secretList } from "../../shared/platform/crypto.ts";
 import { UserError } from "../terminal/errors.ts";
-import { readText } from "./files.ts";
+import { readTextFile } from "./files.ts";
 
 export type Environment = Record<string, string | undefined>;
 
@@ -16,7 +16,7 @@ const SEEN: Environment[] = [process.env];
 export function environmentOf(directory: string): Environment {
   const path = join(directory, ".env");
   if (!existsSync(path)) return process.env;
-  const read = readText(path);
+  const read = readTextFile(path);
   if (typeof read !== "string") throw new UserError(`${read.problem} ${read.fix}`);
   const fromFile = parseEnv(read);
   SEEN.push(fromFile);

@@ -31,7 +31,7 @@ export interface Unreadable {
   fix: string;
 }
 
-export function readText(path: string, called = path): string | Unreadable {
+export function readTextFile(path: string, called = path): string | Unreadable {
   try {
     return savedText(readFileSync(path));
   } catch (error) {

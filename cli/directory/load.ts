@@ -20,9 +20,9 @@ import { type PlacementSettings, placementSettings } from "../deploy/placement.t
 import { ConfigError } from "../terminal/errors.ts";
 import { atItsSource, defaultsSchema, mayBeInherited, type Table, valueAt, withDefaults } from "./defaults.ts";
 import type { Environment } from "./environment.ts";
-import { pathInService, readText } from "./files.ts";
+import { pathInService, readTextFile } from "./files.ts";
 import { listPrices } from "./prices.ts";
-import { type Drafts, parseJson, Reader } from "./reader.ts";
+import { type Drafts, parseJsonSettings, Reader } from "./reader.ts";
 import { following, type ReadSecret, secretsFrom } from "./references.ts";
 
 /** Stands in for a tollgate.toml with faults, so that those of the other files are found too. */
@@ -56,7 +56,9 @@ export function loadDirectory(root: string, env: Environment | ReadSecret | null
   }
   const reader = new Reader(root, drafts);
   const secret = secretsFrom(() => reader.current, env);
-  const prose = following("Write it as the path of a file, in quotes.", (path) => readText(pathInService(root, path)));
+  const prose = following("Write it as the path of a file, in quotes.", (path) =>
+    readTextFile(pathInService(root, path)),
+  );
   const [serviceSchema, tenantSchema] = [serviceFile(prose), tenantFile(secret)];
 
   const gatewaySchema = gatewayFile(secret).extend({
@@ -67,7 +69,7 @@ export function loadDirectory(root: string, env: Environment | ReadSecret | null
   const { defaults, cloudflare, ...gateway } = read ?? UNREAD;
   const services: Deployment["services"] = {};
   for (const name of reader.names("services", (path) => path.endsWith(".json"), ".json")) {
-    const service = reader.document(servicePath(name), parseJson, serviceSchema);
+    const service = reader.document(servicePath(name), parseJsonSettings, serviceSchema);
     if (service) services[name] = service;
   }
   const languages: Deployment["languages"] = {};

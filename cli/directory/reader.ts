@@ -5,12 +5,12 @@ import type * as z from "zod";
 import { type Fault, tenantPath } from "../../shared/config/faults.ts";
 import { name as validName } from "../../shared/config/fields.ts";
 import type { SkillFile } from "../../shared/jobs/protocol.ts";
-import { readText } from "./files.ts";
+import { readTextFile } from "./files.ts";
 import { checked, syntaxFault } from "./issues.ts";
 import { readSkills } from "./skills.ts";
 
 /** `$schema` is for editors, and is no setting. */
-export function parseJson(text: string): unknown {
+export function parseJsonSettings(text: string): unknown {
   const parsed = JSON.parse(text);
   delete parsed?.$schema;
   return parsed;
@@ -52,7 +52,7 @@ export class Reader {
 
   text(file: string): string | null {
     this.current = isAbsolute(file) ? file : join(this.#root, file);
-    const read = this.#drafts[file] ?? readText(this.current);
+    const read = this.#drafts[file] ?? readTextFile(this.current);
     if (typeof read === "string") return read;
     this.faults.push({ file, key: "", ...read });
     return null;
@@ -69,7 +69,7 @@ export class Reader {
 
   optionalJson<Value>(file: string, schema: z.ZodType<Value>): Value | null | undefined {
     return file in this.#drafts || existsSync(join(this.#root, file))
-      ? this.document(file, parseJson, schema)
+      ? this.document(file, parseJsonSettings, schema)
       : undefined;
   }
 

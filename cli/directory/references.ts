@@ -3,7 +3,7 @@ import * as z from "zod";
 import { type Secret, storedName, valueOrStored } from "../../shared/config/fields.ts";
 import { sha256 } from "../../shared/domain/util/digest.ts";
 import { type Environment, OPERATOR_VARIABLES, operatorSecrets } from "./environment.ts";
-import { readText, type Unreadable } from "./files.ts";
+import { readTextFile, type Unreadable } from "./files.ts";
 
 const REFERENCE = /^(env|file):(.+)$/;
 const OPERATORS_OWN = {
@@ -78,7 +78,7 @@ function resolveSecret(reference: string, file: string, env: Environment): strin
 /** The secret itself may have been pasted after the prefix, so only what is plainly a variable's name is repeated. */
 function lookUp(reference: string, file: string, env: Environment): string | Unreadable {
   const [, source, name = ""] = REFERENCE.exec(reference) ?? [];
-  if (source === "file") return readText(resolve(dirname(file), name), `That path, taken from ${dirname(file)},`);
+  if (source === "file") return readTextFile(resolve(dirname(file), name), `That path, taken from ${dirname(file)},`);
   if (source !== "env") return { problem: "A secret is never written in the file itself.", fix: HOW_TO_REFER };
   const shown = /^[A-Z][A-Z\d_]*$/.test(name) ? name : 'The variable named after "env:"';
   return (

@@ -5,7 +5,7 @@ import type { ApiClient } from "../../shared/api/client.ts";
 import type { DocumentListing, DocumentsSummary } from "../../shared/api/documents-routes.ts";
 import { documentName } from "../../shared/documents/importing.ts";
 import { MAX_DOCUMENTS, MAX_NAME_LENGTH, TOO_MANY_DOCUMENTS } from "../../shared/domain/documents/passages.ts";
-import { PROBLEMS, versionOf } from "../../shared/importing/document-file.ts";
+import { documentVersionOf, PROBLEMS } from "../../shared/importing/document-file.ts";
 import { Batches, type Edition, sizeOf } from "../../shared/importing/send-documents.ts";
 import { UserError } from "../terminal/errors.ts";
 import { MAX_FILE_BYTES, readDocument } from "./read.ts";
@@ -56,6 +56,6 @@ async function readChanged(name: string, path: string, held?: string): Promise<E
   } catch (error) {
     return { problem: `It cannot be read (${(error as NodeJS.ErrnoException).code}).` };
   }
-  const version = versionOf(bytes);
+  const version = documentVersionOf(bytes);
   return version === held ? null : { ...(await readDocument(name, bytes)), version };
 }

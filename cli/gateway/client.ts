@@ -86,7 +86,7 @@ export function readOnlyClient(env: Environment): GatewayReader {
 const LARGEST_PAGE = 1000;
 
 /** The first `count` items of a list, asking for no more pages than they take. */
-export async function firstOf<Item>(
+export async function firstItems<Item>(
   count: number,
   pagesOf: (limit: number) => AsyncIterable<Page<Item, unknown>>,
 ): Promise<Item[]> {

@@ -7,7 +7,7 @@ import { html } from "hono/html";
 import * as z from "zod";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { type Addresses, connectApi } from "../../shared/forges/github/api.ts";
-import { manifest, type WantedApp } from "../../shared/forges/github/credentials.ts";
+import { appManifest, type WantedApp } from "../../shared/forges/github/credentials.ts";
 import { isSameSecret } from "../../shared/platform/crypto.ts";
 import { UserError } from "../terminal/errors.ts";
 
@@ -51,7 +51,7 @@ export async function startCreation(
         ? next()
         : Promise.resolve(c.text("Open the address that tollgate printed.", 403)),
     )
-    .get("/", (c) => c.html(page(target, JSON.stringify(manifest({ ...wanted, returnUrl: `${origin}/created` })))))
+    .get("/", (c) => c.html(page(target, JSON.stringify(appManifest({ ...wanted, returnUrl: `${origin}/created` })))))
     .get("/created", (c) => {
       const given = c.req.query("code") ?? "";
       if (!/^[\w-]+$/.test(given)) return c.text("GitHub sent no code.", 400);

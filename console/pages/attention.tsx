@@ -7,7 +7,7 @@ import { Confirm } from "../parts/confirm.tsx";
 import { Parked } from "../parts/resolving.tsx";
 import { type Column, Table } from "../parts/table.tsx";
 import { useSession } from "../session.ts";
-import { concernsOf, count, plural, shortageOf, standingOf } from "../wording.ts";
+import { concernsOf, count, plural, shortageOf, statusWordOf } from "../wording.ts";
 import type { Member } from "./fleet.tsx";
 
 const MOST_LISTED = 100;
@@ -76,7 +76,7 @@ export function Attention() {
         <section key={tenant}>
           <h2 class="row">
             <a href={tenantLink(tenant, "attention")}>{tenant}</a>
-            <Badge word={standingOf(status)} />
+            <Badge word={statusWordOf(status)} />
           </h2>
           <Concerns status={status} />
           {index < MOST_OPENED && !!status?.needs_operator && <Parked tenant={tenant} />}

@@ -10,7 +10,7 @@ import { Badge, Clock, Empty, Loaded, None } from "../parts/basics.tsx";
 import { Field } from "../parts/field.tsx";
 import { type Column, PagedTable, Table } from "../parts/table.tsx";
 import { useSession } from "../session.ts";
-import { between, count, entryCost, money, numberIn, speakerOf, timeIn, words } from "../wording.ts";
+import { between, count, entryCost, money, speakerOf, timeIn, typedNumber, words } from "../wording.ts";
 
 const ENTRIES_A_PAGE = 50;
 const STATES: EntryFilter["state"][] = ["open", "answered", "refused", "failed", "cancelled", "needs-operator"];
@@ -76,8 +76,8 @@ export function Entries({ tenant, query }: { tenant: string; query: Address["que
     since: timeIn(query.since),
     until: timeIn(query.until),
     repository: query.repository,
-    issue: numberIn(query.issue),
-    pull_request: numberIn(query.pull_request),
+    issue: typedNumber(query.issue),
+    pull_request: typedNumber(query.pull_request),
     asker: query.asker,
     flow: query.flow,
   };

@@ -5,7 +5,7 @@ import { Badge, Empty, Facts, Heading, None, When } from "../parts/basics.tsx";
 import { TightestCap } from "../parts/charts.tsx";
 import { type Column, Paged, Table } from "../parts/table.tsx";
 import { useSession } from "../session.ts";
-import { ago, count, shortageOf, standingOf, totalCost } from "../wording.ts";
+import { ago, count, shortageOf, statusWordOf, totalCost } from "../wording.ts";
 
 export interface Member {
   tenant: string;
@@ -20,7 +20,7 @@ function progressOf(status: TenantStatus): string {
 
 const COLUMNS: Column<Member>[] = [
   { name: "Tenant", cell: ({ tenant }) => <a href={tenantLink(tenant)}>{tenant}</a> },
-  { name: "Health", cell: ({ status }) => <Badge word={standingOf(status)} /> },
+  { name: "Health", cell: ({ status }) => <Badge word={statusWordOf(status)} /> },
   { name: "Progress", cell: ({ status }) => (status ? progressOf(status) : <None />) },
   {
     name: "Needs you",

@@ -7,7 +7,7 @@ import { submitting } from "../parts/confirm.tsx";
 import { Field } from "../parts/field.tsx";
 import { Paged } from "../parts/table.tsx";
 import { useSession } from "../session.ts";
-import { count, duration, numberIn, timeIn, words } from "../wording.ts";
+import { count, duration, timeIn, typedNumber, words } from "../wording.ts";
 
 const EXCHANGES_A_PAGE = 20;
 /** A request looks at only so many exchanges, so a rare word may take several. */
@@ -26,7 +26,7 @@ export function History({ tenant, query }: { tenant: string; query: Address["que
   const [{ text, searches }, setSearch] = useState({ text: "", searches: 0 });
   const filter = {
     speaker: query.speaker,
-    entry: numberIn(query.entry),
+    entry: typedNumber(query.entry),
     since: timeIn(query.since),
     before: timeIn(query.before),
   };

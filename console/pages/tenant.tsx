@@ -4,7 +4,7 @@ import { type Address, tenantLink } from "../address.ts";
 import { useLoad } from "../loading.ts";
 import { Badge, Empty, Explanation, Heading, Links, Loaded } from "../parts/basics.tsx";
 import { useSession } from "../session.ts";
-import { shortageOf, standingOf, words } from "../wording.ts";
+import { shortageOf, statusWordOf, words } from "../wording.ts";
 import { Approvals } from "./approvals.tsx";
 import { TenantAttention } from "./attention.tsx";
 import { Audit } from "./audit.tsx";
@@ -62,7 +62,7 @@ export function Tenant({ tenant, address: { path, query } }: { tenant: string; a
   const isEarly = !status && !loading.error && !tabs[tab];
   return (
     <div>
-      <Heading title={tenant}>{status && <Badge word={standingOf(status)} />}</Heading>
+      <Heading title={tenant}>{status && <Badge word={statusWordOf(status)} />}</Heading>
       <div class="tabs">
         <Links label="Tenant" links={links} here={tenantLink(tenant, tab)} />
       </div>

@@ -2,7 +2,14 @@
 
 import type { Cell } from "../../shared/domain/records/cells.ts";
 import type { Query, QueryAnswer, QuerySource } from "../../shared/domain/records/query.ts";
-import { compile, containing, isId, type Respell, rowsOf, textOf } from "../../shared/domain/records/query-compiler.ts";
+import {
+  cellTextSql,
+  compile,
+  containing,
+  isId,
+  type Respell,
+  rowsOf,
+} from "../../shared/domain/records/query-compiler.ts";
 import { spellingsOf } from "../../shared/domain/records/spelling.ts";
 import { ACCOUNTS, DOUBTS, isAccountPart, PART_MARK, type Table } from "../../shared/domain/records/tables.ts";
 import { KIB } from "../../shared/domain/util/limits.ts";
@@ -104,7 +111,7 @@ class Speller {
   }
 
   readonly respell: Respell = (table, column, texts, isPart) => {
-    const [cell, from] = [textOf(table, column.name, "t"), `FROM ${rowsOf(table, "t")}`];
+    const [cell, from] = [cellTextSql(table, column.name, "t"), `FROM ${rowsOf(table, "t")}`];
     const isExact = isId(table, column);
     const compared = isExact ? cell : `${cell} COLLATE NOCASE`;
     const missing = isPart

@@ -4,7 +4,7 @@ import { asc, eq } from "drizzle-orm";
 import type { TableListing } from "../../shared/api/records-routes.ts";
 import type { AccountRecord } from "../../shared/domain/records/account.ts";
 import { type Cell, type Notation, readCell } from "../../shared/domain/records/cells.ts";
-import { compile, readingOf, rowsOf, textOf } from "../../shared/domain/records/query-compiler.ts";
+import { cellTextSql, compile, readingOf, rowsOf } from "../../shared/domain/records/query-compiler.ts";
 import {
   ACCOUNT_ID,
   ACCOUNT_PARTS,
@@ -170,7 +170,7 @@ export class Tables {
 
   /** A cell that shows what is wrong with a column. */
   #example(table: Table, column: Column): { id: string; cell: string } | null {
-    const cell = textOf(table, column.name, "t");
+    const cell = cellTextSql(table, column.name, "t");
     const as = (notation: Notation) => readingOf({ ...column, notation }, "t");
     const pair = column.doubt && column.doubt !== "units" ? RIVALS[column.doubt].map(as) : null;
     const test = pair

@@ -32,7 +32,7 @@ export function paragraphLexer(): (paragraph: string) => Token[] {
 }
 
 /** Without control characters, or those that make text read in another order than it was written. */
-export function printable(text: string): string {
+export function withoutControls(text: string): string {
   return text
     .toWellFormed()
     .replace(/\r\n?|[\u2028\u2029]/g, "\n")

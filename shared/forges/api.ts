@@ -68,7 +68,7 @@ export class Api {
   }
 
   get<Value>(path: string, expected: z.ZodType<Value>): Promise<ForgeResult<Value>> {
-    return this.call("GET", path, undefined, (answer) => resultOf(answer, expected));
+    return this.call("GET", path, undefined, (answer) => forgeResultOf(answer, expected));
   }
 
   send<Value>(
@@ -77,7 +77,7 @@ export class Api {
     body: object,
     expected: z.ZodType<Value>,
   ): Promise<ForgeResult<Value>> {
-    return this.call(method, path, body, (answer) => resultOf(answer, expected));
+    return this.call(method, path, body, (answer) => forgeResultOf(answer, expected));
   }
 
   /** For an answer whose headers or raw text matter. */
@@ -104,7 +104,7 @@ export class Api {
       const headers = { ...this.#headers, ...credential, accept: how.accept ?? "*/*" };
       return download(this.#baseUrl + path, { headers, signal: this.#signal }, how);
     });
-    return sent.kind === "ok" ? resultOf(sent.value, z.custom<Value>()) : sent;
+    return sent.kind === "ok" ? forgeResultOf(sent.value, z.custom<Value>()) : sent;
   }
 
   /** Reads numbered pages. `path` asks for a size, and a page shorter than `fullPage` is the last. */
@@ -130,7 +130,7 @@ export function basicAuthorization(user: string, password: string): string {
 }
 
 /** What an answer proves. A success that cannot be read proves nothing, and nor does a server's or a proxy's error. */
-export function resultOf<Value>(answer: HttpReply | null, expected: z.ZodType<Value>): ForgeResult<Value> {
+export function forgeResultOf<Value>(answer: HttpReply | null, expected: z.ZodType<Value>): ForgeResult<Value> {
   if (!answer) return { kind: "unknown" };
   const { status, headers, json } = answer;
   if (status < 300) {

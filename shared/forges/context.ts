@@ -22,7 +22,7 @@ import {
   stoodAt,
   topicOf,
 } from "../domain/forge/event.ts";
-import { answeredUpToMs, answerTag, type ThreadReply, unanswered } from "../domain/forge/review-threads.ts";
+import { answeredUpToMs, answerTag, type ThreadReply, unansweredRemarks } from "../domain/forge/review-threads.ts";
 import type { Forge, ForgeResult, Repository } from "./forge.ts";
 import { marked, withoutMarks } from "./marks.ts";
 import { must } from "./results.ts";
@@ -66,7 +66,7 @@ export class ContextReader {
     const remarks = remarksBehind(this.#event, posted).filter((remark) => !isOwn(remark, this.#ourId));
     const writers = await this.#writersAmong(remarks);
     const trusted = remarks.filter(({ author }) => author && writers.has(author.id));
-    return unanswered(trusted, posted, this.#ourId);
+    return unansweredRemarks(trusted, posted, this.#ourId);
   }
 
   async #context(): Promise<Context> {

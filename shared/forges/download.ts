@@ -45,7 +45,7 @@ export async function download<Value>(
   }
 }
 
-export async function readImage(body: Body): Promise<Uint8Array | null> {
+export async function readImageBytes(body: Body): Promise<Uint8Array | null> {
   const chunks: Uint8Array[] = [];
   let bytes = 0;
   for await (const chunk of body) {

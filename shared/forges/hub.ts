@@ -150,7 +150,7 @@ export async function readIssue(api: Api, repo: Repository, number: number): Pro
   }));
 }
 
-export function brief({ number, html_url }: { number: number; html_url: string }): PullRequest {
+export function pullRequestOf({ number, html_url }: { number: number; html_url: string }): PullRequest {
   return { number, url: html_url };
 }
 

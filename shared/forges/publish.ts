@@ -73,7 +73,7 @@ export async function anyIsReady(forge: Forge, repo: Repository, open: PullReque
   return false;
 }
 
-export async function standingOf(
+export async function branchStandingOf(
   forge: Forge,
   repo: Repository,
   branch: string,

@@ -13,9 +13,9 @@ import { isOurs, marked } from "./marks.ts";
 import {
   anyIsReady,
   type BranchStanding,
+  branchStandingOf,
   type PublishedPull,
   publishPull,
-  standingOf,
   type WantedPull,
 } from "./publish.ts";
 import { attempt, beforeWriting, isNotFound, must } from "./results.ts";
@@ -147,7 +147,7 @@ async function survey(
   const isWithheld = (await committer).kind === "refused";
   const source = pullBehind(branch);
   return {
-    ...(own && (await standingOf(forge, repository, branch, own.sha, open))),
+    ...(own && (await branchStandingOf(forge, repository, branch, own.sha, open))),
     repository: isNameTaken ? { ...repository, obstacle: repository.obstacle ?? "name-taken" } : repository,
     defaultBranch,
     flow: typeof skill === "string" ? marksOf(skill) : null,

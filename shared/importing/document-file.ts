@@ -53,7 +53,7 @@ export function isDocument(path: string): boolean {
   return sectionsFor(path) !== undefined;
 }
 
-export function versionOf(bytes: Uint8Array): string {
+export function documentVersionOf(bytes: Uint8Array): string {
   return `${READING_VERSION}-${sha256(bytes).slice(0, 32)}`;
 }
 

@@ -11,7 +11,7 @@ import { UserError } from "../domain/util/errors.ts";
 import { KIB } from "../domain/util/limits.ts";
 import type { Refused } from "../protocol/backup.ts";
 import { tableName } from "../records/settings.ts";
-import { documentIn, FORMATS, isDocument, versionOf } from "./document-file.ts";
+import { documentIn, documentVersionOf, FORMATS, isDocument } from "./document-file.ts";
 import { warningsOf } from "./report.ts";
 import { Batches } from "./send-documents.ts";
 import { finishImport, uploadBook, uploadTable } from "./send-records.ts";
@@ -100,7 +100,7 @@ export async function importDocument(
   const document = documentIn(name, reading);
   if ("problem" in document) return { refusal: `${name}: ${document.problem}` };
   const batches = new Batches((parts) => api.call("putDocuments", { tenant, body: { parts } }));
-  await batches.add(name, { ...document, version: versionOf(bytes) }, () => {});
+  await batches.add(name, { ...document, version: documentVersionOf(bytes) }, () => {});
   await batches.send();
   return { name, pages: document.pages, blank_pages: document.blankPages, passages: document.passages.length };
 }

@@ -25,7 +25,7 @@ export function errorIn(body: unknown): VendorError | null {
   return {
     code: codeAmong(isJson(details) ? details.error_code : null, code, type === "error" ? null : type, status),
     status: [code, status].map(Number).find((number) => number >= 400 && number < 600) ?? null,
-    words: bounded(JSON.stringify(said)),
+    words: shortenedWords(JSON.stringify(said)),
   };
 }
 
@@ -54,6 +54,6 @@ export function codeAmong(...candidates: unknown[]): string | null {
   return texts.find((text) => NAMED_CODE.test(text)) ?? texts.find((text) => NUMBERED_CODE.test(text)) ?? null;
 }
 
-export function bounded(words: string): string {
+export function shortenedWords(words: string): string {
   return words.slice(0, MAX_WORDS_LENGTH);
 }

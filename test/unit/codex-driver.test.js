@@ -1,5 +1,5 @@
 import { describe, expect, it } from "vitest";
-import { outcomeOf } from "../../runner/image/src/agents/codex/events.ts";
+import { turnOutcomeOf } from "../../runner/image/src/agents/codex/events.ts";
 import { itemsOf, turnsOf } from "../../runner/image/src/agents/codex/items.ts";
 import { effortFor } from "../../runner/image/src/agents/codex/settings.ts";
 import { judgeCall } from "../../shared/domain/broker/model-policy.ts";
@@ -7,7 +7,7 @@ import { rebuiltTranscript } from "../../shared/jobs/transcript.ts";
 
 describe("a turn of Codex's that failed", () => {
   const failure = (message, codexErrorInfo = "other") =>
-    outcomeOf({ status: "failed", error: { message, codexErrorInfo } });
+    turnOutcomeOf({ status: "failed", error: { message, codexErrorInfo } });
   const withStatus = (httpStatusCode) =>
     failure(`unexpected status ${httpStatusCode} Some Name: The words, url: http://127.0.0.1:1/v1/responses`, {
       httpConnectionFailed: { httpStatusCode },

@@ -83,7 +83,7 @@ export function errorFor(result: RunResult): ModelError {
   return { status: 429, type: "rate_limit_error", message, retry: { afterMs: result.retryAfterMs } };
 }
 
-export function errorResponse(api: ModelApi, error: ModelError): Response {
+export function modelErrorResponse(api: ModelApi, error: ModelError): Response {
   const headers = new Headers(error.retry ? {} : { "x-should-retry": "false" });
   if (error.retry?.afterMs) headers.set("retry-after", `${Math.ceil(error.retry.afterMs / SECOND_MS)}`);
   return Response.json(errorBody(api, error), { status: error.status, headers });

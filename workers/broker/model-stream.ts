@@ -8,7 +8,7 @@ import type { ModelApi } from "../../shared/jobs/protocol.ts";
 import { parseJson } from "../../shared/platform/http.ts";
 import type { ReplyObserver } from "../../shared/runtimes/model-api/call.ts";
 import { isOverflow } from "../../shared/runtimes/model-api/refusals.ts";
-import { errorEvents, errorFor, errorResponse } from "./model-errors.ts";
+import { errorEvents, errorFor, modelErrorResponse } from "./model-errors.ts";
 
 /** The provider is read at its own pace, so a client that stops reading is dropped when this much awaits it. */
 const MAX_UNREAD_BYTES = 4 * KIB * KIB;
@@ -50,7 +50,7 @@ export function relayReply(
       const error = errorFor(hasOverflowed ? { kind: "rejected", cause: "context-full" } : result);
       client.send(hasFailed ? errorEvents(api, error) : closing);
       client.close();
-    } else if (whole === undefined || hasFailed) respond(errorResponse(api, errorFor(result)));
+    } else if (whole === undefined || hasFailed) respond(modelErrorResponse(api, errorFor(result)));
     else respond(new Response(whole, { headers: { "content-type": "application/json" } }));
   });
   return { response, finished: finished.catch(reject) };

@@ -17,7 +17,7 @@ import { orTimeout, sleep, withTimeout } from "../../shared/platform/timing.ts";
 import { runtimeKind } from "../../shared/runtimes/index.ts";
 import { callModel } from "../../shared/runtimes/model-api/call.ts";
 import { probeServer } from "../../shared/runtimes/reachability.ts";
-import { errorResponse, invalid, JOB_OVER, NO_ROUTE, REFUSALS, TOO_LARGE } from "./model-errors.ts";
+import { invalid, JOB_OVER, modelErrorResponse, NO_ROUTE, REFUSALS, TOO_LARGE } from "./model-errors.ts";
 import { isFitToPassOn, relayReply } from "./model-stream.ts";
 import { hasTooManyValues, pickHeaders, type WaitUntil } from "./proxy.ts";
 
@@ -53,12 +53,12 @@ export async function proxyModel(
   waitUntil: WaitUntil,
 ): Promise<Response> {
   const api = APIS.get(path);
-  if (!api || request.method !== "POST") return errorResponse(api ?? "responses", NO_ROUTE);
+  if (!api || request.method !== "POST") return modelErrorResponse(api ?? "responses", NO_ROUTE);
   const text = await readText(request.body, MAX_REQUEST_BYTES);
-  if (text === null || hasTooManyValues(text)) return errorResponse(api, TOO_LARGE);
+  if (text === null || hasTooManyValues(text)) return modelErrorResponse(api, TOO_LARGE);
   const headers = pickHeaders(request, PASSED_HEADERS[api]);
   const verdict = judgeCall(api, parseJson(text), headers);
-  if (verdict.kind === "refused") return errorResponse(api, invalid(verdict.reason));
+  if (verdict.kind === "refused") return modelErrorResponse(api, invalid(verdict.reason));
 
   const { kind, body, conversation, ...sizes } = verdict;
   const marks = marksIn(text);
@@ -82,7 +82,7 @@ async function reserveAndForward(
 ): Promise<Response> {
   for (let retries = 0; ; retries++) {
     const grant = await reserve(session, wanted);
-    if (grant?.kind !== "granted") return errorResponse(call.api, grant ? REFUSALS[grant.kind] : JOB_OVER);
+    if (grant?.kind !== "granted") return modelErrorResponse(call.api, grant ? REFUSALS[grant.kind] : JOB_OVER);
     const { response, isServerError } = await forward(call, grant, session, waitUntil);
     if (!isServerError || retries === SERVER_ERROR_RETRIES) return response;
     await sleep((retries + 1) * SECOND_MS);
@@ -106,7 +106,7 @@ async function forward(
   let isServerError = false;
   if (wire?.api !== api || !runtime.model) {
     await settleCall(session, call, "not-run", { kind: "runtime-rejected" });
-    return { response: errorResponse(api, REFUSALS["wrong-api"]), isServerError };
+    return { response: modelErrorResponse(api, REFUSALS["wrong-api"]), isServerError };
   }
   const pinned = pinCall(api, body, {
     model: runtime.model,

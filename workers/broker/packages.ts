@@ -1,7 +1,7 @@
 // A job's npm registry. It reads packages from the tenant's registries, whose tokens the job never sees.
 
 import { url as safeUrl } from "../../shared/config/fields.ts";
-import { fileOf, parsePackagePath, registryFor, tarballRewriter } from "../../shared/domain/broker/npm.ts";
+import { parsePackagePath, registryFor, tarballNameOf, tarballRewriter } from "../../shared/domain/broker/npm.ts";
 import { MINUTE_MS } from "../../shared/domain/util/limits.ts";
 import type { BrokerSession, PackageRegistry } from "../../shared/jobs/session.ts";
 import { send } from "../../shared/platform/http.ts";
@@ -43,7 +43,7 @@ export async function proxyPackages(request: Request, path: string, session: Bro
 }
 
 function pointTarballsAt(folder: string, metadata: ReadableStream<Uint8Array>): ReadableStream<Uint8Array> {
-  const rewrite = tarballRewriter((address) => `${folder}/${fileOf(address)}`);
+  const rewrite = tarballRewriter((address) => `${folder}/${tarballNameOf(address)}`);
   const decoder = new TextDecoder();
   const encoder = new TextEncoder();
   return metadata.pipeThrough(
@@ -96,7 +96,7 @@ function isPage({ headers }: Response): boolean {
 async function findTarball({ body }: Response, file: string): Promise<URL | null> {
   let found: URL | null = null;
   const scan = tarballRewriter((address) => {
-    if (fileOf(address) === file) found ??= URL.parse(address);
+    if (tarballNameOf(address) === file) found ??= URL.parse(address);
     return address;
   });
   for await (const piece of body?.pipeThrough(new TextDecoderStream()) ?? []) {

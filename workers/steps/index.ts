@@ -44,7 +44,7 @@ import { measure } from "../tenancy/members.ts";
 import { retryIfTokenRotated } from "../tenancy/secrets.ts";
 import { hear } from "../waiting.ts";
 import { openFile } from "./files.ts";
-import { useTool, write } from "./tools.ts";
+import { performWrite, useTool } from "./tools.ts";
 import { type Chore, clearTyping, queueStandbys, SpareConnection, STANDBY_AT_AGE_MS, showTyping } from "./waiting.ts";
 
 type Background = Pick<ExecutionContext, "waitUntil">;
@@ -180,7 +180,7 @@ class Step {
         return { kind: "tool", name: task.name, ...(await this.#spare.during(using, [showTyping(task)])) };
       }
       case "write": {
-        const writing = write(this.#env, { ...this.#wakeUp, epoch }, task, this.#leftMs() - REPORT_MS);
+        const writing = performWrite(this.#env, { ...this.#wakeUp, epoch }, task, this.#leftMs() - REPORT_MS);
         return { kind: "write", result: await this.#spare.during(writing, [showTyping(task)]) };
       }
       case "append":

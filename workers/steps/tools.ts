@@ -36,7 +36,7 @@ export async function useTool(env: Env, wakeUp: WakeUp, task: ToolTask, waitMs: 
 }
 
 /** The call leaves only once the journal has committed that it may have. */
-export function write(
+export function performWrite(
   env: Env,
   lease: WakeUp & { epoch: number },
   task: WriteTask,

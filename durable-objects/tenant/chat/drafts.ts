@@ -15,7 +15,7 @@ import { LEASE_MS } from "../../../shared/domain/util/limits.ts";
 import type { Drafting, ReportOf } from "../../../shared/protocol/tasks.ts";
 import { followRoom, placeOf } from "../engine/delivery.ts";
 import type { Transaction } from "../engine/transaction.ts";
-import { resume } from "./outage.ts";
+import { resumeAsking } from "./outage.ts";
 
 /** Only where a message can be edited and somebody is waiting, and not once the room has failed to take a post. */
 export function draftingOf(tx: Transaction, entry: ChatEntry): Drafting | undefined {
@@ -42,7 +42,7 @@ export function giveSlot({ nowMs }: Transaction, entry: ChatEntry<"running">): C
 export function recordSlot(tx: Transaction, entry: ChatEntry<"signalling">, { result, revision }: ReportOf<"send">) {
   if (result.kind === "moved") followRoom(tx, entry, result.room);
   const delivery = recordOnlyTry(entry.delivery, result, tx.nowMs, revision);
-  return resume(tx, { ...entry, delivery: startDrafts(delivery) });
+  return resumeAsking(tx, { ...entry, delivery: startDrafts(delivery) });
 }
 
 export function afterDrafts({ nowMs }: Transaction, { delivery }: ChatEntry, end: DraftsEnd): Delivery {

@@ -16,7 +16,7 @@ const SHORTEST_WAIT_MS = SECOND_MS / 4;
 type Queued = ChatEntry<"queued">;
 
 /** Null if nothing has to be asked. Otherwise the task, or the entry as another's look-up leaves it. */
-export function lookUp(tx: Transaction, entry: Queued): ProbeTask | Entry | null {
+export function lookUpForTurn(tx: Transaction, entry: Queued): ProbeTask | Entry | null {
   const task = probeTask(tx, entry);
   if (!task || task.probing.speaker === null) return task;
   const { lookups, nowMs } = tx;

@@ -38,7 +38,7 @@ export function modelOf(chat: ChatPlan, { isOnFallback }: ChatEntry): Pick<ChatP
 }
 
 /** For an alert, since a tenant's runtimes may be of one kind. */
-export function subjectOf({ isOnFallback, isTranscribing }: ChatEntry, { kind }: RuntimeTarget): string {
+export function alertSubjectOf({ isOnFallback, isTranscribing }: ChatEntry, { kind }: RuntimeTarget): string {
   if (isTranscribing) return `${kind} (transcription)`;
   return isOnFallback ? `${kind} (fallback)` : kind;
 }
@@ -57,9 +57,9 @@ export function afterRefusal(tx: Transaction, entry: Asking, runtime: RuntimeTar
   if (change.next === "give-up") return giveUp(tx, entry, runtime, change.fault);
 
   const { outage, waitMs } = change;
-  if (result.kind === "rejected") alert(tx, result.cause, subjectOf(entry, runtime));
+  if (result.kind === "rejected") alert(tx, result.cause, alertSubjectOf(entry, runtime));
   else if (change.next === "switch" || outage.failures === ALERT_AFTER_FAILURES)
-    alert(tx, "runtime-unavailable", subjectOf(entry, runtime));
+    alert(tx, "runtime-unavailable", alertSubjectOf(entry, runtime));
   const isOnFallback = change.next === "switch" ? !entry.isOnFallback : entry.isOnFallback;
   // Where the key is what prevents a second bill, it is kept, and its reservation with it.
   const keptRun = change.next === "retry" && (isInDoubt || traitsOf(runtime).dedupes) ? run : null;
@@ -69,11 +69,11 @@ export function afterRefusal(tx: Transaction, entry: Asking, runtime: RuntimeTar
   const progress = { phase: "signalling", run: keptRun, resumeAtMs: nowMs + waitMs } as const;
   const isLong = nowMs + waitMs - before.sinceMs >= SIGN_AFTER_MS;
   const signed = isLong && wantsSign(tx, entry) ? say(tx, retrying, answer(tx.tenant.words("still_trying"))) : null;
-  return signed ? { ...signed, progress } : resume(tx, { ...retrying, progress });
+  return signed ? { ...signed, progress } : resumeAsking(tx, { ...retrying, progress });
 }
 
 /** Goes back to asking, once the wait is over. */
-export function resume(tx: Transaction, entry: ChatEntry<"signalling">): Asking {
+export function resumeAsking(tx: Transaction, entry: ChatEntry<"signalling">): Asking {
   const { run, resumeAtMs } = entry.progress;
   const progress = run ? ({ phase: "running", run } as const) : NEWLY_QUEUED;
   return waiting(tx, { ...entry, progress }, resumeAtMs - tx.nowMs);
@@ -87,7 +87,7 @@ export function recordSign(
 ): Entry {
   if (result.kind === "moved") followRoom(tx, entry, result.room);
   const sent = { ...entry, delivery: recordOnlyTry(entry.delivery, result, tx.nowMs, revision) };
-  return result.kind === "opened" ? sent : resume(tx, sent);
+  return result.kind === "opened" ? sent : resumeAsking(tx, sent);
 }
 
 /** Null if the turn may start. While a runtime is held for its doubts, one turn at a time tries it. */
@@ -127,7 +127,7 @@ function giveUp(tx: Transaction, entry: Asking, runtime: RuntimeTarget, fault: R
   const isTooLong = fault === "context-full" || fault === "over-rate-limit";
   if (isTooLong && isIn(entry, "running") && !mayHaveRun(entry.progress.run) && shortenThread(tx, entry))
     return { ...released(tx, entry), progress: { ...NEWLY_QUEUED, deadlineMs: entry.progress.run.deadlineMs } };
-  alert(tx, fault, subjectOf(entry, runtime));
+  alert(tx, fault, alertSubjectOf(entry, runtime));
   const reply = notice(tx, "failed", fault);
   if (isIn(entry, "running") && mayHaveRun(entry.progress.run)) return cancel(tx, ...withRetry(tx, entry, reply));
   if (fault === "context-full") retireThread(tx, entry);

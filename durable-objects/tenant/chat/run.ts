@@ -23,7 +23,7 @@ import { retryWithLess } from "./attachments.ts";
 import { forgetAttestation } from "./attestation.ts";
 import { afterDrafts, draftingOf, giveSlot } from "./drafts.ts";
 import { cancel, metered, released, retireThread, type WithCall } from "./endings.ts";
-import { afterRefusal, needsProbe, noteResult, subjectOf } from "./outage.ts";
+import { afterRefusal, alertSubjectOf, needsProbe, noteResult } from "./outage.ts";
 import { rememberTurn } from "./remembering.ts";
 import { withRetry } from "./retry.ts";
 import { callsToTell, retryWithLessOfTools, startUsing, withoutForbiddenCalls } from "./tools.ts";
@@ -114,13 +114,13 @@ export function recordRun(tx: Transaction, before: Running, reported: RunResult)
       forgetAttestation(tx);
       return { ...released(tx, entry), wasTurnedAway: true, progress: NEWLY_QUEUED };
     case "cancel":
-      alert(tx, "timed-out", subjectOf(entry, runtime));
+      alert(tx, "timed-out", alertSubjectOf(entry, runtime));
       return cancel(tx, ...withRetry(tx, entry, notice(tx, "failed", "timed-out")));
     default: {
       const { fault, usage } = change;
       const paid = metered(tx, entry, usage);
       if (fault === "model-declined") return end(tx, paid, notice(tx, "failed", fault));
-      alert(tx, fault, subjectOf(entry, runtime));
+      alert(tx, fault, alertSubjectOf(entry, runtime));
       // A runtime that drops repeats should never leave a doubt, and its run may still be going.
       const isParked = change.next === "doubt" && dedupes;
       if (isParked && run.chained) retireThread(tx, entry);

@@ -41,7 +41,7 @@ import type { CommittedRequest, Offer } from "../store/payloads.ts";
 import { type Approvable, askApproval } from "./approvals.ts";
 import { released } from "./endings.ts";
 import { proposalTool, readJobCall } from "./jobs.ts";
-import { modelOf, subjectOf } from "./outage.ts";
+import { alertSubjectOf, modelOf } from "./outage.ts";
 import { removalsOf } from "./removals.ts";
 
 /** A call that kills its step would otherwise wedge the entry. */
@@ -239,7 +239,7 @@ function mostRounds({ tenant }: Transaction): number {
 function noteRefusal(tx: Transaction, entry: ChatEntry, runtime: RuntimeTarget): void {
   const standing = Object.entries(tx.toolRefusals.get() ?? {}).filter(([, untilMs]) => tx.nowMs < untilMs);
   tx.toolRefusals.set({ ...Object.fromEntries(standing), [refuserOf(tx, runtime)]: tx.nowMs + REFUSAL_KEPT_MS });
-  alert(tx, "tools-refused", subjectOf(entry, runtime));
+  alert(tx, "tools-refused", alertSubjectOf(entry, runtime));
 }
 
 /** With the version, so that a change to the tenant's configuration has the tools tried again. */

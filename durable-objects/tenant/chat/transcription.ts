@@ -13,7 +13,7 @@ import { runtimeKind } from "../../../shared/runtimes/index.ts";
 import { rebilled, reserve } from "../engine/billing.ts";
 import { alert, billed, type Transaction, waiting } from "../engine/transaction.ts";
 import { released } from "./endings.ts";
-import { holdForDoubts, noteResult, subjectOf } from "./outage.ts";
+import { alertSubjectOf, holdForDoubts, noteResult } from "./outage.ts";
 import { callDeadlineMs, outOfBudget, threadOf } from "./prepare.ts";
 import { recordRun } from "./run.ts";
 import { tokenAllowances } from "./token-budget.ts";
@@ -72,7 +72,7 @@ export function recordTranscription(tx: Transaction, entry: ChatEntry<"running">
 
   if (result.kind === "rejected") {
     const cause = result.cause === "context-full" ? "runtime-rejected" : result.cause;
-    alert(tx, cause, subjectOf(entry, request.runtime));
+    alert(tx, cause, alertSubjectOf(entry, request.runtime));
     tx.payloads.put(entry, { ...payload, opened: withOpened(opened, next.index, unseen("not-transcribed")) });
     return backInQueue({ ...released(tx, entry), error: result.error });
   }

@@ -8,7 +8,7 @@ import type { ChatEntry, Entry } from "../../../shared/domain/entry/entry.ts";
 import type { ReportOf } from "../../../shared/protocol/tasks.ts";
 import { followRoom, refuseUnseen, say, settleUnseen } from "../engine/delivery.ts";
 import { alert, type Transaction, waiting } from "../engine/transaction.ts";
-import { resume } from "./outage.ts";
+import { resumeAsking } from "./outage.ts";
 
 /** A turn that has a message standing needs only to edit it. */
 export function needsTrialPost({ closedRooms, tenant }: Transaction, { kind, room, delivery }: ChatEntry): boolean {
@@ -36,5 +36,5 @@ export function recordTrialPost(
   }
   if (result.kind !== "opened") return waiting(tx, entry, change.waitMs);
   tx.closedRooms.delete(entry.room);
-  return resume(tx, entry);
+  return resumeAsking(tx, entry);
 }

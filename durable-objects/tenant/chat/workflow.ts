@@ -29,8 +29,8 @@ import { turnDeadlineMs } from "./endings.ts";
 import { follow, recordStatus } from "./following.ts";
 import { asksForJob } from "./jobs.ts";
 import { recordLiveRun } from "./live-check.ts";
-import { lookUp, recordLookUp } from "./lookups.ts";
-import { recordSign, resume } from "./outage.ts";
+import { lookUpForTurn, recordLookUp } from "./lookups.ts";
+import { recordSign, resumeAsking } from "./outage.ts";
 import { holdTurn, readTask, recordRead, startTurn } from "./prepare.ts";
 import { cancelTask, recordLateUsage, recordRun, requestOf, runTask, stopRun } from "./run.ts";
 import { recordOutcome, useNextTool } from "./tools.ts";
@@ -52,10 +52,10 @@ const queued: Phase<ChatEntry<"queued">, "attest" | "probe" | "context" | "file"
     if (reply) return end(tx, entry, reply);
     // The room may be another team's by now, so nothing more of this one's is started there.
     if (!tx.tenant.rooms.has(entry.room)) return refuse(tx, entry, "room-left");
-    if (ask.kind === "command") return lookUp(tx, entry) ?? runCommand(tx, entry, ask);
+    if (ask.kind === "command") return lookUpForTurn(tx, entry) ?? runCommand(tx, entry, ask);
     return (
       holdTurn(tx, entry) ??
-      lookUp(tx, entry) ??
+      lookUpForTurn(tx, entry) ??
       takeUpDecision(tx, entry) ??
       contextTask(tx, entry, ask) ??
       openFiles(tx, entry, ask) ??
@@ -137,7 +137,7 @@ const writing: Phase<ChatEntry<"writing">, "write"> = {
  */
 const signalling: Phase<ChatEntry<"signalling">, "send"> = {
   next: (tx, entry) =>
-    entry.progress.isStopped ? stopSignalled(tx, entry) : (sendTask(tx, entry) ?? resume(tx, entry)),
+    entry.progress.isStopped ? stopSignalled(tx, entry) : (sendTask(tx, entry) ?? resumeAsking(tx, entry)),
   onReport: {
     send(tx, entry, report) {
       const { isStopped, isTrial, isForDrafts } = entry.progress;

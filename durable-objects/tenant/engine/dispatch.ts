@@ -48,7 +48,7 @@ export function noteFailedClaim({ entries }: Transaction, id: number): void {
 }
 
 /** "stale" when the lease has passed to another, in which case nothing is written. */
-export function report(
+export function recordReport(
   tx: Transaction,
   id: number,
   epoch: number,

@@ -2,7 +2,7 @@
 // from the queue. None of this is stored. Whatever is lost here, the alarm wakes again.
 
 import type { OpenEntry } from "../../../shared/domain/entry/entry.ts";
-import { FairQueue, lineOf } from "../../../shared/domain/entry/fair-queue.ts";
+import { FairQueue, waitingLineOf } from "../../../shared/domain/entry/fair-queue.ts";
 import { SECOND_MS } from "../../../shared/domain/util/limits.ts";
 import { backoffMs } from "../../../shared/domain/util/retry.ts";
 import { logError } from "../../../shared/platform/log.ts";
@@ -66,7 +66,7 @@ export class WakeUps {
   #letIn(woken: OpenEntry[]): Set<number> {
     const due = new Set<number>();
     for (const entry of woken) {
-      const line = lineOf(entry);
+      const line = waitingLineOf(entry);
       if (line) this.#lines[line].join(entry.id);
       else due.add(entry.id);
     }

@@ -7,7 +7,7 @@ import { actKey } from "../../../shared/domain/entry/admission.ts";
 import type { Entry, JobEntry } from "../../../shared/domain/entry/entry.ts";
 import { predates } from "../../../shared/domain/entry/resolution.ts";
 import { topicName, topicOf, type WebhookEvent } from "../../../shared/domain/forge/event.ts";
-import { roundsOf } from "../../../shared/domain/forge/failed-check.ts";
+import { roundActsOf } from "../../../shared/domain/forge/failed-check.ts";
 import { aboutRequest, aboutTopic } from "../../../shared/domain/jobs/about.ts";
 import { actorRefusal, deliveryName, untried } from "../../../shared/domain/jobs/job.ts";
 import { type JobRequest, type LineOfWork, lineOfWork } from "../../../shared/domain/jobs/request.ts";
@@ -159,7 +159,7 @@ export function recordGate(
   if (found.kind === "run" && wasCancelled(tx, entry, repository.id, line, event.act)) return stopAtTheGate(tx, entry);
   if (found.rule.on.type === "check" && mayAskFor(tx, entry, nameOf(found.act))) {
     const { rounds } = found.rule.on;
-    if (!roundsOf(event, rounds).some((act) => claim({ act }))) {
+    if (!roundActsOf(event, rounds).some((act) => claim({ act }))) {
       // Each later check fails the same way, so a pull request is told once.
       const topic = topicName(topicOf(event.subject));
       const said = actKey(`said:${nameOf(`${topic} had ${rounds} rounds`)}`);

@@ -77,7 +77,7 @@ export function attachedTo({ blocks, attachments }: Content): Quotation[] {
 }
 
 /** A person's `text` is whole. An app's is often only the notification, and its blocks hold the rest. */
-export function bodyOf({ text, blocks }: Content, isApp: boolean, files: unknown[]): string {
+export function messageTextOf({ text, blocks }: Content, isApp: boolean, files: unknown[]): string {
   const laidOut = isApp || text === "" ? lines(blocks.filter((block) => !isTable(block)).map(blockOnItsOwn)) : "";
   return lines([laidOut || plainText(text), ...files.map(fileNote)]);
 }

@@ -17,7 +17,7 @@ import { actKey } from "../../domain/entry/admission.ts";
 import type { SendResult } from "../../domain/entry/delivery.ts";
 import { type ContextRequest, type FetchedContext, PLACEHOLDER } from "../channel.ts";
 import { callSlack, type Installation, type SlackSettings } from "./api.ts";
-import { attachedTo, bodyOf, contentFields, mentionedIn } from "./content.ts";
+import { attachedTo, contentFields, mentionedIn, messageTextOf } from "./content.ts";
 import { actOf, lookUpPerson } from "./events.ts";
 import { filesOf } from "./files.ts";
 
@@ -141,7 +141,9 @@ export async function fetchContext(
     const extras = (await checked(attachedTo(message), act)).map((extra) =>
       extra.author ? `[shared, from ${extra.author}] ${extra.text}` : extra.text,
     );
-    const words = [bodyOf(message, Boolean(message.bot_id), message.files), ...extras].filter(Boolean).join("\n");
+    const words = [messageTextOf(message, Boolean(message.bot_id), message.files), ...extras]
+      .filter(Boolean)
+      .join("\n");
     if (words === "") continue;
     const quotation: Quotation = {
       source: "thread",

@@ -3,7 +3,7 @@
 import { openFenceAfter } from "../../domain/util/markdown.ts";
 import { byteLength } from "../../domain/util/text.ts";
 import { maskSigns, unmaskSigns } from "../intent.ts";
-import { paragraphLexer, printable, splitRanges } from "../markdown.ts";
+import { paragraphLexer, splitRanges, withoutControls } from "../markdown.ts";
 import { escapedProse, JOINER } from "./prose.ts";
 
 /**
@@ -31,7 +31,7 @@ interface CodeBlock {
 export function render(answer: string): SlackText[] {
   let block: CodeBlock | null = null;
   const lex = paragraphLexer();
-  return cut(printable(answer)).map(({ indent, piece }) => {
+  return cut(withoutControls(answer)).map(({ indent, piece }) => {
     // A code block that is cut is closed, and opened again in the next part, where it is in no list.
     const carried = block;
     const lines = carried ? [{ line: carried.fence + carried.language, isCode: true }] : [];

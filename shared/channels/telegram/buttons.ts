@@ -5,7 +5,7 @@ import { type Button, readButton } from "../buttons.ts";
 import type { Press, Received } from "../channel.ts";
 import { botId, callTelegram, type TelegramSettings } from "./api.ts";
 import { render } from "./render.ts";
-import { actOf, addressOf, callbackUpdate, personOf } from "./updates.ts";
+import { actOf, callbackUpdate, personOf, replyAddressOf } from "./updates.ts";
 
 const MAX_NOTICE = 200;
 
@@ -37,6 +37,6 @@ export function readPress(json: unknown, settings: TelegramSettings): Received |
     },
   };
   const act = actOf(botId(settings), message, `press-${id}`);
-  const place = { address: addressOf(message), private: message.chat.type === "private" };
+  const place = { address: replyAddressOf(message), private: message.chat.type === "private" };
   return { kind: "message", message: { ...button, ...place, act, speaker: personOf(from) }, press };
 }

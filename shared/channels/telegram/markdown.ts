@@ -3,7 +3,7 @@
 import { decodeHTMLStrict } from "entities/decode";
 import type { MarkedToken, Token, Tokens } from "marked";
 import { intended, maskSigns, misleads, unmaskSigns } from "../intent.ts";
-import { lex, printable, type Range } from "../markdown.ts";
+import { lex, type Range, withoutControls } from "../markdown.ts";
 
 const MAYBE_MARKUP = /[\n\\`*_~[<&]|^[\s\d#>+-]/;
 const MAX_URL_LENGTH = 2048;
@@ -38,7 +38,7 @@ interface Span {
 /** Converts a whole answer, of any length, to text and entities. */
 export function fromMarkdown(markdown: string): TelegramText {
   // Telegram deletes these marks before it looks for mentions, which would join an "@" to a name behind our back.
-  const source = printable(markdown).replace(/(?<=[@/])(?:\u030a|\u0333|\u033f)+/g, "");
+  const source = withoutControls(markdown).replace(/(?<=[@/])(?:\u030a|\u0333|\u033f)+/g, "");
   const tokens = MAYBE_MARKUP.test(source) ? lex(maskSigns(source)) : undefined;
   if (!tokens) return { text: source, entities: [] };
   const writer = new Writer();
@@ -204,7 +204,7 @@ class Writer {
   /** A label cannot hold code, so its triggers are broken instead, at the price of its styles. */
   #label(tokens: Token[]): void {
     const { text, entities } = this.#capture(() => this.#write(tokens));
-    const disarmed = disarm(text);
+    const disarmed = breakTriggers(text);
     if (disarmed === text) this.entities.push(...entities.map((e) => ({ ...e, offset: e.offset + this.text.length })));
     this.text += disarmed;
   }
@@ -264,6 +264,6 @@ export function findTriggers(text: string): Range[] {
 }
 
 /** Breaks each trigger invisibly, which makes the text one unit longer for each. */
-export function disarm(text: string): string {
+export function breakTriggers(text: string): string {
   return text.replace(TRIGGER, (match, trigger) => (trigger ? match.charAt(0) + WORD_JOINER + match.slice(1) : match));
 }

@@ -1,5 +1,12 @@
 import { type Range, splitRanges } from "../markdown.ts";
-import { disarm, type Entity, findTriggers, fromMarkdown, spellOutLinks, type TelegramText } from "./markdown.ts";
+import {
+  breakTriggers,
+  type Entity,
+  findTriggers,
+  fromMarkdown,
+  spellOutLinks,
+  type TelegramText,
+} from "./markdown.ts";
 
 const MAX_LENGTH = 4096;
 const MAX_ENTITIES = 100;
@@ -15,8 +22,8 @@ export function render(markdown: string): TelegramText[] {
 
 /** A part from `render`, to resend after Telegram refused its entities. Link targets are kept if they fit. */
 export function withoutFormatting(part: TelegramText): TelegramText {
-  const withTargets = disarm(spellOutLinks(part));
-  return { text: withTargets.length <= MAX_LENGTH ? withTargets : disarm(part.text), entities: [] };
+  const withTargets = breakTriggers(spellOutLinks(part));
+  return { text: withTargets.length <= MAX_LENGTH ? withTargets : breakTriggers(part.text), entities: [] };
 }
 
 function split(whole: TelegramText, maxLength: number): TelegramText[] {

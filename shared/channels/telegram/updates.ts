@@ -171,7 +171,7 @@ function readMessage(message: TelegramMessage, bot: Bot): Message | null {
   return {
     act: act(message.message_id),
     sentAtMs: message.date * 1000,
-    address: addressOf(message),
+    address: replyAddressOf(message),
     conversational: true,
     private: message.chat.type === "private",
     speaker,
@@ -207,7 +207,7 @@ export function actOf(botId: string, { chat }: TelegramMessage, id: string | num
   return `telegram:${botId}:${chat.id}:${id}`;
 }
 
-export function addressOf(message: TelegramMessage): Address {
+export function replyAddressOf(message: TelegramMessage): Address {
   return { room: String(message.chat.id), thread: threadOf(message), replyTo: String(message.message_id) };
 }
 
@@ -217,7 +217,10 @@ function threadOf({ direct_messages_topic, is_topic_message, message_thread_id }
 }
 
 /** The argument that sends a message to a thread. */
-export function topicOf(thread: string | null): { message_thread_id?: number; direct_messages_topic_id?: number } {
+export function threadArgumentsOf(thread: string | null): {
+  message_thread_id?: number;
+  direct_messages_topic_id?: number;
+} {
   if (thread === null) return {};
   return thread.startsWith(DIRECT_TOPIC)
     ? { direct_messages_topic_id: Number(thread.slice(DIRECT_TOPIC.length)) }

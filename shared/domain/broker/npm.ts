@@ -45,7 +45,7 @@ export function registryFor<Registry extends { scope: string | null }>(
 }
 
 /** Only the last part of a tarball's address is the same in form at every registry. */
-export function fileOf(address: string): string {
+export function tarballNameOf(address: string): string {
   return (
     decoded(URL.parse(address)?.pathname ?? "")
       .split("/")

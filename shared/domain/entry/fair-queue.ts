@@ -8,7 +8,7 @@ import type { OpenEntry } from "./entry.ts";
 const MOST_UNCLAIMED = 32;
 
 /** Null for work that has begun. The lines are apart so that a refusal is quick, and strangers on a forge hold up nobody. */
-export function lineOf({ progress, lane, bill }: OpenEntry): "work" | "notices" | "ungated" | null {
+export function waitingLineOf({ progress, lane, bill }: OpenEntry): "work" | "notices" | "ungated" | null {
   if (progress.phase === "gating") return "ungated";
   if (progress.phase !== "queued" || bill?.state === "reserved") return null;
   return isBesideALane(lane) ? "notices" : "work";

@@ -66,7 +66,7 @@ export function withoutSharedOutput(event: ForgeEvent, open: OpenPull[]): ForgeE
 }
 
 /** Each round is an act, which one job takes for good. So no push or new run of a check brings a round back. */
-export function roundsOf({ subject }: ForgeEvent, rounds: number): string[] {
+export function roundActsOf({ subject }: ForgeEvent, rounds: number): string[] {
   return Array.from({ length: rounds }, (_, at) => `!${subject.number} round ${at + 1}`);
 }
 

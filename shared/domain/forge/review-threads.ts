@@ -24,7 +24,7 @@ export function answeredUpToMs(thread: string, posted: PostedOnALine[], ourId: s
 }
 
 /** The `remarks` in threads that have one which no job has answered. */
-export function unanswered(remarks: PostedOnALine[], posted: PostedOnALine[], ourId: string): PostedOnALine[] {
+export function unansweredRemarks(remarks: PostedOnALine[], posted: PostedOnALine[], ourId: string): PostedOnALine[] {
   const ours = posted.filter((comment) => isOwn(comment, ourId));
   const fresh = remarks.filter(({ thread, atMs }) => atMs > answeredUpToMs(thread, ours, ourId));
   const open = new Set(fresh.map(({ thread }) => thread));

@@ -59,7 +59,7 @@ export const rowsOf = (table: Table, alias: string) => `rows AS ${alias} WHERE $
 const isOf = (table: Table, alias: string) => `${alias}.table_name = ${literal(table.name)}`;
 
 /** A cell as it was written. */
-export function textOf(table: Table, column: string, alias: string): string {
+export function cellTextSql(table: Table, column: string, alias: string): string {
   return column === table.idColumn ? `${alias}.id` : `CAST(${alias}.cells ->> ${literal(`$."${column}"`)} AS TEXT)`;
 }
 
@@ -152,10 +152,10 @@ class From {
       throw new QueryRefusal("bad-arguments", `A query follows ${MOST_JOINS} links at most.`);
 
     const alias = `${this.base.alias}_${this.#joins.size}`;
-    const held = textOf(from.table, name, from.alias);
+    const held = cellTextSql(from.table, name, from.alias);
     const join = (id: string) => ` LEFT JOIN rows AS ${alias} ON ${isOf(table, alias)} AND ${alias}.id = ${id}`;
     // A name that two rows share links to neither.
-    const names = `SELECT lower(${textOf(table, link.column, "named")}) AS name, min(id) AS id FROM ${rowsOf(table, "named")} GROUP BY 1 HAVING count(*) = 1`;
+    const names = `SELECT lower(${cellTextSql(table, link.column, "named")}) AS name, min(id) AS id FROM ${rowsOf(table, "named")} GROUP BY 1 HAVING count(*) = 1`;
     const sql =
       link.column === table.idColumn
         ? join(held)
@@ -451,7 +451,7 @@ class Compiler {
     return {
       name: alias === from.base.alias ? column.name : `${fieldKey(prefix ?? "")}.${column.name}`,
       type: column.type,
-      sql: column.notation ? readingOf(column, alias) : textOf(table, column.name, alias),
+      sql: column.notation ? readingOf(column, alias) : cellTextSql(table, column.name, alias),
       of: { source, column },
     };
   }
@@ -507,5 +507,7 @@ function comparable(term: Term, value: Cell): string {
 
 /** A cell that is not of its column's type is shown as it was written. */
 function asShown({ sql, of }: Term): string {
-  return of?.column.unreadable ? `ifnull(${sql}, ${textOf(of.source.table, of.column.name, of.source.alias)})` : sql;
+  return of?.column.unreadable
+    ? `ifnull(${sql}, ${cellTextSql(of.source.table, of.column.name, of.source.alias)})`
+    : sql;
 }

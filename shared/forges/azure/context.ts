@@ -2,12 +2,12 @@
 
 import * as z from "zod";
 import { type Api, escaped, list, text, timeMs } from "../api.ts";
-import { partAfter, readImage, readLogEnd, UUID } from "../download.ts";
+import { partAfter, readImageBytes, readLogEnd, UUID } from "../download.ts";
 import type { ContextCalls } from "../forge.ts";
 import { attempt, done, mapResult, must, nullIfRefused } from "../results.ts";
 import { actorOf, branchOf, HEADS, identityRef, projectPath, pullPath, query, repoPath, values } from "./api.ts";
 import { allSaid, commit, isFromFork, pullSides } from "./pulls.ts";
-import { bodyOf, richItem } from "./webhooks.ts";
+import { descriptionOf, richItem } from "./webhooks.ts";
 import { workItemThread } from "./work-items.ts";
 
 const VERSION = query({ "api-version": "7.1" });
@@ -54,7 +54,7 @@ export function contextCalls(api: Api, apiUrl: string): ContextCalls {
         const author = fields["System.CreatedBy"];
         return {
           title,
-          body: bodyOf(item),
+          body: descriptionOf(item),
           author: author && actorOf(author),
           editor: editor && actorOf(editor),
           atMs,
@@ -75,7 +75,10 @@ export function contextCalls(api: Api, apiUrl: string): ContextCalls {
 
     image(repo, _topic, upload) {
       const folder = UUID.test(upload) ? `${projectPath(repo)}/wit/attachments` : `${repoPath(repo)}/pullRequests`;
-      return api.download(`${folder}/${upload}${VERSION}`, { read: readImage, accept: "application/octet-stream" });
+      return api.download(`${folder}/${upload}${VERSION}`, {
+        read: readImageBytes,
+        accept: "application/octet-stream",
+      });
     },
 
     checkOutput(repo, _sha, build) {

@@ -183,7 +183,13 @@ function onWorkItem(item: WorkItem, sent: Envelope, act: ForgeAct): ReceivedWebh
   const event: WebhookEvent = {
     repository: { id: null, ownerId: sent.resourceContainers.project.id },
     ...whoIs(fields["System.ChangedBy"]),
-    subject: { number, title: fields["System.Title"], body: bodyOf(item), labels: fields["System.Tags"], pull: null },
+    subject: {
+      number,
+      title: fields["System.Title"],
+      body: descriptionOf(item),
+      labels: fields["System.Tags"],
+      pull: null,
+    },
     act,
     words: wordsOf(sent),
   };
@@ -209,7 +215,7 @@ function textOf({ fields, multilineFieldsFormat }: RichItem, field: RichField): 
 }
 
 /** A bug has steps where other work items have a description. */
-export function bodyOf(item: RichItem): string {
+export function descriptionOf(item: RichItem): string {
   const section = (heading: string, field: RichField) =>
     item.fields[field] && `## ${heading}\n\n${textOf(item, field)}`;
   return [

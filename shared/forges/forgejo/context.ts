@@ -2,7 +2,7 @@
 
 import * as z from "zod";
 import { type Api, escaped, id, identified, list, text } from "../api.ts";
-import { ANY_STORAGE, partAfter, readImage, readLogEnd, UUID } from "../download.ts";
+import { ANY_STORAGE, partAfter, readImageBytes, readLogEnd, UUID } from "../download.ts";
 import type { ContextCalls } from "../forge.ts";
 import * as hub from "../hub.ts";
 import { attempt, done, mapResult, must, refuse } from "../results.ts";
@@ -35,7 +35,7 @@ export function contextCalls(api: Api, site: Api, siteUrl: string): ContextCalls
         const issue = await must(api.get(`${hub.repoPath(repo)}/issues/${topic.number}`, withAssets));
         const comments = await must(api.get(hub.commentsPath(repo, topic), list(withAssets)));
         if (![issue, ...comments].some(({ assets }) => assets.some(({ uuid }) => uuid === upload))) refuse("not-found");
-        return must(site.download(`/attachments/${escaped(upload)}`, { read: readImage, storage: ANY_STORAGE }));
+        return must(site.download(`/attachments/${escaped(upload)}`, { read: readImageBytes, storage: ANY_STORAGE }));
       };
       return attempt(read());
     },

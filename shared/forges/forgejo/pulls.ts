@@ -6,7 +6,7 @@ import { type ReviewState, whole } from "../../domain/forge/event.ts";
 import { SECOND_MS } from "../../domain/util/limits.ts";
 import { type Api, escaped, id, list, text, timeMs } from "../api.ts";
 import type { Forge, PostedOnALine } from "../forge.ts";
-import { actor, brief, posted, repoPath, reviewsPath } from "../hub.ts";
+import { actor, posted, pullRequestOf, repoPath, reviewsPath } from "../hub.ts";
 import { isNotFound, mapResult, ok } from "../results.ts";
 import { getAll, isFromFork, sides } from "./api.ts";
 import { threadAt } from "./context.ts";
@@ -52,23 +52,26 @@ export function pullCalls(api: Api) {
       if (!base.includes("/")) {
         const first = await api.get(`${repoPath(repo)}/pulls/${escaped(base)}/${escaped(head)}`, pull);
         if (isNotFound(first)) return ok(null);
-        if (first.kind !== "ok" || isWanted(first.value)) return mapResult(first, brief);
+        if (first.kind !== "ok" || isWanted(first.value)) return mapResult(first, pullRequestOf);
       }
       const open = await getAll(api, `${repoPath(repo)}/pulls?state=open&base_branch=${escaped(base)}`, list(pull));
-      return mapResult(open, (pulls) => pulls.filter(isWanted).map(brief)[0] ?? null);
+      return mapResult(open, (pulls) => pulls.filter(isWanted).map(pullRequestOf)[0] ?? null);
     },
 
     async pullRequestsFrom(repo, head) {
       const open = await getAll(api, `${repoPath(repo)}/pulls?state=open`, list(pull));
       return mapResult(open, (pulls) =>
-        pulls.filter((found) => found.head.ref === head && !isFromFork(found)).map(brief),
+        pulls.filter((found) => found.head.ref === head && !isFromFork(found)).map(pullRequestOf),
       );
     },
 
     async openPullRequest(repo, wanted) {
       const { head, base, body } = wanted;
       const title = writeTitle("forgejo", wanted);
-      return mapResult(await api.send("POST", `${repoPath(repo)}/pulls`, { head, base, title, body }, pull), brief);
+      return mapResult(
+        await api.send("POST", `${repoPath(repo)}/pulls`, { head, base, title, body }, pull),
+        pullRequestOf,
+      );
     },
 
     /** A review's webhook has no id, so it is found by its author and its words. */

@@ -2,7 +2,7 @@
 
 import * as z from "zod";
 import type { HttpReply } from "../../platform/http.ts";
-import { type Api, escaped, list, resultOf } from "../api.ts";
+import { type Api, escaped, forgeResultOf, list } from "../api.ts";
 import type { Forge, Repository } from "../forge.ts";
 import { repoPath } from "../hub.ts";
 import { mapResult, nullIfNotFound, ok } from "../results.ts";
@@ -20,7 +20,7 @@ const rules = list(z.object({ type: z.string() }));
 export async function readBranch(api: Api, repo: Repository, name: string): ReturnType<Forge["branch"]> {
   const path = `/branches/${escaped(name)}`;
   const found = await api.call("GET", repoPath(repo) + path, undefined, (answer) =>
-    isRenamed(answer, name) ? ok(null) : nullIfNotFound(resultOf(answer, branch)),
+    isRenamed(answer, name) ? ok(null) : nullIfNotFound(forgeResultOf(answer, branch)),
   );
   if (found.kind !== "ok") return found;
   if (!found.value) return ok(null);

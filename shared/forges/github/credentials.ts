@@ -196,7 +196,7 @@ async function botOf(app: Api, apiAs: ApiAs, signal: AbortSignal): Promise<Forge
 }
 
 /** Asks for what the adapter's tokens use, and nothing more. */
-export function manifest({ name, hookUrl, returnUrl, isPublic }: WantedApp): object {
+export function appManifest({ name, hookUrl, returnUrl, isPublic }: WantedApp): object {
   const permissions: Record<string, string> = {};
   for (const [permission, level] of Object.values(PERMISSIONS).flatMap(Object.entries))
     if (permissions[permission] !== "write") permissions[permission] = level;

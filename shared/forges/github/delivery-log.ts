@@ -2,7 +2,7 @@
 
 import * as z from "zod";
 import type { HttpReply } from "../../platform/http.ts";
-import { type Api, escaped, id, list, resultOf, text, timeMs } from "../api.ts";
+import { type Api, escaped, forgeResultOf, id, list, text, timeMs } from "../api.ts";
 import type { DeliveryLog, ForgeResult, HookOwner } from "../forge.ts";
 import { type LogPage, type LogReader, leadsTo, logOfOwnHooks, readLogs } from "../hook-log.ts";
 import { repoPath, repository } from "../hub.ts";
@@ -68,7 +68,7 @@ function pageOf(answer: HttpReply | null, hook: string, sinceMs: number): ForgeR
   const link = /<([^>]*)>; *rel="next"/.exec(answer?.headers.get("link") ?? "")?.[1];
   const cursor = URL.parse(link ?? "")?.searchParams.get("cursor") || null;
   const exact = answer?.json ? { ...answer, json: JSON.parse(answer.text, idsAsText) } : answer;
-  return mapResult(resultOf(exact, rows), (all) => {
+  return mapResult(forgeResultOf(exact, rows), (all) => {
     const attempts = all
       .filter(({ delivered_at }) => delivered_at >= sinceMs)
       .map(({ id, guid, status_code, delivered_at: atMs }) => ({

@@ -4,7 +4,7 @@
 import * as z from "zod";
 import type { Topic } from "../../domain/forge/event.ts";
 import { Api, escaped, list, text } from "../api.ts";
-import { readImage } from "../download.ts";
+import { readImageBytes } from "../download.ts";
 import type { ContextCalls, Repository } from "../forge.ts";
 import * as hub from "../hub.ts";
 import { attempt, must, nullIfRefused } from "../results.ts";
@@ -42,7 +42,7 @@ export function imageCall(to: ApiFor, site: string, anonymous: Api, signal: Abor
   }
 
   async function read(repo: Repository, topics: Topic[], upload: string): Promise<Uint8Array> {
-    const how = { read: readImage, storage: STORAGE };
+    const how = { read: readImageBytes, storage: STORAGE };
     const path = `/user-attachments/assets/${escaped(upload)}`;
     const shown = await must(to("look", repo).get(hub.repoPath(repo), z.object({ private: z.boolean() })));
     // An upload's address names no repository, so a public one gets only what the public can see.

@@ -3,9 +3,9 @@
 import * as z from "zod";
 import { writeTitle } from "../../domain/forge/draft-title.ts";
 import type { FailedCheck, PullHead } from "../../domain/forge/event.ts";
-import { type Api, escaped, id, list, resultOf, text, timeMs } from "../api.ts";
+import { type Api, escaped, forgeResultOf, id, list, text, timeMs } from "../api.ts";
 import type { Forge, ForgeResult, NewPullRequest, PullRequest, Repository } from "../forge.ts";
-import { actor, brief, posted, repoPath, reviewsPath } from "../hub.ts";
+import { actor, posted, pullRequestOf, repoPath, reviewsPath } from "../hub.ts";
 import { firstOf, mapResult, ok } from "../results.ts";
 import { getAll, headOf, PAGE_SIZE, sides } from "./api.ts";
 import type { Purpose } from "./credentials.ts";
@@ -146,7 +146,7 @@ async function pullsFrom(
   const isWanted = ({ headRef, baseRef, fromFork }: PullHead) =>
     !fromFork && headRef === branch && baseRef === (base ?? baseRef);
   return mapResult(await getAll(api, `${repoPath(repo)}/pulls?${query}`, list(pull)), (pulls) =>
-    pulls.filter((found) => isWanted(headOf(found))).map(brief),
+    pulls.filter((found) => isWanted(headOf(found))).map(pullRequestOf),
   );
 }
 
@@ -156,7 +156,7 @@ async function openPullRequest(api: Api, repo: Repository, wanted: NewPullReques
   const opened = await api.call("POST", `${repoPath(repo)}/pulls`, { head, base, title, body, draft }, (answer) =>
     draft && answer?.status === 422 && /draft pull requests are not supported/i.test(answer.text)
       ? ok<PullRequest | null>(null)
-      : mapResult(resultOf(answer, pull), brief),
+      : mapResult(forgeResultOf(answer, pull), pullRequestOf),
   );
   if (opened.kind !== "ok") return opened;
   return opened.value

@@ -4,7 +4,7 @@
 import * as z from "zod";
 import { MINUTE_MS, SECOND_MS } from "../../domain/util/limits.ts";
 import { sleep } from "../../platform/timing.ts";
-import { resultOf } from "../api.ts";
+import { forgeResultOf } from "../api.ts";
 import type { ForgeResult } from "../forge.ts";
 import { ok } from "../results.ts";
 import type { Bearer } from "./api.ts";
@@ -81,6 +81,6 @@ export function patientBearer(token: Token, signal: AbortSignal): Bearer {
 }
 
 function refusalIn(sent: Awaited<ReturnType<Bearer>>) {
-  const result = sent.kind === "ok" ? resultOf(sent.value, z.unknown()) : null;
+  const result = sent.kind === "ok" ? forgeResultOf(sent.value, z.unknown()) : null;
   return result?.kind === "refused" ? result.cause : null;
 }

@@ -2,7 +2,7 @@
 
 import * as z from "zod";
 import { type Api, id, identified, list, text, timeMs } from "../api.ts";
-import { ANY_STORAGE, partAfter, readImage, readLogEnd } from "../download.ts";
+import { ANY_STORAGE, partAfter, readImageBytes, readLogEnd } from "../download.ts";
 import type { ContextCalls } from "../forge.ts";
 import { done, mapResult } from "../results.ts";
 import { actor, getAll, isFromFork, mergeRequestPath, notesPath, projectPath, projects, segment } from "./api.ts";
@@ -63,7 +63,10 @@ export function contextCalls(api: Api, siteUrl: string): ContextCalls {
 
     image(repo, _topic, upload) {
       const path = upload.split("/").map((part) => (/^[\w.%-]+$/.test(part) ? part : segment(part)));
-      return api.download(`${projectPath(repo)}/uploads/${path.join("/")}`, { read: readImage, storage: ANY_STORAGE });
+      return api.download(`${projectPath(repo)}/uploads/${path.join("/")}`, {
+        read: readImageBytes,
+        storage: ANY_STORAGE,
+      });
     },
 
     /** A job has the id of its status. One that another service reported has no log. */

@@ -4,7 +4,7 @@ import * as z from "zod";
 import { type Actor, type FailedCheck, type Topic, whole } from "../../domain/forge/event.ts";
 import type { ReviewRequest } from "../../domain/jobs/request.ts";
 import { MINUTE_MS, SECOND_MS } from "../../domain/util/limits.ts";
-import { type Api, id, identified, list, resultOf, text, timeMs } from "../api.ts";
+import { type Api, forgeResultOf, id, identified, list, text, timeMs } from "../api.ts";
 import type { Forge, ForgeResult, Posted, PullRequest, Repository, Revision } from "../forge.ts";
 import { attempt, beforeWriting, done, firstOf, mapResult, must, nullIfNotFound, ok, refuse } from "../results.ts";
 import { actor, getAll, isFromFork, mergeRequestPath, notesPath, projectPath, projects, segment } from "./api.ts";
@@ -67,7 +67,9 @@ export function pullCalls(api: Api) {
       const title = titleOf(wanted);
       const request = { source_branch: wanted.head, target_branch: wanted.base, title, description: wanted.body };
       return api.call("POST", `${projectPath(repo)}/merge_requests`, request, (answer) =>
-        answer?.status === 400 && unseenBranch.safeParse(answer.json).success ? BRANCH_LAG : resultOf(answer, brief),
+        answer?.status === 400 && unseenBranch.safeParse(answer.json).success
+          ? BRANCH_LAG
+          : forgeResultOf(answer, brief),
       );
     },
 
@@ -238,7 +240,7 @@ async function stage(api: Api, path: string, wanted: Draft[]): Promise<void> {
   const missing = new Map(wanted.map((note) => [keyOf(note), note]));
   for (const note of left) {
     if (missing.delete(keyOf(note))) continue;
-    await must(api.call("DELETE", `${path}/${note.id}`, undefined, (answer) => resultOf(answer, z.unknown())));
+    await must(api.call("DELETE", `${path}/${note.id}`, undefined, (answer) => forgeResultOf(answer, z.unknown())));
   }
   for (const note of missing.values()) await must(api.send("POST", path, note, z.object({ id })));
 }

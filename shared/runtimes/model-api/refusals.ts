@@ -4,7 +4,7 @@
 import { NO_USAGE } from "../../domain/billing/price.ts";
 import type { RunRejection, RunResult } from "../../domain/chat/run.ts";
 import { SECOND_MS } from "../../domain/util/limits.ts";
-import { bounded, errorIn, type VendorError } from "../provider-errors.ts";
+import { errorIn, shortenedWords, type VendorError } from "../provider-errors.ts";
 
 /** As it stands, with no `error`, it says that our own restart lost the call. */
 export const LOST: RunResult = { kind: "stuck", cause: "call-lost", usage: null };
@@ -74,7 +74,7 @@ export interface FailedCall {
 
 export function judgeFailure(call: FailedCall): RunResult {
   const vendor = errorIn(call.json);
-  const error = vendor ?? { code: null, status: null, words: bounded(call.text ?? "") };
+  const error = vendor ?? { code: null, status: null, words: shortenedWords(call.text ?? "") };
   return { ...verdictOn(call, error, vendor !== null), error: { status: call.status, code: error.code } };
 }
 

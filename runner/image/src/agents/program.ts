@@ -54,7 +54,7 @@ async function runOnce(program: Program, message: Message, { stop, steering, not
   }
 
   const { input, ...command } = program.start(message);
-  const { stdin, end, ended } = launch(command, (line) => {
+  const { stdin, end, ended } = startProgram(command, (line) => {
     for (const event of eventsIn(line, program)) {
       if (event.kind === "finished" || event.kind === "failed") {
         outcome = event;
@@ -74,7 +74,7 @@ async function runOnce(program: Program, message: Message, { stop, steering, not
 }
 
 /** `ended` gives what to say if the program has not answered by then. */
-export function launch({ path, args, env }: Command, onLine: (line: string) => void) {
+export function startProgram({ path, args, env }: Command, onLine: (line: string) => void) {
   const child = spawn(path, args, { cwd: WORKSPACE, env, detached: true });
   // A program that has ended takes no input, and its exit says why.
   child.stdin.on("error", () => {});

@@ -5,7 +5,7 @@ import type { Facts } from "../job-files.ts";
 import { BASE_REF } from "../paths.ts";
 import { NOTED, requestComment, requestedPullRequest, requestPullRequest, requestReview } from "../requests.ts";
 import type { Call, Command } from "./spelling.ts";
-import { print, recordOf, type Topic, textOf, wantsJson } from "./views.ts";
+import { print, recordOf, type Topic, topicText, wantsJson } from "./views.ts";
 
 const LEFT_TO_PEOPLE =
   /^(draft|wip|label|assignee|reviewer|milestone|project|related-issue|no-maintainer-edit|remove-source-branch|squash-before-merge)$/;
@@ -159,7 +159,7 @@ function baseOf({ event, defaultBranch }: Facts): string {
 }
 
 function view(call: Call, topic: Topic): void {
-  print(call, recordOf(call.program, topic), textOf(topic, Boolean(call.flags.comments)));
+  print(call, recordOf(call.program, topic), topicText(topic, Boolean(call.flags.comments)));
 }
 
 async function comment(call: Call): Promise<void> {

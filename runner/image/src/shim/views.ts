@@ -47,7 +47,7 @@ export function recordOf(program: Program, topic: Topic): object {
   };
 }
 
-export function textOf(topic: Topic, withComments: boolean): string {
+export function topicText(topic: Topic, withComments: boolean): string {
   const { number, title, body, labels, pull } = topic.subject;
   const head = [
     `title:\t${title}`,

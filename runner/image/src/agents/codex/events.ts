@@ -73,7 +73,7 @@ const BROKEN_STREAM = /^stream disconnected before completion: /;
 const PASSING_FAULTS = new Set(["internalServerError", "serverOverloaded", "rateLimitExceeded"]);
 
 /** `mayPass` is set if the same call is worth making again. The broker still decides whether it is sent. */
-export function outcomeOf({ status, error }: EndedTurn): Outcome & { mayPass?: boolean } {
+export function turnOutcomeOf({ status, error }: EndedTurn): Outcome & { mayPass?: boolean } {
   if (status === "completed") return { kind: "finished" };
   const message = error?.message ?? `Codex's turn was ${status}.`;
   const problem = message

@@ -10,7 +10,7 @@ import type { Turn } from "../../../../../shared/jobs/protocol.ts";
 import type { Outcome } from "../activity.ts";
 import type { AgentJob } from "../agent.ts";
 import type { Message, Watch } from "../conversation.ts";
-import { activityOf, type EndedTurn, type Notice, outcomeOf } from "./events.ts";
+import { activityOf, type EndedTurn, type Notice, turnOutcomeOf } from "./events.ts";
 import { type Item, itemsOf, turnsOf, userItem } from "./items.ts";
 import { Server } from "./server.ts";
 import { effortFor, environmentFor } from "./settings.ts";
@@ -83,7 +83,7 @@ export class Thread {
 
   async #workUntilRead(watch: Watch): Promise<Outcome> {
     for (;;) {
-      const { mayPass, ...outcome } = outcomeOf(await this.#runTurn(watch));
+      const { mayPass, ...outcome } = turnOutcomeOf(await this.#runTurn(watch));
       if (outcome.kind === "finished") {
         // A comment can arrive just too late for the turn.
         if (this.#unread.size === 0) return outcome;
