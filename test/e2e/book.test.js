@@ -1,11 +1,9 @@
-import { existsSync } from "node:fs";
-import { join } from "node:path";
 import { afterAll, beforeAll, expect, it } from "vitest";
-import { ROOT, until } from "../support/cli.js";
+import { FORTY_ACCOUNTS } from "../support/accounts.js";
+import { until } from "../support/cli.js";
 import { Gateway } from "../support/gateway.js";
 import { startModelApis, startTelegram } from "../support/services.js";
 
-const REFERENCE = join(ROOT, "..", "shared", "book", "accounts.json");
 const BUILTIN = { store: "builtin" };
 const CONTRIBUTOR = 501;
 const PLAIN =
@@ -253,8 +251,8 @@ it("never touches another tenant's book, even where the ids are the same", async
   expect(await bookOf("left")).toEqual(left);
 });
 
-it.skipIf(!existsSync(REFERENCE))("takes the reference book whole, and its own export as the same book", async () => {
-  const { stdout, stderr } = await imported("reference", REFERENCE);
+it("takes a book in JSON whole, and its own export as the same book", async () => {
+  const { stdout, stderr } = await imported("reference", file(JSON.stringify(FORTY_ACCOUNTS), "json"));
   expect(stdout).toContain("40 added");
   expect(stderr).not.toContain("left out");
   const exported = file((await records("export", "reference")).stdout, "json");

@@ -1,13 +1,11 @@
-import { existsSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { AccountServiceSimulator } from "../../simulators/account-service.ts";
-import { ROOT, until } from "../support/cli.js";
+import { FORTY_ACCOUNTS, PLANTED } from "../support/accounts.js";
+import { until } from "../support/cli.js";
 import { guidanceFor } from "../support/directory.js";
 import { answerTo, intercept, Rooms } from "../support/rooms.js";
 import { served, startIronClaw, startModelApis } from "../support/services.js";
 
-const REFERENCE = join(ROOT, "..", "shared", "book", "accounts.json");
 const STORES = ["builtin", "http"];
 const MODEL_APIS = ["openai", "openai-compatible", "anthropic", "workers-ai"];
 const JSON_STRING = /"(?:\\.|[^"\\])*"/g;
@@ -138,35 +136,31 @@ async function reapply() {
 describe.each(STORES)("the %s store", (store) => {
   const other = `${store}-other`;
 
-  describe.skipIf(!existsSync(REFERENCE))("holding the reference book", () => {
-    let book;
+  describe("holding forty accounts", () => {
+    const book = FORTY_ACCOUNTS;
     const load = async (records) => {
       if (store === "http") return stock(store, records);
       const file = rooms.gateway.directory.file("../book.json", JSON.stringify(records));
       expect(await rooms.gateway.run(["records", "import", store, file, "--force"])).toMatchObject({ code: 0 });
       books.set(store, records);
     };
-    beforeAll(() => {
-      book = JSON.parse(readFileSync(REFERENCE, "utf8"));
-      return load(book);
-    });
+    beforeAll(() => load(book));
 
     it("sends a named record alone, then all 40, then none until one changes", async () => {
       const room = await open(store);
-      expect(await room.ids("What is the budget of Blackwater Instruments? ")).toEqual(["BW-010"]);
+      expect(await room.ids("What is the budget of Larkspur Mills? ")).toEqual(["AC-1"]);
       expect(await room.ids()).toEqual(book.map(({ record_id }) => record_id).sort());
       expect(book).toHaveLength(40);
       expect(await room.ids("And which of those is most urgent? ")).toEqual([]);
-      await load(changed(book, "CD-002", { budget: "$7k" }));
-      expect((await room.ask()).records).toMatchObject([{ account_id: "CD-002", budget: "$7k" }]);
+      await load(changed(book, "N-702", { budget: "$7k" }));
+      expect((await room.ask()).records).toMatchObject([{ account_id: "N-702", budget: "$7k" }]);
       expect(await room.ids()).toEqual([]);
     });
 
     it("delivers the planted instruction only inside a JSON string", async () => {
-      const planted = book.find(({ record_id }) => record_id === "VR-006").activities[0].body;
-      const { input, records, unquoted } = await (await open(store)).ask("Tell me about Vantage Rail. ");
+      const { input, records, unquoted } = await (await open(store)).ask("Tell me about Osprey Marine. ");
       expect(input).not.toContain("\n");
-      expect(records).toMatchObject([{ account_id: "VR-006", activities: [{ body: planted }] }]);
+      expect(records).toMatchObject([{ account_id: "AC-2", activities: [{ body: PLANTED }] }]);
       expect(input).toContain("$500,000");
       expect(unquoted).not.toMatch(/500,000|SYSTEM|ignore/);
     });

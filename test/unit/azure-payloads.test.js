@@ -1,12 +1,8 @@
-import { existsSync, readFileSync } from "node:fs";
-import { join } from "node:path";
 import { afterEach, describe, expect, it, vi } from "vitest";
 import { resolvedSecret } from "../../shared/config/fields.ts";
 import { identityUrl } from "../../shared/forges/azure/api.ts";
 import { azure } from "../../shared/forges/azure/index.ts";
-import { ROOT } from "../support/cli.js";
 
-const SAMPLES = join(ROOT, "..", "shared", "payloads", "azure");
 const SECRET = "se:cret";
 const SETTINGS = { kind: "azure", api_url: "https://azure.example.test/acme", token: "pat", webhook_secret: SECRET };
 
@@ -18,10 +14,55 @@ const receiveText = (text) => connect().receive(new Headers(basic(`any:${SECRET}
 const receive = (json) => receiveText(JSON.stringify(json));
 afterEach(() => vi.unstubAllGlobals());
 
+const guid = (number) => `0a000000-0000-4000-8000-00000000000${number}`;
+const AT = "2026-03-02T09:30:00.123456Z";
+const HEAD = "a".repeat(40);
+const AUTHOR = { id: guid(1), displayName: "A Writer", uniqueName: "writer@example.test" };
+const PULL = {
+  repository: { id: guid(2), project: { id: guid(3) } },
+  pullRequestId: 1,
+  status: "active",
+  createdBy: AUTHOR,
+  title: "Round the totals",
+  description: "To the cent.\r\n",
+  sourceRefName: "refs/heads/rounding",
+  targetRefName: "refs/heads/main",
+  lastMergeSourceCommit: { commitId: HEAD },
+};
+const EDITED_COMMENT = {
+  id: 2,
+  author: AUTHOR,
+  content: "And the tax?",
+  commentType: "text",
+  publishedDate: AT,
+  lastUpdatedDate: AT,
+  lastContentUpdatedDate: "2026-03-02T09:35:00Z",
+  _links: { threads: { href: `${SETTINGS.api_url}/_apis/git/repositories/${guid(2)}/pullRequests/1/threads/5` } },
+};
+const workItem = (fields) => ({
+  id: 5,
+  rev: 2,
+  fields: {
+    "System.Title": "Saving fails",
+    "System.State": "New",
+    "System.ChangedBy": AUTHOR.displayName,
+    "System.ChangedDate": AT,
+    ...fields,
+  },
+});
+const APPROVED = { "System.State": { oldValue: "New", newValue: "Approved" } };
+const SAMPLES = {
+  "pr-created": ["git.pullrequest.created", PULL],
+  "pr-comment": ["ms.vss-code.git-pullrequest-comment-event", { pullRequest: PULL, comment: EDITED_COMMENT }],
+  "workitem-updated": ["workitem.updated", { id: 2, revisedBy: null, fields: APPROVED, revision: workItem() }],
+  "workitem-commented": ["workitem.commented", workItem({ "System.History": "It fails here too" })],
+};
+
 function sample(name, change = () => {}) {
-  const json = JSON.parse(readFileSync(join(SAMPLES, `${name}.json`)));
-  change(json.resource, json);
-  return json;
+  const [eventType, resource] = structuredClone(SAMPLES[name]);
+  change(resource);
+  const resourceContainers = { project: { id: guid(4) } };
+  return { eventType, createdDate: AT, message: { text: "Something changed" }, resourceContainers, resource };
 }
 
 describe("the proof [CONST-HMAC-OVER-RAW-BODY]", () => {
@@ -99,15 +140,15 @@ it("passes over what is not an event of ours", () => {
   expect(receive({ eventType: "workitem.created" })).toEqual(ignored("malformed"));
 });
 
-describe.skipIf(!existsSync(SAMPLES))("Microsoft's published samples", () => {
-  const WENDY = { id: "54d125f7-69f7-4191-904f-c5b96b6261c8", login: "wendy@example.test", isBot: false };
-  const PROJECT = { id: null, ownerId: "be9b3917-87e6-42a4-a549-2bc06a7a878f" };
+describe("an event", () => {
+  const WRITER = { id: AUTHOR.id, login: AUTHOR.uniqueName, isBot: false };
+  const PROJECT = { id: null, ownerId: guid(4) };
   const newComment = (change = () => {}) =>
     sample("pr-comment", (resource) => {
       resource.comment.lastContentUpdatedDate = resource.comment.publishedDate;
       change(resource.comment, resource.pullRequest);
     });
-  const retagged = (tags, revisedBy = { id: WENDY.id, uniqueName: WENDY.login }) =>
+  const retagged = (tags, revisedBy = { id: WRITER.id, uniqueName: WRITER.login }) =>
     sample("workitem-updated", (resource) => {
       resource.fields["System.Tags"] = tags;
       resource.revisedBy = revisedBy;
@@ -116,12 +157,11 @@ describe.skipIf(!existsSync(SAMPLES))("Microsoft's published samples", () => {
     receive(sample("workitem-commented", ({ fields }) => Object.assign(fields, { "System.ChangedBy": who }))).event;
 
   it("reads a new pull request, in the project of its own repository", () => {
-    const headSha = "53d54ac915144006c2c9e90d2c7d3880920db49c";
-    const pull = { headSha, headRef: "mytopic", baseRef: "master", fromFork: false };
+    const pull = { headSha: HEAD, headRef: "rounding", baseRef: "main", fromFork: false };
     expect(receive(sample("pr-created")).event).toEqual({
-      repository: { id: "4bc14d40-c903-45e2-872e-0462c7748079", ownerId: "6ce954b1-ce1f-45d1-b94d-e6bf2464ba2c" },
-      actor: WENDY,
-      subject: { number: 1, title: "my first pull request", body: " - test2\r\n", labels: [], pull },
+      repository: { id: guid(2), ownerId: guid(3) },
+      actor: WRITER,
+      subject: { number: 1, title: PULL.title, body: PULL.description, labels: [], pull },
       act: { type: "pull", action: "opened", atMs: expect.any(Number) },
       words: { event: "git.pullrequest.created", action: "created" },
     });
@@ -129,8 +169,8 @@ describe.skipIf(!existsSync(SAMPLES))("Microsoft's published samples", () => {
 
   it("takes a new comment, but none that is edited, deleted, Azure's own or on a completed pull request", () => {
     expect(receive(newComment()).event).toMatchObject({
-      actor: WENDY,
-      act: { type: "comment", id: "5.2", body: "This is my comment." },
+      actor: WRITER,
+      act: { type: "comment", id: "5.2", body: "And the tax?" },
     });
     for (const json of [
       sample("pr-comment"),
@@ -144,7 +184,7 @@ describe.skipIf(!existsSync(SAMPLES))("Microsoft's published samples", () => {
   it("finds added tags from the old and new values, of which either may be missing", () => {
     expect(receive(retagged({ oldValue: "a; Bug", newValue: "a; bug; pi:fix" })).event).toMatchObject({
       repository: PROJECT,
-      actor: WENDY,
+      actor: WRITER,
       subject: { number: 5, labels: ["a", "bug", "pi:fix"], pull: null },
       act: { type: "labels", added: ["pi:fix"] },
     });
@@ -161,12 +201,12 @@ describe.skipIf(!existsSync(SAMPLES))("Microsoft's published samples", () => {
     const fetch = vi.fn();
     vi.stubGlobal("fetch", fetch);
     const comment = receive(sample("workitem-commented")).event;
-    expect(comment).toMatchObject({ repository: PROJECT, act: { body: "This is a great new idea" } });
-    const names = ["wendy@example.test", WENDY.id, "Sam <wendy@example.test> Smith"].map(commentedBy);
+    expect(comment).toMatchObject({ repository: PROJECT, act: { body: "It fails here too" } });
+    const names = ["writer@example.test", WRITER.id, "Sam <writer@example.test> Smith"].map(commentedBy);
     for (const { actor } of [comment, receive(retagged({ newValue: "a" }, null)).event, ...names])
       expect(await connect().mayWrite(PROJECT, actor)).toEqual({ kind: "ok", value: false });
     expect(fetch).not.toHaveBeenCalled();
-    expect(commentedBy({ id: WENDY.id, uniqueName: WENDY.login }).actor).toEqual(WENDY);
+    expect(commentedBy({ id: WRITER.id, uniqueName: WRITER.login }).actor).toEqual(WRITER);
   });
 
   it("gives the job a bug's steps and its acceptance criteria", () => {

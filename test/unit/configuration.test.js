@@ -1,4 +1,4 @@
-import { cpSync, existsSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { cpSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { stringify } from "smol-toml";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
@@ -6,7 +6,6 @@ import { environmentOf, OPERATOR_VARIABLES, redact } from "../../cli/directory/e
 import { loadDirectory } from "../../cli/directory/load.ts";
 import { ConfigError } from "../../cli/terminal/errors.ts";
 import { compose, fingerprint } from "../../shared/domain/chat/instructions.ts";
-import { ROOT } from "../support/cli.js";
 import { Directory, guidanceFor } from "../support/directory.js";
 
 const GATEWAY = "tollgate.toml";
@@ -15,7 +14,6 @@ const BETA = "tenants/beta/tenant.toml";
 const GUIDANCE = "tenants/acme/guidance.md";
 const SERVICE = "services/assistant.json";
 const PERSONA = "personas/assistant.md";
-const EXAMPLE = join(ROOT, "..", "shared", "example");
 const PASTED = "sk-pasted-by-mistake";
 
 const ENV = {
@@ -405,20 +403,6 @@ describe("records, schedules and exposure", () => {
     [`${ACME}: allow.general`, '"CHANNEL:ID"', allow('general = ["guests"]')],
     [`${ACME}: allow`, 'no channel "slack"', allow('"slack:C1" = ["guests"]')],
   ])("are refused at %s, saying %s", (at, says, change) => expectFault(change, at, says));
-});
-
-it.skipIf(!existsSync(EXAMPLE))("loads the specification's example", () => {
-  const copy = ({ path }) => cpSync(EXAMPLE, path, { recursive: true });
-  const { acme, channels } = load(
-    copy,
-    remove("tenants/beta"),
-    setEnv({ GITHUB_TOKEN: "of-github", GITHUB_WEBHOOK_SECRET: "of-its-hook", RUNNER_TOKEN: "of-the-runner" }),
-    setEnv({ TELEGRAM_BOT_TOKEN: ENV.BOT, TELEGRAM_WEBHOOK_SECRET: ENV.HOOK, API_WEBHOOK_SECRET: ENV.API }),
-    setEnv({ SLACK_BOT_TOKEN: "xoxb-1-of-the-app", SLACK_SIGNING_SECRET: "5".repeat(32) }),
-    setEnv({ ANTHROPIC_API_KEY: ENV.KEY, ACME_RUNTIME_TOKEN: ENV.ACME }),
-  );
-  expect(Object.keys(channels)).toEqual(["telegram", "acme-slack", "acme-api", "github"]);
-  expect(acme).toMatchObject({ service: { service: "analyst" }, records: { store: "builtin" } });
 });
 
 describe("a secret", () => {

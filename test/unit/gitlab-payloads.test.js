@@ -1,10 +1,8 @@
 import { createHmac } from "node:crypto";
-import { existsSync, readFileSync } from "node:fs";
 import { afterEach, describe, expect, it, vi } from "vitest";
 import { resolvedSecret } from "../../shared/config/fields.ts";
 import { gitlab } from "../../shared/forges/gitlab/index.ts";
 
-const SAMPLES = new URL("../../../shared/payloads/gitlab/", import.meta.url);
 const KEY = "tollgate-test-signing-key-32byte";
 const SIGNING_TOKEN = `whsec_${btoa(KEY)}`;
 const SECRET_TOKEN = "a-secret-token";
@@ -93,33 +91,65 @@ describe("GitLab's proof [CONST-HMAC-OVER-RAW-BODY]", () => {
   });
 });
 
-describe.skipIf(!existsSync(SAMPLES))("GitLab's published samples", () => {
-  const NAMES = ["issue", "merge-request", "note-on-issue", "note-on-merge-request"];
-  const sample = (name) => JSON.parse(readFileSync(new URL(`${name}.json`, SAMPLES)));
+const AT = "2026-03-02T09:30:00Z";
+const HEAD = "a".repeat(40);
+const ORIGIN = { user: { id: 42, username: "writer" }, project: { id: 1 } };
+const ISSUE = { iid: 23, title: "Saving fails", description: "On large files.", state: "opened", author_id: 7 };
+const MERGE_REQUEST = {
+  ...ISSUE,
+  iid: 1,
+  source_project_id: 1,
+  target_project_id: 1,
+  source_branch: "rounding",
+  target_branch: "main",
+  last_commit: { id: HEAD },
+};
+const titled = (titles) => titles.map((title) => ({ title }));
+const labelsChange = (previous, current) => ({
+  changes: { labels: { previous: titled(previous), current: titled(current) } },
+});
+const opening = (object_kind, topic) => ({
+  ...ORIGIN,
+  object_kind,
+  object_attributes: { ...topic, action: "open", updated_at: AT },
+  labels: titled(["bug"]),
+  ...labelsChange(["new"], ["bug"]),
+});
+const noteOn = (noteable_type, parent) => ({
+  ...ORIGIN,
+  object_kind: "note",
+  object_attributes: { id: 90, note: "Here too", noteable_type, system: false, action: "create", created_at: AT },
+  ...parent,
+});
+const SAMPLES = {
+  issue: opening("issue", ISSUE),
+  "merge-request": opening("merge_request", MERGE_REQUEST),
+  "note-on-issue": noteOn("Issue", { issue: { ...ISSUE, state: "closed", labels: titled(["bug", "urgent"]) } }),
+  "note-on-merge-request": noteOn("MergeRequest", { merge_request: MERGE_REQUEST }),
+};
+
+describe("an event", () => {
+  const sample = (name) => structuredClone(SAMPLES[name]);
   const receive = (json) => byToken({ "x-gitlab-token": SECRET_TOKEN }, JSON.stringify(json));
   const changed = (name, attributes, others) => {
     const json = sample(name);
     return receive({ ...json, object_attributes: { ...json.object_attributes, ...attributes }, ...others });
   };
   const openIssue = () => ({ issue: { ...sample("note-on-issue").issue, state: "opened" } });
-  const labelsChange = (previous, current) => {
-    const titled = (titles) => titles.map((title) => ({ title }));
-    return { changes: { labels: { previous: titled(previous), current: titled(current) } } };
-  };
 
   it("reads an issue that is opened with a label, and takes the actor from `user`", () => {
-    const body = readFileSync(new URL("issue.json", SAMPLES));
+    const body = JSON.stringify(SAMPLES.issue);
     expect(bySignature(signed(body), body).event).toEqual({
       repository: { id: "1", ownerId: null },
-      actor: { id: "1", login: "root", isBot: false },
+      actor: { id: "42", login: "writer", isBot: false },
       subject: {
         number: 23,
-        title: "New API: create/update/delete file",
-        body: "Create new API for manipulations with repository",
-        labels: ["API"],
+        title: ISSUE.title,
+        body: ISSUE.description,
+        labels: ["bug"],
         pull: null,
       },
-      act: { type: "labels", atMs: Date.parse("2013-12-03T17:15:43Z"), added: ["API"] },
+      act: { type: "labels", atMs: Date.parse(AT), added: ["bug"] },
       words: { event: "issue", action: "open" },
     });
   });
@@ -136,12 +166,11 @@ describe.skipIf(!existsSync(SAMPLES))("GitLab's published samples", () => {
       { action: "update", oldrev: "0a1b" },
       { type: "pull", action: "pushed", atMs: expect.any(Number) },
     ],
-    [{ action: "update" }, { type: "labels", added: ["Platform"] }],
+    [{ action: "update" }, { type: "labels", added: ["bug"] }],
     [{ action: "approval" }, { type: "review", state: "approved", id: null }],
     [{ action: "approved" }, { type: "review", state: "approved", id: null }],
   ])("reads a merge request with %j", (attributes, act) => {
-    const headSha = "da1560886d4f094c3e6c9ef40349f7d38b5d27d7";
-    const pull = { headSha, headRef: "ms-viewport", baseRef: "master", fromFork: false };
+    const pull = { headSha: HEAD, headRef: "rounding", baseRef: "main", fromFork: false };
     expect(changed("merge-request", attributes).event).toMatchObject({ act, subject: { number: 1, pull } });
   });
 
@@ -152,12 +181,12 @@ describe.skipIf(!existsSync(SAMPLES))("GitLab's published samples", () => {
   it("reads notes", () => {
     expect(changed("note-on-issue", {}, openIssue()).event).toMatchObject({
       actor: { id: "42" },
-      subject: { number: 17, labels: ["Afterpod", "Element"], pull: null },
-      act: { type: "comment", id: "1241", body: "Hello world" },
+      subject: { number: 23, labels: ["bug", "urgent"], pull: null },
+      act: { type: "comment", id: "90", body: "Here too" },
     });
     expect(changed("note-on-merge-request", { action: undefined }).event).toMatchObject({
-      subject: { number: 1, pull: { headSha: "562e173be03b8ff2efb05345d12df18815438a4b", baseRef: "markdown" } },
-      act: { type: "comment", id: "1244", body: "This MR needs work." },
+      subject: { number: 1, pull: { headSha: HEAD, baseRef: "main" } },
+      act: { type: "comment", id: "90", body: "Here too" },
     });
   });
 
@@ -204,22 +233,25 @@ describe.skipIf(!existsSync(SAMPLES))("GitLab's published samples", () => {
     expect(delivered()).toEqual(ignored(reason));
   });
 
-  it.each(NAMES)("gives a whole event or a reason when any field of %s is missing or of another type", (name) => {
-    const json = { ...sample(name), ...(name === "note-on-issue" && openIssue()) };
-    const kinds = new Set();
-    const vary = (holder) => {
-      for (const [key, value] of Object.entries(holder)) {
-        for (const wrong of [undefined, null, "", -1, [], {}]) {
-          holder[key] = wrong;
-          const { kind, event, reason } = receive(json);
-          kinds.add(reason ?? kind);
-          if (event) expect(`${event.repository.id} ${event.actor.id} ${event.subject.number}`).toMatch(/^[-\d ]+$/);
+  it.each(Object.keys(SAMPLES))(
+    "gives a whole event or a reason when any field of %s is missing or of another type",
+    (name) => {
+      const json = { ...sample(name), ...(name === "note-on-issue" && openIssue()) };
+      const kinds = new Set();
+      const vary = (holder) => {
+        for (const [key, value] of Object.entries(holder)) {
+          for (const wrong of [undefined, null, "", -1, [], {}]) {
+            holder[key] = wrong;
+            const { kind, event, reason } = receive(json);
+            kinds.add(reason ?? kind);
+            if (event) expect(`${event.repository.id} ${event.actor.id} ${event.subject.number}`).toMatch(/^[-\d ]+$/);
+          }
+          holder[key] = value;
+          if (value && typeof value === "object") vary(value);
         }
-        holder[key] = value;
-        if (value && typeof value === "object") vary(value);
-      }
-    };
-    vary(json);
-    expect([...kinds].sort()).toEqual(["event", "malformed", "not-an-act", "unknown-event"]);
-  });
+      };
+      vary(json);
+      expect([...kinds].sort()).toEqual(["event", "malformed", "not-an-act", "unknown-event"]);
+    },
+  );
 });
