@@ -27,7 +27,8 @@ async function isolatesOf(inspector) {
 
 /** Hands `work` a function that sends an isolate one command of the inspector's at a time. */
 async function inspecting({ webSocketDebuggerUrl }, work) {
-  const socket = new WebSocket(webSocketDebuggerUrl);
+  // One of Miniflare's isolates has a # in its name.
+  const socket = new WebSocket(webSocketDebuggerUrl.replaceAll("#", "%23"));
   await once(socket, "open");
   let id = 0;
   try {
