@@ -50,7 +50,7 @@ export async function demoJob(options: { state: string; image?: string }): Promi
     tenant,
     { forge: "github", apiUrl: forgeServer.url, ...REPOSITORY },
     { kind: "anthropic", url: modelServer.url, key: "env:MODEL_KEY", model: "simulated" },
-    SMALL_BUG.verify,
+    { verify: SMALL_BUG.verify },
   );
   // None of the person's own variables, so no real key can be used.
   const env = { ...secrets, FORGE_TOKEN: token, MODEL_KEY: model.key };

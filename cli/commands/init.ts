@@ -2,10 +2,11 @@ import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { GATEWAY_FILE, tenantPath } from "../../shared/config/faults.ts";
 import { name as validName } from "../../shared/config/fields.ts";
+import { type AgentName, agentsToInstall, DEFAULT_AGENT } from "../../shared/jobs/agents.ts";
 import { randomKey } from "../../shared/platform/crypto.ts";
 import { forgeVariable, JOB_STARTER, writeJobStarter } from "../directory/job-starter.ts";
 import { pointServicesAtSchema, writeSchemas } from "../directory/schemas.ts";
-import { ANTHROPIC, runtimeFrom, STARTER_TENANT, type StarterRuntime, writeStarter } from "../directory/starter.ts";
+import { runtimeFor, runtimeFrom, STARTER_TENANT, type StarterRuntime, writeStarter } from "../directory/starter.ts";
 import { DEFAULT_PORT } from "../menu/defaults.ts";
 import { FORGE_SETUPS, type ForgeName, repositoryAt } from "../setup/forges.ts";
 import { UserError } from "../terminal/errors.ts";
@@ -19,6 +20,8 @@ interface Options {
   jobs?: boolean;
   repo?: string;
   forge?: ForgeName;
+  agent?: AgentName;
+  chat?: boolean;
   json?: boolean;
 }
 
@@ -48,28 +51,38 @@ function initJobs(directory: string, options: Options): void {
   const repository = repositoryAt(options.repo ?? FORGE_SETUPS[options.forge ?? "github"].example, options.forge);
   const { title, tokens, protection, webhook, afterword, hasWorkItems } = FORGE_SETUPS[repository.forge];
   const { channel, venue, label, phrase } = JOB_STARTER;
-  const found = runtimeFrom(process.env);
-  const runtime = found ?? ANTHROPIC;
-  const toFill = [...Object.keys(tokens).map(forgeVariable), ...(found ? [] : ["ANTHROPIC_API_KEY"])];
+  const { agent = DEFAULT_AGENT, chat } = options;
+  const runtime = runtimeFor(agent, process.env);
+  const key = runtime.key?.replace(/^env:/, "");
+  const isKeyUnset = key !== undefined && !process.env[key];
+  const toFill = [...Object.keys(tokens).map(forgeVariable), ...(isKeyUnset ? [key] : [])];
   const named = options.repo && validName.safeParse(repository.name.toLowerCase().replace(/[^a-z0-9]+/g, "-")).data;
   const tenant = named || STARTER_TENANT;
   writeSchemas(directory);
-  const secrets = writeJobStarter(directory, tenant, repository, runtime);
+  const secrets = writeJobStarter(directory, tenant, repository, runtime, { agent: options.agent, chat });
+  if (chat) pointServicesAtSchema(directory);
   writeSecrets(directory, { ...secrets, ...Object.fromEntries(toFill.map((name) => [name, ""])) });
 
   const [dotEnv, settings] = [join(directory, ".env"), join(directory, tenantPath(tenant))];
   const rules = hasWorkItems ? " and the triggers.json beside it" : "";
   const server = repository.apiUrl ? `, and your server under api_url in ${GATEWAY_FILE}` : "";
+  const build = [`${tollgate} runner build`, ...agentsToInstall([agent])].join(" --agent ");
+  const fullName = `${repository.owner}/${repository.name}`;
   const steps = [
     !options.repo && `Name your repository in place of the capitals in ${settings}${rules}${server}.`,
     ...Object.entries(tokens).map(([key, how]) => `${how} Put it in ${dotEnv}, as ${forgeVariable(key)}.`),
-    !found && `Put your Anthropic key in ${dotEnv}, as ANTHROPIC_API_KEY.`,
+    key !== undefined &&
+      (isKeyUnset
+        ? `Put your model's key in ${dotEnv}, as ${key}.`
+        : `${key} is set in this terminal, and was not copied. If your other terminals lack it, put it in ${dotEnv}.`),
     protection,
     `In ${settings}, set the commands that install your project and run its tests.`,
     `Start the gateway:\n  ${tollgate} dev ${directory}`,
-    `In a second terminal, start a runner. It needs Linux, with podman or Docker:\n  ${tollgate} runner build\n  ${tollgate} runner ${venue} --dir ${directory}`,
+    `In a second terminal, start a runner. It needs Linux, with podman or Docker:\n  ${build}\n  ${tollgate} runner ${venue} --dir ${directory}`,
     `Add a webhook for GATEWAY/hooks/${channel}. The gateway listens on http://127.0.0.1:${DEFAULT_PORT}, so a forge elsewhere needs a tunnel. ${webhook} is FORGE_WEBHOOK_SECRET, from ${dotEnv}.`,
-    `Label an issue ${label}, or comment ${phrase} on it. To try it with no webhook:\n  ${tollgate} run ${tenant} --repo "${repository.owner}/${repository.name}" --task "Add a CHANGELOG" --follow --dir ${directory}`,
+    `Make a label ${label} and add it to an issue, or comment ${phrase} on one. To try it with no webhook:\n  ${tollgate} run ${tenant} --repo "${fullName}" --task "Add a CHANGELOG" --follow --dir ${directory}`,
+    chat === true &&
+      `Or start a job from a chat:\n  ${tollgate} chat ${tenant} "/job ${repository.name} Add a CHANGELOG" --dir ${directory}`,
   ].filter((step) => step !== false);
   report(
     options,

@@ -5,6 +5,7 @@ import { GATEWAY_FILE, guidancePath, tenantPath } from "../../shared/config/faul
 import { isLoopback } from "../../shared/config/fields.ts";
 import { isAzure } from "../../shared/config/model-check.ts";
 import { guidanceMarker } from "../../shared/domain/chat/instructions.ts";
+import { AGENTS, type AgentName } from "../../shared/jobs/agents.ts";
 import { randomKey } from "../../shared/platform/crypto.ts";
 import { PACKAGE_ROOT } from "../package-root.ts";
 import { UserError } from "../terminal/errors.ts";
@@ -15,7 +16,7 @@ export const STARTER_TENANT = "demo";
 
 export const ANALYST = "analyst";
 export const BUILTIN_BOOK = { store: "builtin" };
-const ASSISTANT = "assistant";
+export const ASSISTANT = "assistant";
 
 const GUIDANCE = `<!-- Replace the text below with what is true of this team. Comments like this one never reach the model. -->
 
@@ -34,6 +35,7 @@ export interface StarterRuntime {
 }
 
 export const ANTHROPIC = { kind: "anthropic", key: "env:ANTHROPIC_API_KEY", model: "claude-sonnet-5-5" };
+const OPENAI = { kind: "openai", key: "env:OPENAI_API_KEY", model: "gpt-6.1-sol" };
 
 /** The model that the environment points to, if any. The files name it exactly, so it never changes by itself. */
 export function runtimeFrom(env: Environment): StarterRuntime | null {
@@ -46,8 +48,7 @@ export function runtimeFrom(env: Environment): StarterRuntime | null {
       key: key("TOLLGATE_MODEL_KEY"),
       model: model("local"),
     };
-  if (env.ANTHROPIC_API_KEY)
-    return { ...ANTHROPIC, url: env.ANTHROPIC_BASE_URL || undefined, model: model(ANTHROPIC.model) };
+  if (env.ANTHROPIC_API_KEY) return adjusted(ANTHROPIC, env.ANTHROPIC_BASE_URL, env);
   const url = env.OPENAI_BASE_URL;
   const host = URL.parse(url ?? "")?.hostname ?? "";
   if (url && host !== "api.openai.com") {
@@ -57,8 +58,20 @@ export function runtimeFrom(env: Environment): StarterRuntime | null {
     const max_tokens_field = isAzure(host) ? "max_completion_tokens" : undefined;
     return { kind: "openai-compatible", url, key: key("OPENAI_API_KEY"), model: model("local"), max_tokens_field };
   }
-  if (env.OPENAI_API_KEY) return { kind: "openai", key: key("OPENAI_API_KEY"), model: model("gpt-6.1-sol") };
+  if (env.OPENAI_API_KEY) return { ...OPENAI, model: model(OPENAI.model) };
   return null;
+}
+
+/** An agent that speaks one API gets that API's model, whichever other keys are set. */
+export function runtimeFor(agent: AgentName, env: Environment): StarterRuntime {
+  const { api } = AGENTS[agent];
+  if (api === "anthropic") return adjusted(ANTHROPIC, env.ANTHROPIC_BASE_URL, env);
+  if (api === "responses") return adjusted(OPENAI, env.OPENAI_BASE_URL, env);
+  return runtimeFrom(env) ?? ANTHROPIC;
+}
+
+function adjusted(runtime: StarterRuntime, url: string | undefined, env: Environment): StarterRuntime {
+  return { ...runtime, url: url || undefined, model: env.TOLLGATE_MODEL || runtime.model };
 }
 
 /** Writes a deployment with one tenant. Gives the secrets that it refers to and that had to be made. */
@@ -77,7 +90,7 @@ export function writeStarter(
       }
     : undefined;
   const api = { kind: "http", webhook_secret: "env:DEMO_API_SECRET" };
-  cpSync(join(PACKAGE_ROOT, "examples", "starter"), directory, { recursive: true });
+  copyServices(directory);
   write(
     directory,
     GATEWAY_FILE,
@@ -98,7 +111,16 @@ export function writeStarter(
 
 export function writeTenant(directory: string, tenant: string, service: string, settings: object): void {
   write(directory, tenantPath(tenant), schemaLine(directory, tenantPath(tenant), "tenant") + stringify(settings));
+  writeGuidance(directory, tenant, service);
+}
+
+export function writeGuidance(directory: string, tenant: string, service: string): void {
   write(directory, guidancePath(tenant), `${guidanceMarker(tenant, service)}\n${GUIDANCE}`);
+}
+
+/** With their personas and evaluations. */
+export function copyServices(directory: string): void {
+  cpSync(join(PACKAGE_ROOT, "examples", "starter"), directory, { recursive: true });
 }
 
 export function write(directory: string, file: string, text: string): void {

@@ -1,4 +1,5 @@
 import { InvalidArgumentError, Option } from "commander";
+import { AGENT_NAMES } from "../../shared/jobs/agents.ts";
 import type { Command } from "./command.ts";
 import { DEFAULT_HOST, DEFAULT_PORT, FORGE_NAMES } from "./defaults.ts";
 import { DIRECTORY, JSON_OPTION, PUBLIC_URL, port, TENANT } from "./options.ts";
@@ -25,10 +26,14 @@ export function addStartingCommands(program: Command): void {
       new Option("--repo <address>", "the jobs' repository: its address, or OWNER/NAME").implies({ jobs: true }),
     )
     .addOption(
-      new Option("--forge <kind>", "its forge, if the address does not say")
+      new Option("--forge <kind>", "its forge, if the address does not say. Gitea is forgejo")
         .choices(FORGE_NAMES)
         .implies({ jobs: true }),
     )
+    .addOption(
+      new Option("--agent <name>", "the jobs' coding agent, if not pi").choices(AGENT_NAMES).implies({ jobs: true }),
+    )
+    .addOption(new Option("--chat", "with --jobs, add a chat that can start them with /job"))
     .option(...JSON_OPTION)
     .note("The directory has one tenant, the schemas for editors, and its secrets in .env.")
     .example("init my-gateway", "init my-gateway --jobs --repo https://github.com/acme/widgets")

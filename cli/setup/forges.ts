@@ -108,7 +108,10 @@ export function repositoryAt(given: string, wanted?: ForgeName): Repository {
   const url = URL.parse(isName ? `${server}/${typed}` : typed);
   const names = Object.keys(FORGE_SETUPS) as ForgeName[];
   const forge = url ? (wanted ?? names.find((each) => FORGE_SETUPS[each].host === url.hostname)) : fallback;
-  if (!forge) throw new UserError(`Say which forge ${url?.hostname} is, with --forge: ${names.join(", ")}.`);
+  if (!forge)
+    throw new UserError(
+      `Say which forge ${url?.hostname} is, with --forge: ${names.join(", ")}. For Gitea, say forgejo.`,
+    );
 
   const { path, example, usualServer } = FORGE_SETUPS[forge];
   const { site = "", ...parts } = path.exec(url?.pathname.replace(/(\.git)?\/*$/, "") ?? "")?.groups ?? {};

@@ -9,7 +9,7 @@ import { signedHeaders, signingSecret } from "../../shared/channels/http/signing
 import { tenantPath } from "../../shared/config/faults.ts";
 import { storedName } from "../../shared/config/fields.ts";
 import type { Plan } from "../../shared/config/plan.ts";
-import { askFromText } from "../../shared/domain/chat/message.ts";
+import { askFromText, type CommandName } from "../../shared/domain/chat/message.ts";
 import { splitRoomName } from "../../shared/domain/tenancy/routing.ts";
 import { SECOND_MS } from "../../shared/domain/util/limits.ts";
 import { backoffMs } from "../../shared/domain/util/retry.ts";
@@ -24,6 +24,14 @@ const STOP = "/stop";
 const ATTACH = /^\/attach(?:\s+(.*))?$/;
 const PATIENCE_MS = 25 * SECOND_MS;
 const STILL_WAITING = "Still waiting. The model is slow, or the gateway cannot reach it and is trying again.";
+/** By then a `/job` that starts nothing has usually been told so. */
+const JOB_NOTICE_MS = 2 * SECOND_MS;
+const JOB_NOTICE = "Waiting for the job to end, which can take many minutes. It goes on if you leave.";
+
+function isCommand(text: string, name: CommandName): boolean {
+  const ask = askFromText(text);
+  return ask.kind === "command" && ask.name === name;
+}
 
 type Signable = Pick<ApiRequest, "method" | "body"> & { signed: string };
 
@@ -79,7 +87,7 @@ export class Conversation {
     return answered;
   }
 
-  /** `/stop` does not wait its turn. Ctrl-C is the same while an answer is awaited, and otherwise leaves. */
+  /** `/stop`, with or without a job's number, does not wait its turn. Ctrl-C is the same while an answer is awaited, and otherwise leaves. */
   async #runInTerminal(): Promise<void> {
     console.log(
       "Ask anything. /attach FILE adds a file, /new starts afresh, /stop or Ctrl-C cancels a question, and Ctrl-D leaves.",
@@ -112,13 +120,13 @@ export class Conversation {
       awaited--;
       prompt();
     };
-    const stop = () => {
+    const stop = (line = STOP) => {
       stopping = true;
-      void attempt(STOP);
+      void attempt(line);
     };
     lines.on("line", (line) => {
       if (line.trim() === "") prompt();
-      else if (line.trim() === STOP) stop();
+      else if (isCommand(line.trim(), "stop")) stop(line.trim());
       else queue = attempt(line, queue);
     });
     lines.on("SIGINT", () => (awaited > 0 && !stopping ? stop() : lines.close()));
@@ -152,7 +160,8 @@ export class Conversation {
     const body = JSON.stringify(request);
     await this.#signed(id, this.#hook, { method: "POST", body, signed: body });
     const printing = this.#printer.begin();
-    const impatience = setTimeout(() => this.#remark(STILL_WAITING), PATIENCE_MS).unref();
+    const [notice, afterMs] = isCommand(asked.text, "job") ? [JOB_NOTICE, JOB_NOTICE_MS] : [STILL_WAITING, PATIENCE_MS];
+    const impatience = setTimeout(() => this.#remark(notice), afterMs).unref();
     const onDraft = (text: string) => {
       clearTimeout(impatience);
       if (!isTyping()) printing.draft(text);

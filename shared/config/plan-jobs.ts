@@ -115,7 +115,9 @@ function checkFolders({ tenant, mention, refuse }: JobsContext): void {
 }
 
 function checkFromChat(context: JobsContext): void {
-  const { jobs } = context.tenant;
+  const { jobs, chat } = context.tenant;
+  if (!chat && [jobs, ...Object.values(jobs.repos)].some(({ from_chat }) => from_chat?.length))
+    context.warn(`${tenantPath(context.name)}: from_chat lets nobody start a job, because the tenant has no [chat].`);
   checkApprovers("jobs.from_chat", jobs.from_chat ?? [], context);
   for (const [repository, { from_chat = [] }] of Object.entries(jobs.repos))
     checkApprovers(`jobs.repos."${repository}".from_chat`, from_chat, context);

@@ -60,6 +60,9 @@ function checkNames(servers: ToolServer[], { refuse }: Planning): void {
 
 /** For any list of people and tokens. */
 export function checkApprovers(key: string, approvers: string[], { deployment, refuse }: Planning): void {
+  const chats = Object.entries(deployment.channels)
+    .filter(([, settings]) => channelKind(settings).medium !== "forge")
+    .map(([name]) => name);
   for (const [index, approver] of approvers.entries()) {
     if (approver === ASKER) continue;
     const at = `${key}.${index}`;
@@ -68,12 +71,8 @@ export function checkApprovers(key: string, approvers: string[], { deployment, r
     if (channel === TOKEN) {
       if (found) refuse(at, `"${TOKEN}" is also the name of a channel.`, "Rename the channel.");
       else if (id === "*") refuse(at, "That would be any token.", "List each by its name.");
-    } else if (!found || channelKind(found).medium === "forge")
-      refuse(
-        at,
-        `There is no chat channel "${channel}".`,
-        oneOf(Object.keys(deployment.channels), `Write "${TOKEN}:NAME"`),
-      );
+    } else if (!found || !chats.includes(channel))
+      refuse(at, `There is no chat channel "${channel}".`, oneOf(chats, `Write "${TOKEN}:NAME"`));
     else if (id === "*" && channelKind(found).medium !== "api")
       refuse(at, "That would be anybody who is ever in a room.", "List each person. /id in the room shows their id.");
   }

@@ -70,7 +70,7 @@ function planTenant(
     refuse(
       "chat",
       "It is missing.",
-      "Add [chat] with a service and a runtime. Only a tenant that just runs jobs needs none.",
+      "Add [chat] with a service and a runtime. Only a tenant whose rooms are all repositories needs none.",
     );
   }
   if (!settings.jobs && !settings.triggers && dialects.some((dialect) => dialect !== null)) {

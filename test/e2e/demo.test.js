@@ -114,6 +114,6 @@ describe("with --job", () => {
   it.skipIf(!image)("and a job image, has the real agent do the work in a container", async () => {
     const run = await tollgate([...DEMO, "--job", "--image", image]);
     expectPullRequest(run);
-    expect(run.stdout).toMatch(/Agent: the real one.*== Running the flow "fix"/s);
+    expect(run.stdout).toMatch(/Agent: the real one.*== Running the flow "fix" with pi and simulated/s);
   });
 });

@@ -49,7 +49,7 @@ export async function runJob(spec: JobSpec, broker: Broker, log: Log): Promise<J
 
     stage = "agent";
     const name = "flow" in spec.work ? `the flow "${spec.work.flow}"` : `/${spec.work.command}`;
-    log.line(`== Running ${name} with ${spec.model.id}`);
+    log.line(`== Running ${name} with ${spec.agent ?? "pi"} and ${spec.model.id}`);
     const result = await new HandIn({ spec, broker, log, agent, workTree, stop: stopSignal(timeIsUp) }).run();
     await agent.close();
     return isFinished(result) ? result : { ...result, followUps: [] };

@@ -240,7 +240,9 @@ function nextStep(job: JobSummary, outcome: JobOutcome): string {
   const place = origin.kind === "event" ? "" : pull && " on the pull request";
   const ask = phrase && place !== null ? `write a comment${place} with ${literal(phrase)}` : "start the job again";
   if (outcome.kind !== "done") {
-    if ("why" in outcome) return `${outcome.when ?? "To carry on"}, ${ask}.`;
+    // The cap that let no call through would stop the next job too.
+    const mustRaise = outcome.kind === "over-cap" && job.calls.length === 0;
+    if ("why" in outcome) return `${outcome.when ?? (mustRaise ? "Once it is raised" : "To carry on")}, ${ask}.`;
     if (outcome.kind === "not-applied") return `To have them made again on top of that push, ${ask}.`;
     // With no result, nobody has said whether there is a checkpoint.
     if (!result && !pull && job.calls.length > 0 && hasStoppedEarly(job, outcome))

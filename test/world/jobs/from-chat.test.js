@@ -209,6 +209,7 @@ it("refuses a list that names no chat, or everybody in one", () =>
       ["asker", /CHANNEL:ID/],
       ["telegram:*", /anybody who is ever in a room/],
       ["forge-acme:7", /no chat channel/],
+      ["telegrm:7", /no chat channel(?!.*forge-acme).*telegram/s],
     ]) {
       site.settings.jobs.repos = { "forge-acme:acme/shop": { from_chat: [entry] } };
       await expect(site.world.apply()).rejects.toThrow(problem);
@@ -241,6 +242,14 @@ describe("on a bad day", () => {
       await underWay(site);
       await site.world.settle();
       expect([lastSaid(site), site.bills.length]).toEqual([like(/Over its cap.*draft pull request.*\/pull\/1/s), 1]);
+    }));
+
+  it("does not offer to carry on under a cap that let no call through", () =>
+    atChatSite(acme({ jobs: { budget: { tokens: { job: 1 } } } }), async (site) => {
+      site.startRunner();
+      site.order();
+      await site.world.settle();
+      expect([lastSaid(site), site.bills.length]).toEqual([like(/Over its cap.*Once it is raised, /s), 0]);
     }));
 
   it("says that a job's runner died, and does not run it again", () =>
