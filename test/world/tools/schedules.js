@@ -76,6 +76,9 @@ export function runToolSchedule(seed, fixed = {}) {
     server.faults.clear();
     world.faults.dropsCron = () => !world.isBusy;
     await world.settle(HOUR);
+    // Slack sends a press only once, so somebody whose press got no answer presses again.
+    for (const { prompt, decision, speaker } of [...site.decisions])
+      if (prompt.room.driver === "slack" && prompt.message.buttons.length > 0) site.decide(prompt, decision, speaker);
     decideOnNew();
     const isSettled = await world.settle(2 * HOUR);
     await world.run(2 * MINUTE);
