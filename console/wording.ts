@@ -96,7 +96,7 @@ export function shortageOf({ out_of_budget: cap, balance }: TenantStatus): strin
 }
 
 /** The last alarm of each cause that was raised within a day, and that nothing since has shown to be over. */
-export function liveAlarmsOf({ alarms, unmended }: TenantStatus): AlarmView[] {
+function liveAlarmsOf({ alarms, unmended }: TenantStatus): AlarmView[] {
   return unmended
     .flatMap((cause) => alarms.find((alarm) => alarm.cause === cause) ?? [])
     .filter(({ last_at }) => Date.now() - Date.parse(last_at) < DAY_MS);

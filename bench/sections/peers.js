@@ -57,7 +57,7 @@ async function twoBursts(side) {
   return [first, await burstOn(side)];
 }
 
-export async function burstOn({ outside, cpuMs }) {
+async function burstOn({ outside, cpuMs }) {
   const [startMs, cpuBeforeMs] = [performance.now(), cpuMs()];
   const input = { ...SMALL, modelMs: MODEL_MS, patienceMs: PATIENCE_MS };
   await Promise.all(ROOMS.slice(0, BURST).map((room) => outside.ask(room, input)));

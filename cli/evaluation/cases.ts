@@ -83,7 +83,7 @@ export interface Suite {
   cases: Case[];
 }
 
-export const casesPath = (tenant: string) => `tenants/${tenant}/evaluation.toml`;
+const casesPath = (tenant: string) => `tenants/${tenant}/evaluation.toml`;
 
 /** The service's file and then the tenant's own, or else `given` alone. Throws with every fault that they have. */
 export function readSuites(root: string, tenant: string, service: Service, given?: string): Suite[] {

@@ -4,7 +4,7 @@ import { monthly, paged, pageOf, route, time } from "./route.ts";
 import { balanceView, statementLine } from "./views.ts";
 import { BREAKDOWNS } from "./words.ts";
 
-export const crediting = z.strictObject({
+const crediting = z.strictObject({
   usd: z
     .number()
     .refine(

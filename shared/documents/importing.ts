@@ -6,7 +6,7 @@ import { KIB } from "../domain/util/limits.ts";
 
 /** A batch is indexed in one transaction, while the other objects of its isolate wait. */
 export const MAX_BATCH_BYTES = 1024 * KIB;
-export const MAX_PASSAGES = 1_000_000;
+const MAX_PASSAGES = 1_000_000;
 
 const wellFormed = (most: number) =>
   z

@@ -139,4 +139,3 @@ const isSpare = (name) => name.startsWith("tollgate-job-spare-");
 
 /** Those that have, or had, a job. */
 export const containersOf = (venue) => namesIn(venue).filter((name) => !isSpare(name));
-export const sparesOf = (venue) => namesIn(venue).filter(isSpare);

@@ -9,7 +9,7 @@ export const ACCOUNT = "A-1";
 
 /** Every text carries the number of its request, so that wherever it turns up it can be traced. */
 export const questionOf = (id) => `question-${id}.`;
-export const paragraphOf = (id, index = 0) => `answer-${id}-${index}.`;
+const paragraphOf = (id, index = 0) => `answer-${id}-${index}.`;
 export const MARKS = /(?:question|answer)-(\d+)(?:-\d+)?\./g;
 export const noteOf = (id) => `note-${id}. *Not* "bold": é🙂`;
 export const NOTES = /note-(\d+)\./g;

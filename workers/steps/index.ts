@@ -337,7 +337,7 @@ class Step {
 }
 
 /** Safe to repeat, and to lose: the job is claimed in its tenant's journal, which offers it until then. */
-export async function offerJob(env: Env, name: string, job: WakeUp): Promise<void> {
+async function offerJob(env: Env, name: string, job: WakeUp): Promise<void> {
   const cache = RouteCache.of(env);
   const venue = (await cache.venues("usual")).get(name) ?? (await cache.venues("doubted")).get(name);
   if (venue?.kind !== "cloudflare") await venueObject(env, name).offer(job);

@@ -6,7 +6,7 @@ import { byteLength } from "../util/text.ts";
 
 // Git's framing: four hex digits of length, which count themselves, and then the data. `0000` is a flush.
 
-export const FLUSH = "0000";
+const FLUSH = "0000";
 /** Room for some thousands of `shallow` lines. */
 export const MAX_SECTION_BYTES = 256 * KIB;
 const MAX_LINE_BYTES = 65_520;

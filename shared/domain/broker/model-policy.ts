@@ -7,7 +7,7 @@ import { byteLength, isJson, type Json } from "../util/text.ts";
 // What a job's model call may hold. Unknown fields pass, since agents are ahead of any schema. Unknown kinds of tool
 // and of content do not, since each new one is a new thing for the provider to fetch, run or charge for.
 
-export const BECAUSE = {
+const BECAUSE = {
   hosted: "it has the provider run or fetch something, outside the job's network rule",
   stored: "it reaches what is stored at the provider, where tenants may share a key",
   unbounded: "its cost cannot be bounded beforehand",
@@ -29,7 +29,7 @@ const unpinned = { because: BECAUSE.unpinned };
 const KEEP_EVERYTHING = { edits: [{ type: "clear_thinking_20251015", keep: "all" }] };
 
 /** One list for every API, because compatible servers borrow each other's fields. */
-export const REFUSED_FIELDS = new Map<string, FieldRule>(
+const REFUSED_FIELDS = new Map<string, FieldRule>(
   Object.entries({
     mcp_servers: hosted,
     container: hosted,
@@ -73,13 +73,7 @@ export const REFUSED_FIELDS = new Map<string, FieldRule>(
 );
 
 /** Every name that some server reads as the output limit. */
-export const OUTPUT_LIMIT_FIELDS = [
-  "max_tokens",
-  "max_completion_tokens",
-  "max_output_tokens",
-  "max_new_tokens",
-  "n_predict",
-];
+const OUTPUT_LIMIT_FIELDS = ["max_tokens", "max_completion_tokens", "max_output_tokens", "max_new_tokens", "n_predict"];
 
 /** An agent's labels for a call, which can differ from each call to the next. */
 const LABEL_FIELDS = ["metadata", "client_metadata"];
@@ -97,7 +91,7 @@ const TOOL_RESULTS = new Set<unknown>([
 ]);
 
 /** Messages, items and blocks that carry all their content with them. */
-export const INLINE_CONTENT = new Set<unknown>([
+const INLINE_CONTENT = new Set<unknown>([
   ...IMAGES,
   ...["message", "text", "input_text", "output_text", "refusal"],
   ...["thinking", "redacted_thinking", "reasoning", "reasoning_text", "configuration_update"],

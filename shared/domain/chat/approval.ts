@@ -17,7 +17,7 @@ export const TOKEN = "token";
 export const BUILT_IN = "Tollgate";
 export const APPROVAL_KEPT_MS = DAY_MS;
 /** Nobody reads more than this before pressing a button. */
-export const MAX_SHOWN_BYTES = 8 * KIB;
+const MAX_SHOWN_BYTES = 8 * KIB;
 
 export type Decision = "approve" | "deny";
 

@@ -132,7 +132,7 @@ export function threadToUse(stored: Thread | null, { owner, reader, maxTurns }: 
   };
 }
 
-export function historyUnder({ history, owner }: Thread, nextOwner: string): ModelMessage[] {
+function historyUnder({ history, owner }: Thread, nextOwner: string): ModelMessage[] {
   return owner === nextOwner ? history : withoutOpaque(history);
 }
 

@@ -15,7 +15,7 @@ const OWN_PROMPT_TOKENS = 14_000;
 const LIKELY_OUTPUT_TOKENS = 4000;
 const BYTES_A_TOKEN = 3;
 
-export const ironclawMembership: Membership = { observe, change, operator: connectOperator };
+const ironclawMembership: Membership = { observe, change, operator: connectOperator };
 
 export const ironclaw = {
   settings: ironclawSettings,
