@@ -95,7 +95,8 @@ it("lets held jobs go in order, also after a restart, without reading the backlo
       await world.run(SECOND);
       scansSoFar.push(scans);
     }
-    expect(scansSoFar).toEqual([3, 3, 3, 3, 3, 3]);
+    // One for each thing that is kept in memory: held jobs, started jobs, open bills by day, and by speaker.
+    expect(scansSoFar).toEqual([4, 4, 4, 4, 4, 4]);
   }));
 
 it("forgets a repository's spending once no cap counts it", () =>
