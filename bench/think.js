@@ -49,6 +49,7 @@ export async function startThink(settings, cleanUps) {
       process.kill(pid, "SIGKILL");
       await miniflare.dispose();
       await start(Number(port));
+      await fetch(`${origin}/recover`).then((response) => response.text());
     },
   };
 }

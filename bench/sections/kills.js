@@ -10,8 +10,10 @@ const TURNS_A_KILL = 20;
 const MODEL_MS = 1000;
 /** Longer than a turn, so that a kill finds turns at every stage: just sent, being answered, being shown, and done. */
 const ASKING_MS = 1200;
-/** Longer than a lease, and than the minute that Think's recovery can take. */
+/** Since a side's last reply. Longer than a lease, and than the pauses in Think's recovery. */
 const PATIENCE_MS = 90_000;
+/** A side that has been silent for this long has recovered, and is asked the next questions. */
+const RECOVERED_MS = 5000;
 
 const RESUMABLE = { "openai-resumable": "OpenAI, resuming", "llama-resumable": "llama.cpp, resuming" };
 const KINDS = { ...RUNTIMES, ...RESUMABLE };
@@ -36,10 +38,11 @@ export async function killsOf(runtimes, meanwhile = async () => {}) {
     for (const runtime of runtimes) {
       for (const name of sidesOn(runtime)) {
         const side = await startSide({ name, tenants: { acme: { runtime, rooms: ROOMS } }, onLog }, cleanUps);
-        waits.push({ runtime, name, side, replies: await askAndKill(side) });
+        await askAndKill(side);
+        waits.push({ runtime, name, side });
       }
     }
-    await Promise.all([meanwhile(), ...waits.flatMap(({ replies }) => replies)]);
+    await Promise.all([meanwhile(), ...waits.map(({ side }) => waitWhileReplying(side.outside, PATIENCE_MS))]);
     for (const { runtime, name, side } of waits) tallies[runtime][name] = side.outside.tally();
   });
 
@@ -58,8 +61,8 @@ export async function killsOf(runtimes, meanwhile = async () => {}) {
     ];
   });
   const notes = [
-    `Kills: ${KILLS} times, ${TURNS_A_KILL} chats ask a 1 s model over ${ASKING_MS} ms, and the process gets SIGKILL. It restarts on the same storage, or the same Redis.`,
-    `Lost: neither an answer nor a notice after ${PATIENCE_MS / 1000} s. A model API cannot be asked again for free, so a call that is cut ends in a notice unless it can be resumed by its id.`,
+    `Kills: ${KILLS} times, ${TURNS_A_KILL} chats ask a 1 s model over ${ASKING_MS} ms, and the process gets SIGKILL. It restarts on the same storage, or the same Redis, and is left to recover before the next ask.`,
+    `Lost: neither an answer nor a notice once the side has been silent for ${PATIENCE_MS / 1000} s. A model API cannot be asked again for free, so a call that is cut ends in a notice unless it can be resumed by its id.`,
     PEER_NOTE,
     THINK_NOTE,
   ];
@@ -67,11 +70,21 @@ export async function killsOf(runtimes, meanwhile = async () => {}) {
 }
 
 async function askAndKill({ outside, killAndRestart }) {
-  const replies = [];
-  for (const room of ROOMS) {
+  for (const [index, room] of ROOMS.entries()) {
     await sleep(ASKING_MS / TURNS_A_KILL);
-    replies.push(outside.attempt(room, { ...SMALL, modelMs: MODEL_MS }, PATIENCE_MS));
-    if (replies.length % TURNS_A_KILL === 0) await killAndRestart();
+    void outside.attempt(room, { ...SMALL, modelMs: MODEL_MS }, PATIENCE_MS);
+    if ((index + 1) % TURNS_A_KILL !== 0) continue;
+    await killAndRestart();
+    await waitWhileReplying(outside, RECOVERED_MS);
   }
-  return replies;
+}
+
+/** Think asks again for a tenant's cut turns one after another, so a fixed wait would end in the middle of its recovery. */
+async function waitWhileReplying(outside, silenceMs) {
+  let [owed, heardAtMs] = [outside.tally().lost, Date.now()];
+  while (owed > 0 && Date.now() - heardAtMs < silenceMs) {
+    await sleep(250);
+    const { lost } = outside.tally();
+    if (lost < owed) [owed, heardAtMs] = [lost, Date.now()];
+  }
 }

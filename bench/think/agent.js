@@ -47,6 +47,11 @@ export class Assistant extends Think {
 
 export default {
   async fetch(request) {
+    // Tollgate too is woken after a restart. An agent recovers when it starts, and would otherwise wait for its alarm.
+    if (new URL(request.url).pathname === "/recover") {
+      await Promise.all(Object.keys(config.tenants).map((tenant) => getAgentByName(env.ASSISTANT, tenant)));
+      return new Response();
+    }
     const body = await request.text();
     const agent = await getAgentByName(env.ASSISTANT, tenantOf.get(`telegram:${JSON.parse(body).message.chat.id}`));
     const { method, headers } = request;
