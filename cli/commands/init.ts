@@ -10,9 +10,11 @@ import { runtimeFor, runtimeFrom, STARTER_TENANT, type StarterRuntime, writeStar
 import { DEFAULT_PORT } from "../menu/defaults.ts";
 import { FORGE_SETUPS, type ForgeName, repositoryAt } from "../setup/forges.ts";
 import { UserError } from "../terminal/errors.ts";
-import { report } from "../terminal/output.ts";
+import { report, warn } from "../terminal/output.ts";
 
 const LOCAL_SERVER = { kind: "openai-compatible", url: "http://127.0.0.1:8080/v1", model: "local" };
+/** The shell's values override those in a directory's `.env`. */
+const GATEWAY_VARIABLES = ["TOLLGATE_URL", "TOLLGATE_ADMIN_TOKEN", "TOLLGATE_KEY"];
 const TYPED_AS: Record<string, string> = { tollgate: "npm run -s tollgate --", npx: "npx tollgate" };
 const tollgate = TYPED_AS[process.env.npm_lifecycle_event ?? ""] ?? "tollgate";
 
@@ -31,18 +33,26 @@ export function init(directory: string, options: Options): void {
   }
   if (options.jobs) initJobs(directory, options);
   else initChat(directory, options);
+  const inherited = GATEWAY_VARIABLES.filter((name) => process.env[name]);
+  if (inherited.length > 0)
+    warn(
+      `This shell is set up for another gateway, so commands in ${directory} may change that one. Open a new terminal, or run: unset ${inherited.join(" ")}`,
+    );
 }
 
 function initChat(directory: string, options: Options): void {
-  const runtime = runtimeFrom(process.env) ?? LOCAL_SERVER;
+  const runtime: StarterRuntime = runtimeFrom(process.env) ?? LOCAL_SERVER;
   writeSchemas(directory);
   writeSecrets(directory, writeStarter(directory, runtime, process.env));
   pointServicesAtSchema(directory);
+  const bot = "It is also a Telegram bot, because TELEGRAM_BOT_TOKEN is set.";
   report(
     options,
     { directory, tenant: STARTER_TENANT, model: runtime.model },
-    describe(directory, runtime),
-    `  ${tollgate} dev ${directory}`,
+    ...describe(directory, runtime),
+    ...(process.env.TELEGRAM_BOT_TOKEN ? [bot] : []),
+    ...unsaved(directory, runtime.key, "env:TELEGRAM_BOT_TOKEN"),
+    `\n  ${tollgate} dev ${directory}`,
     `  ${tollgate} chat ${STARTER_TENANT} --dir ${directory}`,
   );
 }
@@ -87,8 +97,9 @@ function initJobs(directory: string, options: Options): void {
   report(
     options,
     { directory, tenant, model: runtime.model, forge: repository.forge, unset: toFill, steps },
-    describe(directory, runtime),
-    `To run jobs on ${title}${options.repo || options.forge ? "" : " (--forge names another)"}:\n`,
+    ...describe(directory, runtime),
+    ...unsaved(directory, runtime.key),
+    `\nTo run jobs on ${title}${options.repo || options.forge ? "" : " (--forge names another)"}:\n`,
     ...steps.map((step, index) => `${`${index + 1}.`.padEnd(4)}${wrapped(step).replaceAll("\n", "\n    ")}`),
     ...(afterword ? [`\n${wrapped(afterword)}`] : []),
   );
@@ -99,9 +110,18 @@ function wrapped(step: string): string {
   return step.replace(/^.*/, (prose) => prose.replace(/(.{1,96})(?: |$)/g, "$1\n").trimEnd());
 }
 
-function describe(directory: string, { model, url, kind }: StarterRuntime): string {
-  return `Wrote a deployment to ${directory}, with its secrets in .env.
-Its model is "${model}" at ${url ?? kind}. To use another, edit ${GATEWAY_FILE}.\n`;
+function describe(directory: string, { model, url, kind }: StarterRuntime): string[] {
+  return [
+    `Wrote a deployment to ${directory}, with its secrets in .env.`,
+    `Its model is "${model}" at ${url ?? kind}. To use another, edit ${GATEWAY_FILE}.`,
+  ];
+}
+
+/** Names the secrets that the files refer to and that only this shell has. */
+function unsaved(directory: string, ...references: (string | undefined)[]): string[] {
+  const names = references.flatMap((each) => each?.replace("env:", "") ?? []).filter((name) => process.env[name]);
+  if (names.length === 0) return [];
+  return [`Other terminals need ${names.join(" and ")} too, which you can add to ${join(directory, ".env")}.`];
 }
 
 function writeSecrets(directory: string, secrets: Record<string, string>): void {

@@ -7,6 +7,7 @@ import { type Environment, environmentOf } from "../directory/environment.ts";
 import { loadDirectory } from "../directory/load.ts";
 import { howToReach, type LocalOptions, startGateway } from "../local/gateway.ts";
 import { howToAdoptKey, keyFileIn } from "../local/state.ts";
+import { DEFAULT_PORT } from "../menu/defaults.ts";
 import { UserError } from "../terminal/errors.ts";
 import { warn } from "../terminal/output.ts";
 import { consoleLink } from "./console.ts";
@@ -34,7 +35,8 @@ export async function dev(directory: string, options: Options): Promise<void> {
   const gateway = await startGateway(loadDirectory(directory, env), env, { ...options, state });
   const fault = adminTokenFault(secretList(env.TOLLGATE_ADMIN_TOKEN));
   if (fault) warn(`${fault} Until then, put no tunnel or proxy in front of this gateway.`);
-  if (gateway.adminTokenFile) console.error(`For other commands: ${howToReach(gateway.url, gateway.adminTokenFile)}`);
+  if (gateway.adminTokenFile || gateway.url !== `http://127.0.0.1:${DEFAULT_PORT}`)
+    console.error(`For other commands: ${howToReach(gateway.url, gateway.adminTokenFile)}`);
   console.error(`Console: ${(await consoleLink(gateway.admin, { base: gateway.url })).url}`);
   await runUntilStopped(gateway);
 }

@@ -1,5 +1,6 @@
 import type { ChannelSettings } from "../../shared/channels/index.ts";
 import type { Plan } from "../../shared/config/plan.ts";
+import { STARTER_CHANNEL } from "../directory/starter.ts";
 
 /** Null where there is nothing to do. Telegram's webhook is the only one that the gateway can set with the rights it has. */
 const WHERE_IT_GOES: Record<ChannelSettings["kind"], string | null> = {
@@ -14,9 +15,11 @@ const WHERE_IT_GOES: Record<ChannelSettings["kind"], string | null> = {
 
 /** What a deploy cannot do for the operator, a line each. */
 export function leftToDo({ channels, venues }: Plan, publicUrl: string): string[] {
-  const hooks = Object.entries(channels).flatMap(([name, { kind }]) =>
-    WHERE_IT_GOES[kind] ? [`Set ${publicUrl}/hooks/${name} as ${WHERE_IT_GOES[kind]}`] : [],
-  );
+  const hooks = Object.entries(channels).flatMap(([name, { kind }]) => {
+    // `tollgate chat` finds the address by itself.
+    const where = kind === "http" && name === STARTER_CHANNEL ? null : WHERE_IT_GOES[kind];
+    return where ? [`Set ${publicUrl}/hooks/${name} as ${where}`] : [];
+  });
   const runners = Object.entries(venues).flatMap(([name, { kind }]) =>
     kind === "runner"
       ? [`Keep \`tollgate runner ${name}\` running, with TOLLGATE_URL=${publicUrl} (docs/guides/runners.md)`]

@@ -17,6 +17,8 @@ export const STARTER_TENANT = "demo";
 export const ANALYST = "analyst";
 export const BUILTIN_BOOK = { store: "builtin" };
 export const ASSISTANT = "assistant";
+/** The channel that `tollgate chat` asks through. */
+export const STARTER_CHANNEL = `${STARTER_TENANT}-api`;
 
 const GUIDANCE = `<!-- Replace the text below with what is true of this team. Comments like this one never reach the model. -->
 
@@ -96,13 +98,13 @@ export function writeStarter(
     GATEWAY_FILE,
     schemaLine(directory, GATEWAY_FILE, "tollgate") +
       stringify({
-        channels: { [`${STARTER_TENANT}-api`]: api, telegram },
+        channels: { [STARTER_CHANNEL]: api, telegram },
         runtimes: { model: runtime },
         defaults: { chat: { service: ASSISTANT } },
       }),
   );
   writeTenant(directory, STARTER_TENANT, service, {
-    rooms: [`${STARTER_TENANT}-api:default`],
+    rooms: [`${STARTER_CHANNEL}:default`],
     chat: { service, runtime: "model" },
     records: service === ANALYST ? BUILTIN_BOOK : undefined,
   });

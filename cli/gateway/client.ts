@@ -46,7 +46,10 @@ export class AdminClient extends ApiClient {
 
   static from(env: Environment): AdminClient {
     const [token] = secretList(env.TOLLGATE_ADMIN_TOKEN);
-    if (!token) throw new UserError("Set TOLLGATE_ADMIN_TOKEN to the gateway's admin token.");
+    if (!token)
+      throw new UserError(
+        "Set TOLLGATE_ADMIN_TOKEN to the gateway's admin token, or run this in the folder whose .env has it.",
+      );
     return new AdminClient(gatewayUrl(env), token);
   }
 

@@ -1,9 +1,11 @@
 // Follows a page of docs/start as its reader would, and checks that each command prints what the page shows.
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
 import { appendFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { ROOT, spawnTollgate, tollgate, until } from "./cli.js";
+import { text as readAll } from "node:stream/consumers";
+import { QUICK_START, ROOT, spawnTollgate, until } from "./cli.js";
 
 const USUAL_ADDRESS = "http://127.0.0.1:8787";
 const PROMPTED = /^> (.*\n)/gm;
@@ -86,10 +88,13 @@ class Reader {
     if (program !== "tollgate") return this.#inShell(line);
     const args = [...words, ...flags];
     if (args[0] === "dev" || args[0] === "runner") return this.#leaveRunning(args);
-    const options = { cwd: this.cwd, env: this.env, input };
-    const { code, stdout, stderr } = await tollgate(args, options);
-    if (code !== 0) throw new Error(`${line} exited with ${code}:\n${stderr}${stdout}`);
-    return stderr + stdout;
+    // One pipe for both streams keeps the lines in the order that a terminal shows them.
+    const command = ['exec "$@" 2>&1', "sh", process.execPath, ...QUICK_START, join(ROOT, "bin/tollgate.js"), ...args];
+    const child = spawn("sh", ["-c", ...command], { cwd: this.cwd, env: { HOME: process.env.HOME, ...this.env } });
+    child.stdin.end(input);
+    const [printed, [code]] = await Promise.all([readAll(child.stdout), once(child, "close")]);
+    if (code !== 0) throw new Error(`${line} exited with ${code}:\n${printed}`);
+    return printed;
   }
 
   /** A later line of `.env` overrides an earlier one. */

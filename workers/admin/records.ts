@@ -24,7 +24,7 @@ function withBook<Request extends { tenant: string }, Reply>(
       ? handle(bookObject(env, request.tenant), request, settings)
       : problem(
           409,
-          'The tenant has no built-in book. Give its tenant.toml [records] with store = "builtin", and apply.',
+          'The tenant keeps no records in the gateway. Give its tenant.toml [records] with store = "builtin", and run `tollgate apply`.',
         );
   };
 }
