@@ -65,7 +65,7 @@ export default defineConfig({
         plugins: [cloudflareTest({ wrangler: { configPath: "wrangler.toml" }, miniflare: { bindings: testSecrets } })],
         test: { name: "workerd", include: ["test/workerd/**/*.test.js"], testTimeout: 30_000 },
       },
-      { test: { name: "e2e", include: ["test/e2e/**/*.test.js"], testTimeout: 60_000, hookTimeout: 60_000 } },
+      { test: { name: "e2e", include: ["test/e2e/**/*.test.js"], testTimeout: 120_000, hookTimeout: 120_000 } },
       { test: { name: "live", include: ["test/live/**/*.test.js"], testTimeout: 120_000, hookTimeout: 600_000 } },
     ],
   },

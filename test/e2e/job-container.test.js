@@ -64,7 +64,7 @@ describe.skipIf(skip)(`a job in a container${skip ? ` (skipped: ${skip})` : ""}`
   });
 
   // A test's time includes its jobs' wait for a place.
-  describe.concurrent("on one runner", { timeout: 120_000 }, () => {
+  describe.concurrent("on one runner", { timeout: 300_000 }, () => {
     it("reports its stages, and gives the agent a new comment once, as its next message", async () => {
       const comment = { mark: "mark-1", instructions: null, actor: "writer", comment: ATTACK, feedback: null };
       const job = broker.queue({

@@ -370,7 +370,7 @@ describe.each(STORES)("the %s store", (store) => {
     const last = await why();
     expect(last).toMatch(/AC-3 Tilbury Press.*1 from earlier in the conversation: AC-2 Osprey Marine/s);
     expect(last).not.toContain("AC-1");
-    expect(last.includes("imported at")).toBe(store === "builtin");
+    expect(last.includes("an import at")).toBe(store === "builtin");
   });
 });
 

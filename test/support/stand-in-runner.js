@@ -47,9 +47,10 @@ export class ClaimedJob {
 
   /** Reads the answer to its end, and resolves to the status. */
   async callModel(text = "A step", maxTokens = 1024) {
-    // The broker forwards no request twice, and it replaces the model's name.
+    // The broker forwards no conversation twice, and it replaces the model's name.
     const body = {
-      model: `any-${this.#calls++}`,
+      model: "any",
+      system: `Call ${this.#calls++}`,
       max_tokens: maxTokens,
       stream: true,
       messages: [{ role: "user", content: text }],

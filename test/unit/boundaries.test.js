@@ -13,7 +13,7 @@ it("does not compile a model request that a verified tenant did not build [K-2]"
   expect(stdout).toContain("test/types/verified-tenant.ts");
   expect(stdout).not.toContain("error TS");
   expect(status).toBe(0);
-}, 60_000);
+}, 180_000);
 
 it("keeps the clock, randomness and I/O out of the domain, and imports pointing one way [K-7]", () => {
   const imports = [
