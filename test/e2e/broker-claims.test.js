@@ -28,20 +28,11 @@ describe.skipIf(gitea.skip).concurrent(`the broker${gitea.skip ? ` (skipped: ${g
     await resuming.ask();
     const job = await resuming.claim();
     const status = async (...request) => (await job.request(...request)).status;
-    const upload = (entries) => {
-      const lines = [{ type: "session", version: 3 }, ...entries].map((entry) => JSON.stringify(entry));
-      return status("PUT", "/transcript", lines.join("\n"));
-    };
-    const turns = (length, content) =>
-      Array.from({ length }, (_, at) => ({
-        type: "message",
-        id: `${at}`,
-        parentId: at ? `${at - 1}` : null,
-        message: { role: "assistant", content },
-      }));
-    expect(await upload(turns(1000, "Words. ".repeat(100)))).toBe(204);
+    const upload = (turns) => status("PUT", "/transcript", JSON.stringify({ agent: "pi", version: "1", turns }));
+    const turns = (length, content) => Array.from({ length }, () => ({ role: "assistant", content }));
+    expect(await upload(turns(1000, [{ type: "text", text: "Words. ".repeat(100) }]))).toBe(204);
     expect.soft(await upload(turns(1, Array(600_000).fill({})))).toBe(413);
-    expect.soft(await upload(turns(50_000))).toBe(400);
+    expect.soft(await upload(turns(50_000, []))).toBe(400);
 
     const nonsense = "?".repeat(1_000_000);
     const routes = ["PUT /transcript", "POST /result", "POST /exit", "POST /model/v1/messages"];
