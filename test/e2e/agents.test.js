@@ -4,7 +4,6 @@ import { tmpdir } from "node:os";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { judgeCall } from "../../shared/domain/broker/model-policy.ts";
-import { AGENTS } from "../../shared/jobs/agents.ts";
 import { bash, ScriptedAgent } from "../../simulators/scripted-agent.ts";
 import { AGENT_FACTS, bareRun, PLANTS, pluginRun, runtimeFor, SHOW_WHAT_RAN } from "../support/agents.js";
 import { skill } from "../support/container-jobs.js";
@@ -149,10 +148,9 @@ describe.skipIf(gitea.skip)(title, { timeout: 2 * PATIENCE_MS }, () => {
       expect((await entries()).map(({ passed_to }) => passed_to)).toEqual([null, job.id]);
 
       const finished = model.calls.filter((call) => !cut.has(call));
-      const isAtOnce = AGENTS[agent].isSteeredAtOnce;
       // An agent may act on a tool call that was whole before the cut, and then need not ask for it again.
       const steps = stepsBilled({ calls: finished }).join(" ");
-      expect(steps).toMatch(isAtOnce ? /^(0 )?1 2 3 4 4 5$/ : /^(0 )?1 2 3 4 4 4 5$/);
+      expect(steps).toMatch(/^(0 )?1 2 3 4 4 5$/);
       expect(sent(finished.at(-3))).toContain("AND-THE-COMMENT");
       // The broker must know a repeat, however the agent spells it. One that kept part of the reply has asked for more.
       for (const lost of cut) {
@@ -196,7 +194,6 @@ describe.skipIf(gitea.skip)(title, { timeout: 2 * PATIENCE_MS }, () => {
       expect(secrets).toEqual(expect.arrayContaining([model.key, gitea.settings.token]));
       expect([token.trim(), ...secrets].filter((secret) => found.includes(secret))).toEqual([token.trim()]);
 
-      if (!AGENTS[agent].resumes) return;
       // Gitea reports this as it does a new label, so its entry must not be taken for the next job's.
       expect(await runJob(test, [], () => repo.unlabel("writer", issue, "pi:fix"))).toMatchObject({
         reason: "not-triggered",

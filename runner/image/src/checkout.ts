@@ -79,11 +79,10 @@ async function setCommitter({ committer }: JobSpec): Promise<void> {
   for (const [key, value] of Object.entries(committer ?? {})) await git("config", "--global", `user.${key}`, value);
 }
 
-/** Adds LFS files, submodules and `env`. Gives what the log and the agent must be told of the workspace. */
-export async function completeWorkspace({ env, verifySecrets }: JobSpec, broker: Broker): Promise<string[]> {
+/** Adds LFS files and submodules. Gives what the log and the agent must be told of the workspace. */
+export async function completeWorkspace({ verifySecrets }: JobSpec, broker: Broker): Promise<string[]> {
   const [aboutLfs, paths] = await Promise.all([pullLfsFiles(), submodulePaths()]);
   const notes = [...aboutLfs, ...(await checkOutSubmodules(broker, paths))];
-  Object.assign(process.env, env);
   return verifySecrets ? [...notes, SECRETS_NOTES[verifySecrets]] : notes;
 }
 

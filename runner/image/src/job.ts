@@ -1,7 +1,7 @@
 // One job, from its checkout to its result. What becomes of the agent's work is in `hand-in.ts`.
 
 import type { JobResult, JobSpec } from "../../../shared/jobs/protocol.ts";
-import { loadDriver } from "./agents/agent.ts";
+import { type AgentJob, type Driver, loadDriver } from "./agents/agent.ts";
 import type { Broker } from "./broker.ts";
 import { checkOut, completeWorkspace, forbidPushes } from "./checkout.ts";
 import { HandIn } from "./hand-in.ts";
@@ -24,11 +24,15 @@ export async function runJob(spec: JobSpec, broker: Broker, log: Log): Promise<J
   let stage: JobResult["stage"] = "checkout";
   try {
     log.line(`== Checking out ${spec.repository} at ${spec.checkout.sha}`);
-    const [, { prepareAgent }] = await Promise.all([checkOut(spec, broker), loadDriver(spec.agent)]);
+    Object.assign(process.env, spec.env);
+    pointNpmAtBroker(broker, spec.registries);
+    const [, { prepareAgent }] = await Promise.all([
+      checkOut(spec, broker),
+      driverFor({ spec, broker, log, timeIsUp }),
+    ]);
     const workspaceNotes = await completeWorkspace(spec, broker);
     for (const note of workspaceNotes) log.line(`== ${note}`);
     const workTree = new WorkTree(spec.checkout.sha, [`refs/remotes/origin/${spec.defaultBranch.name}`, BASE_REF]);
-    pointNpmAtBroker(broker, spec.registries);
 
     // Before `setup`, which may run a pull request's code, and that could rewrite the files.
     stage = "agent";
@@ -58,6 +62,13 @@ export async function runJob(spec: JobSpec, broker: Broker, log: Log): Promise<J
     log.line(`== Failed at ${stage}. ${summary}`);
     return { ...nothingDone(), status: "failed", stage, summary };
   }
+}
+
+async function driverFor(job: AgentJob): Promise<Driver> {
+  const driver = await loadDriver(job.spec.agent);
+  if (job.spec.setup || !driver.startEarly) return driver;
+  // Whatever is wrong shows again in `prepareAgent`, where it is reported as the agent's.
+  return driver.startEarly(job).catch(() => driver);
 }
 
 /** Until this is called SIGTERM just ends the program, and a job that has called no model is offered again. */

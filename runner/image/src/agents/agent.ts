@@ -19,6 +19,11 @@ export interface Driver {
    * It calls no model. What it throws is shown to the maintainers.
    */
   prepareAgent(job: AgentJob): Promise<Agent>;
+  /**
+   * Starts the agent's program while the repository is still being fetched, and gives the driver that goes on with it.
+   * Only a job with no `setup` calls this.
+   */
+  startEarly?(job: AgentJob): Promise<Driver>;
 }
 
 /** One conversation. A model that fails or is refused is an `Ending`, and is not thrown. */

@@ -35,6 +35,14 @@ export interface Conversation {
   };
 }
 
+let tools: Promise<unknown> | undefined;
+
+/** An agent may connect to them as soon as it starts. */
+export function serveTools({ spec }: AgentJob): Promise<unknown> {
+  tools ??= serveRequestTools(spec.maxFollowUps);
+  return tools;
+}
+
 export async function agentIn(conversation: Conversation, flow: Flow, job: AgentJob): Promise<Agent> {
   const { spec, broker, log } = job;
   const { memory } = conversation;
@@ -43,7 +51,7 @@ export async function agentIn(conversation: Conversation, flow: Flow, job: Agent
   const [images] = await Promise.all([
     fetchImages(spec, broker, log),
     transcripts?.load(memory?.contextTokens ?? 0),
-    serveRequestTools(spec.maxFollowUps),
+    serveTools(job),
   ]);
   if (transcripts) memory?.begin(transcripts.earlier);
 

@@ -22,7 +22,9 @@ export interface Command {
   env: NodeJS.ProcessEnv;
 }
 
-export interface Invocation extends Command {
+export type Running = ReturnType<typeof startProgram>;
+
+export interface Invocation extends Running {
   /** For its stdin. */
   input: string;
 }
@@ -53,8 +55,8 @@ async function runOnce(program: Program, message: Message, { stop, steering, not
     for (const text of await steering.newMessages()) stdin.write(program.interject(text));
   }
 
-  const { input, ...command } = program.start(message);
-  const { stdin, end, ended } = startProgram(command, (line) => {
+  const { input, stdin, lines, end, ended } = program.start(message);
+  lines.on("line", (line) => {
     for (const event of eventsIn(line, program)) {
       if (event.kind === "finished" || event.kind === "failed") {
         outcome = event;
@@ -74,7 +76,7 @@ async function runOnce(program: Program, message: Message, { stop, steering, not
 }
 
 /** `ended` gives what to say if the program has not answered by then. */
-export function startProgram({ path, args, env }: Command, onLine: (line: string) => void) {
+export function startProgram({ path, args, env }: Command) {
   const child = spawn(path, args, { cwd: WORKSPACE, env, detached: true });
   // A program that has ended takes no input, and its exit says why.
   child.stdin.on("error", () => {});
@@ -82,7 +84,8 @@ export function startProgram({ path, args, env }: Command, onLine: (line: string
   child.stderr.setEncoding("utf8").on("data", (text) => {
     errors = (errors + text).slice(-ERROR_CHARACTERS);
   });
-  const allRead = once(createInterface({ input: child.stdout }).on("line", onLine), "close");
+  const lines = createInterface({ input: child.stdout });
+  const allRead = once(lines, "close");
 
   const signal = (name: NodeJS.Signals) => {
     if (child.pid && child.exitCode === null && child.signalCode === null) process.kill(-child.pid, name);
@@ -96,7 +99,7 @@ export function startProgram({ path, args, env }: Command, onLine: (line: string
     await Promise.race([allRead, sleep(LAST_OUTPUT_MS)]);
     return `The agent ended with ${killedBy ?? `status ${code}`} and no answer. ${errors.trim()}`.trim();
   });
-  return { stdin: child.stdin, end, ended };
+  return { stdin: child.stdin, lines, end, ended };
 }
 
 /** A line that is not understood is shown, and ends nothing. */

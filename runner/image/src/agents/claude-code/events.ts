@@ -23,6 +23,12 @@ export type Event =
   /** `subtype` says "success" even for an API's error. */
   | { type: "result"; is_error: boolean; result?: string; errors?: string[] };
 
+/** Goes before the first message. */
+export function systemLine(appendSystemPrompt: string): string {
+  const request = { subtype: "initialize", appendSystemPrompt };
+  return `${JSON.stringify({ type: "control_request", request_id: randomUUID(), request })}\n`;
+}
+
 export function inputLine({ text, images }: Message): string {
   const shown = images.map(({ type, base64 }) => blockOf({ type: "image", mimeType: type, data: base64 }));
   const message = { role: "user", content: [...shown, { type: "text", text }] };

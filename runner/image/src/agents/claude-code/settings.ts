@@ -45,7 +45,7 @@ const HOOKS = { PreToolUse: [{ matcher: "Read", hooks: [{ type: "command", comma
 
 const isOfApi = (name: string) => name.startsWith("ANTHROPIC_");
 
-export function argumentsFor({ model }: JobSpec, systemFile: string): string[] {
+export function argumentsFor({ model }: JobSpec): string[] {
   return [
     "--print",
     "--verbose",
@@ -63,7 +63,6 @@ export function argumentsFor({ model }: JobSpec, systemFile: string): string[] {
     "--disable-slash-commands",
     "--strict-mcp-config",
     `--mcp-config=${JSON.stringify({ mcpServers: { tollgate: MCP_SERVER } })}`,
-    `--append-system-prompt-file=${systemFile}`,
   ];
 }
 

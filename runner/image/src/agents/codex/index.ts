@@ -2,7 +2,7 @@
 
 import { createRequire } from "node:module";
 import type { Turn } from "../../../../../shared/jobs/protocol.ts";
-import { type Agent, type AgentJob, notInstalled } from "../agent.ts";
+import { type Agent, type AgentJob, type Driver, notInstalled } from "../agent.ts";
 import { brief } from "../briefing.ts";
 import { agentIn, type Conversation } from "../conversation.ts";
 import { Thread } from "./thread.ts";
@@ -11,22 +11,32 @@ const CONVENTIONS = { contextFiles: ["AGENTS.override.md", "AGENTS.md", "CLAUDE.
 /** The least that any of its models has. */
 const CONTEXT_TOKENS = 272_000;
 
-export async function prepareAgent(job: AgentJob): Promise<Agent> {
+export const prepareAgent = (job: AgentJob) => prepare(job, null);
+
+export async function startEarly(job: AgentJob): Promise<Driver> {
+  const thread = new Thread(findInstalled().path, job);
+  return { prepareAgent: (ready) => prepare(ready, thread) };
+}
+
+async function prepare(job: AgentJob, started: Thread | null): Promise<Agent> {
   const { path, version } = findInstalled();
   const { system, flow } = await brief(job.spec, CONVENTIONS);
-  let thread: Thread | null = null;
+  let thread = started;
   let earlier: Turn[] = [];
   const conversation: Conversation = {
     send(message, watch) {
-      thread ??= new Thread(path, job, system, earlier);
+      thread ??= new Thread(path, job);
+      thread.open(system, earlier);
       return thread.send(message, watch);
     },
     memory: {
       version,
       contextTokens: CONTEXT_TOKENS,
       begin(given) {
-        void thread?.end();
-        [thread, earlier] = [null, given];
+        earlier = given;
+        if (!thread?.isOpen) return;
+        void thread.end();
+        thread = null;
       },
       turns: () => thread?.turns ?? [],
     },

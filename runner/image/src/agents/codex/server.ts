@@ -1,6 +1,6 @@
 // A client of `codex app-server`, which speaks JSON-RPC in lines on its stdin and stdout.
 
-import { type Command, startProgram } from "../program.ts";
+import { type Command, type Running, startProgram } from "../program.ts";
 import type { Notice } from "./events.ts";
 
 const NO_METHOD = -32601;
@@ -13,7 +13,7 @@ interface Line {
 }
 
 export class Server {
-  readonly #process: ReturnType<typeof startProgram>;
+  readonly #process: Running;
   readonly #onNotice: (notice: Notice) => void;
   readonly #waiting = new Map<unknown, (reply: Line) => void>();
   #lastId = 0;
@@ -23,7 +23,8 @@ export class Server {
   constructor({ path, env }: Omit<Command, "args">, onNotice: (notice: Notice) => void) {
     this.#onNotice = onNotice;
     // A setting that it does not know may be one that keeps the work tree out, so that is an error.
-    this.#process = startProgram({ path, args: ["app-server", "--strict-config"], env }, (line) => this.#read(line));
+    this.#process = startProgram({ path, args: ["app-server", "--strict-config"], env });
+    this.#process.lines.on("line", (line) => this.#read(line));
     this.#gone = this.#process.ended.then((problem) => Promise.reject(new Error(problem)));
     this.#gone.catch(() => {});
   }

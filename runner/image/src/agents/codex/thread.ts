@@ -23,7 +23,9 @@ const COMMENTS_EVERY_MS = 2000;
 
 export class Thread {
   readonly #server: Server;
-  readonly #id: Promise<string>;
+  /** Once Codex has started: the reasoning effort that suits its model. */
+  readonly #effort: Promise<string | undefined>;
+  #id: Promise<string> | null = null;
   /** This job's own, from its first message on. */
   readonly #items: Item[] = [];
   /** Our messages that no finished call has held, by id. One is `queued` until the call in flight and its tools end. */
@@ -34,9 +36,20 @@ export class Thread {
   /** Looks for comments, one after another. */
   #looking: Promise<unknown> = Promise.resolve();
 
-  constructor(path: string, job: AgentJob, system: string, earlier: Turn[]) {
+  constructor(path: string, job: AgentJob) {
     this.#server = new Server({ path, env: environmentFor(job) }, (notice) => this.#hear(notice));
-    this.#id = this.#open(job, system, earlier);
+    this.#effort = this.#initialise(job);
+    // The first message reports it.
+    this.#effort.catch(() => {});
+  }
+
+  /** Call it before `send`. Only the first call counts. */
+  open(system: string, earlier: Turn[]): void {
+    this.#id ??= this.#open(system, earlier);
+  }
+
+  get isOpen(): boolean {
+    return this.#id !== null;
   }
 
   get turns(): Turn[] {
@@ -64,15 +77,20 @@ export class Thread {
     return this.#server.end();
   }
 
-  async #open({ spec }: AgentJob, system: string, earlier: Turn[]): Promise<string> {
+  async #initialise({ spec }: AgentJob): Promise<string | undefined> {
     const server = this.#server;
     const clientInfo = { name: "tollgate", version: "1" };
     await server.call("initialize", { clientInfo, capabilities: { experimentalApi: true } });
     const models = await server.call<{ data: { model: string }[] }>("model/list", { includeHidden: true });
     const isListed = models.data.some(({ model }) => spec.model.id.startsWith(model));
+    return effortFor(spec.model, isListed);
+  }
+
+  async #open(system: string, earlier: Turn[]): Promise<string> {
+    const server = this.#server;
     const { thread } = await server.call<{ thread: { id: string } }>("thread/start", {
       developerInstructions: system,
-      config: { model_reasoning_effort: effortFor(spec.model, isListed) },
+      config: { model_reasoning_effort: await this.#effort },
       ephemeral: true,
       experimentalRawEvents: true,
     });
