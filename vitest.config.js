@@ -35,10 +35,19 @@ const isolated = globSync(UNIT_TESTS, { cwd: import.meta.dirname }).filter((file
   /vi\.mock\(|node:child_process/.test(readFileSync(new URL(file, import.meta.url), "utf8")),
 );
 
-/** vitest starts the largest files first. This one is small and slow, and would leave a core idle at the end. */
+/** vitest starts the largest files first. These are slow for their size, and would leave a core idle at the end. */
+const SLOW = [
+  "world/crashes",
+  "world/large-apply",
+  "world/tools/crashes",
+  ...["package", "venue-contract", "jobs-whole", "deploy", "upgrade", "jobs-surviving", "crash", "serve-image"].map(
+    (name) => `e2e/${name}`,
+  ),
+];
+
 class SlowFirst extends BaseSequencer {
   async sort(files) {
-    const isSlow = ({ moduleId }) => moduleId.endsWith("/e2e/package.test.js");
+    const isSlow = ({ moduleId }) => SLOW.some((name) => moduleId.endsWith(`/${name}.test.js`));
     return (await super.sort(files)).sort((a, b) => isSlow(b) - isSlow(a));
   }
 }
