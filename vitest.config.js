@@ -35,6 +35,11 @@ const isolated = globSync(UNIT_TESTS, { cwd: import.meta.dirname }).filter((file
   /vi\.mock\(|node:child_process/.test(readFileSync(new URL(file, import.meta.url), "utf8")),
 );
 
+/** These make so much garbage that they run twice as fast on a heap of their own. */
+const HEAVY = ["crashes", "large-apply", "tools/crashes", "limits", "upgrades"].map(
+  (name) => `test/world/${name}.test.js`,
+);
+
 /** vitest starts the largest files first. These are slow for their size, and would leave a core idle at the end. */
 const SLOW = [
   "world/crashes",
@@ -66,10 +71,12 @@ export default defineConfig({
           ...sharedProcess,
           name: "world",
           include: ["test/world/**/*.test.js"],
+          exclude: HEAVY,
           execArgv: ["--max-semi-space-size=64", "--single-threaded-gc"],
           testTimeout: 180_000,
         },
       },
+      { plugins: [sqlAsText, standIns], test: { name: "heavy", include: HEAVY, testTimeout: 180_000 } },
       {
         plugins: [cloudflareTest({ wrangler: { configPath: "wrangler.toml" }, miniflare: { bindings: testSecrets } })],
         test: { name: "workerd", include: ["test/workerd/**/*.test.js"], testTimeout: 30_000 },
