@@ -11,6 +11,7 @@ import { SERVICE } from "../support/service.js";
 import { apiCallers } from "./api-callers.js";
 import { CHANNELS } from "./channels.js";
 import { noFaults, Platform } from "./fake/index.js";
+import { trackSignals } from "./fake/signals.js";
 import { violations } from "./promises.js";
 import { answerTo, idIn, REQUESTS, roundOf } from "./requests.js";
 import { MODEL_APIS, RUNTIMES } from "./runtimes.js";
@@ -60,6 +61,7 @@ export async function simulate(
   const platform = new Platform(code, secrets, Date.parse(start));
   platform.vars.TOLLGATE_QUEUE_EVERY_STEP = queueEveryStep;
   if (reuseStorage) platform.reusable = REUSABLE;
+  const releaseSignals = trackSignals();
   try {
     const world = new World(platform, tenants, runtimes);
     prepare?.(world);
@@ -70,6 +72,7 @@ export async function simulate(
     return await story(world);
   } finally {
     platform.close();
+    releaseSignals();
   }
 }
 
