@@ -35,7 +35,7 @@ const isolated = globSync(UNIT_TESTS, { cwd: import.meta.dirname }).filter((file
   /vi\.mock\(|node:child_process/.test(readFileSync(new URL(file, import.meta.url), "utf8")),
 );
 
-/** These make so much garbage that they run twice as fast on a heap of their own. */
+/** These make much garbage, or measure memory, so each gets a heap of its own. */
 const HEAVY = ["crashes", "large-apply", "tools/crashes", "limits", "upgrades"].map(
   (name) => `test/world/${name}.test.js`,
 );
