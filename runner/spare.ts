@@ -16,7 +16,7 @@ const LIFE_SECONDS = 600;
 const SLACK_SECONDS = 60;
 
 /** Whether a container that was started for a job like `last` has all the limits of `job`. */
-export function fits(last: Assignment, job: Assignment): boolean {
+function fits(last: Assignment, job: Assignment): boolean {
   const settings = ["image", "agent", "memoryMb", "diskMb", "cpus"] as const;
   return (
     settings.every((key) => last[key] === job[key]) &&
